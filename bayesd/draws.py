@@ -1,0 +1,44 @@
+"""Posterior draws, as samplers hand them over and as they are read back."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, field
+
+import numpy as np
+
+Label = str | int | float
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One axis of a reported array. A labelled axis is named after the column that its labels came from."""
+
+    size: int
+    name: str | None = None
+    labels: tuple[Label, ...] | None = None
+
+    @property
+    def keys(self) -> tuple[Label, ...]:
+        return self.labels if self.labels is not None else tuple(range(self.size))
+
+
+def element_names(name: str, axes: tuple[Axis, ...]) -> list[str]:
+    """`mu`, or `b[0]`, `a[control]`, `cov[0,1]` and so on, in row-major order."""
+    if not axes:
+        return [name]
+    return [f"{name}[{','.join(map(str, keys))}]" for keys in itertools.product(*(axis.keys for axis in axes))]
+
+
+@dataclass(frozen=True)
+class Variable:
+    axes: tuple[Axis, ...]
+    values: np.ndarray  # (chain, draw, *axes)
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Variables are in model order, and their names are users' text. Statistics are (chain, draw), by ArviZ's names."""
+
+    variables: dict[str, Variable]
+    statistics: dict[str, np.ndarray] = field(default_factory=dict)

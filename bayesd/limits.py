@@ -1,0 +1,19 @@
+"""How large a problem may be."""
+
+from pydantic import BaseModel, Field
+
+
+class Limits(BaseModel):
+    max_model_characters: int = Field(100_000, gt=0, description="Characters of model text")
+    max_nesting: int = Field(50, gt=0, description="Depth of nested expressions in a model")
+    max_graph_nodes: int = Field(50_000, gt=0, description="Operations in a model's graph")
+    max_array_elements: int = Field(50_000_000, gt=0, description="Elements of one array")
+    max_total_elements: int = Field(250_000_000, gt=0, description="Elements of all the arrays of a model together")
+    max_operations: int = Field(50_000_000_000, gt=0, description="Arithmetic operations to evaluate a model once")
+    max_parameters: int = Field(20_000, gt=0, description="Free parameters of a model, counting each array element")
+    max_stored_values: int = Field(100_000_000, gt=0, description="Chains times draws times reported quantities")
+    max_run_seconds: float = Field(86_400, gt=0, description="The largest `max_seconds` of a job")
+
+
+# One per process: a command overwrites the fields from its settings before it does any work.
+LIMITS = Limits()

@@ -1,0 +1,78 @@
+"""The pieces that requests and results are made of."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def _whole(value: Any) -> Any:
+    """JSON does not tell 3 from 3.0, so neither may we."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+WHOLE = BeforeValidator(_whole)
+Count = Annotated[int, Field(strict=True, ge=0, lt=2**53), WHOLE]
+Flag = Annotated[bool, Field(strict=True)]
+Level = Annotated[Number, Field(gt=0, lt=1, description="The mass of every interval.")]
+Seed = Annotated[Count, Field(description="Makes a random result repeatable. Drawn at random if left out.")]
+
+# A number in a result: one that is not finite or not defined is sent as null.
+Real = float | None
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", protected_namespaces=())
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(
+        ser_json_inf_nan="null", json_schema_serialization_defaults_required=True, protected_namespaces=()
+    )
+
+
+class WarningCode(StrEnum):
+    UNUSED_PARAMETER = "unused_parameter"
+    NO_LIKELIHOOD = "no_likelihood"
+    LABELS_BY_POSITION = "labels_by_position"
+    HIGH_R_HAT = "high_r_hat"
+    LOW_ESS = "low_ess"
+    STUCK = "stuck"
+    DIVERGENCES = "divergences"
+    LOW_E_BFMI = "low_e_bfmi"
+    TREE_DEPTH = "tree_depth"
+    MULTIMODAL = "multimodal"
+    IMPROPER_POSTERIOR = "improper_posterior"
+    HEAVY_TAILS = "heavy_tails"
+    UNDEFINED_QUANTITY = "undefined_quantity"
+    OUT_OF_TIME = "out_of_time"
+
+
+class ResultWarning(Result):
+    """Why a result may mislead, and what to do about it."""
+
+    code: WarningCode
+    message: str
+
+
+class Summary(Result):
+    """What is known about one number."""
+
+    mean: Real
+    sd: Real
+    median: Real
+    mode: Real
+    interval: tuple[Real, Real] = Field(description="The interval with equal tails.")
+    hdi: list[tuple[Real, Real]] = Field(description="The densest region, which may come in pieces.")
+
+
+class ChainSummary(Summary):
+    """A summary estimated from chains, with the measures of how far to trust it."""
+
+    mcse: Real = Field(description="The Monte Carlo standard error of `mean`.")
+    ess_bulk: Real
+    ess_tail: Real
+    r_hat: Real
