@@ -1,0 +1,4 @@
+"""What the API and the workers share: settings, job kinds, records, the queue and stored files."""
+
+# Written into every record and file. Raise it when their layout changes, and keep reading the older ones.
+FORMAT_VERSION = 1

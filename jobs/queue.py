@@ -1,0 +1,43 @@
+"""The RQ queue. An RQ job is only a ticket: it names one of our jobs, whose record says if there is work to do."""
+
+from __future__ import annotations
+
+from redis import Redis
+from redis.client import Pipeline
+from rq import Queue
+from rq.serializers import JSONSerializer
+
+_TASK = "worker.attempt.run_attempt"
+_WORKERS_KEY = "bayesd:workers-present"
+_WORKERS_SECONDS = 5
+
+
+class Tickets:
+    def __init__(self, redis: Redis) -> None:
+        self._redis = redis
+        # One queue only: RQ can lose a ticket between popping and starting it when a worker listens on several.
+        self.queue = Queue("bayesd", connection=redis, serializer=JSONSerializer)
+
+    def issue(self, job_id: str, transaction: Pipeline) -> None:
+        """Must be the transaction's first command, since RQ opens it. The worker sets the timeout."""
+        self.queue.enqueue_call(_TASK, args=(job_id,), timeout=-1, result_ttl=0, failure_ttl=600, pipeline=transaction)
+
+    def in_transit(self) -> set[str]:
+        """Tickets that a worker has taken and not yet started. One that stays here has lost its worker."""
+        return set(self.queue.intermediate_queue.get_job_ids())
+
+    def reissue(self, ticket_id: str) -> None:
+        ticket = self.queue.fetch_job(ticket_id)
+        with self._redis.pipeline() as transaction:
+            if ticket is not None:
+                self.issue(ticket.args[0], transaction)
+                transaction.delete(ticket.key)
+            transaction.lrem(self.queue.intermediate_queue_key, 1, ticket_id)
+            transaction.execute()
+
+    def announce_workers(self) -> None:
+        """RQ's own list of workers keeps a killed one for minutes; this mark lapses in seconds."""
+        self._redis.set(_WORKERS_KEY, 1, ex=_WORKERS_SECONDS)
+
+    def has_workers(self) -> bool:
+        return bool(self._redis.exists(_WORKERS_KEY))

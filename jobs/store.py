@@ -1,0 +1,80 @@
+"""Jobs' files. Each appears whole or not at all, and each attempt writes its own."""
+
+from __future__ import annotations
+
+import secrets
+from contextlib import suppress
+from typing import BinaryIO
+
+import fsspec
+
+from jobs import FORMAT_VERSION
+from jobs.records import Attempt
+
+# JSON is wrapped and unwrapped as bytes, so that a large document is never parsed just to be passed on.
+_ENVELOPE_START = b'{"format":%d,"content":' % FORMAT_VERSION
+
+
+class Store:
+    """Paths are made of the service's own ids and numbers, never of a client's text."""
+
+    def __init__(self, url: str) -> None:
+        self._files, self._root = fsspec.url_to_fs(url)
+
+    def write_request(self, job_id: str, request: bytes) -> None:
+        self._write_json(self._folder(job_id), "request.json", request)
+
+    def read_request(self, job_id: str) -> bytes:
+        return self._read_json(f"{self._folder(job_id)}/request.json")
+
+    def write_result(self, attempt: Attempt, result: bytes) -> None:
+        self._write_json(self._attempt_folder(attempt), "result.json", result)
+
+    def read_result(self, attempt: Attempt) -> bytes:
+        return self._read_json(f"{self._attempt_folder(attempt)}/result.json")
+
+    def write_draws(self, attempt: Attempt, netcdf: bytes) -> None:
+        self._write(self._attempt_folder(attempt), "draws.nc", netcdf)
+
+    def open_draws(self, attempt: Attempt) -> BinaryIO:
+        file: BinaryIO = self._files.open(f"{self._attempt_folder(attempt)}/draws.nc", "rb")
+        return file
+
+    def delete_attempt(self, attempt: Attempt) -> None:
+        self._delete(self._attempt_folder(attempt))
+
+    def delete_job(self, job_id: str) -> None:
+        self._delete(self._folder(job_id))
+
+    def probe(self) -> None:
+        """Raise OSError unless the store can be written."""
+        self._write(self._root, "format", b"%d\n" % FORMAT_VERSION)
+
+    def _folder(self, job_id: str) -> str:
+        return f"{self._root}/jobs/{job_id}"
+
+    def _attempt_folder(self, attempt: Attempt) -> str:
+        return f"{self._folder(attempt.job_id)}/attempt-{attempt.number}"
+
+    def _write_json(self, folder: str, name: str, content: bytes) -> None:
+        self._write(folder, name, b"".join((_ENVELOPE_START, content, b"}")))
+
+    def _read_json(self, path: str) -> bytes:
+        stored: bytes = self._files.cat_file(path)
+        if not stored.startswith(_ENVELOPE_START):
+            raise ValueError(f"{path} is not in storage format {FORMAT_VERSION}")
+        return stored[len(_ENVELOPE_START) : -1]
+
+    def _write(self, folder: str, name: str, content: bytes) -> None:
+        partial = f"{folder}/{name}.{secrets.token_hex(4)}.partial"
+        self._files.makedirs(folder, exist_ok=True)
+        try:
+            self._files.pipe_file(partial, content)
+            self._files.mv(partial, f"{folder}/{name}")
+        except OSError:
+            self._delete(partial)
+            raise
+
+    def _delete(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            self._files.rm(path, recursive=True)
