@@ -1,0 +1,54 @@
+"""What routes are handed: the backend, the caller, the job in the path, and checked query parameters."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Path, Request
+from pydantic import BaseModel, model_validator
+
+from bayesd.errors import InputError, pointer_to
+from jobs.backend import Backend
+from jobs.records import Record
+from service.validation import unknown_name
+
+# The owner of every job while the service has no API keys.
+DEFAULT_OWNER = "default"
+
+
+# These two are `async` only so that FastAPI does not send them to a thread.
+async def _backend(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+async def _owner() -> str:
+    return DEFAULT_OWNER
+
+
+SharedBackend = Annotated[Backend, Depends(_backend)]
+Owner = Annotated[str, Depends(_owner)]
+
+
+def existing(record: Record | None) -> Record:
+    if record is None:
+        raise HTTPException(404, "There is no such job: it may have been deleted. GET /v1/jobs lists the jobs.")
+    return record
+
+
+def _owned_job(id: Annotated[str, Path(description="The job's `id`.")], backend: SharedBackend, owner: Owner) -> Record:
+    record = backend.records.get(id)
+    return existing(record if record and record.owner == owner else None)
+
+
+# Routes reach a job only through this, so that none can show another owner's.
+OwnedJob = Annotated[Record, Depends(_owned_job)]
+
+
+class QueryParameters(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown(cls, given: dict[str, Any]) -> dict[str, Any]:
+        for name in given:
+            if name not in cls.model_fields:
+                message = unknown_name("query parameter", name, list(cls.model_fields))
+                raise InputError(message, pointer=pointer_to("query", name))
+        return given

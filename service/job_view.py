@@ -1,0 +1,89 @@
+"""A job as clients see it."""
+
+import operator
+from datetime import datetime
+from functools import reduce
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field
+
+from bayesd.long_run import RunResult
+from bayesd.runtime import Phase
+from bayesd.schema import Result
+from jobs.kinds import KINDS
+from jobs.records import JobError, Record, Status
+from jobs.store import Store
+from service.bodies import serialise
+
+if TYPE_CHECKING:
+    KindName = str
+    AnyResult = RunResult
+else:
+    KindName = Literal[tuple(KINDS)]
+    AnyResult = reduce(operator.or_, (kind.result for kind in KINDS.values()))
+
+
+class Progress(Result):
+    phase: Phase
+    fraction: float = Field(description="An estimate of how much of the whole job is done, from 0 to 1.")
+
+
+class Links(Result):
+    self: str
+    request: str
+    cancel: str
+    draws: str
+
+
+class JobOverview(Result):
+    """A job without its result."""
+
+    id: str
+    kind: KindName
+    status: Status
+    progress: Progress
+    error: JobError | None = Field(description="Null unless the job has failed.")
+    metadata: dict[str, Any]
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    attempts: int = Field(description="How often a worker has started it.")
+    links: Links
+
+
+class Job(JobOverview):
+    """A long computation, and its result once there is one."""
+
+    result: AnyResult | None = Field(description="Null unless the job has succeeded.")
+
+
+class JobPage(Result):
+    jobs: list[JobOverview] = Field(description="Newest first.")
+    next_cursor: str | None = Field(description="The `cursor` of the next page; null on the last.")
+
+
+def job_path(record: Record) -> str:
+    return f"/v1/jobs/{record.id}"
+
+
+def overview(record: Record) -> JobOverview:
+    path = job_path(record)
+    return JobOverview(
+        id=record.id,
+        kind=record.kind,
+        status=record.status,
+        progress=Progress(phase=record.phase, fraction=record.fraction),
+        error=record.error,
+        metadata=record.metadata,
+        created_at=record.created_at,
+        started_at=record.started_at,
+        finished_at=record.finished_at,
+        attempts=record.attempt,
+        links=Links(self=path, request=f"{path}/request", cancel=f"{path}/cancel", draws=f"{path}/draws"),
+    )
+
+
+def job_json(record: Record, store: Store) -> bytes:
+    """A Job. The stored result is spliced in as it is, so an old one needs no model of its day."""
+    result = store.read_result(record.latest_attempt) if record.status is Status.SUCCEEDED else b"null"
+    return b'%s,"result":%s}' % (serialise(overview(record))[:-1], result)

@@ -1,0 +1,76 @@
+"""Download a job's draws."""
+
+import io
+from collections.abc import Iterator
+from contextlib import closing
+from enum import StrEnum
+from typing import Annotated, BinaryIO
+
+from fastapi import APIRouter, HTTPException, Query
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+
+from bayesd.schema import Real, Result
+from jobs.netcdf import StoredDraws, to_netcdf
+from jobs.records import Status
+from service.dependencies import OwnedJob, QueryParameters, SharedBackend
+from service.draw_formats import as_csv, as_json, select
+from service.errors import problem_responses
+
+router = APIRouter(prefix="/v1/jobs", tags=["draws"], responses=problem_responses(404, 409, 422, 503))
+_NETCDF = "application/x-netcdf"
+
+
+class DrawsFormat(StrEnum):
+    JSON = "json"
+    CSV = "csv"
+    NETCDF = "netcdf"
+
+
+class DrawsQuery(QueryParameters):
+    format: DrawsFormat = DrawsFormat.JSON
+    variables: list[str] = Field(
+        [], description="Variables or elements, such as `mu,b[0]`; by default all. NetCDF holds whole variables."
+    )
+    thin: int = Field(1, ge=1, le=10**9, description="Keep one draw in this many.", examples=[10])
+
+
+class DrawsByElement(Result):
+    draws: dict[str, list[list[Real]]] = Field(description="For each element, one list for each chain.")
+
+
+@router.get(
+    "/{id}/draws",
+    summary="Download the draws",
+    response_model=DrawsByElement,
+    responses={200: {"content": {"text/csv": {}, _NETCDF: {}}}},
+)
+def read_draws(record: OwnedJob, query: Annotated[DrawsQuery, Query()], backend: SharedBackend) -> StreamingResponse:
+    """The chains of a job that has succeeded: as JSON, as CSV with a row for each draw, or as NetCDF for ArviZ."""
+    if record.status is not Status.SUCCEEDED:
+        mend = "Submit it again." if record.status.ended else "Wait for it with `?wait=` on the job."
+        raise HTTPException(409, f"The job has no draws, as its status is `{record.status}`. {mend}")
+    file = backend.store.open_draws(record.latest_attempt)
+    if query.format is DrawsFormat.NETCDF and query.thin == 1 and not query.variables:
+        return _download(_pieces(file), _NETCDF, f"{record.id}.nc")
+    with file, closing(StoredDraws(file)) as stored:
+        selection = select(stored.axes, query.variables)
+        draws = stored.read(selection, query.thin)
+    match query.format:
+        case DrawsFormat.JSON:
+            return StreamingResponse(as_json(draws, selection), media_type="application/json")
+        case DrawsFormat.CSV:
+            return _download(as_csv(draws, selection), "text/csv", f"{record.id}.csv")
+        case DrawsFormat.NETCDF:
+            return _download(_pieces(io.BytesIO(to_netcdf(draws))), _NETCDF, f"{record.id}.nc")
+
+
+def _download(pieces: Iterator[bytes], media_type: str, file_name: str) -> StreamingResponse:
+    headers = {"Content-Disposition": f'attachment; filename="{file_name}"'}
+    return StreamingResponse(pieces, media_type=media_type, headers=headers)
+
+
+def _pieces(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        while piece := file.read(2**20):
+            yield piece

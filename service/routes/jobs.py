@@ -1,0 +1,108 @@
+"""Submit, read, list, cancel and delete jobs."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, Field
+
+from jobs.backend import Backend
+from jobs.kinds import DEFAULT_KIND, KINDS
+from jobs.records import Record, Status
+from service.bodies import json_response, parse, read_body, serialise
+from service.dependencies import OwnedJob, Owner, QueryParameters, SharedBackend, existing
+from service.errors import problem_responses
+from service.job_view import Job, JobPage, KindName, job_json, job_path, overview
+from service.openapi import request_body, schema_of
+from service.operations import compute
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=problem_responses(422, 503))
+_SPECS = [kind.spec for kind in KINDS.values()]
+
+
+class Waiting(QueryParameters):
+    wait: float = Field(
+        0, ge=0, le=3600, allow_inf_nan=False, description="Seconds to wait for the job to end.", examples=[30]
+    )
+
+
+class Listing(QueryParameters):
+    status: Status | None = Field(None, description="Only the jobs with this status.")
+    limit: int = Field(50, ge=1, le=1000, description="Jobs on a page.")
+    cursor: int | None = Field(None, ge=0, lt=2**53, description="The `next_cursor` of the page before.")
+
+
+class _KindOnly(BaseModel):
+    kind: KindName = DEFAULT_KIND
+
+
+@router.post(
+    "",
+    summary="Submit a job",
+    status_code=202,
+    response_model=Job,
+    response_description="The job is queued or running. `Location` is its address.",
+    responses={200: {"model": Job, "description": "The job ended within `wait`."}, **problem_responses(413)},
+    openapi_extra=request_body(_SPECS, {name: kind.example for name, kind in KINDS.items()}),
+)
+async def submit_job(
+    request: Request, query: Annotated[Waiting, Query()], backend: SharedBackend, owner: Owner
+) -> Response:
+    """Checks the whole request and queues it. With `wait`, answers as soon as the job ends."""
+    record = await compute(_submit, backend, await read_body(request), owner)
+    record = await _wait(request, record, query.wait)
+    content = await run_in_threadpool(job_json, record, backend.store)
+    return json_response(content, 200 if record.status.ended else 202, {"Location": job_path(record)})
+
+
+@router.get("", summary="List jobs", response_model=JobPage)
+def list_jobs(query: Annotated[Listing, Query()], backend: SharedBackend, owner: Owner) -> Response:
+    """Jobs without their results, newest first, a page at a time."""
+    records = backend.records.newest(owner, query.status, before=query.cursor, count=query.limit + 1)
+    page = records[: query.limit]
+    next_cursor = str(page[-1].sequence) if records[query.limit :] else None
+    return json_response(serialise(JobPage(jobs=[overview(record) for record in page], next_cursor=next_cursor)))
+
+
+@router.get("/{id}", summary="Read a job", response_model=Job, responses=problem_responses(404))
+async def read_job(
+    request: Request, record: OwnedJob, query: Annotated[Waiting, Query()], backend: SharedBackend
+) -> Response:
+    """The job's status, progress and result. With `wait`, answers as soon as the job ends."""
+    record = await _wait(request, record, query.wait)
+    return json_response(await run_in_threadpool(job_json, record, backend.store))
+
+
+@router.get(
+    "/{id}/request",
+    summary="Read a job's request",
+    response_class=Response,
+    responses={200: {"content": {"application/json": {"schema": schema_of(*_SPECS)}}}, **problem_responses(404)},
+)
+def read_request(record: OwnedJob, backend: SharedBackend) -> Response:
+    """The request as it was accepted, with `kind` and `seed` filled in. Submitting it again repeats the job."""
+    return json_response(backend.store.read_request(record.id))
+
+
+@router.post("/{id}/cancel", summary="Cancel a job", response_model=Job, responses=problem_responses(404))
+def cancel_job(record: OwnedJob, backend: SharedBackend) -> Response:
+    """Stops a queued or running job. One that has already ended stays as it is."""
+    return json_response(job_json(existing(backend.records.cancel(record.id)), backend.store))
+
+
+@router.delete("/{id}", summary="Delete a job", status_code=204, responses=problem_responses(404))
+def delete_job(record: OwnedJob, backend: SharedBackend) -> None:
+    """Stops the job if it has not ended, and removes it with its request, result and draws."""
+    backend.delete(record.id)
+
+
+def _submit(backend: Backend, body: bytes, owner: str) -> Record:
+    # The kind is read first, so that errors speak only of that kind's fields.
+    kind = KINDS[parse(_KindOnly, body).kind]
+    return backend.submit(parse(kind.spec, body), owner)
+
+
+async def _wait(request: Request, record: Record, seconds: float) -> Record:
+    if record.status.ended or not seconds:
+        return record
+    return existing(await request.app.state.endings.wait(record.id, seconds))

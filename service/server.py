@@ -1,0 +1,69 @@
+"""`bayesd serve`: starts Redis, the workers and the API, and stops them in the opposite order."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import socket
+import sys
+from contextlib import ExitStack
+
+import uvicorn
+from fastapi import FastAPI
+
+from jobs.settings import Settings
+from service.app import create_app
+from service.child import Child
+from service.private_redis import private_redis
+
+log = logging.getLogger(__name__)
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, app: FastAPI, children: list[Child]) -> None:
+        super().__init__(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3))
+        self._app = app
+        self._children = children
+
+    async def on_tick(self, counter: int) -> bool:
+        for child in self._children:
+            child.keep_running()
+        return await super().on_tick(counter)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._app.state.endings.release_all()
+        await super().shutdown(sockets)
+
+
+def run_service(settings: Settings) -> None:
+    # uvicorn raises a stop signal again once it has finished, and the children must still be stopped in order.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit())
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listen(settings.host, settings.port))
+        children = []
+        if settings.redis_url is None:
+            try:
+                settings.redis_url, redis = stack.enter_context(private_redis(settings.data_dir.absolute() / "redis"))
+            except OSError as error:
+                raise SystemExit(f"Cannot use the data folder: {error}. Give another --data-dir.") from None
+            settings.apply()
+            children.append(redis)
+        if settings.workers:
+            # Without this, macOS aborts a forked process that first touches a system framework.
+            os.environ["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
+            # -P: a folder named `jobs` or `worker` in the current directory must not be imported.
+            supervisor = Child("The workers' supervisor", [sys.executable, "-P", "-m", "worker"])
+            stack.callback(supervisor.stop)
+            children.append(supervisor)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        log.info("Listening on http://%s:%d (try /docs). Ctrl-C stops.", host, listener.getsockname()[1])
+        _Server(create_app(settings), children).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise SystemExit(f"Cannot listen on {host}:{port}: {error.strerror}. Give another --port or --host.") from None
