@@ -1,0 +1,22 @@
+FROM python:3.11-slim
+
+# With Redis inside, the image also runs alone. docker-compose.yml uses a separate one.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends redis-server \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --create-home --uid 1000 bayesd \
+    && install -d -o bayesd -g bayesd /data
+
+COPY requirements.txt /src/
+RUN pip install --no-cache-dir --requirement /src/requirements.txt
+COPY . /src
+RUN pip install --no-cache-dir --no-deps /src
+
+USER bayesd
+WORKDIR /data
+ENV BAYESD_HOST=0.0.0.0 BAYESD_DATA_DIR=/data NUMBA_CACHE_DIR=/home/bayesd/numba-cache
+RUN python -c "from bayesd.warm import warm_up; warm_up()"
+
+VOLUME /data
+EXPOSE 8000
+CMD ["bayesd", "serve"]

@@ -1,0 +1,45 @@
+# `make run` and `make test` first install whatever is missing. They need only Python 3.11 or newer.
+PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11,$(shell \
+	$(name) -c 'import sys; sys.version_info >= (3, 11) and print("$(name)")' 2>/dev/null)))
+VENV ?= .venv
+BIN := $(VENV)/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+APT_INSTALL := $(SUDO) apt-get update && $(SUDO) apt-get install -y --no-install-recommends
+
+.PHONY: run test lint format lock programs
+
+run: $(VENV)/.requirements.installed programs
+	$(BIN)/bayesd serve $(ARGS)
+
+test: $(VENV)/.requirements-dev.installed programs
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.requirements-dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.requirements-dev.installed
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+# Pins the dependencies of pyproject.toml again. The only target that needs uv.
+LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --custom-compile-command 'make lock'
+lock:
+	$(LOCK) --output-file requirements.txt
+	$(LOCK) --extra dev --constraints requirements.txt --output-file requirements-dev.txt
+
+programs:
+	@if ! { command -v redis-server || command -v valkey-server; } >/dev/null || ! command -v curl >/dev/null; then \
+		if [ "$$(uname)" = Darwin ]; then brew install redis; else $(APT_INSTALL) redis-server curl; fi; \
+	fi
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "bayesd needs Python 3.11 or newer: install it, or set PYTHON."; exit 1; }
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(APT_INSTALL) python3-venv; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.%.installed: %.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --requirement $< --editable .
+	@touch $@

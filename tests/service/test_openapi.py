@@ -1,0 +1,55 @@
+import re
+
+import jsonschema_rs
+import pytest
+
+from tests.running_service import QUICK_JOB
+
+
+@pytest.fixture(scope="module")
+def document(service):
+    return service.client.get("/openapi.json").json()
+
+
+def operations(document):
+    return [(method, path, item[method]) for path, item in document["paths"].items() for method in item]
+
+
+def assert_matches(document, schema, value):
+    jsonschema_rs.validate(schema | {"components": document["components"]}, value)
+
+
+def test_every_route_is_described_and_every_reference_resolves(client, document):
+    for _, path, operation in operations(document):
+        assert operation["summary"] and operation["description"], path
+    references = set(re.findall(r'"\$ref":"([^"]+)"', client.get("/openapi.json").text))
+    assert references == {f"#/components/schemas/{name}" for name in document["components"]["schemas"]}
+
+
+def test_every_example_works_and_the_answer_matches_its_schema(service, client, document):
+    for method, path, operation in operations(document):
+        url = path.replace("{id}", service.run(QUICK_JOB)["id"]) if "{id}" in path else path
+        parameters = operation.get("parameters", [])
+        query = {one["name"]: one["schema"]["examples"][0] for one in parameters if "examples" in one["schema"]}
+        bodies = [None]
+        if "requestBody" in operation:
+            content = operation["requestBody"]["content"]["application/json"]
+            bodies = [example["value"] for example in content["examples"].values()]
+            assert bodies, path
+            for body in bodies:
+                assert_matches(document, content["schema"], body)
+        for body in bodies:
+            response = client.request(method, url, params=query, json=body)
+            assert response.is_success, (path, response.text)
+            documented = operation["responses"][str(response.status_code)]
+            if response.content:
+                assert_matches(document, documented["content"]["application/json"]["schema"], response.json())
+                assert response.json().get("error") is None, path
+
+
+def test_the_docs_page_needs_no_other_host(client):
+    addresses = re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text)
+    assert addresses
+    for address in addresses:
+        assert re.match(r"/\w", address)
+        assert client.get(address).status_code == 200
