@@ -16,6 +16,8 @@ def _whole(value: Any) -> Any:
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 WHOLE = BeforeValidator(_whole)
 Count = Annotated[int, Field(strict=True, ge=0, lt=2**53), WHOLE]
+# For a field that states its own bounds: those of an alias would override them.
+Integer = Annotated[int, Field(strict=True), WHOLE]
 Flag = Annotated[bool, Field(strict=True)]
 Level = Annotated[Number, Field(gt=0, lt=1, description="The mass of every interval.")]
 Seed = Annotated[Count, Field(description="Makes a random result repeatable. Drawn at random if left out.")]

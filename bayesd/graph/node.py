@@ -1,0 +1,219 @@
+"""Nodes, and what every operation must offer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesd.graph.budget import charge
+
+Shape = tuple[int, ...]
+
+
+class Operation:
+    """One kind of node.
+
+    NumPy values are always `(batch, size)`: flat, with one row for each point evaluated, or one row that stands
+    for all. So scalars, constants and batches combine by plain broadcasting.
+    """
+
+    name: str
+
+    def compute(self, node: Node, *values: np.ndarray) -> np.ndarray:
+        raise TypeError(f"a value must be given for this {self.name}")
+
+    def pull_back(self, node: Node, cotangent: Node, position: int) -> Node | None:
+        """The cotangent of argument `position`, itself a graph; None where it is zero."""
+        return None
+
+    def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
+        """The same operation on other arguments, simplified afresh."""
+        return make(self, args, node.shape, node.detail)
+
+    def identity(self, node: Node) -> Hashable:
+        """What tells apart two nodes of this operation that have the same arguments and shape."""
+        return node.detail
+
+    def cost(self, args: Sequence[Node], shape: Shape) -> int:
+        """Roughly how many arithmetic operations one evaluation takes."""
+        return max(math.prod(shape), *(arg.size for arg in args))
+
+
+class _Input(Operation):
+    name = "input"
+
+    def identity(self, node: Node) -> Hashable:
+        return id(node)
+
+
+class _Constant(Operation):
+    name = "constant"
+
+    def identity(self, node: Node) -> Hashable:
+        return node.value.tobytes() if node.size <= 64 else id(node.value)
+
+
+INPUT = _Input()
+CONSTANT = _Constant()
+ELEMENTWISE: dict[str, Any] = {}
+
+
+class Node:
+    """An immutable array expression. `detail` holds what the operation needs besides arguments."""
+
+    __slots__ = ("args", "detail", "op", "shape", "size")
+    __array_ufunc__ = None  # so that `array * node` comes here
+
+    def __init__(self, op: Operation, args: tuple[Node, ...], shape: Shape, detail: Any = None) -> None:
+        self.op = op
+        self.args = args
+        self.shape = shape
+        self.size: int = math.prod(shape)
+        self.detail = detail
+
+    @property
+    def is_constant(self) -> bool:
+        return self.op is CONSTANT
+
+    @property
+    def value(self) -> np.ndarray:
+        assert self.op is CONSTANT
+        value: np.ndarray = self.detail
+        return value
+
+    def equals(self, number: float) -> bool:
+        """Whether this is that constant scalar."""
+        return self.op is CONSTANT and self.size == 1 and self.detail.item() == number
+
+    def __repr__(self) -> str:
+        return f"<{self.op.name} {self.shape}>"
+
+    def __add__(self, other: Operand) -> Node:
+        return _apply("add", self, other)
+
+    def __radd__(self, other: Operand) -> Node:
+        return _apply("add", other, self)
+
+    def __sub__(self, other: Operand) -> Node:
+        return _apply("subtract", self, other)
+
+    def __rsub__(self, other: Operand) -> Node:
+        return _apply("subtract", other, self)
+
+    def __mul__(self, other: Operand) -> Node:
+        return _apply("multiply", self, other)
+
+    def __rmul__(self, other: Operand) -> Node:
+        return _apply("multiply", other, self)
+
+    def __truediv__(self, other: Operand) -> Node:
+        return _apply("divide", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Node:
+        return _apply("divide", other, self)
+
+    def __pow__(self, other: Operand) -> Node:
+        return _apply("power", self, other)
+
+    def __neg__(self) -> Node:
+        return _apply("negative", self)
+
+    def __lt__(self, other: Operand) -> Node:  # type: ignore[misc]
+        return _apply("less", self, other)
+
+    def __le__(self, other: Operand) -> Node:  # type: ignore[misc]
+        return _apply("less_equal", self, other)
+
+    def __gt__(self, other: Operand) -> Node:  # type: ignore[misc]
+        return _apply("less", other, self)
+
+    def __ge__(self, other: Operand) -> Node:  # type: ignore[misc]
+        return _apply("less_equal", other, self)
+
+    def __and__(self, other: Operand) -> Node:
+        return _apply("both", self, other)
+
+    def __or__(self, other: Operand) -> Node:
+        return _apply("either", self, other)
+
+
+Operand = Node | float | np.ndarray
+
+
+def _apply(name: str, *operands: Operand) -> Node:
+    node: Node = ELEMENTWISE[name](*operands)
+    return node
+
+
+def constant(value: Any) -> Node:
+    array = np.asarray(value, dtype=float)
+    return Node(CONSTANT, (), array.shape, array)
+
+
+def as_node(operand: Operand) -> Node:
+    return operand if isinstance(operand, Node) else constant(operand)
+
+
+def placeholder(shape: Shape) -> Node:
+    """A node whose value is given at evaluation."""
+    return Node(INPUT, (), shape)
+
+
+def make(op: Operation, args: Sequence[Node], shape: Shape, detail: Any = None) -> Node:
+    """A node; or, when its arguments are all constant, its value. So work on data alone is done once."""
+    charge(shape, op.cost(args, shape))
+    node = Node(op, tuple(args), shape, detail)
+    for arg in args:
+        if arg.op is not CONSTANT:
+            return node
+    with np.errstate(all="ignore"):
+        return constant(op.compute(node, *(arg.value.reshape(1, -1) for arg in args)).reshape(shape))
+
+
+def in_order(outputs: Iterable[Node], stop_at: Collection[Node] = ()) -> list[Node]:
+    """Every node that the outputs need, each after its arguments. Not recursive: graphs can be deep."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(node, False) for node in outputs][::-1]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            if node not in stop_at:
+                stack.extend([(arg, False) for arg in node.args[::-1] if arg not in seen])
+    return order
+
+
+def rewrite(
+    outputs: Sequence[Node], replacements: Mapping[Node, Node], rule: Callable[[Node], Node] = lambda node: node
+) -> list[Node]:
+    """Rebuild the outputs from the leaves up, with some nodes replaced and `rule` applied to each of the others."""
+    new = dict(replacements)
+    for node in in_order(outputs, replacements):
+        if node not in new:
+            args = tuple([new[arg] for arg in node.args])
+            new[node] = rule(node if args == node.args else node.op.rebuild(node, args))
+    return [new[node] for node in outputs]
+
+
+def without_repeats(outputs: Sequence[Node]) -> list[Node]:
+    """The same outputs, with equal subexpressions made one."""
+    first: dict[Hashable, Node] = {}
+    new: dict[Node, Node] = {}
+    for node in in_order(outputs):
+        args = tuple([new[arg] for arg in node.args])
+        key = (node.op, args, node.shape, node.op.identity(node))
+        if key not in first:
+            first[key] = node if args == node.args else Node(node.op, args, node.shape, node.detail)
+        new[node] = first[key]
+    return [new[node] for node in outputs]
+
+
+def inputs_of(*outputs: Node) -> set[Node]:
+    return {node for node in in_order(outputs) if node.op is INPUT}
