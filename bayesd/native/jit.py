@@ -1,0 +1,25 @@
+"""How the samplers' loops are compiled: once, cached on disk, and free of the interpreter's lock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+# Flags that assume finite numbers would break every test for infinity.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return numba.njit(cache=True, **_OPTIONS)(function)
+
+
+def compiled_in_place(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that allocates nothing. It then counts no references, which would cost more than a small model."""
+    return numba.njit(cache=True, _nrt=False, **_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a small step of a `compiled_in_place` function."""
+    return numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function)

@@ -1,0 +1,32 @@
+"""The compiled loops behind a scatter. They share the signature of kernels, so indices arrive as doubles."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numba import carray
+
+
+def add_at(out: Any, values: Any, positions: Any, count: int, _k: int, _n: int) -> None:
+    targets = carray(positions, count).view(np.uint64)
+    for at in range(count):
+        out[targets[at]] += values[at]
+
+
+def add_runs(out: Any, values: Any, runs: Any, count: int, _k: int, _n: int) -> None:
+    """`runs` holds a target and an end for each run of equal positions. A run is added up in registers."""
+    table = carray(runs, 2 * count).view(np.uint64)
+    start = np.uint64(0)
+    for run in range(count):
+        end = table[2 * run + 1]
+        subtotal = 0.0
+        for at in range(start, end):
+            subtotal += values[at]
+        out[table[2 * run]] += subtotal
+        start = end
+
+
+def runs_of(positions: np.ndarray) -> np.ndarray:
+    ends = np.append(np.flatnonzero(np.diff(positions)) + 1, len(positions))
+    return np.column_stack([positions[ends - 1], ends])

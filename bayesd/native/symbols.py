@@ -1,0 +1,42 @@
+"""The addresses of the compiled functions that generated code calls."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+from numba import types
+from numba.extending import get_cython_function_address
+from scipy.special import cython_special
+
+_DOUBLES = types.CPointer(types.float64)
+_LOOP = types.void(_DOUBLES, _DOUBLES, _DOUBLES, types.int64, types.int64, types.int64)
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+
+
+@cache
+def c_library_address(name: str) -> int:
+    return ctypes.cast(ctypes.CDLL(None)[name], ctypes.c_void_p).value or 0
+
+
+@cache
+def special_address(name: str, arity: int) -> int:
+    """Of the variants that SciPy exports under one name, the one on real doubles."""
+    wanted = f"double ({'double, ' * arity}int __pyx_skip_dispatch)".encode()
+    for exported, capsule in cython_special.__pyx_capi__.items():
+        if exported.removeprefix("__pyx_fuse_").lstrip("0123456789_") == name and _capsule_name(capsule) == wanted:
+            return int(get_cython_function_address("scipy.special.cython_special", exported))
+    raise LookupError(f"scipy.special exports no real {name}")
+
+
+@cache
+def _compiled(loop: Callable[..., None]) -> Any:
+    return numba.cfunc(_LOOP, cache=True, error_model="numpy", fastmath={"reassoc", "contract"})(loop)
+
+
+def loop_address(loop: Callable[..., None]) -> int:
+    """Compile a loop with the signature of `Kernel.loop`."""
+    return int(_compiled(loop).address)
