@@ -1,0 +1,1 @@
+"""The model language: from text and data to a `Model`."""

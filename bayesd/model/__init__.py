@@ -1,0 +1,1 @@
+"""What algorithms see of a model."""

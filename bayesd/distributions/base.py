@@ -1,0 +1,222 @@
+"""What a distribution offers, and how one is declared."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+import numpy as np
+
+from bayesd.distributions.supports import REAL, Interval, Support, violation
+from bayesd.errors import InputError, suggestion
+from bayesd.graph import elementwise as ew
+from bayesd.graph.layout import broadcast_shapes, broadcast_to
+from bayesd.graph.node import Node, Shape, constant
+from bayesd.graph.program import Program
+
+FAMILIES: dict[str, type[Distribution]] = {}
+_Family = TypeVar("_Family", bound="type[Distribution]")
+
+
+@dataclass(frozen=True)
+class Argument:
+    """`example` is a valid value, which the tests use. `domain` is None for an argument that is a distribution."""
+
+    name: str
+    domain: Support | None
+    example: Any
+    default: float | None = None
+    rank: int = 0  # how many trailing axes belong to one draw
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """Another way to give the argument `instead_of`, by name only."""
+
+    instead_of: str
+    domain: Support
+    convert: Callable[[Node], Node]
+
+
+def argument(domain: Support | None, example: Any, *, unless_given: float | None = None, rank: int = 0) -> Any:
+    return field(metadata={"domain": domain, "example": example, "default": unless_given, "rank": rank})
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(argument,))
+def family(name: str) -> Callable[[_Family], _Family]:
+    """Register a distribution. Its fields are its arguments, in positional order."""
+
+    def register(cls: Any) -> Any:
+        cls = dataclass(eq=False)(cls)
+        cls.name = name
+        cls.arguments = {item.name: Argument(item.name, **item.metadata) for item in fields(cls)}
+        FAMILIES[name] = cls
+        return cls
+
+    return register
+
+
+@dataclass
+class Drawing:
+    """`count` joint draws in the making. `known` has the nodes drawn so far, with a leading axis."""
+
+    rng: np.random.Generator
+    count: int
+    known: dict[Node, np.ndarray] = field(default_factory=dict)
+
+    def evaluate(self, nodes: Sequence[Node]) -> list[np.ndarray]:
+        if all(node.is_constant for node in nodes):
+            return [node.value[None] for node in nodes]
+        return Program(list(self.known), nodes).batch(*self.known.values())
+
+
+class Distribution:
+    """A distribution whose arguments are nodes.
+
+    A family gives `support`, `log_density` and `sample`, and if it can, `log_below` and `log_above`. These may assume
+    valid arguments and an `x` inside the support; `log_density_anywhere`, `log_cdf` and `log_sf` do not.
+    """
+
+    name: ClassVar[str]
+    arguments: ClassVar[dict[str, Argument]]
+    alternatives: ClassVar[dict[str, Alternative]] = {}
+    event_rank = 0  # 1 for a distribution of vectors, 2 of matrices
+    is_proper = True
+    is_discrete = False
+
+    @property
+    def support(self) -> Support:
+        return REAL
+
+    def log_density(self, x: Node) -> Node:
+        """With every normalising constant; one term for each draw in `x`."""
+        raise NotImplementedError
+
+    def log_below(self, x: Node) -> Node:
+        raise InputError(f"`{self.name}` has no cumulative distribution function, which is needed here.")
+
+    def log_above(self, x: Node) -> Node:
+        return ew.log1mexp(self.log_below(x))
+
+    def sample(self, *arguments: Any, **_: Any) -> Any:
+        """Draws, for `(rng, size, *arguments)` with the arguments as arrays that broadcast to `size`."""
+        raise InputError(f"`{self.name}` is improper, so nothing can be drawn from it. Give a proper prior.")
+
+    def scipy(self, *arguments: Any, **_: Any) -> Any:
+        """The same distribution in `scipy.stats`, for the arguments as arrays; None if it has none."""
+        return None
+
+    def check(self) -> None:
+        """Refuse arguments that are each valid but do not go together."""
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [getattr(self, name) for name, declared in self.arguments.items() if declared.domain]
+
+    @property
+    def smallest_shape(self) -> Shape:
+        """The shape of a value, unless it is declared larger."""
+        return broadcast_shapes(*(node.shape for node in self.nodes))
+
+    def check_fits(self, shape: Shape, name: str) -> None:
+        """Refuse a value of a shape that the arguments do not broadcast up to."""
+        try:
+            fits = broadcast_shapes(self.smallest_shape, shape) == shape and len(shape) >= self.event_rank
+        except InputError:
+            fits = False
+        if not fits:
+            raise InputError(
+                f"`{name}` has shape {shape}, but the arguments of `{self.name}` have shape {self.smallest_shape}. "
+                "They must have its shape or broadcast up to it; to give each row its group's value, index as in "
+                "`a[group]`."
+            )
+
+    def log_validity(self) -> Node:
+        """0, or minus infinity where parameters make an argument invalid."""
+        penalty = constant(0)
+        for name, declared in self.arguments.items():
+            node = getattr(self, name)
+            if isinstance(declared.domain, Interval) and not node.is_constant and not declared.rank:
+                penalty = penalty + ew.where(declared.domain.contains(node), 0, -math.inf)
+        return penalty
+
+    def log_density_anywhere(self, x: Node) -> Node:
+        return ew.where(self.support.contains(x), self.log_density(x), -math.inf) + self.log_validity()
+
+    def log_cdf(self, x: Node) -> Node:
+        """log P(X <= x)."""
+        return self._tail(self.log_below, x, -math.inf, 0)
+
+    def log_sf(self, x: Node) -> Node:
+        """log P(X > x)."""
+        return self._tail(self.log_above, x, 0, -math.inf)
+
+    def _tail(self, inside: Callable[[Node], Node], x: Node, at_lower: float, at_upper: float) -> Node:
+        value = inside(ew.floor(x) if self.is_discrete else x)
+        support = self.support
+        assert isinstance(support, Interval)
+        lower, upper = support.lower or constant(-math.inf), support.upper or constant(math.inf)
+        value = ew.where(x >= upper, at_upper, value)
+        return ew.where(x < lower if self.is_discrete else x <= lower, at_lower, value) + self.log_validity()
+
+    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
+        """`drawing.count` draws of a value of this shape."""
+        leading = shape[: len(shape) - self.event_rank]
+        ranks = [declared.rank for declared in self.arguments.values() if declared.domain]
+        shaped = [
+            broadcast_to(node, leading + node.shape[len(node.shape) - rank :] if rank else leading)
+            for node, rank in zip(self.nodes, ranks, strict=True)
+        ]
+        with np.errstate(all="ignore"):
+            draws = self.sample(drawing.rng, (drawing.count, *shape), *drawing.evaluate(shaped))
+        return np.asarray(draws, dtype=float)
+
+    @classmethod
+    def signature(cls) -> str:
+        def spelt(declared: Argument) -> str:
+            others = [name for name, other in cls.alternatives.items() if other.instead_of == declared.name]
+            return " | ".join([declared.name, *others]) + ("" if declared.default is None else "=")
+
+        return f"{cls.name}({', '.join(map(spelt, cls.arguments.values()))})"
+
+    @classmethod
+    def bind(cls, positional: Sequence[Any], named: Mapping[str, Any]) -> Distribution:
+        """The distribution for the arguments as a user gives them, checked as far as data allow."""
+        if len(positional) > len(cls.arguments):
+            raise InputError(f"`{cls.name}` got {len(positional)} arguments. Write {cls.signature()}.")
+        bound: dict[str, Any] = {}
+        for name, value in [*zip(cls.arguments, positional, strict=False), *named.items()]:
+            declared = cls.arguments.get(name) or cls.alternatives.get(name)
+            if declared is None:
+                hint = suggestion(name, [*cls.arguments, *cls.alternatives])
+                raise InputError(f"`{cls.name}` has no argument `{name}`.{hint} Write {cls.signature()}.")
+            cls._check_argument(name, declared.domain, value)
+            if isinstance(declared, Alternative):
+                name, value = declared.instead_of, declared.convert(value)
+            if name in bound:
+                raise InputError(f"`{cls.name}` got `{name}` twice, or in two forms. Write {cls.signature()}.")
+            bound[name] = value
+        for name, declared in cls.arguments.items():
+            if name not in bound:
+                if declared.default is None:
+                    raise InputError(f"`{cls.name}` needs `{name}`. Write {cls.signature()}.")
+                bound[name] = constant(declared.default)
+        distribution = cls(**bound)
+        distribution.check()
+        return distribution
+
+    @classmethod
+    def _check_argument(cls, name: str, domain: Support | None, value: Any) -> None:
+        if isinstance(value, Node) != (domain is not None):
+            kind = "a number or an array" if domain else "a distribution, such as normal(0, 1)"
+            raise InputError(f"`{name}` of `{cls.name}` must be {kind}.")
+        if domain and (found := violation(domain, value)):
+            raise InputError(f"`{name}` of `{cls.name}` must be {domain.describe()}, but {found}.")
+
+
+def check_ordered(lower: Node, upper: Node, name: str) -> None:
+    in_order = lower < upper
+    if in_order.is_constant and not in_order.value.all():
+        raise InputError(f"`lower` of `{name}` must be below `upper`.")

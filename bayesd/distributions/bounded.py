@@ -1,0 +1,109 @@
+"""Distributions between two bounds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from scipy import stats
+
+from bayesd.distributions import special
+from bayesd.distributions.base import Distribution, argument, check_ordered, family
+from bayesd.distributions.supports import POSITIVE, PROBABILITY, REAL, Interval, Support
+from bayesd.errors import InputError
+from bayesd.graph import elementwise as ew
+from bayesd.graph.layout import broadcast_shapes, broadcast_to
+from bayesd.graph.node import Node, Shape
+
+
+class Between(Distribution):
+    """A distribution whose arguments `lower` and `upper` are its support."""
+
+    lower: Node
+    upper: Node
+
+    @property
+    def support(self) -> Support:
+        return Interval(self.lower, self.upper)
+
+    def check(self) -> None:
+        check_ordered(self.lower, self.upper, self.name)
+        if any(node.is_constant and np.isinf(node.value).any() for node in self.nodes):
+            raise InputError(f"The bounds of `{self.name}` must be finite. Without bounds, use `flat` or `log_flat`.")
+
+
+@family("uniform")
+class Uniform(Between):
+    """Even between the bounds."""
+
+    lower: Node = argument(REAL, -0.5)
+    upper: Node = argument(REAL, 2.5)
+
+    def log_density(self, x: Node) -> Node:
+        return broadcast_to(-ew.log(self.upper - self.lower), broadcast_shapes(x.shape, self.smallest_shape))
+
+    def log_below(self, x: Node) -> Node:
+        return ew.log((x - self.lower) / (self.upper - self.lower))
+
+    def log_above(self, x: Node) -> Node:
+        return ew.log((self.upper - x) / (self.upper - self.lower))
+
+    def sample(self, rng: Generator, size: Shape, lower: Any, upper: Any) -> Any:
+        return lower + (upper - lower) * rng.random(size)
+
+    def scipy(self, lower: Any, upper: Any) -> Any:
+        return stats.uniform(lower, upper - lower)
+
+
+@family("log_uniform")
+class LogUniform(Between):
+    """Even in log(x) between the bounds."""
+
+    lower: Node = argument(POSITIVE, 0.2)
+    upper: Node = argument(POSITIVE, 7.0)
+
+    def _log_width(self) -> Node:
+        return ew.log(ew.log(self.upper) - ew.log(self.lower))
+
+    def log_density(self, x: Node) -> Node:
+        return -ew.log(x) - self._log_width()
+
+    def log_below(self, x: Node) -> Node:
+        return ew.log(ew.log(x / self.lower)) - self._log_width()
+
+    def log_above(self, x: Node) -> Node:
+        return ew.log(ew.log(self.upper / x)) - self._log_width()
+
+    def sample(self, rng: Generator, size: Shape, lower: Any, upper: Any) -> Any:
+        return lower * (upper / lower) ** rng.random(size)
+
+    def scipy(self, lower: Any, upper: Any) -> Any:
+        return stats.loguniform(lower, upper)
+
+
+@family("beta")
+class Beta(Distribution):
+    """Between 0 and 1, with mean a / (a + b)."""
+
+    a: Node = argument(POSITIVE, 2.5)
+    b: Node = argument(POSITIVE, 1.5)
+
+    @property
+    def support(self) -> Support:
+        return PROBABILITY
+
+    def log_density(self, x: Node) -> Node:
+        return special.log_beta_density(self.a, self.b, x)
+
+    def log_below(self, x: Node) -> Node:
+        return special.log_beta_i(self.a, self.b, x)
+
+    def log_above(self, x: Node) -> Node:
+        return special.log_beta_i(self.b, self.a, 1 - x)
+
+    def sample(self, rng: Generator, size: Shape, a: Any, b: Any) -> Any:
+        return rng.beta(a, b, size)
+
+    def scipy(self, a: Any, b: Any) -> Any:
+        return stats.beta(a, b)

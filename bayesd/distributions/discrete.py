@@ -1,0 +1,183 @@
+"""Distributions of counts. They can only be observed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.random import Generator
+from scipy import stats
+
+from bayesd.distributions import special
+from bayesd.distributions.base import Alternative, Distribution, argument, family
+from bayesd.distributions.supports import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Counts, Support
+from bayesd.errors import InputError
+from bayesd.graph import elementwise as ew
+from bayesd.graph.budget import charge
+from bayesd.graph.layout import broadcast_shapes, broadcast_to, reshape
+from bayesd.graph.node import Node, Shape, constant
+from bayesd.graph.reductions import logsumexp_over
+
+
+class Discrete(Distribution):
+    """A distribution on the whole numbers from zero up."""
+
+    is_discrete = True
+
+    @property
+    def support(self) -> Support:
+        return COUNT
+
+
+@family("bernoulli")
+class Bernoulli(Discrete):
+    """Observed only: 1 with probability `p`, else 0."""
+
+    p: Node = argument(PROBABILITY, 0.3)
+    alternatives: ClassVar = {"logit": Alternative("p", REAL, ew.inv_logit)}
+
+    @property
+    def support(self) -> Support:
+        return Counts(1)
+
+    def log_density(self, x: Node) -> Node:
+        if self.p.op is ew.inv_logit:
+            return -ew.softplus((1 - 2 * x) * self.p.args[0])
+        return special.xlogy(x, self.p) + special.xlogy(1 - x, 1 - self.p)
+
+    def log_below(self, x: Node) -> Node:
+        return ew.log(1 - self.p)
+
+    def log_above(self, x: Node) -> Node:
+        return ew.log(self.p)
+
+    def sample(self, rng: Generator, size: Shape, p: Any) -> Any:
+        return rng.random(size) < p
+
+    def scipy(self, p: Any) -> Any:
+        return stats.bernoulli(p)
+
+
+@family("binomial")
+class Binomial(Discrete):
+    """Observed only: successes in `n` trials."""
+
+    n: Node = argument(COUNT, 12)
+    p: Node = argument(PROBABILITY, 0.3)
+    alternatives: ClassVar = {"logit": Alternative("p", REAL, ew.inv_logit)}
+
+    @property
+    def support(self) -> Support:
+        return Counts(self.n)
+
+    def log_density(self, x: Node) -> Node:
+        return special.xlogy(x, self.p) + special.xlogy(self.n - x, 1 - self.p) + special.log_choose(self.n, x)
+
+    def log_below(self, x: Node) -> Node:
+        return special.log_beta_i(self.n - x, x + 1, 1 - self.p)
+
+    def log_above(self, x: Node) -> Node:
+        return special.log_beta_i(x + 1, self.n - x, self.p)
+
+    def sample(self, rng: Generator, size: Shape, n: Any, p: Any) -> Any:
+        return rng.binomial(n.astype(np.int64), p, size)
+
+    def scipy(self, n: Any, p: Any) -> Any:
+        return stats.binom(n, p)
+
+
+def _poisson_draws(rng: Generator, size: Shape, rate: Any) -> Any:
+    """NumPy refuses enormous rates, at which the normal limit is exact to rounding."""
+    is_huge = rate > 1e15
+    return np.where(
+        is_huge, rate + np.sqrt(rate) * rng.standard_normal(size), rng.poisson(np.where(is_huge, 0, rate), size)
+    )
+
+
+@family("poisson")
+class Poisson(Discrete):
+    """Observed only: a count with mean `rate`."""
+
+    rate: Node = argument(NON_NEGATIVE, 3.5)
+    alternatives: ClassVar = {"log_rate": Alternative("rate", REAL, ew.exp)}
+
+    def log_density(self, x: Node) -> Node:
+        return special.xlogy(x, self.rate) - self.rate - ew.lgamma(x + 1)
+
+    def log_below(self, x: Node) -> Node:
+        return special.log_gamma_q(x + 1, self.rate)
+
+    def log_above(self, x: Node) -> Node:
+        return special.log_gamma_p(x + 1, self.rate)
+
+    def sample(self, rng: Generator, size: Shape, rate: Any) -> Any:
+        return _poisson_draws(rng, size, rate)
+
+    def scipy(self, rate: Any) -> Any:
+        return stats.poisson(rate)
+
+
+@family("negative_binomial")
+class NegativeBinomial(Discrete):
+    """Observed only: a count with mean `mu` and variance mu + mu^2 / phi."""
+
+    mu: Node = argument(NON_NEGATIVE, 3.5)
+    phi: Node = argument(POSITIVE, 2.2)
+
+    def log_density(self, x: Node) -> Node:
+        kernel = special.xlogy(x, self.mu) - x * ew.log(self.phi) - (x + self.phi) * ew.log1p(self.mu / self.phi)
+        return kernel + special.log_rising(self.phi, x) - ew.lgamma(x + 1)
+
+    def log_below(self, x: Node) -> Node:
+        return special.log_beta_i(self.phi, x + 1, self.phi / (self.phi + self.mu))
+
+    def log_above(self, x: Node) -> Node:
+        return special.log_beta_i(x + 1, self.phi, self.mu / (self.phi + self.mu))
+
+    def sample(self, rng: Generator, size: Shape, mu: Any, phi: Any) -> Any:
+        return _poisson_draws(rng, size, rng.standard_gamma(phi, size) * mu / phi)
+
+    def scipy(self, mu: Any, phi: Any) -> Any:
+        return stats.nbinom(phi, phi / (phi + mu))
+
+
+@family("beta_binomial")
+class BetaBinomial(Discrete):
+    """Observed only: successes in `n` trials whose `p` is from beta(a, b)."""
+
+    n: Node = argument(COUNT, 12)
+    a: Node = argument(POSITIVE, 2.5)
+    b: Node = argument(POSITIVE, 1.5)
+
+    @property
+    def support(self) -> Support:
+        return Counts(self.n)
+
+    def _log_sum_where(self, relation: Callable[[Node, Node], Node], x: Node) -> Node:
+        """There is no closed form: add up the counts that stand in this relation to x."""
+        if not self.n.is_constant:
+            raise InputError("The tail of `beta_binomial` needs an `n` that does not depend on parameters.")
+        shape = broadcast_shapes(x.shape, self.smallest_shape)
+        x, n, a, b = (reshape(broadcast_to(node, shape), (math.prod(shape), 1)) for node in (x, *self.nodes))
+        charge((x.size, int(n.value.max()) + 1))
+        counts = constant(np.arange(n.value.max() + 1))
+        terms = ew.where(relation(counts, x) & (counts <= n), BetaBinomial(n, a, b).log_density(counts), -math.inf)
+        return reshape(logsumexp_over(terms, 1), shape)
+
+    def log_density(self, x: Node) -> Node:
+        rising = special.log_rising(self.a, x) + special.log_rising(self.b, self.n - x)
+        return rising - special.log_rising(self.a + self.b, self.n) + special.log_choose(self.n, x)
+
+    def log_below(self, x: Node) -> Node:
+        return self._log_sum_where(lambda count, limit: count <= limit, x)
+
+    def log_above(self, x: Node) -> Node:
+        return self._log_sum_where(lambda count, limit: count > limit, x)
+
+    def sample(self, rng: Generator, size: Shape, n: Any, a: Any, b: Any) -> Any:
+        return rng.binomial(n.astype(np.int64), rng.beta(a, b, size))
+
+    def scipy(self, n: Any, a: Any, b: Any) -> Any:
+        return stats.betabinom(n, a, b)

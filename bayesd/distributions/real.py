@@ -1,0 +1,141 @@
+"""Distributions on the whole real line."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from numpy.random import Generator
+from scipy import stats
+
+from bayesd.distributions import special
+from bayesd.distributions.base import Distribution, argument, family
+from bayesd.distributions.supports import POSITIVE, REAL
+from bayesd.graph import elementwise as ew
+from bayesd.graph.node import Node, Shape
+
+
+class Symmetric(Distribution):
+    """A symmetric standard form, shifted by `mu` and scaled by `sigma`."""
+
+    mu: Node
+    sigma: Node
+
+    def standard_log_density(self, z: Node) -> Node:
+        raise NotImplementedError
+
+    def standard_log_below(self, z: Node) -> Node:
+        raise NotImplementedError
+
+    def standardised(self, x: Node) -> Node:
+        return (x - self.mu) / self.sigma
+
+    def log_density(self, x: Node) -> Node:
+        return self.standard_log_density(self.standardised(x)) - ew.log(self.sigma)
+
+    def log_below(self, x: Node) -> Node:
+        return self.standard_log_below(self.standardised(x))
+
+    def log_above(self, x: Node) -> Node:
+        return self.standard_log_below(-self.standardised(x))
+
+
+@family("normal")
+class Normal(Symmetric):
+    """Mean `mu` and standard deviation `sigma`."""
+
+    mu: Node = argument(REAL, 0.3)
+    sigma: Node = argument(POSITIVE, 1.7)
+
+    def standard_log_density(self, z: Node) -> Node:
+        return -0.5 * ew.square(z) - ew.LOG_SQRT_2PI
+
+    def standard_log_below(self, z: Node) -> Node:
+        return ew.log_normal_cdf(z)
+
+    def sample(self, rng: Generator, size: Shape, mu: Any, sigma: Any) -> Any:
+        return mu + sigma * rng.standard_normal(size)
+
+    def scipy(self, mu: Any, sigma: Any) -> Any:
+        return stats.norm(mu, sigma)
+
+
+@family("student_t")
+class StudentT(Symmetric):
+    """Location `mu`, scale `sigma` and `nu` degrees of freedom."""
+
+    nu: Node = argument(POSITIVE, 4.5)
+    mu: Node = argument(REAL, 0.3)
+    sigma: Node = argument(POSITIVE, 1.7)
+
+    def standard_log_density(self, z: Node) -> Node:
+        return special.log_t_density(self.nu, z)
+
+    def standard_log_below(self, z: Node) -> Node:
+        return special.log_t_cdf(self.nu, z)
+
+    def sample(self, rng: Generator, size: Shape, nu: Any, mu: Any, sigma: Any) -> Any:
+        return mu + sigma * rng.standard_t(nu, size)
+
+    def scipy(self, nu: Any, mu: Any, sigma: Any) -> Any:
+        return stats.t(nu, mu, sigma)
+
+
+@family("cauchy")
+class Cauchy(Symmetric):
+    """Median `mu` and half width `sigma`."""
+
+    mu: Node = argument(REAL, 0.3)
+    sigma: Node = argument(POSITIVE, 1.7)
+
+    def standard_log_density(self, z: Node) -> Node:
+        return -math.log(math.pi) - ew.log1p(ew.square(z))
+
+    def standard_log_below(self, z: Node) -> Node:
+        return ew.log(ew.atan2(1, -z) / math.pi)
+
+    def sample(self, rng: Generator, size: Shape, mu: Any, sigma: Any) -> Any:
+        return mu + sigma * rng.standard_cauchy(size)
+
+    def scipy(self, mu: Any, sigma: Any) -> Any:
+        return stats.cauchy(mu, sigma)
+
+
+@family("laplace")
+class Laplace(Symmetric):
+    """Density proportional to exp(-abs(x - mu) / sigma)."""
+
+    mu: Node = argument(REAL, 0.3)
+    sigma: Node = argument(POSITIVE, 1.7)
+
+    def standard_log_density(self, z: Node) -> Node:
+        return -math.log(2) - ew.absolute(z)
+
+    def standard_log_below(self, z: Node) -> Node:
+        return ew.where(z < 0, z - math.log(2), ew.log1p(-0.5 * ew.exp(-z)))
+
+    def sample(self, rng: Generator, size: Shape, mu: Any, sigma: Any) -> Any:
+        return mu + sigma * rng.laplace(size=size)
+
+    def scipy(self, mu: Any, sigma: Any) -> Any:
+        return stats.laplace(mu, sigma)
+
+
+@family("logistic")
+class Logistic(Symmetric):
+    """CDF inv_logit((x - mu) / sigma)."""
+
+    mu: Node = argument(REAL, 0.3)
+    sigma: Node = argument(POSITIVE, 1.7)
+
+    def standard_log_density(self, z: Node) -> Node:
+        return -ew.softplus(z) - ew.softplus(-z)
+
+    def standard_log_below(self, z: Node) -> Node:
+        return -ew.softplus(-z)
+
+    def sample(self, rng: Generator, size: Shape, mu: Any, sigma: Any) -> Any:
+        return mu + sigma * rng.logistic(size=size)
+
+    def scipy(self, mu: Any, sigma: Any) -> Any:
+        return stats.logistic(mu, sigma)

@@ -1,0 +1,97 @@
+"""A request's data as arrays. A column is read only when the model names it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+
+from bayesd.errors import InputError, pointer_to
+
+_NUMERIC = {int, float, bool, type(None)}
+_TEXTUAL = {str, type(None)}
+
+
+class Table:
+    """Numbers are float arrays with NaN for null; text is an object array with None."""
+
+    def __init__(self, data: Mapping[str, Any] | list[dict[str, Any]]) -> None:
+        self._data = data
+        self.names = dict.fromkeys(name for row in data for name in row) if isinstance(data, list) else data.keys()
+        self._read: dict[str, np.ndarray] = {}
+        self.kept_rows: dict[str, np.ndarray] = {}
+
+    def complete(self, name: str) -> np.ndarray:
+        """The column without its dropped rows; a null that is left is an error."""
+        column = self.with_nulls(name)
+        nulls = is_null(column)
+        kept = self.kept_rows.get(name)
+        if kept is not None:
+            return column[kept]
+        if nulls.any():
+            position = tuple(np.argwhere(nulls)[0]) if column.ndim else ()
+            mend = 'Fill it in, or send "missing": "drop" to drop the rows of observations that have a null.'
+            self._refuse(name, position, "is null", mend)
+        return column
+
+    def with_nulls(self, name: str) -> np.ndarray:
+        if name not in self._read:
+            data = self._data
+            self._read[name] = self._array(
+                name, [row.get(name) for row in data] if isinstance(data, list) else data[name]
+            )
+        return self._read[name]
+
+    def _refuse(self, name: str, position: tuple[int, ...], fault: str, mend: str) -> NoReturn:
+        is_rows = isinstance(self._data, list)
+        keys: tuple[Any, ...] = (*position[:1], name, *position[1:]) if is_rows else (name, *position)
+        where = ", column ".join(map(str, position))
+        subject = f"Row {where} (counting from 0) of `{name}`" if position else f"`{name}`"
+        raise InputError(f"{subject} in the data {fault}. {mend}", pointer=pointer_to("data", *keys))
+
+    def _array(self, name: str, raw: Any) -> np.ndarray:
+        if isinstance(raw, np.ndarray):
+            return raw if raw.dtype == object else raw.astype(object if raw.dtype.kind == "U" else float, copy=False)
+        shape, cells = self._cells(name, raw)
+
+        def refuse(at: int, fault: str, mend: str) -> NoReturn:
+            self._refuse(name, tuple(map(int, np.unravel_index(at, shape))), fault, mend)
+
+        kinds = set(map(type, cells))
+        if not kinds <= _NUMERIC:
+            if kinds <= _TEXTUAL:
+                return np.array(cells, dtype=object).reshape(shape)
+            if not kinds <= _NUMERIC | _TEXTUAL:
+                at = next(at for at, cell in enumerate(cells) if type(cell) not in _NUMERIC | _TEXTUAL)
+                refuse(at, "is nested too deeply", "Send numbers, text, lists of them, or lists of lists of numbers.")
+            at = next(at for at, cell in enumerate(cells) if isinstance(cell, str))
+            mend = "Make the column all numbers or all text, with null for a missing value."
+            refuse(at, f"is the text {cells[at][:40]!r}, among numbers", mend)
+        try:
+            array = np.array(cells, dtype=float)
+        except OverflowError:
+            refuse(max(range(len(cells)), key=lambda at: abs(cells[at] or 0)), "is too large", "Rescale the column.")
+        for at in np.flatnonzero(~np.isfinite(array)).tolist():
+            if cells[at] is not None:
+                refuse(at, f"is {cells[at]}, which is not a finite number", "Use null for a missing value.")
+        return array.reshape(shape)
+
+    def _cells(self, name: str, raw: Any) -> tuple[tuple[int, ...], list[Any]]:
+        if not isinstance(raw, list):
+            return (), [raw]
+        if not raw:
+            self._refuse(name, (), "is empty", "Send at least one value.")
+        width = next((len(row) for row in raw if isinstance(row, list)), None) if list in set(map(type, raw)) else None
+        if width is None:
+            return (len(raw),), raw
+        for number, row in enumerate(raw):
+            if not isinstance(row, list) or len(row) != width or not row:
+                self._refuse(
+                    name, (number,), "breaks the matrix", "Give every row the same number of values, one or more."
+                )
+        return (len(raw), width), [cell for row in raw for cell in row]
+
+
+def is_null(column: np.ndarray) -> np.ndarray:
+    return np.asarray(np.equal(column, None) if column.dtype == object else np.isnan(column))  # type: ignore[call-overload]

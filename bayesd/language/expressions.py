@@ -1,0 +1,182 @@
+"""Evaluates syntax to graph."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from bayesd.distributions import FAMILIES, Distribution
+from bayesd.errors import InputError, located, suggestion
+from bayesd.graph import elementwise as ew
+from bayesd.graph.budget import charge
+from bayesd.graph.kernels import matmul
+from bayesd.graph.layout import broadcast_shapes, concatenate, reshape
+from bayesd.graph.node import Node, Shape, constant
+from bayesd.language import syntax
+from bayesd.language.data import Table
+from bayesd.language.functions import FUNCTIONS
+from bayesd.language.indexing import Item, indexed
+from bayesd.language.values import Axes, Value, distinct, merged_axes, plain
+
+CONSTANTS = {"pi": math.pi, "inf": math.inf}
+_OPERATORS: dict[str, Callable[[Node, Node], Node]] = {
+    "+": ew.add,
+    "-": ew.subtract,
+    "*": ew.multiply,
+    "/": ew.divide,
+    "^": ew.power,
+    "**": ew.power,
+    "<": ew.less,
+    "<=": ew.less_equal,
+    ">": lambda a, b: a > b,
+    ">=": lambda a, b: a >= b,
+    "==": ew.equal,
+    "!=": ew.not_equal,
+    "and": ew.both,
+    "or": ew.either,
+}
+_UNARY: dict[str, Callable[[Node], Node]] = {"-": ew.negative, "+": lambda x: x, "not": lambda x: ew.equal(x, 0)}
+
+
+class Scope:
+    """The names that expressions may use, and what evaluating them has shown."""
+
+    def __init__(self, table: Table, names_to_come: Iterable[str] = ()) -> None:
+        self.table = table
+        self.values: dict[str, Value] = {}
+        self._names_to_come = list(names_to_come)
+        # Label columns with one row a label, out of sorted order: matching their arrays by position is a trap.
+        self.shuffled_labels: set[str] = set()
+        self.matched_by_position: dict[str, str] = {}
+
+    def evaluate(self, expression: syntax.Expression) -> Value:
+        with located(expression.place):
+            return self._evaluate(expression)
+
+    def _evaluate(self, expression: syntax.Expression) -> Value:
+        match expression:
+            case syntax.Name(name=name):
+                return self._look_up(name)
+            case syntax.Number(value=number):
+                return Value(constant(number), ())
+            case syntax.Text(value=text):
+                return Value(np.array(text, dtype=object), ())
+            case syntax.Unary(operator=operator, operand=operand):
+                return self.elementwise(_UNARY[operator], self.evaluate(operand))
+            case syntax.Chain():
+                return self._chain(expression)
+            case syntax.Array(items=items):
+                return _stacked([self.evaluate(item) for item in items])
+            case syntax.Index(base=base, items=items):
+                return indexed(self.evaluate(base), self.items(items))
+        assert isinstance(expression, syntax.Call)
+        name = expression.function
+        if name in FUNCTIONS:
+            return FUNCTIONS[name].call(self, expression)
+        if name in FAMILIES:
+            raise InputError(f"`{name}` is a distribution, not a value. Put it after `~`, or inside `log_density`.")
+        hint = " Write `log`." if name == "ln" else suggestion(name, FUNCTIONS)
+        raise InputError(f"There is no function `{name}`.{hint}")
+
+    def _look_up(self, name: str) -> Value:
+        if name not in self.values:
+            if name in self.table.names:
+                self.values[name] = plain(self.table.complete(name), name)
+            elif name in CONSTANTS:
+                return Value(constant(CONSTANTS[name]), ())
+            else:
+                hint = suggestion(name, [*self.table.names, *self.values, *self._names_to_come])
+                raise InputError(
+                    f"`{name}` is not in the data and the model does not define it.{hint or ' Add it to one of them.'}"
+                )
+        return self.values[name]
+
+    def items(self, items: list[syntax.Expression]) -> list[Item]:
+        def item(expression: syntax.Expression) -> Item:
+            if isinstance(expression, syntax.Slice):
+                return slice(
+                    *(bound and self.evaluate(bound).whole_number("A slice bound") for bound in expression.bounds)
+                )
+            return None if isinstance(expression, syntax.NewAxis) else self.evaluate(expression)
+
+        return [item(expression) for expression in items]
+
+    def elementwise(self, op: Callable[..., Node], *values: Value) -> Value:
+        node = op(*[value.node for value in values])
+        return Value(node, self.axes_of(node.shape, values))
+
+    def axes_of(self, shape: Shape, values: Iterable[Value]) -> Axes:
+        values = list(values)
+        axes = merged_axes(shape, (value.axes for value in values))
+        if len(axes) == 1 and axes[0].name in self.shuffled_labels:
+            for value in values:
+                if value.column and value.shape == shape:
+                    self.matched_by_position.setdefault(axes[0].name or "", value.column)
+        return axes
+
+    def _chain(self, chain: syntax.Chain) -> Value:
+        result = previous = self.evaluate(chain.operands[0])
+        for number, ((operator, place), operand) in enumerate(zip(chain.operators, chain.operands[1:], strict=True)):
+            value = self.evaluate(operand)
+            with located(place):
+                if isinstance(chain, syntax.Comparison) and number:
+                    result = self.elementwise(ew.both, result, self._binary(operator, previous, value))
+                else:
+                    result = self._binary(operator, result, value)
+            previous = value
+        return result
+
+    def _binary(self, operator: str, left: Value, right: Value) -> Value:
+        if operator == "@":
+            node = matmul(left.node, right.node)
+            merged_axes(left.shape[-1:], [left.axes[-1:], right.axes[:1]])
+            return Value(node, left.axes[:-1] + right.axes[1:])
+        if operator in ("==", "!=") and left.is_text and right.is_text:
+            charge(broadcast_shapes(left.shape, right.shape))
+            _, codes = distinct(np.append(left.known(""), right.known("")))
+            split = math.prod(left.shape)
+            left = Value(constant(codes[:split].reshape(left.shape)), left.axes)
+            right = Value(constant(codes[split:].reshape(right.shape)), right.axes)
+        return self.elementwise(_OPERATORS[operator], left, right)
+
+    def distribution(self, expression: syntax.Expression) -> tuple[Distribution, list[Value]]:
+        """The distribution, and the values among its arguments."""
+        with located(expression.place):
+            name = getattr(expression, "function", None) or getattr(expression, "name", "")
+            if name not in FAMILIES:
+                hint = suggestion(name, FAMILIES) or " Write one such as normal(0, 1)."
+                raise InputError(
+                    (f"There is no distribution `{name}`." if name else "A distribution is needed here.") + hint
+                )
+            if not isinstance(expression, syntax.Call):
+                raise InputError(f"`{name}` needs its brackets. Write {FAMILIES[name].signature()}.")
+            values: list[Value] = []
+
+            def argument(item: syntax.Expression) -> Any:
+                if isinstance(item, syntax.Call) and item.function in FAMILIES:
+                    inner, inner_values = self.distribution(item)
+                    values.extend(inner_values)
+                    return inner
+                values.append(self.evaluate(item))
+                with located(item.place):
+                    return values[-1].node
+
+            positional = [argument(item) for item in expression.positional]
+            return FAMILIES[name].bind(
+                positional, {key: argument(item) for key, item in expression.named.items()}
+            ), values
+
+
+def _stacked(items: list[Value]) -> Value:
+    shapes = list(dict.fromkeys(item.shape for item in items))
+    if len(shapes) > 1:
+        raise InputError(f"The items of an array must have one shape, but these have {shapes[0]} and {shapes[1]}.")
+    shape = (len(items), *shapes[0])
+    charge(shape)
+    if all(item.is_text for item in items):
+        return plain(np.stack([item.known("") for item in items]))
+    stacked = plain(reshape(concatenate([item.node for item in items]), shape))
+    return Value(stacked.content, merged_axes(shape, (item.axes for item in items)))

@@ -1,0 +1,197 @@
+"""From a Problem to a Model."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from bayesd.distributions.supports import violation
+from bayesd.draws import Axis
+from bayesd.errors import InputError, located, nearest, pointer_to, suggestion
+from bayesd.graph.budget import charge, metered
+from bayesd.graph.layout import broadcast_to, positions_of
+from bayesd.graph.node import placeholder
+from bayesd.language import syntax
+from bayesd.language.data import Table
+from bayesd.language.expressions import Scope
+from bayesd.language.indexing import indexed
+from bayesd.language.outline import Outline
+from bayesd.language.parser import parse
+from bayesd.language.syntax import Statement
+from bayesd.language.values import Axes, Value, distinct, plain
+from bayesd.limits import LIMITS
+from bayesd.model.model import Model, Parameter, Quantity, Term
+from bayesd.problem import Problem
+from bayesd.schema import ResultWarning, WarningCode
+
+
+def build_model(problem: Problem) -> Model:
+    statements = parse(problem.model)
+    with metered():
+        return _Lowering(problem, statements).model()
+
+
+class _Lowering:
+    def __init__(self, problem: Problem, statements: list[Statement]) -> None:
+        self.problem = problem
+        table = Table(problem.data)
+        self.outline = Outline(statements, table.names)
+        self.scope = Scope(table, self.outline.definitions)
+        self.parameters: list[Parameter] = []
+        self.priors: list[Term] = []
+        self.likelihoods: list[Term] = []
+        self.observed: dict[str, np.ndarray] = {}  # which elements
+        self.free_size = 0
+
+    def model(self) -> Model:
+        for statement in self.outline.in_order():
+            with located(statement.place):
+                self._lower(statement)
+        self.likelihoods.sort(key=lambda term: term.place)
+        model = Model(self.parameters, self.priors, self.likelihoods, self._reported(), self._warnings())
+        expected = self.problem.observed
+        if expected is not None and set(expected) != set(model.observed):
+            raise InputError(
+                f"The model observes {model.observed}, but `observed` says {expected}. A name on the left of `~` is "
+                "observed only if it is in the data: check its spelling in both.",
+                pointer="/observed",
+            )
+        return model
+
+    def _lower(self, statement: Statement) -> None:
+        if statement.operator == "=":
+            value = self.scope.evaluate(statement.right)
+            self.scope.values[statement.name] = Value(value.content, value.axes)
+        elif statement.operator == "+=":
+            terms = self.likelihoods if statement.name == "target" else self.priors
+            terms.append(Term(statement.name, statement.place, self.scope.evaluate(statement.right).node))
+        elif self.outline.defines(statement):
+            self._declare(statement)
+        else:
+            self._observe(statement)
+
+    def _declare(self, statement: Statement) -> None:
+        name = statement.name
+        distribution, arguments = self.scope.distribution(statement.right)
+        if distribution.is_discrete:
+            raise InputError(
+                f"`{name}` is not in the data, so it would be a parameter, and `{distribution.name}` can only be "
+                f"observed.{suggestion(name, self.scope.table.names)} Send it as data, or sum it out with `mixture`."
+            )
+        declared: Axes = tuple(map(Axis, distribution.smallest_shape))
+        if isinstance(statement.left, syntax.Index):
+            declared = tuple(map(self._declared_axis, statement.left.items))
+        shape = tuple(axis.size for axis in declared)
+        charge(shape)
+        node = plain(placeholder(shape)).node
+        distribution.check_fits(shape, name)
+        axes = self.scope.axes_of(shape, [Value(node, declared), *arguments])
+        self.scope.values[name] = Value(node, axes)
+        parameter = Parameter(name, statement.place, axes, node, distribution)
+        self.free_size += parameter.free_size
+        if self.free_size > LIMITS.max_parameters:
+            raise InputError(
+                f"With `{name}` the model has {self.free_size:,} parameters; the limit max_parameters is "
+                f"{LIMITS.max_parameters:,}. If it was meant to be observed, send it in the data."
+            )
+        self.parameters.append(parameter)
+        log_prior = distribution.log_density(node) + distribution.log_validity()
+        self.priors.append(Term(name, statement.place, log_prior, distribution, node))
+
+    def _declared_axis(self, item: syntax.Expression) -> Axis:
+        if isinstance(item, syntax.Slice | syntax.NewAxis):
+            raise InputError(
+                "A slice on the left of `~` observes data, but this name is not in the data. Check its spelling; "
+                "a parameter is declared by a size or a column, as in `b[3]` or `a[group]`."
+            )
+        value = self.scope.evaluate(item)
+        if not value.shape:
+            size = value.whole_number("The size of a parameter")
+            if size < 1:
+                raise InputError(
+                    "The size of a parameter must be at least 1. An array is declared whole: `b[3] ~ ...`."
+                )
+            return Axis(size)
+        column = value.known("A column of labels")
+        if column.ndim > 1 or (column.dtype != object and not np.isfinite(column).all()):
+            raise InputError("Labels must come from one column of text or finite numbers.")
+        labels, codes = distinct(column)
+        name = item.name if isinstance(item, syntax.Name) else "label"
+        if len(labels) == len(codes) and (np.diff(codes) < 0).any():
+            self.scope.shuffled_labels.add(name)
+        return Axis(len(labels), name, labels)
+
+    def _observe(self, statement: Statement) -> None:
+        name = statement.name
+        distribution, arguments = self.scope.distribution(statement.right)
+        value = self.scope.evaluate(statement.left)
+        node = value.node
+        if not node.is_constant:
+            raise InputError(
+                f"`{name}` depends on parameters, so it cannot be observed, and it is already defined with `=`. "
+                f"For a term of this form, write `target += log_density(D, {name})`."
+            )
+        self._mark_observed(statement)
+        distribution.check_fits(node.shape, name)
+        axes = self.scope.axes_of(node.shape, [value, *arguments])
+        if found := violation(distribution.support, node):
+            raise InputError(
+                f"Under `{distribution.name}`, `{name}` must be {distribution.support.describe()}, but {found}. "
+                "Correct the data, or choose a distribution that allows it."
+            )
+        terms = broadcast_to(distribution.log_density_anywhere(node), node.shape[: len(axes) - distribution.event_rank])
+        self.likelihoods.append(Term(name, statement.place, terms, distribution, node))
+
+    def _mark_observed(self, statement: Statement) -> None:
+        """Refuse to count a value twice."""
+        left = statement.left
+        whole = self.scope.values[statement.name]
+        part: np.ndarray | slice = slice(None)
+        if isinstance(left, syntax.Index):
+            positions = Value(plain(positions_of(whole.shape)).content, whole.axes)
+            part = indexed(positions, self.scope.items(left.items)).node.value.astype(np.int64)
+        seen = self.observed.setdefault(statement.name, np.zeros(math.prod(whole.shape), bool))
+        if seen[part].any():
+            raise InputError(
+                f"`{statement.name}` is observed twice, which counts its values twice. Remove one statement."
+            )
+        seen[part] = True
+
+    def _reported(self) -> list[Quantity]:
+        definitions, keep = self.outline.definitions, self.problem.keep
+        for at, name in enumerate(keep):
+            if name not in definitions or self.scope.values[name].is_text:
+                message = f"`keep` lists `{name}`, which is no quantity of the model.{suggestion(name, definitions)}"
+                raise InputError(message, pointer=pointer_to("keep", at))
+        reported, kept = [], set(keep)
+        for name, statement in definitions.items():
+            value, is_parameter = self.scope.values[name], statement.operator == "~"
+            if value.is_text:
+                continue
+            is_brief = not value.shape or any(axis.labels for axis in value.axes)
+            if is_parameter or name in kept or (is_brief and not value.node.is_constant and not name.startswith("_")):
+                reported.append(Quantity(name, value.axes, value.node, is_parameter))
+        return reported
+
+    def _warnings(self) -> list[ResultWarning]:
+        warnings = []
+        used = {name for names in self.outline.uses.values() for name in names}
+        unused_columns = [name for name in self.scope.table.names if name not in used][:1000]
+        for parameter in [parameter for parameter in self.parameters if parameter.name not in used][:10]:
+            column = nearest(parameter.name, unused_columns, cutoff=0)
+            hint = f"Did you mean the column `{column}`?" if column else "If it was measured, send it in the data."
+            message = f"`{parameter.name}` is not in the data and nothing uses it, so it only follows its prior. {hint}"
+            warnings.append(ResultWarning(code=WarningCode.UNUSED_PARAMETER, message=message))
+        if not self.likelihoods:
+            message = (
+                "Nothing is observed, so the result is the prior. A name left of `~` is observed if it is in the data."
+            )
+            warnings.append(ResultWarning(code=WarningCode.NO_LIKELIHOOD, message=message))
+        for labels, column in self.scope.matched_by_position.items():
+            message = (
+                f"An array labelled by `{labels}` is in sorted order, but is matched by position with `{column}`, "
+                f"whose rows are in another order. Index the array by its column, as in `theta[{labels}]`."
+            )
+            warnings.append(ResultWarning(code=WarningCode.LABELS_BY_POSITION, message=message))
+        return warnings

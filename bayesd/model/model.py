@@ -1,0 +1,141 @@
+"""A model as graphs: its terms in the user's parameters, and the same in one unconstrained vector."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from bayesd.distributions.base import Distribution, Drawing
+from bayesd.draws import Axis, element_names
+from bayesd.errors import Place, located
+from bayesd.graph.layout import gather
+from bayesd.graph.node import Node, constant, placeholder, rewrite
+from bayesd.graph.program import Program
+from bayesd.graph.reductions import total
+from bayesd.schema import ResultWarning
+
+
+@dataclass(eq=False)
+class Parameter:
+    name: str
+    place: Place
+    axes: tuple[Axis, ...]
+    node: Node  # a placeholder
+    distribution: Distribution
+
+    @property
+    def free_size(self) -> int:
+        return self.distribution.support.free_size(self.node.shape)
+
+    @property
+    def is_transformed(self) -> bool:
+        return self.unconstrain() is not self.node
+
+    def constrain(self, free: Node) -> tuple[Node, Node]:
+        return self.distribution.support.constrain(free, self.node.shape)
+
+    def unconstrain(self) -> Node:
+        return self.distribution.support.unconstrain(self.node)
+
+
+@dataclass(eq=False)
+class Term:
+    """One statement's part of the log prior or log likelihood. `+=` statements have no distribution or value."""
+
+    name: str
+    place: Place
+    pointwise: Node
+    distribution: Distribution | None = None
+    value: Node | None = None
+
+
+@dataclass(eq=False)
+class Quantity:
+    name: str
+    axes: tuple[Axis, ...]
+    node: Node
+    is_parameter: bool
+
+    @property
+    def element_names(self) -> list[str]:
+        return element_names(self.name, self.axes)
+
+
+def added(nodes: Iterable[Node]) -> Node:
+    """The sum of all elements of all the nodes."""
+    return sum(map(total, nodes), constant(0))
+
+
+@dataclass(eq=False)
+class Model:
+    """Terms and quantities are graphs of the parameters' placeholders; `on_free` makes them graphs of `free`.
+
+    Each parameter comes after those that its prior depends on. `reported` is in the order of the text.
+    """
+
+    parameters: list[Parameter]
+    priors: list[Term]
+    likelihoods: list[Term]
+    reported: list[Quantity]
+    warnings: list[ResultWarning] = field(default_factory=list)
+    dropped_rows: int = 0
+
+    def __post_init__(self) -> None:
+        self.dimension = sum(parameter.free_size for parameter in self.parameters)
+        self.free = placeholder((self.dimension,))
+        self.slices: dict[Parameter, slice] = {}
+        self._constrained: dict[Node, Node] = {}
+        log_jacobians, start = [], 0
+        for parameter in self.parameters:
+            part = self.slices[parameter] = slice(start, start + parameter.free_size)
+            start = part.stop
+            with located(parameter.place):
+                constrained = parameter.constrain(gather(self.free, np.arange(part.start, part.stop)))
+            self._constrained[parameter.node], log_jacobian = self.on_free(constrained)
+            log_jacobians.append(log_jacobian)
+        self.log_jacobian = added(log_jacobians)
+
+    def on_free(self, nodes: Sequence[Node]) -> list[Node]:
+        return rewrite(nodes, self._constrained)
+
+    @cached_property
+    def log_prior(self) -> Node:
+        """Of the user's parameters, so without `log_jacobian`."""
+        return added(self.on_free([term.pointwise for term in self.priors]))
+
+    @cached_property
+    def log_likelihood(self) -> Node:
+        return added(self.on_free([term.pointwise for term in self.likelihoods]))
+
+    @cached_property
+    def log_density(self) -> Node:
+        """The unnormalised posterior density of `free`."""
+        return self.log_prior + self.log_jacobian + self.log_likelihood
+
+    @property
+    def observed(self) -> list[str]:
+        return list(dict.fromkeys(term.name for term in self.likelihoods if term.distribution))
+
+    @property
+    def improper_priors(self) -> list[Term]:
+        return [term for term in self.priors if term.distribution is None or not term.distribution.is_proper]
+
+    def evaluate(self, nodes: Sequence[Node], points: np.ndarray) -> list[np.ndarray]:
+        """Graphs of the parameters, at each row of unconstrained `points`."""
+        return Program([self.free], self.on_free(nodes)).batch(points)
+
+    def to_free(self, values: Sequence[np.ndarray]) -> np.ndarray:
+        """Unconstrained points, from each parameter's values along a leading axis."""
+        inputs = [parameter.node for parameter in self.parameters]
+        parts = Program(inputs, [parameter.unconstrain() for parameter in self.parameters]).batch(*values)
+        return np.hstack([part.reshape(len(part), -1) for part in parts])
+
+    def draw_prior(self, drawing: Drawing) -> None:
+        """Draw the parameters that `drawing` does not know yet."""
+        for parameter in self.parameters:
+            if parameter.node not in drawing.known:
+                with located(parameter.place):
+                    drawing.known[parameter.node] = parameter.distribution.draw(drawing, parameter.node.shape)

@@ -1,0 +1,123 @@
+"""Dispersed starting points at which the density is finite."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import numpy as np
+
+from bayesd.distributions.base import Drawing
+from bayesd.errors import InputError, pointer_to
+from bayesd.graph.program import Program
+from bayesd.graph.reductions import total
+from bayesd.model.given import given_values
+from bayesd.model.model import Model
+
+# Half-widths of the boxes that are tried in turn, in unconstrained space.
+_RADII = (2, 2, 0.5, 5, 0.01, 10, 20, 100)
+
+
+def with_start(model: Model, points: np.ndarray, start: Mapping[str, Any], field: str = "start") -> np.ndarray:
+    """The unconstrained points, with the given parameters moved to their values."""
+    points = points.copy()
+    nodes = [parameter.node for parameter in model.parameters]
+    for parameter, wanted in given_values(model.parameters, start, field).items():
+        values = dict(zip(nodes, model.evaluate(nodes, points), strict=True))
+        values[parameter.node] = np.where(np.isnan(wanted), values[parameter.node], wanted)
+        free = Program(nodes, [parameter.unconstrain()]).batch(*values.values())[0].reshape(len(points), -1)
+        inside = Program(nodes, [parameter.distribution.support.contains(parameter.node)]).batch(*values.values())[0]
+        if not (np.isfinite(free).all(axis=1) & inside.reshape(len(points), -1).all(axis=1)).any():
+            raise InputError(
+                f"In `{field}`, `{parameter.name}` must be {parameter.distribution.support.describe()}, "
+                "and not on the edge. Move it inside.",
+                pointer=pointer_to(field, parameter.name),
+            )
+        points[:, model.slices[parameter]] = free
+    return points
+
+
+def _from_priors(model: Model, rng: np.random.Generator, fallback: np.ndarray) -> np.ndarray:
+    """Draws from the priors; parameters with improper ones keep their values in `fallback`."""
+    drawing = Drawing(rng, len(fallback))
+    improper = [parameter.node for parameter in model.parameters if not parameter.distribution.is_proper]
+    if len(improper) < len(model.parameters):
+        drawing.known.update(zip(improper, model.evaluate(improper, fallback), strict=True))
+        with suppress(ValueError):  # NumPy refuses an argument that another draw made invalid
+            model.draw_prior(drawing)
+            return model.to_free([drawing.known[parameter.node] for parameter in model.parameters])
+    return fallback
+
+
+def _candidates(model: Model, rng: np.random.Generator, count: int) -> Iterator[np.ndarray]:
+    """Mirrored pairs in a box, so that a symmetric second mode is always met; then as many from the priors."""
+    for radius in _RADII:
+        half = rng.uniform(-radius, radius, (-(-count // 4), 1, model.dimension))
+        box = (half * [[1], [-1]]).reshape(-1, model.dimension)
+        yield box
+        yield _from_priors(model, rng, box * rng.lognormal(0, 1, (len(box), 1)))
+
+
+def finite_starts(
+    model: Model,
+    start: Mapping[str, Any],
+    rng: np.random.Generator,
+    count: int,
+    is_usable: Callable[[np.ndarray], bool],
+    enough: int | None = None,
+) -> np.ndarray:
+    """Up to `enough` of the usable points, from rounds of `count`. If there is none, names the statement at fault."""
+    found: list[np.ndarray] = []
+    tried = []
+    for points in _candidates(model, rng, count):
+        tried.append(with_start(model, points, start))
+        for point in tried[-1]:
+            if np.isfinite(point).all() and is_usable(point):
+                found.append(point)
+                if len(found) == (enough or count):
+                    return np.array(found)
+    if not found:
+        _blame(model, np.vstack([points[:2] for points in tried]))
+    return np.array(found)
+
+
+def _blame(model: Model, points: np.ndarray) -> NoReturn:
+    terms = model.priors + model.likelihoods
+    totals = model.evaluate([total(term.pointwise) for term in terms], points)
+    finite = [int(np.isfinite(values).sum()) for values in totals]
+    if min(finite) == len(points):
+        raise InputError(
+            "The gradient of the density is not finite at any starting point. Look for sqrt, log or a power at zero, "
+            "or give a `start`.",
+            pointer="/model",
+        )
+    term = terms[int(np.argmin(finite))]
+    is_bad = ~np.isfinite(model.evaluate([term.pointwise], points)[0]).reshape(
+        len(points), *term.pointwise.shape[:1], -1
+    )
+    rows = np.flatnonzero(is_bad.any(axis=-1).all(axis=0)).tolist() if term.pointwise.shape else []
+    where = f" Row {rows[0]} (counting from 0) always fails." if rows else ""
+    raise InputError(
+        f"The density of `{term.name}` is not finite at any starting point.{where} Check that scales are positive, "
+        "that probabilities lie in [0, 1], that no log or sqrt meets a negative number and that the data lie in the "
+        "support; or give a `start` where it is finite.",
+        pointer="/model",
+        place=term.place,
+    )
+
+
+def check_startable(model: Model, start: Mapping[str, Any]) -> None:
+    density = Program([model.free], [model.log_density])
+
+    def is_usable(point: np.ndarray) -> bool:
+        return bool(np.isfinite(density(point)[0]))
+
+    if not model.dimension:
+        given_values([], start, "start")
+        if not is_usable(np.empty(0)):
+            _blame(model, np.empty((1, 0)))
+        return
+    # A refusal must be quick, so a costly density gets fewer tries.
+    count = int(np.clip(2e7 / (density.operations + 2000 * len(density) + 1), 4, 64))
+    finite_starts(model, start, np.random.default_rng(0), count, is_usable, enough=1)
