@@ -8,21 +8,25 @@ from pydantic import Field
 
 from bayesd.long_run import RunOptions, RunResult
 from bayesd.problem import Problem
-from bayesd.schema import ChainSummary, Count, Number, Real, Result
+from bayesd.schema import ChainSummary, Integer, Number, Real, Result
 
 Method = Literal["nuts"]
 
 
 class McmcRequest(RunOptions, Problem):
     method: Method = "nuts"
-    chains: Count = Field(4, ge=1, le=64)
-    warmup: Count | None = Field(None, le=10_000_000, description="Warm-up steps a chain. By default, until settled.")
-    draws: Count | None = Field(None, ge=1, description="Draws kept from each chain. By default, until converged.")
+    chains: Integer = Field(4, ge=1, le=64)
+    warmup: Integer | None = Field(
+        None, ge=0, le=10_000_000, description="Warm-up steps a chain. By default, until settled."
+    )
+    draws: Integer | None = Field(
+        None, ge=1, le=10**9, description="Draws kept from each chain. By default, until converged."
+    )
     target_ess: Number = Field(1000, ge=1, description="The bulk and tail ESS to reach when `draws` is left out.")
     target_accept: Number | None = Field(
         None, gt=0, lt=1, description="By default 0.8 for NUTS, raised without being asked if draws diverge."
     )
-    thin: Count = Field(1, ge=1, le=1_000_000, description="Keep one draw in this many.")
+    thin: Integer = Field(1, ge=1, le=1_000_000, description="Keep one draw in this many.")
 
 
 class Diagnostics(Result):

@@ -1,0 +1,60 @@
+"""A model's reported quantities over a set of draws."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from bayesd.analysis.diagnostics import Mixing, mixing
+from bayesd.analysis.summary import summarise
+from bayesd.draws import Draws, Variable
+from bayesd.graph.program import Program
+from bayesd.model.model import Model
+from bayesd.schema import ChainSummary
+
+MOST_IN_COVARIANCE = 100
+
+
+def values_per_draw(model: Model) -> int:
+    return sum(quantity.node.size for quantity in model.reported)
+
+
+class Posterior:
+    """`values` is (element, chain, draw), from unconstrained `points` that are (chain, draw, dimension)."""
+
+    def __init__(self, model: Model, points: np.ndarray) -> None:
+        self.model = model
+        self.points = points
+        self.names = [name for quantity in model.reported for name in quantity.element_names]
+        self.is_parameter = np.repeat([q.is_parameter for q in model.reported], [q.node.size for q in model.reported])
+        self.values = np.empty((len(self.names), *points.shape[:2]))
+        program = Program([model.free], model.on_free([quantity.node for quantity in model.reported]))
+        for chain, chain_points in enumerate(points):
+            parts = [part.reshape(len(part), -1).T for part in program.batch(chain_points)]
+            np.concatenate(parts, out=self.values[:, chain])
+
+    @cached_property
+    def mixing(self) -> Mixing:
+        return mixing(self.values)
+
+    def summaries(self, level: float) -> dict[str, ChainSummary]:
+        return dict(zip(self.names, summarise(self.values, level, self.mixing), strict=True))
+
+    def covariance(self) -> tuple[list[str] | None, list[list[float | None]] | None]:
+        """Of the parameters, with their names; None for too many."""
+        rows = np.flatnonzero(self.is_parameter)
+        if len(rows) > MOST_IN_COVARIANCE:
+            return None, None
+        values = self.values[rows].reshape(len(rows), -1)
+        with np.errstate(all="ignore"):
+            values -= values.mean(axis=1, keepdims=True)
+            return [self.names[row] for row in rows], (values @ values.T / np.float64(values.shape[1] - 1)).tolist()
+
+    def draws(self, statistics: dict[str, np.ndarray]) -> Draws:
+        variables, start = {}, 0
+        for quantity in self.model.reported:
+            values = np.moveaxis(self.values[start : start + quantity.node.size], 0, -1)
+            variables[quantity.name] = Variable(quantity.axes, values.reshape(values.shape[:2] + quantity.node.shape))
+            start += quantity.node.size
+        return Draws(variables, statistics)

@@ -1,0 +1,85 @@
+"""Runs work on threads, under a deadline, while the calling thread reports progress."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+
+from bayesd.long_run import Timings
+from bayesd.runtime import Phase, Runtime
+
+_Result = TypeVar("_Result")
+_REPORT_SECONDS = 0.1
+
+
+class Crew:
+    """Compiled loops watch `stop[0]`, which is set when time is up or the work is cancelled."""
+
+    def __init__(self, runtime: Runtime, max_seconds: float) -> None:
+        self.runtime = runtime
+        self.max_seconds = max_seconds
+        self.timings = Timings()
+        self.stop = np.zeros(1, np.int64)
+        self.progress: Callable[[], float] = lambda: 0.0
+        self._started = time.perf_counter()
+        self._phase = Phase.COMPILE
+        self._fraction = 0.0
+        self._pool = ThreadPoolExecutor(runtime.threads)
+
+    def __enter__(self) -> Crew:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop[0] = 1
+        self._pool.shutdown()
+
+    @property
+    def time_used(self) -> float:
+        """As a share of `max_seconds`."""
+        return (time.perf_counter() - self._started) / self.max_seconds
+
+    def report(self) -> None:
+        self._fraction = min(max(self._fraction, self.progress(), self.time_used), 0.99)
+        self.runtime.report(self._phase, self._fraction)
+
+    @contextmanager
+    def phase(self, phase: Phase) -> Iterator[None]:
+        started, self._phase = time.perf_counter(), phase
+        self.report()
+        yield
+        setattr(self.timings, phase, getattr(self.timings, phase) + time.perf_counter() - started)
+
+    def each(self, tasks: Iterable[Callable[[], _Result]], until: float = 1.0) -> list[_Result]:
+        """The tasks' results. `stop` is set once `until` of the time is used."""
+        self.stop[0] = self.time_used >= until
+        futures = [self._pool.submit(task) for task in tasks]
+        while wait(futures, min(_REPORT_SECONDS, max((until - self.time_used) * self.max_seconds, 0.005))).not_done:
+            if self.time_used >= until:
+                self.stop[0] = 1
+            self.report()
+        return [future.result() for future in futures]
+
+    def in_turns(self, slices: Iterable[Callable[[np.ndarray], bool]], until: float = 1.0) -> bool:
+        """Call each with `stop` for as long as it gives True, by turns, so that all have got equally far at any time.
+
+        Gives whether all finished.
+        """
+        waiting = deque(slices)
+
+        def take_turns() -> None:
+            while not self.stop[0]:
+                try:
+                    advance = waiting.popleft()
+                except IndexError:
+                    return
+                if advance(self.stop):
+                    waiting.append(advance)
+
+        self.each([take_turns] * min(self.runtime.threads, len(waiting)), until)
+        return not waiting

@@ -1,0 +1,127 @@
+"""One chain of any sampler: a state that advances in short slices, first through warm-up and then through draws."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from bayesd.native.function import Function
+from bayesd.native.random import new_state
+from bayesd.sampling.metric import Metric
+from bayesd.sampling.schema import McmcRequest
+
+_SLICE_SECONDS = 0.05
+
+
+@dataclass
+class Start:
+    position: np.ndarray
+    metric: Metric | None = None  # a first guess at the posterior's shape
+
+
+@dataclass
+class Block:
+    """A stretch of the chain. One of warm-up has room for gradients; a row holds the last of `thin` steps."""
+
+    draws: np.ndarray
+    statistics: np.ndarray
+    gradients: np.ndarray
+    thin: int = 1
+    steps_done: int = 0
+
+    @property
+    def rows_done(self) -> int:
+        return self.steps_done // self.thin
+
+    @property
+    def compiled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, int]:
+        return self.draws, self.statistics, self.gradients, self.thin, self.steps_done
+
+
+class Chain:
+    """A sampler subclasses this. Where slices end never changes the draws, so neither do threads or timing."""
+
+    statistics: ClassVar[dict[str, type]]  # "lp" comes first
+    needs_gradient: ClassVar[bool]
+    default_target_accept: ClassVar[float]
+
+    def __init__(self, density: Function, start: Start, rng: np.random.Generator, request: McmcRequest) -> None:
+        self.density = density
+        self.scratch = density.new_scratch()
+        self.request = request
+        self.rng = new_state(rng)
+        self.target_accept = request.target_accept or self.default_target_accept
+        self.record = np.zeros(len(self.statistics))
+        self.evaluations = 0
+        self.warmup_steps = 0
+        self.is_warm = False
+        self.block = self._new_block(0)
+        self._budget = 1
+
+    @property
+    def position(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def _run(self, budget: int, stop: np.ndarray) -> tuple[int, int]:
+        """Go on with `block` for about `budget` evaluations; gives its steps done and the evaluations spent."""
+        raise NotImplementedError
+
+    def _next_window(self, finished: Block, *, hurry: bool) -> int:
+        """Learn from a window of warm-up, and give the length of the next one: 0 once warm-up is over."""
+        raise NotImplementedError
+
+    def _first_window(self, effort: int) -> int:
+        raise NotImplementedError
+
+    def _new_block(self, rows: int, *, is_warmup: bool = False) -> Block:
+        draws = np.empty((rows, self.density.dimension))
+        gradients = np.empty_like(draws if is_warmup else draws[:0])
+        return Block(draws, np.empty((rows, len(self.statistics))), gradients, 1 if is_warmup else self.request.thin)
+
+    def begin_warmup(self, effort: int = 0) -> None:
+        """Discard any draws and adapt from here. Each step up in `effort` asks for longer windows."""
+        self._begin_window(self._first_window(effort))
+
+    def _begin_window(self, rows: int) -> None:
+        self.is_warm = not rows
+        self.block = self._new_block(rows, is_warmup=bool(rows))
+
+    def end_warmup(self) -> None:
+        """Make do with what has been learnt."""
+        if not self.is_warm:
+            self.warmup_steps += self.block.steps_done
+            self._begin_window(self._next_window(self.block, hurry=True))
+
+    def want(self, rows: int) -> None:
+        """Make room for this many draws in all."""
+        old, self.block = self.block, self._new_block(rows)
+        self.block.steps_done = old.steps_done
+        self.block.draws[: len(old.draws)] = old.draws
+        self.block.statistics[: len(old.draws)] = old.statistics
+
+    @property
+    def is_idle(self) -> bool:
+        return self.is_warm and self.block.rows_done == len(self.block.draws)
+
+    def advance(self, stop: np.ndarray) -> bool:
+        """Work for about a slice of time; gives whether there is more to do."""
+        until = time.perf_counter() + _SLICE_SECONDS
+        while not self.is_idle and not stop[0] and (started := time.perf_counter()) < until:
+            self.block.steps_done, spent = self._run(self._budget, stop)
+            self.evaluations += spent
+            self._budget = 1 + int(spent * _SLICE_SECONDS / (time.perf_counter() - started + 1e-6))
+            if not self.is_warm and self.block.rows_done == len(self.block.draws):
+                self.warmup_steps += self.block.steps_done
+                self._begin_window(self._next_window(self.block, hurry=False))
+        return not self.is_idle
+
+
+def is_drifting(log_densities: np.ndarray) -> bool:
+    """Whether a window climbed by more than its last part wanders."""
+    third = max(len(log_densities) // 3, 1)
+    early, late = log_densities[:third], log_densities[-third:]
+    with np.errstate(all="ignore"):
+        return bool(not late.mean() - early.mean() < 2 * late.std() + 1)

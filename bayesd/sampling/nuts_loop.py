@@ -1,0 +1,216 @@
+"""The No-U-Turn transition, compiled: multinomial sampling, with U-turn checks also across subtrees.
+
+Momenta are kept in the whitened space, where they are also the velocities. Trees grow a leaf at a time: the binary
+digits of the leaf's number tell which finished subtrees it completes.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayesd.native.emit import PADDING, aligned_zeros
+from bayesd.native.function import call
+from bayesd.native.jit import compiled_in_place, inlined
+from bayesd.native.random import fill_normal, uniform
+from bayesd.sampling.metric import stretched
+from bayesd.sampling.step_size import STEP, tune
+
+MAX_DEPTH = 10
+STATISTICS = {
+    "lp": float,
+    "acceptance_rate": float,
+    "step_size": float,
+    "n_steps": int,
+    "tree_depth": int,
+    "diverging": bool,
+    "energy": float,
+}
+_DIVERGENT_ERROR = 1000.0
+
+# Rows of the workspace. Each end of the trajectory has a position, a momentum and a whitened gradient after one
+# another; each subtree its first momentum, its last and their sum.
+POSITION, GRADIENT, _PROPOSED, _PROPOSED_GRADIENT, _LEAF_GRADIENT, _VELOCITY, _SCALED = range(7)
+_TREE_SUM, _OLD_END, _NEW_SUM = range(7, 10)
+_ENDS = 10
+_SUBTREES = 16
+
+
+def new_workspace(dimension: int) -> np.ndarray:
+    rows, width = _SUBTREES + 3 * (MAX_DEPTH + 1), (dimension // PADDING + 1) * PADDING
+    return aligned_zeros(rows * width)[: rows * width].reshape(rows, width)
+
+
+@inlined
+def _copy(work: np.ndarray, target: int, source: int) -> None:
+    for at in range(work.shape[1]):
+        work[target, at] = work[source, at]
+
+
+@inlined
+def _whiten_gradient(work: np.ndarray, metric: Any, source: int, target: int) -> None:
+    scale, matrix, factors = metric
+    scaled = _SCALED if len(matrix) else target
+    for at in range(len(scale)):
+        work[scaled, at] = work[source, at] * scale[at]
+    if len(matrix):
+        stretched(matrix, factors, work[_SCALED], work[target])
+
+
+@inlined
+def _leapfrog(density: int, scratch: int, work: np.ndarray, metric: Any, end: int, step: float) -> tuple[float, float]:
+    """Move one end of the trajectory; gives its log density and energy."""
+    scale, matrix, factors = metric
+    momentum, white = end + 1, end + 2
+    for at in range(len(scale)):
+        work[momentum, at] += 0.5 * step * work[white, at]
+    velocity = momentum
+    if len(matrix):
+        velocity = _VELOCITY
+        stretched(matrix, factors, work[momentum], work[velocity])
+    for at in range(len(scale)):
+        work[end, at] += step * scale[at] * work[velocity, at]
+    log_density = call(density, work[end].ctypes.data, work[_LEAF_GRADIENT].ctypes.data, scratch)
+    _whiten_gradient(work, metric, _LEAF_GRADIENT, white)
+    kinetic = 0.0
+    for at in range(len(scale)):
+        moved = work[momentum, at] + 0.5 * step * work[white, at]
+        work[momentum, at] = moved
+        kinetic += moved * moved
+    return log_density, 0.5 * kinetic - log_density
+
+
+@inlined
+def _join(work: np.ndarray, dimension: int, old: tuple[int, int, int], new: tuple[int, int, int]) -> bool:
+    """Put the sum of two adjoining trees in `_NEW_SUM`; gives whether together they make no U-turn."""
+    whole_start = whole_end = early_start = early_end = late_start = late_end = 0.0
+    for at in range(dimension):
+        old_first, old_last, old_sum = work[old[0], at], work[old[1], at], work[old[2], at]
+        new_first, new_last, new_sum = work[new[0], at], work[new[1], at], work[new[2], at]
+        work[_NEW_SUM, at] = old_sum + new_sum
+        whole_start += (old_sum + new_sum) * old_first
+        whole_end += (old_sum + new_sum) * new_last
+        early_start += (old_sum + new_first) * old_first
+        early_end += (old_sum + new_first) * new_first
+        late_start += (old_last + new_sum) * old_last
+        late_end += (old_last + new_sum) * new_last
+    return min(whole_start, whole_end, early_start, early_end, late_start, late_end) > 0
+
+
+@inlined
+def _add_leaf(work: np.ndarray, dimension: int, leaf: int, momentum: int) -> bool:
+    """Merge a leaf with the subtrees that it completes, and stack the result; gives whether none turned."""
+    first = total = momentum
+    subtree = _SUBTREES
+    while leaf & 1:
+        if not _join(work, dimension, (subtree, subtree + 1, subtree + 2), (first, momentum, total)):
+            return False
+        first, total = subtree, _NEW_SUM
+        subtree += 3
+        leaf >>= 1
+    _copy(work, subtree, first)
+    _copy(work, subtree + 1, momentum)
+    _copy(work, subtree + 2, total)
+    return True
+
+
+@compiled_in_place
+def _transition(
+    density: int,
+    scratch: int,
+    work: np.ndarray,
+    metric: Any,
+    rng: np.ndarray,
+    step: float,
+    max_depth: int,
+    stop: np.ndarray,
+    record: np.ndarray,
+) -> None:
+    """Replace POSITION, GRADIENT and `record`, the row of STATISTICS that belongs to them."""
+    dimension = len(metric[0])
+    _copy(work, _ENDS, POSITION)
+    fill_normal(rng, work[_ENDS + 1], dimension)
+    _whiten_gradient(work, metric, GRADIENT, _ENDS + 2)
+    for row in range(3):
+        _copy(work, _ENDS + 3 + row, _ENDS + row)
+    _copy(work, _TREE_SUM, _ENDS + 1)
+    initial_energy = -record[0]
+    for at in range(dimension):
+        initial_energy += 0.5 * work[_ENDS + 1, at] ** 2
+    record[6] = initial_energy
+
+    tree_weight, acceptance, steps, depth = 1.0, 0.0, 0, 0
+    is_growing, is_divergent = True, False
+    while is_growing and depth < max_depth:
+        is_forward = uniform(rng) < 0.5
+        end, other_end = (_ENDS + 3, _ENDS) if is_forward else (_ENDS, _ENDS + 3)
+        _copy(work, _OLD_END, end + 1)
+        new_weight = proposed_density = proposed_energy = 0.0
+        for leaf in range(1 << depth):
+            log_density, energy = _leapfrog(density, scratch, work, metric, end, step if is_forward else -step)
+            steps += 1
+            is_divergent = not (math.isfinite(energy) and energy - initial_energy < _DIVERGENT_ERROR)
+            if is_divergent or stop[0]:
+                is_growing = False
+                break
+            weight = math.exp(min(initial_energy - energy, 600.0))
+            acceptance += min(weight, 1.0)
+            new_weight += weight
+            if uniform(rng) * new_weight <= weight:
+                _copy(work, _PROPOSED, end)
+                _copy(work, _PROPOSED_GRADIENT, _LEAF_GRADIENT)
+                proposed_density, proposed_energy = log_density, energy
+            if not _add_leaf(work, dimension, leaf, end + 1):
+                is_growing = False
+                break
+        if is_growing:
+            # Favouring the new half moves the chain further, and leaves the posterior unchanged.
+            if uniform(rng) * tree_weight < new_weight:
+                _copy(work, POSITION, _PROPOSED)
+                _copy(work, GRADIENT, _PROPOSED_GRADIENT)
+                record[0], record[6] = proposed_density, proposed_energy
+            tree_weight += new_weight
+            new = _SUBTREES + 3 * depth
+            is_growing = _join(work, dimension, (other_end + 1, _OLD_END, _TREE_SUM), (new, new + 1, new + 2))
+            _copy(work, _TREE_SUM, _NEW_SUM)
+            depth += 1
+    record[1], record[2], record[3], record[4], record[5] = acceptance / steps, step, steps, depth, is_divergent
+
+
+@compiled_in_place
+def run(
+    density: int,
+    scratch: int,
+    work: np.ndarray,
+    metric: Any,
+    rng: np.ndarray,
+    tuner: np.ndarray,
+    max_depth: int,
+    stop: np.ndarray,
+    record: np.ndarray,
+    block: Any,
+    budget: int,
+) -> tuple[int, int]:
+    """Go on filling a `Block` until about `budget` gradients are spent; gives its steps done, and the gradients."""
+    draws, statistics, gradients, thin, done = block
+    spent = 0
+    while done < len(draws) * thin and spent < budget and not stop[0]:
+        diverged_before = record[5] if done % thin else 0.0
+        _transition(density, scratch, work, metric, rng, tuner[STEP], max_depth, stop, record)
+        spent += int(record[3])
+        record[5] = max(record[5], diverged_before)  # thinning must not hide a divergence
+        if stop[0]:
+            break
+        row = done // thin
+        done += 1
+        if len(gradients):
+            tune(tuner, record[1])
+            for at in range(draws.shape[1]):
+                gradients[row, at] = work[GRADIENT, at]
+        for at in range(draws.shape[1]):
+            draws[row, at] = work[POSITION, at]
+        for at in range(len(record)):
+            statistics[row, at] = record[at]
+    return done, spent

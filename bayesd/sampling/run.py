@@ -1,0 +1,195 @@
+"""An MCMC run from start to verdict: compile, find starts, warm up, and sample until there is reason to stop."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from bayesd.analysis.posterior import Posterior
+from bayesd.crew import Crew
+from bayesd.draws import Draws
+from bayesd.graph.gradient import gradient
+from bayesd.long_run import StopReason, random_seed
+from bayesd.model.starts import finite_starts
+from bayesd.native.function import Function
+from bayesd.runtime import Phase, Runtime
+from bayesd.sampling.chain import Chain, Start
+from bayesd.sampling.check import FIRST_DRAWS, model_to_sample, most_draws
+from bayesd.sampling.modes import Survey, chain_starts, survey
+from bayesd.sampling.nuts import NutsChain
+from bayesd.sampling.schema import Diagnostics, McmcRequest, McmcResult, Method
+from bayesd.sampling.verdict import Verdict
+from bayesd.schema import ResultWarning, WarningCode
+
+SAMPLERS: dict[Method, type[Chain]] = {"nuts": NutsChain}
+
+# Shares of `max_seconds` after which a stage must make do with what it has.
+_SURVEY_UNTIL = 0.25
+_WARMUP_UNTIL = 0.6
+_RETRY_UNTIL = 0.3
+_CAUTIOUS_ACCEPTS = (0.95, 0.99)
+_TOLERATED_DIVERGENCES = 0.005
+_LEAST_ESS_OF_FIXED_DRAWS = 400
+
+
+def run_mcmc(request: McmcRequest, runtime: Runtime) -> tuple[McmcResult, Draws]:
+    with Crew(runtime, request.max_seconds) as crew:
+        run = McmcRun(request, crew)
+        return run.result(*run.sample())
+
+
+class McmcRun:
+    def __init__(self, request: McmcRequest, crew: Crew) -> None:
+        self.request = request
+        self.crew = crew
+        self.seed = random_seed() if request.seed is None else request.seed
+        self.effort = 0
+        self.history: list[tuple[int, float]] = []  # draws and ESS, since the last warm-up
+        with crew.phase(Phase.COMPILE):
+            model = self.model = model_to_sample(request)
+            log_density = model.log_density
+            self.density = Function(model.free, log_density, gradient(log_density, model.free), crew.runtime.engine)
+        with crew.phase(Phase.WARMUP):
+            rng = np.random.default_rng(self.seed)
+            self.survey, starts = crew.each([lambda: self._starts(rng)], _SURVEY_UNTIL)[0]
+            self.chains = [SAMPLERS[request.method](self.density, start, rng, request) for start in starts]
+            for chain in self.chains:
+                chain.begin_warmup()
+        crew.progress = self._progress
+
+    def _starts(self, rng: np.random.Generator) -> tuple[Survey, list[Start]]:
+        def is_usable(point: np.ndarray) -> bool:
+            height, slope = self.density(point)
+            return math.isfinite(height) and bool(np.isfinite(slope).all())
+
+        count = max(self.request.chains, 16 if self.model.dimension <= 30 else 8)
+        points = finite_starts(self.model, self.request.start, rng, count, is_usable)
+        found = survey(self.density, points, self.crew.stop)
+        return found, chain_starts(self.density, found, self.request.chains, rng)
+
+    def _progress(self) -> float:
+        """A tenth is warm-up. Without a set number of draws, the ESS so far foretells how many it will take."""
+        if not all(chain.is_warm for chain in self.chains):
+            return 0.1 * min(min(chain.warmup_steps for chain in self.chains) / (self.request.warmup or 500), 1)
+        needed = self.request.draws or 2 * FIRST_DRAWS
+        if self.history and not self.request.draws:
+            draws, ess = self.history[-1]
+            needed = max(int(draws * self.request.target_ess / max(ess, 1)), len(self.chains[0].block.draws))
+        return 0.1 + 0.9 * min(chain.block.rows_done for chain in self.chains) / needed
+
+    def sample(self) -> tuple[Verdict, StopReason]:
+        request, crew = self.request, self.crew
+        limit = most_draws(self.model, request.chains)
+        first = request.draws or min(max(FIRST_DRAWS, math.ceil(request.target_ess / request.chains)), limit)
+        wanted = first
+        while True:
+            with crew.phase(Phase.WARMUP):
+                crew.in_turns([chain.advance for chain in self.chains if not chain.is_warm], _WARMUP_UNTIL)
+            with crew.phase(Phase.SAMPLING):
+                for chain in self.chains:
+                    chain.end_warmup()
+                    chain.want(wanted)
+                is_complete = crew.in_turns([chain.advance for chain in self.chains])
+            with crew.phase(Phase.SUMMARY):
+                verdict = crew.each([self._judge], math.inf)[0]
+            self.history.append((wanted, verdict.ess))
+            if not is_complete:
+                return verdict, StopReason.MAX_SECONDS
+            if self._warm_up_again(verdict):
+                wanted, self.history = first, []
+            elif request.draws:
+                return verdict, StopReason.DRAWS
+            elif verdict.converged:
+                return verdict, StopReason.CONVERGED
+            elif self._is_hopeless(verdict):
+                return verdict, StopReason.NO_PROGRESS
+            elif wanted == limit:
+                return verdict, StopReason.DRAWS
+            else:
+                growth = min(max(1.2 * request.target_ess / max(verdict.ess, 1), 1.5), 4)
+                wanted = min(2 * math.ceil(wanted * growth / 2), limit)
+
+    def _judge(self) -> Verdict:
+        rows = min(chain.block.rows_done for chain in self.chains)
+        if rows:
+            points = np.stack([chain.block.draws[:rows] for chain in self.chains])
+            records = np.stack([chain.block.statistics[:rows] for chain in self.chains])
+        else:
+            points = np.stack([chain.position[None] for chain in self.chains])
+            records = np.stack([chain.record[None] for chain in self.chains])
+        kinds = self.chains[0].statistics
+        statistics: dict[str, np.ndarray] = {
+            name: records[:, :, at].astype(kind) for at, (name, kind) in enumerate(kinds.items())
+        }
+        least_ess = (
+            min(self.request.target_ess, _LEAST_ESS_OF_FIXED_DRAWS) if self.request.draws else self.request.target_ess
+        )
+        return Verdict(Posterior(self.model, points), statistics, self.density, self.survey, least_ess)
+
+    def _warm_up_again(self, verdict: Verdict) -> bool:
+        """A brief warm-up does for most models. Where the draws show that it did not, they become more warm-up."""
+        if (
+            self.request.warmup is not None
+            or self.effort == len(_CAUTIOUS_ACCEPTS)
+            or self.crew.time_used > _RETRY_UNTIL
+        ):
+            return False
+        if verdict.runaways:
+            return False
+        diverges = verdict.divergent_share > _TOLERATED_DIVERGENCES and self.request.target_accept is None
+        is_slow = verdict.r_hat > 1.1 and verdict.posterior.points.shape[1] >= FIRST_DRAWS
+        if not diverges and not is_slow:
+            return False
+        self.effort += 1
+        for chain in self.chains:
+            if diverges:
+                chain.target_accept = next(accept for accept in _CAUTIOUS_ACCEPTS if accept > chain.target_accept)
+            chain.begin_warmup(self.effort)
+        return True
+
+    def _is_hopeless(self, verdict: Verdict) -> bool:
+        """Whether more draws cannot help: a parameter ran away, only divergences are left, or the ESS has stalled."""
+        if verdict.runaways or not verdict.mixing_faults:
+            return True
+        draws, ess = self.history[-1]
+        return any(draws >= 50 * earlier and ess < 2 * earlier_ess + 1 for earlier, earlier_ess in self.history)
+
+    def result(self, verdict: Verdict, reason: StopReason) -> tuple[McmcResult, Draws]:
+        posterior, statistics = verdict.posterior, verdict.statistics
+        with self.crew.phase(Phase.SUMMARY):
+            warnings = self.model.warnings + verdict.warnings()
+            if reason is StopReason.MAX_SECONDS:
+                message = f"Time ran out after {self.request.max_seconds:g} s. Raise `max_seconds`."
+                warnings.append(ResultWarning(code=WarningCode.OUT_OF_TIME, message=message))
+            names, covariance = posterior.covariance()
+            parameters = self.crew.each([lambda: posterior.summaries(self.request.level)], math.inf)[0]
+        diagnostics = Diagnostics(
+            chains=len(self.chains),
+            draws=posterior.points.shape[1],
+            warmup=max(chain.warmup_steps for chain in self.chains),
+            max_r_hat=verdict.r_hat,
+            min_ess_bulk=np.fmin.reduce(posterior.mixing.ess_bulk),
+            min_ess_tail=np.fmin.reduce(posterior.mixing.ess_tail),
+            divergences=int(verdict.diverging.sum()),
+            acceptance_rate=statistics["acceptance_rate"].mean(),
+            gradient_evaluations=self.survey.evaluations + sum(chain.evaluations for chain in self.chains),
+            e_bfmi=verdict.e_bfmi.tolist(),
+            step_size=statistics["step_size"][:, -1].tolist(),
+            max_tree_depth_hits=verdict.depth_hits,
+        )
+        result = McmcResult(
+            method=self.request.method,
+            converged=verdict.converged and reason is not StopReason.MAX_SECONDS,
+            warnings=warnings,
+            stop_reason=reason,
+            seed=self.seed,
+            timings=self.crew.timings,
+            parameters=parameters,
+            names=names,
+            covariance=covariance,
+            diagnostics=diagnostics,
+            observed=self.model.observed,
+            dropped_rows=self.model.dropped_rows,
+        )
+        return result, posterior.draws(statistics)

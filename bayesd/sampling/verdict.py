@@ -1,0 +1,182 @@
+"""Whether chains can be trusted; and if not, which parameter is the culprit and what would help."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bayesd.analysis.diagnostics import energy_fraction
+from bayesd.analysis.posterior import Posterior
+from bayesd.native.function import Function
+from bayesd.sampling.modes import Survey
+from bayesd.sampling.nuts_loop import MAX_DEPTH
+from bayesd.schema import ResultWarning, WarningCode
+
+MOST_R_HAT = 1.01
+MOST_DIVERGENT = 0.01
+LEAST_E_BFMI = 0.3
+_NON_CENTRED = "write group effects as `z[group] ~ normal(0, 1)` and `a = mu + tau * z`, or the other way round"
+
+
+def _listed(names: Sequence[str]) -> str:
+    shown = ", ".join(f"`{name}`" for name in names[:3])
+    return shown + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+class Verdict:
+    def __init__(
+        self,
+        posterior: Posterior,
+        statistics: dict[str, np.ndarray],
+        density: Function,
+        found: Survey,
+        least_ess: float,
+    ) -> None:
+        self.posterior = posterior
+        self.statistics = statistics
+        self._found = found
+        self._least_ess = least_ess
+        measured = posterior.mixing
+        self._ess = np.fmin(measured.ess_bulk, measured.ess_tail)
+        self.r_hat = float(np.fmax.reduce(measured.r_hat))
+        self.ess = float(np.nan_to_num(np.fmin.reduce(self._ess)))
+        self.diverging = statistics.get("diverging", np.zeros(posterior.points.shape[:2], bool))
+        self.divergent_share = float(self.diverging.mean())
+        self.e_bfmi = energy_fraction(statistics["energy"]) if "energy" in statistics else np.empty(0)
+        self.depth_hits = int((statistics.get("tree_depth", np.empty(0)) >= MAX_DEPTH).sum())
+        with np.errstate(all="ignore"):
+            self.runaways = self._runaways(density)
+            self.mixing_faults = list(self._mixing_faults())
+        self.converged = not self.mixing_faults and self.divergent_share <= MOST_DIVERGENT
+
+    def warnings(self) -> list[ResultWarning]:
+        with np.errstate(all="ignore"):
+            found = [*self.mixing_faults, *self._geometry_faults(), *self._summary_faults()]
+        return [ResultWarning(code=code, message=message) for code, message in found]
+
+    def _worst(self, badness: np.ndarray, limit: float) -> list[str]:
+        return [self.posterior.names[at] for at in np.argsort(-badness, kind="stable") if badness[at] > limit]
+
+    def _parameters_with(self, is_flagged: np.ndarray) -> list[str]:
+        return [parameter.name for parameter, part in self.posterior.model.slices.items() if is_flagged[part].any()]
+
+    def _runaways(self, density: Function) -> list[str]:
+        """Parameters held back only by rounding or overflow, which make an improper posterior look proper."""
+        model = self.posterior.model
+        if not model.improper_priors:
+            return []
+        points = self.posterior.points.reshape(-1, model.dimension)
+        sizes = np.maximum(points.max(axis=0), -points.min(axis=0))
+        largest = int(np.argmax(sizes))
+        furthest = points[np.argmax(np.abs(points[:, largest]))]
+        nudged = furthest.copy()
+        nudged[largest] *= 1 + 1e-12
+        if not abs(density(nudged)[0] - density(furthest)[0]) < 1 and np.ptp(points[:, largest]) > sizes[largest] / 100:
+            return self._parameters_with(sizes > sizes[largest] / 1000)
+        return [
+            parameter.name
+            for parameter, part in model.slices.items()
+            if not parameter.distribution.is_proper and parameter.is_transformed and sizes[part].max() > 300
+        ]
+
+    def _mixing_faults(self) -> Iterator[tuple[WarningCode, str]]:
+        points, model = self.posterior.points, self.posterior.model
+        if points.shape[1] < 4:
+            yield WarningCode.LOW_ESS, "There are too few draws to judge. Ask for more `draws` or `max_seconds`."
+            return
+        if stuck := self._parameters_with((np.ptp(points, axis=1) == 0).any(axis=0)):
+            yield (
+                WarningCode.STUCK,
+                f"A chain never moved in {_listed(stuck)}. Look for a jump or a wall in the density, or give a "
+                "`start`.",
+            )
+        disagreeing = self._worst(self.posterior.mixing.r_hat, MOST_R_HAT)
+        missed = self._found.unvisited(points[:, :: max(1, points.shape[1] // 2000)].reshape(-1, points.shape[2]))
+        if missed or (self.r_hat > 1.1 and len(self._found.modes) > 1):
+            first, second = self._found.modes[0], (missed or self._found.modes)[-1]
+            second = self._found.modes[1] if second is first else second
+            apart = np.abs(first.position - second.position) / first.metric.scale
+            yield (
+                WarningCode.MULTIMODAL,
+                f"The posterior has separate modes in {_listed(self._parameters_with(apart >= apart.max() / 2))}, and "
+                "the chains do not move between them, so the summaries weigh them wrongly. If they are mirror "
+                "images, rule one out with a bound or with `ordered`.",
+            )
+        if disagreeing:
+            yield (
+                WarningCode.HIGH_R_HAT,
+                f"The chains disagree or drift in {_listed(disagreeing)}: R-hat is {self.r_hat:.3f}, and should be at "
+                f"most {MOST_R_HAT}. Run longer; if it stays high, give firmer priors, or remove a parameter that the "
+                "data cannot tell from another.",
+            )
+        improper = {term.name for term in model.improper_priors}
+        adrift = [name for name in self._worst(self.posterior.mixing.r_hat, 1.1) if name.split("[")[0] in improper]
+        if self.runaways or (adrift and len(self._found.modes) < 2):
+            yield (
+                WarningCode.IMPROPER_POSTERIOR,
+                f"The posterior may be improper: the data seem not to pin down {_listed(self.runaways or adrift)}, "
+                "and neither does a flat prior. Give a proper prior, such as a wide normal.",
+            )
+        if self.ess < self._least_ess:
+            yield (
+                WarningCode.LOW_ESS,
+                "The effective sample size of "
+                f"{_listed(self._worst(-self._ess, -self._least_ess) or self.posterior.names)} is {self.ess:.0f}, "
+                f"below {self._least_ess:.0f}. Allow more `draws` or `max_seconds`.",
+            )
+
+    def _most_related(self, series: np.ndarray) -> str:
+        """The parameter whose high or low draws go most closely with a statistic."""
+        points = self.posterior.points.reshape(series.size, -1)
+        relation = np.abs((series.ravel() - series.mean()) @ (points > np.median(points, axis=0)))
+        return _listed(self._parameters_with(np.arange(len(relation)) == np.argmax(relation)))
+
+    def _geometry_faults(self) -> Iterator[tuple[WarningCode, str]]:
+        if self.divergent_share:
+            effect = (
+                "the result is biased" if self.divergent_share > MOST_DIVERGENT else "the far tail may be under-sampled"
+            )
+            yield (
+                WarningCode.DIVERGENCES,
+                f"{self.diverging.sum()} draws ({self.divergent_share:.2%}) diverged, mostly at extreme values of "
+                f"{self._most_related(self.diverging)}, so {effect}. Raise `target_accept`, or {_NON_CENTRED}. "
+                "If the density has a wall, make it a bound of the prior.",
+            )
+        if (self.e_bfmi < LEAST_E_BFMI).any():
+            yield (
+                WarningCode.LOW_E_BFMI,
+                f"E-BFMI is {np.nanmin(self.e_bfmi):.2f}, below {LEAST_E_BFMI}: the tails of "
+                f"{self._most_related(self.statistics['energy'])} are explored slowly. Give it a firmer prior, or "
+                f"{_NON_CENTRED}.",
+            )
+        if self.depth_hits > 0.05 * self.diverging.size:
+            yield (
+                WarningCode.TREE_DEPTH,
+                f"{self.depth_hits} trajectories were cut short at {2**MAX_DEPTH - 1} steps, which makes sampling "
+                f"slow, most of all for {_listed(self._worst(-self._ess, -np.inf)[:1])}. Give it a firmer prior.",
+            )
+
+    def _summary_faults(self) -> Iterator[tuple[WarningCode, str]]:
+        values = self.posterior.values.reshape(len(self.posterior.names), -1)
+        means = values.mean(axis=1)
+        if undefined := self._worst(1.0 * ~np.isfinite(means), 0):
+            yield (
+                WarningCode.UNDEFINED_QUANTITY,
+                f"{_listed(undefined)} is not finite in some draws, so parts of its summary are null. Look for a "
+                "division by zero, or a log or sqrt of a negative number.",
+            )
+        # With a finite variance, no one of many draws carries a large part of it.
+        furthest = np.maximum(values.max(axis=1) - means, means - values.min(axis=1))
+        shares = np.array(
+            [
+                np.square(far) / np.square(row - mean).sum()
+                for row, mean, far in zip(values, means, furthest, strict=True)
+            ]
+        )
+        if values.shape[1] >= 1000 and (heavy := self._worst(np.where(self._ess > 0, shares, 0), 0.15)):
+            yield (
+                WarningCode.HEAVY_TAILS,
+                f"{_listed(heavy)} has such heavy tails that its mean, sd and mcse are unreliable, and may not exist. "
+                "Use its median and interval.",
+            )

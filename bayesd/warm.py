@@ -1,0 +1,19 @@
+"""Compiles or loads everything that jobs share, so that no job waits for it."""
+
+from __future__ import annotations
+
+from bayesd.graph.kernels import KERNELS
+from bayesd.native import scattering
+from bayesd.native.symbols import loop_address
+from bayesd.runtime import Runtime
+from bayesd.sampling.run import SAMPLERS, run_mcmc
+from bayesd.sampling.schema import McmcRequest
+
+
+def warm_up() -> None:
+    for loop in (*(kernel.loop for kernel in KERNELS), scattering.add_at, scattering.add_runs):
+        loop_address(loop)
+    problem = {"model": "mu ~ normal(0, 1); sigma ~ half_normal(1); y ~ normal(mu, sigma)", "data": {"y": [1, 2, 4]}}
+    for method in SAMPLERS:
+        request = McmcRequest.model_validate(problem | {"method": method, "seed": 0, "draws": 100})
+        run_mcmc(request, Runtime())[0].model_dump_json()

@@ -1,0 +1,69 @@
+"""Diagnostics against ArviZ, and summaries against known densities."""
+
+import arviz as az
+import numpy as np
+import pytest
+from scipy import signal, stats
+
+from bayesd.analysis.diagnostics import energy_fraction, mixing
+from bayesd.analysis.summary import summarise
+
+
+def autoregressive(correlation, shape, seed=0):
+    return signal.lfilter([1], [1, -correlation], np.random.default_rng(seed).normal(size=shape))
+
+
+CHAINS = {
+    "independent": autoregressive(0, (4, 1000)),
+    "sticky": autoregressive(0.9, (4, 1000)),
+    "antithetic": autoregressive(-0.5, (4, 1000)),
+    "skewed": np.exp(autoregressive(0.5, (3, 600))),
+    "shifted": autoregressive(0.3, (4, 400)) + np.array([[0], [0], [0], [2]]),
+    "wider": autoregressive(0.3, (4, 400)) * [[1], [1], [1], [4]],
+    "tied": np.round(autoregressive(0.6, (2, 800))),
+}
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_diagnostics_equal_arviz(name):
+    draws = CHAINS[name]
+    expected = [az.rhat(draws), az.ess(draws, method="bulk"), az.ess(draws, method="tail"), az.mcse(draws)]
+    np.testing.assert_allclose(np.ravel(mixing(draws[None])), np.hstack(expected), rtol=1e-6)
+    np.testing.assert_allclose(energy_fraction(draws), az.bfmi(draws))
+
+
+def test_batching_a_very_slow_chain_keeps_its_ess():
+    draws = autoregressive(0.997, (4, 200_000))
+    assert mixing(draws[None]).ess_bulk[0] == pytest.approx(az.ess(draws), rel=0.05)
+
+
+def test_a_constant_has_no_ess():
+    (summary,) = summarise(np.full((1, 4, 100), 2.5), 0.9)
+    assert np.isnan([summary.ess_bulk, summary.r_hat]).all()
+    assert (summary.mean, summary.mode, summary.hdi, summary.mcse) == (2.5, 2.5, [(2.5, 2.5)], 0)
+
+
+def summary_of(distribution, count=40_000, seed=0):
+    return summarise(distribution.rvs((1, 4, count // 4), random_state=seed), 0.9)[0]
+
+
+def test_the_mode_and_densest_region_of_a_skewed_density():
+    summary = summary_of(stats.gamma(3))
+    assert summary.mode == pytest.approx(2, abs=0.25)
+    np.testing.assert_allclose(summary.hdi, [[0.441, 5.479]], atol=0.12)
+    np.testing.assert_allclose(summary.interval, stats.gamma(3).interval(0.9), atol=0.1)
+
+
+def test_a_mode_on_a_bound_stays_there():
+    assert summary_of(stats.expon()).mode < 0.01
+
+
+def test_two_modes_give_two_pieces():
+    rng = np.random.default_rng(0)
+    (summary,) = summarise(rng.normal(size=(1, 4, 5000)) + rng.choice([-6, 6], (1, 4, 5000)), 0.9)
+    np.testing.assert_allclose(summary.hdi, [[-7.645, -4.355], [4.355, 7.645]], atol=0.15)
+
+
+@pytest.mark.parametrize("distribution", [stats.norm(), stats.uniform(), stats.cauchy(), stats.lognorm(1)])
+def test_noise_seldom_splits_a_region(distribution):
+    assert sum(len(summary_of(distribution, 2000, seed).hdi) > 1 for seed in range(100)) <= 2

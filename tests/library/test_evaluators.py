@@ -1,0 +1,159 @@
+"""NumPy and native code evaluate one graph alike, and its derivatives are right."""
+
+import numpy as np
+import pytest
+
+from bayesd.graph import elementwise as ew
+from bayesd.graph.gradient import gradient, push_forward
+from bayesd.graph.node import ELEMENTWISE, constant, placeholder
+from bayesd.graph.program import Program
+from bayesd.native.emit import Emitter
+from bayesd.native.function import Function
+from tests.modelling import assert_evaluators_agree, density_of, differences, model_of
+
+UNARY = [
+    "exp(tanh({}))", "log(1 + ({})^2)", "sqrt(2 + sin({}))", "softplus({})", "inv_logit({})", "cos({})", "atan({})",
+    "erf({})", "lgamma(1 + softplus({}))", "(-{})", "normal_cdf({})", "expm1(sin({}))", "log1p(inv_logit({}))",
+    "abs({} + 0.123)", "tanh({})^3", "(1.5 + sin({}))^-2",
+]  # fmt: skip
+BINARY = [
+    "({} + {})", "({} - {})", "({} * {})", "({} / (2 + sin({})))", "logaddexp({}, {})", "(2 + sin({}))^cos({})",
+    "maximum({}, {} + 0.37)", "minimum({}, {} - 0.21)", "atan2({}, 1 + softplus({}))",
+]  # fmt: skip
+LEAVES = {
+    "scalar": ["a", "s", "b[0]", "b[-1]", "0.7", "M[1, 2]"],
+    "rows": ["x", "e[g]", "b[k]", "X @ b", "X[:, 1] * s", "a * x", "M[0, k]"],
+    "three": ["b", "M[0]", "[a, s, 1]", "b[::-1]", "x @ X / 9"],
+    "matrix": ["M", "b * M[:, 0][:, None]", "[b, [s, a, a]]"],
+}
+CHANGES = {
+    "scalar": [(f"{name}({{}})", kind) for name in ("mean", "max", "min", "logsumexp") for kind in ("rows", "matrix")]
+    + [("sum({})", "three"), ("sd({} + [1, 2, 4])", "three"), ("({})[1]", "three"), ("mean(({})[1:])", "rows")],
+    "rows": [("X @ ({})", "three"), ("({})[k]", "three"), ("x * ({})", "scalar"), ("softmax({})", "rows")],
+    "three": [("sum({}, axis=0)", "matrix"), ("cumsum({})", "three"), ("max({}, axis=0)", "matrix")],
+    "matrix": [("M * ({})", "three"), ("softmax({}, axis=1)", "matrix"), ("cumsum({}, axis=0)", "matrix")],
+}
+LIKELIHOODS = [
+    "y ~ normal({}, s)", "y ~ student_t(3 + s, {}, 2)", "k ~ poisson(log_rate=tanh({}))", "k ~ binomial(4, logit={})",
+    "k ~ negative_binomial(softplus({}), s)", "target += where(x > 0, {}, a)",
+]  # fmt: skip
+
+
+def random_expression(rng, kind, depth):
+    choice = rng.integers(4) if depth else 3
+    if choice == 0:
+        return str(rng.choice(UNARY)).format(random_expression(rng, kind, depth - 1))
+    if choice == 1:
+        kinds = rng.permutation([kind, rng.choice([kind, "scalar"])])
+        return str(rng.choice(BINARY)).format(*(random_expression(rng, k, depth - 1) for k in kinds))
+    if choice == 2:
+        form, inner = CHANGES[kind][rng.integers(len(CHANGES[kind]))]
+        return "(" + form.format(random_expression(rng, inner, depth - 1)) + ")"
+    return f"({rng.choice(LEAVES[kind])})"
+
+
+def random_model(rng):
+    rows = int(rng.choice([2, 3, 7, 8, 9, 16, 45, 203]))
+    groups = rng.choice(list("abcd"), rows)
+    data = {
+        "x": rng.normal(size=rows).tolist(),
+        "y": rng.normal(size=rows).tolist(),
+        "X": rng.normal(size=(rows, 3)).tolist(),
+        "k": rng.integers(3, size=rows).tolist(),
+        "g": (np.sort(groups) if rng.random() < 0.5 else groups).tolist(),
+    }
+    lines = ["a ~ normal(0, 1)", "s ~ half_normal(2)", "b[3] ~ uniform(-s - 1, 2)", "e[g] ~ normal(a, s)"]
+    lines += ["M[2, 3] ~ logistic(b, 1)", str(rng.choice(LIKELIHOODS)).format(random_expression(rng, "rows", 4))]
+    lines += [f"target += {random_expression(rng, kind, 3)}" for kind in LEAVES]
+    return model_of(lines, data)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_models_agree_with_each_other_and_with_differences(seed):
+    rng = np.random.default_rng(seed)
+    model = random_model(rng)
+    assert_evaluators_agree(model, rng.normal(0, 0.5, model.dimension), width=(2, 4, 8)[seed % 3])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_batches_and_second_derivatives_of_random_models(seed):
+    rng = np.random.default_rng(seed)
+    model = random_model(rng)
+    points, tangent = rng.normal(0, 0.5, (3, model.dimension)), placeholder(model.free.shape)
+    slope = gradient(model.log_density, model.free)
+    slopes = Program([model.free], [slope])
+    np.testing.assert_allclose(slopes.batch(points)[0], [slopes(point)[0] for point in points], atol=1e-10)
+    hessian = Program([model.free, tangent], [push_forward(slope, tangent, model.free)])
+    expected = differences(lambda x: slopes(x)[0], points[0], 1e-5)
+    np.testing.assert_allclose(
+        hessian.batch(points[0], np.eye(model.dimension))[0], expected, atol=1e-6 * (1 + abs(expected).max())
+    )
+
+
+def test_the_gradient_check_catches_a_wrong_derivative(monkeypatch):
+    monkeypatch.setattr(ew.sin, "partials", (lambda y, x: 1.001 * ew.cos(x),))
+    with pytest.raises(AssertionError):
+        assert_evaluators_agree(model_of("a ~ flat(); target += sin(a)"), np.array([0.3]))
+
+
+EDGES = np.array(
+    [0, 1, -1, 2, -3, 0.5, 1e-310, 1e-20, -1e-20, 30, -30, 709.7, -745, 800, -800, np.inf, -np.inf, np.nan]
+)
+PUBLIC = [name for name, op in ELEMENTWISE.items() if op.public or name == "power"]
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_each_function_matches_numpy_also_at_the_edges(name):
+    op = ELEMENTWISE[name]
+    rng = np.random.default_rng(0)
+    edges = EDGES[np.isfinite(EDGES)] if name == "power" else EDGES
+    columns = [np.append(grid, rng.normal(0, 3, 500)) for grid in np.meshgrid(*[edges] * len(op.partials))]
+    x = placeholder((len(columns[0]),))
+    _, native = Function(x, constant(0), op(x, *columns[1:]), "native")(columns[0])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(native, op.numpy(*columns), rtol=2e-13, atol=1e-300)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_each_function_has_the_right_derivatives(name):
+    arguments = ", ".join(["p > 0.3", "p", "q"][-len(ELEMENTWISE[name].partials) :])
+    call = "p^q" if name == "power" else f"{name}({arguments})"
+    model = model_of(f"p[5] ~ uniform(0, 1); q[5] ~ uniform(0, 1); target += {call}")
+    assert_evaluators_agree(model, np.random.default_rng(0).normal(size=10))
+
+
+@pytest.mark.parametrize(("op", "low", "high"), [(ew.exp, -700, 700), (ew.log, 0.01, 100), (ew.log1p, -0.9, 3)])
+def test_vector_polynomials_are_good_to_the_last_digits(op, low, high):
+    points = np.random.default_rng(0).uniform(low, high, 100_000)
+    x = placeholder(points.shape)
+    np.testing.assert_array_max_ulp(Function(x, constant(0), op(x), "native")(points)[1], op.numpy(points), 3)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "where(x > 0, log(a * x), 0)",
+        "where(x > 0, sqrt(a * x) / x, a)",
+        "(x / a)^h",
+        "1 / (1 + (a / x)^h)",
+        "sqrt(a * x)",
+        "inv_logit(h * (log(x) - log(a)))",
+        "inv_logit(h * log(x / a))",
+        "logaddexp(h * log(x), a)",
+    ],
+)
+def test_a_zero_in_the_data_leaves_the_gradient_finite(term):
+    model = model_of(f"a ~ exponential(1); h ~ exponential(1); target += {term}", {"x": [0, 0.5, 2]})
+    assert_evaluators_agree(model, np.array([0.2, -0.4]))
+
+
+def test_a_long_chain_of_statements_needs_no_recursion():
+    lines = ["x0 ~ normal(0, 1)"] + [f"x{at + 1} = sin(x{at})" for at in range(2000)] + ["target += x2000"]
+    assert np.isfinite(density_of(model_of(lines[::-1]))(np.array([0.5]))[1]).all()
+
+
+def test_no_text_of_the_model_reaches_generated_code():
+    model = model_of(
+        "`secret name`[g] ~ normal(0, 1); y ~ normal(`secret name`[g], 1)", {"g": ["secret", "b"], "y": [1, 2]}
+    )
+    assert "secret" not in Emitter(model.free, model.log_density, gradient(model.log_density, model.free), 4).ir

@@ -1,0 +1,135 @@
+"""NUTS against closed forms, and the verdict against posteriors that cannot be trusted."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from bayesd.runtime import Runtime
+from bayesd.sampling.metric import Metric, learn
+from tests.modelling import assert_mean, codes, sample
+
+SCHOOLS = {"y": [28, 8, -3, 7, -1, 1, 18, 12], "sigma": [15, 10, 16, 11, 9, 11, 10, 18]}
+HIERARCHY = "mu ~ normal(0, 5); tau ~ half_cauchy(5); z[8] ~ normal(0, 1); y ~ normal(mu + tau * z, sigma)"
+
+
+@pytest.mark.parametrize("engine", ["native", "numpy"])
+def test_a_bounded_posterior_includes_its_jacobian(engine):
+    result, _ = sample("p ~ uniform(0, 1); k ~ binomial(3, p)", {"k": 0}, runtime=Runtime(engine=engine))
+    assert result.converged
+    assert result.stop_reason == "converged"
+    assert_mean(result.parameters["p"], 0.2)
+
+
+def test_moments_of_a_skewed_target_hold_to_a_few_parts_in_a_thousand():
+    text = "x[3] ~ gamma(2, 1); squared = x[0]^2; tail = x[1] > 6; t ~ student_t(9, 0, 1); t2 = t^2"
+    result, _ = sample(text, draws=100_000)
+    for name, truth in {"x[2]": 2, "squared": 6, "tail": stats.gamma.sf(6, 2), "t2": 9 / 7}.items():
+        assert_mean(result.parameters[name], truth)
+
+
+def test_reported_errors_are_calibrated():
+    summaries = [sample("x ~ gamma(3, 1)", seed=seed)[0].parameters["x"] for seed in range(60)]
+    chi_squared = sum(((summary.mean - 3) / summary.mcse) ** 2 for summary in summaries)
+    assert 1e-4 < stats.chi2.cdf(chi_squared, len(summaries)) < 1 - 1e-4
+
+
+def test_a_correlated_and_badly_scaled_regression_needs_no_help():
+    rng = np.random.default_rng(0)
+    design = np.column_stack([np.ones(60), 1e5 + np.arange(60), 1e-6 * rng.normal(size=60)])
+    y = design @ [3e6, 2, 5e6] + rng.normal(size=60)
+    result, _ = sample("b[3] ~ flat(); s ~ log_flat(); y ~ normal(X @ b, s)", {"X": design.tolist(), "y": y.tolist()})
+    assert result.converged
+    assert result.diagnostics.gradient_evaluations < 100_000
+    norms = np.linalg.norm(design, axis=0)
+    for at, truth in enumerate(np.linalg.lstsq(design / norms, y)[0] / norms):
+        assert_mean(result.parameters[f"b[{at}]"], truth)
+
+
+def test_adaptation_whitens_a_gaussian():
+    rng = np.random.default_rng(0)
+    factor = rng.normal(size=(6, 6)) * np.logspace(-4, 4, 6)[:, None]
+    white = rng.normal(size=(20, 6))
+    metric, _, misfit = learn(Metric.diagonal(np.ones(6)), white @ factor.T, -white @ np.linalg.inv(factor))
+    assert misfit < 1.1
+    np.testing.assert_allclose(np.log(np.linalg.svd(metric.whitened(factor.T), compute_uv=False)), 0, atol=0.15)
+
+
+def test_one_seed_gives_the_same_draws_on_any_number_of_threads():
+    one, three, other = (
+        sample(HIERARCHY, SCHOOLS, seed=seed, runtime=Runtime(threads=threads))[1].variables["tau"].values
+        for seed, threads in ((5, 1), (5, 3), (6, 1))
+    )
+    np.testing.assert_array_equal(one, three)
+    assert not np.array_equal(one[:, :100], other[:, :100])
+
+
+def test_set_lengths_are_honoured():
+    result, draws = sample(HIERARCHY, SCHOOLS, chains=3, warmup=333, draws=701, thin=2)
+    assert (result.diagnostics.warmup, result.stop_reason) == (333, "draws")
+    assert draws.variables["z"].values.shape == (3, 701, 8)
+    assert draws.statistics["diverging"].sum() == result.diagnostics.divergences
+    assert result.parameters["mu"].mean == pytest.approx(draws.variables["mu"].values.mean())
+
+
+@pytest.mark.parametrize("chains", [1, 2, 4])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_second_mode_always_shows(seed, chains):
+    result, _ = sample("mu ~ normal(0, 10); y ~ normal(mu^2, 0.5)", {"y": 25}, seed=seed, chains=chains, draws=500)
+    assert not result.converged
+    assert "`mu`" in next(warning.message for warning in result.warnings if warning.code == "multimodal")
+
+
+def test_a_negligible_mode_does_not_hold_a_chain():
+    result, _ = sample("mu ~ normal(3, 1); y ~ normal(mu^2, 0.5)", {"y": 25})
+    assert result.converged
+    assert result.parameters["mu"].interval[0] > 4
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a ~ flat(); b ~ flat(); y ~ normal(a + b, 1)",
+        "a ~ log_flat(); b ~ log_flat(); y ~ normal(a * b, 1)",
+        "b ~ flat(); w = y > 1.5; w ~ bernoulli(logit=b * (y - 1.5))",
+    ],
+)
+def test_an_improper_posterior_never_converges(text, seed):
+    result, _ = sample(text, {"y": [1, 2, 3, 2]}, seed=seed, max_seconds=3)
+    assert not result.converged
+    assert "improper_posterior" in codes(result)
+
+
+def test_divergences_deny_convergence_and_name_the_culprit():
+    text = "v ~ normal(0, 3); x[9] ~ normal(0, exp(v / 2))"
+    result, _ = sample(text, target_accept=0.3, draws=2000)
+    assert not result.converged
+    assert "`v`" in next(warning.message for warning in result.warnings if warning.code == "divergences")
+
+
+def test_a_chain_that_cannot_move_is_stuck():
+    result, _ = sample("a ~ flat(); target += where(a == 1e40, 0, -inf)", start={"a": 1e40}, draws=100)
+    assert not result.converged
+    assert "stuck" in codes(result)
+
+
+def test_a_run_out_of_time_gives_what_it_has():
+    result, draws = sample(HIERARCHY, SCHOOLS, max_seconds=1e-6)
+    assert (result.converged, result.stop_reason) == (False, "max_seconds")
+    assert "out_of_time" in codes(result)
+    assert np.isfinite(draws.variables["mu"].values).all()
+
+
+def test_summaries_that_mislead_say_so():
+    result, _ = sample("x ~ normal(0, 1); ratio = 1 / x^2; root = sqrt(x)")
+    assert result.converged
+    assert {"heavy_tails", "undefined_quantity"} <= codes(result)
+
+
+def test_an_exception_from_the_report_stops_the_run():
+    def report(phase, fraction):
+        if phase == "sampling":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sample(HIERARCHY, SCHOOLS, thin=1_000_000, runtime=Runtime(report=report))

@@ -1,0 +1,59 @@
+"""Short ways for tests to build, evaluate and sample models."""
+
+import numpy as np
+
+from bayesd.graph.gradient import gradient
+from bayesd.graph.program import Program
+from bayesd.language.lowering import build_model
+from bayesd.native.function import Function
+from bayesd.problem import Problem
+from bayesd.runtime import Runtime
+from bayesd.sampling.run import run_mcmc
+from bayesd.sampling.schema import McmcRequest
+
+
+def model_of(text, data=None, **options):
+    return build_model(Problem(model=text, data=data or {}, **options))
+
+
+def value_of(expression, **data):
+    (quantity,) = model_of(f"value = {expression}", data, keep=["value"]).reported
+    return quantity.node.value
+
+
+def density_of(model, engine="native", width=None):
+    return Function(model.free, model.log_density, gradient(model.log_density, model.free), engine, width)
+
+
+def log_likelihood_at(model, *values):
+    return Program([model.free], [model.log_likelihood])(model.to_free([np.array([v]) for v in values])[0])[0]
+
+
+def sample(text, data=None, *, runtime=None, seed=1, **options):
+    return run_mcmc(McmcRequest(model=text, data=data or {}, seed=seed, **options), runtime or Runtime())
+
+
+def codes(result):
+    return {warning.code for warning in result.warnings}
+
+
+def assert_mean(summary, truth):
+    assert abs(summary.mean - truth) < 4.5 * summary.mcse
+
+
+def differences(function, point, step=1e-4):
+    """The Jacobian by fourth-order central differences, one row for each coordinate."""
+    shifts = step * np.eye(len(point))
+    at = {k: np.array([function(point + k * shift) for shift in shifts]) for k in (-2, -1, 1, 2)}
+    return (8 * (at[1] - at[-1]) - (at[2] - at[-2])) / (12 * step)
+
+
+def assert_evaluators_agree(model, point, width=None):
+    """Native code equals NumPy, and its gradient equals finite differences."""
+    native, numpy = density_of(model, width=width), density_of(model, "numpy")
+    (value, slope), (numpy_value, numpy_slope) = native(point), numpy(point)
+    assert np.isfinite(value)
+    scale = 1 + abs(value) + np.abs(slope).max()
+    np.testing.assert_allclose(value, numpy_value, rtol=0, atol=1e-11 * scale)
+    np.testing.assert_allclose(slope, numpy_slope, rtol=0, atol=1e-10 * scale)
+    np.testing.assert_allclose(slope, differences(lambda x: native(x)[0], point, 1e-5), rtol=0, atol=1e-6 * scale)
