@@ -23,6 +23,7 @@ lint: $(VENV)/.requirements-dev.installed
 format: $(VENV)/.requirements-dev.installed
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+	$(BIN)/python -m bayesd.language.reference docs/language.md
 
 # Pins the dependencies of pyproject.toml again. The only target that needs uv.
 LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --custom-compile-command 'make lock'
