@@ -1,0 +1,1 @@
+"""NUTS in bayesd beside PyMC + nutpie and NumPyro, on one core."""

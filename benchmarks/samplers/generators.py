@@ -1,0 +1,81 @@
+"""Data of the same shape and character as posteriordb's: one function for each model, named after it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+Data = dict[str, Any]
+
+
+def eight_schools(rng: Generator) -> Data:
+    sigma = rng.integers(9, 19, 8)
+    return {"J": 8, "sigma": sigma, "y": rng.normal(rng.normal(6, 3, 8), sigma).round()}
+
+
+def kidiq(rng: Generator) -> Data:
+    mom_iq = rng.normal(100, 15, 434)
+    return {"mom_iq": mom_iq, "kid_score": rng.normal(26 + 0.6 * mom_iq, 18).round()}
+
+
+def sblrc(rng: Generator) -> Data:
+    x = rng.normal(0, 220, (100, 5))
+    x -= 0.8 * x.mean(axis=1, keepdims=True)  # negatively correlated columns
+    return {"D": 5, "X": x, "y": rng.normal(x.sum(axis=1), 1)}
+
+
+def arK(rng: Generator) -> Data:
+    y = rng.normal(0, 0.15, 300)
+    for t in range(5, len(y)):
+        y[t] += y[t - 5 : t] @ [-0.3, -0.04, 0.1, 0.44, 0.69]
+    return {"y": y[-200:]}
+
+
+def wells(rng: Generator) -> Data:
+    dist, arsenic = rng.gamma(1.6, 30, 3020), 0.5 + rng.exponential(1.15, 3020)
+    return {"dist": dist, "arsenic": arsenic, "switched": _coin_flips(rng, -0.009 * dist + 0.46 * arsenic)}
+
+
+def radon(rng: Generator) -> Data:
+    rows, counties = 12_573, 386
+    weights = rng.lognormal(0, 1.3, counties)  # a few large counties and many small ones
+    county = np.repeat(np.arange(counties), 1 + rng.multinomial(rows - counties, weights / weights.sum()))
+    floor = rng.choice([0, 1, 9], rows, p=[0.65, 0.327, 0.023])
+    mean = rng.normal(0.97, 0.55, counties)[county] - 0.08 * floor
+    return {"county_idx": county + 1, "floor_measure": floor, "log_radon": rng.normal(mean, 0.93)}
+
+
+def diamonds(rng: Generator) -> Data:
+    rows = 5000
+    # Three nearly equal log lengths, the weight they imply and their products make the design ill conditioned.
+    lengths = rng.normal(1.73, 0.19, (rows, 1)) + rng.normal([0, 0, -0.48], [0.005, 0.005, 0.02], (rows, 3))
+    carat = np.exp(lengths.sum(axis=1, keepdims=True)) / 163
+    grades = rng.normal(0, 0.36, (rows, 17))
+    x = np.hstack([np.ones((rows, 1)), carat, lengths, grades, carat * lengths])
+    b = np.concatenate([[0, 0.5, 2.3, 2, 1.2], rng.normal(0, 0.15, 17), [-0.1, -0.1, 0]])
+    return {"N": rows, "X": x, "Y": rng.normal(7.8 + (x - x.mean(axis=0)) @ b, 0.12)}
+
+
+def low_dim_gauss_mix(rng: Generator) -> Data:
+    return {"y": rng.normal(rng.choice([-2.75, 2.85], 1000, p=[0.62, 0.38]), 1)}
+
+
+def gp_regr(rng: Generator) -> Data:
+    x = np.linspace(-10, 10, 11)
+    covariance = 2.4**2 * np.exp(-0.5 * ((x[:, None] - x) / 6.5) ** 2) + 1.8 * np.eye(11)
+    return {"N": 11, "x": x, "y": rng.multivariate_normal(np.zeros(11), covariance, method="cholesky")}
+
+
+def hierarchical_logistic(rng: Generator) -> Data:
+    group, x = rng.integers(0, 200, 20_000), rng.normal(size=(20_000, 4))
+    logit = rng.normal(-0.3, 0.7, 200)[group] + x @ [0.8, -0.5, 0.3, 0.1]
+    return {"group": group, "X": x, "y": _coin_flips(rng, logit)}
+
+
+def primer(rng: Generator) -> Data:
+    group, x = np.arange(60) % 6, rng.normal(size=(60, 2))
+    return {"group": group, "X": x, "y": rng.normal(group - 2.5 + x.sum(axis=1), 1)}
+
+
+def _coin_flips(rng: Generator, logit: np.ndarray) -> np.ndarray:
+    return rng.binomial(1, 1 / (1 + np.exp(-logit)))

@@ -1,0 +1,90 @@
+"""The models in PyMC, each to be called inside a `pm.Model()`. Work on data alone is done once, in NumPy."""
+
+import numpy as np
+import pymc as pm
+
+from benchmarks.samplers.data import group_index, lags
+from benchmarks.samplers.generators import Data
+
+
+def eight_schools(data: Data) -> None:
+    mu = pm.Normal("mu", 0, 5)
+    tau = pm.HalfCauchy("tau", 5)
+    z = pm.Normal("z", 0, 1, shape=data["J"])
+    pm.Normal("y", mu + tau * z, data["sigma"], observed=data["y"])
+
+
+def kidiq(data: Data) -> None:
+    beta = pm.Flat("beta", shape=2)
+    sigma = pm.HalfCauchy("sigma", 2.5)
+    pm.Normal("kid_score", beta[0] + beta[1] * data["mom_iq"], sigma, observed=data["kid_score"])
+
+
+def sblrc(data: Data) -> None:
+    beta = pm.Normal("beta", 0, 10, shape=data["D"])
+    sigma = pm.HalfNormal("sigma", 10)
+    pm.Normal("y", data["X"] @ beta, sigma, observed=data["y"])
+
+
+def arK(data: Data) -> None:
+    alpha = pm.Normal("alpha", 0, 10)
+    beta = pm.Normal("beta", 0, 10, shape=5)
+    sigma = pm.HalfCauchy("sigma", 2.5)
+    pm.Normal("y", alpha + lags(data["y"], 5) @ beta, sigma, observed=data["y"][5:])
+
+
+def wells(data: Data) -> None:
+    alpha = pm.Flat("alpha")
+    beta = pm.Flat("beta", shape=2)
+    logit = alpha + beta[0] * (data["dist"] / 100) + beta[1] * data["arsenic"]
+    pm.Bernoulli("switched", logit_p=logit, observed=data["switched"])
+
+
+def radon(data: Data) -> None:
+    counties, county = group_index(data["county_idx"])
+    mu_alpha = pm.Normal("mu_alpha", 0, 10)
+    beta = pm.Normal("beta", 0, 10)
+    sigma_alpha = pm.HalfNormal("sigma_alpha", 1)
+    sigma_y = pm.HalfNormal("sigma_y", 1)
+    alpha = mu_alpha + sigma_alpha * pm.Normal("z", 0, 1, shape=counties)
+    pm.Normal("log_radon", alpha[county] + beta * data["floor_measure"], sigma_y, observed=data["log_radon"])
+
+
+def diamonds(data: Data) -> None:
+    predictors = data["X"][:, 1:]
+    b = pm.Normal("b", 0, 1, shape=24)
+    intercept = pm.StudentT("Intercept", nu=3, mu=8, sigma=10)
+    sigma = pm.HalfStudentT("sigma", nu=3, sigma=10)
+    pm.Normal("Y", intercept + (predictors - predictors.mean(axis=0)) @ b, sigma, observed=data["Y"])
+
+
+def low_dim_gauss_mix(data: Data) -> None:
+    mu = pm.Normal("mu", 0, 2, shape=2, transform=pm.distributions.transforms.ordered, initval=np.array([-1.0, 1.0]))
+    sigma = pm.HalfNormal("sigma", 2, shape=2)
+    theta = pm.Beta("theta", 5, 5)
+    pm.NormalMixture("y", w=pm.math.stack([theta, 1 - theta]), mu=mu, sigma=sigma, observed=data["y"])
+
+
+def gp_regr(data: Data) -> None:
+    x, size = data["x"], data["N"]
+    rho = pm.Gamma("rho", 25, 4)
+    alpha = pm.HalfNormal("alpha", 2)
+    sigma = pm.HalfNormal("sigma", 1)
+    kernel = alpha**2 * pm.math.exp(-0.5 * (x[:, None] - x) ** 2 / rho**2)
+    pm.MvNormal("y", np.zeros(size), cov=kernel + sigma * np.eye(size), observed=data["y"])
+
+
+def hierarchical_logistic(data: Data) -> None:
+    groups, group = group_index(data["group"])
+    mu = pm.Normal("mu", 0, 2)
+    tau = pm.HalfNormal("tau", 1)
+    alpha = mu + tau * pm.Normal("z", 0, 1, shape=groups)
+    beta = pm.Normal("beta", 0, 2, shape=4)
+    pm.Bernoulli("y", logit_p=alpha[group] + data["X"] @ beta, observed=data["y"])
+
+
+def primer(data: Data) -> None:
+    groups, group = group_index(data["group"])
+    a = pm.Normal("a", 0, pm.HalfCauchy("tau", 1), shape=groups)
+    b = pm.Normal("b", 0, 1, shape=2)
+    pm.Normal("y", a[group] + data["X"] @ b, pm.HalfNormal("sigma", 1), observed=data["y"])
