@@ -38,5 +38,7 @@ def _panel(axes: Axes, records: list[Record], models: list[str], metric: Metric)
             colour = "black" if ratio >= 1 else "red"
             axes.text(1.01, index, f"{rounded(ratio)}×", transform=axes.get_yaxis_transform(), va="center", c=colour)
     axes.set(xscale="log", title=metric.title)
+    axes.xaxis.set_major_formatter(lambda value, _: rounded(value))
+    axes.tick_params(axis="x", which="minor", labelbottom=False)
     axes.grid(color="0.9")
     axes.spines[["top", "right"]].set_visible(False)
