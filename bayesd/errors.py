@@ -7,6 +7,31 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+# What other tools call things.
+_USUALLY_MEANS = {
+    "tune": ("warmup",),
+    "burnin": ("warmup",),
+    "burn_in": ("warmup",),
+    "iter": ("draws",),
+    "samples": ("draws",),
+    "num_samples": ("draws",),
+    "adapt_delta": ("target_accept",),
+    "init": ("start",),
+    "timeout": ("max_seconds",),
+    "sampler": ("method",),
+    "ln": ("log",),
+    "sigmoid": ("inv_logit",),
+    "expit": ("inv_logit",),
+    "std": ("sd", "sigma"),
+    "sd": ("sigma",),
+    "scale": ("sigma",),
+    "mean": ("mu",),
+    "loc": ("mu",),
+    "gaussian": ("normal",),
+    "t": ("student_t",),
+    "mvnormal": ("multi_normal",),
+}
+
 
 class Place(NamedTuple):
     """A position in a model's text, counted from 1."""
@@ -46,7 +71,7 @@ def pointer_to(*keys: str | int) -> str:
     return "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in keys)
 
 
-def nearest(name: str, known: Iterable[str], cutoff: float = 0.5) -> str | None:
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.65) -> str | None:
     """The known name most like `name`, ignoring letter case."""
     by_folded = {candidate.casefold()[:100]: candidate for candidate in known}
     matches = difflib.get_close_matches(name.casefold()[:100], by_folded, n=1, cutoff=cutoff)
@@ -55,5 +80,6 @@ def nearest(name: str, known: Iterable[str], cutoff: float = 0.5) -> str | None:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest known name; empty if none is near."""
-    match = nearest(name, known)
+    known = list(known)
+    match = next((usual for usual in _USUALLY_MEANS.get(name, ()) if usual in known), None) or nearest(name, known)
     return f" Did you mean `{match}`?" if match else ""

@@ -40,6 +40,7 @@ class WarningCode(StrEnum):
     UNUSED_PARAMETER = "unused_parameter"
     NO_LIKELIHOOD = "no_likelihood"
     LABELS_BY_POSITION = "labels_by_position"
+    ABSENT_LABEL = "absent_label"
     HIGH_R_HAT = "high_r_hat"
     LOW_ESS = "low_ess"
     STUCK = "stuck"

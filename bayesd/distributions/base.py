@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, TypeVar, dataclass_transform
@@ -72,7 +73,7 @@ class Drawing:
         return Program(list(self.known), nodes).batch(*self.known.values())
 
 
-class Distribution:
+class Distribution(ABC):
     """A distribution whose arguments are nodes.
 
     A family gives `support`, `log_density` and `sample`, and if it can, `log_below` and `log_above`. These may assume
@@ -90,9 +91,9 @@ class Distribution:
     def support(self) -> Support:
         return REAL
 
+    @abstractmethod
     def log_density(self, x: Node) -> Node:
         """With every normalising constant; one term for each draw in `x`."""
-        raise NotImplementedError
 
     def log_below(self, x: Node) -> Node:
         raise InputError(f"`{self.name}` has no cumulative distribution function, which is needed here.")
@@ -108,7 +109,7 @@ class Distribution:
         """The same distribution in `scipy.stats`, for the arguments as arrays; None if it has none."""
         return None
 
-    def check(self) -> None:
+    def check(self) -> None:  # noqa: B027
         """Refuse arguments that are each valid but do not go together."""
 
     @property
@@ -127,10 +128,15 @@ class Distribution:
         except InputError:
             fits = False
         if not fits:
+            is_column = (shape[-1:] == (1,)) != (self.smallest_shape[-1:] == (1,))
+            mend = (
+                "a matrix of one column is not a vector: send a flat list, or take `x[:, 0]`"
+                if is_column and len(shape) != len(self.smallest_shape)
+                else "check the columns' lengths, or give each row its group's value, as in `a[group]`"
+            )
             raise InputError(
                 f"`{name}` has shape {shape}, but the arguments of `{self.name}` have shape {self.smallest_shape}. "
-                "They must have its shape or broadcast up to it; to give each row its group's value, index as in "
-                "`a[group]`."
+                f"They must have its shape or broadcast up to it; {mend}."
             )
 
     def log_validity(self) -> Node:

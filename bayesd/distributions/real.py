@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from typing import Any
 
 from numpy.random import Generator
@@ -21,11 +22,11 @@ class Symmetric(Distribution):
     mu: Node
     sigma: Node
 
-    def standard_log_density(self, z: Node) -> Node:
-        raise NotImplementedError
+    @abstractmethod
+    def standard_log_density(self, z: Node) -> Node: ...
 
-    def standard_log_below(self, z: Node) -> Node:
-        raise NotImplementedError
+    @abstractmethod
+    def standard_log_below(self, z: Node) -> Node: ...
 
     def standardised(self, x: Node) -> Node:
         return (x - self.mu) / self.sigma

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,24 +14,24 @@ from bayesd.graph.layout import reshape
 from bayesd.graph.node import Node, Operand, Shape, as_node, constant
 
 
-class Support:
+class Support(ABC):
+    @abstractmethod
     def describe(self) -> str:
         """A phrase that completes "must be ..."."""
-        raise NotImplementedError
 
+    @abstractmethod
     def contains(self, x: Node) -> Node:
         """0 or 1, for each element or each vector or matrix."""
-        raise NotImplementedError
 
     def free_size(self, shape: Shape) -> int:
         return math.prod(shape)
 
+    @abstractmethod
     def constrain(self, free: Node, shape: Shape) -> tuple[Node, Node]:
         """The value at the unconstrained vector `free`, and terms that sum to the log Jacobian."""
-        raise NotImplementedError
 
-    def unconstrain(self, x: Node) -> Node:
-        raise NotImplementedError
+    @abstractmethod
+    def unconstrain(self, x: Node) -> Node: ...
 
 
 def _bound(operand: Operand | None) -> Node | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from bayesd.language.data import Table
 from bayesd.language.functions import FUNCTIONS
 from bayesd.language.indexing import Item, indexed
 from bayesd.language.values import Axes, Value, distinct, merged_axes, plain
+from bayesd.schema import WarningCode
 
 CONSTANTS = {"pi": math.pi, "inf": math.inf}
 _OPERATORS: dict[str, Callable[[Node, Node], Node]] = {
@@ -39,6 +40,14 @@ _OPERATORS: dict[str, Callable[[Node, Node], Node]] = {
     "or": ew.either,
 }
 _UNARY: dict[str, Callable[[Node], Node]] = {"-": ew.negative, "+": lambda x: x, "not": lambda x: ew.equal(x, 0)}
+_WRITTEN_AS = {
+    "dot": " Write `a @ b`.",
+    "pow": " Write `a ^ b`.",
+    "square": " Write `a ^ 2`.",
+    "bernoulli_logit": " Write bernoulli(logit=...).",
+    "binomial_logit": " Write binomial(n, logit=...).",
+    "poisson_log": " Write poisson(log_rate=...).",
+}
 
 
 class Scope:
@@ -50,7 +59,7 @@ class Scope:
         self._names_to_come = list(names_to_come)
         # Label columns with one row a label, out of sorted order: matching their arrays by position is a trap.
         self.shuffled_labels: set[str] = set()
-        self.matched_by_position: dict[str, str] = {}
+        self.warnings: dict[str, WarningCode] = {}  # by message
 
     def evaluate(self, expression: syntax.Expression) -> Value:
         with located(expression.place):
@@ -78,8 +87,7 @@ class Scope:
             return FUNCTIONS[name].call(self, expression)
         if name in FAMILIES:
             raise InputError(f"`{name}` is a distribution, not a value. Put it after `~`, or inside `log_density`.")
-        hint = " Write `log`." if name == "ln" else suggestion(name, FUNCTIONS)
-        raise InputError(f"There is no function `{name}`.{hint}")
+        raise InputError(f"There is no function `{name}`.{_WRITTEN_AS.get(name) or suggestion(name, FUNCTIONS)}")
 
     def _look_up(self, name: str) -> Value:
         if name not in self.values:
@@ -105,6 +113,7 @@ class Scope:
         return [item(expression) for expression in items]
 
     def elementwise(self, op: Callable[..., Node], *values: Value) -> Value:
+        _check_shapes(values)
         node = op(*[value.node for value in values])
         return Value(node, self.axes_of(node.shape, values))
 
@@ -114,7 +123,12 @@ class Scope:
         if len(axes) == 1 and axes[0].name in self.shuffled_labels:
             for value in values:
                 if value.column and value.shape == shape:
-                    self.matched_by_position.setdefault(axes[0].name or "", value.column)
+                    message = (
+                        f"An array labelled by `{axes[0].name}` is in sorted order, but is matched by position with "
+                        f"`{value.column}`, whose rows are in another order. Index the array by its column, as in "
+                        f"`theta[{axes[0].name}]`."
+                    )
+                    self.warnings[message] = WarningCode.LABELS_BY_POSITION
         return axes
 
     def _chain(self, chain: syntax.Chain) -> Value:
@@ -136,18 +150,27 @@ class Scope:
             return Value(node, left.axes[:-1] + right.axes[1:])
         if operator in ("==", "!=") and left.is_text and right.is_text:
             charge(broadcast_shapes(left.shape, right.shape))
+            self._warn_of_absent_text(left, right)
+            self._warn_of_absent_text(right, left)
             _, codes = distinct(np.append(left.known(""), right.known("")))
             split = math.prod(left.shape)
             left = Value(constant(codes[:split].reshape(left.shape)), left.axes)
             right = Value(constant(codes[split:].reshape(right.shape)), right.axes)
         return self.elementwise(_OPERATORS[operator], left, right)
 
+    def _warn_of_absent_text(self, column: Value, wanted: Value) -> None:
+        if column.column and column.shape and not wanted.shape:
+            text, present = wanted.known("").item(), set(column.known("").flat)
+            if text not in present:
+                hint = suggestion(text, sorted(present)[:1000]) or " Check its spelling."
+                self.warnings[f"No row of `{column.column}` is {text[:40]!r}.{hint}"] = WarningCode.ABSENT_LABEL
+
     def distribution(self, expression: syntax.Expression) -> tuple[Distribution, list[Value]]:
         """The distribution, and the values among its arguments."""
         with located(expression.place):
             name = getattr(expression, "function", None) or getattr(expression, "name", "")
             if name not in FAMILIES:
-                hint = suggestion(name, FAMILIES) or " Write one such as normal(0, 1)."
+                hint = _WRITTEN_AS.get(name) or suggestion(name, FAMILIES) or " Write one such as normal(0, 1)."
                 raise InputError(
                     (f"There is no distribution `{name}`." if name else "A distribution is needed here.") + hint
                 )
@@ -168,6 +191,15 @@ class Scope:
             return FAMILIES[name].bind(
                 positional, {key: argument(item) for key, item in expression.named.items()}
             ), values
+
+
+def _check_shapes(values: Sequence[Value]) -> None:
+    try:
+        broadcast_shapes(*(value.shape for value in values))
+    except InputError as error:
+        columns = "".join(f" `{value.column}` has shape {value.shape}." for value in values if value.column)
+        product = " For a matrix product, use `@`." if any(len(value.shape) == 2 for value in values) else ""
+        raise InputError(error.message + product + columns) from None
 
 
 def _stacked(items: list[Value]) -> Value:

@@ -188,10 +188,5 @@ class _Lowering:
                 "Nothing is observed, so the result is the prior. A name left of `~` is observed if it is in the data."
             )
             warnings.append(ResultWarning(code=WarningCode.NO_LIKELIHOOD, message=message))
-        for labels, column in self.scope.matched_by_position.items():
-            message = (
-                f"An array labelled by `{labels}` is in sorted order, but is matched by position with `{column}`, "
-                f"whose rows are in another order. Index the array by its column, as in `theta[{labels}]`."
-            )
-            warnings.append(ResultWarning(code=WarningCode.LABELS_BY_POSITION, message=message))
-        return warnings
+        noticed = [ResultWarning(code=code, message=message) for message, code in self.scope.warnings.items()]
+        return warnings + noticed[:20]

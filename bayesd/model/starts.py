@@ -98,10 +98,11 @@ def _blame(model: Model, points: np.ndarray) -> NoReturn:
     )
     rows = np.flatnonzero(is_bad.any(axis=-1).all(axis=0)).tolist() if term.pointwise.shape else []
     where = f" Row {rows[0]} (counting from 0) always fails." if rows else ""
+    is_one_row = 0 < len(rows) < is_bad.shape[1] / 2
     raise InputError(
         f"The density of `{term.name}` is not finite at any starting point.{where} Check that scales are positive, "
-        "that probabilities lie in [0, 1], that no log or sqrt meets a negative number and that the data lie in the "
-        "support; or give a `start` where it is finite.",
+        "that probabilities lie in [0, 1], that no log meets zero, that no log or sqrt meets a negative number and "
+        f"that the data lie in the support{'' if is_one_row else '; or give a `start` where it is finite'}.",
         pointer="/model",
         place=term.place,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -41,12 +42,13 @@ class Block:
         return self.draws, self.statistics, self.gradients, self.thin, self.steps_done
 
 
-class Chain:
+class Chain(ABC):
     """A sampler subclasses this. Where slices end never changes the draws, so neither do threads or timing."""
 
     statistics: ClassVar[dict[str, type]]  # "lp" comes first
     needs_gradient: ClassVar[bool]
     default_target_accept: ClassVar[float]
+    metric: Metric
 
     def __init__(self, density: Function, start: Start, rng: np.random.Generator, request: McmcRequest) -> None:
         self.density = density
@@ -62,19 +64,19 @@ class Chain:
         self._budget = 1
 
     @property
-    def position(self) -> np.ndarray:
-        raise NotImplementedError
+    @abstractmethod
+    def position(self) -> np.ndarray: ...
 
+    @abstractmethod
     def _run(self, budget: int, stop: np.ndarray) -> tuple[int, int]:
         """Go on with `block` for about `budget` evaluations; gives its steps done and the evaluations spent."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _next_window(self, finished: Block, *, hurry: bool) -> int:
         """Learn from a window of warm-up, and give the length of the next one: 0 once warm-up is over."""
-        raise NotImplementedError
 
-    def _first_window(self, effort: int) -> int:
-        raise NotImplementedError
+    @abstractmethod
+    def _first_window(self, effort: int) -> int: ...
 
     def _new_block(self, rows: int, *, is_warmup: bool = False) -> Block:
         draws = np.empty((rows, self.density.dimension))

@@ -141,3 +141,12 @@ def chain_starts(density: Function, found: Survey, count: int, rng: np.random.Ge
             offset /= 2
         starts.append(Start(mode.position + offset, mode.metric))
     return starts
+
+
+def stranded(points: np.ndarray, log_densities: np.ndarray) -> tuple[np.ndarray, int]:
+    """The chains that lie wholly below the heaviest and span a negligible mass; and that heaviest chain."""
+    with np.errstate(divide="ignore"):
+        log_masses = log_densities.mean(axis=1) + np.log(points.std(axis=1)).sum(axis=1)
+    best = int(np.argmax(log_masses))
+    is_below = log_densities.max(axis=1) < log_densities[best].min()
+    return np.flatnonzero(is_below & (log_masses < log_masses[best] - _NEGLIGIBLE) & np.isfinite(log_masses)), best

@@ -16,7 +16,7 @@ from bayesd.native.function import Function
 from bayesd.runtime import Phase, Runtime
 from bayesd.sampling.chain import Chain, Start
 from bayesd.sampling.check import FIRST_DRAWS, model_to_sample, most_draws
-from bayesd.sampling.modes import Survey, chain_starts, survey
+from bayesd.sampling.modes import Survey, chain_starts, stranded, survey
 from bayesd.sampling.nuts import NutsChain
 from bayesd.sampling.schema import Diagnostics, McmcRequest, McmcResult, Method
 from bayesd.sampling.verdict import Verdict
@@ -51,7 +51,7 @@ class McmcRun:
             log_density = model.log_density
             self.density = Function(model.free, log_density, gradient(log_density, model.free), crew.runtime.engine)
         with crew.phase(Phase.WARMUP):
-            rng = np.random.default_rng(self.seed)
+            rng = self.rng = np.random.default_rng(self.seed)
             self.survey, starts = crew.each([lambda: self._starts(rng)], _SURVEY_UNTIL)[0]
             self.chains = [SAMPLERS[request.method](self.density, start, rng, request) for start in starts]
             for chain in self.chains:
@@ -142,11 +142,20 @@ class McmcRun:
         if not diverges and not is_slow:
             return False
         self.effort += 1
+        self._rescue_stranded(verdict)
         for chain in self.chains:
             if diverges:
                 chain.target_accept = next(accept for accept in _CAUTIOUS_ACCEPTS if accept > chain.target_accept)
             chain.begin_warmup(self.effort)
         return True
+
+    def _rescue_stranded(self, verdict: Verdict) -> None:
+        points = verdict.posterior.points
+        lost, best = stranded(points, verdict.statistics["lp"])
+        for at in lost:
+            start = Start(self.rng.choice(points[best]), self.chains[best].metric)
+            old, self.chains[at] = self.chains[at], type(self.chains[at])(self.density, start, self.rng, self.request)
+            self.chains[at].evaluations = old.evaluations
 
     def _is_hopeless(self, verdict: Verdict) -> bool:
         """Whether more draws cannot help: a parameter ran away, only divergences are left, or the ESS has stalled."""

@@ -129,26 +129,31 @@ class Verdict:
     def _most_related(self, series: np.ndarray) -> str:
         """The parameter whose high or low draws go most closely with a statistic."""
         points = self.posterior.points.reshape(series.size, -1)
-        relation = np.abs((series.ravel() - series.mean()) @ (points > np.median(points, axis=0)))
+        deciles = np.quantile(points[:: max(1, len(points) // 500)], [0.1, 0.3, 0.7, 0.9], axis=0)
+        relation = np.abs(sum((series.ravel() - series.mean()) @ (points > decile) for decile in deciles))
         return _listed(self._parameters_with(np.arange(len(relation)) == np.argmax(relation)))
+
+    @property
+    def _is_hierarchical(self) -> bool:
+        parameters = self.posterior.model.parameters
+        return len(parameters) > 1 and any(parameter.node.size > 2 for parameter in parameters)
 
     def _geometry_faults(self) -> Iterator[tuple[WarningCode, str]]:
         if self.divergent_share:
-            effect = (
-                "the result is biased" if self.divergent_share > MOST_DIVERGENT else "the far tail may be under-sampled"
-            )
+            missed = "the result may be biased" if self.divergent_share > MOST_DIVERGENT else "the far tail may be thin"
+            regroup = f", or {_NON_CENTRED}" if self._is_hierarchical else ""
             yield (
                 WarningCode.DIVERGENCES,
-                f"{self.diverging.sum()} draws ({self.divergent_share:.2%}) diverged, mostly at extreme values of "
-                f"{self._most_related(self.diverging)}, so {effect}. Raise `target_accept`, or {_NON_CENTRED}. "
+                f"{self.diverging.sum()} of {self.diverging.size} draws diverged, mostly at extreme values of "
+                f"{self._most_related(self.diverging)}, so {missed}. Raise `target_accept`{regroup}. "
                 "If the density has a wall, make it a bound of the prior.",
             )
         if (self.e_bfmi < LEAST_E_BFMI).any():
             yield (
                 WarningCode.LOW_E_BFMI,
                 f"E-BFMI is {np.nanmin(self.e_bfmi):.2f}, below {LEAST_E_BFMI}: the tails of "
-                f"{self._most_related(self.statistics['energy'])} are explored slowly. Give it a firmer prior, or "
-                f"{_NON_CENTRED}.",
+                f"{self._most_related(self.statistics['energy'])} are explored slowly. Give it a firmer prior"
+                f"{f', or {_NON_CENTRED}' if self._is_hierarchical else ''}.",
             )
         if self.depth_hits > 0.05 * self.diverging.size:
             yield (
@@ -174,7 +179,9 @@ class Verdict:
                 for row, mean, far in zip(values, means, furthest, strict=True)
             ]
         )
-        if values.shape[1] >= 1000 and (heavy := self._worst(np.where(self._ess > 0, shares, 0), 0.15)):
+        is_yes_or_no = ((values == 0) | (values == 1)).all(axis=1)
+        shares = np.where((self._ess > 0) & ~is_yes_or_no, shares, 0)
+        if values.shape[1] >= 1000 and (heavy := self._worst(shares, 0.15)):
             yield (
                 WarningCode.HEAVY_TAILS,
                 f"{_listed(heavy)} has such heavy tails that its mean, sd and mcse are unreliable, and may not exist. "

@@ -121,6 +121,8 @@ def test_matching_a_labelled_array_by_position_draws_a_warning():
         ("a ~ flat(); w = a * v; w ~ normal(0, 1)", (1, 24), "log_density"),
         ("a = v + i", (1, 7), "(3,) and (2,)"),
         ("v ~ normal(v[:, None], 1)", (1, 1), "shape (3,), but the arguments of `normal` have shape (3, 1)"),
+        ("a = X * i", (1, 7), "use `@`. `X` has shape (2, 3)"),
+        ("v ~ bernoulli_logit(0)", (1, 5), "bernoulli(logit=...)"),
         ("a = X @ i", (1, 7), "(2, 3) and (2,)"),
         ("a[3] ~ flat(); b = a[v]", (1, 20), "counting starts at 0"),
         ("a = v[:7]", (1, 5), "out of range"),
@@ -183,3 +185,9 @@ def test_a_start_rescues_a_density_that_is_finite_only_far_away():
     with pytest.raises(InputError, match="`start`"):
         check(Problem(**problem))
     assert check(Problem(**problem, start={"a": 12345.5})).dimension == 1
+
+
+def test_comparing_with_text_that_no_row_has_draws_a_warning():
+    result = check(Problem(model='b ~ normal(0, 1); v ~ normal(b * (arm == "T"), 1)', data=DATA))
+    assert codes(result) == {"absent_label"}
+    assert "Did you mean `t`" in result.warnings[0].message

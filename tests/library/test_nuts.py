@@ -6,6 +6,7 @@ from scipy import stats
 
 from bayesd.runtime import Runtime
 from bayesd.sampling.metric import Metric, learn
+from bayesd.sampling.modes import stranded
 from tests.modelling import assert_mean, codes, sample
 
 SCHOOLS = {"y": [28, 8, -3, 7, -1, 1, 18, 12], "sigma": [15, 10, 16, 11, 9, 11, 10, 18]}
@@ -133,3 +134,11 @@ def test_an_exception_from_the_report_stops_the_run():
 
     with pytest.raises(KeyboardInterrupt):
         sample(HIERARCHY, SCHOOLS, thin=1_000_000, runtime=Runtime(report=report))
+
+
+def test_only_a_chain_with_negligible_mass_counts_as_stranded():
+    unit = np.random.default_rng(0).standard_normal((3, 500, 2))
+    points = unit * np.array([1, 1, 1e9])[:, None, None]
+    log_densities = -0.5 * np.square(unit).sum(axis=2) - np.array([0, 45, 45])[:, None]
+    lost, best = stranded(points, log_densities)
+    assert (lost.tolist(), best) == ([1], 0)
