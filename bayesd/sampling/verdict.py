@@ -127,11 +127,11 @@ class Verdict:
             )
 
     def _most_related(self, series: np.ndarray) -> str:
-        """The parameter whose high or low draws go most closely with a statistic."""
+        """The parameters whose high or low draws go most closely with a statistic."""
         points = self.posterior.points.reshape(series.size, -1)
         deciles = np.quantile(points[:: max(1, len(points) // 500)], [0.1, 0.3, 0.7, 0.9], axis=0)
         relation = np.abs(sum((series.ravel() - series.mean()) @ (points > decile) for decile in deciles))
-        return _listed(self._parameters_with(np.arange(len(relation)) == np.argmax(relation)))
+        return _listed(self._parameters_with(relation >= relation.max() / 3))
 
     @property
     def _is_hierarchical(self) -> bool:
