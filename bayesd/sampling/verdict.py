@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesd.analysis.diagnostics import energy_fraction
 from bayesd.analysis.posterior import Posterior
+from bayesd.graph.node import inputs_of
 from bayesd.native.function import Function
 from bayesd.sampling.modes import Survey
 from bayesd.sampling.nuts_loop import MAX_DEPTH
@@ -131,7 +132,11 @@ class Verdict:
         points = self.posterior.points.reshape(series.size, -1)
         deciles = np.quantile(points[:: max(1, len(points) // 500)], [0.1, 0.3, 0.7, 0.9], axis=0)
         relation = np.abs(sum((series.ravel() - series.mean()) @ (points > decile) for decile in deciles))
-        return _listed(self._parameters_with(relation >= relation.max() / 3))
+        names = self._parameters_with(relation >= relation.max() / 2)
+        parameters = self.posterior.model.parameters
+        governing = inputs_of(*(node for p in parameters if p.name in names for node in p.distribution.nodes))
+        parents = [p.name for p in parameters if p.node in governing and p.name not in names]
+        return _listed(names) + (f" (whose prior depends on {_listed(parents)})" if parents else "")
 
     @property
     def _is_hierarchical(self) -> bool:
