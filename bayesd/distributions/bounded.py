@@ -97,10 +97,10 @@ class Beta(Distribution):
         return special.log_beta_density(self.a, self.b, x)
 
     def log_below(self, x: Node) -> Node:
-        return special.log_beta_i(self.a, self.b, x)
+        return special.log_beta_i(self.a, self.b, special.log_odds(x))
 
     def log_above(self, x: Node) -> Node:
-        return special.log_beta_i(self.b, self.a, 1 - x)
+        return special.log_beta_i(self.b, self.a, -special.log_odds(x))
 
     def sample(self, rng: Generator, size: Shape, a: Any, b: Any) -> Any:
         return rng.beta(a, b, size)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -76,10 +75,10 @@ class Binomial(Discrete):
         return special.xlogy(x, self.p) + special.xlogy(self.n - x, 1 - self.p) + special.log_choose(self.n, x)
 
     def log_below(self, x: Node) -> Node:
-        return special.log_beta_i(self.n - x, x + 1, 1 - self.p)
+        return special.log_beta_i(self.n - x, x + 1, -special.log_odds(self.p))
 
     def log_above(self, x: Node) -> Node:
-        return special.log_beta_i(x + 1, self.n - x, self.p)
+        return special.log_beta_i(x + 1, self.n - x, special.log_odds(self.p))
 
     def sample(self, rng: Generator, size: Shape, n: Any, p: Any) -> Any:
         return rng.binomial(n.astype(np.int64), p, size)
@@ -131,10 +130,10 @@ class NegativeBinomial(Discrete):
         return kernel + special.log_rising(self.phi, x) - ew.lgamma(x + 1)
 
     def log_below(self, x: Node) -> Node:
-        return special.log_beta_i(self.phi, x + 1, self.phi / (self.phi + self.mu))
+        return special.log_beta_i(self.phi, x + 1, ew.log(self.phi) - ew.log(self.mu))
 
     def log_above(self, x: Node) -> Node:
-        return special.log_beta_i(x + 1, self.phi, self.mu / (self.phi + self.mu))
+        return special.log_beta_i(x + 1, self.phi, ew.log(self.mu) - ew.log(self.phi))
 
     def sample(self, rng: Generator, size: Shape, mu: Any, phi: Any) -> Any:
         return _poisson_draws(rng, size, rng.standard_gamma(phi, size) * mu / phi)
@@ -155,26 +154,27 @@ class BetaBinomial(Discrete):
     def support(self) -> Support:
         return Counts(self.n)
 
-    def _log_sum_where(self, relation: Callable[[Node, Node], Node], x: Node) -> Node:
-        """There is no closed form: add up the counts that stand in this relation to x."""
+    def _log_odds_above(self, x: Node) -> Node:
+        """There is no closed form: add up the counts on each side of x."""
         if not self.n.is_constant:
             raise InputError("The tail of `beta_binomial` needs an `n` that does not depend on parameters.")
         shape = broadcast_shapes(x.shape, self.smallest_shape)
         x, n, a, b = (reshape(broadcast_to(node, shape), (math.prod(shape), 1)) for node in (x, *self.nodes))
         charge((x.size, int(n.value.max()) + 1))
         counts = constant(np.arange(n.value.max() + 1))
-        terms = ew.where(relation(counts, x) & (counts <= n), BetaBinomial(n, a, b).log_density(counts), -math.inf)
-        return reshape(logsumexp_over(terms, 1), shape)
+        terms = ew.where(counts <= n, BetaBinomial(n, a, b).log_density(counts), -math.inf)
+        above, below = (logsumexp_over(ew.where(side, terms, -math.inf), 1) for side in (counts > x, counts <= x))
+        return reshape(above - below, shape)
 
     def log_density(self, x: Node) -> Node:
         rising = special.log_rising(self.a, x) + special.log_rising(self.b, self.n - x)
         return rising - special.log_rising(self.a + self.b, self.n) + special.log_choose(self.n, x)
 
     def log_below(self, x: Node) -> Node:
-        return self._log_sum_where(lambda count, limit: count <= limit, x)
+        return -ew.softplus(self._log_odds_above(x))
 
     def log_above(self, x: Node) -> Node:
-        return self._log_sum_where(lambda count, limit: count > limit, x)
+        return -ew.softplus(-self._log_odds_above(x))
 
     def sample(self, rng: Generator, size: Shape, n: Any, a: Any, b: Any) -> Any:
         return rng.binomial(n.astype(np.int64), rng.beta(a, b, size))

@@ -81,8 +81,7 @@ class HalfStudentT(FromZero):
         return special.log_t_density(self.nu, x / self.sigma) + (math.log(2) - ew.log(self.sigma))
 
     def log_below(self, x: Node) -> Node:
-        squared = ew.square(x / self.sigma)
-        return special.log_beta_i(0.5, self.nu / 2, squared / (self.nu + squared))
+        return special.log_beta_i(0.5, self.nu / 2, 2 * ew.log(x / self.sigma) - ew.log(self.nu))
 
     def log_above(self, x: Node) -> Node:
         return math.log(2) + special.log_t_cdf(self.nu, -x / self.sigma)

@@ -19,6 +19,7 @@ _TERMS = range(6, 0, -1)
 _gamma_p = ew.Elementwise("gammainc", special.gammainc, lambda a, x: a.special("gammainc", x), (None, None))
 _gamma_q = ew.Elementwise("gammaincc", special.gammaincc, lambda a, x: a.special("gammaincc", x), (None, None))
 _beta_i = ew.Elementwise("betainc", special.betainc, lambda a, b, x: a.special("betainc", b, x), (None, None, None))
+_beta_c = ew.Elementwise("betaincc", special.betaincc, lambda a, b, x: a.special("betaincc", b, x), (None, None, None))
 
 
 def log_rising(a: Node, k: Operand) -> Node:
@@ -103,13 +104,26 @@ def log_beta_density(a: Node, b: Node, x: Node) -> Node:
     return xlogy(a - 1, x) + xlogy(b - 1, 1 - x) - log_beta(a, b)
 
 
-def _beta_i_value(a: Node, b: Node, x: Node) -> Node:
+def log_odds(p: Node) -> Node:
+    return ew.log(p) - ew.log(1 - p)
+
+
+def _log_odds_density(a: Node, b: Node, odds: Node) -> Node:
+    return -a * ew.softplus(-odds) - b * ew.softplus(odds) - log_beta(a, b)
+
+
+def _beta_i_value(a: Node, b: Node, odds: Node) -> Node:
+    """It takes the log odds of x, because x itself would round to 1."""
+    x, is_near_one = ew.inv_logit(odds), odds > 7
+    # The call that is not needed gets an argument at which it is zero at once.
+    bulk = _beta_i(a, b, ew.where(is_near_one, 0, x)) + _beta_c(b, a, ew.where(is_near_one, ew.inv_logit(-odds), 1))
+
     def pair(m: int) -> tuple[Node, Node]:
         even = m * (b - m) * x / ((a + 2 * m - 1) * (a + 2 * m))
         return even, -(a + m - 1) * (a + b + m - 1) * x / ((a + 2 * m - 2) * (a + 2 * m - 1))
 
     fraction = _fraction(term for m in _TERMS for term in pair(m))
-    return _log_or(_beta_i(a, b, x), a * ew.log(x) + b * ew.log1p(-x) - log_beta(a, b) - ew.log(a * fraction))
+    return _log_or(bulk, _log_odds_density(a, b, odds) - ew.log(a * fraction))
 
 
 def log_t_density(nu: Node, z: Node) -> Node:
@@ -117,13 +131,11 @@ def log_t_density(nu: Node, z: Node) -> Node:
 
 
 def _t_cdf_value(nu: Node, z: Node) -> Node:
-    spread = nu + ew.square(z)
-    near_centre = ew.log1p(-_beta_i(0.5, nu / 2, ew.square(z) / spread))
-    beyond = ew.where(ew.square(z) < 1, near_centre, _beta_i_value(nu / 2, constant(0.5), nu / spread)) - math.log(2)
+    beyond = _beta_i_value(nu / 2, constant(0.5), ew.log(nu) - 2 * ew.log(ew.absolute(z))) - math.log(2)
     return ew.where(z < 0, beyond, ew.log1p(-ew.exp(beyond)))
 
 
 log_gamma_p = _tail("log_gamma_p", 2, _gamma_p_value, log_gamma_density)
 log_gamma_q = _tail("log_gamma_q", 2, _gamma_q_value, log_gamma_density, sign=-1)
-log_beta_i = _tail("log_beta_i", 3, _beta_i_value, log_beta_density)
+log_beta_i = _tail("log_beta_i", 3, _beta_i_value, _log_odds_density)
 log_t_cdf = _tail("log_t_cdf", 2, _t_cdf_value, log_t_density)
