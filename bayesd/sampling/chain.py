@@ -9,6 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from bayesd.model.model import Model
 from bayesd.native.function import Function
 from bayesd.native.random import new_state
 from bayesd.sampling.metric import Metric
@@ -50,10 +51,14 @@ class Chain(ABC):
     default_target_accept: ClassVar[float]
     metric: Metric
 
-    def __init__(self, density: Function, start: Start, rng: np.random.Generator, request: McmcRequest) -> None:
+    def __init__(
+        self, model: Model, density: Function, start: Start, rng: np.random.Generator, request: McmcRequest
+    ) -> None:
+        self.model = model
         self.density = density
         self.scratch = density.new_scratch()
         self.request = request
+        self.thin = request.thin or 1
         self.rng = new_state(rng)
         self.target_accept = request.target_accept or self.default_target_accept
         self.record = np.zeros(len(self.statistics))
@@ -66,6 +71,10 @@ class Chain(ABC):
     @property
     @abstractmethod
     def position(self) -> np.ndarray: ...
+
+    @property
+    def warmup_thin(self) -> int:
+        return 1
 
     @abstractmethod
     def _run(self, budget: int, stop: np.ndarray) -> tuple[int, int]:
@@ -80,8 +89,10 @@ class Chain(ABC):
 
     def _new_block(self, rows: int, *, is_warmup: bool = False) -> Block:
         draws = np.empty((rows, self.density.dimension))
-        gradients = np.empty_like(draws if is_warmup else draws[:0])
-        return Block(draws, np.empty((rows, len(self.statistics))), gradients, 1 if is_warmup else self.request.thin)
+        gradients = np.empty_like(draws if is_warmup and self.needs_gradient else draws[:0])
+        return Block(
+            draws, np.empty((rows, len(self.statistics))), gradients, self.warmup_thin if is_warmup else self.thin
+        )
 
     def begin_warmup(self, effort: int = 0) -> None:
         """Discard any draws and adapt from here. Each step up in `effort` asks for longer windows."""

@@ -8,6 +8,7 @@ from bayesd.language.lowering import build_model
 from bayesd.limits import LIMITS
 from bayesd.model.model import Model
 from bayesd.model.starts import check_startable
+from bayesd.sampling.proposal import check_proposal
 from bayesd.sampling.schema import McmcRequest
 
 FIRST_DRAWS = 500
@@ -26,6 +27,7 @@ def model_to_sample(request: McmcRequest) -> Model:
             "as in `mu ~ normal(0, 1)`.",
             pointer="/model",
         )
+    check_proposal(request, model)
     most = most_draws(model, request.chains)
     if (request.draws or FIRST_DRAWS) > most:
         raise InputError(

@@ -37,6 +37,16 @@ class Metric:
         directions, stretch, _ = np.linalg.svd(factor / scale[:, None])
         return Metric(scale, np.ascontiguousarray(directions.T), stretch)
 
+    @staticmethod
+    def of_usable_factor(factor: np.ndarray) -> Metric | None:
+        """None for a factor that has run off to the limits of floating point, as an improper posterior's does."""
+        with np.errstate(all="ignore"):
+            sizes = np.linalg.norm(factor, axis=1)
+        if not ((sizes > 1e-120) & (sizes < 1e120)).all():
+            return None
+        metric = Metric.of_factor(factor)
+        return Metric(metric.scale, metric.directions, np.maximum(metric.stretch, 1e-12))
+
     @cached_property
     def compiled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """What `stretched` takes. A full matrix, marked by having no factors, is used where it is the quicker."""

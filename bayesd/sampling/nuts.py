@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayesd.model.model import Model
 from bayesd.native.function import Function
 from bayesd.sampling import nuts_loop
 from bayesd.sampling.chain import Block, Chain, Start, is_drifting
@@ -23,8 +24,10 @@ class NutsChain(Chain):
     needs_gradient = True
     default_target_accept = 0.8
 
-    def __init__(self, density: Function, start: Start, rng: np.random.Generator, request: McmcRequest) -> None:
-        super().__init__(density, start, rng, request)
+    def __init__(
+        self, model: Model, density: Function, start: Start, rng: np.random.Generator, request: McmcRequest
+    ) -> None:
+        super().__init__(model, density, start, rng, request)
         dimension = density.dimension
         self.work = nuts_loop.new_workspace(dimension)
         self.record[0], gradient = density(start.position)

@@ -10,19 +10,21 @@ from bayesd.analysis.posterior import Posterior
 from bayesd.crew import Crew
 from bayesd.draws import Draws
 from bayesd.graph.gradient import gradient
+from bayesd.graph.node import constant
 from bayesd.long_run import StopReason, random_seed
 from bayesd.model.starts import finite_starts
 from bayesd.native.function import Function
 from bayesd.runtime import Phase, Runtime
 from bayesd.sampling.chain import Chain, Start
 from bayesd.sampling.check import FIRST_DRAWS, model_to_sample, most_draws
+from bayesd.sampling.metropolis import MetropolisChain
 from bayesd.sampling.modes import Survey, chain_starts, stranded, survey
 from bayesd.sampling.nuts import NutsChain
 from bayesd.sampling.schema import Diagnostics, McmcRequest, McmcResult, Method
 from bayesd.sampling.verdict import Verdict
 from bayesd.schema import ResultWarning, WarningCode
 
-SAMPLERS: dict[Method, type[Chain]] = {"nuts": NutsChain}
+SAMPLERS: dict[Method, type[Chain]] = {"nuts": NutsChain, "metropolis": MetropolisChain}
 
 # Shares of `max_seconds` after which a stage must make do with what it has.
 _SURVEY_UNTIL = 0.25
@@ -49,11 +51,16 @@ class McmcRun:
         with crew.phase(Phase.COMPILE):
             model = self.model = model_to_sample(request)
             log_density = model.log_density
-            self.density = Function(model.free, log_density, gradient(log_density, model.free), crew.runtime.engine)
+            self.sampler, engine = SAMPLERS[request.method], crew.runtime.engine
+            self.density = self.with_gradient = Function(
+                model.free, log_density, gradient(log_density, model.free), engine
+            )
+            if not self.sampler.needs_gradient:
+                self.density = Function(model.free, log_density, constant(np.zeros(1)), engine)
         with crew.phase(Phase.WARMUP):
             rng = self.rng = np.random.default_rng(self.seed)
             self.survey, starts = crew.each([lambda: self._starts(rng)], _SURVEY_UNTIL)[0]
-            self.chains = [SAMPLERS[request.method](self.density, start, rng, request) for start in starts]
+            self.chains = [self.sampler(model, self.density, start, rng, request) for start in starts]
             for chain in self.chains:
                 chain.begin_warmup()
         crew.progress = self._progress
@@ -65,8 +72,8 @@ class McmcRun:
 
         count = max(self.request.chains, 16 if self.model.dimension <= 30 else 8)
         points = finite_starts(self.model, self.request.start, rng, count, is_usable)
-        found = survey(self.density, points, self.crew.stop)
-        return found, chain_starts(self.density, found, self.request.chains, rng)
+        found = survey(self.with_gradient, points, self.crew.stop)
+        return found, chain_starts(self.with_gradient, found, self.request.chains, rng)
 
     def _progress(self) -> float:
         """A tenth is warm-up. Without a set number of draws, the ESS so far foretells how many it will take."""
@@ -154,7 +161,10 @@ class McmcRun:
         lost, best = stranded(points, verdict.statistics["lp"])
         for at in lost:
             start = Start(self.rng.choice(points[best]), self.chains[best].metric)
-            old, self.chains[at] = self.chains[at], type(self.chains[at])(self.density, start, self.rng, self.request)
+            old, self.chains[at] = (
+                self.chains[at],
+                self.sampler(self.model, self.density, start, self.rng, self.request),
+            )
             self.chains[at].evaluations = old.evaluations
 
     def _is_hopeless(self, verdict: Verdict) -> bool:
@@ -173,16 +183,19 @@ class McmcRun:
                 warnings.append(ResultWarning(code=WarningCode.OUT_OF_TIME, message=message))
             names, covariance = posterior.covariance()
             parameters = self.crew.each([lambda: posterior.summaries(self.request.level)], math.inf)[0]
+        evaluations = sum(chain.evaluations for chain in self.chains)
         diagnostics = Diagnostics(
             chains=len(self.chains),
             draws=posterior.points.shape[1],
+            thin=self.chains[0].thin,
             warmup=max(chain.warmup_steps for chain in self.chains),
             max_r_hat=verdict.r_hat,
             min_ess_bulk=np.fmin.reduce(posterior.mixing.ess_bulk),
             min_ess_tail=np.fmin.reduce(posterior.mixing.ess_tail),
             divergences=int(verdict.diverging.sum()),
             acceptance_rate=statistics["acceptance_rate"].mean(),
-            gradient_evaluations=self.survey.evaluations + sum(chain.evaluations for chain in self.chains),
+            gradient_evaluations=self.survey.evaluations + evaluations * self.sampler.needs_gradient,
+            density_evaluations=self.survey.evaluations + evaluations,
             e_bfmi=verdict.e_bfmi.tolist(),
             step_size=statistics["step_size"][:, -1].tolist(),
             max_tree_depth_hits=verdict.depth_hits,

@@ -7,10 +7,22 @@ from typing import Literal
 from pydantic import Field
 
 from bayesd.long_run import RunOptions, RunResult
-from bayesd.problem import Problem
-from bayesd.schema import ChainSummary, Integer, Number, Real, Result
+from bayesd.problem import Problem, Vector
+from bayesd.schema import ChainSummary, Integer, Number, Real, Request, Result
 
-Method = Literal["nuts"]
+Method = Literal["nuts", "metropolis"]
+
+
+class Proposal(Request):
+    type: Literal["random_walk", "independence"] = "random_walk"
+    covariance: list[Vector] | None = Field(
+        None,
+        max_length=1000,
+        fail_fast=True,
+        description=(
+            "Of the free parameters, on their own scale and in the order of the model's text. By default, learnt."
+        ),
+    )
 
 
 class McmcRequest(RunOptions, Problem):
@@ -24,22 +36,39 @@ class McmcRequest(RunOptions, Problem):
     )
     target_ess: Number = Field(1000, ge=1, description="The bulk and tail ESS to reach when `draws` is left out.")
     target_accept: Number | None = Field(
-        None, gt=0, lt=1, description="By default 0.8 for NUTS, raised without being asked if draws diverge."
+        None,
+        gt=0,
+        lt=1,
+        description=(
+            "By default 0.8 for NUTS, raised without being asked if draws diverge; 0.23 to 0.44 for Metropolis."
+        ),
     )
-    thin: Integer = Field(1, ge=1, le=1_000_000, description="Keep one draw in this many.")
+    thin: Integer | None = Field(
+        None,
+        ge=1,
+        le=1_000_000,
+        description=(
+            "Keep one draw in this many. By default 1, but for Metropolis without `draws` the dimension, up to 100."
+        ),
+    )
+    proposal: Proposal | None = Field(None, description="For Metropolis only. By default, a random walk.")
 
 
 class Diagnostics(Result):
     chains: int
     draws: int = Field(description="Draws kept from each chain.")
+    thin: int = Field(description="Steps taken for each draw kept.")
     warmup: int = Field(description="Warm-up steps of the chain that took most.")
     max_r_hat: Real
     min_ess_bulk: Real
     min_ess_tail: Real
     divergences: int
     acceptance_rate: Real
-    gradient_evaluations: int = Field(description="Over all chains, warm-up included.")
-    e_bfmi: list[Real] = Field(description="For each chain.")
+    gradient_evaluations: int = Field(
+        description="Over all chains, warm-up included. Metropolis uses them only to look for modes."
+    )
+    density_evaluations: int = Field(description="With or without a gradient.")
+    e_bfmi: list[Real] = Field(description="For each chain of NUTS.")
     step_size: list[Real] = Field(description="For each chain.")
     max_tree_depth_hits: int
 

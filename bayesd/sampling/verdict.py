@@ -90,7 +90,7 @@ class Verdict:
             yield (
                 WarningCode.STUCK,
                 f"A chain never moved in {_listed(stuck)}. Look for a jump or a wall in the density, or give a "
-                "`start`.",
+                f"`start`.{self._proposal_advice}",
             )
         disagreeing = self._worst(self.posterior.mixing.r_hat, MOST_R_HAT)
         missed = self._found.unvisited(points[:, :: max(1, points.shape[1] // 2000)].reshape(-1, points.shape[2]))
@@ -124,8 +124,16 @@ class Verdict:
                 WarningCode.LOW_ESS,
                 "The effective sample size of "
                 f"{_listed(self._worst(-self._ess, -self._least_ess) or self.posterior.names)} is {self.ess:.0f}, "
-                f"below {self._least_ess:.0f}. Allow more `draws` or `max_seconds`.",
+                f"below {self._least_ess:.0f}. Allow more `draws` or `max_seconds`.{self._proposal_advice}",
             )
+
+    @property
+    def _proposal_advice(self) -> str:
+        if "energy" in self.statistics:
+            return ""
+        rate = self.statistics["acceptance_rate"].mean()
+        misfit = "" if 0.05 < rate < 0.95 else f" {rate:.1%} of proposals were accepted: try another `proposal`."
+        return f"{misfit} If the density is smooth, the `method` `nuts` needs far fewer steps."
 
     def _most_related(self, series: np.ndarray) -> str:
         """The parameters whose high or low draws go most closely with a statistic."""
