@@ -41,6 +41,7 @@ class WarningCode(StrEnum):
     NO_LIKELIHOOD = "no_likelihood"
     LABELS_BY_POSITION = "labels_by_position"
     ABSENT_LABEL = "absent_label"
+    INEXACT_INTEGRAL = "inexact_integral"
     HIGH_R_HAT = "high_r_hat"
     LOW_ESS = "low_ess"
     STUCK = "stuck"

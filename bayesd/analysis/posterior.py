@@ -27,7 +27,7 @@ class Posterior:
         self.model = model
         self.points = points
         self.names = [name for quantity in model.reported for name in quantity.element_names]
-        self.is_parameter = np.repeat([q.is_parameter for q in model.reported], [q.node.size for q in model.reported])
+        self.is_parameter = np.concatenate([quantity.is_parameter for quantity in model.reported])
         self.values = np.empty((len(self.names), *points.shape[:2]))
         program = Program([model.free], model.on_free([quantity.node for quantity in model.reported]))
         for chain, chain_points in enumerate(points):

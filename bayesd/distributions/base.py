@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from types import MappingProxyType
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
@@ -14,8 +15,9 @@ from bayesd.distributions.supports import REAL, Interval, Support, violation
 from bayesd.errors import InputError, suggestion
 from bayesd.graph import elementwise as ew
 from bayesd.graph.layout import broadcast_shapes, broadcast_to
-from bayesd.graph.node import Node, Shape, constant
+from bayesd.graph.node import Node, Shape, constant, placeholder
 from bayesd.graph.program import Program
+from bayesd.graph.reductions import total
 
 FAMILIES: dict[str, type[Distribution]] = {}
 _Family = TypeVar("_Family", bound="type[Distribution]")
@@ -68,9 +70,15 @@ class Drawing:
     known: dict[Node, np.ndarray] = field(default_factory=dict)
 
     def evaluate(self, nodes: Sequence[Node]) -> list[np.ndarray]:
+        """With a leading axis of `count` or of 1."""
         if all(node.is_constant for node in nodes):
             return [node.value[None] for node in nodes]
         return Program(list(self.known), nodes).batch(*self.known.values())
+
+    def transformed(self, transform: Callable[..., Node], values: np.ndarray) -> np.ndarray:
+        """A function from node to node, which may use the nodes drawn so far, applied to each of `values`."""
+        given = placeholder(values.shape[1:])
+        return Program([*self.known, given], [transform(given)]).batch(*self.known.values(), values)[0]
 
 
 class Distribution(ABC):
@@ -86,6 +94,8 @@ class Distribution(ABC):
     event_rank = 0  # 1 for a distribution of vectors, 2 of matrices
     is_proper = True
     is_discrete = False
+    is_observed_only = False
+    given_as: Mapping[str, Node] = MappingProxyType({})  # the alternatives that were used, before conversion
 
     @property
     def support(self) -> Support:
@@ -112,9 +122,19 @@ class Distribution(ABC):
     def check(self) -> None:  # noqa: B027
         """Refuse arguments that are each valid but do not go together."""
 
+    def observing(self, value: Node) -> Distribution:
+        """The distribution of a repetition of this observation."""
+        return self
+
+    @property
+    def parts(self) -> list[Distribution]:
+        """The distributions that this one is built from."""
+        return []
+
     @property
     def nodes(self) -> list[Node]:
-        return [getattr(self, name) for name, declared in self.arguments.items() if declared.domain]
+        own = [getattr(self, name) for name, declared in self.arguments.items() if declared.domain]
+        return own + [node for part in self.parts for node in part.nodes]
 
     @property
     def smallest_shape(self) -> Shape:
@@ -124,7 +144,7 @@ class Distribution(ABC):
     def check_fits(self, shape: Shape, name: str) -> None:
         """Refuse a value of a shape that the arguments do not broadcast up to."""
         try:
-            fits = broadcast_shapes(self.smallest_shape, shape) == shape and len(shape) >= self.event_rank
+            fits = broadcast_shapes(self.smallest_shape, shape) == shape
         except InputError:
             fits = False
         if not fits:
@@ -141,12 +161,20 @@ class Distribution(ABC):
 
     def log_validity(self) -> Node:
         """0, or minus infinity where parameters make an argument invalid."""
-        penalty = constant(0)
+        penalty = sum((part.log_validity() for part in self.parts), constant(0))
         for name, declared in self.arguments.items():
-            node = getattr(self, name)
-            if isinstance(declared.domain, Interval) and not node.is_constant and not declared.rank:
-                penalty = penalty + ew.where(declared.domain.contains(node), 0, -math.inf)
-        return penalty
+            node, domain = getattr(self, name), declared.domain
+            for other, given in self.given_as.items():
+                if declared.rank and self.alternatives[other].instead_of == name:
+                    node, domain = given, self.alternatives[other].domain
+            if domain and not node.is_constant:
+                penalty = penalty + self._penalty(domain, node, is_whole=bool(declared.rank))
+        return total(penalty) if self.event_rank else penalty
+
+    @staticmethod
+    def _penalty(domain: Support, node: Node, *, is_whole: bool) -> Node:
+        penalty = ew.where(domain.contains(node), 0, -math.inf)
+        return total(penalty) if is_whole else penalty
 
     def log_density_anywhere(self, x: Node) -> Node:
         return ew.where(self.support.contains(x), self.log_density(x), -math.inf) + self.log_validity()
@@ -169,12 +197,7 @@ class Distribution(ABC):
 
     def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
         """`drawing.count` draws of a value of this shape."""
-        leading = shape[: len(shape) - self.event_rank]
-        ranks = [declared.rank for declared in self.arguments.values() if declared.domain]
-        shaped = [
-            broadcast_to(node, leading + node.shape[len(node.shape) - rank :] if rank else leading)
-            for node, rank in zip(self.nodes, ranks, strict=True)
-        ]
+        shaped = [broadcast_to(node, shape) for node in self.nodes]
         with np.errstate(all="ignore"):
             draws = self.sample(drawing.rng, (drawing.count, *shape), *drawing.evaluate(shaped))
         return np.asarray(draws, dtype=float)
@@ -193,6 +216,7 @@ class Distribution(ABC):
         if len(positional) > len(cls.arguments):
             raise InputError(f"`{cls.name}` got {len(positional)} arguments. Write {cls.signature()}.")
         bound: dict[str, Any] = {}
+        given_as = {}
         for name, value in [*zip(cls.arguments, positional, strict=False), *named.items()]:
             declared = cls.arguments.get(name) or cls.alternatives.get(name)
             if declared is None:
@@ -200,6 +224,7 @@ class Distribution(ABC):
                 raise InputError(f"`{cls.name}` has no argument `{name}`.{hint} Write {cls.signature()}.")
             cls._check_argument(name, declared.domain, value)
             if isinstance(declared, Alternative):
+                given_as[name] = value
                 name, value = declared.instead_of, declared.convert(value)
             if name in bound:
                 raise InputError(f"`{cls.name}` got `{name}` twice, or in two forms. Write {cls.signature()}.")
@@ -210,6 +235,7 @@ class Distribution(ABC):
                     raise InputError(f"`{cls.name}` needs `{name}`. Write {cls.signature()}.")
                 bound[name] = constant(declared.default)
         distribution = cls(**bound)
+        distribution.given_as = given_as
         distribution.check()
         return distribution
 

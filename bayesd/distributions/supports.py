@@ -26,12 +26,12 @@ class Support(ABC):
     def free_size(self, shape: Shape) -> int:
         return math.prod(shape)
 
-    @abstractmethod
     def constrain(self, free: Node, shape: Shape) -> tuple[Node, Node]:
         """The value at the unconstrained vector `free`, and terms that sum to the log Jacobian."""
+        raise InputError(f"A parameter cannot be {self.describe()}.")
 
-    @abstractmethod
-    def unconstrain(self, x: Node) -> Node: ...
+    def unconstrain(self, x: Node) -> Node:
+        raise InputError(f"A parameter cannot be {self.describe()}.")
 
 
 def _bound(operand: Operand | None) -> Node | None:
@@ -83,8 +83,8 @@ class Interval(Support):
 
 
 class Counts(Interval):
-    def __init__(self, upper: Operand | None = None) -> None:
-        super().__init__(0, upper)
+    def __init__(self, upper: Operand | None = None, lower: Operand | None = 0) -> None:
+        super().__init__(lower, upper)
 
     def describe(self) -> str:
         return f"a whole number, {super().describe()}"
@@ -111,12 +111,14 @@ class Violation:
 
 def violation(support: Support, x: Node) -> Violation | None:
     """What can be told from data alone; None also where it depends on parameters."""
-    if not x.is_constant:
+    is_elementwise = isinstance(support, Interval)
+    if is_elementwise and not x.is_constant:
         return None
-    if isinstance(support, Interval) and not all(b is None or b.is_constant for b in (support.lower, support.upper)):
+    contained = support.contains(x)
+    if not contained.is_constant:
         return None
-    inside = support.contains(x).value
-    if inside.ndim >= len(x.shape) or (not inside.shape and isinstance(support, Interval)):
+    inside = contained.value
+    if is_elementwise:
         inside, values = np.broadcast_arrays(inside.astype(bool) & ~np.isnan(x.value), x.value)
     else:
         values = None

@@ -29,6 +29,9 @@ class Index:
             return slice(first, first + count)
         return None
 
+    def is_apart_from(self, run: slice) -> bool:
+        return bool(self.run and (self.run.stop <= run.start or run.stop <= self.run.start))
+
     @cached_property
     def key(self) -> Hashable:
         return (self.run.start, self.run.stop) if self.run else self.positions.tobytes()
@@ -148,6 +151,10 @@ def gather_by(source: Node, index: Index, shape: Shape) -> Node:
         return broadcast_to(scalar, shape)
     if source.op is RESHAPE:
         source = source.args[0]
+    if source.op is SCATTER and index.run:
+        sharing = [at for at, part in enumerate(source.detail) if not part.is_apart_from(index.run)]
+        if len(sharing) == 1 and source.detail[sharing[0]].run == index.run:
+            return reshape(source.args[sharing[0]], shape)
     if source.op is GATHER:
         source, index = source.args[0], Index(source.detail.positions[index.positions])
     if len(index.positions) == source.size and index.run:

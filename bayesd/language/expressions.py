@@ -9,19 +9,24 @@ from typing import Any
 import numpy as np
 
 from bayesd.distributions import FAMILIES, Distribution
+from bayesd.distributions.base import Drawing
+from bayesd.distributions.categories import Categorical
 from bayesd.errors import InputError, located, suggestion
 from bayesd.graph import elementwise as ew
 from bayesd.graph.budget import charge
 from bayesd.graph.kernels import matmul
 from bayesd.graph.layout import broadcast_shapes, concatenate, reshape
 from bayesd.graph.node import Node, Shape, constant
-from bayesd.language import syntax
+from bayesd.language import calculus, matrix_functions, syntax  # noqa: F401 (they register functions)
 from bayesd.language.data import Table
 from bayesd.language.functions import FUNCTIONS
-from bayesd.language.indexing import Item, indexed
+from bayesd.language.indexing import Item, indexed, positions_in
 from bayesd.language.values import Axes, Value, distinct, merged_axes, plain
+from bayesd.model.model import Approximation, Parameter
+from bayesd.model.starts import draw_trial_values
 from bayesd.schema import WarningCode
 
+_TRIAL_VALUES = 16
 CONSTANTS = {"pi": math.pi, "inf": math.inf}
 _OPERATORS: dict[str, Callable[[Node, Node], Node]] = {
     "+": ew.add,
@@ -60,6 +65,22 @@ class Scope:
         # Label columns with one row a label, out of sorted order: matching their arrays by position is a trap.
         self.shuffled_labels: set[str] = set()
         self.warnings: dict[str, WarningCode] = {}  # by message
+        self.parameters: list[Parameter] = []
+        self.approximations: list[Approximation] = []
+        self.bound: dict[str, Value] = {}  # variables of integration
+        self.drawing = Drawing(np.random.default_rng(0), _TRIAL_VALUES)
+
+    def trial_values(self) -> Drawing:
+        """Plausible values of the parameters declared so far."""
+        draw_trial_values(self.parameters, self.drawing)
+        return self.drawing
+
+    def evaluate_with(self, name: str, value: Value, expression: syntax.Expression) -> Value:
+        outer, self.bound = self.bound, self.bound | {name: value}
+        try:
+            return self.evaluate(expression)
+        finally:
+            self.bound = outer
 
     def evaluate(self, expression: syntax.Expression) -> Value:
         with located(expression.place):
@@ -90,6 +111,8 @@ class Scope:
         raise InputError(f"There is no function `{name}`.{_WRITTEN_AS.get(name) or suggestion(name, FUNCTIONS)}")
 
     def _look_up(self, name: str) -> Value:
+        if name in self.bound:
+            return self.bound[name]
         if name not in self.values:
             if name in self.table.names:
                 self.values[name] = plain(self.table.complete(name), name)
@@ -130,6 +153,20 @@ class Scope:
                     )
                     self.warnings[message] = WarningCode.LABELS_BY_POSITION
         return axes
+
+    def axes_under(self, distribution: Distribution, shape: Shape, values: list[Value]) -> Axes:
+        """The axes of a value of this distribution. The first of `values` is that value, the rest its arguments."""
+        if not distribution.parts and not distribution.event_rank and not isinstance(distribution, Categorical):
+            return self.axes_of(shape, values)
+        # The last axis of shares runs over categories, and a matrix describes only the last axis of a vector.
+        whole = {node for node in _whole_arguments(distribution) if len(node.shape) > distribution.event_rank}
+        return self.axes_of(shape, [value for value in values if value.is_text or value.node not in whole])
+
+    def variate(self, distribution: Distribution, arguments: list[Value], value: Value) -> Value:
+        """The value as the distribution takes it: under labelled shares, labels become positions."""
+        if isinstance(distribution, Categorical) and arguments[0].axes[-1].labels is not None:
+            return Value(constant(positions_in(arguments[0].axes[-1], value)), value.axes)
+        return value
 
     def _chain(self, chain: syntax.Chain) -> Value:
         result = previous = self.evaluate(chain.operands[0])
@@ -188,9 +225,15 @@ class Scope:
                     return values[-1].node
 
             positional = [argument(item) for item in expression.positional]
-            return FAMILIES[name].bind(
-                positional, {key: argument(item) for key, item in expression.named.items()}
-            ), values
+            named = {key: argument(item) for key, item in expression.named.items()}
+            return FAMILIES[name].bind(positional, named), values
+
+
+def _whole_arguments(distribution: Distribution) -> list[Node]:
+    own = [getattr(distribution, name) for name, declared in distribution.arguments.items() if declared.rank]
+    if distribution.event_rank == 1 and hasattr(distribution, "mu"):
+        own = [*own[1:], *distribution.given_as.values()]
+    return own + [node for part in distribution.parts for node in _whole_arguments(part)]
 
 
 def _check_shapes(values: Sequence[Value]) -> None:

@@ -24,7 +24,7 @@ class Function:
     """`apply` gets the scope and the arguments: as values, or as syntax if it must evaluate them its own way."""
 
     name: str
-    parameters: tuple[str, ...]  # an optional one ends in "=", and must be named
+    parameters: tuple[str, ...]  # an optional one ends in "?", or in "=" if it must be named
     meaning: str
     apply: Callable[..., Value]
     takes_syntax: bool = False
@@ -34,9 +34,10 @@ class Function:
         return f"{self.name}({', '.join(self.parameters)})"
 
     def call(self, scope: Scope, call: syntax.Call) -> Value:
-        names = [parameter.rstrip("=") for parameter in self.parameters]
-        required = [parameter for parameter in self.parameters if not parameter.endswith("=")]
-        given = dict(zip(required, call.positional, strict=False))
+        names = [parameter.rstrip("=?") for parameter in self.parameters]
+        required = [parameter for parameter in self.parameters if parameter in names]
+        unnamed = [parameter.rstrip("?") for parameter in self.parameters if not parameter.endswith("=")]
+        given = dict(zip(unnamed, call.positional, strict=False))
         for name, expression in call.named.items():
             if name not in names or name in given:
                 with located(expression.place):
@@ -45,7 +46,7 @@ class Function:
                         f"{self.signature}."
                     )
             given[name] = expression
-        if len(call.positional) > len(required) or not set(required) <= set(given):
+        if len(call.positional) > len(unnamed) or not set(required) <= set(given):
             hint = (
                 f" For the {self.name}imum of two arrays, use `{self.name}imum`." if self.name in ("min", "max") else ""
             )

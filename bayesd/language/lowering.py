@@ -6,21 +6,25 @@ import math
 
 import numpy as np
 
+from bayesd.distributions import Distribution
 from bayesd.distributions.supports import violation
 from bayesd.draws import Axis
 from bayesd.errors import InputError, located, nearest, pointer_to, suggestion
+from bayesd.graph import elementwise as ew
 from bayesd.graph.budget import charge, metered
 from bayesd.graph.layout import broadcast_to, positions_of
-from bayesd.graph.node import placeholder
+from bayesd.graph.node import constant, placeholder
 from bayesd.language import syntax
 from bayesd.language.data import Table
 from bayesd.language.expressions import Scope
 from bayesd.language.indexing import indexed
+from bayesd.language.missing import drop_incomplete_rows
 from bayesd.language.outline import Outline
 from bayesd.language.parser import parse
 from bayesd.language.syntax import Statement
 from bayesd.language.values import Axes, Value, distinct, plain
 from bayesd.limits import LIMITS
+from bayesd.model.given import refuse_unknown, values_for
 from bayesd.model.model import Model, Parameter, Quantity, Term
 from bayesd.problem import Problem
 from bayesd.schema import ResultWarning, WarningCode
@@ -29,7 +33,13 @@ from bayesd.schema import ResultWarning, WarningCode
 def build_model(problem: Problem) -> Model:
     statements = parse(problem.model)
     with metered():
-        return _Lowering(problem, statements).model()
+        lowering = _Lowering(problem, statements)
+        try:
+            return lowering.model()
+        except InputError as error:
+            if lowering.dropped_rows and error.place:
+                error.message += f" Rows and shapes are those left after dropping {lowering.dropped_rows}."
+            raise
 
 
 class _Lowering:
@@ -38,7 +48,9 @@ class _Lowering:
         table = Table(problem.data)
         self.outline = Outline(statements, table.names)
         self.scope = Scope(table, self.outline.definitions)
-        self.parameters: list[Parameter] = []
+        self.dropped_rows = drop_incomplete_rows(self.outline, table) if problem.missing == "drop" else 0
+        self.parameters = self.scope.parameters
+        self.fixed_keys: set[str] = set()
         self.priors: list[Term] = []
         self.likelihoods: list[Term] = []
         self.observed: dict[str, np.ndarray] = {}  # which elements
@@ -49,7 +61,17 @@ class _Lowering:
             with located(statement.place):
                 self._lower(statement)
         self.likelihoods.sort(key=lambda term: term.place)
-        model = Model(self.parameters, self.priors, self.likelihoods, self._reported(), self._warnings())
+        declared = [name for name, statement in self.outline.definitions.items() if statement.operator == "~"]
+        refuse_unknown(self.problem.fixed, self.fixed_keys, declared, "fixed")
+        model = Model(
+            self.parameters,
+            self.priors,
+            self.likelihoods,
+            self._reported(),
+            self._warnings(),
+            self.dropped_rows,
+            self.scope.approximations,
+        )
         expected = self.problem.observed
         if expected is not None and set(expected) != set(model.observed):
             raise InputError(
@@ -74,7 +96,7 @@ class _Lowering:
     def _declare(self, statement: Statement) -> None:
         name = statement.name
         distribution, arguments = self.scope.distribution(statement.right)
-        if distribution.is_discrete:
+        if distribution.is_discrete or distribution.is_observed_only:
             raise InputError(
                 f"`{name}` is not in the data, so it would be a parameter, and `{distribution.name}` can only be "
                 f"observed.{suggestion(name, self.scope.table.names)} Send it as data, or sum it out with `mixture`."
@@ -86,9 +108,13 @@ class _Lowering:
         charge(shape)
         node = plain(placeholder(shape)).node
         distribution.check_fits(shape, name)
-        axes = self.scope.axes_of(shape, [Value(node, declared), *arguments])
+        axes = self.scope.axes_under(distribution, shape, [Value(node, declared), *arguments])
+        held = self._held(name, axes, distribution)
+        if held is not None and not np.isnan(held).any():
+            self.scope.values[name] = Value(constant(held), axes)
+            return
         self.scope.values[name] = Value(node, axes)
-        parameter = Parameter(name, statement.place, axes, node, distribution)
+        parameter = Parameter(name, statement.place, axes, node, distribution, held)
         self.free_size += parameter.free_size
         if self.free_size > LIMITS.max_parameters:
             raise InputError(
@@ -97,7 +123,25 @@ class _Lowering:
             )
         self.parameters.append(parameter)
         log_prior = distribution.log_density(node) + distribution.log_validity()
+        if held is not None:
+            log_prior = ew.where(parameter.is_free, log_prior, 0)
         self.priors.append(Term(name, statement.place, log_prior, distribution, node))
+
+    def _held(self, name: str, axes: Axes, distribution: Distribution) -> np.ndarray | None:
+        """What `fixed` gives for a parameter. A fixed value counts as a known number: its prior is left out."""
+        if not self.problem.fixed:
+            return None
+        values, keys = values_for(name, axes, self.problem.fixed, "fixed")
+        if not keys:
+            return None
+        self.fixed_keys.update(keys)
+        is_free, support, pointer = np.isnan(values), distribution.support, pointer_to("fixed", keys[0])
+        if distribution.event_rank and is_free.any():
+            raise InputError(f"Under `{distribution.name}`, `{name}` can only be fixed whole.", pointer=pointer)
+        inside = support.contains(constant(values))
+        if inside.is_constant and not np.logical_or(inside.value, is_free if is_free.any() else False).all():
+            raise InputError(f"In `fixed`, `{name}` must be {support.describe()}.", pointer=pointer)
+        return values
 
     def _declared_axis(self, item: syntax.Expression) -> Axis:
         if isinstance(item, syntax.Slice | syntax.NewAxis):
@@ -125,23 +169,34 @@ class _Lowering:
     def _observe(self, statement: Statement) -> None:
         name = statement.name
         distribution, arguments = self.scope.distribution(statement.right)
-        value = self.scope.evaluate(statement.left)
+        value = self.scope.variate(distribution, arguments, self.scope.evaluate(statement.left))
         node = value.node
-        if not node.is_constant:
+        if not node.is_constant or self._uses_parameters(name):
             raise InputError(
                 f"`{name}` depends on parameters, so it cannot be observed, and it is already defined with `=`. "
                 f"For a term of this form, write `target += log_density(D, {name})`."
             )
         self._mark_observed(statement)
         distribution.check_fits(node.shape, name)
-        axes = self.scope.axes_of(node.shape, [value, *arguments])
+        axes = self.scope.axes_under(distribution, node.shape, [value, *arguments])
         if found := violation(distribution.support, node):
             raise InputError(
                 f"Under `{distribution.name}`, `{name}` must be {distribution.support.describe()}, but {found}. "
                 "Correct the data, or choose a distribution that allows it."
             )
         terms = broadcast_to(distribution.log_density_anywhere(node), node.shape[: len(axes) - distribution.event_rank])
-        self.likelihoods.append(Term(name, statement.place, terms, distribution, node))
+        self.likelihoods.append(Term(name, statement.place, terms, distribution.observing(node), node))
+
+    def _uses_parameters(self, name: str) -> bool:
+        """Even if they are all fixed."""
+        waiting, seen = [name], {name}
+        while waiting and self.problem.fixed:
+            if statement := self.outline.definitions.get(waiting.pop()):
+                if statement.operator == "~":
+                    return True
+                waiting += self.outline.uses[statement].keys() - seen
+                seen.update(self.outline.uses[statement])
+        return False
 
     def _mark_observed(self, statement: Statement) -> None:
         """Refuse to count a value twice."""
@@ -165,13 +220,15 @@ class _Lowering:
                 message = f"`keep` lists `{name}`, which is no quantity of the model.{suggestion(name, definitions)}"
                 raise InputError(message, pointer=pointer_to("keep", at))
         reported, kept = [], set(keep)
+        is_free = {parameter.name: parameter.is_free.ravel() for parameter in self.parameters}
         for name, statement in definitions.items():
             value, is_parameter = self.scope.values[name], statement.operator == "~"
             if value.is_text:
                 continue
             is_brief = not value.shape or any(axis.labels for axis in value.axes)
             if is_parameter or name in kept or (is_brief and not value.node.is_constant and not name.startswith("_")):
-                reported.append(Quantity(name, value.axes, value.node, is_parameter))
+                nowhere = np.zeros(value.node.size, bool)
+                reported.append(Quantity(name, value.axes, value.node, is_free.get(name, nowhere)))
         return reported
 
     def _warnings(self) -> list[ResultWarning]:

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from bayesd.distributions import FAMILIES
-from bayesd.language.functions import FUNCTIONS
+from bayesd.language.expressions import FUNCTIONS
 
 
 def _table(heading: str, rows: list[tuple[str, str]]) -> str:

@@ -97,6 +97,13 @@ class Call(Expression):
     def children(self) -> list[Expression]:
         return [*self.positional, *self.named.values()]
 
+    def names(self) -> Iterator[Name]:
+        given = dict(zip(("expression", "u"), self.positional, strict=False)) | self.named
+        variable = given.get("u") if self.function == "integrate" else None
+        for child in self.children():
+            is_bound = child is variable or child is given.get("expression")
+            yield from (use for use in child.names() if not is_bound or use.name != getattr(variable, "name", None))
+
 
 @dataclass(eq=False)
 class Slice(Expression):

@@ -11,11 +11,15 @@ import numpy as np
 from bayesd.distributions.base import Distribution, Drawing
 from bayesd.draws import Axis, element_names
 from bayesd.errors import Place, located
-from bayesd.graph.layout import gather
+from bayesd.graph import elementwise as ew
+from bayesd.graph.layout import Index, gather, scatter
 from bayesd.graph.node import Node, constant, placeholder, rewrite
 from bayesd.graph.program import Program
+from bayesd.graph.quadrature import Integral
 from bayesd.graph.reductions import total
-from bayesd.schema import ResultWarning
+from bayesd.schema import ResultWarning, WarningCode
+
+_INTEGRAL_ACCURACY = 1e-8
 
 
 @dataclass(eq=False)
@@ -25,20 +29,35 @@ class Parameter:
     axes: tuple[Axis, ...]
     node: Node  # a placeholder
     distribution: Distribution
+    held: np.ndarray | None = None  # the values of the elements that are fixed, and NaN for the others
+
+    @property
+    def is_free(self) -> np.ndarray:
+        return np.ones(self.node.shape, bool) if self.held is None else np.isnan(self.held)
 
     @property
     def free_size(self) -> int:
-        return self.distribution.support.free_size(self.node.shape)
+        return self.distribution.support.free_size(self.node.shape) if self.held is None else int(self.is_free.sum())
 
     @property
     def is_transformed(self) -> bool:
-        return self.unconstrain() is not self.node
+        return self.distribution.support.unconstrain(self.node) is not self.node
 
     def constrain(self, free: Node) -> tuple[Node, Node]:
-        return self.distribution.support.constrain(free, self.node.shape)
+        support, shape = self.distribution.support, self.node.shape
+        if self.held is None:
+            return support.constrain(free, shape)
+        value, log_jacobian = support.constrain(scatter([(free, Index(np.flatnonzero(self.is_free)))], shape), shape)
+        return ew.where(self.is_free, value, np.nan_to_num(self.held)), ew.where(self.is_free, log_jacobian, 0)
 
     def unconstrain(self) -> Node:
-        return self.distribution.support.unconstrain(self.node)
+        free = self.distribution.support.unconstrain(self.node)
+        return free if self.held is None else gather(free, np.flatnonzero(self.is_free))
+
+    def draw(self, drawing: Drawing) -> np.ndarray:
+        with located(self.place):
+            draws = self.distribution.draw(drawing, self.node.shape)
+        return draws if self.held is None else np.where(self.is_free, draws, self.held)
 
 
 @dataclass(eq=False)
@@ -57,11 +76,18 @@ class Quantity:
     name: str
     axes: tuple[Axis, ...]
     node: Node
-    is_parameter: bool
+    is_parameter: np.ndarray  # for each element, flat: whether it is a parameter that is not fixed
 
     @property
     def element_names(self) -> list[str]:
         return element_names(self.name, self.axes)
+
+
+@dataclass(eq=False)
+class Approximation:
+    place: Place
+    integral: Integral
+    order: int
 
 
 def added(nodes: Iterable[Node]) -> Node:
@@ -82,6 +108,7 @@ class Model:
     reported: list[Quantity]
     warnings: list[ResultWarning] = field(default_factory=list)
     dropped_rows: int = 0
+    approximations: list[Approximation] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.dimension = sum(parameter.free_size for parameter in self.parameters)
@@ -137,5 +164,20 @@ class Model:
         """Draw the parameters that `drawing` does not know yet."""
         for parameter in self.parameters:
             if parameter.node not in drawing.known:
-                with located(parameter.place):
-                    drawing.known[parameter.node] = parameter.distribution.draw(drawing, parameter.node.shape)
+                drawing.known[parameter.node] = parameter.draw(drawing)
+
+    def warnings_at(self, points: np.ndarray) -> list[ResultWarning]:
+        """All that there is to say of the model, for a result at these unconstrained points."""
+        spaced = points.reshape(-1, self.dimension or 1)[:: max(1, points.size // (self.dimension or 1) // 32)]
+        found = list(self.warnings)
+        for approximation in self.approximations:
+            node = approximation.integral.relative_error(approximation.order)
+            error = np.fmax.reduce(self.evaluate([node], spaced if self.dimension else np.zeros(1))[0], axis=None)
+            if error > _INTEGRAL_ACCURACY:
+                message = (
+                    f"The integral on line {approximation.place.line} is good only to {error:.0e}, not to "
+                    f"{_INTEGRAL_ACCURACY:.0e}. Split its range where the integrand jumps, bends or peaks sharply, or "
+                    "change the variable to remove a singularity at a limit."
+                )
+                found.append(ResultWarning(code=WarningCode.INEXACT_INTEGRAL, message=message))
+        return found

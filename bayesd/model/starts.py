@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -13,7 +13,7 @@ from bayesd.errors import InputError, pointer_to
 from bayesd.graph.program import Program
 from bayesd.graph.reductions import total
 from bayesd.model.given import given_values
-from bayesd.model.model import Model
+from bayesd.model.model import Model, Parameter
 
 # Half-widths of the boxes that are tried in turn, in unconstrained space.
 _RADII = (2, 2, 0.5, 5, 0.01, 10, 20, 100)
@@ -48,6 +48,17 @@ def _from_priors(model: Model, rng: np.random.Generator, fallback: np.ndarray) -
             model.draw_prior(drawing)
             return model.to_free([drawing.known[parameter.node] for parameter in model.parameters])
     return fallback
+
+
+def draw_trial_values(parameters: Sequence[Parameter], drawing: Drawing) -> None:
+    """Draw those not known yet: from their priors, or where that fails from a box in unconstrained space."""
+    for parameter in parameters:
+        if parameter.node not in drawing.known and parameter.distribution.is_proper:
+            with suppress(ValueError):
+                drawing.known[parameter.node] = parameter.draw(drawing)
+        if parameter.node not in drawing.known:
+            free = drawing.rng.uniform(-2, 2, (drawing.count, parameter.free_size))
+            drawing.known[parameter.node] = drawing.transformed(lambda node, p=parameter: p.constrain(node)[0], free)
 
 
 def _candidates(model: Model, rng: np.random.Generator, count: int) -> Iterator[np.ndarray]:

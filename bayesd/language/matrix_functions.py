@@ -1,0 +1,94 @@
+"""The language's functions that make, rearrange and solve arrays."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesd.distributions.structured import COVARIANCE
+from bayesd.distributions.supports import violation
+from bayesd.draws import Axis
+from bayesd.errors import InputError
+from bayesd.graph import linear_algebra
+from bayesd.graph.layout import broadcast_to, reshape, transpose
+from bayesd.language.functions import function
+from bayesd.language.values import Value, distinct, plain
+
+if TYPE_CHECKING:
+    from bayesd.language.expressions import Scope
+
+
+def _size(value: Value) -> int:
+    size = value.whole_number("A size")
+    if size < 1:
+        raise InputError("A size must be at least 1.")
+    return size
+
+
+@function("transpose(x)", "Rows as columns.")
+def _transpose(_scope: Scope, x: Value) -> Value:
+    return Value(transpose(x.node), x.axes[::-1])
+
+
+@function("diag(x)", "The diagonal of a matrix, or the diagonal matrix of a vector.")
+def _diag(_scope: Scope, x: Value) -> Value:
+    if not x.shape:
+        raise InputError("`diag` needs a vector or a matrix. For a multiple of the identity, write `s * eye(n)`.")
+    if len(x.shape) == 1:
+        return Value(linear_algebra.diagonal_matrix(x.node), x.axes * 2)
+    return Value(linear_algebra.diagonal_of(x.node), (min(x.axes, key=lambda axis: axis.size),))
+
+
+@function("eye(n)", "The identity matrix.")
+def _eye(_scope: Scope, n: Value) -> Value:
+    return plain(linear_algebra.identity(_size(n)))
+
+
+@function("zeros(n, columns?)", "A vector of zeros, or a matrix.")
+def _zeros(_scope: Scope, *sizes: Value | None) -> Value:
+    return plain(broadcast_to(0, tuple(_size(size) for size in sizes if size)))
+
+
+@function("ones(n, columns?)", "A vector of ones, or a matrix.")
+def _ones(_scope: Scope, *sizes: Value | None) -> Value:
+    return plain(broadcast_to(1, tuple(_size(size) for size in sizes if size)))
+
+
+@function("cholesky(A)", "The lower-triangular L with L @ transpose(L) equal to A.")
+def _cholesky(_scope: Scope, matrix: Value) -> Value:
+    if violation(COVARIANCE, matrix.node):
+        raise InputError(f"`cholesky` needs {COVARIANCE.describe()}; this one, of shape {matrix.shape}, is not.")
+    return Value(linear_algebra.cholesky(matrix.node), matrix.axes)
+
+
+@function("solve(A, b)", "The x with A @ x equal to b, a vector or a matrix.")
+def _solve(_scope: Scope, matrix: Value, side: Value) -> Value:
+    if not side.shape or matrix.shape != side.shape[:1] * 2:
+        raise InputError(
+            f"`solve` needs a square matrix and a right side with as many rows, not {matrix.shape} and {side.shape}."
+        )
+    a, size = matrix.node, side.shape[0]
+    if a.is_constant and not (np.isfinite(a.value).all() and np.linalg.slogdet(a.value).sign):
+        raise InputError("The matrix of `solve` is singular or not finite. Remove a row that repeats others.")
+    solution = linear_algebra.solve(a, reshape(side.node, (size, side.node.size // size)))
+    return Value(reshape(solution, side.shape), matrix.axes[1:] + side.axes[1:])
+
+
+@function("per(group, u)", "The column `u`, which is constant within each group, as an array labelled by `group`.")
+def _per(_scope: Scope, group: Value, column: Value) -> Value:
+    groups, values = group.known("`group` of `per`"), column.known("The column of `per`")
+    if groups.ndim != 1 or values.shape[:1] != groups.shape:
+        raise InputError(f"`per` needs two columns of one length, not the shapes {groups.shape} and {values.shape}.")
+    if not group.is_text and not np.isfinite(groups).all():
+        raise InputError("Labels must come from one column of text or finite numbers.")
+    labels, codes = distinct(groups)
+    firsts = np.unique(codes, return_index=True)[1]
+    differs = (values != values[firsts][codes]).reshape(len(codes), -1).any(axis=1)
+    if differs.any():
+        row = int(np.argmax(differs))
+        raise InputError(
+            f"`{column.column or 'u'}` is not constant within the group {labels[codes[row]]!r}: rows "
+            f"{firsts[codes[row]]} and {row} (counting from 0) differ. Correct them, or use the column row by row."
+        )
+    return Value(plain(values[firsts]).content, (Axis(len(labels), group.column or "label", labels), *column.axes[1:]))
