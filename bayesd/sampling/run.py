@@ -177,7 +177,7 @@ class McmcRun:
     def result(self, verdict: Verdict, reason: StopReason) -> tuple[McmcResult, Draws]:
         posterior, statistics = verdict.posterior, verdict.statistics
         with self.crew.phase(Phase.SUMMARY):
-            warnings = self.model.warnings + verdict.warnings()
+            warnings = self.model.warnings_at(posterior.points) + verdict.warnings()
             if reason is StopReason.MAX_SECONDS:
                 message = f"Time ran out after {self.request.max_seconds:g} s. Raise `max_seconds`."
                 warnings.append(ResultWarning(code=WarningCode.OUT_OF_TIME, message=message))
