@@ -48,6 +48,7 @@ class Integral:
         return bool(self.shape) and not self.variable.shape and not self.integrand.shape
 
     @cached_property
+    @np.errstate(all="ignore")
     def _breaks(self) -> np.ndarray:
         limits = np.append(self.lower.value, self.upper.value)
         return np.union1d(limits, np.linspace(limits.min(), limits.max(), _LEAST_PIECES + 1))
@@ -86,6 +87,7 @@ class Integral:
             return constant(np.sqrt(odds) - 1 / np.sqrt(odds)), constant((shares**-2 + (1 - shares) ** -2) * weights)
         return upper - odds if from_far else lower + odds, constant(slopes)
 
+    @np.errstate(all="ignore")
     def _running(self, integrand: Node, shares: np.ndarray, weights: np.ndarray) -> Node:
         # A first piece of no width stands for the lowest limit itself.
         ends = self._breaks
