@@ -12,7 +12,7 @@ from pydantic import Field, field_validator
 
 from bayesd import __version__
 from bayesd.limits import LIMITS
-from bayesd.schema import Level, Number, Request, Result, ResultWarning, Seed
+from bayesd.schema import Level, Number, Request, Result, ResultWarning, Seed, WarningCode
 
 
 def random_seed() -> int:
@@ -62,3 +62,7 @@ class RunResult(Result):
     seed: int
     timings: Timings
     versions: dict[str, str] = Field(default_factory=versions)
+
+    def model_post_init(self, _context: object) -> None:
+        if any(warning.code is WarningCode.FAILED_INTEGRAL for warning in self.warnings):
+            self.converged = False

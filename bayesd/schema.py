@@ -42,6 +42,7 @@ class WarningCode(StrEnum):
     LABELS_BY_POSITION = "labels_by_position"
     ABSENT_LABEL = "absent_label"
     INEXACT_INTEGRAL = "inexact_integral"
+    FAILED_INTEGRAL = "failed_integral"
     HIGH_R_HAT = "high_r_hat"
     LOW_ESS = "low_ess"
     STUCK = "stuck"

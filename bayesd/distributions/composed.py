@@ -145,6 +145,11 @@ def _least_where(holds: Callable[[np.ndarray], np.ndarray], shape: Shape) -> np.
     return number(high)
 
 
+class _Flags(Counts):
+    def describe(self) -> str:
+        return "0 or 1 for each row, as in `right=(t >= 30)`"
+
+
 class _UnlessLimit(Interval):
     """A value that is only a limit may lie anywhere."""
 
@@ -165,8 +170,8 @@ class Censored(Wrapping):
     is 1."""
 
     D: Distribution = argument(None, "weibull(1.6, 1.7)")
-    left: Node = argument(Counts(1), 0, unless_given=0)
-    right: Node = argument(Counts(1), 1, unless_given=0)
+    left: Node = argument(_Flags(1), 0, unless_given=0)
+    right: Node = argument(_Flags(1), 1, unless_given=0)
     is_observed_only = True
 
     @property

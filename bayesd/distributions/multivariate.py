@@ -56,7 +56,8 @@ class Elliptical(Distribution):
         if shape[-1:] != self.matrix.shape[:1]:
             raise InputError(
                 f"`{name}` has shape {shape}, but the matrix of `{self.name}` has shape {self.matrix.shape}. "
-                "The matrix needs a row for each element of the vector, or for each column if there are many vectors."
+                "The matrix needs a row for each element of the vector, or for each column if there are many vectors. "
+                "To put columns side by side, write `transpose([a, b])`."
             )
         super().check_fits(shape, name)
 

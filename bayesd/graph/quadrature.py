@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.special import roots_legendre
@@ -19,6 +19,9 @@ from bayesd.graph.reductions import sum_over
 
 _LEAST_PIECES = 8
 _MOST_POINTS = 4_000_000
+_FINEST_ORDER = 1000
+_AFFORDABLE_POINTS = 4_000
+_legendre = cache(roots_legendre)
 
 
 def _is_infinite(limit: Node, sign: int) -> bool:
@@ -61,7 +64,7 @@ class Integral:
 
     def estimate(self, order: int, *, of_magnitude: bool = False) -> Node:
         integrand = ew.absolute(self.integrand) if of_magnitude else self.integrand
-        roots, weights = (part[:, None] for part in roots_legendre(order))
+        roots, weights = (part[:, None] for part in _legendre(order))
         if self.is_running:
             return self._running(integrand, (roots + 1) / 2, weights / 2)
         points, slopes = (
@@ -99,7 +102,13 @@ class Integral:
         return broadcast_to(above - below, self.shape)
 
     def relative_error(self, order: int) -> Node:
-        """Of `estimate(order)`, judged by a finer rule, as a share of the integral of the integrand's size."""
-        finer = order + order // 2 + 1
+        """Of `estimate(order)`, as a share of the integral of the integrand's size.
+
+        The rule that judges is as fine as can be afforded, so that it meets narrow peaks. If it meets nothing at all
+        on an infinite range, it has most likely missed one.
+        """
+        finer = max(order + order // 2 + 1, min(_FINEST_ORDER, _AFFORDABLE_POINTS // math.prod(self.shape)))
         size = ew.absolute(self.estimate(finer, of_magnitude=True))
-        return ew.times(ew.absolute(self.estimate(order) - self.estimate(finer)), 1 / size)
+        error = ew.times(ew.absolute(self.estimate(order) - self.estimate(finer)), 1 / size)
+        is_endless = _is_infinite(self.lower, -1) or _is_infinite(self.upper, 1)
+        return ew.where(ew.equal(size, 0), 1, error) if is_endless else error

@@ -166,6 +166,10 @@ class Scope:
         """The value as the distribution takes it: under labelled shares, labels become positions."""
         if isinstance(distribution, Categorical) and arguments[0].axes[-1].labels is not None:
             return Value(constant(positions_in(arguments[0].axes[-1], value)), value.axes)
+        if isinstance(distribution, Categorical) and value.is_text:
+            raise InputError(
+                f"Categories that are text need labelled shares: `p[{value.column or 'c'}] ~ dirichlet(1)`."
+            )
         return value
 
     def _chain(self, chain: syntax.Chain) -> Value:

@@ -36,6 +36,8 @@ def refuse_unknown(given: Mapping[str, Any], used: set[str], known: Sequence[str
     for key in given:
         if key not in used:
             hint = suggestion(key, known) or f" The parameters are {', '.join(known[:10]) or 'none'}."
+            if "[" in key:
+                hint += " An element is named as in results, without quotes or spaces: `b[0]`, `a[control]`."
             raise InputError(
                 f"`{field}` names `{key}`, which is no free parameter.{hint}", pointer=pointer_to(field, key)
             )

@@ -20,6 +20,7 @@ from bayesd.graph.reductions import total
 from bayesd.schema import ResultWarning, WarningCode
 
 _INTEGRAL_ACCURACY = 1e-8
+_INTEGRAL_FAILURE = 1e-2
 
 
 @dataclass(eq=False)
@@ -174,10 +175,12 @@ class Model:
             node = approximation.integral.relative_error(approximation.order)
             error = np.fmax.reduce(self.evaluate([node], spaced if self.dimension else np.zeros(1))[0], axis=None)
             if error > _INTEGRAL_ACCURACY:
+                has_failed = error > _INTEGRAL_FAILURE
+                fault = "cannot be trusted" if has_failed else f"is off by {error:.0e} of its size, not under 1e-08"
                 message = (
-                    f"The integral on line {approximation.place.line} is good only to {error:.0e}, not to "
-                    f"{_INTEGRAL_ACCURACY:.0e}. Split its range where the integrand jumps, bends or peaks sharply, or "
-                    "change the variable to remove a singularity at a limit."
+                    f"The integral on line {approximation.place.line} {fault}. Put its limits close around where the "
+                    "integrand matters, split it at a jump or a kink, or change the variable to remove a singularity."
                 )
-                found.append(ResultWarning(code=WarningCode.INEXACT_INTEGRAL, message=message))
+                code = WarningCode.FAILED_INTEGRAL if has_failed else WarningCode.INEXACT_INTEGRAL
+                found.append(ResultWarning(code=code, message=message))
         return found

@@ -172,7 +172,9 @@ class Verdict:
             yield (
                 WarningCode.TREE_DEPTH,
                 f"{self.depth_hits} trajectories were cut short at {2**MAX_DEPTH - 1} steps, which makes sampling "
-                f"slow, most of all for {_listed(self._worst(-self._ess, -np.inf)[:1])}. Give it a firmer prior.",
+                f"slow, most of all for {_listed(self._worst(-self._ess, -np.inf)[:1])}. Give it a firmer prior. "
+                'If the density jumps, as at a change point, use "method": "metropolis". If a covariance is nearly '
+                "singular, add a little to its diagonal and write `f = cholesky(K) @ z`.",
             )
 
     def _summary_faults(self) -> Iterator[tuple[WarningCode, str]]:

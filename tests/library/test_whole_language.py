@@ -12,7 +12,7 @@ from bayesd.graph.gradient import gradient
 from bayesd.graph.layout import select
 from bayesd.graph.program import Program
 from bayesd.problem import Problem
-from tests.modelling import assert_evaluators_agree, differences, log_likelihood_at, model_of, value_of
+from tests.modelling import assert_evaluators_agree, codes, differences, log_likelihood_at, model_of, sample, value_of
 
 A = np.array([[2.0, 0.6, -0.3], [0.6, 1.0, 0.2], [-0.3, 0.2, 1.5]])
 DATA = {
@@ -110,6 +110,13 @@ def test_a_distance_integral_is_good_to_1e_8_and_a_jump_draws_a_warning():
     assert not model.warnings_at(np.zeros((1, 1)))
     jumping = model_of("m ~ uniform(0, 1); target += integrate(u > m, u, 0, 1.3)")
     assert [warning.code for warning in jumping.warnings_at(np.zeros((1, 1)))] == ["inexact_integral"]
+
+
+@pytest.mark.parametrize("peak", [100, 300, 5000])
+def test_a_peak_that_the_rule_misses_denies_convergence(peak):
+    result, _ = sample(f"a ~ normal(0, 1); y ~ normal(a * integrate(exp(-(u - {peak})^2), u, 0, inf), 1)", {"y": 1})
+    assert not result.converged
+    assert "failed_integral" in codes(result)
 
 
 def test_categories_can_be_labels():
