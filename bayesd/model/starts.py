@@ -17,6 +17,7 @@ from bayesd.model.model import Model, Parameter
 
 # Half-widths of the boxes that are tried in turn, in unconstrained space.
 _RADII = (2, 2, 0.5, 5, 0.01, 10, 20, 100)
+_MOST_TO_DRAW_OFTEN = 500  # a draw from a truncated prior can cost a hundred densities
 
 
 def with_start(model: Model, points: np.ndarray, start: Mapping[str, Any], field: str = "start") -> np.ndarray:
@@ -63,11 +64,12 @@ def draw_trial_values(parameters: Sequence[Parameter], drawing: Drawing) -> None
 
 def _candidates(model: Model, rng: np.random.Generator, count: int) -> Iterator[np.ndarray]:
     """Mirrored pairs in a box, so that a symmetric second mode is always met; then as many from the priors."""
-    for radius in _RADII:
+    for attempt, radius in enumerate(_RADII):
         half = rng.uniform(-radius, radius, (-(-count // 4), 1, model.dimension))
         box = (half * [[1], [-1]]).reshape(-1, model.dimension)
         yield box
-        yield _from_priors(model, rng, box * rng.lognormal(0, 1, (len(box), 1)))
+        if attempt == 0 or model.dimension <= _MOST_TO_DRAW_OFTEN:
+            yield _from_priors(model, rng, box * rng.lognormal(0, 1, (len(box), 1)))
 
 
 def finite_starts(
