@@ -13,6 +13,7 @@ import numpy as np
 
 from bayesd.long_run import Timings
 from bayesd.runtime import Phase, Runtime
+from bayesd.schema import ResultWarning, WarningCode
 
 _Result = TypeVar("_Result")
 _REPORT_SECONDS = 0.1
@@ -43,6 +44,11 @@ class Crew:
     def time_used(self) -> float:
         """As a share of `max_seconds`."""
         return (time.perf_counter() - self._started) / self.max_seconds
+
+    @property
+    def out_of_time(self) -> ResultWarning:
+        message = f"Time ran out after {self.max_seconds:g} s. Raise `max_seconds`."
+        return ResultWarning(code=WarningCode.OUT_OF_TIME, message=message)
 
     def report(self) -> None:
         self._fraction = min(max(self._fraction, self.progress(), self.time_used), 0.99)

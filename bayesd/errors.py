@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -83,3 +83,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     known = list(known)
     match = next((usual for usual in _USUALLY_MEANS.get(name, ()) if usual in known), None) or nearest(name, known)
     return f" Did you mean `{match}`?" if match else ""
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = ", ".join(f"`{name}`" for name in names[:3])
+    return shown + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema
 
@@ -23,7 +23,7 @@ Values = dict[str, Number | Vector | Matrix]
 class Problem(Request):
     model: ModelText = Field(description="The model's text, as one string or as a list of lines.")
     data: Data = Field(default_factory=dict, description="Values by name, or a list of row objects.")
-    missing: Literal["error", "drop"] = Field("error", description="What a `null` in a named column does.")
+    missing: Missing = Field("error", description="What a `null` in a named column does.")
     keep: Names = Field(default_factory=list, description="Derived arrays to report besides the default ones.")
     start: Values = Field(default_factory=dict, description="Starting values, by parameter or element name.")
     fixed: Values = Field(default_factory=dict, description="Parameters, or elements of them, to hold still.")

@@ -54,6 +54,12 @@ class WarningCode(StrEnum):
     HEAVY_TAILS = "heavy_tails"
     UNDEFINED_QUANTITY = "undefined_quantity"
     OUT_OF_TIME = "out_of_time"
+    NOT_CONVERGED = "not_converged"
+    AT_BOUND = "at_bound"
+    NEAR_BOUND = "near_bound"
+    SINGULAR = "singular"
+    POOR_FIT = "poor_fit"
+    UNRELIABLE_EVIDENCE = "unreliable_evidence"
 
 
 class ResultWarning(Result):

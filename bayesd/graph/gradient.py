@@ -1,4 +1,4 @@
-"""Reverse-mode derivatives. The result is a graph like any other, so it can be compiled or differentiated again."""
+"""Derivatives. The result is a graph like any other, so it can be compiled or differentiated again."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 
 from bayesd.graph import elementwise as ew
+from bayesd.graph.kernels import Kernel
 from bayesd.graph.layout import GATHER, Index, broadcast_to, scatter
 from bayesd.graph.node import Node, constant, in_order, placeholder
 from bayesd.graph.reductions import total
@@ -19,9 +20,29 @@ def gradient(output: Node, wrt: Node) -> Node:
 
 
 def push_forward(output: Node, tangent: Node, wrt: Node) -> Node:
-    """The Jacobian times `tangent`: the transpose of the linear map that `pull_back` gives."""
-    cotangent = placeholder(output.shape)
-    return pull_back(pull_back(output, cotangent, wrt), tangent, cotangent)
+    """The Jacobian of `output` times `tangent`."""
+    tangents = {wrt: tangent}
+    for node in in_order([output], {wrt}):
+        moving = [(position, tangents[arg]) for position, arg in enumerate(node.args) if arg in tangents]
+        if node is wrt or not moving:
+            continue
+        op = node.op
+        if isinstance(op, ew.Elementwise):
+            terms = [ew.times(moved, partial(node, *node.args)) for at, moved in moving if (partial := op.partials[at])]
+        elif isinstance(op, Kernel):
+            terms = [term for at, moved in moving if (term := _through_kernel(node, at, moved))]
+        else:  # all the others are linear
+            terms = [op.rebuild(node, [tangents.get(arg) or broadcast_to(0, arg.shape) for arg in node.args])]
+        if terms:
+            tangents[node] = broadcast_to(reduce(ew.add, terms), node.shape)
+    return tangents.get(output) or broadcast_to(0, output.shape)
+
+
+def _through_kernel(node: Node, position: int, tangent: Node) -> Node | None:
+    """The transpose of the linear map that the kernel's `pull_back` is."""
+    cotangent = placeholder(node.shape)
+    pulled = node.op.pull_back(node, cotangent, position)
+    return pulled and pull_back(pulled, tangent, cotangent)
 
 
 def pull_back(output: Node, cotangent: Node, wrt: Node) -> Node:

@@ -33,6 +33,10 @@ class Parameter:
     held: np.ndarray | None = None  # the values of the elements that are fixed, and NaN for the others
 
     @property
+    def element_names(self) -> list[str]:
+        return element_names(self.name, self.axes)
+
+    @property
     def is_free(self) -> np.ndarray:
         return np.ones(self.node.shape, bool) if self.held is None else np.isnan(self.held)
 
@@ -70,6 +74,9 @@ class Term:
     pointwise: Node
     distribution: Distribution | None = None
     value: Node | None = None
+
+    def unstructured(self) -> Term:
+        return Term(self.name, self.place, self.pointwise)
 
 
 @dataclass(eq=False)

@@ -22,7 +22,6 @@ from bayesd.sampling.modes import Survey, chain_starts, stranded, survey
 from bayesd.sampling.nuts import NutsChain
 from bayesd.sampling.schema import Diagnostics, McmcRequest, McmcResult, Method
 from bayesd.sampling.verdict import Verdict
-from bayesd.schema import ResultWarning, WarningCode
 
 SAMPLERS: dict[Method, type[Chain]] = {"nuts": NutsChain, "metropolis": MetropolisChain}
 
@@ -179,8 +178,7 @@ class McmcRun:
         with self.crew.phase(Phase.SUMMARY):
             warnings = self.model.warnings_at(posterior.points) + verdict.warnings()
             if reason is StopReason.MAX_SECONDS:
-                message = f"Time ran out after {self.request.max_seconds:g} s. Raise `max_seconds`."
-                warnings.append(ResultWarning(code=WarningCode.OUT_OF_TIME, message=message))
+                warnings.append(self.crew.out_of_time)
             names, covariance = posterior.covariance()
             parameters = self.crew.each([lambda: posterior.summaries(self.request.level)], math.inf)[0]
         evaluations = sum(chain.evaluations for chain in self.chains)

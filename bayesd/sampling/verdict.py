@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from bayesd.analysis.diagnostics import energy_fraction
 from bayesd.analysis.posterior import Posterior
+from bayesd.errors import listed
 from bayesd.graph.node import inputs_of
 from bayesd.native.function import Function
 from bayesd.sampling.modes import Survey
@@ -18,11 +19,6 @@ MOST_R_HAT = 1.01
 MOST_DIVERGENT = 0.01
 LEAST_E_BFMI = 0.3
 _NON_CENTRED = "write group effects as `z[group] ~ normal(0, 1)` and `a = mu + tau * z`, or the other way round"
-
-
-def _listed(names: Sequence[str]) -> str:
-    shown = ", ".join(f"`{name}`" for name in names[:3])
-    return shown + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 class Verdict:
@@ -89,7 +85,7 @@ class Verdict:
         if stuck := self._parameters_with((np.ptp(points, axis=1) == 0).any(axis=0)):
             yield (
                 WarningCode.STUCK,
-                f"A chain never moved in {_listed(stuck)}. Look for a jump or a wall in the density, or give a "
+                f"A chain never moved in {listed(stuck)}. Look for a jump or a wall in the density, or give a "
                 f"`start`.{self._proposal_advice}",
             )
         disagreeing = self._worst(self.posterior.mixing.r_hat, MOST_R_HAT)
@@ -100,14 +96,14 @@ class Verdict:
             apart = np.abs(first.position - second.position) / first.metric.scale
             yield (
                 WarningCode.MULTIMODAL,
-                f"The posterior has separate modes in {_listed(self._parameters_with(apart >= apart.max() / 2))}, and "
+                f"The posterior has separate modes in {listed(self._parameters_with(apart >= apart.max() / 2))}, and "
                 "the chains do not move between them, so the summaries weigh them wrongly. If they are mirror "
                 "images, rule one out with a bound or with `ordered`.",
             )
         if disagreeing:
             yield (
                 WarningCode.HIGH_R_HAT,
-                f"The chains disagree or drift in {_listed(disagreeing)}: R-hat is {self.r_hat:.3f}, and should be at "
+                f"The chains disagree or drift in {listed(disagreeing)}: R-hat is {self.r_hat:.3f}, and should be at "
                 f"most {MOST_R_HAT}. Run longer; if it stays high, give firmer priors, or remove a parameter that the "
                 "data cannot tell from another.",
             )
@@ -116,14 +112,14 @@ class Verdict:
         if self.runaways or (adrift and len(self._found.modes) < 2):
             yield (
                 WarningCode.IMPROPER_POSTERIOR,
-                f"The posterior may be improper: the data seem not to pin down {_listed(self.runaways or adrift)}, "
+                f"The posterior may be improper: the data seem not to pin down {listed(self.runaways or adrift)}, "
                 "and neither does a flat prior. Give a proper prior, such as a wide normal.",
             )
         if self.ess < self._least_ess:
             yield (
                 WarningCode.LOW_ESS,
                 "The effective sample size of "
-                f"{_listed(self._worst(-self._ess, -self._least_ess) or self.posterior.names)} is {self.ess:.0f}, "
+                f"{listed(self._worst(-self._ess, -self._least_ess) or self.posterior.names)} is {self.ess:.0f}, "
                 f"below {self._least_ess:.0f}. Allow more `draws` or `max_seconds`.{self._proposal_advice}",
             )
 
@@ -144,7 +140,7 @@ class Verdict:
         parameters = self.posterior.model.parameters
         governing = inputs_of(*(node for p in parameters if p.name in names for node in p.distribution.nodes))
         parents = [p.name for p in parameters if p.node in governing and p.name not in names]
-        return _listed(names) + (f" (whose prior depends on {_listed(parents)})" if parents else "")
+        return listed(names) + (f" (whose prior depends on {listed(parents)})" if parents else "")
 
     @property
     def _is_hierarchical(self) -> bool:
@@ -172,7 +168,7 @@ class Verdict:
             yield (
                 WarningCode.TREE_DEPTH,
                 f"{self.depth_hits} trajectories were cut short at {2**MAX_DEPTH - 1} steps, which makes sampling "
-                f"slow, most of all for {_listed(self._worst(-self._ess, -np.inf)[:1])}. Give it a firmer prior. "
+                f"slow, most of all for {listed(self._worst(-self._ess, -np.inf)[:1])}. Give it a firmer prior. "
                 'If the density jumps, as at a change point, use "method": "metropolis". If a covariance is nearly '
                 "singular, add a little to its diagonal and write `f = cholesky(K) @ z`.",
             )
@@ -183,7 +179,7 @@ class Verdict:
         if undefined := self._worst(1.0 * ~np.isfinite(means), 0):
             yield (
                 WarningCode.UNDEFINED_QUANTITY,
-                f"{_listed(undefined)} is not finite in some draws, so parts of its summary are null. Look for a "
+                f"{listed(undefined)} is not finite in some draws, so parts of its summary are null. Look for a "
                 "division by zero, or a log or sqrt of a negative number.",
             )
         # With a finite variance, no one of many draws carries a large part of it.
@@ -199,6 +195,6 @@ class Verdict:
         if values.shape[1] >= 1000 and (heavy := self._worst(shares, 0.15)):
             yield (
                 WarningCode.HEAVY_TAILS,
-                f"{_listed(heavy)} has such heavy tails that its mean, sd and mcse are unreliable, and may not exist. "
+                f"{listed(heavy)} has such heavy tails that its mean, sd and mcse are unreliable, and may not exist. "
                 "Use its median and interval.",
             )

@@ -1,0 +1,1 @@
+"""Evidence, and the comparison of models by it."""

@@ -1,0 +1,109 @@
+"""Evidence within the time of a request: exactly, by quadrature or by importance sampling."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import numpy as np
+
+from bayesd.distributions.base import Drawing
+from bayesd.errors import InputError, listed
+from bayesd.evidence import cubature, importance
+from bayesd.fitting.chart import Chart
+from bayesd.fitting.objective import Objective
+from bayesd.fitting.search import search
+from bayesd.fitting.summit import Summit
+from bayesd.graph.program import Program
+from bayesd.model.model import Model, Term
+from bayesd.model.starts import draw_trial_values
+from bayesd.pace import Pace, estimated_seconds
+from bayesd.problem import Problem
+from bayesd.schema import ResultWarning, WarningCode
+
+_SHARE_OF_TIME = 0.3
+_NEGLIGIBLE = 20.0
+_MOST_SUMMITS = 24
+
+
+class EvidenceMethod(StrEnum):
+    GIVEN = "given"
+    EXACT = "exact"
+    QUADRATURE = "quadrature"
+    IMPORTANCE = "importance"
+
+
+@dataclass
+class Evidence:
+    log_evidence: float
+    error: float
+    method: EvidenceMethod
+    warnings: list[ResultWarning] = field(default_factory=list)
+
+
+def refuse_improper(priors: list[Term]) -> None:
+    for term in priors:
+        subject = f"The prior of `{term.name}` is" if term.distribution else "`prior +=` counts as"
+        raise InputError(
+            f"{subject} improper, so the evidence has an arbitrary factor and any Bayes factor is meaningless. "
+            "Give a proper prior, as wide as you really believe.",
+            pointer="/model",
+            place=term.place,
+        )
+
+
+def _stand_in(model: Model, summit: Summit, trials: np.ndarray, heights: np.ndarray) -> Summit:
+    """Where no maximum has a curvature, the place and the spread of the better draws from the prior."""
+    better = trials[np.argsort(-heights)[: max(len(trials) // 4, 2 * model.dimension)]]
+    centre = summit.point if model.dimension <= 2 and np.abs(summit.point).max() < 1e6 else np.median(better, axis=0)
+    spread = np.subtract(*np.quantile(better, [0.84, 0.16], axis=0)) / 2
+    return Summit(centre, summit.value, np.diag(np.maximum(spread, 1e-9)), summit.on_bound, summit.on_bound, False)
+
+
+def integrated(model: Model, problem: Problem, pace: Pace) -> Evidence:
+    density = Program([model.free], [model.log_density])
+    if not model.dimension:
+        height = float(density(np.empty(0))[0])
+        if math.isnan(height):
+            raise InputError("The likelihood is not a number. Look for a log or sqrt of a negative.", pointer="/model")
+        return Evidence(height, 0, EvidenceMethod.EXACT, model.warnings_at(np.empty(0)))
+
+    def log_density(points: np.ndarray) -> np.ndarray:
+        pace.is_over()
+        heights = density.batch(points)[0]
+        return np.where(np.isfinite(heights), heights, -np.inf)
+
+    seconds_each = estimated_seconds(0, density.operations + 50 + model.dimension**2)
+    pace.expect(_SHARE_OF_TIME * seconds_each * (500 if model.dimension == 1 else 8000))
+    objective = Objective(Chart(model, is_free=True), model.priors + model.likelihoods, with_jacobian=True)
+    found = search(objective, problem.start, pace, least_starts=16)
+    drawing = Drawing(np.random.default_rng(0), 400)
+    draw_trial_values(model.parameters, drawing)
+    trials = model.to_free([drawing.known[parameter.node] for parameter in model.parameters])
+    trials = trials[np.isfinite(trials).all(axis=1)] if np.isfinite(trials).all(axis=1).any() else found[0].point[None]
+    masses = {at: summit.value + summit.log_volume for at, summit in enumerate(found) if summit.is_valid}
+    heaviest = sorted(masses, key=lambda at: -masses[at])[:_MOST_SUMMITS]
+    summits = [found[at] for at in heaviest if masses[at] > masses[heaviest[0]] - _NEGLIGIBLE]
+    if not found[0].is_valid:
+        if found[0].unconstrained.any() and model.improper_priors:
+            names = listed(objective.chart.names_of(found[0].unconstrained))
+            raise InputError(f"The posterior is improper: nothing constrains {names}. Give it a proper prior.")
+        summits.append(_stand_in(model, found[0], trials, log_density(trials)))
+    most_evaluations = min(_SHARE_OF_TIME * pace.seconds / seconds_each, 400_000)
+    if model.dimension <= 2:
+        landmarks = np.quantile(trials, np.linspace(0, 1, 65 if model.dimension == 1 else 5), axis=0)
+        log_evidence, error = cubature.integrate(log_density, summits, landmarks, most_evaluations, pace)
+        method, is_reliable = EvidenceMethod.QUADRATURE, error < 0.01 and len(summits) < _MOST_SUMMITS // 3
+    else:
+        log_evidence, error, is_reliable = importance.integrate(log_density, summits, most_evaluations, pace)
+        method = EvidenceMethod.IMPORTANCE
+        is_reliable &= found[0].is_valid and len(summits) < _MOST_SUMMITS // 3
+    warnings = model.warnings_at(summits[0].point)
+    if not is_reliable:
+        message = (
+            "The posterior is too far from a few Gaussians for the evidence and its error to be trusted. "
+            'Send this to POST /v1/jobs with "kind": "comparison".'
+        )
+        warnings.append(ResultWarning(code=WarningCode.UNRELIABLE_EVIDENCE, message=message))
+    return Evidence(log_evidence, error, method, warnings)

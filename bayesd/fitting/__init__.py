@@ -1,0 +1,1 @@
+"""Maxima of likelihoods and posteriors, and the Gaussians that fit there."""

@@ -1,0 +1,1 @@
+"""Gaussian approximations: their algebra, and forecasts of them."""

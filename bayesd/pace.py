@@ -1,0 +1,53 @@
+"""The time that work in NumPy may take."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+from bayesd.errors import InputError
+from bayesd.limits import LIMITS
+
+
+def estimated_seconds(steps: int, operations: float) -> float:
+    """Of NumPy evaluation. Effort is rationed by this and not by the clock, so that answers repeat exactly."""
+    return 3e-6 * steps + 2e-9 * operations
+
+
+class Pace:
+    """`when_over` is called once time is up, and `on_check` at every check; either may raise."""
+
+    def __init__(
+        self,
+        seconds: float,
+        when_over: Callable[[], None] = lambda: None,
+        on_check: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.seconds = seconds
+        self._until = time.perf_counter() + seconds
+        self._when_over = when_over
+        self._on_check = on_check
+
+    def is_over(self) -> bool:
+        self._on_check()
+        if time.perf_counter() < self._until:
+            return False
+        self._when_over()
+        return True
+
+    def expect(self, seconds: float) -> None:
+        """Give up at once on work that is sure not to fit."""
+        if seconds > self.seconds:
+            self._when_over()
+
+
+def at_once(job_kind: str) -> Pace:
+    """The pace of a route that answers at once."""
+
+    def refuse() -> None:
+        raise InputError(
+            f"This needs more than {LIMITS.max_answer_seconds:g} s (the limit max_answer_seconds), too long to answer "
+            f'at once. Send it to POST /v1/jobs with "kind": "{job_kind}".'
+        )
+
+    return Pace(LIMITS.max_answer_seconds, refuse)
