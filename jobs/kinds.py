@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
+from bayesd.fitting.fit import check_fit
+from bayesd.fitting.schema import FitJobRequest, FitJobResult
 from bayesd.long_run import RunOptions, RunResult
 from bayesd.sampling.check import check_mcmc
 from bayesd.sampling.schema import McmcRequest, McmcResult
@@ -41,6 +43,12 @@ class McmcSpec(JobSpec, McmcRequest):
     kind: Literal["mcmc"] = "mcmc"
 
 
+class FitSpec(JobSpec, FitJobRequest):
+    """A fit that is too large to answer at once."""
+
+    kind: Literal["fit"]
+
+
 @dataclass(frozen=True)
 class Kind:
     spec: type[JobSpec]
@@ -59,6 +67,16 @@ KINDS: dict[str, Kind] = {
             "model": ["mu ~ normal(0, 10)", "sigma ~ half_normal(5)", "y ~ normal(mu, sigma)"],
             "data": {"y": [4.9, 5.6, 4.4, 5.1, 6.0, 5.3, 4.7, 5.4]},
             "seed": 1,
+        },
+    ),
+    "fit": Kind(
+        spec=FitSpec,
+        check=check_fit,
+        result=FitJobResult,
+        example={
+            "kind": "fit",
+            "model": ["height ~ flat()", "rate ~ flat(lower=0)", "y ~ normal(height * exp(-rate * t), 0.2)"],
+            "data": {"t": [0, 1, 2, 3, 4, 5], "y": [9.9, 6.2, 3.6, 2.3, 1.2, 0.9]},
         },
     ),
 }

@@ -1,7 +1,10 @@
 """Routes that take a model and answer at once."""
 
 from bayesd.check import CheckResult, check
-from jobs.kinds import McmcSpec
+from bayesd.evidence.factors import FactorRequest, FactorResult, bayes_factor
+from bayesd.fitting.fit import fit
+from bayesd.fitting.schema import FitRequest, FitResult
+from jobs.kinds import KINDS, McmcSpec
 from service.operations import Operation
 
 OPERATIONS = [
@@ -19,6 +22,32 @@ OPERATIONS = [
         example={
             "model": ["a[arm] ~ normal(0, 5)", "sigma ~ half_normal(2)", "y ~ normal(a[arm], sigma)"],
             "data": {"arm": ["control", "control", "treated", "treated"], "y": [1.1, 0.7, 2.3, 1.9]},
+        },
+    ),
+    Operation(
+        path="/v1/fit",
+        function=fit,
+        request=FitRequest,
+        result=FitResult,
+        tag="models",
+        summary="Fit a model",
+        description="The maximum of the posterior or of the likelihood, with errors from the curvature there.",
+        example={name: value for name, value in KINDS["fit"].example.items() if name != "kind"},
+    ),
+    Operation(
+        path="/v1/bayes-factor",
+        function=bayes_factor,
+        request=FactorRequest,
+        result=FactorResult,
+        tag="models",
+        summary="Compare models",
+        description="Each model's evidence and probability, and the Bayes factor of every pair.",
+        example={
+            "models": {
+                "biased": {"model": "p ~ uniform(0, 1); heads ~ binomial(n, p)"},
+                "fair": {"model": "heads ~ binomial(n, 0.5)"},
+            },
+            "data": {"heads": 61, "n": 100},
         },
     ),
 ]
