@@ -14,6 +14,7 @@ _ROW = {"type": "array", "items": _CELL}
 Column = Annotated[Any, WithJsonSchema({"anyOf": [_CELL, {"type": "array", "items": {"anyOf": [_CELL, _ROW]}}]})]
 Data = dict[str, Column] | Annotated[list[dict[str, Column]], Field(fail_fast=True)]
 ModelText = str | Annotated[list[str], Field(fail_fast=True)]
+Missing = Literal["error", "drop"]
 Names = Annotated[list[str], Field(fail_fast=True)]
 Vector = Annotated[list[Number], Field(fail_fast=True)]
 Matrix = Annotated[list[Vector], Field(fail_fast=True)]

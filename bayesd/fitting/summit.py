@@ -43,7 +43,7 @@ def find_summit(objective: Objective, point: np.ndarray, pace: Pace, scaling: Sc
     with np.errstate(all="ignore"):
         if objective.has_unknown_scales:
             # A scale that is far off distorts every other step, so those settle first.
-            is_scale = ~objective.linearise(point).jacobian[: objective.mean_rows].any(axis=0)
+            is_scale = np.count_nonzero(objective.linearise(point).jacobian[: objective.mean_rows], axis=0) == 0
             if is_scale.any():
                 point = ascend(objective, point, pace, movable=is_scale, most_steps=4).point
         for _ in range(4):
