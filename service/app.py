@@ -15,10 +15,13 @@ from service.endings import Endings
 from service.errors import install_error_handlers
 from service.openapi import share_definitions
 from service.operations import router_for
-from service.routes import draws, health, jobs, models
+from service.routes import conjugate, draws, gaussian, health, jobs, models, probability
 
 # Every route that is answered at once, by its path.
-OPERATIONS = {operation.path: operation for operation in [*models.OPERATIONS]}
+OPERATIONS = {
+    operation.path: operation
+    for operation in [*conjugate.OPERATIONS, *probability.OPERATIONS, *gaussian.OPERATIONS, *models.OPERATIONS]
+}
 
 
 def create_app(settings: Settings) -> FastAPI:

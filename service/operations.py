@@ -37,7 +37,8 @@ class Operation(Generic[Model]):
     summary: str
     description: str
     example: dict[str, Any]
-    inline: bool = False  # so quick that, for a small body, a hop to a thread would cost more than the work
+    # So quick that a small body is answered on the event loop. A predicate is given the parsed request.
+    inline: bool | Callable[[Model], bool] = False
 
     def answer(self, body: bytes) -> bytes:
         """JSON to JSON, with no HTTP. `service.errors.problem_from` explains whatever it raises."""
@@ -46,7 +47,9 @@ class Operation(Generic[Model]):
     async def respond(self, request: Request) -> Response:
         body = await read_body(request)
         if self.inline and len(body) <= _INLINE_BYTES:
-            return json_response(self.answer(body))
+            parsed = parse(self.request, body)
+            if self.inline is True or self.inline(parsed):
+                return json_response(serialise(self.function(parsed)))
         return json_response(await compute(self.answer, body))
 
 

@@ -1,0 +1,7 @@
+"""Gaussian algebra."""
+
+from typing import Any
+
+from service.operations import Operation
+
+OPERATIONS: list[Operation[Any]] = []
