@@ -60,6 +60,7 @@ class WarningCode(StrEnum):
     SINGULAR = "singular"
     POOR_FIT = "poor_fit"
     UNRELIABLE_EVIDENCE = "unreliable_evidence"
+    RESCALED = "rescaled"
 
 
 class ResultWarning(Result):
