@@ -1,0 +1,1 @@
+"""Exact posteriors under conjugate priors, and comparisons between them."""
