@@ -29,7 +29,12 @@ class Settings(BaseSettings, Limits):
     storage_url: str | None = Field(None, description="Where jobs' files go, in place of the data folder")
     engine: Engine = Field("native", description="How workers evaluate a model")
     threads: int = Field(_CORES, ge=1, description="Threads that one job may use")
+    calculators: int = Field(min(max(4, _CORES), 16), ge=1, description="Processes for the API's costly requests")
     max_body_bytes: int = Field(64 * 2**20, gt=0, description="Bytes of a request's body")
+    max_batch_requests: int = Field(10_000, gt=0, description="Requests in a batch")
+    max_batch_seconds: float = Field(20, gt=0, description="Seconds of work for a batch")
+    max_check_seconds: float = Field(60, gt=0, description="Seconds to check a job before it is queued")
+    max_wait_seconds: float = Field(30, gt=0, description="Seconds that a request waits for a free calculator")
 
     @property
     def storage_location(self) -> str:

@@ -11,26 +11,20 @@ from fastapi_offline import FastAPIOffline
 from bayesd import __version__
 from jobs.backend import Backend
 from jobs.settings import Settings
+from service.calculators.pool import Calculators
 from service.endings import Endings
 from service.errors import install_error_handlers
 from service.openapi import share_definitions
-from service.operations import router_for
-from service.routes import conjugate, draws, gaussian, health, jobs, models, probability
-
-# Every route that is answered at once, by its path.
-OPERATIONS = {
-    operation.path: operation
-    for operation in [*conjugate.OPERATIONS, *probability.OPERATIONS, *gaussian.OPERATIONS, *models.OPERATIONS]
-}
+from service.routes import at_once, draws, health, jobs
 
 
-def create_app(settings: Settings) -> FastAPI:
+def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
     backend = Backend(settings)
     endings = Endings(backend)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with endings.listening():
+        async with endings.listening(), calculators.running():
             yield
 
     app = FastAPIOffline(
@@ -44,7 +38,9 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.backend = backend
     app.state.endings = endings
-    for router in (router_for(OPERATIONS.values()), jobs.router, draws.router, health.router):
+    app.state.calculators = calculators
+    app.add_middleware(at_once.Shortcut)
+    for router in (at_once.router, jobs.router, draws.router, health.router):
         app.include_router(router)
     install_error_handlers(app)
     share_definitions(app)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import subprocess
 import time
+from collections.abc import Sequence
 from typing import IO
 
 # The shell becomes the program, leaving behind a watcher of the pipe on its standard input. When the pipe closes,
@@ -16,10 +17,13 @@ log = logging.getLogger(__name__)
 
 
 class Child:
-    def __init__(self, name: str, command: list[str], output: IO[bytes] | None = None) -> None:
+    def __init__(
+        self, name: str, command: list[str], output: IO[bytes] | None = None, descriptors: Sequence[int] = ()
+    ) -> None:
         self._name = name
         self._command = command
         self._output = output
+        self._descriptors = descriptors
         self._start()
 
     @property
@@ -49,5 +53,6 @@ class Child:
             stdin=subprocess.PIPE,
             stdout=self._output,
             stderr=self._output,
+            pass_fds=self._descriptors,
             start_new_session=True,
         )

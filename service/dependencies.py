@@ -8,6 +8,9 @@ from pydantic import BaseModel, model_validator
 from bayesd.errors import InputError, pointer_to
 from jobs.backend import Backend
 from jobs.records import Record
+from service.calculators.deadlines import Deadline
+from service.calculators.pool import Calculators
+from service.errors import Answer
 from service.validation import unknown_name
 
 # The owner of every job while the service has no API keys.
@@ -26,6 +29,12 @@ async def _owner() -> str:
 
 SharedBackend = Annotated[Backend, Depends(_backend)]
 Owner = Annotated[str, Depends(_owner)]
+
+
+async def calculate(request: Request, path: str, body: bytes, deadline: Deadline) -> Answer:
+    """Have a calculator answer for the request's owner."""
+    calculators: Calculators = request.app.state.calculators
+    return await calculators.answer(path, await _owner(), body, deadline)
 
 
 def existing(record: Record | None) -> Record:

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Mapping
 from enum import StrEnum
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -61,6 +61,13 @@ class ProblemDetails(BaseModel):
     errors: list[Fault] | None = Field(None, description="Given with status 422.")
 
 
+class Answer(NamedTuple):
+    """A result's JSON with the status 200, or that of problem details."""
+
+    status: int
+    body: bytes
+
+
 def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """The `responses` of a route that can fail with these statuses."""
     return {
@@ -89,6 +96,20 @@ def problem_from(error: Exception) -> ProblemDetails:
     return _problem(500, "The service met an unexpected error. Its log has the details.")
 
 
+def answer_to(error: Exception) -> Answer:
+    """For an exception that goes no further, and which the server will therefore not log."""
+    problem = problem_from(error)
+    if problem.status == 500 and not isinstance(error, HTTPException):
+        log.error("A request met an unexpected error.", exc_info=error)
+    return _as_answer(problem)
+
+
+def response_from(answer: Answer, headers: Mapping[str, str] | None = None) -> Response:
+    if answer.status == 503:
+        headers = {"Retry-After": "5"}
+    return Response(answer.body, answer.status, headers, "application/json" if answer.status == 200 else MEDIA_TYPE)
+
+
 def install_error_handlers(app: FastAPI) -> None:
     expected = (InputError, InvalidRequest, RequestValidationError, ClientDisconnect, RedisError, OSError)
     for kind in (*expected, Exception):
@@ -97,20 +118,18 @@ def install_error_handlers(app: FastAPI) -> None:
 
 
 async def _handle(request: Request, error: Exception) -> Response:
-    return _respond(problem_from(error))
+    return response_from(_as_answer(problem_from(error)))
 
 
 async def _handle_http(request: Request, error: HTTPException) -> Response:
     problem = problem_from(error)
     if error.detail == HTTPStatus(error.status_code).phrase:  # raised by the router, with no explanation
         problem.detail = f"There is no route {request.method} {request.scope['path'][:200]}. /docs lists the routes."
-    return _respond(problem, error.headers)
+    return response_from(_as_answer(problem), error.headers)
 
 
-def _respond(problem: ProblemDetails, headers: Mapping[str, str] | None = None) -> Response:
-    if problem.status == 503:
-        headers = {"Retry-After": "5"}
-    return Response(problem.model_dump_json(exclude_none=True), problem.status, headers, MEDIA_TYPE)
+def _as_answer(problem: ProblemDetails) -> Answer:
+    return Answer(problem.status, problem.model_dump_json(exclude_none=True).encode())
 
 
 def _problem(status: int, detail: str, errors: list[Fault] | None = None) -> ProblemDetails:

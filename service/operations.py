@@ -2,29 +2,15 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
-from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from service.bodies import Model, json_response, parse, read_body, serialise
-from service.errors import problem_responses
-from service.openapi import request_body
-
-Outcome = TypeVar("Outcome")
+from service.bodies import Model, parse, serialise
 
 _INLINE_BYTES = 16_384
-# Apart from the default threads, so that heavy requests cannot hold up those that only read a job.
-_COMPUTING_THREADS = CapacityLimiter(max(4, os.cpu_count() or 1))
-
-
-async def compute(function: Callable[..., Outcome], *arguments: Any) -> Outcome:
-    """Do CPU work off the event loop."""
-    return await to_thread.run_sync(function, *arguments, limiter=_COMPUTING_THREADS)
 
 
 @dataclass(frozen=True)
@@ -42,29 +28,13 @@ class Operation(Generic[Model]):
 
     def answer(self, body: bytes) -> bytes:
         """JSON to JSON, with no HTTP. `service.errors.problem_from` explains whatever it raises."""
-        return serialise(self.function(parse(self.request, body)))
+        return self.answer_parsed(parse(self.request, body))
 
-    async def respond(self, request: Request) -> Response:
-        body = await read_body(request)
-        if self.inline and len(body) <= _INLINE_BYTES:
-            parsed = parse(self.request, body)
-            if self.inline is True or self.inline(parsed):
-                return json_response(serialise(self.function(parsed)))
-        return json_response(await compute(self.answer, body))
+    def answer_parsed(self, request: Model) -> bytes:
+        return serialise(self.function(request))
 
-
-def router_for(operations: Iterable[Operation[Any]]) -> APIRouter:
-    router = APIRouter(responses=problem_responses(413, 422))
-    for operation in operations:
-        router.add_api_route(
-            operation.path,
-            operation.respond,
-            methods=["POST"],
-            name=operation.path.removeprefix("/v1/").replace("/", "_").replace("-", "_"),
-            tags=[operation.tag],
-            summary=operation.summary,
-            description=operation.description,
-            response_model=operation.result,
-            openapi_extra=request_body([operation.request], {"example": operation.example}),
-        )
-    return router
+    def answer_if_quick(self, body: bytes) -> bytes | None:
+        if not self.inline or len(body) > _INLINE_BYTES:
+            return None
+        request = parse(self.request, body)
+        return self.answer_parsed(request) if self.inline is True or self.inline(request) else None

@@ -1,4 +1,4 @@
-"""`bayesd serve`: starts Redis, the workers and the API, and stops them in the opposite order."""
+"""`bayesd serve`: starts Redis, the calculators, the workers and the API, and stops them in the opposite order."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from fastapi import FastAPI
 
 from jobs.settings import Settings
 from service.app import create_app
+from service.calculators.pool import Calculators
 from service.child import Child
 from service.private_redis import private_redis
 
@@ -50,16 +51,19 @@ def run_service(settings: Settings) -> None:
                 raise SystemExit(f"Cannot use the data folder: {error}. Give another --data-dir.") from None
             settings.apply()
             children.append(redis)
+        # Without this, macOS aborts a forked process that first touches a system framework.
+        os.environ["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
+        calculators = Calculators(settings)
+        stack.callback(calculators.parent.stop)
+        children.append(calculators.parent)
         if settings.workers:
-            # Without this, macOS aborts a forked process that first touches a system framework.
-            os.environ["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
             # -P: a folder named `jobs` or `worker` in the current directory must not be imported.
             supervisor = Child("The workers' supervisor", [sys.executable, "-P", "-m", "worker"])
             stack.callback(supervisor.stop)
             children.append(supervisor)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         log.info("Listening on http://%s:%d (try /docs). Ctrl-C stops.", host, listener.getsockname()[1])
-        _Server(create_app(settings), children).run([listener])
+        _Server(create_app(settings, calculators), children).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

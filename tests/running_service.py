@@ -126,6 +126,11 @@ class Service(Command):
             level = [child for parent in level for child in parent.children()]
         return level
 
+    def calculators(self):
+        children = psutil.Process(self.process.pid).children()
+        (parent,) = (child for child in children if "service.calculators" in child.cmdline())
+        return [child for child in parent.children() if not has_ended(child) and child.exe() == parent.exe()]
+
     def files_of(self, job):
         folder = self.folder / "bayesd-data" / "store" / "jobs" / job["id"]
         return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())

@@ -4,17 +4,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from jobs.backend import Backend
-from jobs.kinds import DEFAULT_KIND, KINDS
+from jobs.kinds import KINDS
 from jobs.records import Record, Status
-from service.bodies import json_response, parse, read_body, serialise
-from service.dependencies import OwnedJob, Owner, QueryParameters, SharedBackend, existing
-from service.errors import problem_responses
-from service.job_view import Job, JobPage, KindName, job_json, job_path, overview
+from service.bodies import json_response, read_body, serialise
+from service.calculators import deadlines
+from service.dependencies import OwnedJob, Owner, QueryParameters, SharedBackend, calculate, existing
+from service.errors import problem_responses, response_from
+from service.job_view import Job, JobPage, job_json, job_path, overview
 from service.openapi import request_body, schema_of
-from service.operations import compute
+from service.submission import SUBMISSION_PATH
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=problem_responses(422, 503))
 _SPECS = [kind.spec for kind in KINDS.values()]
@@ -32,10 +32,6 @@ class Listing(QueryParameters):
     cursor: int | None = Field(None, ge=0, lt=2**53, description="The `next_cursor` of the page before.")
 
 
-class _KindOnly(BaseModel):
-    kind: KindName = DEFAULT_KIND
-
-
 @router.post(
     "",
     summary="Submit a job",
@@ -45,12 +41,13 @@ class _KindOnly(BaseModel):
     responses={200: {"model": Job, "description": "The job ended within `wait`."}, **problem_responses(413)},
     openapi_extra=request_body(_SPECS, {name: kind.example for name, kind in KINDS.items()}),
 )
-async def submit_job(
-    request: Request, query: Annotated[Waiting, Query()], backend: SharedBackend, owner: Owner
-) -> Response:
+async def submit_job(request: Request, query: Annotated[Waiting, Query()], backend: SharedBackend) -> Response:
     """Checks the whole request and queues it. With `wait`, answers as soon as the job ends."""
-    record = await compute(_submit, backend, await read_body(request), owner)
-    record = await _wait(request, record, query.wait)
+    body = await read_body(request)
+    answer = await calculate(request, SUBMISSION_PATH, body, deadlines.for_submission(backend.settings, len(body)))
+    if answer.status != 200:
+        return response_from(answer)
+    record = await _wait(request, Record.model_validate_json(answer.body), query.wait)
     content = await run_in_threadpool(job_json, record, backend.store)
     return json_response(content, 200 if record.status.ended else 202, {"Location": job_path(record)})
 
@@ -94,12 +91,6 @@ def cancel_job(record: OwnedJob, backend: SharedBackend) -> Response:
 def delete_job(record: OwnedJob, backend: SharedBackend) -> None:
     """Stops the job if it has not ended, and removes it with its request, result and draws."""
     backend.delete(record.id)
-
-
-def _submit(backend: Backend, body: bytes, owner: str) -> Record:
-    # The kind is read first, so that errors speak only of that kind's fields.
-    kind = KINDS[parse(_KindOnly, body).kind]
-    return backend.submit(parse(kind.spec, body), owner)
 
 
 async def _wait(request: Request, record: Record, seconds: float) -> Record:

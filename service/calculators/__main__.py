@@ -1,0 +1,71 @@
+"""The calculators' parent. It loads the library once, and forks a calculator for each socket that the API sends."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+from pydantic_core import to_json
+
+from jobs.backend import Backend
+from jobs.command_line import configure
+from jobs.settings import Settings
+from service.batch import BATCH_PATH, answer_batch
+from service.calculators.wire import ANSWER, GREETING, TASK
+from service.catalogue import OPERATIONS
+from service.errors import Answer, answer_to
+from service.submission import SUBMISSION_PATH, submit
+
+# Enough to let the API go first. More would starve answers while jobs fill the cores.
+_NICENESS = 3
+
+
+def _answer(path: str, body: bytes, owner: str, backend: Backend) -> Answer:
+    try:
+        if path == SUBMISSION_PATH:
+            return Answer(200, submit(body, owner, backend))
+        if path == BATCH_PATH:
+            return Answer(200, answer_batch(body, backend.settings))
+        return Answer(200, OPERATIONS[path].answer(body))
+    except Exception as error:
+        return answer_to(error)
+
+
+def _serve(connection: socket.socket, settings: Settings) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.nice(_NICENESS)
+    backend = Backend(settings)
+    with suppress(ConnectionError), connection.makefile("rb") as tasks:
+        connection.sendall(GREETING.pack(os.getpid()))
+        while header := tasks.read(TASK.size):
+            path, owner, body = map(tasks.read, TASK.unpack(header))
+            status, content = _answer(path.decode(), body, owner.decode(), backend)
+            connection.sendall(ANSWER.pack(status, len(content)) + content)
+            del body, content  # an idle calculator should not hold on to them
+
+
+def _warm_up() -> None:
+    for operation in OPERATIONS.values():
+        with suppress(Exception):  # low limits may refuse an example
+            operation.answer(to_json(operation.example))
+    gc.freeze()  # collections then leave the shared pages alone
+
+
+def main(orders: socket.socket) -> None:
+    settings = configure()
+    _warm_up()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps them
+    while True:
+        _, (descriptor,), _, _ = socket.recv_fds(orders, 1, 1)
+        with socket.socket(fileno=descriptor) as connection:
+            if os.fork() == 0:
+                orders.close()
+                return _serve(connection, settings)
+
+
+if __name__ == "__main__":
+    main(socket.socket(fileno=int(sys.argv[1])))

@@ -1,0 +1,80 @@
+"""A stopped calculator stands for one that is stuck in a long computation."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from service.catalogue import OPERATIONS
+from tests.running_service import QUICK_JOB, Service, eventually, has_ended
+
+LIMITS = {"CALCULATORS": 1, "MAX_ANSWER_SECONDS": 0.5, "MAX_WAIT_SECONDS": 1, "MAX_BATCH_SECONDS": 0.05}
+PROBLEM = OPERATIONS["/v1/check"].example
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    environment = {f"BAYESD_{name}": str(value) for name, value in LIMITS.items()}
+    with Service(tmp_path_factory.mktemp("small"), "--workers", "0", environment=environment) as running:
+        yield running
+
+
+def check(service):
+    return service.client.post("/v1/check", json=PROBLEM)
+
+
+def ready_calculator(service):
+    eventually(lambda: check(service).status_code == 200)
+    (calculator,) = service.calculators()
+    return calculator
+
+
+def test_stuck_work_stalls_no_quick_request_and_is_ended_with_advice(small):
+    calculator = ready_calculator(small)
+    calculator.suspend()
+    with ThreadPoolExecutor(2) as pool:
+        fits = [pool.submit(small.client.post, "/v1/fit", json=OPERATIONS["/v1/fit"].example) for _ in range(2)]
+        update = small.client.post("/v1/conjugate/binomial", json={"data": {"successes": 3, "trials": 9}})
+        assert update.status_code == 200
+        overdue, turned_away = sorted((fit.result() for fit in fits), key=lambda response: response.status_code)
+    assert overdue.status_code == 422
+    assert "max_answer_seconds" in overdue.json()["detail"] and '"kind": "fit"' in overdue.json()["detail"]
+    assert turned_away.status_code == 503
+    assert "max_wait_seconds" in turned_away.json()["detail"] and turned_away.headers["retry-after"]
+    eventually(lambda: has_ended(calculator))
+    assert ready_calculator(small) != calculator
+
+
+def test_a_calculator_that_dies_at_work_is_reported_and_replaced(small):
+    calculator = ready_calculator(small)
+    calculator.suspend()
+    with ThreadPoolExecutor(2) as pool:
+        submissions = [pool.submit(small.client.post, "/v1/jobs", json=QUICK_JOB) for _ in range(2)]
+        eventually(lambda: any(one.done() for one in submissions))  # so the other has the calculator
+        calculator.kill()
+        assert sorted(one.result().status_code for one in submissions) == [500, 503]
+    assert ready_calculator(small) != calculator
+
+
+def test_calculators_come_back_after_their_parent_dies(small):
+    calculator = ready_calculator(small)
+    calculator.parent().kill()
+    eventually(lambda: has_ended(calculator))
+    assert ready_calculator(small) != calculator
+
+
+def test_a_calculator_yields_to_the_api_and_holds_none_of_its_ports(small):
+    calculator = ready_calculator(small)
+    assert calculator.nice() > psutil.Process(os.getpid()).nice()
+    assert calculator.net_connections("inet") == []
+
+
+def test_a_batch_that_runs_out_of_time_keeps_the_answers_that_it_has(small):
+    ready_calculator(small)
+    response = small.client.post("/v1/batch", json={"requests": [{"path": "/v1/check", "body": PROBLEM}] * 2000})
+    answers = response.json()["responses"]
+    statuses = [answer["status"] for answer in answers]
+    assert (len(statuses), statuses[0], statuses[-1]) == (2000, 200, 422)
+    assert statuses == sorted(statuses)
+    assert "max_batch_seconds" in answers[-1]["body"]["detail"]
