@@ -41,6 +41,15 @@ class _Cells:
         return children, np.repeat(widths / 2, len(self._halves), axis=0)
 
 
+def _spill(corners: np.ndarray, widths: np.ndarray, heavy: np.ndarray, log_masses: np.ndarray) -> np.ndarray:
+    """For each cell, the mass of its heaviest much smaller neighbour: a ridge may run on between its points unseen."""
+    volumes = widths.prod(axis=1)
+    touches = volumes > 1.5 * 2 ** corners.shape[1] * volumes[heavy, None]
+    for low, high in zip(corners.T, (corners + widths).T, strict=True):
+        touches &= (low <= high[heavy, None] + 1e-13) & (low[heavy, None] <= high + 1e-13)
+    return np.where(touches, log_masses[:, None], -np.inf).max(axis=0, initial=-np.inf)
+
+
 def integrate(
     log_density: Callable[[np.ndarray], np.ndarray],
     summits: Sequence[Summit],
@@ -72,3 +81,5 @@ def integrate(
         corners, widths = np.vstack([corners[~chosen], new_corners]), np.vstack([widths[~chosen], new_widths])
         log_masses = np.append(log_masses[~chosen], new_masses)
         log_errors = np.append(log_errors[~chosen], np.repeat(gaps, 2**size))
+        heavy = np.flatnonzero(new_masses > log_total + np.log(_AIM[size])) - len(new_masses)
+        log_errors = np.maximum(log_errors, _spill(corners, widths, heavy, log_masses[heavy]))

@@ -67,7 +67,6 @@ class _Steps:
             crosses = free & (allowed != step)
             if not crosses.any():
                 break
-            # One that only follows the others out stops first, and does not count as pressing.
             pressed[crosses] = np.sign(step[crosses])
             free &= ~crosses
             step = np.where(free, 0, allowed)
@@ -92,7 +91,7 @@ def ascend(
     *,
     movable: np.ndarray | None = None,
     scaling: Scaling = "history",
-    most_steps: int = 400,
+    most_steps: int = 300,
 ) -> Ascent:
     """Ends near a maximum, or where no step gains."""
     size = len(point)
@@ -108,7 +107,7 @@ def ascend(
         steps = _Steps(local, _scale_of(scaling, steepest, steepness, point), room, movable)
         _, promise, pressed = steps.take(local.gradient, _UNDAMPED)
         # Where large residuals slow these steps down, Newton's take over sooner.
-        if 0 <= promise < (_CLOSE_ENOUGH if count < 40 or pressed.any() else 1e-3):
+        if 0 <= promise < (1e-4 if count > 100 and not pressed.any() else _CLOSE_ENOUGH):
             break
         moved, damping, stopped = _one_step(surface, point, local, steps, damping, room)
         if moved is None:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
+from bayesd.distributions.structured import Covariance, Simplex
 from bayesd.distributions.supports import Interval
 from bayesd.graph import elementwise as ew
 from bayesd.graph.layout import Index, gather, reshape, scatter
@@ -24,11 +25,13 @@ class Chart:
         self.model = model
         self.point = placeholder((model.dimension,))
         self.lower, self.upper = np.full(model.dimension, -np.inf), np.full(model.dimension, np.inf)
+        self.is_unitless = np.zeros(model.dimension, bool)  # free numbers of a simplex or a matrix
         self._values: dict[Node, Node] = {}
         self._log_jacobians: list[Node] = []
         for parameter, part in model.slices.items():
             own = gather(self.point, np.arange(part.start, part.stop))
             support = parameter.distribution.support
+            self.is_unitless[part] = isinstance(support, Simplex | Covariance)
             if is_free or not isinstance(support, Interval):
                 value, log_jacobian = parameter.constrain(own)
             else:

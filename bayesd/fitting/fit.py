@@ -196,10 +196,11 @@ class _Fit:
             if request.modes and summit.is_valid
         ]
         chi_squared = self._chi_squared(best)
+        warnings = self._warnings(best, others[len(wanted) - 1 :], chi_squared)
         return FitResult(
             method=request.method,
-            valid=best.is_valid,
-            warnings=self._warnings(best, others[len(wanted) - 1 :], chi_squared),
+            valid=best.is_valid and all(warning.code is not WarningCode.FAILED_INTEGRAL for warning in warnings),
+            warnings=warnings,
             parameters=self._estimates(best, values, spread),
             names=self.parameter_names,
             covariance=gaussian and gaussian.covariance,

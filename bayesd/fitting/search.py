@@ -56,7 +56,7 @@ def _starts(objective: Objective, start: Mapping[str, Any]) -> Iterator[tuple[np
     is_open = np.zeros(size, bool)
     for parameter, part in model.slices.items():
         is_open[part] = not parameter.distribution.is_proper
-    for _ in range(100):
+    for attempt in range(400):
         drawing = Drawing(rng, _CANDIDATES)
         draw_trial_values(model.parameters, drawing)
         from_priors = chart.from_free(model.to_free([drawing.known[node] for node in nodes]))
@@ -65,7 +65,7 @@ def _starts(objective: Objective, start: Mapping[str, Any]) -> Iterator[tuple[np
         guessed = np.where(is_open & (chart.lower < guessed) & (guessed < chart.upper), guessed, from_priors)
         around = first * rng.lognormal(0, 1.5, shape) if start else chart.from_free(rng.uniform(-2, 2, shape))
         picked = [best_of(around, 1), best_of(guessed, 2), best_of(from_priors[:1], 1), best_of(-first[None], 1)]
-        yield from zip(np.vstack(picked[: 4 if _ == 0 else 3]), scalings, strict=False)
+        yield from zip(np.vstack(picked[: 3 if attempt else 4]), scalings, strict=False)
 
 
 def search(
@@ -81,20 +81,19 @@ def search(
     found: list[Summit] = []
     for point, scaling in itertools.islice(_starts(objective, start), max(least_starts, 60)):
         found.append(find_summit(objective, point, pace, scaling))
-        top = max(summit.value for summit in found if not summit.is_unbounded) if _any_bounded(found) else np.inf
+        top = max((summit.value for summit in found if not summit.is_unbounded), default=np.inf)
         highest = [summit for summit in found if summit.value > top - 1e-3 and not summit.is_unbounded]
         best = next((summit for summit in highest if summit.is_valid), highest[0] if highest else found[0])
         verdict = fits_well(best) if best.is_valid else False
         needed = 1 if verdict or (verdict is None and start) else 3 if verdict is None else 6 if best.is_valid else 10
         is_settled = len(found) >= least_starts and (len(highest) >= needed or (not highest and len(found) >= 6))
-        if is_settled or objective.seconds * (1 + 1 / len(found)) > _SHARE_OF_TIME * pace.seconds or pace.is_over():
+        share = _SHARE_OF_TIME * (1 if best.is_valid else 1.5)
+        if is_settled or objective.seconds * (1 + 1 / len(found)) > share * pace.seconds or pace.is_over():
             break
+    if not best.is_converged:
+        best = next((summit for summit in found if summit.is_unbounded), best)
     distinct = [best]
     for summit in sorted(found, key=lambda summit: -summit.value):
         if summit.is_valid and not any(known.is_valid and known.is_at(summit.point) for known in distinct):
             distinct.append(summit)
     return distinct
-
-
-def _any_bounded(found: list[Summit]) -> bool:
-    return not all(summit.is_unbounded for summit in found)

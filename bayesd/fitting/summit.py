@@ -12,6 +12,7 @@ from bayesd.pace import Pace
 
 _MOST_STRETCH = 1e11  # an error this many times the conditional errors means no constraint at all
 _FLAT = 0.01
+_VAST = 1e5  # as the error of a logarithm
 _NUDGE = 1e-5  # in errors: a true curvature does not notice it
 
 
@@ -120,16 +121,19 @@ class _Polish:
             remaining = step @ step
             if remaining < 1e-15 or previous / 2 < remaining < 1e-6 or pace.is_over():
                 break
-            moved = self._towards(self.basis @ step, value - 1e-13 * (1 + abs(value)))
+            # So close, rounding in the value can hide a gain that the gradient still shows.
+            moved = self._towards(self.basis @ step, value - 1e-13 * abs(value) - (1e-5 if remaining < 1e-4 else 0))
             if moved is None:
                 break
             self.point, previous = moved, remaining
-        flat = np.hstack([self.basis[:, signs == 0], self._spurious(signs)])
+        is_vast = (np.abs(self.basis[self.objective.chart.is_unitless]) > _VAST).any(axis=0)
+        flat = np.hstack([self.basis[:, (signs == 0) | is_vast], self._spurious(signs)])
         is_converged = bool(remaining < 1e-3 and (np.abs(slope[signs == 0]) < 1).all())
         if signs.min() < 0 and not flat.size:
             downhill = self.basis[:, np.argmin(signs)]
             escapes = (self._towards(side * downhill, value + 1e-9) for side in (1, -1))
-            return self._summit(value, none, False), next((e for e in escapes if e is not None), None)
+            escape = next((point for point in escapes if point is not None), None) if remaining < 1 else None
+            return self._summit(value, none, False), escape
         return self._summit(value, flat, is_converged), None
 
     def _spurious(self, signs: np.ndarray) -> np.ndarray:

@@ -80,7 +80,8 @@ def pull_back(output: Node, cotangent: Node, wrt: Node) -> Node:
                     # The plain product is quicker, and right wherever 0 cannot meet infinity.
                     chain = ew.times if node in masked or node in may_be_infinite else ew.multiply
                     term = chain(incoming, partial(node, *node.args))
-                    terms[arg].append(term if arg.shape == node.shape else total(term))
+                    # Unsplit, so that all derivatives share the rounding of a residual, which then cancels.
+                    terms[arg].append(term if arg.shape == node.shape else total(term, splits=False))
             elif (pulled := op.pull_back(node, incoming, position)) is not None:
                 terms[arg].append(pulled)
     return broadcast_to(0, wrt.shape)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -35,34 +36,34 @@ class _Total(Operation):
         return broadcast_to(cotangent, node.args[0].shape)
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
-        return total(args[0])
+        return total(args[0], splits=not node.detail)
 
 
 TOTAL = _Total()
 
 
-def total(node: Node, depth: int = _PUSH_DEPTH) -> Node:
-    """The sum of all elements. Scalar terms and factors are taken out of the loop."""
+def total(node: Node, depth: int = _PUSH_DEPTH, *, splits: bool = True) -> Node:
+    """The sum of all elements. Scalar factors are taken out of the loop, and unless `splits` is off, terms too."""
     if (scalar := repeated_scalar(node)) is not None:
         return scalar * node.size
-    return (_pushed_inward(node, depth - 1) if depth else None) or make(TOTAL, [node], ())
+    return (_pushed_inward(node, depth - 1, splits) if depth else None) or make(TOTAL, [node], (), not splits)
 
 
-def _pushed_inward(node: Node, depth: int) -> Node | None:
-    op, args = node.op, node.args
+def _pushed_inward(node: Node, depth: int, splits: bool) -> Node | None:
+    op, args, inner = node.op, node.args, partial(total, depth=depth, splits=splits)
     if op is RESHAPE:
-        return total(args[0], depth + 1)
+        return inner(args[0], depth=depth + 1)
     if op is ew.negative:
-        return -total(args[0], depth)
-    if op is ew.add or op is ew.subtract:
-        return op(*(total(broadcast_to(arg, node.shape), depth) for arg in args))
+        return -inner(args[0])
+    if splits and (op is ew.add or op is ew.subtract):
+        return op(*(inner(broadcast_to(arg, node.shape)) for arg in args))
     if (op is ew.multiply or op is ew.divide) and not args[1].shape:
-        return op(total(args[0], depth), args[1])
+        return op(inner(args[0]), args[1])
     if op is ew.multiply and not args[0].shape:
-        return args[0] * total(args[1], depth)
+        return args[0] * inner(args[1])
     if op is ew.square and args[0].op is ew.divide and not args[0].args[1].shape:
         numerator, denominator = args[0].args
-        return total(ew.square(numerator), depth) / ew.square(denominator)
+        return inner(ew.square(numerator)) / ew.square(denominator)
     return None
 
 
