@@ -12,7 +12,9 @@ run: $(VENV)/.requirements.installed programs
 	$(BIN)/bayesd serve $(ARGS)
 
 test: $(VENV)/.requirements-dev.installed programs
-	$(BIN)/pytest $(ARGS)
+	@# Compiled once here, or every test process and every server would do it at the same time.
+	$(BIN)/python -c 'from bayesd.warm import warm_up; warm_up()'
+	OPENBLAS_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.requirements-dev.installed
 	$(BIN)/ruff check .

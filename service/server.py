@@ -21,9 +21,13 @@ from service.private_redis import private_redis
 log = logging.getLogger(__name__)
 
 
+def server_config(app: FastAPI) -> uvicorn.Config:
+    return uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3)
+
+
 class _Server(uvicorn.Server):
     def __init__(self, app: FastAPI, children: list[Child]) -> None:
-        super().__init__(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3))
+        super().__init__(server_config(app))
         self._app = app
         self._children = children
 
