@@ -2,6 +2,66 @@
 
 from typing import Any
 
+from bayesd.evidence.savage_dickey import SavageDickeyRequest, SavageDickeyResult, savage_dickey
+from bayesd.probability.decide import DecideRequest, Decision, decide
+from bayesd.probability.describe import Description, DistributionRequest, describe
+from bayesd.probability.tables import JointRequest, JointResult, RuleRequest, RuleResult, bayes_rule, joint
 from service.operations import Operation
 
-OPERATIONS: list[Operation[Any]] = []
+OPERATIONS: list[Operation[Any]] = [
+    Operation(
+        path="/v1/bayes-rule",
+        function=bayes_rule,
+        request=RuleRequest,
+        result=RuleResult,
+        tag="probability",
+        summary="Apply Bayes' rule",
+        description="The probability of each of several hypotheses, after data of a known likelihood under each.",
+        example={"prior": {"spam": 0.2, "genuine": 0.8}, "likelihood": {"spam": 0.6, "genuine": 0.05}},
+        inline=True,
+    ),
+    Operation(
+        path="/v1/joint",
+        function=joint,
+        request=JointRequest,
+        result=JointResult,
+        tag="probability",
+        summary="Read a joint table",
+        description="The marginals, conditionals and moments of two variables, and whether they are independent.",
+        example={"x": [0, 1], "y": [0, 1, 2], "table": [[0.3, 0.2, 0.1], [0.05, 0.15, 0.2]]},
+        inline=True,
+    ),
+    Operation(
+        path="/v1/distribution",
+        function=describe,
+        request=DistributionRequest,
+        result=Description,
+        tag="probability",
+        summary="Describe a distribution",
+        description="A summary, and whichever densities, cumulative probabilities, quantiles and draws are asked for.",
+        example={"distribution": {"type": "gamma", "shape": 3, "rate": 2}, "cdf": [1], "quantiles": [0.9], "sample": 3},
+    ),
+    Operation(
+        path="/v1/decide",
+        function=decide,
+        request=DecideRequest,
+        result=Decision,
+        tag="probability",
+        summary="Decide under a loss",
+        description="The estimate or the action with the least expected loss under a posterior.",
+        example={
+            "posterior": {"type": "beta", "a": 4, "b": 60},
+            "loss": {"actions": {"ship": "1000 * maximum(theta - 0.05, 0)", "inspect": "15"}},
+        },
+    ),
+    Operation(
+        path="/v1/bayes-factor/savage-dickey",
+        function=savage_dickey,
+        request=SavageDickeyRequest,
+        result=SavageDickeyResult,
+        tag="models",
+        summary="Test a value of a parameter",
+        description="The Bayes factor of a model with `at` held still, over the model in which it is free.",
+        example={"model": "p ~ beta(2, 2); heads ~ binomial(n, p)", "data": {"heads": 61, "n": 100}, "at": {"p": 0.5}},
+    ),
+]

@@ -1,0 +1,1 @@
+"""Sums with probabilities that need no model: tables, single distributions and decisions."""

@@ -1,0 +1,111 @@
+"""Any continuous distribution of one number, from what the table of families gives."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit
+
+from bayesd.distributions import Distribution
+from bayesd.distributions.composed import Mixture, _least_where
+from bayesd.graph.gradient import gradient
+from bayesd.probability.densest import Landscape
+from bayesd.probability.quadrature import expectation
+from bayesd.probability.scalar import Elementwise, Expectation, Integrand, Scalar, function_of
+from bayesd.probability.twins import bounds_of, log_density_of, twin_of
+
+_GRID_TAILS = np.append(
+    10.0 ** -np.array([200, 100, 60, 40, 30, 20, 15, 12, 9, 7, 5, 4]), expit(np.linspace(-7, 0, 64))
+)
+
+
+def sign_changes(function: Elementwise, grid: np.ndarray) -> np.ndarray:
+    """Where the function changes sign between neighbours of the grid, to the last digit."""
+    signs = np.sign(function(grid))
+    at = np.flatnonzero((signs[:-1] != signs[1:]) & ~(np.isnan(signs[:-1]) & np.isnan(signs[1:])))
+    before, after = grid[at], grid[at + 1]
+
+    def has_changed(x: np.ndarray) -> np.ndarray:
+        sign = np.sign(function(x.clip(before, after)))
+        return np.where(np.isnan(signs[at]), ~np.isnan(sign), sign != signs[at])
+
+    return np.where(signs[at] == 0, before, _least_where(has_changed, at.shape)) if len(at) else np.empty(0)
+
+
+class Continuous(Scalar):
+    def __init__(self, distribution: Distribution) -> None:
+        self._distribution, self._twin = distribution, twin_of(distribution)
+        self.bounds = bounds_of(distribution)
+        self._log_tails = function_of(distribution.log_cdf), function_of(distribution.log_sf)
+        self._parts = [Continuous(part) for part in distribution.parts]
+
+    def tail(self, x: np.ndarray, *, from_above: bool) -> np.ndarray:
+        return np.exp(np.minimum(self._log_tails[from_above](x), 0))
+
+    def cdf(self, x: np.ndarray) -> np.ndarray:
+        return self.tail(x, from_above=False)
+
+    def quantile(self, tails: np.ndarray, *, from_above: bool = False) -> np.ndarray:
+        found, is_far = np.empty(len(tails)), tails > 0.5
+        found[~is_far] = self._inverse(tails[~is_far], from_above)
+        found[is_far] = self._inverse(1 - tails[is_far], not from_above)
+        return found
+
+    def _inverse(self, tails: np.ndarray, from_above: bool) -> np.ndarray:
+        """SciPy's answer where the tail confirms it, and otherwise by bisection."""
+        log_tail, wanted, found = self._log_tails[from_above], np.log(tails), np.full(len(tails), np.nan)
+        if self._twin and len(tails):
+            with suppress(OverflowError):
+                found = (self._twin.isf if from_above else self._twin.ppf)(tails)
+        is_off = ~(np.abs(log_tail(found) - wanted) < 1e-9) & (tails > 0)
+        if is_off.any():
+            sign, wanted = -1 if from_above else 1, wanted[is_off]
+            found[is_off] = _least_where(lambda x: sign * (log_tail(x) - wanted) >= 0, wanted.shape)
+        return np.where(tails > 0, found, self.bounds[from_above]).clip(*self.bounds)
+
+    def _within(self, places: list[float]) -> np.ndarray:
+        kept = np.unique(np.clip(places, *self.bounds))
+        return kept[np.isfinite(kept)]
+
+    @cached_property
+    def corners(self) -> np.ndarray:
+        """Where the density may jump."""
+        return self._within([*self.bounds, *(corner for part in self._parts for corner in part.corners)])
+
+    @cached_property
+    def grid(self) -> np.ndarray:
+        """Places that follow the mass, also of every part."""
+        own = [x for above in (False, True) for x in self.quantile(_GRID_TAILS, from_above=above)]
+        return self._within([*own, *self.corners, *(x for part in self._parts for x in part.grid)])
+
+    def expect(self, integrand: Integrand) -> Expectation:
+        if not isinstance(self._distribution, Mixture):
+            return expectation(self, integrand, self.corners)
+        weights = self._distribution.weights.value
+        found = np.array([part.expect(integrand) for part, weight in zip(self._parts, weights, strict=True) if weight])
+        return Expectation(float(np.average(found[:, 0], weights=weights[weights > 0])), float(found[:, 1].max()))
+
+    def moments(self) -> tuple[float, float]:
+        return (float(self._twin.mean()), float(self._twin.std())) if self._twin else super().moments()
+
+    @cached_property
+    def _turns(self) -> np.ndarray:
+        """Every place where the density may have a peak or a trough."""
+        slope = function_of(lambda x: gradient(self._distribution.log_density(x), x))
+        inside = self.grid[~np.isin(self.grid, self.bounds)]
+        inner = self.corners[~np.isin(self.corners, self.bounds)]
+        beside = [*np.nextafter(inner, -np.inf), *np.nextafter(inner, np.inf)]
+        turns = sign_changes(lambda x: np.where(slope(x) > 0, 1.0, -1.0), inside)
+        return self._within([*turns, *self.corners, *beside])
+
+    @cached_property
+    def _landscape(self) -> Landscape:
+        return Landscape(log_density_of(self._distribution), np.union1d(self.grid, self._turns))
+
+    def mode(self) -> float:
+        return self._landscape.mode(self._turns)
+
+    def hdi(self, level: float) -> list[tuple[float, float]]:
+        return self._landscape.region(level, self.cdf, self.quantile)

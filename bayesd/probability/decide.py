@@ -1,0 +1,128 @@
+"""The estimate or the action with the least expected loss."""
+
+from __future__ import annotations
+
+import math
+from enum import StrEnum
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from bayesd.errors import InputError, listed, pointer_to
+from bayesd.limits import LIMITS
+from bayesd.pace import Pace
+from bayesd.probability.losses import loss_from
+from bayesd.probability.reading import variable_from
+from bayesd.probability.scalar import Expectation, Integrand, Scalar
+from bayesd.probability.schema import DistributionSpec
+from bayesd.schema import Number, Real, Request, Result, ResultWarning, WarningCode
+
+MOST_ACTIONS = 100
+_ACCURACY = 1e-6
+
+
+class NamedLoss(StrEnum):
+    SQUARED = "squared"
+    ABSOLUTE = "absolute"
+    ZERO_ONE = "zero_one"
+
+
+class LinearLoss(Request):
+    under: Number = Field(gt=0, description="The cost of each unit by which the estimate is too low.")
+    over: Number = Field(gt=0, description="The cost of each unit by which it is too high.")
+
+
+class Actions(Request):
+    actions: dict[str, Annotated[str, Field(min_length=1)] | Number] = Field(
+        min_length=1, max_length=MOST_ACTIONS, description="Each action's loss, as an expression in `theta`."
+    )
+
+
+Loss = NamedLoss | LinearLoss | Actions
+
+
+class DecideRequest(Request):
+    posterior: DistributionSpec
+    quantity: str | None = Field(None, description="Which number, if the posterior has several: `mu`, `p[0]`.")
+    loss: Loss
+
+
+class Decision(Result):
+    estimate: Real = Field(None, description="Null under `actions`.")
+    expected_loss: Real
+    action: str | None = None
+    actions: dict[str, Real] | None = Field(None, description="Each action's expected loss.")
+    warnings: list[ResultWarning]
+
+
+def _doubts(expectations: dict[str, Expectation]) -> list[ResultWarning]:
+    warnings = []
+    if missing := [name for name, found in expectations.items() if not math.isfinite(found.value)]:
+        message = (
+            f"The expected loss of {listed(missing)} does not exist: the loss is infinite or undefined where the "
+            "posterior has mass, or grows too fast for its tails. Use a loss that is bounded, or grows more slowly."
+        )
+        warnings.append(ResultWarning(code=WarningCode.UNDEFINED_QUANTITY, message=message))
+    if rough := {name: found.error for name, found in expectations.items() if found.error > _ACCURACY}:
+        message = (
+            f"The expected loss of {listed(list(rough))} may be off by {max(rough.values()):.0e} of its size. "
+            "Use a smoother loss, or one that grows more slowly."
+        )
+        warnings.append(ResultWarning(code=WarningCode.INEXACT_INTEGRAL, message=message))
+    return warnings
+
+
+def _refuse_as_slow() -> None:
+    raise InputError(
+        f"These losses need more than {LIMITS.max_answer_seconds:g} s (the limit max_answer_seconds). "
+        "Send fewer actions at a time, or simpler losses.",
+        pointer="/loss/actions",
+    )
+
+
+def _choose(posterior: Scalar, actions: dict[str, str | float]) -> Decision:
+    pace = Pace(LIMITS.max_answer_seconds, _refuse_as_slow)
+    losses = {name: loss_from(str(text), pointer_to("loss", "actions", name), pace) for name, text in actions.items()}
+    found = {name: posterior.expect(loss) for name, loss in losses.items()}
+    values = {name: expectation.value for name, expectation in found.items()}
+    best = min(sorted(name for name in values if math.isfinite(values[name])), key=values.__getitem__, default=None)
+    return Decision(
+        action=best, expected_loss=None if best is None else values[best], actions={**values}, warnings=_doubts(found)
+    )
+
+
+def _linear(posterior: Scalar, under: float, over: float) -> tuple[float, Expectation]:
+    best = posterior.cut(1 / (1 + max(under, over) / min(under, over)), from_above=under > over)
+    loss = Integrand(lambda x: np.maximum(under * (x - best), over * (best - x)), lambda grid: np.array([best]))
+    return best, posterior.expect(loss)
+
+
+def _most_probable(posterior: Scalar) -> Decision:
+    mode, warnings = posterior.mode(), []
+    if math.isnan(mode):
+        message = "The posterior has no single highest point, so `zero_one` prefers no estimate. Use another loss."
+        warnings.append(ResultWarning(code=WarningCode.UNDEFINED_QUANTITY, message=message))
+    # A continuous quantity is never hit exactly; the mode is the limit of ever smaller tolerances.
+    missed = posterior.expect(Integrand(lambda x: 1.0 * (x != mode))).value if posterior.is_discrete else 1
+    return Decision(estimate=mode, expected_loss=missed, warnings=warnings)
+
+
+@np.errstate(all="ignore")
+def best_under(posterior: Scalar, loss: Loss) -> Decision:
+    if isinstance(loss, Actions):
+        return _choose(posterior, loss.actions)
+    if loss is NamedLoss.ZERO_ONE:
+        return _most_probable(posterior)
+    if loss is NamedLoss.SQUARED:
+        estimate, sd = posterior.moments()
+        found = Expectation(sd * sd)
+    else:
+        estimate, found = _linear(posterior, *((loss.under, loss.over) if isinstance(loss, LinearLoss) else (1, 1)))
+    name = loss.value if isinstance(loss, NamedLoss) else "under, over"
+    return Decision(estimate=estimate, expected_loss=found.value, warnings=_doubts({name: found}))
+
+
+@np.errstate(all="ignore")
+def decide(request: DecideRequest) -> Decision:
+    return best_under(variable_from(request.posterior, "/posterior").number(request.quantity), request.loss)

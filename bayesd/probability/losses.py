@@ -1,0 +1,81 @@
+"""A loss written as an expression in `theta`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayesd.errors import InputError, Place
+from bayesd.graph import elementwise as ew
+from bayesd.graph.node import Node, in_order, placeholder
+from bayesd.graph.program import Program
+from bayesd.language.data import Table
+from bayesd.language.expressions import Scope
+from bayesd.language.parser import parse
+from bayesd.language.values import plain
+from bayesd.pace import Pace, estimated_seconds
+from bayesd.probability.continuous import sign_changes
+from bayesd.probability.scalar import Elementwise, Integrand
+
+MOST_BREAKS = 200
+_HEAD = "loss = "
+_COMPARING = (ew.less, ew.less_equal, ew.equal, ew.not_equal, ew.minimum, ew.maximum)
+_SPECIAL_AT_ZERO = (ew.absolute, ew.square, ew.power, ew.sqrt, ew.log, ew.log2, ew.log10, ew.inv_logit, ew.tanh)
+
+
+def _lowered(text: str, theta: Node) -> Node:
+    statement, *others = parse(_HEAD + text)
+    if others:
+        raise InputError("A loss is one expression, such as `100 * theta^2`.")
+    scope = Scope(Table({}))
+    scope.values["theta"] = plain(theta)
+    node = scope.evaluate(statement.right).node
+    if node.shape:
+        raise InputError(f"A loss is one number, but this has shape {node.shape}. Add it up with `sum`.")
+    return node
+
+
+def _switches(loss: Node) -> list[Node]:
+    """The loss is smooth except where one of these is zero. Inner ones come first."""
+    found = []
+    for node in in_order([loss]):
+        if node.op in _COMPARING:
+            found.append(node.args[0] - node.args[1])
+        elif node.op in _SPECIAL_AT_ZERO or node.op is ew.divide:
+            found.append(node.args[node.op is ew.divide])
+    return [node for node in dict.fromkeys(found) if not node.is_constant]
+
+
+def loss_from(text: str, pointer: str, pace: Pace) -> Integrand:
+    theta = placeholder(())
+    try:
+        loss = _lowered(text, theta)
+    except InputError as error:
+        error.pointer = pointer
+        error.message = error.message.replace(
+            "is not in the data and the model does not define it.", "is unknown: a loss can use only `theta`."
+        ).removesuffix(" Add it to one of them.")
+        if error.place and error.place.line == 1:
+            error.place = Place(1, max(1, error.place.column - len(_HEAD)))
+        raise
+
+    def element_of(node: Node, at: int) -> Elementwise:
+        program = Program([theta], [node])
+
+        def evaluate(x: np.ndarray) -> np.ndarray:
+            pace.is_over()
+            pace.expect(estimated_seconds(len(program), program.operations * len(x)))
+            return program.batch(x)[0].reshape(len(x), -1)[:, at]
+
+        return evaluate
+
+    def breaks(grid: np.ndarray) -> np.ndarray:
+        found = np.empty(0)
+        for switch in _switches(loss):
+            for at in range(switch.size):
+                # With the inner breaks in the grid, a window such as abs(theta - 1) < 1e-6 is not stepped over.
+                found = np.union1d(found, sign_changes(element_of(switch, at), np.union1d(grid, found)))
+                if len(found) > MOST_BREAKS:
+                    raise InputError(f"This loss has over {MOST_BREAKS} jumps and kinks. Smooth it.", pointer=pointer)
+        return found
+
+    return Integrand(element_of(loss, 0), breaks)
