@@ -59,6 +59,7 @@ class WarningCode(StrEnum):
     NEAR_BOUND = "near_bound"
     SINGULAR = "singular"
     POOR_FIT = "poor_fit"
+    OBSERVED_INFORMATION = "observed_information"
     UNRELIABLE_EVIDENCE = "unreliable_evidence"
     RESCALED = "rescaled"
 
