@@ -11,6 +11,7 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
 
+from bayesd.distributions.information import Step, repeated
 from bayesd.distributions.supports import REAL, Interval, Support, violation
 from bayesd.errors import InputError, suggestion
 from bayesd.graph import elementwise as ew
@@ -118,6 +119,24 @@ class Distribution(ABC):
     def scipy(self, *arguments: Any, **_: Any) -> Any:
         """The same distribution in `scipy.stats`, for the arguments as arrays; None if it has none."""
         return None
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        """Roots of the expected information in one number, in shapes that broadcast; None where it has no form."""
+        return None
+
+    def information(self, step: Step, shape: Shape) -> list[Node] | None:
+        """The same for a whole value of this shape. A family of vectors or matrices gives this instead."""
+        support = self.support
+        has_moving_bound = isinstance(support, Interval) and any(
+            bound and not bound.is_constant for bound in (support.lower, support.upper)
+        )
+        roots = self.unit_information(step)
+        if roots is not None and has_moving_bound:
+            raise InputError(
+                f"A bound of `{self.name}` depends on parameters, so Fisher information does not describe their "
+                "errors. Hold the bound still with `fixed`, or simulate data and sample with an `mcmc` job."
+            )
+        return roots and [repeated(root, shape) for root in roots]
 
     def check(self) -> None:  # noqa: B027
         """Refuse arguments that are each valid but do not go together."""

@@ -10,6 +10,7 @@ from scipy import stats
 
 from bayesd.distributions import special
 from bayesd.distributions.base import Distribution, argument, check_ordered, family
+from bayesd.distributions.information import Step, root_of
 from bayesd.distributions.supports import POSITIVE, PROBABILITY, REAL, Interval, Support
 from bayesd.errors import InputError
 from bayesd.graph import elementwise as ew
@@ -31,6 +32,10 @@ class Between(Distribution):
         check_ordered(self.lower, self.upper, self.name)
         if any(node.is_constant and np.isinf(node.value).any() for node in self.nodes):
             raise InputError(f"The bounds of `{self.name}` must be finite. Without bounds, use `flat` or `log_flat`.")
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        """Its only arguments are bounds, which must not move."""
+        return []
 
 
 @family("uniform")
@@ -107,3 +112,9 @@ class Beta(Distribution):
 
     def scipy(self, a: Any, b: Any) -> Any:
         return stats.beta(a, b)
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        shared = ew.trigamma(self.a + self.b)
+        of_a, of_b = root_of(ew.trigamma(self.a) - shared), ew.trigamma(self.b) - shared
+        a, b = step.of(self.a), step.of(self.b)
+        return [of_a * a - shared / of_a * b, root_of(of_b - ew.square(shared / of_a)) * b]

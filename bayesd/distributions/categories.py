@@ -11,13 +11,14 @@ from scipy import stats
 
 from bayesd.distributions import special
 from bayesd.distributions.base import Distribution, Drawing, argument, family
+from bayesd.distributions.information import Step, over_root, repeated, root_of
 from bayesd.distributions.structured import SIMPLEX, CountVector, check_length
 from bayesd.distributions.supports import POSITIVE, Counts, Support
 from bayesd.errors import InputError
 from bayesd.graph import elementwise as ew
 from bayesd.graph.layout import broadcast_shapes, broadcast_to, gather, positions_of, reshape
 from bayesd.graph.node import Node, Shape, constant
-from bayesd.graph.reductions import sum_over
+from bayesd.graph.reductions import along, sum_over
 
 _EXAMPLE_SHARES = [0.2, 0.5, 0.3]
 
@@ -55,6 +56,16 @@ class Dirichlet(Distribution):
 
     def scipy(self, alpha: Any) -> Any:
         return stats.dirichlet(alpha)
+
+    def information(self, step: Step, shape: Shape) -> list[Node] | None:
+        # The matrix is a diagonal less a constant; its root is a diagonal less a projection.
+        alpha = broadcast_to(self.alpha, broadcast_shapes(self.alpha.shape, shape[-1:]))
+        own, change = ew.trigamma(alpha), step.of(alpha)
+        whole, length, whole_change = (
+            along(sum_over(node, -1), alpha.shape, len(alpha.shape) - 1) for node in (alpha, 1 / own, change)
+        )
+        projected = (1 - root_of(1 - ew.trigamma(whole) * length)) / length * whole_change
+        return [repeated((own * change - projected) / ew.sqrt(own), shape)]
 
 
 class _Categories(Counts):
@@ -102,6 +113,9 @@ class Categorical(Distribution):
     def scipy(self, p: Any) -> Any:
         return stats.rv_discrete(values=(np.arange(len(p)), p))()
 
+    def information(self, step: Step, shape: Shape) -> list[Node] | None:
+        return [repeated(over_root(step.of(self.p), ew.log(self.p)), (*shape, self.p.shape[-1]))]
+
 
 @family("multinomial")
 class Multinomial(Distribution):
@@ -122,9 +136,11 @@ class Multinomial(Distribution):
         super().check_fits(shape, name)
 
     def observing(self, value: Node) -> Distribution:
-        repeated = Multinomial(self.p)
-        repeated.trials = value.value.sum(axis=-1).clip(0, 2**62).astype(np.int64)
-        return repeated
+        if not value.is_constant:
+            raise InputError("`multinomial` takes its totals from the data. Send any counts with the planned totals.")
+        again = Multinomial(self.p)
+        again.trials = value.value.sum(axis=-1).clip(0, 2**62).astype(np.int64)
+        return again
 
     def log_density(self, x: Node) -> Node:
         terms = broadcast_to(special.xlogy(x, self.p) - ew.lgamma(x + 1), x.shape)
@@ -135,3 +151,6 @@ class Multinomial(Distribution):
 
     def scipy(self, p: Any) -> Any:
         return stats.multinomial(self.trials, p)
+
+    def information(self, step: Step, shape: Shape) -> list[Node] | None:
+        return [repeated(over_root(step.of(self.p), ew.log(self.p)) * np.sqrt(self.trials)[..., None], shape)]

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from bayesd.distributions.base import Distribution, Drawing, argument, family
-from bayesd.distributions.categories import choices
+from bayesd.distributions.categories import Categorical, choices
+from bayesd.distributions.expectation import score_roots
+from bayesd.distributions.information import Step
 from bayesd.distributions.structured import SIMPLEX, Increasing, check_length
 from bayesd.distributions.supports import REAL, Counts, Interval, Support
 from bayesd.errors import InputError
@@ -129,6 +131,12 @@ class Truncated(Wrapping):
         draws[unfinished] = np.where(np.isnan(draws[unfinished]), inverted, draws[unfinished])
         return draws
 
+    def unit_information(self, step: Step) -> list[Node] | None:
+        plain = self.D
+        while isinstance(plain, Truncated):
+            plain = plain.D
+        return None if plain.parts or isinstance(plain, Categorical) else score_roots(plain, self.support, step)
+
 
 def _least_where(holds: Callable[[np.ndarray], np.ndarray], shape: Shape) -> np.ndarray:
     """Bisects over the bit patterns of doubles, which needs no bracket and finds whole numbers exactly."""
@@ -227,6 +235,10 @@ class Ordered(Wrapping):
 
     def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
         return np.sort(self.D.draw(drawing, shape), axis=-1)
+
+    def information(self, step: Step, shape: Shape) -> list[Node] | None:
+        """Sorting draws loses nothing."""
+        return self.D.information(step, shape)
 
 
 @family("mixture")

@@ -11,6 +11,8 @@ from scipy import stats
 
 from bayesd.distributions import special
 from bayesd.distributions.base import Alternative, Distribution, argument, family
+from bayesd.distributions.expectation import score_roots
+from bayesd.distributions.information import Step, over_root
 from bayesd.distributions.supports import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Counts, Support
 from bayesd.errors import InputError
 from bayesd.graph import elementwise as ew
@@ -58,6 +60,9 @@ class Bernoulli(Discrete):
     def scipy(self, p: Any) -> Any:
         return stats.bernoulli(p)
 
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return Binomial(constant(1), self.p).unit_information(step)
+
 
 @family("binomial")
 class Binomial(Discrete):
@@ -85,6 +90,9 @@ class Binomial(Discrete):
 
     def scipy(self, n: Any, p: Any) -> Any:
         return stats.binom(n, p)
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return [over_root(step.of(self.p), ew.log(self.p) + ew.log(1 - self.p) - ew.log(self.n))]
 
 
 def _poisson_draws(rng: Generator, size: Shape, rate: Any) -> Any:
@@ -117,6 +125,9 @@ class Poisson(Discrete):
     def scipy(self, rate: Any) -> Any:
         return stats.poisson(rate)
 
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return [over_root(step.of(self.rate), ew.log(self.rate))]
+
 
 @family("negative_binomial")
 class NegativeBinomial(Discrete):
@@ -140,6 +151,11 @@ class NegativeBinomial(Discrete):
 
     def scipy(self, mu: Any, phi: Any) -> Any:
         return stats.nbinom(phi, phi / (phi + mu))
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        if self.phi.is_constant:
+            return [over_root(step.of(self.mu), ew.log(self.mu) + ew.log1p(self.mu / self.phi))]
+        return score_roots(self, COUNT, step)
 
 
 @family("beta_binomial")
@@ -181,3 +197,6 @@ class BetaBinomial(Discrete):
 
     def scipy(self, n: Any, a: Any, b: Any) -> Any:
         return stats.betabinom(n, a, b)
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return score_roots(self, Counts(self.n), step)

@@ -10,13 +10,22 @@ from scipy import stats
 
 from bayesd.distributions import special
 from bayesd.distributions.base import Alternative, Distribution, Drawing, argument, family
+from bayesd.distributions.information import Step, repeated, root_of, t_spread_roots
 from bayesd.distributions.structured import CORRELATION, COVARIANCE, CholeskyFactor, as_rows
 from bayesd.distributions.supports import COUNT, POSITIVE, REAL, Support
 from bayesd.errors import InputError
 from bayesd.graph import elementwise as ew
 from bayesd.graph.kernels import product
 from bayesd.graph.layout import broadcast_shapes, broadcast_to, reshape, transpose
-from bayesd.graph.linear_algebra import cholesky, gram, identity, log_determinant, solve_lower, solve_transposed
+from bayesd.graph.linear_algebra import (
+    cholesky,
+    diagonal_of,
+    gram,
+    identity,
+    log_determinant,
+    solve_lower,
+    solve_transposed,
+)
 from bayesd.graph.node import Node, Shape
 from bayesd.graph.reductions import sum_over, total
 
@@ -82,6 +91,13 @@ class Elliptical(Distribution):
     def _log_volume(self) -> Node:
         return (-0.5 if "precision" in self.given_as else 0.5) * log_determinant(self._factor())
 
+    def _whitened_changes(self, step: Step) -> tuple[Node, Node]:
+        """Of `mu` and of the matrix."""
+        of_mu = self.whitened(broadcast_to(step.of(self.mu), self.smallest_shape))
+        if self.matrix.is_constant:
+            return of_mu, broadcast_to(0, self.matrix.shape)
+        return of_mu, self.whitened(transpose(self.whitened(step.of(self.matrix))))
+
 
 @family("multi_normal")
 class MultiNormal(Elliptical):
@@ -103,6 +119,10 @@ class MultiNormal(Elliptical):
 
     def scipy(self, mu: Any, cov: Any) -> Any:
         return stats.multivariate_normal(np.broadcast_to(mu, len(cov)), cov)
+
+    def information(self, step: Step, shape: Shape) -> list[Node] | None:
+        of_mu, of_matrix = self._whitened_changes(step)
+        return [repeated(of_mu, shape), math.sqrt(math.prod(shape[:-1]) / 2) * of_matrix]
 
 
 @family("multi_student_t")
@@ -129,6 +149,14 @@ class MultiStudentT(Elliptical):
     def scipy(self, nu: Any, mu: Any, scale: Any) -> Any:
         return stats.multivariate_t(np.broadcast_to(mu, len(scale)), scale, float(nu))
 
+    def information(self, step: Step, shape: Shape) -> list[Node] | None:
+        of_mu, of_matrix = self._whitened_changes(step)
+        size, trace = shape[-1], total(diagonal_of(of_matrix))
+        kept = ew.sqrt((self.nu + size) / (self.nu + size + 2))
+        of_form = kept * math.sqrt(0.5) * (of_matrix - trace / size * identity(size))
+        of_spread = [of_form, *t_spread_roots(step, self.nu, trace, size)]
+        return [repeated(kept * of_mu, shape), *(math.sqrt(math.prod(shape[:-1])) * root for root in of_spread)]
+
 
 class OfMatrices(Distribution):
     event_rank = 2
@@ -144,6 +172,7 @@ class OfMatrices(Distribution):
 class WishartKind(OfMatrices):
     nu: Node
     scale: Node
+    power: ClassVar[int]  # to which the matrix is raised to make it a Wishart one
 
     @property
     def support(self) -> Support:
@@ -175,6 +204,12 @@ class WishartKind(OfMatrices):
         squares = drawing.rng.chisquare(nu[:, None] - np.arange(size), (drawing.count, size))
         return factors + np.sqrt(squares)[:, None] * np.eye(size)
 
+    def information(self, step: Step, shape: Shape) -> list[Node] | None:
+        size, nu, factor = shape[0], self.nu, cholesky(self.scale)
+        of_scale = self.power * solve_lower(factor, transpose(solve_lower(factor, step.of(self.scale))))
+        of_nu = total(ew.trigamma((nu - np.arange(size)) / 2)) / 4 - size / (2 * nu)
+        return [ew.sqrt(nu / 2) * (of_scale + step.of(nu) / nu * identity(size)), root_of(of_nu) * step.of(nu)]
+
 
 @family("wishart")
 class Wishart(WishartKind):
@@ -182,6 +217,7 @@ class Wishart(WishartKind):
 
     nu: Node = argument(POSITIVE, 8.5)
     scale: Node = argument(COVARIANCE, _EXAMPLE_MATRIX, rank=2)
+    power = 1
 
     def log_density(self, x: Node) -> Node:
         factor = cholesky(x)
@@ -200,6 +236,7 @@ class InverseWishart(WishartKind):
 
     nu: Node = argument(POSITIVE, 12.5)
     scale: Node = argument(COVARIANCE, _EXAMPLE_MATRIX, rank=2)
+    power = -1
 
     def log_density(self, x: Node) -> Node:
         factor = cholesky(x)
@@ -248,3 +285,8 @@ class Lkj(OfMatrices):
         shapes = drawing.evaluate([self.eta])[0][:, None] + (shape[0] - 2 - columns) / 2
         first, second = drawing.rng.standard_gamma(shapes, (2, drawing.count, len(columns)))
         return drawing.transformed(lambda free: CORRELATION.constrain(free, shape)[0], np.log(first / second) / 2)
+
+    def information(self, step: Step, shape: Shape) -> list[Node] | None:
+        counts = np.arange(1.0, shape[0])
+        shapes = self.eta + (counts - 1) / 2
+        return [root_of(counts * (ew.trigamma(shapes) - ew.trigamma(shapes + 0.5))) * step.of(self.eta)]

@@ -12,6 +12,7 @@ from scipy.special import gammaln
 
 from bayesd.distributions import special
 from bayesd.distributions.base import Alternative, Distribution, argument, family
+from bayesd.distributions.information import Step, gamma_roots, t_spread_roots
 from bayesd.distributions.real import Normal
 from bayesd.distributions.supports import NON_NEGATIVE, POSITIVE, REAL, Interval, Support
 from bayesd.graph import elementwise as ew
@@ -47,6 +48,9 @@ class HalfNormal(FromZero):
     def scipy(self, sigma: Any) -> Any:
         return stats.halfnorm(0, sigma)
 
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return [math.sqrt(2) * step.of(self.sigma) / self.sigma]
+
 
 @family("half_cauchy")
 class HalfCauchy(FromZero):
@@ -68,6 +72,9 @@ class HalfCauchy(FromZero):
 
     def scipy(self, sigma: Any) -> Any:
         return stats.halfcauchy(0, sigma)
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return [math.sqrt(0.5) * step.of(self.sigma) / self.sigma]
 
 
 @family("half_student_t")
@@ -92,6 +99,9 @@ class HalfStudentT(FromZero):
     def scipy(self, nu: Any, sigma: Any) -> Any:
         return _HalfT(a=0)(nu, 0, sigma)
 
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return t_spread_roots(step, self.nu, 2 * step.of(self.sigma) / self.sigma, 1)
+
 
 class _HalfT(stats.rv_continuous):
     """SciPy has no half Student-t; its square is an F variate."""
@@ -111,6 +121,9 @@ class _HalfT(stats.rv_continuous):
     def _munp(self, order: int, nu: Any) -> Any:
         log_ratio = gammaln((order + 1) / 2) + gammaln((nu - order) / 2) - gammaln(0.5) - gammaln(nu / 2)
         return np.where(nu > order, nu ** (order / 2) * np.exp(log_ratio), np.inf)
+
+    def _isf(self, q: Any, nu: Any) -> Any:
+        return stats.t.isf(q / 2, nu)
 
 
 @family("lognormal")
@@ -139,6 +152,9 @@ class LogNormal(Distribution):
     def scipy(self, mu: Any, sigma: Any) -> Any:
         return stats.lognorm(sigma, 0, np.exp(mu))
 
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return Normal(self.mu, self.sigma).unit_information(step)
+
 
 @family("exponential")
 class Exponential(FromZero):
@@ -161,6 +177,9 @@ class Exponential(FromZero):
 
     def scipy(self, rate: Any) -> Any:
         return stats.expon(0, 1 / rate)
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return [step.of(self.rate) / self.rate]
 
 
 @family("gamma")
@@ -186,6 +205,9 @@ class Gamma(FromZero):
 
     def scipy(self, shape: Any, rate: Any) -> Any:
         return stats.gamma(shape, 0, 1 / rate)
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return gamma_roots(step, self.shape, self.rate)
 
 
 @family("inv_gamma")
@@ -215,6 +237,9 @@ class InverseGamma(Distribution):
     def scipy(self, shape: Any, scale: Any) -> Any:
         return stats.invgamma(shape, 0, scale)
 
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return gamma_roots(step, self.shape, self.scale)
+
 
 @family("chi_squared")
 class ChiSquared(FromZero):
@@ -236,6 +261,9 @@ class ChiSquared(FromZero):
 
     def scipy(self, nu: Any) -> Any:
         return stats.chi2(nu)
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return gamma_roots(step, self.nu / 2, constant(0.5))
 
 
 @family("weibull")
@@ -264,6 +292,10 @@ class Weibull(FromZero):
     def scipy(self, shape: Any, scale: Any) -> Any:
         return stats.weibull_min(shape, 0, scale)
 
+    def unit_information(self, step: Step) -> list[Node] | None:
+        shape, scale = step.of(self.shape) / self.shape, step.of(self.scale) / self.scale
+        return [self.shape * scale - (1 - np.euler_gamma) * shape, math.pi / math.sqrt(6) * shape]
+
 
 @family("pareto")
 class Pareto(Distribution):
@@ -290,3 +322,6 @@ class Pareto(Distribution):
 
     def scipy(self, minimum: Any, shape: Any) -> Any:
         return stats.pareto(shape, 0, minimum)
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return [step.of(self.shape) / self.shape]

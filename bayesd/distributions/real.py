@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 from numpy.random import Generator
 from scipy import stats
 
 from bayesd.distributions import special
 from bayesd.distributions.base import Distribution, argument, family
+from bayesd.distributions.information import Step, t_spread_roots
 from bayesd.distributions.supports import POSITIVE, REAL
 from bayesd.graph import elementwise as ew
 from bayesd.graph.node import Node, Shape
@@ -21,6 +22,7 @@ class Symmetric(Distribution):
 
     mu: Node
     sigma: Node
+    standard_information: ClassVar[tuple[float, float]]  # about `mu` and about `sigma`, where `sigma` is 1
 
     @abstractmethod
     def standard_log_density(self, z: Node) -> Node: ...
@@ -40,6 +42,10 @@ class Symmetric(Distribution):
     def log_above(self, x: Node) -> Node:
         return self.standard_log_below(-self.standardised(x))
 
+    def unit_information(self, step: Step) -> list[Node] | None:
+        pairs = zip(self.standard_information, (self.mu, self.sigma), strict=True)
+        return [step.of(node) * (math.sqrt(information) / self.sigma) for information, node in pairs]
+
 
 @family("normal")
 class Normal(Symmetric):
@@ -47,6 +53,7 @@ class Normal(Symmetric):
 
     mu: Node = argument(REAL, 0.3)
     sigma: Node = argument(POSITIVE, 1.7)
+    standard_information = (1, 2)
 
     def standard_log_density(self, z: Node) -> Node:
         return -0.5 * ew.square(z) - ew.LOG_SQRT_2PI
@@ -81,6 +88,10 @@ class StudentT(Symmetric):
     def scipy(self, nu: Any, mu: Any, sigma: Any) -> Any:
         return stats.t(nu, mu, sigma)
 
+    def unit_information(self, step: Step) -> list[Node] | None:
+        of_mu = ew.sqrt((self.nu + 1) / (self.nu + 3)) * step.of(self.mu) / self.sigma
+        return [of_mu, *t_spread_roots(step, self.nu, 2 * step.of(self.sigma) / self.sigma, 1)]
+
 
 @family("cauchy")
 class Cauchy(Symmetric):
@@ -88,6 +99,7 @@ class Cauchy(Symmetric):
 
     mu: Node = argument(REAL, 0.3)
     sigma: Node = argument(POSITIVE, 1.7)
+    standard_information = (0.5, 0.5)
 
     def standard_log_density(self, z: Node) -> Node:
         return -math.log(math.pi) - ew.log1p(ew.square(z))
@@ -108,6 +120,7 @@ class Laplace(Symmetric):
 
     mu: Node = argument(REAL, 0.3)
     sigma: Node = argument(POSITIVE, 1.7)
+    standard_information = (1, 1)
 
     def standard_log_density(self, z: Node) -> Node:
         return -math.log(2) - ew.absolute(z)
@@ -128,6 +141,7 @@ class Logistic(Symmetric):
 
     mu: Node = argument(REAL, 0.3)
     sigma: Node = argument(POSITIVE, 1.7)
+    standard_information = (1 / 3, (3 + math.pi**2) / 9)
 
     def standard_log_density(self, z: Node) -> Node:
         return -ew.softplus(z) - ew.softplus(-z)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from bayesd.errors import InputError, located, nearest, pointer_to, suggestion
 from bayesd.graph import elementwise as ew
 from bayesd.graph.budget import charge, metered
 from bayesd.graph.layout import broadcast_to, positions_of
-from bayesd.graph.node import constant, placeholder
+from bayesd.graph.node import Node, constant, placeholder
 from bayesd.language import syntax
 from bayesd.language.data import Table
 from bayesd.language.expressions import Scope
@@ -30,10 +31,11 @@ from bayesd.problem import Problem
 from bayesd.schema import ResultWarning, WarningCode
 
 
-def build_model(problem: Problem) -> Model:
+def build_model(problem: Problem, unseen: Collection[str] = ()) -> Model:
+    """`unseen` names observations that were not made: each gives a likelihood term whose value is a placeholder."""
     statements = parse(problem.model)
     with metered():
-        lowering = _Lowering(problem, statements)
+        lowering = _Lowering(problem, statements, unseen)
         try:
             return lowering.model()
         except InputError as error:
@@ -43,8 +45,9 @@ def build_model(problem: Problem) -> Model:
 
 
 class _Lowering:
-    def __init__(self, problem: Problem, statements: list[Statement]) -> None:
+    def __init__(self, problem: Problem, statements: list[Statement], unseen: Collection[str]) -> None:
         self.problem = problem
+        self.unseen = frozenset(unseen)
         table = Table(problem.data)
         self.outline = Outline(statements, table.names)
         self.scope = Scope(table, self.outline.definitions)
@@ -96,7 +99,7 @@ class _Lowering:
     def _declare(self, statement: Statement) -> None:
         name = statement.name
         distribution, arguments = self.scope.distribution(statement.right)
-        if distribution.is_discrete or distribution.is_observed_only:
+        if name not in self.unseen and (distribution.is_discrete or distribution.is_observed_only):
             raise InputError(
                 f"`{name}` is not in the data, so it would be a parameter, and `{distribution.name}` can only be "
                 f"observed.{suggestion(name, self.scope.table.names)} Send it as data, or sum it out with `mixture`."
@@ -109,6 +112,10 @@ class _Lowering:
         node = plain(placeholder(shape)).node
         distribution.check_fits(shape, name)
         axes = self.scope.axes_under(distribution, shape, [Value(node, declared), *arguments])
+        if name in self.unseen:
+            self.scope.values[name] = Value(node, axes)
+            self._add_likelihood(statement, distribution, node)
+            return
         held = self._held(name, axes, distribution)
         if held is not None and not np.isnan(held).any():
             self.scope.values[name] = Value(constant(held), axes)
@@ -178,14 +185,18 @@ class _Lowering:
             )
         self._mark_observed(statement)
         distribution.check_fits(node.shape, name)
-        axes = self.scope.axes_under(distribution, node.shape, [value, *arguments])
+        self.scope.axes_under(distribution, node.shape, [value, *arguments])
         if found := violation(distribution.support, node):
             raise InputError(
                 f"Under `{distribution.name}`, `{name}` must be {distribution.support.describe()}, but {found}. "
                 "Correct the data, or choose a distribution that allows it."
             )
-        terms = broadcast_to(distribution.log_density_anywhere(node), node.shape[: len(axes) - distribution.event_rank])
-        self.likelihoods.append(Term(name, statement.place, terms, distribution.observing(node), node))
+        self._add_likelihood(statement, distribution, node)
+
+    def _add_likelihood(self, statement: Statement, distribution: Distribution, node: Node) -> None:
+        shape = node.shape[: len(node.shape) - distribution.event_rank]
+        terms = broadcast_to(distribution.log_density_anywhere(node), shape)
+        self.likelihoods.append(Term(statement.name, statement.place, terms, distribution.observing(node), node))
 
     def _uses_parameters(self, name: str) -> bool:
         """Even if they are all fixed."""
@@ -223,7 +234,7 @@ class _Lowering:
         is_free = {parameter.name: parameter.is_free.ravel() for parameter in self.parameters}
         for name, statement in definitions.items():
             value, is_parameter = self.scope.values[name], statement.operator == "~"
-            if value.is_text:
+            if value.is_text or name in self.unseen:
                 continue
             is_brief = not value.shape or any(axis.labels for axis in value.axes)
             if is_parameter or name in kept or (is_brief and not value.node.is_constant and not name.startswith("_")):
