@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from bayesd.conjugate import laws
@@ -41,7 +43,7 @@ class ClosedForm(Scalar):
         self._forward, self._back = _OF_GAMMA.get(type(law), (np.positive, np.positive))
         self._base = Continuous(_distribution_of(getattr(law, "gamma", law)))
 
-    @property
+    @cached_property
     def grid(self) -> np.ndarray:
         grid = self._forward(self._base.grid)
         return np.unique(grid[np.isfinite(grid)])

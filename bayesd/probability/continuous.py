@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import expit
@@ -13,7 +13,7 @@ from bayesd.distributions.composed import Mixture, _least_where
 from bayesd.graph.gradient import gradient
 from bayesd.probability.densest import Landscape
 from bayesd.probability.quadrature import expectation
-from bayesd.probability.scalar import Elementwise, Expectation, Integrand, Scalar, function_of
+from bayesd.probability.scalar import Elementwise, Expectation, Integrand, Scalar, function_of, pace_or
 from bayesd.probability.twins import bounds_of, log_density_of, twin_of
 
 _GRID_TAILS = np.append(
@@ -39,10 +39,15 @@ class Continuous(Scalar):
         self._distribution, self._twin = distribution, twin_of(distribution)
         self.bounds = bounds_of(distribution)
         self._log_tails = function_of(distribution.log_cdf), function_of(distribution.log_sf)
+        self._pace = pace_or("Ask for less at a time, or use a simpler distribution with less extreme arguments.")
         self._parts = [Continuous(part) for part in distribution.parts]
 
+    def _log_tail(self, x: np.ndarray, from_above: bool) -> np.ndarray:
+        self._pace.is_over()
+        return self._log_tails[from_above](x)
+
     def tail(self, x: np.ndarray, *, from_above: bool) -> np.ndarray:
-        return np.exp(np.minimum(self._log_tails[from_above](x), 0))
+        return np.exp(np.minimum(self._log_tail(x, from_above), 0))
 
     def cdf(self, x: np.ndarray) -> np.ndarray:
         return self.tail(x, from_above=False)
@@ -55,13 +60,17 @@ class Continuous(Scalar):
 
     def _inverse(self, tails: np.ndarray, from_above: bool) -> np.ndarray:
         """SciPy's answer where the tail confirms it, and otherwise by bisection."""
-        log_tail, wanted, found = self._log_tails[from_above], np.log(tails), np.full(len(tails), np.nan)
+        log_tail, sign = partial(self._log_tail, from_above=from_above), -1 if from_above else 1
+        wanted, found = np.log(tails), np.full(len(tails), np.nan)
         if self._twin and len(tails):
             with suppress(OverflowError):
                 found = (self._twin.isf if from_above else self._twin.ppf)(tails)
         is_off = ~(np.abs(log_tail(found) - wanted) < 1e-9) & (tails > 0)
+        # Next to a bound, or in a narrow distribution, no double may come closer.
+        less, more = (sign * (log_tail(np.nextafter(found[is_off], way)) - wanted[is_off]) for way in (-np.inf, np.inf))
+        is_off[is_off] = ~((less <= 0) & (more >= 0))
         if is_off.any():
-            sign, wanted = -1 if from_above else 1, wanted[is_off]
+            wanted = wanted[is_off]
             found[is_off] = _least_where(lambda x: sign * (log_tail(x) - wanted) >= 0, wanted.shape)
         return np.where(tails > 0, found, self.bounds[from_above]).clip(*self.bounds)
 

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import math
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from bayesd.errors import InputError, listed, pointer_to
-from bayesd.limits import LIMITS
-from bayesd.pace import Pace
+from bayesd.errors import listed, pointer_to
 from bayesd.probability.losses import loss_from
 from bayesd.probability.reading import variable_from
-from bayesd.probability.scalar import Expectation, Integrand, Scalar
+from bayesd.probability.scalar import Expectation, Integrand, Scalar, pace_or
 from bayesd.probability.schema import DistributionSpec
 from bayesd.schema import Number, Real, Request, Result, ResultWarning, WarningCode
 
@@ -28,18 +26,23 @@ class NamedLoss(StrEnum):
     ZERO_ONE = "zero_one"
 
 
-class LinearLoss(Request):
-    under: Number = Field(gt=0, description="The cost of each unit by which the estimate is too low.")
-    over: Number = Field(gt=0, description="The cost of each unit by which it is too high.")
+class Costs(Request):
+    """Either `under` and `over`, or `actions`."""
 
-
-class Actions(Request):
-    actions: dict[str, Annotated[str, Field(min_length=1)] | Number] = Field(
-        min_length=1, max_length=MOST_ACTIONS, description="Each action's loss, as an expression in `theta`."
+    under: Annotated[Number, Field(gt=0)] | None = Field(None, description="The cost of each unit too low.")
+    over: Annotated[Number, Field(gt=0)] | None = Field(None, description="The cost of each unit too high.")
+    actions: dict[str, str | Number] | None = Field(
+        None, min_length=1, max_length=MOST_ACTIONS, description="Each action's loss, as an expression in `theta`."
     )
 
+    @model_validator(mode="after")
+    def _of_one_kind(self) -> Self:
+        if not (self.under is None) == (self.over is None) == (self.actions is not None):
+            raise ValueError("must have either both `under` and `over`, or `actions`")
+        return self
 
-Loss = NamedLoss | LinearLoss | Actions
+
+Loss = Costs | NamedLoss
 
 
 class DecideRequest(Request):
@@ -73,18 +76,10 @@ def _doubts(expectations: dict[str, Expectation]) -> list[ResultWarning]:
     return warnings
 
 
-def _refuse_as_slow() -> None:
-    raise InputError(
-        f"These losses need more than {LIMITS.max_answer_seconds:g} s (the limit max_answer_seconds). "
-        "Send fewer actions at a time, or simpler losses.",
-        pointer="/loss/actions",
-    )
-
-
 def _choose(posterior: Scalar, actions: dict[str, str | float]) -> Decision:
-    pace = Pace(LIMITS.max_answer_seconds, _refuse_as_slow)
+    pace = pace_or("Send fewer actions at a time, or simpler losses.")
     losses = {name: loss_from(str(text), pointer_to("loss", "actions", name), pace) for name, text in actions.items()}
-    found = {name: posterior.expect(loss) for name, loss in losses.items()}
+    found = {name: loss if isinstance(loss, Expectation) else posterior.expect(loss) for name, loss in losses.items()}
     values = {name: expectation.value for name, expectation in found.items()}
     best = min(sorted(name for name in values if math.isfinite(values[name])), key=values.__getitem__, default=None)
     return Decision(
@@ -110,7 +105,7 @@ def _most_probable(posterior: Scalar) -> Decision:
 
 @np.errstate(all="ignore")
 def best_under(posterior: Scalar, loss: Loss) -> Decision:
-    if isinstance(loss, Actions):
+    if isinstance(loss, Costs) and loss.actions:
         return _choose(posterior, loss.actions)
     if loss is NamedLoss.ZERO_ONE:
         return _most_probable(posterior)
@@ -118,7 +113,9 @@ def best_under(posterior: Scalar, loss: Loss) -> Decision:
         estimate, sd = posterior.moments()
         found = Expectation(sd * sd)
     else:
-        estimate, found = _linear(posterior, *((loss.under, loss.over) if isinstance(loss, LinearLoss) else (1, 1)))
+        estimate, found = _linear(
+            posterior, *((loss.under or 1, loss.over or 1) if isinstance(loss, Costs) else (1, 1))
+        )
     name = loss.value if isinstance(loss, NamedLoss) else "under, over"
     return Decision(estimate=estimate, expected_loss=found.value, warnings=_doubts({name: found}))
 

@@ -51,7 +51,7 @@ class Landscape:
 
     def region(self, level: float, cdf: Elementwise, quantile: Elementwise) -> list[tuple[float, float]]:
         def excess(height: float) -> float:
-            return float(np.diff(cdf(self._edges(height)))[::2].sum() - level)
+            return float(np.nansum(np.diff(cdf(self._edges(height)))[::2]) - level)
 
         steps = np.unique(self._heights)
         low, high = 0, len(steps)

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesd.errors import InputError, Place
 from bayesd.graph import elementwise as ew
+from bayesd.graph.budget import metered
 from bayesd.graph.node import Node, in_order, placeholder
 from bayesd.graph.program import Program
 from bayesd.language.data import Table
@@ -14,7 +15,7 @@ from bayesd.language.parser import parse
 from bayesd.language.values import plain
 from bayesd.pace import Pace, estimated_seconds
 from bayesd.probability.continuous import sign_changes
-from bayesd.probability.scalar import Elementwise, Integrand
+from bayesd.probability.scalar import Elementwise, Expectation, Integrand
 
 MOST_BREAKS = 200
 _HEAD = "loss = "
@@ -45,10 +46,13 @@ def _switches(loss: Node) -> list[Node]:
     return [node for node in dict.fromkeys(found) if not node.is_constant]
 
 
-def loss_from(text: str, pointer: str, pace: Pace) -> Integrand:
+def loss_from(text: str, pointer: str, pace: Pace) -> Integrand | Expectation:
+    """A loss that does not depend on `theta` is its own expectation."""
     theta = placeholder(())
+    pace.is_over()
     try:
-        loss = _lowered(text, theta)
+        with metered():
+            loss = _lowered(text, theta)
     except InputError as error:
         error.pointer = pointer
         error.message = error.message.replace(
@@ -57,6 +61,8 @@ def loss_from(text: str, pointer: str, pace: Pace) -> Integrand:
         if error.place and error.place.line == 1:
             error.place = Place(1, max(1, error.place.column - len(_HEAD)))
         raise
+    if loss.is_constant:
+        return Expectation(float(loss.value))
 
     def element_of(node: Node, at: int) -> Elementwise:
         program = Program([theta], [node])
@@ -64,7 +70,7 @@ def loss_from(text: str, pointer: str, pace: Pace) -> Integrand:
         def evaluate(x: np.ndarray) -> np.ndarray:
             pace.is_over()
             pace.expect(estimated_seconds(len(program), program.operations * len(x)))
-            return program.batch(x)[0].reshape(len(x), -1)[:, at]
+            return program.batch(x)[0].reshape(len(x), node.size)[:, at] if len(x) else x
 
         return evaluate
 

@@ -8,11 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesd.errors import InputError
 from bayesd.graph.node import Node, placeholder
 from bayesd.graph.program import Program
+from bayesd.limits import LIMITS
+from bayesd.pace import Pace
 from bayesd.schema import Summary
 
 Elementwise = Callable[[np.ndarray], np.ndarray]
+
+
+def pace_or(mend: str) -> Pace:
+    """The pace of work that no job can take over."""
+
+    def refuse() -> None:
+        raise InputError(f"This needs more than {LIMITS.max_answer_seconds:g} s (the limit max_answer_seconds). {mend}")
+
+    return Pace(LIMITS.max_answer_seconds, refuse)
 
 
 def function_of(build: Callable[[Node], Node]) -> Elementwise:
