@@ -10,18 +10,18 @@ from math import sqrt
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import ConfigDict, Field, model_validator
 from scipy.linalg import solve_triangular
 
+from bayesd.conjugate.contrasts import Ratio
 from bayesd.conjugate.laws import Beta, Gamma, InverseGamma, Law, LogSigma, Normal, Sigma, StudentT
+from bayesd.conjugate.tables import Array, tabulate
 from bayesd.schema import Number, Request
 
 MAX_DIMENSIONS = 40
 MAX_PREDICTORS = 500
 MAX_CATEGORIES = 10_000
 
-Array = NDArray[np.float64]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Shape = Annotated[Number, Field(ge=0, le=1e18)]
@@ -159,8 +159,21 @@ class _Covariance(Prior):
     def marginals(self) -> dict[str, Law]:
         laws: dict[str, Law] = {}
         for i, row in enumerate(self.scale):
-            laws[f"cov[{i},{i}]"] = InverseGamma(self.freedom / 2, row[i] / 2)
+            for j in range(len(row)):
+                if j < i:
+                    laws[f"cov[{i},{j}]"] = laws[f"cov[{j},{i}]"]
+                else:
+                    laws[f"cov[{i},{j}]"] = (
+                        self._covariance(i, j) if j > i else InverseGamma(self.freedom / 2, row[i] / 2)
+                    )
         return laws
+
+    def _covariance(self, i: int, j: int) -> Law:
+        """cov[i,j] is the slope of j on i, a Student-t, over 1 / cov[i,i], an independent gamma."""
+        first, shared, nu = self.scale[i][i], self.scale[i][j], self.freedom + 1
+        residual = self.scale[j][j] - shared / first * shared
+        slope, precision = StudentT(nu, shared / first, sqrt(residual / first / nu)), Gamma(self.freedom / 2, first / 2)
+        return Ratio(slope, precision, tabulate(slope), tabulate(precision))
 
 
 class InverseWishart(_Covariance):
