@@ -86,13 +86,17 @@ class _Contrast(Law):
         if self.one_peak:
             return super().hdi(level)
         low, high = self.support
-        return [
+        found = [
             (
                 low if start == -inf and low > -inf else self._value(max(start, self._grid[0, 0])) + self.offset,
                 high if end == inf and high < inf else self._value(min(end, self._grid[0, -1])) + self.offset,
             )
             for start, end in pieces.densest(self._grid, level)
         ]
+        start, end = found[0]
+        if len(found) == 1 and end < high and (reached := self.cdf(start) + level) < 1:
+            return [(start, self.quantile(reached))]  # the grid places the piece; the integral gives it its mass
+        return found
 
 
 def _spread(law: Tabulable, table: Array) -> float:

@@ -243,7 +243,7 @@ class MultiNormalGamma(Prior):
         divisors = np.where(scales > 0, scales, 1)
         values, vectors = np.linalg.eigh(precision / divisors / divisors[:, None])
         values[values <= 1e-15 * len(values)] = 0
-        return np.linalg.qr(np.sqrt(values)[:, None] * vectors.T * scales, mode="r")
+        return np.linalg.qr(np.sqrt(values)[:, None] * vectors.T * scales).R
 
     @property
     def proper(self) -> bool:

@@ -47,7 +47,7 @@ class RegressionResult(Update[MultiNormalGamma, list[Summary]]):
 def _triangle(*blocks: Array) -> Array:
     """The square R of the stacked rows [X y], with a positive diagonal."""
     size = blocks[0].shape[1]
-    triangle = np.linalg.qr(np.vstack([*blocks, np.zeros((size, size))]), mode="r")
+    triangle = np.asarray(np.linalg.qr(np.vstack([*blocks, np.zeros((size, size))]), mode="r"))
     return triangle * np.where(np.diag(triangle) < 0, -1, 1)[:, None]
 
 
