@@ -75,8 +75,15 @@ def _fault(group: list[tuple[_Site, Error]]) -> InputError:
     site = max(group, key=reach)[0]
     errors = [error for other, error in group if other.keys == site.keys]
     keys = [key[:_MAX_KEY_CHARACTERS] if isinstance(key, str) else key for key in site.keys]
+    # A union is told apart by one field, and Pydantic lays that field's faults on the whole object.
+    tagged = next((error for error in errors if error["type"].startswith("union_tag_")), None)
+    if tagged:
+        keys.append(tagged["ctx"]["discriminator"].strip("'"))
     if errors[0]["type"] == "extra_forbidden":
         message = unknown_name("field", str(keys[-1]), site.known_fields)
+    elif tagged and tagged["type"] == "union_tag_invalid":
+        tags = [tag.strip("'") for tag in tagged["ctx"]["expected_tags"].split(", ")]
+        message = unknown_name(str(keys[-1]), tagged["ctx"]["tag"], tags)
     else:
         path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).removeprefix(".")
         message = f"`{path}` {_complaint(errors)}" if keys else f"The body {_complaint(errors)}"
@@ -89,7 +96,7 @@ def _complaint(errors: list[Error]) -> str:
     if error is None:
         return f"must be {' or '.join(dict.fromkeys(_EXPECTED[error['type']] for error in errors))}."
     match error["type"]:
-        case "missing":
+        case "missing" | "union_tag_not_found":
             return "is required."
         case "finite_number":
             return "must be a finite number, not NaN or Infinity."

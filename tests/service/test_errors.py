@@ -109,3 +109,18 @@ def test_a_nested_unknown_field_is_matched_against_its_own_object():
         parse(Nested, b'{"priors": {"x": [{"type": "beta"}, {"type": "gamma", "shpe": 2}]}}')
     (fault,) = raised.value.faults
     assert (fault.pointer, fault.message) == ("/priors/x/1/shpe", "Unknown field `shpe`. Did you mean `shape`?")
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "pointer", "words"),
+    [
+        ("distribution", {"distribution": {"type": "norml"}}, "/distribution/type", "Did you mean `normal`?"),
+        ("distribution", {"distribution": {"mu": 0}}, "/distribution/type", "`distribution.type` is required."),
+        ("conjugate/poisson", {"data": {"values": [1]}, "prior": {"type": "gama"}}, "/prior/type", "mean `gamma`?"),
+        ("conjugate/poisson", {"data": {"values": [1]}, "prior": {"type": 7}}, "/prior/type", "Known are: `gamma`"),
+    ],
+)
+def test_a_distribution_of_unknown_type(client, path, body, pointer, words):
+    (fault,) = problem(client.post(f"/v1/{path}", json=body), 422)["errors"]
+    assert fault["pointer"] == pointer
+    assert words in fault["message"]
