@@ -127,7 +127,7 @@ class Truncated(Wrapping):
         x = placeholder(shape)
         log_cdf = Program([*drawing.known, x], [broadcast_to(self.log_cdf(x), shape)])
         wanted = -drawing.rng.standard_exponential((len(unfinished), *shape))
-        inverted = _least_where(lambda values: log_cdf.batch(*known, values)[0] >= wanted, wanted.shape)
+        inverted = least_where(lambda values: log_cdf.batch(*known, values)[0] >= wanted, wanted.shape)
         draws[unfinished] = np.where(np.isnan(draws[unfinished]), inverted, draws[unfinished])
         return draws
 
@@ -138,7 +138,7 @@ class Truncated(Wrapping):
         return None if plain.parts or isinstance(plain, Categorical) else score_roots(plain, self.support, step)
 
 
-def _least_where(holds: Callable[[np.ndarray], np.ndarray], shape: Shape) -> np.ndarray:
+def least_where(holds: Callable[[np.ndarray], np.ndarray], shape: Shape) -> np.ndarray:
     """Bisects over the bit patterns of doubles, which needs no bracket and finds whole numbers exactly."""
 
     def number(rank: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayesd.distributions import Distribution
-from bayesd.distributions.composed import Mixture, _least_where
+from bayesd.distributions.composed import Mixture, least_where
 from bayesd.graph.gradient import gradient
 from bayesd.probability.densest import Landscape
 from bayesd.probability.quadrature import expectation
@@ -31,7 +31,7 @@ def sign_changes(function: Elementwise, grid: np.ndarray) -> np.ndarray:
         sign = np.sign(function(x.clip(before, after)))
         return np.where(np.isnan(signs[at]), ~np.isnan(sign), sign != signs[at])
 
-    return np.where(signs[at] == 0, before, _least_where(has_changed, at.shape)) if len(at) else np.empty(0)
+    return np.where(signs[at] == 0, before, least_where(has_changed, at.shape)) if len(at) else np.empty(0)
 
 
 class Continuous(Scalar):
@@ -71,7 +71,7 @@ class Continuous(Scalar):
         is_off[is_off] = ~((less <= 0) & (more >= 0))
         if is_off.any():
             wanted = wanted[is_off]
-            found[is_off] = _least_where(lambda x: sign * (log_tail(x) - wanted) >= 0, wanted.shape)
+            found[is_off] = least_where(lambda x: sign * (log_tail(x) - wanted) >= 0, wanted.shape)
         return np.where(tails > 0, found, self.bounds[from_above]).clip(*self.bounds)
 
     def _within(self, places: list[float]) -> np.ndarray:
