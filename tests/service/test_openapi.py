@@ -44,7 +44,7 @@ def test_every_example_works_and_the_answer_matches_its_schema(service, client, 
             documented = operation["responses"][str(response.status_code)]
             if response.content:
                 assert_matches(document, documented["content"]["application/json"]["schema"], response.json())
-                assert response.json().get("error") is None, path
+                assert not isinstance(response.json().get("error"), dict), path  # a number is an estimate's error
 
 
 def test_the_docs_page_needs_no_other_host(client):
