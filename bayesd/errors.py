@@ -19,6 +19,7 @@ _USUALLY_MEANS = {
     "init": ("start",),
     "timeout": ("max_seconds",),
     "sampler": ("method",),
+    "failures": ("trials",),
     "ln": ("log",),
     "sigmoid": ("inv_logit",),
     "expit": ("inv_logit",),

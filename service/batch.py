@@ -93,7 +93,8 @@ def _result(entry: BatchEntry) -> bytes:
         raise InputError("A batch cannot hold another batch. List all the requests in one.")
     operation = OPERATIONS.get(entry.path)
     if operation is None:
-        unknown = unknown_name("route", entry.path, list(OPERATIONS))
+        is_job = entry.path.startswith("/v1/jobs")
+        unknown = "Post each job by itself." if is_job else unknown_name("route", entry.path, list(OPERATIONS))
         raise HTTPException(404, f"A batch takes only the routes that answer at once. {unknown}")
     try:
         request = operation.request.model_validate(entry.body)

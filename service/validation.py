@@ -103,7 +103,8 @@ def _complaint(errors: list[Error]) -> str:
         case "json_invalid":
             return f"is not valid JSON: {error['ctx']['error']}."
         case "value_error":
-            return f"{str(error['ctx']['error']).rstrip('.')}."
+            complaint = str(error["ctx"]["error"])
+            return complaint if complaint.endswith((".", "?")) else f"{complaint}."
     message: str = error["msg"]
     _, should, rest = message.partition(" should ")
     return f"must {rest}." if should else f"is not valid: {message}."

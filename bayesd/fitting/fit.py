@@ -107,7 +107,8 @@ class _Fit:
     def _chi_squared(self, summit: Summit) -> ChiSquared | None:
         if not self.residual_count:
             return None
-        value, dof = float(self._sums(summit.point)[1]), self.residual_count - self.model.dimension
+        fitted = self.model.dimension - summit.flat_directions
+        value, dof = float(self._sums(summit.point)[1]), self.residual_count - fitted
         return ChiSquared(value=value, dof=dof, p_value=special.chdtrc(dof, value) if dof > 0 else None)
 
     def _fits_well(self, summit: Summit) -> bool | None:

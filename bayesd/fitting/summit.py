@@ -27,6 +27,7 @@ class Summit:
     unconstrained: np.ndarray  # the coordinates that share in a direction without curvature
     is_converged: bool
     is_unbounded: bool = False
+    flat_directions: int = 0
 
     @property
     def is_valid(self) -> bool:
@@ -105,7 +106,8 @@ class _Polish:
         point = np.where(self.on_bound, bounds, self.point)
         if self.on_bound.any() and not np.isfinite(self.objective.trial(point)[0]):
             point = self.point
-        return Summit(point, value, self.basis, self.on_bound, unconstrained, is_converged, self.ascent.is_unbounded)
+        is_unbounded, flat = self.ascent.is_unbounded, min(flat_directions.shape[1], int(unconstrained.sum()))
+        return Summit(point, value, self.basis, self.on_bound, unconstrained, is_converged, is_unbounded, flat)
 
     def run(self, pace: Pace) -> tuple[Summit, np.ndarray | None]:
         """The summit; and if it is only a saddle, a higher point to go on from."""

@@ -41,9 +41,10 @@ def faults(chart: Chart, summit: Summit, sigmas: float) -> Iterator[tuple[Warnin
         )
     elif summit.unconstrained.any():
         names = chart.names_of(summit.unconstrained)
+        cause = "nothing constrains" if summit.is_converged else "at the best point, it does not constrain"
         yield (
             WarningCode.SINGULAR,
-            f"The curvature is singular: nothing constrains {'a combination of ' if names[1:] else ''}{listed(names)}. "
+            f"The curvature is singular: {cause} {'a combination of ' if names[1:] else ''}{listed(names)}. "
             "Hold one still with `fixed`, give it a prior, or remove it. If the data should settle it, give a `start`.",
         )
     if summit.is_valid:

@@ -52,7 +52,7 @@ class Program:
 
     def batch(self, *values: np.ndarray) -> list[np.ndarray]:
         """The outputs at many points, along a leading axis. An input without that axis stands for every point."""
-        rows = [np.reshape(value, (-1, node.size or 1)) for value, node in zip(values, self._inputs, strict=True)]
+        rows = [np.asarray(value).reshape(-1, node.size or 1) for value, node in zip(values, self._inputs, strict=True)]
         count = max(map(len, rows))
         results = [np.empty((count, node.size)) for node in self._outputs]
         step = max(1, _ELEMENTS_AT_ONCE // max(self.largest, 1))

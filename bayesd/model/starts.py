@@ -25,6 +25,10 @@ def with_start(model: Model, points: np.ndarray, start: Mapping[str, Any], field
     points = points.copy()
     nodes = [parameter.node for parameter in model.parameters]
     for parameter, wanted in given_values(model.parameters, start, field).items():
+        if not parameter.is_transformed and parameter.held is None:
+            part = points[:, model.slices[parameter]]
+            part[:] = np.where(np.isnan(wanted.ravel()), part, wanted.ravel())
+            continue
         values = dict(zip(nodes, model.evaluate(nodes, points), strict=True))
         values[parameter.node] = np.where(np.isnan(wanted), values[parameter.node], wanted)
         free = Program(nodes, [parameter.unconstrain()]).batch(*values.values())[0].reshape(len(points), -1)

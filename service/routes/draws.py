@@ -50,7 +50,10 @@ def read_draws(record: OwnedJob, query: Annotated[DrawsQuery, Query()], backend:
     if record.status is not Status.SUCCEEDED:
         mend = "Submit it again." if record.status.ended else "Wait for it with `?wait=` on the job."
         raise HTTPException(409, f"The job has no draws, as its status is `{record.status}`. {mend}")
-    file = backend.store.open_draws(record.latest_attempt)
+    try:
+        file = backend.store.open_draws(record.latest_attempt)
+    except FileNotFoundError:
+        raise HTTPException(409, f"This `{record.kind}` job has no draws. Run an `mcmc` job for those.") from None
     if query.format is DrawsFormat.NETCDF and query.thin == 1 and not query.variables:
         return _download(_pieces(file), _NETCDF, f"{record.id}.nc")
     with file, closing(StoredDraws(file)) as stored:

@@ -155,3 +155,9 @@ def test_a_large_fit_is_sent_to_a_job_which_makes_it():
     result, _ = run_fit(FitJobRequest(model="m ~ flat(); y ~ normal(m, 1)", data=LINE), Runtime())
     assert (result.converged, result.stop_reason) == (True, "converged")
     assert result.parameters["m"].estimate == pytest.approx(Y.mean())
+
+
+def test_a_direction_that_is_not_fitted_costs_no_degree_of_freedom():
+    result = fitted("a ~ flat(); b ~ flat(); y ~ normal(a + b, 1)", {"y": [1, 2, 4]})
+    assert result.chi_squared.dof == 2
+    assert result.chi_squared.p_value == pytest.approx(stats.chi2.sf(14 / 3, 2))

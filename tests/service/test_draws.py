@@ -63,3 +63,10 @@ def test_awkward_names_survive_and_stay_text_in_csv(service, client):
     assert list(client.get(path, params={"variables": "a/b, c"}).json()["draws"]) == ["a/b, c"]
     header = next(csv.reader(io.StringIO(client.get(path, params={"format": "csv"}).text)))
     assert header == ["chain_", "draw_", "'=1+1", "a/b, c", "chain"]
+
+
+def test_a_fit_has_no_draws_and_says_so(service, client):
+    job = service.run({"kind": "fit", "model": "a ~ flat(); y ~ normal(a, 1)", "data": {"y": [1, 2, 3]}})
+    reply = client.get(job["links"]["draws"])
+    assert reply.status_code == 409
+    assert "no draws" in reply.json()["detail"]
