@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -49,6 +50,17 @@ class Crew:
     def out_of_time(self) -> ResultWarning:
         message = f"Time ran out after {self.max_seconds:g} s. Raise `max_seconds`."
         return ResultWarning(code=WarningCode.OUT_OF_TIME, message=message)
+
+    def within(self, until: float) -> Crew:
+        """A crew for a part of the work, whose time is up when this share of ours is used."""
+        runtime = replace(self.runtime, report=lambda phase, fraction: self._report_part(phase, until * fraction))
+        part = Crew(runtime, max((until - self.time_used) * self.max_seconds, 1e-3))
+        part.timings = self.timings
+        return part
+
+    def _report_part(self, phase: Phase, fraction: float) -> None:
+        self._phase, self._fraction = phase, max(self._fraction, fraction)
+        self.report()
 
     def report(self) -> None:
         self._fraction = min(max(self._fraction, self.progress(), self.time_used), 0.99)

@@ -12,6 +12,9 @@ class Limits(BaseModel):
     max_operations: int = Field(50_000_000_000, gt=0, description="Arithmetic operations to evaluate a model once")
     max_parameters: int = Field(20_000, gt=0, description="Free parameters of a model, counting each array element")
     max_fit_parameters: int = Field(2_000, gt=0, description="Free parameters of a fit or a forecast")
+    max_population_parameters: int = Field(
+        300, gt=0, description="Free parameters for nested sampling or thermodynamic integration"
+    )
     max_answer_seconds: float = Field(2, gt=0, description="Seconds of work for a route that answers at once")
     max_stored_values: int = Field(100_000_000, gt=0, description="Chains times draws times reported quantities")
     max_run_seconds: float = Field(86_400, gt=0, description="The largest `max_seconds` of a job")

@@ -61,6 +61,7 @@ class WarningCode(StrEnum):
     POOR_FIT = "poor_fit"
     OBSERVED_INFORMATION = "observed_information"
     UNRELIABLE_EVIDENCE = "unreliable_evidence"
+    METHODS_DISAGREE = "methods_disagree"
     SAMPLE_RATIO = "sample_ratio"
     RESCALED = "rescaled"
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from bayesd.evidence.run import run_evidence
+from bayesd.evidence.schema import EvidenceRequest
 from bayesd.graph.kernels import KERNELS
 from bayesd.native import scattering
 from bayesd.native.symbols import loop_address
@@ -17,3 +19,4 @@ def warm_up() -> None:
     for method in SAMPLERS:
         request = McmcRequest.model_validate(problem | {"method": method, "seed": 0, "draws": 100})
         run_mcmc(request, Runtime())[0].model_dump_json()
+    run_evidence(EvidenceRequest.model_validate(problem | {"seed": 0}), Runtime())[0].model_dump_json()

@@ -32,6 +32,10 @@ class EvidenceMethod(StrEnum):
     EXACT = "exact"
     QUADRATURE = "quadrature"
     IMPORTANCE = "importance"
+    NESTED = "nested"
+    THERMODYNAMIC = "thermodynamic"
+    STEPPING_STONE = "stepping_stone"
+    BRIDGE = "bridge"
 
 
 @dataclass

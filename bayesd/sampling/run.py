@@ -12,6 +12,7 @@ from bayesd.draws import Draws
 from bayesd.graph.gradient import gradient
 from bayesd.graph.node import constant
 from bayesd.long_run import StopReason, random_seed
+from bayesd.model.model import Model
 from bayesd.model.starts import finite_starts
 from bayesd.native.function import Function
 from bayesd.runtime import Phase, Runtime
@@ -41,18 +42,20 @@ def run_mcmc(request: McmcRequest, runtime: Runtime) -> tuple[McmcResult, Draws]
 
 
 class McmcRun:
-    def __init__(self, request: McmcRequest, crew: Crew) -> None:
+    def __init__(self, request: McmcRequest, crew: Crew, compiled: tuple[Model, Function] | None = None) -> None:
         self.request = request
         self.crew = crew
         self.seed = random_seed() if request.seed is None else request.seed
         self.effort = 0
         self.history: list[tuple[int, float]] = []  # draws and ESS, since the last warm-up
         with crew.phase(Phase.COMPILE):
-            model = self.model = model_to_sample(request)
+            model = self.model = compiled[0] if compiled else model_to_sample(request)
             log_density = model.log_density
             self.sampler, engine = SAMPLERS[request.method], crew.runtime.engine
-            self.density = self.with_gradient = Function(
-                model.free, log_density, gradient(log_density, model.free), engine
+            self.density = self.with_gradient = (
+                compiled[1]
+                if compiled
+                else Function(model.free, log_density, gradient(log_density, model.free), engine)
             )
             if not self.sampler.needs_gradient:
                 self.density = Function(model.free, log_density, constant(np.zeros(1)), engine)

@@ -1,0 +1,327 @@
+"""An evidence run from start to verdict, by the method asked for or by the one that suits the posterior."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from bayesd.analysis.posterior import Posterior
+from bayesd.crew import Crew
+from bayesd.draws import Draws
+from bayesd.errors import InputError
+from bayesd.evidence import nested, thermodynamic
+from bayesd.evidence.bridge import LEAST_DRAWS, bridged
+from bayesd.evidence.check import proper_model
+from bayesd.evidence.direct import EvidenceMethod
+from bayesd.evidence.estimate import Estimate, repeated
+from bayesd.evidence.population import Landscape, Mover, Population, joined
+from bayesd.evidence.schema import EvidenceRequest, EvidenceResult
+from bayesd.evidence.sensitivity import prior_sensitivity
+from bayesd.graph.gradient import gradient
+from bayesd.graph.program import Program
+from bayesd.limits import LIMITS
+from bayesd.long_run import StopReason, random_seed
+from bayesd.model.starts import with_start
+from bayesd.native.function import Function
+from bayesd.runtime import Phase, Runtime
+from bayesd.sampling.check import most_draws
+from bayesd.sampling.modes import Mode, Survey, survey
+from bayesd.sampling.run import McmcRun
+from bayesd.sampling.schema import McmcRequest
+from bayesd.schema import ResultWarning, WarningCode
+
+_Result = TypeVar("_Result")
+_DRAWS = 3000
+_GOOD_OVERLAP = 0.6
+_SHARE_FOR_PILOT = 0.1  # of `max_seconds`
+
+
+def run_evidence(
+    request: EvidenceRequest, runtime: Runtime, chains: Draws | None = None
+) -> tuple[EvidenceResult, Draws | None]:
+    """With the `chains` of an earlier run on the same problem, bridges from those."""
+    with Crew(runtime, request.max_seconds) as crew:
+        run = EvidenceRun(request, crew)
+        if not run.model.dimension:
+            return run.result(run.exact())
+        if chains is not None:
+            return run.result(run.from_stored(chains))
+        methods = {"auto": run.auto, "nested": run.nested, "thermodynamic": run.thermodynamic, "bridge": run.from_nuts}
+        return run.result(methods[request.method]())
+
+
+class EvidenceRun:
+    def __init__(self, request: EvidenceRequest, crew: Crew) -> None:
+        self.request = request
+        self.crew = crew
+        self.seed = random_seed() if request.seed is None else request.seed
+        self.rng = np.random.default_rng(self.seed)
+        self.notes: list[ResultWarning] = []
+        self.evaluations = 0
+        with crew.phase(Phase.COMPILE):
+            model = self.model = proper_model(request)
+            if model.dimension:
+                self.landscape = Landscape(model, crew.runtime.engine)
+                slope = gradient(model.log_density, model.free)
+                self.with_gradient = Function(model.free, model.log_density, slope, crew.runtime.engine)
+        self.size = request.live_points or max(400, 20 * model.dimension)
+
+    def _do(self, task: Callable[[], _Result], phase: Phase = Phase.SAMPLING, until: float = 1.0) -> _Result:
+        with self.crew.phase(phase):
+            return self.crew.each([task], until)[0]
+
+    @cached_property
+    def survey(self) -> Survey:
+        def climb_from_prior() -> Survey:
+            points = self.landscape.prior_points(self.rng, 64 if self.model.dimension <= 10 else 24)
+            points[:2] = with_start(self.model, np.nan_to_num(points[:2]), self.request.start)
+            points = points[np.isfinite(self.landscape.log_posterior(points, self.crew.stop))]
+            return survey(self.with_gradient, points, self.crew.stop, most_probes=32)
+
+        return self._do(climb_from_prior, Phase.WARMUP, 0.2)
+
+    def exact(self) -> Estimate:
+        height = float(Program([self.model.free], [self.model.log_density])(np.empty(0))[0])
+        return Estimate(EvidenceMethod.EXACT, height, 0, Population(np.empty((0, 0)), np.empty((0, 2))))
+
+    @cached_property
+    def _nested_runs(self) -> list[nested.NestedRun]:
+        return [nested.NestedRun(self.landscape, self.size, *self.rng.spawn(1))]
+
+    def _nested_to(self, target: float) -> Estimate:
+        with self.crew.phase(Phase.SAMPLING):
+            return repeated(self._nested_runs, nested.merged, target, self.crew, may_grow=not self.request.live_points)
+
+    def nested(self) -> Estimate:
+        return self._doubted_if_modes_are_missed(
+            lambda: self._with_equal_weights(self._nested_to(self.request.target_error))
+        )
+
+    def thermodynamic(self) -> Estimate:
+        def integrate() -> Estimate:
+            runs = [
+                thermodynamic.TemperedRun(self.landscape, self.request.live_points or 2 * self.size, *self.rng.spawn(1))
+            ]
+            with self.crew.phase(Phase.SAMPLING):
+                return repeated(
+                    runs,
+                    thermodynamic.pooled,
+                    self.request.target_error,
+                    self.crew,
+                    may_grow=not self.request.live_points,
+                )
+
+        return self._doubted_if_modes_are_missed(integrate)
+
+    def _with_equal_weights(self, estimate: Estimate) -> Estimate:
+        if (log_weights := estimate.log_weights) is not None:
+            mover, weighted = Mover(self.landscape, self.rng), estimate.population
+            estimate.population = self._do(lambda: mover.posterior(weighted, log_weights, _DRAWS, self.crew.stop))
+            estimate.log_weights = None
+            self.evaluations += mover.evaluations
+        return estimate
+
+    def _around(self, mode: Mode, count: int) -> tuple[Population, np.ndarray]:
+        white = self.rng.standard_normal((count, self.model.dimension))
+        near = self.landscape.at(mode.position + mode.metric.coloured(white), self.crew.stop)
+        return near, np.square(white).sum(axis=1)
+
+    def _missed_modes(self, estimate: Estimate) -> list[Mode]:
+        """Those around which there is surely more mass than the draws there account for."""
+        missed, reach = [], self.model.dimension + 2 * math.sqrt(2 * self.model.dimension)
+        for mode in self.survey.modes:
+            if mode.log_mass > estimate.log_evidence - 5:
+                near, squares = self._around(mode, 100)
+                shortfalls = np.minimum(near.logs.sum(axis=1) - mode.height + squares / 2, 0)
+                share = np.mean(np.exp(shortfalls) * (squares < reach)) * math.exp(
+                    min(mode.log_mass - estimate.log_evidence, 9)
+                )
+                seen = np.mean(mode.squared_distance(estimate.population.points) < reach)
+                if share > 0.01 and seen < share / 4:
+                    missed.append(mode)
+        return missed
+
+    def _doubted_if_modes_are_missed(self, method: Callable[[], Estimate]) -> Estimate:
+        found = self.survey
+        estimate = method()
+        if estimate.is_finished and found.modes and self._do(lambda: self._missed_modes(estimate)):
+            message = 'Climbing found a narrow mode that this method missed, so the evidence is too low. Use "method": "auto".'
+            estimate.doubt(message, WarningCode.MULTIMODAL)
+        return estimate
+
+    def _bridge(self, chains: np.ndarray, until: float = 1.0) -> Estimate:
+        return self._do(
+            lambda: bridged(self.landscape, self.with_gradient, chains, self.rng, self.crew.stop), until=until
+        )
+
+    def _bridge_from(self, population: Population, mixing_moves: int = 0) -> Estimate:
+        """The population is moved, and doubled, until it is enough for the target."""
+        mover = Mover(self.landscape, self.rng)
+
+        def moved(old: Population, count: int) -> Population:
+            return self._do(lambda: mover.posterior(old, np.zeros(old.count), count, self.crew.stop), until=0.9)
+
+        for _ in range(mixing_moves):
+            population = moved(population, population.count)
+        estimate = self._bridge(population.points[None])
+        most = min(most_draws(self.model, 1), 1_000_000)
+        while estimate.error > self.request.target_error and 4 * population.count < most and self.crew.time_used < 0.3:
+            population = moved(population, 4 * population.count)
+            longer = self._bridge(population.points[None])
+            estimate = longer if longer.is_finished else estimate
+        self.evaluations += mover.evaluations
+        return estimate
+
+    def from_nuts(self, until: float = 0.8) -> Estimate:
+        options = {
+            name: getattr(self.request, name)
+            for name in McmcRequest.model_fields.keys() & self.request.model_fields_set
+        }
+        target_ess, best = 1000.0, None
+        while True:
+            request = McmcRequest.model_construct(**options | {"method": "nuts", "target_ess": target_ess})
+            request.seed = int(self.rng.integers(2**53))
+            with self.crew.within(until) as crew:
+                run = McmcRun(request, crew, (self.model, self.with_gradient))
+                verdict, reason = run.sample()
+            self.evaluations += sum(chain.evaluations for chain in run.chains)
+            estimate = self._bridge(verdict.posterior.points)
+            if reason is not StopReason.CONVERGED:
+                estimate.faults += verdict.warnings()
+                return best or estimate
+            best = estimate if estimate.is_finished else best
+            if not (estimate.error > self.request.target_error or estimate.faults) or self.crew.time_used > until / 2:
+                return best or estimate
+            target_ess = verdict.ess * float(
+                np.fmin(max(1.3 * (estimate.error / self.request.target_error) ** 2, 2), 8)
+            )
+
+    def from_stored(self, draws: Draws) -> Estimate:
+        values = [draws.variables[parameter.name].values for parameter in self.model.parameters]
+        shape = values[0].shape[:2]
+        if shape[1] < LEAST_DRAWS:
+            raise InputError(
+                f"Bridge sampling needs chains of at least {LEAST_DRAWS} draws. Run the job with more `draws`."
+            )
+        points = self.model.to_free([part.reshape(-1, *part.shape[2:]) for part in values]).reshape(*shape, -1)
+        estimate = self._doubted_if_modes_are_missed(
+            lambda: self._bridge(np.nan_to_num(points, posinf=36, neginf=-700))
+        )
+        r_hat = np.fmax.reduce(Posterior(self.model, points).mixing.r_hat)
+        if not r_hat < 1.05:
+            message = (
+                f"The job's chains have not converged (R-hat {r_hat:.2f}). Send the problem itself in place of `job`."
+            )
+            estimate.doubt(message, WarningCode.HIGH_R_HAT)
+        return estimate
+
+    def _is_nested_cheap(self) -> bool:
+        """By a count of operations and not by the clock, so that a seed gives the same result every time."""
+        size = self.model.dimension
+        seconds_each = 4e-10 * Program([self.model.free], [self.model.log_density]).operations + 2e-9 * size**2
+        evaluations = self.size * (8 + 4 * size) * (10 + 3 * size)
+        return seconds_each * evaluations < _SHARE_FOR_PILOT * self.request.max_seconds
+
+    def auto(self) -> Estimate:
+        if self.model.dimension > LIMITS.max_population_parameters:
+            return self.from_nuts()
+        if self._is_nested_cheap():
+            try:
+                return self._nested_and_bridged()
+            except InputError:  # the prior cannot be drawn from, or all but misses the likelihood
+                return self.from_nuts()
+        estimate = self._doubted_if_modes_are_missed(lambda: self.from_nuts(0.5))
+        if not estimate.faults or not estimate.is_finished:
+            return estimate
+        if len(self.survey.modes) > 1:
+            return self._with_modes(estimate, self.survey.modes)
+        second = self.thermodynamic()
+        if not second.is_finished:
+            return estimate
+        second.compare(estimate)
+        return second
+
+    def _with_modes(self, first: Estimate, modes: list[Mode]) -> Estimate:
+        """Points are planted in these modes, and jumps between modes then give each its due share."""
+        count = max(_DRAWS // len(modes), 30 * self.model.dimension)
+        planted = self._do(lambda: joined(first.population, *(self._around(mode, count)[0] for mode in modes)))
+        estimate = self._bridge_from(planted.at(planted.log_likelihoods > -np.inf), mixing_moves=4)
+        if not estimate.is_finished:
+            first.doubt("Time ran out before every mode was weighed. Raise `max_seconds`.", WarningCode.MULTIMODAL)
+            return first
+        if not estimate.compare(first):
+            message = (
+                f"The method `{first.method}` gave {first.log_evidence:.2f}, but it missed a mode that climbing found. "
+                "The result includes that mode. If there may be more like it, narrow the priors."
+            )
+            self.notes.append(ResultWarning(code=WarningCode.METHODS_DISAGREE, message=message))
+        return estimate
+
+    def _nested_and_bridged(self) -> Estimate:
+        """Nested sampling explores. If it finds one simple lump, a bridge then measures that far more precisely."""
+        modes = len(self.survey.modes)
+        estimate = self._with_equal_weights(self._nested_to(math.inf))
+        if not estimate.is_finished:
+            return estimate
+        if modes == 1 and not self._do(lambda: self._missed_modes(estimate)):
+            bridge = self._bridge_from(estimate.population)
+            if bridge.compare(estimate) and not bridge.faults and (bridge.diagnostics.overlap or 0) > _GOOD_OVERLAP:
+                bridge.diagnostics.information = estimate.diagnostics.information
+                self.evaluations += estimate.diagnostics.likelihood_evaluations
+                return bridge
+        if estimate.error > self.request.target_error:
+            estimate = self._with_equal_weights(self._nested_to(self.request.target_error))
+        if missed := self._do(lambda: self._missed_modes(estimate)):
+            return self._with_modes(estimate, missed)
+        bridge = self._bridge(estimate.population.points[None])
+        if bridge.is_finished and not bridge.faults and not estimate.compare(bridge):
+            estimate.doubt(
+                f"Nested sampling gives {estimate.log_evidence:.2f} but bridge sampling {bridge.log_evidence:.2f}, so "
+                "one has missed part of the posterior. Raise `live_points`, or simplify the model's geometry.",
+                WarningCode.METHODS_DISAGREE,
+            )
+        return estimate
+
+    def result(self, estimate: Estimate) -> tuple[EvidenceResult, Draws | None]:
+        model, request, population = self.model, self.request, estimate.population
+        warnings = estimate.faults + self.notes
+        reason = StopReason.NO_PROGRESS if estimate.faults else StopReason.CONVERGED
+        if not estimate.error <= request.target_error:
+            is_late = not estimate.is_finished or self.crew.time_used > 0.3
+            reason = StopReason.MAX_SECONDS if is_late else StopReason.DRAWS
+            message = "The error is above `target_error`, and the draws allow no less. Raise it, or run longer chains."
+            warnings.append(
+                self.crew.out_of_time if is_late else ResultWarning(code=WarningCode.LOW_ESS, message=message)
+            )
+        estimate.diagnostics.likelihood_evaluations += self.evaluations
+        estimate.diagnostics.modes = len(self.survey.modes) if "survey" in vars(self) else None
+        parameters, sensitivity, draws = {}, {}, None
+        if model.dimension:
+            points = population.points[: most_draws(model, 1)].reshape(estimate.chains, -1, model.dimension)
+            posterior = self._do(lambda: Posterior(model, points), Phase.SUMMARY, math.inf)
+            parameters = self._do(lambda: posterior.summaries(request.level), Phase.SUMMARY, math.inf)
+            sensitivity = self._do(lambda: prior_sensitivity(model, points), Phase.SUMMARY, math.inf)
+            draws = posterior.draws(
+                {"lp": population.logs.sum(axis=1)[: points.size // model.dimension].reshape(points.shape[:2])}
+            )
+        result = EvidenceResult(
+            log_evidence=estimate.log_evidence,
+            error=estimate.error,
+            method=estimate.method,
+            cross_checks=estimate.cross_checks,
+            prior_sensitivity=sensitivity,
+            converged=reason is StopReason.CONVERGED,
+            warnings=model.warnings_at(population.points) + warnings,
+            stop_reason=reason,
+            seed=self.seed,
+            timings=self.crew.timings,
+            parameters=parameters,
+            diagnostics=estimate.diagnostics,
+            observed=model.observed,
+            dropped_rows=model.dropped_rows,
+        )
+        return result, draws
