@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
+from bayesd.evidence.check import check_evidence
+from bayesd.evidence.schema import EvidenceRequest, EvidenceResult
 from bayesd.fitting.fit import check_fit
 from bayesd.fitting.schema import FitJobRequest, FitJobResult
 from bayesd.long_run import RunOptions, RunResult
@@ -49,6 +51,12 @@ class FitSpec(JobSpec, FitJobRequest):
     kind: Literal["fit"]
 
 
+class EvidenceSpec(JobSpec, EvidenceRequest):
+    """Compute a model's evidence."""
+
+    kind: Literal["evidence"]
+
+
 @dataclass(frozen=True)
 class Kind:
     spec: type[JobSpec]
@@ -77,6 +85,17 @@ KINDS: dict[str, Kind] = {
             "kind": "fit",
             "model": ["height ~ flat()", "rate ~ flat(lower=0)", "y ~ normal(height * exp(-rate * t), 0.2)"],
             "data": {"t": [0, 1, 2, 3, 4, 5], "y": [9.9, 6.2, 3.6, 2.3, 1.2, 0.9]},
+        },
+    ),
+    "evidence": Kind(
+        spec=EvidenceSpec,
+        check=check_evidence,
+        result=EvidenceResult,
+        example={
+            "kind": "evidence",
+            "model": ["mu ~ normal(0, 10)", "sigma ~ half_normal(5)", "y ~ normal(mu, sigma)"],
+            "data": {"y": [4.9, 5.6, 4.4, 5.1, 6.0, 5.3, 4.7, 5.4]},
+            "seed": 1,
         },
     ),
 }
