@@ -15,6 +15,7 @@ from bayesd.errors import InputError, listed, pointer_to
 from bayesd.evidence.direct import EvidenceMethod, integrated, refuse_improper
 from bayesd.language.lowering import build_model
 from bayesd.model.given import given_values
+from bayesd.model.model import Model, Parameter
 from bayesd.pace import at_once
 from bayesd.probability.joint_priors import Block, MeansWithScale
 from bayesd.probability.reading import variable_from
@@ -47,6 +48,7 @@ class NestedMethod(StrEnum):
     EXACT = "exact"
     QUADRATURE = "quadrature"
     IMPORTANCE = "importance"
+    CONDITIONAL_DENSITY = "conditional_density"
 
 
 class SavageDickeyResult(Result):
@@ -58,7 +60,7 @@ class SavageDickeyResult(Result):
     warnings: list[ResultWarning]
 
 
-def _result(
+def nested_result(
     log_factor: float, error: float, method: str, observed: list[str] | None, warnings: list[ResultWarning]
 ) -> SavageDickeyResult:
     return SavageDickeyResult(
@@ -84,15 +86,21 @@ def _about_nested(at: Values) -> Iterator[None]:
         raise
 
 
-def _from_model(request: SavageDickeyRequest) -> SavageDickeyResult:
-    """A ratio of evidences. It equals the corrected ratio of densities, and needs no density in a far tail."""
-    pace, general = at_once("comparison"), build_model(request)
-    tested = given_values(general.parameters, request.at, "at")
+def tested_values(general: Model, at: Values) -> dict[Parameter, np.ndarray]:
+    """NaN for the elements that are not tested."""
+    tested = given_values(general.parameters, at, "at")
     for parameter, values in tested.items():
         if not parameter.is_free[~np.isnan(values)].all():
             raise InputError(f"`at` and `fixed` hold the same part of `{parameter.name}`. Choose one.", pointer="/at")
     names = {parameter.name for parameter in tested}
     refuse_improper([term for term in general.improper_priors if term.distribution is None or term.name in names])
+    return tested
+
+
+def _from_model(request: SavageDickeyRequest) -> SavageDickeyResult:
+    """A ratio of evidences. It equals the corrected ratio of densities, and needs no density in a far tail."""
+    pace, general = at_once("comparison"), build_model(request)
+    tested_values(general, request.at)
     problem = request.model_copy(update={"fixed": request.fixed | request.at})
     with _about_nested(request.at):
         nested = build_model(problem)
@@ -105,7 +113,7 @@ def _from_model(request: SavageDickeyRequest) -> SavageDickeyResult:
         above = integrated(nested, problem, pace)
     method = max(above.method, below.method, key=list(EvidenceMethod).index)
     log_factor, error = above.log_evidence - below.log_evidence, math.hypot(above.error, below.error)
-    return _result(log_factor, error, method, general.observed, below.warnings + above.warnings)
+    return nested_result(log_factor, error, method, general.observed, below.warnings + above.warnings)
 
 
 def _elements(at: Values) -> dict[str, float]:
@@ -146,8 +154,7 @@ def _from_distributions(request: SavageDickeyRequest) -> float:
     if not (math.isfinite(before) and after < math.inf):
         raise InputError(
             f"At this value of {listed(list(at))} the prior's density is zero, or a density is infinite, so there is "
-            "no "
-            "ratio. Choose a value inside the prior's range, or send the model itself.",
+            "no ratio. Choose a value inside the prior's range, or send the model itself.",
             pointer="/at",
         )
     return after - before
@@ -156,4 +163,4 @@ def _from_distributions(request: SavageDickeyRequest) -> float:
 def savage_dickey(request: SavageDickeyRequest) -> SavageDickeyResult:
     if request.model is not None:
         return _from_model(request)
-    return _result(_from_distributions(request), 0, NestedMethod.EXACT, None, [])
+    return nested_result(_from_distributions(request), 0, NestedMethod.EXACT, None, [])
