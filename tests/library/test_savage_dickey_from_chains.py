@@ -89,7 +89,7 @@ def test_a_prior_that_depends_on_the_scale_is_corrected_for():
     ("text", "place", "value", "cause"),
     [
         ("x ~ normal(0, 1); y ~ normal(x, 1)", lambda z: z, 6, "do not reach"),
-        ("x ~ normal(0, 9); y ~ normal(abs(x), 1)", lambda z: z + [[[8]], [[-8]], [[8]], [[-8]]], 0, "do not reach"),
+        ("x ~ normal(0, 9); y ~ normal(abs(x), 1)", lambda z: np.vstack([z - 8, z + 8]), 0, "do not reach"),
         ("x ~ half_normal(9); y ~ normal(x, 1)", lambda z: np.log(8 + z), 0, "do not reach"),
         ("x ~ half_normal(1); y ~ normal(x, 1)", lambda z: z, -1, "must be"),
         ("x ~ half_normal(1); y ~ normal(0, x)", lambda z: np.log(abs(z)), 0, "zero or not defined"),
