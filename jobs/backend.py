@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import secrets
 
-from redis import Redis, RedisError
+from redis import Redis
 from redis.backoff import ExponentialBackoff
 from redis.retry import Retry
 
 from bayesd.long_run import random_seed
-from jobs.kinds import KINDS, JobSpec
+from jobs.finished import FinishedJobs
+from jobs.kinds import KINDS
 from jobs.queue import Tickets
-from jobs.records import Record, Records
+from jobs.records import NewJob, Record, Records
 from jobs.settings import Settings
+from jobs.spec import JobSpec, Plan
 from jobs.store import Store
 
 
@@ -27,22 +29,43 @@ class Backend:
         self.records = Records(self.redis, self.tickets)
         self.store = Store(settings.storage_location)
 
+    def finished_jobs(self, owner: str) -> FinishedJobs:
+        return FinishedJobs(self.records, self.store, owner)
+
     def submit(self, spec: JobSpec, owner: str) -> Record:
-        """Check a job, keep its request with the seed settled, and queue it."""
+        """Check a job, keep its request with the seed settled, and queue it with its parts."""
         seed = random_seed() if spec.seed is None else spec.seed
         spec = spec.model_copy(update={"kind": spec.kind, "seed": seed})
-        KINDS[spec.kind].check(spec)
-        job_id = secrets.token_hex(12)
-        self.store.write_request(job_id, spec.model_dump_json(exclude_unset=True).encode())
+        finished = self.finished_jobs(owner)
+        plan = KINDS[spec.kind].plan(spec, finished.open)
+        job_id, part_ids = _new_id(), {name: _new_id() for name in plan.parts}
+        plans = {job_id: plan} | {part_ids[name]: part for name, part in plan.parts.items()}
         try:
-            return self.records.create(
-                job_id, owner=owner, kind=spec.kind, metadata=spec.metadata, max_seconds=spec.max_seconds
-            )
-        except RedisError:
-            self.store.delete_job(job_id)
+            for one_id, one in plans.items():
+                self._keep(one_id, one, finished)
+            parts = {name: _new_job(part_id, plans[part_id]) for name, part_id in part_ids.items()}
+            return self.records.create(_new_job(job_id, plan), owner, parts)
+        except Exception:
+            for one_id in plans:
+                self.store.delete_job(one_id)
             raise
 
+    def _keep(self, job_id: str, plan: Plan, finished: FinishedJobs) -> None:
+        self.store.write_request(job_id, plan.spec.model_dump_json(exclude_unset=True).encode())
+        if plan.inputs is not None:
+            self.store.write_inputs(job_id, plan.inputs.model_dump_json().encode())
+        if plan.chains_of is not None:
+            finished.copy_draws(plan.chains_of, to=job_id)
+
     def delete(self, job_id: str) -> None:
-        # The record goes first: that stops a running attempt, whose worker then removes anything written since.
-        self.records.delete(job_id)
-        self.store.delete_job(job_id)
+        # The records go first: that stops a running attempt, whose worker then removes anything written since.
+        for deleted in (*self.records.delete(job_id), job_id):
+            self.store.delete_job(deleted)
+
+
+def _new_id() -> str:
+    return secrets.token_hex(12)
+
+
+def _new_job(job_id: str, plan: Plan) -> NewJob:
+    return NewJob(job_id, plan.spec.kind, plan.spec.metadata, plan.spec.max_seconds)

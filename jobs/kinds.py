@@ -2,41 +2,22 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import Field, field_validator
-
-from bayesd.evidence.check import check_evidence
-from bayesd.evidence.schema import EvidenceRequest, EvidenceResult
+from bayesd.evidence.comparison import ComparisonResult
+from bayesd.evidence.schema import EvidenceResult
+from bayesd.finished import OpenJob
 from bayesd.fitting.fit import check_fit
 from bayesd.fitting.schema import FitJobRequest, FitJobResult
-from bayesd.long_run import RunOptions, RunResult
+from bayesd.long_run import RunResult
 from bayesd.sampling.check import check_mcmc
 from bayesd.sampling.schema import McmcRequest, McmcResult
+from jobs.evidence import ComparisonSpec, EvidenceSpec, plan_comparison, plan_evidence
+from jobs.spec import JobSpec, Plan
 
 DEFAULT_KIND = "mcmc"
-MAX_METADATA_BYTES = 4096
-
-
-class JobSpec(RunOptions):
-    """What every job's request has. A kind's spec joins this to the library's request."""
-
-    kind: str
-    metadata: dict[str, Any] = Field(default_factory=dict, description="Your own small object, returned with the job.")
-
-    @field_validator("metadata")
-    @classmethod
-    def _small_and_finite(cls, metadata: dict[str, Any]) -> dict[str, Any]:
-        try:
-            size = len(json.dumps(metadata, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode())
-        except ValueError:
-            raise ValueError("must hold only finite numbers: write null for NaN or Infinity") from None
-        if size > MAX_METADATA_BYTES:
-            raise ValueError(f"must be at most {MAX_METADATA_BYTES} bytes as JSON, not {size}")
-        return metadata
 
 
 class McmcSpec(JobSpec, McmcRequest):
@@ -51,24 +32,29 @@ class FitSpec(JobSpec, FitJobRequest):
     kind: Literal["fit"]
 
 
-class EvidenceSpec(JobSpec, EvidenceRequest):
-    """Compute a model's evidence."""
-
-    kind: Literal["evidence"]
-
-
 @dataclass(frozen=True)
 class Kind:
     spec: type[JobSpec]
-    check: Callable[[Any], None]  # takes the spec, and raises InputError for whatever can be found before queueing
+    # Takes the spec, and raises InputError for whatever can be found before queueing.
+    plan: Callable[[Any, OpenJob], Plan]
     result: type[RunResult]
     example: dict[str, Any]
+
+
+def _once_checked(check: Callable[[Any], None]) -> Callable[[Any, OpenJob], Plan]:
+    """For a kind that needs nothing but its request."""
+
+    def plan(spec: JobSpec, _open_job: OpenJob) -> Plan:
+        check(spec)
+        return Plan(spec)
+
+    return plan
 
 
 KINDS: dict[str, Kind] = {
     "mcmc": Kind(
         spec=McmcSpec,
-        check=check_mcmc,
+        plan=_once_checked(check_mcmc),
         result=McmcResult,
         example={
             "kind": "mcmc",
@@ -79,7 +65,7 @@ KINDS: dict[str, Kind] = {
     ),
     "fit": Kind(
         spec=FitSpec,
-        check=check_fit,
+        plan=_once_checked(check_fit),
         result=FitJobResult,
         example={
             "kind": "fit",
@@ -89,12 +75,26 @@ KINDS: dict[str, Kind] = {
     ),
     "evidence": Kind(
         spec=EvidenceSpec,
-        check=check_evidence,
+        plan=plan_evidence,
         result=EvidenceResult,
         example={
             "kind": "evidence",
             "model": ["mu ~ normal(0, 10)", "sigma ~ half_normal(5)", "y ~ normal(mu, sigma)"],
             "data": {"y": [4.9, 5.6, 4.4, 5.1, 6.0, 5.3, 4.7, 5.4]},
+            "seed": 1,
+        },
+    ),
+    "comparison": Kind(
+        spec=ComparisonSpec,
+        plan=plan_comparison,
+        result=ComparisonResult,
+        example={
+            "kind": "comparison",
+            "models": {
+                "shifted": {"model": "mu ~ normal(0, 2); sigma ~ half_normal(2); y ~ normal(mu, sigma)"},
+                "centred": {"model": "sigma ~ half_normal(2); y ~ normal(0, sigma)"},
+            },
+            "data": {"y": [0.9, 1.6, 0.4, 1.1, 2.0, 1.3, 0.7, 1.4]},
             "seed": 1,
         },
     ),

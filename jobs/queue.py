@@ -18,9 +18,11 @@ class Tickets:
         # One queue only: RQ can lose a ticket between popping and starting it when a worker listens on several.
         self.queue = Queue("bayesd", connection=redis, serializer=JSONSerializer)
 
-    def issue(self, job_id: str, transaction: Pipeline) -> None:
-        """Must be the transaction's first command, since RQ opens it. The worker sets the timeout."""
-        self.queue.enqueue_call(_TASK, args=(job_id,), timeout=-1, result_ttl=0, failure_ttl=600, pipeline=transaction)
+    def issue(self, job_id: str, transaction: Pipeline, *, at_front: bool = False) -> None:
+        """Tickets must be the transaction's first commands, since RQ opens it. The worker sets the timeout."""
+        self.queue.enqueue_call(
+            _TASK, args=(job_id,), timeout=-1, result_ttl=0, failure_ttl=600, pipeline=transaction, at_front=at_front
+        )
 
     def in_transit(self) -> set[str]:
         """Tickets that a worker has taken and not yet started. One that stays here has lost its worker."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 from importlib.resources import files
@@ -41,6 +42,7 @@ class ErrorCode(StrEnum):
     CRASHED = "crashed"
     TIMED_OUT = "timed_out"
     INTERNAL = "internal"
+    PART_FAILED = "part_failed"
 
 
 class JobError(Result):
@@ -57,6 +59,13 @@ class Attempt(NamedTuple):
     number: int
 
 
+class NewJob(NamedTuple):
+    id: str
+    kind: str
+    metadata: dict[str, Any]
+    max_seconds: float
+
+
 class Record(BaseModel):
     format: int
     id: str
@@ -70,6 +79,8 @@ class Record(BaseModel):
     fraction: float
     attempt: int
     error: Json[JobError] | None = None
+    parts: Json[dict[str, str]] | None = None  # their ids, by name
+    whole: str | None = None  # the job that this is a part of
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -86,15 +97,16 @@ class Records:
         self._redis = redis
         self._tickets = tickets
 
-    def create(self, job_id: str, *, owner: str, kind: str, metadata: dict[str, Any], max_seconds: float) -> Record:
-        fields = {
-            "format": FORMAT_VERSION,
-            "owner": owner,
-            "kind": kind,
-            "metadata": json.dumps(metadata),
-            "max_seconds": max_seconds,
-        }
-        return _from_pairs(self._change_and_enqueue("create", job_id, *itertools.chain(*fields.items())))
+    def create(self, job: NewJob, owner: str, parts: Mapping[str, NewJob]) -> Record:
+        """All in one transaction. A job with parts gets no ticket yet: each part issues one when it succeeds."""
+        ids = {"parts": json.dumps({name: part.id for name, part in parts.items()})} if parts else {}
+        with self._redis.pipeline() as transaction:
+            for ready in list(parts.values()) or [job]:
+                self._tickets.issue(ready.id, transaction)
+            for part in parts.values():
+                _create(transaction, part, owner=owner, whole=job.id)
+            _create(transaction, job, owner=owner, **ids)
+            return _from_pairs(transaction.execute()[-1])
 
     def get(self, job_id: str) -> Record | None:
         fields = self._redis.hgetall(_key(job_id))
@@ -110,7 +122,7 @@ class Records:
             return [_from_hash(fields) for fields in pipeline.execute() if fields]
 
     def claim(self, job_id: str) -> Record | None:
-        """Begin the next attempt, unless the job is no longer queued."""
+        """Begin the next attempt, unless the job is no longer queued or still waits for a part."""
         pairs = _change(self._redis, "claim", job_id, LEASE_SECONDS)
         return _from_pairs(pairs) if pairs else None
 
@@ -121,7 +133,12 @@ class Records:
         return bool(_change(self._redis, "report", *attempt, phase.value, float(fraction)))
 
     def succeed(self, attempt: Attempt) -> bool:
-        return bool(_change(self._redis, "succeed", *attempt))
+        whole: Any = self._redis.hget(_key(attempt.job_id), "whole")
+        with self._redis.pipeline() as transaction:
+            if whole:  # Joining takes a moment, and should not wait behind long jobs.
+                self._tickets.issue(whole.decode(), transaction, at_front=True)
+            _change(transaction, "succeed", *attempt)
+            return bool(transaction.execute()[-1])
 
     def fail(self, attempt: Attempt, error: JobError) -> bool:
         return bool(_change(self._redis, "fail", *attempt, error.model_dump_json()))
@@ -144,8 +161,9 @@ class Records:
         pairs = _change(self._redis, "cancel", job_id)
         return _from_pairs(pairs) if pairs else None
 
-    def delete(self, job_id: str) -> None:
-        _change(self._redis, "delete", job_id)
+    def delete(self, job_id: str) -> list[str]:
+        """Gives the ids of its parts, which go with it."""
+        return [part.decode() for part in _change(self._redis, "delete", job_id)]
 
     def abandoned(self) -> list[Attempt]:
         """The attempts whose worker has stopped renewing its lease."""
@@ -159,6 +177,16 @@ class Records:
             self._tickets.issue(job_id, transaction)
             _change(transaction, transition, job_id, *arguments)
             return transaction.execute()[-1]
+
+
+def _create(transaction: Pipeline, job: NewJob, **more: str) -> None:
+    fields = {
+        "format": FORMAT_VERSION,
+        "kind": job.kind,
+        "metadata": json.dumps(job.metadata),
+        "max_seconds": job.max_seconds,
+    }
+    _change(transaction, "create", job.id, *itertools.chain(*(fields | more).items()))
 
 
 def _change(redis: Redis | Pipeline, transition: str, job_id: str, *arguments: Any) -> Any:

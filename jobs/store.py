@@ -27,6 +27,20 @@ class Store:
     def read_request(self, job_id: str) -> bytes:
         return self._read_json(f"{self._folder(job_id)}/request.json")
 
+    def write_inputs(self, job_id: str, inputs: bytes) -> None:
+        self._write_json(self._folder(job_id), "inputs.json", inputs)
+
+    def read_inputs(self, job_id: str) -> bytes:
+        return self._read_json(f"{self._folder(job_id)}/inputs.json")
+
+    def copy_chains(self, source: Attempt, job_id: str) -> None:
+        """For a job that has no record yet, so that nothing can read half a copy."""
+        self._files.cp_file(f"{self._attempt_folder(source)}/draws.nc", f"{self._folder(job_id)}/chains.nc")
+
+    def open_chains(self, job_id: str) -> BinaryIO:
+        file: BinaryIO = self._files.open(f"{self._folder(job_id)}/chains.nc", "rb")
+        return file
+
     def write_result(self, attempt: Attempt, result: bytes) -> None:
         self._write_json(self._attempt_folder(attempt), "result.json", result)
 

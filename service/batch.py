@@ -13,6 +13,7 @@ from pydantic import Field, ValidationError
 from pydantic_core import to_json
 
 from bayesd.errors import InputError
+from bayesd.finished import OpenJob, no_jobs
 from bayesd.schema import Request, Result
 from jobs.settings import Settings
 from service.bodies import parse
@@ -48,7 +49,7 @@ class _Overdue(BaseException):
     """Not an Exception, which the library might catch."""
 
 
-def answer_batch(body: bytes, settings: Settings) -> bytes:
+def answer_batch(body: bytes, settings: Settings, open_job: OpenJob = no_jobs) -> bytes:
     entries = parse(BatchRequest, body).requests
     if len(entries) > settings.max_batch_requests:
         raise InputError(
@@ -56,11 +57,11 @@ def answer_batch(body: bytes, settings: Settings) -> bytes:
             f"{len(entries)}. Send them in several batches.",
             pointer="/requests",
         )
-    answers = _answers(entries, settings, deadlines.for_operation("", len(body)).seconds)
+    answers = _answers(entries, settings, deadlines.for_operation("", len(body)).seconds, open_job)
     return b'{"responses":[%s]}' % b",".join(b'{"status":%d,"body":%s}' % answer for answer in answers)
 
 
-def _answers(entries: list[BatchEntry], settings: Settings, seconds_each: float) -> Iterator[Answer]:
+def _answers(entries: list[BatchEntry], settings: Settings, seconds_each: float, open_job: OpenJob) -> Iterator[Answer]:
     until = time.monotonic() + settings.max_batch_seconds
     size = 0
     for done, entry in enumerate(entries):
@@ -69,7 +70,7 @@ def _answers(entries: list[BatchEntry], settings: Settings, seconds_each: float)
         elif time.monotonic() > until:
             cause = f"it has taken {settings.max_batch_seconds:g} s (the limit max_batch_seconds)"
         else:
-            answer = _answer(entry, seconds_each)
+            answer = _answer(entry, seconds_each, open_job)
             size += len(answer.body)
             yield answer
             continue
@@ -78,17 +79,17 @@ def _answers(entries: list[BatchEntry], settings: Settings, seconds_each: float)
         return
 
 
-def _answer(entry: BatchEntry, seconds: float) -> Answer:
+def _answer(entry: BatchEntry, seconds: float, open_job: OpenJob) -> Answer:
     try:
         with _interrupted_after(seconds):
-            return Answer(200, _result(entry))
+            return Answer(200, _result(entry, open_job))
     except _Overdue:
         return answer_to(deadlines.for_operation(entry.path, 0).refusal())
     except Exception as error:
         return answer_to(error)
 
 
-def _result(entry: BatchEntry) -> bytes:
+def _result(entry: BatchEntry, open_job: OpenJob) -> bytes:
     if entry.path == BATCH_PATH:
         raise InputError("A batch cannot hold another batch. List all the requests in one.")
     operation = OPERATIONS.get(entry.path)
@@ -101,7 +102,7 @@ def _result(entry: BatchEntry) -> bytes:
     except ValidationError:
         # Pydantic words its complaints about Python objects otherwise than those about JSON.
         request = parse(operation.request, to_json(entry.body))
-    return operation.answer_parsed(request)
+    return operation.answer_parsed(request, open_job)
 
 
 @contextmanager

@@ -48,6 +48,8 @@ class JobOverview(Result):
     started_at: datetime | None
     finished_at: datetime | None
     attempts: int = Field(description="How often a worker has started it.")
+    parts: dict[str, str] = Field(description="Of a comparison: the id of the job that runs each model, by its name.")
+    part_of: str | None = Field(description="The id of the comparison that this job runs a model for.")
     links: Links
 
 
@@ -79,6 +81,8 @@ def overview(record: Record) -> JobOverview:
         started_at=record.started_at,
         finished_at=record.finished_at,
         attempts=record.attempt,
+        parts=record.parts or {},
+        part_of=record.whole,
         links=Links(self=path, request=f"{path}/request", cancel=f"{path}/cancel", draws=f"{path}/draws"),
     )
 

@@ -8,6 +8,7 @@ from typing import Any, Generic
 
 from pydantic import BaseModel
 
+from bayesd.finished import OpenJob, no_jobs
 from service.bodies import Model, parse, serialise
 
 _INLINE_BYTES = 16_384
@@ -16,7 +17,7 @@ _INLINE_BYTES = 16_384
 @dataclass(frozen=True)
 class Operation(Generic[Model]):
     path: str
-    function: Callable[[Model], BaseModel]
+    function: Callable[[Model], BaseModel] | Callable[[Model, OpenJob], BaseModel]
     request: type[Model]
     result: type[BaseModel]
     tag: str
@@ -25,13 +26,16 @@ class Operation(Generic[Model]):
     example: dict[str, Any]
     # So quick that a small body is answered on the event loop. A predicate is given the parsed request.
     inline: bool | Callable[[Model], bool] = False
+    # The request may name a `job`, so `function` is also given the way to open the caller's. Not when inline.
+    opens_jobs: bool = False
 
-    def answer(self, body: bytes) -> bytes:
+    def answer(self, body: bytes, open_job: OpenJob = no_jobs) -> bytes:
         """JSON to JSON, with no HTTP. `service.errors.problem_from` explains whatever it raises."""
-        return self.answer_parsed(parse(self.request, body))
+        return self.answer_parsed(parse(self.request, body), open_job)
 
-    def answer_parsed(self, request: Model) -> bytes:
-        return serialise(self.function(request))
+    def answer_parsed(self, request: Model, open_job: OpenJob = no_jobs) -> bytes:
+        function: Callable[..., BaseModel] = self.function
+        return serialise(function(request, open_job) if self.opens_jobs else function(request))
 
     def answer_if_quick(self, body: bytes) -> bytes | None:
         if not self.inline or len(body) > _INLINE_BYTES:

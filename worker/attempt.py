@@ -12,6 +12,7 @@ from rq.timeouts import JobTimeoutException
 from bayesd.errors import InputError
 from bayesd.runtime import Phase, Runtime
 from jobs.backend import Backend
+from jobs.finished import NoSuchJob
 from jobs.kinds import KINDS
 from jobs.netcdf import to_netcdf
 from jobs.records import Attempt, ErrorCode, JobError
@@ -57,7 +58,7 @@ def run_attempt(job_id: str, number: int, kind: str) -> None:
         _run_and_store(attempt, kind)
     except _Superseded:
         pass
-    except InputError as error:
+    except (InputError, NoSuchJob) as error:
         records.fail(attempt, JobError(code=ErrorCode.INVALID_REQUEST, message=str(error)))
     except JobTimeoutException:
         message = "The job ran far beyond `max_seconds` without reaching a point at which to stop. Simplify the model."
@@ -74,10 +75,11 @@ def _run_and_store(attempt: Attempt, kind: str) -> None:
     settings, store = shared_backend().settings, shared_backend().store
     spec = KINDS[kind].spec.model_validate_json(store.read_request(attempt.job_id))
     report = _Reporter(attempt)
-    result, draws = TASKS[kind](spec, Runtime(engine=settings.engine, threads=settings.threads, report=report))
+    runtime = Runtime(engine=settings.engine, threads=settings.threads, report=report)
+    result, draws = TASKS[kind](spec, runtime, shared_backend(), attempt.job_id)
     report(Phase.STORE, 0.99)
     started = time.perf_counter()
     if draws is not None:
         store.write_draws(attempt, to_netcdf(draws))
-    result.timings.store = time.perf_counter() - started
+    result.timings.store += time.perf_counter() - started
     store.write_result(attempt, result.model_dump_json().encode())

@@ -1,16 +1,60 @@
 """What a worker does for each kind of job in `jobs.kinds`."""
 
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 from bayesd.draws import Draws
+from bayesd.evidence.comparison import Finding, joined
 from bayesd.evidence.run import run_evidence
 from bayesd.fitting.fit import run_fit
-from bayesd.long_run import RunResult
+from bayesd.long_run import RunResult, StopReason
 from bayesd.runtime import Runtime
 from bayesd.sampling.run import run_mcmc
+from jobs.backend import Backend
+from jobs.evidence import BridgeInputs, ComparisonInputs, ComparisonSpec, EvidenceSpec
+from jobs.finished import NoSuchJob
+from jobs.netcdf import StoredDraws
 
-# Takes the kind's spec. The draws are None for a kind that has none.
-Task = Callable[[Any, Runtime], tuple[RunResult, Draws | None]]
+Outcome = tuple[RunResult, Draws | None]  # the draws are None for a kind that has none
+# Takes the kind's spec, and the job's id by which to find whatever else was kept for it.
+Task = Callable[[Any, Runtime, Backend, str], Outcome]
 
-TASKS: dict[str, Task] = {"mcmc": run_mcmc, "fit": run_fit, "evidence": run_evidence}
+
+def _of_request_alone(run: Callable[[Any, Runtime], Outcome]) -> Task:
+    return lambda spec, runtime, _backend, _job_id: run(spec, runtime)
+
+
+def _evidence(spec: EvidenceSpec, runtime: Runtime, backend: Backend, job_id: str) -> Outcome:
+    if spec.job is None:
+        return run_evidence(spec, runtime)
+    inputs, chains = BridgeInputs.model_validate_json(backend.store.read_inputs(job_id)), None
+    if inputs.has_chains:
+        with backend.store.open_chains(job_id) as file, closing(StoredDraws(file)) as stored:
+            chains = stored.read()
+    result, draws = run_evidence(spec.model_copy(update=dict(inputs.problem)), runtime, chains)
+    if inputs.doubts:
+        result.warnings[:0] = inputs.doubts
+        result.converged = False
+        if result.stop_reason is StopReason.CONVERGED:
+            result.stop_reason = StopReason.DRAWS
+    return result, draws
+
+
+def _comparison(spec: ComparisonSpec, _runtime: Runtime, backend: Backend, job_id: str) -> Outcome:
+    """Only the joining: the job is claimed when all its parts have succeeded."""
+    record = backend.records.get(job_id)
+    if record is None:
+        raise NoSuchJob(job_id)
+    finished = backend.finished_jobs(record.owner)
+    known = ComparisonInputs.model_validate_json(backend.store.read_inputs(job_id)).known
+    found = {name: Finding.of(finished.open(part)) for name, part in (record.parts or {}).items()}
+    return joined(spec, known | found), None
+
+
+TASKS: dict[str, Task] = {
+    "mcmc": _of_request_alone(run_mcmc),
+    "fit": _of_request_alone(run_fit),
+    "evidence": _evidence,
+    "comparison": _comparison,
+}

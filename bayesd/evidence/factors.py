@@ -14,6 +14,8 @@ from pydantic import Field, model_validator
 
 from bayesd.errors import InputError, pointer_to, suggestion
 from bayesd.evidence.direct import Evidence, EvidenceMethod, integrated, refuse_improper
+from bayesd.evidence.from_job import bridged_at_once, check_source, stored_evidence
+from bayesd.finished import FinishedJob, JobId, OpenJob, no_jobs
 from bayesd.language.lowering import build_model
 from bayesd.model.model import Model
 from bayesd.pace import at_once
@@ -24,21 +26,26 @@ MOST_MODELS = 100
 
 
 class Entry(Request):
-    """A model, or an evidence that is already known."""
+    """A model, a finished `mcmc` or `evidence` job, or an evidence that is already known."""
 
     model: ModelText | None = None
     data: Data | None = Field(None, description="Values for this model alone, beside the shared ones.")
     start: Values = Field(default_factory=dict)
     fixed: Values = Field(default_factory=dict)
+    job: JobId | None = None
     log_evidence: Number | None = None
     error: Number = Field(0, ge=0, description="Of `log_evidence`.")
 
     @model_validator(mode="after")
     def _of_one_kind(self) -> Self:
-        kinds = {"model": {"model", "data", "start", "fixed"}, "log_evidence": {"log_evidence", "error"}}
+        kinds = {
+            "model": {"model", "data", "start", "fixed"},
+            "job": {"job"},
+            "log_evidence": {"log_evidence", "error"},
+        }
         given = [kind for kind in kinds if getattr(self, kind) is not None]
         if len(given) != 1:
-            raise ValueError("must have exactly one of `model` and `log_evidence`")
+            raise ValueError("must have exactly one of `model`, `job` and `log_evidence`")
         for name, declared in type(self).model_fields.items():
             if name not in kinds[given[0]] and getattr(self, name) != declared.get_default(call_default_factory=True):
                 raise ValueError(f"cannot have `{name}` beside `{given[0]}`")
@@ -115,7 +122,10 @@ def about_model(request: FactorRequest, name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if error.pointer and (not error.pointer.startswith("/data") or request.models[name].data):
+        field = error.pointer.partition("/")[2].partition("/")[0]
+        if field in ("method", "live_points"):  # options of the whole request
+            error.message = f"In the model `{name}`: {error.message}"
+        elif error.pointer and (field != "data" or request.models[name].data):
             error.pointer = pointer_to("models", name) + error.pointer
             error.message = f"In the model `{name}`: {error.message}"
         raise
@@ -129,12 +139,24 @@ def digest_of_observations(model: Model) -> str | None:
     return hashlib.sha256((np.sort(np.concatenate([[], *values])) + 0.0).tobytes()).hexdigest()
 
 
-def proper_models(request: FactorRequest) -> dict[str, Model]:
-    """The entries that are models, checked for whether they can be compared."""
+def opened_jobs(request: FactorRequest, open_job: OpenJob) -> dict[str, FinishedJob]:
+    jobs = {}
+    for name, entry in request.models.items():
+        if entry.job is not None:
+            with about_model(request, name):
+                jobs[name] = open_job(entry.job)
+                check_source(jobs[name])
+    return jobs
+
+
+def proper_models(request: FactorRequest, jobs: Mapping[str, FinishedJob]) -> dict[str, Model]:
+    """The models of the entries that have one, checked for whether they can be compared."""
     request.log_priors()
     models = {}
     for name, entry in request.models.items():
-        if entry.model is not None:
+        if name in jobs:
+            models[name] = jobs[name].model
+        elif entry.model is not None:
             with about_model(request, name):
                 models[name] = build_model(request.problem_of(name))
                 refuse_improper(models[name].improper_priors)
@@ -189,13 +211,25 @@ def weigh(request: FactorRequest, evidences: Mapping[str, Evidence], observed: M
     )
 
 
-def bayes_factor(request: FactorRequest) -> FactorResult:
-    pace, models, evidences = at_once("comparison"), proper_models(request), {}
-    pace.seconds /= max(1, sum(bool(model.dimension) for model in models.values())) ** 0.75
-    for name, entry in request.models.items():
-        if entry.log_evidence is not None:
-            evidences[name] = Evidence(entry.log_evidence, entry.error, EvidenceMethod.GIVEN)
-            continue
+def known_evidences(request: FactorRequest, jobs: Mapping[str, FinishedJob]) -> dict[str, Evidence]:
+    """Those that need no work."""
+    given = {
+        name: Evidence(entry.log_evidence, entry.error, EvidenceMethod.GIVEN)
+        for name, entry in request.models.items()
+        if entry.log_evidence is not None
+    }
+    return given | {name: stored_evidence(job) for name, job in jobs.items() if job.kind == "evidence"}
+
+
+def bayes_factor(request: FactorRequest, open_job: OpenJob = no_jobs) -> FactorResult:
+    pace, jobs = at_once("comparison"), opened_jobs(request, open_job)
+    models, evidences = proper_models(request, jobs), known_evidences(request, jobs)
+    unknown = {name: model for name, model in models.items() if name not in evidences}
+    pace.seconds /= max(1, sum(bool(model.dimension) for model in unknown.values())) ** 0.75
+    for name, model in unknown.items():
         with about_model(request, name):
-            evidences[name] = integrated(models[name], request.problem_of(name), pace)
+            if name in jobs:
+                evidences[name] = bridged_at_once(jobs[name], pace)
+            else:
+                evidences[name] = integrated(model, request.problem_of(name), pace)
     return weigh(request, evidences, {name: model.observed for name, model in models.items()})

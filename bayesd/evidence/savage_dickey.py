@@ -13,6 +13,7 @@ from pydantic import Field, model_validator
 
 from bayesd.errors import InputError, listed, pointer_to
 from bayesd.evidence.direct import EvidenceMethod, integrated, refuse_improper
+from bayesd.finished import JobId
 from bayesd.language.lowering import build_model
 from bayesd.model.given import given_values
 from bayesd.model.model import Model, Parameter
@@ -26,18 +27,20 @@ from bayesd.schema import Real, Result, ResultWarning
 
 
 class SavageDickeyRequest(Problem):
-    """A Problem, or `prior` and `posterior`."""
+    """A Problem, or `prior` and `posterior`, or a `job` whose draws reach the point."""
 
     model: ModelText | None = Field(None, description="The general model.")  # type: ignore[assignment]
     prior: DistributionSpec | None = None
     posterior: DistributionSpec | None = None
+    job: JobId | None = None
     at: Values = Field(min_length=1, description="The values that the nested model holds still, by name.")
 
     @model_validator(mode="after")
     def _of_one_kind(self) -> Self:
         has_model = self.model is not None
-        if (self.prior is None, self.posterior is None) != (has_model, has_model):
-            raise ValueError("must have either `model`, or both `prior` and `posterior`")
+        has_pair = self.prior is not None
+        if has_pair != (self.posterior is not None) or has_model + has_pair + (self.job is not None) != 1:
+            raise ValueError("must have exactly one of `model`, `job`, and both `prior` and `posterior`")
         for name, declared in Problem.model_fields.items():
             if not has_model and getattr(self, name) not in (None, declared.get_default(call_default_factory=True)):
                 raise ValueError(f"cannot have `{name}` without `model`")

@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from pydantic_core import to_json
 
+from bayesd.evidence.from_job import load_loops
 from jobs.backend import Backend
 from jobs.command_line import configure
 from jobs.settings import Settings
@@ -25,12 +26,13 @@ _NICENESS = 3
 
 
 def _answer(path: str, body: bytes, owner: str, backend: Backend) -> Answer:
+    open_job = backend.finished_jobs(owner).open
     try:
         if path == SUBMISSION_PATH:
             return Answer(200, submit(body, owner, backend))
         if path == BATCH_PATH:
-            return Answer(200, answer_batch(body, backend.settings))
-        return Answer(200, OPERATIONS[path].answer(body))
+            return Answer(200, answer_batch(body, backend.settings, open_job))
+        return Answer(200, OPERATIONS[path].answer(body, open_job))
     except Exception as error:
         return answer_to(error)
 
@@ -52,6 +54,7 @@ def _warm_up() -> None:
     for operation in OPERATIONS.values():
         with suppress(Exception):  # low limits may refuse an example
             operation.answer(to_json(operation.example))
+    load_loops()
     gc.freeze()  # collections then leave the shared pages alone
 
 

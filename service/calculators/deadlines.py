@@ -10,7 +10,7 @@ from jobs.settings import Settings
 
 _MARGIN_SECONDS = 2.0
 _SECONDS_A_BYTE = 0.5e-6  # for reading the body, several times what it takes on an idle machine
-_JOB_KINDS = {"/v1/fit": "fit"}
+_JOB_KINDS = {"/v1/fit": "fit", "/v1/bayes-factor": "comparison"}
 
 
 class Deadline(NamedTuple):

@@ -37,6 +37,7 @@ def _add_route(operation: Operation[Any]) -> Callable[[Request], Awaitable[Respo
         summary=operation.summary,
         description=operation.description,
         response_model=operation.result,
+        responses=problem_responses(404, 409) if operation.opens_jobs else None,
         openapi_extra=request_body([operation.request], {"example": operation.example}),
     )
     return respond

@@ -38,7 +38,7 @@ class Listing(QueryParameters):
     status_code=202,
     response_model=Job,
     response_description="The job is queued or running. `Location` is its address.",
-    responses={200: {"model": Job, "description": "The job ended within `wait`."}, **problem_responses(413)},
+    responses={200: {"model": Job, "description": "The job ended within `wait`."}, **problem_responses(404, 409, 413)},
     openapi_extra=request_body(_SPECS, {name: kind.example for name, kind in KINDS.items()}),
 )
 async def submit_job(request: Request, query: Annotated[Waiting, Query()], backend: SharedBackend) -> Response:
@@ -89,7 +89,7 @@ def cancel_job(record: OwnedJob, backend: SharedBackend) -> Response:
 
 @router.delete("/{id}", summary="Delete a job", status_code=204, responses=problem_responses(404))
 def delete_job(record: OwnedJob, backend: SharedBackend) -> None:
-    """Stops the job if it has not ended, and removes it with its request, result and draws."""
+    """Stops the job if it has not ended, and removes it with its request, result, draws and parts."""
     backend.delete(record.id)
 
 

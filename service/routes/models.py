@@ -37,6 +37,7 @@ OPERATIONS = [
     Operation(
         path="/v1/bayes-factor",
         function=bayes_factor,
+        opens_jobs=True,
         request=FactorRequest,
         result=FactorResult,
         tag="models",

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from bayesd.evidence.savage_dickey import SavageDickeyRequest, SavageDickeyResult, savage_dickey
+from bayesd.evidence.from_job import savage_dickey_of_any
+from bayesd.evidence.savage_dickey import SavageDickeyRequest, SavageDickeyResult
 from bayesd.probability.decide import DecideRequest, Decision, decide
 from bayesd.probability.describe import Description, DistributionRequest, describe
 from bayesd.probability.tables import JointRequest, JointResult, RuleRequest, RuleResult, bayes_rule, joint
@@ -56,7 +57,8 @@ OPERATIONS: list[Operation[Any]] = [
     ),
     Operation(
         path="/v1/bayes-factor/savage-dickey",
-        function=savage_dickey,
+        function=savage_dickey_of_any,
+        opens_jobs=True,
         request=SavageDickeyRequest,
         result=SavageDickeyResult,
         tag="models",

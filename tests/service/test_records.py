@@ -4,7 +4,7 @@ from bayesd.runtime import Phase
 from jobs import records as records_module
 from jobs.backend import Backend
 from jobs.kinds import KINDS
-from jobs.records import ErrorCode, JobError, Status
+from jobs.records import ErrorCode, JobError, NewJob, Status
 from jobs.settings import Settings
 from service.private_redis import private_redis
 from worker.tasks import TASKS
@@ -14,7 +14,7 @@ from worker.tasks import TASKS
 def backend(tmp_path):
     with private_redis(tmp_path / "redis") as (url, _):
         backend = Backend(Settings(redis_url=url, data_dir=tmp_path))
-        backend.records.create("job", owner="ann", kind="mcmc", metadata={}, max_seconds=1)
+        backend.records.create(NewJob("job", "mcmc", {}, 1), "ann", {})
         yield backend
 
 

@@ -1,0 +1,65 @@
+"""A run that has ended, as the computations that build on one see it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from bayesd.draws import Draws
+from bayesd.errors import InputError
+from bayesd.language.lowering import build_model
+from bayesd.model.model import Model
+from bayesd.problem import Problem
+from bayesd.schema import ResultWarning, WarningCode
+
+JobId = Annotated[str, Field(max_length=100, description="The `id` of a job that has succeeded.")]
+
+
+@dataclass
+class FinishedJob:
+    id: str
+    kind: str
+    problem: Problem
+    result: dict[str, Any]  # as JSON, since an older version may have written it
+    read_draws: Callable[[], Draws]
+
+    @cached_property
+    def model(self) -> Model:
+        return build_model(self.problem)
+
+    @cached_property
+    def draws(self) -> Draws:
+        return self.read_draws()
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """The draws unconstrained: (chain, draw, dimension)."""
+        values = [self.draws.variables[parameter.name].values for parameter in self.model.parameters]
+        points = self.model.to_free([part.reshape(-1, *part.shape[2:]) for part in values])
+        # A draw may have been rounded onto its bound.
+        return np.nan_to_num(points, posinf=36, neginf=-700).reshape(*values[0].shape[:2], -1)
+
+    @property
+    def doubts(self) -> list[ResultWarning]:
+        """What anything computed from the job must pass on."""
+        if self.result["converged"]:
+            return []
+        message = (
+            f"The job {self.id} did not converge, so what is computed from it cannot be trusted either. "
+            "Follow its warnings, and run it again."
+        )
+        return [ResultWarning(code=WarningCode.NOT_CONVERGED, message=message)]
+
+
+# Takes the id of one of the caller's jobs that sampled a posterior. Its InputErrors point to `/job`.
+OpenJob = Callable[[str], FinishedJob]
+
+
+def no_jobs(job_id: str) -> FinishedJob:
+    """The `OpenJob` of a caller who has no store."""
+    raise InputError("No jobs are kept here. Send the problem itself in place of `job`.", pointer="/job")

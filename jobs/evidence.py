@@ -1,0 +1,102 @@
+"""The kinds `evidence` and `comparison`, which build on other jobs."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from bayesd.evidence.check import check_evidence
+from bayesd.evidence.comparison import ComparisonRequest, Finding, seed_of_part
+from bayesd.evidence.factors import about_model, known_evidences, opened_jobs, proper_models
+from bayesd.evidence.from_job import check_source
+from bayesd.evidence.schema import EvidenceOptions, EvidenceRequest
+from bayesd.finished import FinishedJob, JobId, OpenJob
+from bayesd.long_run import Timings
+from bayesd.problem import ModelText, Problem
+from bayesd.schema import ResultWarning
+from jobs.spec import JobSpec, Plan
+
+_NAME_CHARACTERS_IN_METADATA = 200
+
+
+class EvidenceSpec(JobSpec, EvidenceRequest):
+    """Compute a model's evidence: of a Problem, or from the chains of an `mcmc` or `evidence` job."""
+
+    kind: Literal["evidence"]
+    model: ModelText | None = Field(None, description=Problem.model_fields["model"].description)  # type: ignore[assignment]
+    job: JobId | None = None
+
+    @model_validator(mode="after")
+    def _of_one_kind(self) -> Self:
+        if (self.model is None) == (self.job is None):
+            raise ValueError("must have exactly one of `model` and `job`")
+        if self.job is None:
+            return self
+        for name in (*Problem.model_fields, "live_points"):
+            if getattr(self, name) not in (None, type(self).model_fields[name].get_default(call_default_factory=True)):
+                raise ValueError(f"cannot have `{name}` beside `job`, whose problem and chains are used as they are")
+        if self.method not in ("auto", "bridge"):
+            raise ValueError(f"cannot have the method `{self.method}` beside `job`: send the problem itself for that")
+        return self
+
+
+class ComparisonSpec(JobSpec, ComparisonRequest):
+    """Compare models, each by an `evidence` job of its own. The options hold for each of those."""
+
+    kind: Literal["comparison"]
+
+
+class BridgeInputs(BaseModel):
+    problem: Problem
+    doubts: list[ResultWarning]
+    has_chains: bool  # a model without parameters has none
+
+
+class ComparisonInputs(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    known: dict[str, Finding]
+
+
+def plan_evidence(spec: EvidenceSpec, open_job: OpenJob) -> Plan:
+    if spec.job is None:
+        check_evidence(spec)
+        return Plan(spec)
+    source = open_job(spec.job)
+    check_source(source)
+    return _bridge_from(source, spec)
+
+
+def _bridge_from(source: FinishedJob, spec: EvidenceSpec) -> Plan:
+    inputs = BridgeInputs(problem=source.problem, doubts=source.doubts, has_chains=source.model.dimension > 0)
+    return Plan(spec, inputs, chains_of=source.id if inputs.has_chains else None)
+
+
+def plan_comparison(spec: ComparisonSpec, open_job: OpenJob) -> Plan:
+    jobs = opened_jobs(spec, open_job)
+    proper_models(spec, jobs)
+    known = {
+        name: Finding.of(jobs[name]).model_copy(update={"timings": Timings()})
+        if name in jobs
+        else Finding(evidence=evidence)
+        for name, evidence in known_evidences(spec, jobs).items()
+    }
+    parts = {name: _part(spec, name, jobs.get(name)) for name in spec.models if name not in known}
+    return Plan(spec, ComparisonInputs(known=known), parts=parts)
+
+
+def _part(whole: ComparisonSpec, name: str, source: FinishedJob | None) -> Plan:
+    assert whole.seed is not None
+    fields: dict[str, Any] = {option: getattr(whole, option) for option in EvidenceOptions.model_fields} | {
+        "kind": "evidence",
+        "seed": seed_of_part(whole.seed, name),
+        "metadata": {"model": name[:_NAME_CHARACTERS_IN_METADATA]},
+    }
+    if source is not None:
+        fields |= {"job": source.id, "method": "bridge", "live_points": None}
+        return _bridge_from(source, EvidenceSpec.model_construct(**fields))
+    with about_model(whole, name):
+        spec = EvidenceSpec.model_construct(**fields, **dict(whole.problem_of(name)))
+        check_evidence(spec)
+    return Plan(spec)

@@ -1,0 +1,82 @@
+"""Opens an owner's finished jobs, for every request that takes a `job`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from pydantic_core import from_json
+
+from bayesd.draws import Draws
+from bayesd.errors import InputError
+from bayesd.finished import FinishedJob
+from bayesd.problem import Problem
+from jobs.netcdf import StoredDraws
+from jobs.records import Record, Records, Status
+from jobs.store import Store
+
+_KINDS_WITH_DRAWS = ("mcmc", "evidence")
+
+
+class NoSuchJob(Exception):
+    """Or it is another owner's, which a client must not be able to tell."""
+
+    def __init__(self, job_id: str) -> None:
+        super().__init__(f"There is no job `{job_id}`: it may have been deleted. GET /v1/jobs lists the jobs.")
+
+
+class NotSucceeded(Exception):
+    def __init__(self, record: Record) -> None:
+        mend = "Submit it again." if record.status.ended else "Wait for it with `?wait=` on the job."
+        super().__init__(f"The job `{record.id}` has no result, as its status is `{record.status}`. {mend}")
+
+
+@dataclass
+class FinishedJobs:
+    records: Records
+    store: Store
+    owner: str
+
+    def open(self, job_id: str) -> FinishedJob:
+        """An `OpenJob`. The model is built, and the draws are read, only when asked for."""
+        record = self._succeeded(job_id)
+        if record.kind not in _KINDS_WITH_DRAWS:
+            message = f"A `{record.kind}` job has no draws. Give an `mcmc` or `evidence` job."
+            raise InputError(message, pointer="/job")
+        with _unless_deleted(job_id):
+            request = from_json(self.store.read_request(job_id))
+            if request.get("job") is not None:
+                request = from_json(self.store.read_inputs(job_id))["problem"]
+            result = from_json(self.store.read_result(record.latest_attempt))
+        problem = Problem.model_validate({name: request[name] for name in Problem.model_fields if name in request})
+        return FinishedJob(job_id, record.kind, problem, result, lambda: self._draws(record))
+
+    def copy_draws(self, job_id: str, *, to: str) -> None:
+        with _unless_deleted(job_id):
+            self.store.copy_chains(self._succeeded(job_id).latest_attempt, to)
+
+    def _succeeded(self, job_id: str) -> Record:
+        record = self.records.get(job_id)
+        if record is None or record.owner != self.owner:
+            raise NoSuchJob(job_id)
+        if record.status is not Status.SUCCEEDED:
+            raise NotSucceeded(record)
+        return record
+
+    def _draws(self, record: Record) -> Draws:
+        with (
+            _unless_deleted(record.id),
+            self.store.open_draws(record.latest_attempt) as file,
+            closing(StoredDraws(file)) as stored,
+        ):
+            return stored.read()
+
+
+@contextmanager
+def _unless_deleted(job_id: str) -> Iterator[None]:
+    """A job may be deleted between the reading of its record and that of its files."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise NoSuchJob(job_id) from None
