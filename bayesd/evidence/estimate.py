@@ -97,10 +97,9 @@ def repeated(
 ) -> Estimate:
     """Finish these runs, and add more like the first until the error is within the target."""
     first = runs[0]
+    crew.progress = lambda: (0.2 if len(runs) == 1 else 0.95) * min(run.progress for run in runs)
     while True:
         points = sum(run.size for run in runs)
-        share = 0.2 if len(runs) == 1 else 0.95
-        crew.progress = lambda share=share: share * min(run.progress for run in runs)  # type: ignore[misc]
         is_in_time = crew.in_turns([run.advance for run in runs if not run.is_finished], 0.95)
         if not first.has_begun:
             crew.each([lambda: first.advance(np.ones(1, np.int64))], math.inf)
@@ -114,4 +113,4 @@ def repeated(
             int(np.clip(wanted / _RUNS_AT_ONCE, first.size, max(_LARGEST_RUN, first.size))) if may_grow else first.size
         )
         count = min(math.ceil(wanted / size - 0.05) or 1, 16)
-        runs += [type(first)(first.landscape, size, rng) for rng in first.rng.spawn(count)]
+        runs.extend(type(first)(first.landscape, size, rng) for rng in first.rng.spawn(count))

@@ -27,6 +27,7 @@ from bayesd.limits import LIMITS
 from bayesd.long_run import StopReason, random_seed
 from bayesd.model.starts import with_start
 from bayesd.native.function import Function
+from bayesd.problem import Problem
 from bayesd.runtime import Phase, Runtime
 from bayesd.sampling.check import most_draws
 from bayesd.sampling.modes import Mode, Survey, survey
@@ -68,7 +69,11 @@ class EvidenceRun:
                 self.landscape = Landscape(model, crew.runtime.engine)
                 slope = gradient(model.log_density, model.free)
                 self.with_gradient = Function(model.free, model.log_density, slope, crew.runtime.engine)
-        self.size = request.live_points or max(400, 20 * model.dimension)
+
+    @property
+    def size(self) -> int:
+        """A mode that is small for a while must keep enough points to be fitted."""
+        return self.request.live_points or max(400, (100 if self.survey.modes[1:] else 20) * self.model.dimension)
 
     def _do(self, task: Callable[[], _Result], phase: Phase = Phase.SAMPLING, until: float = 1.0) -> _Result:
         with self.crew.phase(phase):
@@ -149,7 +154,7 @@ class EvidenceRun:
         found = self.survey
         estimate = method()
         if estimate.is_finished and found.modes and self._do(lambda: self._missed_modes(estimate)):
-            message = 'Climbing found a narrow mode that this method missed, so the evidence is too low. Use "method": "auto".'
+            message = 'Climbing found a mode that this method missed, so the evidence is too low. Use "method": "auto".'
             estimate.doubt(message, WarningCode.MULTIMODAL)
         return estimate
 
@@ -177,13 +182,10 @@ class EvidenceRun:
         return estimate
 
     def from_nuts(self, until: float = 0.8) -> Estimate:
-        options = {
-            name: getattr(self.request, name)
-            for name in McmcRequest.model_fields.keys() & self.request.model_fields_set
-        }
+        problem = {name: getattr(self.request, name) for name in Problem.model_fields}
         target_ess, best = 1000.0, None
         while True:
-            request = McmcRequest.model_construct(**options | {"method": "nuts", "target_ess": target_ess})
+            request = McmcRequest.model_construct(**problem, target_ess=target_ess)
             request.seed = int(self.rng.integers(2**53))
             with self.crew.within(until) as crew:
                 run = McmcRun(request, crew, (self.model, self.with_gradient))
