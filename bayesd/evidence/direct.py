@@ -65,6 +65,18 @@ def _stand_in(model: Model, summit: Summit, trials: np.ndarray, heights: np.ndar
     return Summit(centre, summit.value, np.diag(np.maximum(spread, 1e-9)), summit.on_bound, summit.on_bound, False)
 
 
+def _may_hide_at_a_bound(model: Model, summit: np.ndarray, trials: np.ndarray) -> bool:
+    """Whether the data allow a parameter at a bound where a vague prior has much of its mass, and no summit."""
+    for axis in np.flatnonzero(np.isinf(trials).mean(axis=0) > 0.02):
+        is_redrawn = np.arange(len(trials))[:, None] % len(summit) == np.arange(len(summit))
+        points = np.vstack([summit, np.where(is_redrawn, trials, summit).clip(-700, 700)])
+        points[1:, axis] = 700 * np.sign(np.nansum(np.sign(trials[:, axis])))
+        heights = Program([model.free], [model.log_likelihood]).batch(points)[0]
+        if (heights[1:] > heights[0] - 100).any():
+            return True
+    return False
+
+
 def integrated(model: Model, problem: Problem, pace: Pace) -> Evidence:
     density = Program([model.free], [model.log_density])
     if not model.dimension:
@@ -85,6 +97,7 @@ def integrated(model: Model, problem: Problem, pace: Pace) -> Evidence:
     drawing = Drawing(np.random.default_rng(0), 400)
     draw_trial_values(model.parameters, drawing)
     trials = model.to_free([drawing.known[parameter.node] for parameter in model.parameters])
+    has_remote_mass = model.dimension > 2 and _may_hide_at_a_bound(model, found[0].point, trials)
     trials = trials[np.isfinite(trials).all(axis=1)] if np.isfinite(trials).all(axis=1).any() else found[0].point[None]
     masses = {at: summit.value + summit.log_volume for at, summit in enumerate(found) if summit.is_valid}
     heaviest = sorted(masses, key=lambda at: -masses[at])[:_MOST_SUMMITS]
@@ -102,7 +115,7 @@ def integrated(model: Model, problem: Problem, pace: Pace) -> Evidence:
     else:
         log_evidence, error, is_reliable = importance.integrate(log_density, summits, most_evaluations, pace)
         method = EvidenceMethod.IMPORTANCE
-        is_reliable &= found[0].is_valid and len(summits) < _MOST_SUMMITS // 3
+        is_reliable &= found[0].is_valid and not has_remote_mass and len(summits) < _MOST_SUMMITS // 3
     warnings = model.warnings_at(summits[0].point)
     if not is_reliable:
         message = (

@@ -61,6 +61,7 @@ class Landscape:
 
     def __init__(self, model: Model, engine: Engine) -> None:
         self.model = model
+        self.rounded_share = 0.0  # of the prior's draws, that floating point could not hold
         log_prior = reshape(model.log_prior + model.log_jacobian, (1,))
         self.function = Function(model.free, model.log_likelihood, log_prior, engine)
 
@@ -85,7 +86,25 @@ class Landscape:
                     "Give scales a prior on positive numbers that is not extremely wide.",
                     pointer="/model",
                 ) from error
-            return self.model.to_free([drawing.known[parameter.node] for parameter in self.model.parameters])
+            points = self.model.to_free([drawing.known[parameter.node] for parameter in self.model.parameters])
+            self._redraw_rounded(points, rng)
+        self.rounded_share = max(self.rounded_share, float(np.mean(~np.isfinite(points).all(axis=1))))
+        return points
+
+    def _redraw_rounded(self, points: np.ndarray, rng: np.random.Generator) -> None:
+        """Half the draws of gamma(0.001, 0.001) round to zero. So far out, the tail of their log is exponential."""
+        is_rounded, never = np.isinf(points), np.zeros(1, np.int64)
+        if not is_rounded.any():
+            return
+        sides, finite = np.sign(points), np.where(np.isfinite(points), points, 0)
+        edges = np.where(sides > 0, np.maximum(finite.max(axis=0), 30), np.minimum(finite.min(axis=0), -30))
+        points[is_rounded] = edges[is_rounded]
+        for axis in np.flatnonzero(is_rounded.any(axis=0)):
+            rows = np.flatnonzero(is_rounded[:, axis])
+            inner = points[rows]
+            inner[:, axis] -= sides[rows, axis]
+            higher, lower = (values_at(self.function, each, never)[1][:, 0] for each in (inner, points[rows]))
+            points[rows, axis] += sides[rows, axis] * rng.exponential(size=len(rows)) / np.maximum(higher - lower, 0)
 
     def from_prior(self, rng: np.random.Generator, count: int, stop: np.ndarray) -> tuple[Population, int]:
         """At least `count` draws with a likelihood if they can be found, and how many others had none."""

@@ -51,7 +51,7 @@ def run_evidence(
             return run.result(run.exact())
         if chains is not None:
             return run.result(run.from_stored(chains))
-        methods = {"auto": run.auto, "nested": run.nested, "thermodynamic": run.thermodynamic, "bridge": run.from_nuts}
+        methods = {"auto": run.auto, "nested": run.nested, "thermodynamic": run.thermodynamic, "bridge": run.bridge}
         return run.result(methods[request.method]())
 
 
@@ -82,7 +82,10 @@ class EvidenceRun:
     @cached_property
     def survey(self) -> Survey:
         def climb_from_prior() -> Survey:
-            points = self.landscape.prior_points(self.rng, 64 if self.model.dimension <= 10 else 24)
+            try:
+                points = self.landscape.prior_points(self.rng, 64 if self.model.dimension <= 10 else 24)
+            except InputError:  # bridge sampling does without draws from the prior
+                return Survey()
             points[:2] = with_start(self.model, np.nan_to_num(points[:2]), self.request.start)
             points = points[np.isfinite(self.landscape.log_posterior(points, self.crew.stop))]
             return survey(self.with_gradient, points, self.crew.stop, most_probes=32)
@@ -181,6 +184,9 @@ class EvidenceRun:
         self.evaluations += mover.evaluations
         return estimate
 
+    def bridge(self) -> Estimate:
+        return self._doubted_if_modes_are_missed(self.from_nuts)
+
     def from_nuts(self, until: float = 0.8) -> Estimate:
         problem = {name: getattr(self.request, name) for name in Problem.model_fields}
         target_ess, best = 1000.0, None
@@ -193,7 +199,12 @@ class EvidenceRun:
             self.evaluations += sum(chain.evaluations for chain in run.chains)
             estimate = self._bridge(verdict.posterior.points)
             if reason is not StopReason.CONVERGED:
-                estimate.faults += verdict.warnings()
+                worst = verdict.posterior.names[int(np.argmax(np.nan_to_num(verdict.posterior.mixing.r_hat)))]
+                estimate.doubt(
+                    f"The chains of NUTS did not converge, least of all in `{worst}`. Give it a firmer prior, raise "
+                    '`max_seconds`, or use "method": "nested", which copes with jumps and with several modes.',
+                    WarningCode.NOT_CONVERGED,
+                )
                 return best or estimate
             best = estimate if estimate.is_finished else best
             if not (estimate.error > self.request.target_error or estimate.faults) or self.crew.time_used > until / 2:
@@ -290,6 +301,11 @@ class EvidenceRun:
 
     def result(self, estimate: Estimate) -> tuple[EvidenceResult, Draws | None]:
         model, request, population = self.model, self.request, estimate.population
+        if model.dimension and self.landscape.rounded_share > 0.01 and np.abs(population.points).max() > 30:
+            estimate.doubt(
+                f"{self.landscape.rounded_share:.0%} of the prior lies too near a bound for floating point, and so "
+                "does part of the posterior. Use a less extreme prior."
+            )
         warnings = estimate.faults + self.notes
         reason = StopReason.NO_PROGRESS if estimate.faults else StopReason.CONVERGED
         if not estimate.error <= request.target_error:

@@ -95,3 +95,10 @@ def test_models_that_cannot_be_compared_are_refused(other, words, pointer):
     with pytest.raises(InputError, match=words) as caught:
         compared({"y": Y}, models={"a": "y ~ normal(0, 1)", "b": other})
     assert caught.value.pointer == pointer
+
+
+def test_mass_hidden_at_the_bound_of_a_vague_prior_draws_a_warning():
+    model = "at ~ uniform(0, 12); a ~ gamma(0.001, 0.001); b ~ gamma(0.001, 0.001); y ~ poisson(where(t < at, a, b))"
+    data = {"t": list(range(12)), "y": [4, 5, 5, 6, 3, 6, 1, 2, 1, 0, 0, 0]}
+    result = bayes_factor(FactorRequest(models={"a": {"model": model}}, data=data))
+    assert "unreliable_evidence" in {warning.code for warning in result.warnings}

@@ -203,3 +203,19 @@ def test_a_mixture_finds_separate_clouds_and_is_a_density():
     drawn = mixture.draw(rng, 50_000)
     ratios = np.exp(stats.norm(1, 0.03).logpdf(drawn).sum(axis=1) - mixture.log_density(drawn))
     assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios)
+
+
+@pytest.mark.parametrize("method", ["auto", "nested", "thermodynamic"])
+@pytest.mark.parametrize(
+    ("model", "y", "truth"),
+    [
+        (
+            "r[3] ~ gamma(0.001, 0.001); y ~ poisson(r)",
+            [3, 0, 5],
+            stats.nbinom(0.001, 1 / 1001).logpmf([3, 0, 5]).sum(),
+        ),
+        ("p ~ beta(0.001, 0.001); y ~ binomial(10, p)", 10, stats.betabinom(10, 0.001, 0.001).logpmf(10)),
+    ],
+)
+def test_prior_mass_beyond_floating_point_is_counted(model, y, truth, method):
+    assert_right(run({"model": model, "data": {"y": y}}, method=method)[0], truth)
