@@ -13,6 +13,7 @@ from bayesd.errors import InputError
 from bayesd.evidence import moves
 from bayesd.evidence.mixture import resembling
 from bayesd.graph.layout import reshape
+from bayesd.graph.rewrites import cheaper
 from bayesd.model.model import Model
 from bayesd.native.emit import PADDING
 from bayesd.native.function import Function
@@ -63,7 +64,7 @@ class Landscape:
         self.model = model
         self.rounded_share = 0.0  # of the prior's draws, that floating point could not hold
         log_prior = reshape(model.log_prior + model.log_jacobian, (1,))
-        self.function = Function(model.free, model.log_likelihood, log_prior, engine)
+        self.function = Function(model.free, cheaper(model.log_likelihood), log_prior, engine)
 
     def at(self, points: np.ndarray, stop: np.ndarray) -> Population:
         """Where either log is not a finite number, the likelihood counts as zero."""

@@ -23,8 +23,10 @@ from bayesd.evidence.schema import EvidenceRequest, EvidenceResult
 from bayesd.evidence.sensitivity import prior_sensitivity
 from bayesd.graph.gradient import gradient
 from bayesd.graph.program import Program
+from bayesd.graph.rewrites import cheaper
 from bayesd.limits import LIMITS
 from bayesd.long_run import StopReason, random_seed
+from bayesd.model.groups import converted
 from bayesd.model.starts import with_start
 from bayesd.native.function import Function
 from bayesd.problem import Problem
@@ -67,8 +69,8 @@ class EvidenceRun:
             model = self.model = proper_model(request)
             if model.dimension:
                 self.landscape = Landscape(model, crew.runtime.engine)
-                slope = gradient(model.log_density, model.free)
-                self.with_gradient = Function(model.free, model.log_density, slope, crew.runtime.engine)
+                density = self.log_density = cheaper(model.log_density)
+                self.with_gradient = Function(model.free, density, gradient(density, model.free), crew.runtime.engine)
 
     @property
     def size(self) -> int:
@@ -187,6 +189,17 @@ class EvidenceRun:
     def bridge(self) -> Estimate:
         return self._doubted_if_modes_are_missed(self.from_nuts)
 
+    def _bridge_from_chains(self, run: McmcRun, chains: np.ndarray) -> Estimate:
+        """In the sampler's own coordinates, where the posterior is nearest to a Gaussian."""
+        if run.model is self.model:
+            return self._bridge(chains)
+        with self.crew.phase(Phase.COMPILE):
+            landscape = Landscape(run.model, self.crew.runtime.engine)
+        estimate = self._do(lambda: bridged(landscape, run.with_gradient, chains, self.rng, self.crew.stop))
+        points = converted(estimate.population.points, run.model, self.model)
+        estimate.population = self._do(lambda: self.landscape.at(points, self.crew.stop))
+        return estimate
+
     def from_nuts(self, until: float = 0.8) -> Estimate:
         problem = {name: getattr(self.request, name) for name in Problem.model_fields}
         target_ess, best = 1000.0, None
@@ -194,10 +207,10 @@ class EvidenceRun:
             request = McmcRequest.model_construct(**problem, target_ess=target_ess)
             request.seed = int(self.rng.integers(2**53))
             with self.crew.within(until) as crew:
-                run = McmcRun(request, crew, (self.model, self.with_gradient))
+                run = McmcRun(request, crew, self.model)
                 verdict, reason = run.sample()
             self.evaluations += sum(chain.evaluations for chain in run.chains)
-            estimate = self._bridge(verdict.posterior.points)
+            estimate = self._bridge_from_chains(run, verdict.posterior.points)
             if reason is not StopReason.CONVERGED:
                 worst = verdict.posterior.names[int(np.argmax(np.nan_to_num(verdict.posterior.mixing.r_hat)))]
                 estimate.doubt(
@@ -235,7 +248,7 @@ class EvidenceRun:
     def _is_nested_cheap(self) -> bool:
         """By a count of operations and not by the clock, so that a seed gives the same result every time."""
         size = self.model.dimension
-        seconds_each = 4e-10 * Program([self.model.free], [self.model.log_density]).operations + 2e-9 * size**2
+        seconds_each = 4e-10 * Program([self.model.free], [self.log_density]).operations + 2e-9 * size**2
         evaluations = self.size * (8 + 4 * size) * (10 + 3 * size)
         return seconds_each * evaluations < _SHARE_FOR_PILOT * self.request.max_seconds
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,19 @@ class _Constant(Operation):
         return node.value.tobytes() if node.size <= 64 else id(node.value)
 
 
+class _Dial(_Input):
+    name = "dial"
+
+    def compute(self, node: Node, *values: np.ndarray) -> np.ndarray:
+        setting: np.ndarray = node.detail
+        return setting.reshape(1, -1)
+
+    def cost(self, args: Sequence[Node], shape: Shape) -> int:
+        return 0
+
+
 INPUT = _Input()
+DIAL = _Dial()
 CONSTANT = _Constant()
 ELEMENTWISE: dict[str, Any] = {}
 
@@ -162,6 +174,12 @@ def placeholder(shape: Shape) -> Node:
     return Node(INPUT, (), shape)
 
 
+def dial(shape: Shape) -> Node:
+    """Zeros that can be overwritten, in `detail`, after compiling. Vector code may read a little past their end."""
+    size = math.prod(shape)
+    return Node(DIAL, (), shape, np.zeros(size + 8)[:size].reshape(shape))
+
+
 def make(op: Operation, args: Sequence[Node], shape: Shape, detail: Any = None) -> Node:
     """A node; or, when its arguments are all constant, its value. So work on data alone is done once."""
     charge(shape, op.cost(args, shape))
@@ -173,7 +191,7 @@ def make(op: Operation, args: Sequence[Node], shape: Shape, detail: Any = None) 
         return constant(op.compute(node, *(arg.value.reshape(1, -1) for arg in args)).reshape(shape))
 
 
-def in_order(outputs: Iterable[Node], stop_at: Collection[Node] = ()) -> list[Node]:
+def in_order(outputs: Iterable[Node], stop_at: Container[Node] = ()) -> list[Node]:
     """Every node that the outputs need, each after its arguments. Not recursive: graphs can be deep."""
     order: list[Node] = []
     seen: set[Node] = set()

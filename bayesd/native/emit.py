@@ -10,7 +10,7 @@ import numpy as np
 from bayesd.graph.elementwise import Elementwise
 from bayesd.graph.kernels import Kernel, dimensions
 from bayesd.graph.layout import FILL, GATHER, SCATTER, Index
-from bayesd.graph.node import Node
+from bayesd.graph.node import DIAL, Node
 from bayesd.native import scattering
 from bayesd.native.lanes import Block, Lanes
 from bayesd.native.schedule import Loop, Schedule, flat
@@ -70,6 +70,9 @@ class Emitter:
     def _embed(self, values: np.ndarray) -> Memory:
         array = aligned_zeros(values.size, values.dtype.type)
         array[: values.size].reshape(values.shape)[...] = values
+        return self._point_to(array)
+
+    def _point_to(self, array: np.ndarray) -> Memory:
         self.arrays.append(array)
         # As an instruction, the address gets a register; as a literal it would be rebuilt at each use.
         return Memory(self._main.emit(f"inttoptr i64 {array.ctypes.data} to ptr"))
@@ -112,6 +115,8 @@ class Emitter:
         if node not in self._memory:
             if node.is_constant:
                 self._memory[node] = self._embed(node.value)
+            elif node.op is DIAL:
+                self._memory[node] = self._point_to(node.detail)
             else:
                 self._memory[node] = self._allocate(1)
                 self._store(self._memory[node], self._scalars[node])

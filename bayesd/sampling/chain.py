@@ -119,16 +119,26 @@ class Chain(ABC):
     def is_idle(self) -> bool:
         return self.is_warm and self.block.rows_done == len(self.block.draws)
 
+    def next_warmup_window(self, stop: np.ndarray) -> Block:
+        window = self.block
+        while self.block is window and not self.is_idle and not stop[0]:
+            self._spend(stop)
+        return window
+
+    def _spend(self, stop: np.ndarray) -> None:
+        started = time.perf_counter()
+        self.block.steps_done, spent = self._run(self._budget, stop)
+        self.evaluations += spent
+        self._budget = 1 + int(spent * _SLICE_SECONDS / (time.perf_counter() - started + 1e-6))
+        if not self.is_warm and self.block.rows_done == len(self.block.draws):
+            self.warmup_steps += self.block.steps_done
+            self._begin_window(self._next_window(self.block, hurry=False))
+
     def advance(self, stop: np.ndarray) -> bool:
         """Work for about a slice of time; gives whether there is more to do."""
         until = time.perf_counter() + _SLICE_SECONDS
-        while not self.is_idle and not stop[0] and (started := time.perf_counter()) < until:
-            self.block.steps_done, spent = self._run(self._budget, stop)
-            self.evaluations += spent
-            self._budget = 1 + int(spent * _SLICE_SECONDS / (time.perf_counter() - started + 1e-6))
-            if not self.is_warm and self.block.rows_done == len(self.block.draws):
-                self.warmup_steps += self.block.steps_done
-                self._begin_window(self._next_window(self.block, hurry=False))
+        while not self.is_idle and not stop[0] and time.perf_counter() < until:
+            self._spend(stop)
         return not self.is_idle
 
 

@@ -11,15 +11,18 @@ from bayesd.crew import Crew
 from bayesd.draws import Draws
 from bayesd.graph.gradient import gradient
 from bayesd.graph.node import constant
+from bayesd.graph.rewrites import cheaper
 from bayesd.long_run import StopReason, random_seed
+from bayesd.model.groups import regrouped
 from bayesd.model.model import Model
 from bayesd.model.starts import finite_starts
 from bayesd.native.function import Function
 from bayesd.runtime import Phase, Runtime
+from bayesd.sampling.centring import Centring
 from bayesd.sampling.chain import Chain, Start
 from bayesd.sampling.check import FIRST_DRAWS, model_to_sample, most_draws
 from bayesd.sampling.metropolis import MetropolisChain
-from bayesd.sampling.modes import Survey, chain_starts, stranded, survey
+from bayesd.sampling.modes import chain_starts, stranded, survey
 from bayesd.sampling.nuts import NutsChain
 from bayesd.sampling.schema import Diagnostics, McmcRequest, McmcResult, Method
 from bayesd.sampling.verdict import Verdict
@@ -42,40 +45,58 @@ def run_mcmc(request: McmcRequest, runtime: Runtime) -> tuple[McmcResult, Draws]
 
 
 class McmcRun:
-    def __init__(self, request: McmcRequest, crew: Crew, compiled: tuple[Model, Function] | None = None) -> None:
+    def __init__(self, request: McmcRequest, crew: Crew, written: Model | None = None) -> None:
         self.request = request
         self.crew = crew
         self.seed = random_seed() if request.seed is None else request.seed
+        self.rng = np.random.default_rng(self.seed)
+        self.sampler = SAMPLERS[request.method]
         self.effort = 0
         self.history: list[tuple[int, float]] = []  # draws and ESS, since the last warm-up
+        self.pilot_evaluations = 0
+        self.left_alone: frozenset[str] = frozenset()
         with crew.phase(Phase.COMPILE):
-            model = self.model = compiled[0] if compiled else model_to_sample(request)
-            log_density = model.log_density
-            self.sampler, engine = SAMPLERS[request.method], crew.runtime.engine
-            self.density = self.with_gradient = (
-                compiled[1]
-                if compiled
-                else Function(model.free, log_density, gradient(log_density, model.free), engine)
-            )
-            if not self.sampler.needs_gradient:
-                self.density = Function(model.free, log_density, constant(np.zeros(1)), engine)
-        with crew.phase(Phase.WARMUP):
-            rng = self.rng = np.random.default_rng(self.seed)
-            self.survey, starts = crew.each([lambda: self._starts(rng)], _SURVEY_UNTIL)[0]
-            self.chains = [self.sampler(model, self.density, start, rng, request) for start in starts]
-            for chain in self.chains:
-                chain.begin_warmup()
+            self.written = written or model_to_sample(request)
+        while True:
+            with crew.phase(Phase.COMPILE):
+                self._compile()
+            with crew.phase(Phase.WARMUP):
+                if crew.each([self._begin], _SURVEY_UNTIL)[0]:
+                    break
         crew.progress = self._progress
 
-    def _starts(self, rng: np.random.Generator) -> tuple[Survey, list[Start]]:
-        def is_usable(point: np.ndarray) -> bool:
-            height, slope = self.density(point)
-            return math.isfinite(height) and bool(np.isfinite(slope).all())
+    def _compile(self) -> None:
+        engine, needs_gradient = self.crew.runtime.engine, self.sampler.needs_gradient
+        model = self.model = regrouped(self.written, self.left_alone) if needs_gradient else self.written
+        log_density = cheaper(model.log_density)
+        self.density = self.with_gradient = Function(model.free, log_density, gradient(log_density, model.free), engine)
+        if not needs_gradient:
+            self.density = Function(model.free, log_density, constant(np.zeros(1)), engine)
 
-        count = max(self.request.chains, 16 if self.model.dimension <= 30 else 8)
-        points = finite_starts(self.model, self.request.start, rng, count, is_usable)
-        found = survey(self.with_gradient, points, self.crew.stop)
-        return found, chain_starts(self.with_gradient, found, self.request.chains, rng)
+    def _is_usable(self, point: np.ndarray) -> bool:
+        height, slope = self.density(point)
+        return math.isfinite(height) and bool(np.isfinite(slope).all())
+
+    def _begin(self) -> bool:
+        """Start the chains; or give False if the model must be compiled again in other coordinates."""
+        model, request, stop = self.model, self.request, self.crew.stop
+        count = max(request.chains, 16 if model.dimension <= 30 else 8)
+        points = finite_starts(model, request.start, self.rng, count, self._is_usable)
+        if model is not self.written:
+            centring = Centring(model, self.density, self.rng, stop)
+            points = centring.learn(points)
+            self.pilot_evaluations += centring.evaluations
+            points = points[[self._is_usable(point) for point in points]]
+            if unsuited := (centring.entangled if len(points) else {each.name for each in centring.effects}):
+                self.left_alone |= unsuited
+                return False
+        self.survey = survey(self.with_gradient, points, stop)
+        self.survey.evaluations += self.pilot_evaluations
+        starts = chain_starts(self.with_gradient, self.survey, request.chains, self.rng)
+        self.chains = [self.sampler(model, self.density, start, self.rng, request) for start in starts]
+        for chain in self.chains:
+            chain.begin_warmup()
+        return True
 
     def _progress(self) -> float:
         """A tenth is warm-up. Without a set number of draws, the ESS so far foretells how many it will take."""

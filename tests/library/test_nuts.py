@@ -102,7 +102,7 @@ def test_an_improper_posterior_never_converges(text, seed):
 
 
 def test_divergences_deny_convergence_and_name_the_culprit():
-    text = "v ~ normal(0, 3); x[9] ~ normal(0, exp(v / 2))"
+    text = "v ~ normal(0, 3); x[9] ~ student_t(30, 0, exp(v / 2))"
     result, _ = sample(text, target_accept=0.3, draws=2000)
     assert not result.converged
     assert "`v`" in next(warning.message for warning in result.warnings if warning.code == "divergences")
