@@ -16,6 +16,7 @@ from scipy import stats
 from bayesd.distributions.base import Drawing
 from bayesd.graph.node import constant
 from bayesd.language.lowering import build_model
+from bayesd.model.groups import regrouped
 from bayesd.model.model import Model
 from bayesd.problem import Problem
 from bayesd.runtime import Runtime
@@ -39,6 +40,14 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "simplex": ("p ~ dirichlet([2, 3, 2, 1.5]); y ~ categorical(p)", {"y": [0, 0, 0]}),
     "ordered": ("m[3] ~ ordered(normal(0, 1)); y ~ normal(m, 1)", {"y": [0, 0, 0]}),
+    "centred groups": (
+        "t ~ gamma(2, 2); m ~ normal(0, 1); a[3] ~ normal(m, t); y ~ normal(a, [0.1, 1, 5])",
+        {"y": [0, 0, 0]},
+    ),
+    "non-centred groups": (
+        "t ~ gamma(2, 2); z[3] ~ normal(0, 1); k ~ binomial([2, 10, 50], logit=t * z)",
+        {"k": [0, 0, 0]},
+    ),
     "covariance matrix": ("S ~ inv_wishart(5, [[2, 0.5], [0.5, 1]]); y ~ multi_normal(0, S)", {"y": PAIRS}),
     "correlation matrix": ("R ~ lkj_corr(3, 1); y ~ multi_normal(0, R)", {"y": [[0.0, 0.0, 0.0]] * 2}),
 }
@@ -48,12 +57,12 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
 def without_jacobian() -> Iterator[None]:
     """Plant the bug that calibration is meant to find."""
 
-    def spoilt(request: McmcRequest) -> Model:
-        model = build_model(request)
+    def spoilt(written: Model, left_alone: frozenset[str]) -> Model:
+        model = regrouped(written, left_alone)
         model.log_jacobian = constant(0)
         return model
 
-    with patch.object(run, "model_to_sample", spoilt):
+    with patch.object(run, "regrouped", spoilt):
         yield
 
 

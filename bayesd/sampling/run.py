@@ -67,7 +67,9 @@ class McmcRun:
 
     def _compile(self) -> None:
         engine, needs_gradient = self.crew.runtime.engine, self.sampler.needs_gradient
-        model = self.model = regrouped(self.written, self.left_alone) if needs_gradient else self.written
+        # Without gradients the coordinates cannot be learnt, and a given proposal is in the written ones.
+        left_alone = self.left_alone if needs_gradient else frozenset(each.name for each in self.written.parameters)
+        model = self.model = regrouped(self.written, left_alone)
         log_density = cheaper(model.log_density)
         self.density = self.with_gradient = Function(model.free, log_density, gradient(log_density, model.free), engine)
         if not needs_gradient:
