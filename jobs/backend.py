@@ -9,8 +9,10 @@ from redis.backoff import ExponentialBackoff
 from redis.retry import Retry
 
 from bayesd.long_run import random_seed
+from bayesd.problem import Problem
 from jobs.finished import FinishedJobs
 from jobs.kinds import KINDS
+from jobs.packed import LEAST_BYTES_TO_PACK, pack, unpack
 from jobs.queue import Tickets
 from jobs.records import NewJob, Record, Records
 from jobs.settings import Settings
@@ -51,11 +53,22 @@ class Backend:
             raise
 
     def _keep(self, job_id: str, plan: Plan, finished: FinishedJobs) -> None:
-        self.store.write_request(job_id, plan.spec.model_dump_json(exclude_unset=True).encode())
+        request = plan.spec.model_dump_json(exclude_unset=True).encode()
+        self.store.write_request(job_id, request)
+        if len(request) >= LEAST_BYTES_TO_PACK and isinstance(plan.spec, Problem):
+            with self.store.writing_packed_request(job_id) as file:
+                pack(plan.spec, file)
         if plan.inputs is not None:
             self.store.write_inputs(job_id, plan.inputs.model_dump_json().encode())
         if plan.chains_of is not None:
             finished.copy_draws(plan.chains_of, to=job_id)
+
+    def read_spec(self, job_id: str, kind: str) -> JobSpec:
+        try:
+            with self.store.open_packed_request(job_id) as file:
+                return KINDS[kind].spec.model_validate(unpack(file))
+        except FileNotFoundError:  # only a large request is packed
+            return KINDS[kind].spec.model_validate_json(self.store.read_request(job_id))
 
     def delete(self, job_id: str) -> None:
         # The records go first: that stops a running attempt, whose worker then removes anything written since.

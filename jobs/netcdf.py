@@ -6,10 +6,12 @@ most of a small job. NetCDF restricts names and cannot hold every label, so a ma
 
 from __future__ import annotations
 
-import io
 import json
+import math
 import re
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from typing import BinaryIO
 
 import h5py
@@ -22,16 +24,53 @@ from jobs import FORMAT_VERSION
 _SAMPLE_DIMENSIONS = ("chain", "draw")
 _FORBIDDEN_IN_NAMES = re.compile(r"[/\x00-\x1f\x7f]|^\W|\s$")
 _MAX_NAME_CHARACTERS = 60  # NetCDF allows 256 bytes
+_VALUES_AT_ONCE = 1 << 18
 
 
-def to_netcdf(draws: Draws) -> bytes:
-    statistics = {name: Variable((), values) for name, values in draws.statistics.items()}
-    buffer = io.BytesIO()
-    with h5py.File(buffer, "w", libver=("v108", "v108"), track_order=True) as file:
-        file.attrs["bayesd_format"] = FORMAT_VERSION
-        _write_group(file, "posterior", draws.variables)
-        _write_group(file, "sample_stats", statistics)
-    return buffer.getvalue()
+class Series:
+    """A variable's draws, in memory or in a file, thinned and read a slab at a time."""
+
+    def __init__(self, axes: tuple[Axis, ...], values: np.ndarray | h5py.Dataset, thin: int = 1) -> None:
+        self.axes, self._values, self.thin = axes, values, thin
+        chains, draws, *rest = values.shape
+        self.shape: tuple[int, ...] = (chains, len(range(0, draws, thin)), *rest)
+        self.dtype = np.dtype(bool) if isinstance(values, h5py.Dataset) and "dtype" in values.attrs else values.dtype
+        self.span = thin * math.prod(rest)  # values read for each draw that is kept
+
+    def whole(self) -> np.ndarray:
+        return self._values[()][:, :: self.thin]
+
+    def slab(self, chain: int, start: int, count: int) -> np.ndarray:
+        # HDF5 would read a strided selection value by value.
+        return self._values[chain, start * self.thin : (start + count - 1) * self.thin + 1][:: self.thin]
+
+    def slabs(self) -> Iterator[tuple[int, int, np.ndarray]]:
+        """Each with its chain and its first draw."""
+        step = max(1, _VALUES_AT_ONCE // max(self.span, 1))
+        for chain in range(self.shape[0]):
+            for start in range(0, self.shape[1], step):
+                yield chain, start, self.slab(chain, start, step)
+
+
+def to_netcdf(draws: Draws) -> BinaryIO:
+    """A temporary file, open at its start."""
+    return _temporary_file(
+        {name: Series(variable.axes, variable.values) for name, variable in draws.variables.items()},
+        {name: Series((), values) for name, values in draws.statistics.items()},
+    )
+
+
+def _temporary_file(variables: Mapping[str, Series], statistics: Mapping[str, Series]) -> BinaryIO:
+    """It has no name, so a killed process leaves nothing behind."""
+    with ExitStack() as on_failure:
+        target = on_failure.enter_context(tempfile.TemporaryFile())
+        with h5py.File(target, "w", libver=("v108", "v108"), track_order=True) as file:
+            file.attrs["bayesd_format"] = FORMAT_VERSION
+            _write_group(file, "posterior", variables)
+            _write_group(file, "sample_stats", statistics)
+        target.seek(0)
+        on_failure.pop_all()
+    return target
 
 
 class StoredDraws:
@@ -44,19 +83,25 @@ class StoredDraws:
         self._variables = _read_manifest(self._file["posterior"])
         self.axes = {name: axes for name, (_, axes) in self._variables.items()}
 
-    def read(self, names: Iterable[str] | None = None, thin: int = 1) -> Draws:
-        variables = {}
-        for name in self.axes if names is None else names:
-            dataset, axes = self._variables[name]
-            variables[name] = Variable(axes, _read_values(dataset, thin))
+    def read(self) -> Draws:
+        variables = {name: Variable(axes, _read_values(dataset)) for name, (dataset, axes) in self._variables.items()}
         statistics = _read_manifest(self._file["sample_stats"])
-        return Draws(variables, {name: _read_values(dataset, thin) for name, (dataset, _) in statistics.items()})
+        return Draws(variables, {name: _read_values(dataset) for name, (dataset, _) in statistics.items()})
+
+    def series(self, names: Iterable[str], thin: int) -> dict[str, Series]:
+        return {name: Series(self.axes[name], self._variables[name][0], thin) for name in names}
+
+    def extract(self, names: Iterable[str], thin: int) -> BinaryIO:
+        """A temporary NetCDF file of these variables, open at its start."""
+        statistics = _read_manifest(self._file["sample_stats"])
+        thinned = {name: Series((), dataset, thin) for name, (dataset, _) in statistics.items()}
+        return _temporary_file(self.series(names, thin), thinned)
 
     def close(self) -> None:
         self._file.close()
 
 
-def _write_group(file: h5py.File, title: str, variables: dict[str, Variable]) -> None:
+def _write_group(file: h5py.File, title: str, variables: Mapping[str, Series]) -> None:
     group = file.create_group(title, track_order=True)
     group.attrs["inference_library"] = "bayesd"
     group.attrs["inference_library_version"] = __version__
@@ -73,13 +118,13 @@ def _write_group(file: h5py.File, title: str, variables: dict[str, Variable]) ->
         return scales[name, axis]
 
     for name, variable in variables.items():
-        sizes = zip(_SAMPLE_DIMENSIONS, variable.values.shape, strict=False)
+        sizes = zip(_SAMPLE_DIMENSIONS, variable.shape, strict=False)
         dimensions = [scale(dimension, Axis(size), reserved=True) for dimension, size in sizes]
         for position, axis in enumerate(variable.axes):
             # xarray cannot use one dimension twice in a variable.
             own_name = axis.name if axis not in variable.axes[:position] else None
             dimensions.append(scale(own_name or f"{name}_dim_{position}", axis))
-        dataset = _write_values(group, stored_names[name], variable.values)
+        dataset = _write_values(group, stored_names[name], variable)
         for position, dimension in enumerate(dimensions):
             h5py.h5ds.attach_scale(dataset.id, dimension.id, position)
 
@@ -102,17 +147,23 @@ def _read_manifest(group: h5py.Group) -> dict[str, tuple[h5py.Dataset, tuple[Axi
     return variables
 
 
-def _write_values(group: h5py.Group, name: str, values: np.ndarray) -> h5py.Dataset:
-    if values.dtype != bool:
-        return group.create_dataset(name, data=values)
-    # NetCDF has no booleans; this is xarray's convention for them.
-    dataset = group.create_dataset(name, data=values.astype(np.int8))
-    dataset.attrs["dtype"] = "bool"
+def _write_values(group: h5py.Group, name: str, series: Series) -> h5py.Dataset:
+    is_flag = series.dtype == bool
+    dtype = np.int8 if is_flag else series.dtype
+    if math.prod(series.shape) * series.thin <= _VALUES_AT_ONCE:  # each write has a fixed cost
+        dataset = group.create_dataset(name, data=series.whole().astype(dtype, order="C", copy=False))
+    else:
+        dataset = group.create_dataset(name, series.shape, dtype)
+        for chain, start, slab in series.slabs():
+            dataset[chain, start : start + len(slab)] = np.ascontiguousarray(slab, dtype)
+    if is_flag:
+        # NetCDF has no booleans; this is xarray's convention for them.
+        dataset.attrs["dtype"] = "bool"
     return dataset
 
 
-def _read_values(dataset: h5py.Dataset, thin: int) -> np.ndarray:
-    values: np.ndarray = dataset[:, ::thin]
+def _read_values(dataset: h5py.Dataset) -> np.ndarray:
+    values: np.ndarray = dataset[()]
     return values.astype(bool) if dataset.attrs.get("dtype") == "bool" else values
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import secrets
-from contextlib import suppress
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import BinaryIO
 
 import fsspec
@@ -27,6 +29,13 @@ class Store:
     def read_request(self, job_id: str) -> bytes:
         return self._read_json(f"{self._folder(job_id)}/request.json")
 
+    def writing_packed_request(self, job_id: str) -> AbstractContextManager[BinaryIO]:
+        return self._writing(self._folder(job_id), "request.npz")
+
+    def open_packed_request(self, job_id: str) -> BinaryIO:
+        file: BinaryIO = self._files.open(f"{self._folder(job_id)}/request.npz", "rb")
+        return file
+
     def write_inputs(self, job_id: str, inputs: bytes) -> None:
         self._write_json(self._folder(job_id), "inputs.json", inputs)
 
@@ -47,8 +56,9 @@ class Store:
     def read_result(self, attempt: Attempt) -> bytes:
         return self._read_json(f"{self._attempt_folder(attempt)}/result.json")
 
-    def write_draws(self, attempt: Attempt, netcdf: bytes) -> None:
-        self._write(self._attempt_folder(attempt), "draws.nc", netcdf)
+    def write_draws(self, attempt: Attempt, netcdf: BinaryIO) -> None:
+        with self._writing(self._attempt_folder(attempt), "draws.nc") as file:
+            shutil.copyfileobj(netcdf, file, 2**20)
 
     def open_draws(self, attempt: Attempt) -> BinaryIO:
         file: BinaryIO = self._files.open(f"{self._attempt_folder(attempt)}/draws.nc", "rb")
@@ -80,10 +90,16 @@ class Store:
         return stored[len(_ENVELOPE_START) : -1]
 
     def _write(self, folder: str, name: str, content: bytes) -> None:
+        with self._writing(folder, name) as file:
+            file.write(content)
+
+    @contextmanager
+    def _writing(self, folder: str, name: str) -> Iterator[BinaryIO]:
         partial = f"{folder}/{name}.{secrets.token_hex(4)}.partial"
         self._files.makedirs(folder, exist_ok=True)
         try:
-            self._files.pipe_file(partial, content)
+            with self._files.open(partial, "wb") as file:
+                yield file
             self._files.mv(partial, f"{folder}/{name}")
         except OSError:
             self._delete(partial)

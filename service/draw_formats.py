@@ -10,14 +10,16 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from pydantic_core import to_json
 
-from bayesd.draws import Axis, Draws, element_names
+from bayesd.draws import Axis, element_names
 from bayesd.errors import InputError
+from jobs.netcdf import Series
 from service.validation import unknown_name
 
 # For each chosen variable, its chosen elements: their names, by their place in row-major order.
 Selection = dict[str, dict[int, str]]
 
 _NUMBERS_A_PIECE = 50_000
+_VALUES_HELD = 1 << 21
 _LIST_ITEM = re.compile(r"(?:[^,\[]|\[[^\[\]]*\]|\[)+")  # a comma inside brackets belongs to the name
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -43,32 +45,66 @@ def select(axes: Mapping[str, tuple[Axis, ...]], wanted: list[str]) -> Selection
     return {name: elements for name, elements in chosen.items() if elements}
 
 
-def as_json(draws: Draws, selection: Selection) -> Iterator[bytes]:
-    piece = bytearray(b'{"draws":{')
+def as_json(draws: Mapping[str, Series], selection: Selection) -> Iterator[bytes]:
+    piece = bytearray()
+    for text in _json_texts(draws, selection):
+        piece += text
+        if len(piece) > 20 * _NUMBERS_A_PIECE:
+            yield bytes(piece)
+            piece.clear()
+    yield bytes(piece)
+
+
+def _json_texts(draws: Mapping[str, Series], selection: Selection) -> Iterator[bytes]:
+    yield b'{"draws":{'
     separator = b""
     for name, elements in selection.items():
-        values = _flattened(draws, name)
-        for place, element in elements.items():
-            piece += b"%s%s:%s" % (separator, to_json(element), _numbers(values[:, :, place].tolist()))
+        for element, runs in zip(elements.values(), _by_element(draws[name], list(elements)), strict=True):
+            yield b"%s%s:" % (separator, to_json(element))
             separator = b","
-            if len(piece) > 20 * _NUMBERS_A_PIECE:
-                yield bytes(piece)
-                piece.clear()
-    yield bytes(piece + b"}}")
+            for chain, start, run in runs:
+                yield b"," if start else b"],[" if chain else b"[["
+                yield to_json(run.tolist(), inf_nan_mode="null")[1:-1]
+            yield b"]]"
+    yield b"}}"
 
 
-def as_csv(draws: Draws, selection: Selection) -> Iterator[bytes]:
+def _by_element(series: Series, places: list[int]) -> Iterator[Iterator[tuple[int, int, np.ndarray]]]:
+    """For each element, its runs of draws, with their chain and first draw.
+
+    The file is in the order of the draws, so each pass over it collects as many elements as may be held.
+    """
+    chains, length = series.shape[:2]
+    if chains * length > _VALUES_HELD:
+        for place in places:
+            yield ((chain, start, _flat(slab)[:, place]) for chain, start, slab in series.slabs())
+        return
+    step = _VALUES_HELD // (chains * length)
+    held = np.empty((min(step, len(places)), chains, length), series.dtype)
+    for first in range(0, len(places), step):
+        group = places[first : first + step]
+        for chain, start, slab in series.slabs():
+            held[: len(group), chain, start : start + len(slab)] = _flat(slab)[:, group].T
+        for values in held[: len(group)]:
+            yield ((chain, 0, run) for chain, run in enumerate(values))
+
+
+def as_csv(draws: Mapping[str, Series], selection: Selection) -> Iterator[bytes]:
     """One row for each draw. A number that is not finite is an empty cell."""
     names = [element for elements in selection.values() for element in elements.values()]
     yield _csv_header(names)
-    blocks = [(_flattened(draws, name), list(elements)) for name, elements in selection.items()]
+    blocks = [(draws[name], list(elements)) for name, elements in selection.items()]
     chains, length = blocks[0][0].shape[:2]
-    step = max(1, _NUMBERS_A_PIECE // len(names))
+    # A read has a fixed cost, so a model of many variables reads more draws at once than it writes.
+    step = max(1, _VALUES_HELD // sum(series.span for series, _ in blocks))
+    lines = max(1, _NUMBERS_A_PIECE // len(names))
     for chain in range(chains):
         for start in range(0, length, step):
-            table = np.hstack([values[chain, start : start + step][:, places] for values, places in blocks])
-            rows = [[chain, draw, *row] for draw, row in enumerate(table.tolist(), start)]
-            yield _numbers(rows)[2:-2].replace(b"],[", b"\r\n").replace(b"null", b"") + b"\r\n"
+            table = np.hstack([_flat(series.slab(chain, start, step))[:, places] for series, places in blocks])
+            for first in range(0, len(table), lines):
+                rows = enumerate(table[first : first + lines].tolist(), start + first)
+                text = to_json([[chain, draw, *row] for draw, row in rows], inf_nan_mode="null")
+                yield text[2:-2].replace(b"],[", b"\r\n").replace(b"null", b"") + b"\r\n"
 
 
 def _csv_header(names: list[str]) -> bytes:
@@ -82,10 +118,5 @@ def _csv_header(names: list[str]) -> bytes:
     return line.getvalue().encode()
 
 
-def _flattened(draws: Draws, name: str) -> np.ndarray:
-    values = draws.variables[name].values
-    return values.reshape(*values.shape[:2], -1)
-
-
-def _numbers(rows: list[list[float]]) -> bytes:
-    return to_json(rows, inf_nan_mode="null")
+def _flat(slab: np.ndarray) -> np.ndarray:
+    return slab.reshape(len(slab), -1)

@@ -13,7 +13,6 @@ from bayesd.errors import InputError
 from bayesd.runtime import Phase, Runtime
 from jobs.backend import Backend
 from jobs.finished import NoSuchJob
-from jobs.kinds import KINDS
 from jobs.netcdf import to_netcdf
 from jobs.records import Attempt, ErrorCode, JobError
 from jobs.settings import Settings
@@ -73,13 +72,14 @@ def run_attempt(job_id: str, number: int, kind: str) -> None:
 
 def _run_and_store(attempt: Attempt, kind: str) -> None:
     settings, store = shared_backend().settings, shared_backend().store
-    spec = KINDS[kind].spec.model_validate_json(store.read_request(attempt.job_id))
+    spec = shared_backend().read_spec(attempt.job_id, kind)
     report = _Reporter(attempt)
     runtime = Runtime(engine=settings.engine, threads=settings.threads, report=report)
     result, draws = TASKS[kind](spec, runtime, shared_backend(), attempt.job_id)
     report(Phase.STORE, 0.99)
     started = time.perf_counter()
     if draws is not None:
-        store.write_draws(attempt, to_netcdf(draws))
+        with to_netcdf(draws) as file:
+            store.write_draws(attempt, file)
     result.timings.store += time.perf_counter() - started
     store.write_result(attempt, result.model_dump_json().encode())

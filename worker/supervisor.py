@@ -55,7 +55,7 @@ def _prepare_to_fork() -> None:
     """Whatever is loaded here is loaded once, for every worker and every job."""
     log.info("Loading the samplers. The first start compiles them, which takes about a minute; jobs queue meanwhile.")
     warm_up()
-    to_netcdf(Draws({"x": Variable((), np.zeros((1, 1)))}))
+    to_netcdf(Draws({"x": Variable((), np.zeros((1, 1)))})).close()
     # A collection in a child would touch, and so copy, every page of inherited objects.
     gc.collect()
     gc.freeze()

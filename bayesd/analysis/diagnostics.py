@@ -12,7 +12,6 @@ from bayesd.native.jit import compiled
 
 _MOST_LAGS = 256
 _BATCH = 8
-_VALUES_AT_ONCE = 1 << 20
 
 
 class Mixing(NamedTuple):
@@ -24,21 +23,11 @@ class Mixing(NamedTuple):
     mcse: np.ndarray
 
 
-def mixing(values: np.ndarray) -> Mixing:
-    """`values` is (quantity, chain, draw)."""
-    quantities, chains, draws = values.shape
-    half = draws // 2
-    results = np.full((4, quantities), np.nan)
-    if half >= 2:
-        count = 2 * chains * half
-        # The normal score of each rank, in halves, since ties share their mean rank.
-        scores = ndtri((np.arange(2 * count) / 2 + 1 - 0.375) / (count + 0.25))
-        step = max(1, _VALUES_AT_ONCE // count)
-        for start in range(0, quantities, step):
-            part = values[start : start + step]
-            split = np.concatenate([part[:, :, :half], part[:, :, -half:]], axis=1).reshape(len(part), count)
-            results[:, start : start + step] = _measure(split, split.argsort(axis=1), scores, 2 * chains)
-    return Mixing(*results)
+def rank_scores(chains: int, draws: int) -> np.ndarray:
+    """The normal score of each rank among the split chains, in halves, since ties share their mean rank."""
+    count = 2 * chains * (draws // 2)
+    scores: np.ndarray = ndtri((np.arange(2 * count) / 2 + 1 - 0.375) / (count + 0.25))
+    return scores
 
 
 @compiled
@@ -48,10 +37,13 @@ def _centre(series: np.ndarray) -> tuple[float, float]:
     means = np.empty(chains)
     squares = 0.0
     for chain in range(chains):
-        means[chain] = series[chain].sum() / length
+        row, total = series[chain], 0.0
         for at in range(length):
-            series[chain, at] -= means[chain]
-            squares += series[chain, at] ** 2
+            total += row[at]
+        mean = means[chain] = total / length
+        for at in range(length):
+            row[at] -= mean
+            squares += row[at] ** 2
     between = means.var() * chains / (chains - 1) if chains > 1 else 0.0
     return squares / (chains * (length - 1)), squares / (chains * length) + between
 
@@ -105,34 +97,42 @@ def effective_size(original: np.ndarray) -> float:
 
 
 @compiled
-def _normal_scores(values: np.ndarray, order: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    result = np.empty(len(values))
+def _normal_scores(ordered: np.ndarray, order: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    result = np.empty(len(ordered))
     first = 0
-    while first < len(values):
-        last = first
-        while last + 1 < len(values) and values[order[last + 1]] == values[order[first]]:
-            last += 1
-        for rank in range(first, last + 1):
-            result[order[rank]] = scores[first + last]
-        first = last + 1
+    for last in range(len(ordered)):
+        if last + 1 == len(ordered) or ordered[last + 1] != ordered[last]:
+            score = scores[np.uint64(first + last)]
+            result[np.uint64(order[last])] = score
+            while first < last:
+                result[order[first]] = score
+                first += 1
+            first += 1
     return result
 
 
 @compiled
-def _folded(values: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Distances from the median and their order, which is that of walking outward from the middle."""
-    count = len(values)
-    below, above = count // 2 - 1, count // 2
-    distances = np.abs(values - (values[order[below]] + values[order[above]]) / 2)
-    folded_order = np.empty_like(order)
-    for rank in range(count):
-        if above == count or (below >= 0 and distances[order[below]] <= distances[order[above]]):
-            folded_order[rank] = order[below]
-            below -= 1
-        else:
-            folded_order[rank] = order[above]
-            above += 1
+def _folded(ordered: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Distances from the median, sorted by walking inward from both ends, and their order."""
+    count = len(ordered)
+    unsorted = np.abs(ordered - (ordered[count // 2 - 1] + ordered[count // 2]) / 2)
+    distances, folded_order = np.empty(count), np.empty_like(order)
+    low, high = 0, count - 1
+    for rank in range(count - 1, -1, -1):
+        # Arithmetic in place of a branch, which would be mispredicted half the time.
+        is_low = 1 if unsorted[np.uint64(low)] > unsorted[np.uint64(high)] else 0
+        taken = np.uint64(high + is_low * (low - high))
+        distances[rank], folded_order[rank] = unsorted[taken], order[taken]
+        low, high = low + is_low, high + is_low - 1
     return distances, folded_order
+
+
+@compiled
+def _without_middles(values: np.ndarray, order: np.ndarray, draws: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Chains of odd length split around their middle draws. Gives the other values, those sorted, and their order."""
+    is_kept = np.arange(len(values)) % draws != draws // 2
+    kept_order = order[is_kept[order]]
+    return values[is_kept], values[kept_order], (np.cumsum(is_kept) - 1)[kept_order]
 
 
 @compiled
@@ -142,25 +142,36 @@ def _r_hat(series: np.ndarray) -> float:
 
 
 @compiled
-def _measure(split: np.ndarray, orders: np.ndarray, scores: np.ndarray, chains: int) -> np.ndarray:
-    results = np.full((4, len(split)), np.nan)
-    count = split.shape[1]
-    for at in range(len(split)):
-        values, order = split[at], orders[at]
-        lowest, highest = values[order[0]], values[order[-1]]
+def measure_mixing(
+    rows: np.ndarray, sorted_rows: np.ndarray, orders: np.ndarray, scores: np.ndarray, chains: int, out: np.ndarray
+) -> None:
+    """Each row holds a quantity's chains end to end. Writes the fields of `Mixing`, where defined, to rows of `out`."""
+    draws = rows.shape[1] // chains
+    if draws < 4:
+        return
+    count = 2 * chains * (draws // 2)
+    series = np.empty(count)
+    halves = series.reshape(2 * chains, -1)
+    for at in range(len(rows)):
+        values, ordered, order = rows[at], sorted_rows[at], orders[at]
+        if draws % 2:
+            values, ordered, order = _without_middles(values, order, draws)
+        lowest, highest = ordered[0], ordered[-1]
         if not 4e-15 * abs(highest) < highest - lowest < math.inf:
             continue
-        bulk = _normal_scores(values, order, scores).reshape(chains, -1)
-        results[1, at] = effective_size(bulk)
-        distances, folded_order = _folded(values, order)
-        results[0, at] = max(_r_hat(bulk), _r_hat(_normal_scores(distances, folded_order, scores).reshape(chains, -1)))
+        bulk = _normal_scores(ordered, order, scores).reshape(halves.shape)
+        out[at, 1] = effective_size(bulk)
+        distances, folded_order = _folded(ordered, order)
+        out[at, 0] = max(_r_hat(bulk), _r_hat(_normal_scores(distances, folded_order, scores).reshape(halves.shape)))
         for share in (0.05, 0.95):
-            is_below = (values <= values[order[int(share * (count - 1))]]).astype(np.float64)
-            results[2, at] = np.fmin(results[2, at], effective_size(is_below.reshape(chains, -1)))
-        scaled = (values - lowest) / (highest - lowest)
-        spread = (highest - lowest) * math.sqrt(scaled.var() * count / (count - 1))
-        results[3, at] = spread / math.sqrt(effective_size(scaled.reshape(chains, -1)))
-    return results
+            quantile = ordered[int(share * (count - 1))]
+            for draw in range(count):
+                series[draw] = values[draw] <= quantile
+            out[at, 2] = np.fmin(out[at, 2], effective_size(halves))
+        for draw in range(count):
+            series[draw] = (values[draw] - lowest) / (highest - lowest)
+        ess = effective_size(halves)
+        out[at, 3] = (highest - lowest) * math.sqrt(_centre(series.reshape(1, -1))[0] / ess)
 
 
 def energy_fraction(energy: np.ndarray) -> np.ndarray:

@@ -6,14 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesd.analysis.diagnostics import Mixing, mixing
-from bayesd.analysis.summary import summarise
+from bayesd.analysis.diagnostics import Mixing
+from bayesd.analysis.summary import Measures
 from bayesd.draws import Draws, Variable
 from bayesd.graph.program import Program
 from bayesd.model.model import Model
 from bayesd.schema import ChainSummary
 
 MOST_IN_COVARIANCE = 100
+_VALUES_AT_ONCE = 1 << 18
 
 
 def values_per_draw(model: Model) -> int:
@@ -21,25 +22,36 @@ def values_per_draw(model: Model) -> int:
 
 
 class Posterior:
-    """`values` is (element, chain, draw), from unconstrained `points` that are (chain, draw, dimension)."""
+    """`values` is (element, chain, draw), from unconstrained `points` that are (chain, draw, dimension).
 
-    def __init__(self, model: Model, points: np.ndarray) -> None:
+    Summaries at `level` come with the diagnostics; those at another level take a second pass.
+    """
+
+    def __init__(self, model: Model, points: np.ndarray, level: float = 0.95, threads: int = 1) -> None:
+        self._level, self._threads = level, threads
         self.model = model
         self.points = points
         self.names = [name for quantity in model.reported for name in quantity.element_names]
         self.is_parameter = np.concatenate([quantity.is_parameter for quantity in model.reported])
         self.values = np.empty((len(self.names), *points.shape[:2]))
         program = Program([model.free], model.on_free([quantity.node for quantity in model.reported]))
+        step = max(16, _VALUES_AT_ONCE // max(len(self.names), 1))
         for chain, chain_points in enumerate(points):
-            parts = [part.reshape(len(part), -1).T for part in program.batch(chain_points)]
-            np.concatenate(parts, out=self.values[:, chain])
+            for start in range(0, len(chain_points), step):
+                parts = [part.reshape(len(part), -1).T for part in program.batch(chain_points[start : start + step])]
+                np.concatenate(parts, out=self.values[:, chain, start : start + step])
 
     @cached_property
+    def measures(self) -> Measures:
+        return Measures(self.values, self._level, self._threads)
+
+    @property
     def mixing(self) -> Mixing:
-        return mixing(self.values)
+        return self.measures.mixing
 
     def summaries(self, level: float) -> dict[str, ChainSummary]:
-        return dict(zip(self.names, summarise(self.values, level, self.mixing), strict=True))
+        measures = self.measures if level == self._level else Measures(self.values, level, self._threads)
+        return dict(zip(self.names, measures.summaries(), strict=True))
 
     def covariance(self) -> tuple[list[str] | None, list[list[float | None]] | None]:
         """Of the parameters, with their names; None for too many."""

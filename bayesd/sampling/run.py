@@ -145,7 +145,11 @@ class McmcRun:
     def _judge(self) -> Verdict:
         rows = min(chain.block.rows_done for chain in self.chains)
         if rows:
-            points = np.stack([chain.block.draws[:rows] for chain in self.chains])
+            points = np.empty((len(self.chains), rows, self.model.dimension))
+            for chain, own in zip(self.chains, points, strict=True):
+                own[:] = chain.block.draws[:rows]
+                if rows == len(chain.block.draws):
+                    chain.block.draws = own  # a full block is never written again, so one copy serves both
             records = np.stack([chain.block.statistics[:rows] for chain in self.chains])
         else:
             points = np.stack([chain.position[None] for chain in self.chains])
@@ -157,7 +161,8 @@ class McmcRun:
         least_ess = (
             min(self.request.target_ess, _LEAST_ESS_OF_FIXED_DRAWS) if self.request.draws else self.request.target_ess
         )
-        return Verdict(Posterior(self.model, points), statistics, self.density, self.survey, least_ess)
+        posterior = Posterior(self.model, points, self.request.level, self.crew.runtime.threads)
+        return Verdict(posterior, statistics, self.density, self.survey, least_ess)
 
     def _warm_up_again(self, verdict: Verdict) -> bool:
         """A brief warm-up does for most models. Where the draws show that it did not, they become more warm-up."""

@@ -135,7 +135,9 @@ class Verdict:
         """The parameters whose high or low draws go most closely with a statistic."""
         points = self.posterior.points.reshape(series.size, -1)
         deciles = np.quantile(points[:: max(1, len(points) // 500)], [0.1, 0.3, 0.7, 0.9], axis=0)
-        relation = np.abs(sum((series.ravel() - series.mean()) @ (points > decile) for decile in deciles))
+        # Unlike `@`, einsum does not first copy all the flags to floats.
+        centred = series.ravel() - series.mean()
+        relation = np.abs(sum(np.einsum("i,ij->j", centred, points > decile) for decile in deciles))
         names = self._parameters_with(relation >= relation.max() / 2)
         parameters = self.posterior.model.parameters
         governing = inputs_of(*(node for p in parameters if p.name in names for node in p.distribution.nodes))
@@ -174,8 +176,8 @@ class Verdict:
             )
 
     def _summary_faults(self) -> Iterator[tuple[WarningCode, str]]:
-        values = self.posterior.values.reshape(len(self.posterior.names), -1)
-        means = values.mean(axis=1)
+        measures, count = self.posterior.measures, self.diverging.size
+        means = measures.mean
         if undefined := self._worst(1.0 * ~np.isfinite(means), 0):
             yield (
                 WarningCode.UNDEFINED_QUANTITY,
@@ -183,16 +185,10 @@ class Verdict:
                 "division by zero, or a log or sqrt of a negative number.",
             )
         # With a finite variance, no one of many draws carries a large part of it.
-        furthest = np.maximum(values.max(axis=1) - means, means - values.min(axis=1))
-        shares = np.array(
-            [
-                np.square(far) / np.square(row - mean).sum()
-                for row, mean, far in zip(values, means, furthest, strict=True)
-            ]
-        )
-        is_yes_or_no = ((values == 0) | (values == 1)).all(axis=1)
-        shares = np.where((self._ess > 0) & ~is_yes_or_no, shares, 0)
-        if values.shape[1] >= 1000 and (heavy := self._worst(shares, 0.15)):
+        furthest = np.maximum(measures.highest - means, means - measures.lowest)
+        shares = np.square(furthest / measures.sd) / (count - 1)
+        shares = np.where((self._ess > 0) & ~measures.is_yes_or_no, shares, 0)
+        if count >= 1000 and (heavy := self._worst(shares, 0.15)):
             yield (
                 WarningCode.HEAVY_TAILS,
                 f"{listed(heavy)} has such heavy tails that its mean, sd and mcse are unreliable, and may not exist. "

@@ -1,8 +1,7 @@
 """Download a job's draws."""
 
-import io
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from enum import StrEnum
 from typing import Annotated, BinaryIO
 
@@ -11,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from bayesd.schema import Real, Result
-from jobs.netcdf import StoredDraws, to_netcdf
+from jobs.netcdf import StoredDraws
 from jobs.records import Status
 from service.dependencies import OwnedJob, QueryParameters, SharedBackend
 from service.draw_formats import as_csv, as_json, select
@@ -56,16 +55,22 @@ def read_draws(record: OwnedJob, query: Annotated[DrawsQuery, Query()], backend:
         raise HTTPException(409, f"This `{record.kind}` job has no draws. Run an `mcmc` job for those.") from None
     if query.format is DrawsFormat.NETCDF and query.thin == 1 and not query.variables:
         return _download(_pieces(file), _NETCDF, f"{record.id}.nc")
-    with file, closing(StoredDraws(file)) as stored:
+    with ExitStack() as opened:
+        stored = opened.enter_context(closing(StoredDraws(opened.enter_context(file))))
         selection = select(stored.axes, query.variables)
-        draws = stored.read(selection, query.thin)
-    match query.format:
-        case DrawsFormat.JSON:
-            return StreamingResponse(as_json(draws, selection), media_type="application/json")
-        case DrawsFormat.CSV:
-            return _download(as_csv(draws, selection), "text/csv", f"{record.id}.csv")
-        case DrawsFormat.NETCDF:
-            return _download(_pieces(io.BytesIO(to_netcdf(draws))), _NETCDF, f"{record.id}.nc")
+        if query.format is DrawsFormat.NETCDF:
+            return _download(_pieces(stored.extract(selection, query.thin)), _NETCDF, f"{record.id}.nc")
+        draws = stored.series(selection, query.thin)
+        if query.format is DrawsFormat.CSV:
+            return _download(_then_close(as_csv(draws, selection), opened.pop_all()), "text/csv", f"{record.id}.csv")
+        return StreamingResponse(
+            _then_close(as_json(draws, selection), opened.pop_all()), media_type="application/json"
+        )
+
+
+def _then_close(pieces: Iterator[bytes], opened: ExitStack) -> Iterator[bytes]:
+    with opened:
+        yield from pieces
 
 
 def _download(pieces: Iterator[bytes], media_type: str, file_name: str) -> StreamingResponse:

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from bayesd.analysis.diagnostics import energy_fraction, mixing
-from bayesd.analysis.summary import summarise
+from bayesd.analysis.diagnostics import energy_fraction
+from bayesd.analysis.ranking import ranked
+from bayesd.analysis.summary import Measures, summarise
 
 
 def autoregressive(correlation, shape, seed=0):
@@ -28,13 +29,13 @@ CHAINS = {
 def test_diagnostics_equal_arviz(name):
     draws = CHAINS[name]
     expected = [az.rhat(draws), az.ess(draws, method="bulk"), az.ess(draws, method="tail"), az.mcse(draws)]
-    np.testing.assert_allclose(np.ravel(mixing(draws[None])), np.hstack(expected), rtol=1e-6)
+    np.testing.assert_allclose(np.ravel(Measures(draws[None], 0.9).mixing), np.hstack(expected), rtol=1e-6)
     np.testing.assert_allclose(energy_fraction(draws), az.bfmi(draws))
 
 
 def test_batching_a_very_slow_chain_keeps_its_ess():
     draws = autoregressive(0.997, (4, 200_000))
-    assert mixing(draws[None]).ess_bulk[0] == pytest.approx(az.ess(draws), rel=0.05)
+    assert Measures(draws[None], 0.9).mixing.ess_bulk[0] == pytest.approx(az.ess(draws), rel=0.05)
 
 
 def test_a_constant_has_no_ess():
@@ -67,3 +68,25 @@ def test_two_modes_give_two_pieces():
 @pytest.mark.parametrize("distribution", [stats.norm(), stats.uniform(), stats.cauchy(), stats.lognorm(1)])
 def test_noise_seldom_splits_a_region(distribution):
     assert sum(len(summary_of(distribution, 2000, seed).hdi) > 1 for seed in range(100)) <= 2
+
+
+def test_ranking_equals_a_sort_for_close_tied_and_undefined_values():
+    rows = np.random.default_rng(0).normal(size=(5, 1000))
+    rows[1] = 1 + 1e-14 * rows[1]
+    rows[2] = rows[2].round()
+    rows[3, :4] = np.inf, -np.inf, np.nan, -np.nan
+    ordered, orders = ranked(rows)
+    np.testing.assert_array_equal(ordered, np.sort(rows))
+    np.testing.assert_array_equal(np.take_along_axis(rows, orders, 1), ordered)
+    assert (np.sort(orders) == np.arange(1000)).all()
+
+
+@pytest.mark.parametrize("draws", [500, 501])
+def test_many_quantities_on_threads_equal_numpy_and_arviz(draws):
+    values = np.random.default_rng(0).gamma(2, size=(100, 4, draws))
+    found = Measures(values, 0.8, threads=2).summaries()
+    rows = values.reshape(100, -1)
+    expected = [rows.mean(1), rows.std(1, ddof=1), *np.quantile(rows, [0.5, 0.1, 0.9], axis=1)]
+    np.testing.assert_allclose([[s.mean, s.sd, s.median, *s.interval] for s in found], np.transpose(expected))
+    for at in (0, 50, 99):
+        assert [found[at].r_hat, found[at].ess_bulk] == pytest.approx([az.rhat(values[at]), az.ess(values[at])])

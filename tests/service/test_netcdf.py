@@ -29,7 +29,8 @@ def draws_for(shapes):
 def test_any_names_and_labels_come_back_exactly_and_open_in_arviz(tmp_path_factory, shapes):
     draws = draws_for(shapes)
     path = tmp_path_factory.mktemp("netcdf") / "draws.nc"
-    path.write_bytes(to_netcdf(draws))
+    with to_netcdf(draws) as file:
+        path.write_bytes(file.read())
 
     read = StoredDraws(io.BytesIO(path.read_bytes())).read()
     assert repr([(name, v.axes) for name, v in read.variables.items()]) == repr(
@@ -46,7 +47,8 @@ def test_any_names_and_labels_come_back_exactly_and_open_in_arviz(tmp_path_facto
 
 
 def test_variables_with_the_same_labels_share_a_dimension(tmp_path):
-    (tmp_path / "draws.nc").write_bytes(to_netcdf(draws_for({"a": [GROUP], "b": [GROUP, Axis(3)]})))
+    with to_netcdf(draws_for({"a": [GROUP], "b": [GROUP, Axis(3)]})) as file:
+        (tmp_path / "draws.nc").write_bytes(file.read())
     posterior = arviz.from_netcdf(tmp_path / "draws.nc").posterior
     assert posterior["a"].dims == ("chain", "draw", "group")
     assert posterior["b"].dims == ("chain", "draw", "group", "b_dim_1")

@@ -1,0 +1,50 @@
+"""A large request with its numeric columns as arrays: as parsed JSON, they take several times the memory."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+import numpy as np
+from pydantic_core import from_json, to_json
+
+from bayesd.errors import InputError
+from bayesd.language.data import Table
+from bayesd.problem import Problem
+from jobs import FORMAT_VERSION
+
+LEAST_BYTES_TO_PACK = 2**20
+
+
+def pack(problem: Problem, file: BinaryIO) -> None:
+    request, data = problem.model_dump(mode="json", exclude_unset=True, exclude={"data"}), _by_column(problem.data)
+    arrays: dict[str, np.ndarray] = {}
+    if isinstance(data, dict):
+        table = Table(data)
+        for name in data:
+            with suppress(InputError):  # the request has been checked, so the model does not use this column
+                if (column := table.with_nulls(name)).dtype != object and column.ndim:
+                    arrays[name] = column
+        data = {name: None if name in arrays else column for name, column in data.items()}
+    head = to_json({"format": FORMAT_VERSION, "request": request | {"data": data}, "arrays": list(arrays)})
+    np.savez(file, *arrays.values(), head=np.frombuffer(head, np.uint8))
+
+
+def unpack(file: BinaryIO) -> dict[str, Any]:
+    """The request, to be validated."""
+    with np.load(file, allow_pickle=False) as stored:
+        head = from_json(stored["head"].tobytes())
+        if head["format"] != FORMAT_VERSION:
+            raise ValueError(f"the request is not in storage format {FORMAT_VERSION}")
+        request: dict[str, Any] = head["request"]
+        for at, name in enumerate(head["arrays"]):
+            request["data"][name] = stored[f"arr_{at}"]
+    return request
+
+
+def _by_column(data: dict[str, Any] | list[dict[str, Any]]) -> dict[str, Any] | list[dict[str, Any]]:
+    """Rows stay rows if most cells are absent, as columns would then be the larger."""
+    names = Table(data).names
+    if isinstance(data, dict) or len(names) * len(data) > 2 * sum(map(len, data)):
+        return data
+    return {name: [row.get(name) for row in data] for name in names}
