@@ -141,6 +141,7 @@ class McmcRun:
             else:
                 growth = min(max(1.2 * request.target_ess / max(verdict.ess, 1), 1.5), 4)
                 wanted = min(2 * math.ceil(wanted * growth / 2), limit)
+            del verdict  # it holds copies of the draws
 
     def _judge(self) -> Verdict:
         rows = min(chain.block.rows_done for chain in self.chains)
