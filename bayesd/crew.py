@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from bayesd.checkpoint import Journal
 from bayesd.long_run import Timings
 from bayesd.runtime import Phase, Runtime
 from bayesd.schema import ResultWarning, WarningCode
@@ -23,7 +24,7 @@ _REPORT_SECONDS = 0.1
 class Crew:
     """Compiled loops watch `stop[0]`, which is set when time is up or the work is cancelled."""
 
-    def __init__(self, runtime: Runtime, max_seconds: float) -> None:
+    def __init__(self, runtime: Runtime, max_seconds: float, journal: Journal | None = None) -> None:
         self.runtime = runtime
         self.max_seconds = max_seconds
         self.timings = Timings()
@@ -33,6 +34,19 @@ class Crew:
         self._phase = Phase.COMPILE
         self._fraction = 0.0
         self._pool = ThreadPoolExecutor(runtime.threads)
+        self._is_pausing = False
+        self.journal = journal or Journal(runtime.checkpoints)
+        if journal is None:
+            if earlier := self.journal.recall("clock"):
+                self._started -= earlier["seconds"]
+                self.timings = Timings(**earlier["timings"])
+            self.journal.keep("clock", self._clock)
+
+    def _clock(self) -> dict[str, object]:
+        timings = dict(self.timings)
+        seconds = time.perf_counter() - self._started
+        timings[self._phase] += max(seconds - sum(timings.values()), 0)
+        return {"seconds": seconds, "timings": timings}
 
     def __enter__(self) -> Crew:
         return self
@@ -54,7 +68,7 @@ class Crew:
     def within(self, until: float) -> Crew:
         """A crew for a part of the work, whose time is up when this share of ours is used."""
         runtime = replace(self.runtime, report=lambda phase, fraction: self._report_part(phase, until * fraction))
-        part = Crew(runtime, max((until - self.time_used) * self.max_seconds, 1e-3))
+        part = Crew(runtime, max((until - self.time_used) * self.max_seconds, 1e-3), self.journal)
         part.timings = self.timings
         return part
 
@@ -80,18 +94,19 @@ class Crew:
         while wait(futures, min(_REPORT_SECONDS, max((until - self.time_used) * self.max_seconds, 0.005))).not_done:
             if self.time_used >= until:
                 self.stop[0] = 1
+            self._is_pausing = self.runtime.checkpoints.is_due()
             self.report()
         return [future.result() for future in futures]
 
     def in_turns(self, slices: Iterable[Callable[[np.ndarray], bool]], until: float = 1.0) -> bool:
         """Call each with `stop` for as long as it gives True, by turns, so that all have got equally far at any time.
 
-        Gives whether all finished.
+        Gives whether all finished. A checkpoint falls between calls, so it changes nothing that they compute.
         """
         waiting = deque(slices)
 
         def take_turns() -> None:
-            while not self.stop[0]:
+            while not self.stop[0] and not self._is_pausing:
                 try:
                     advance = waiting.popleft()
                 except IndexError:
@@ -99,5 +114,14 @@ class Crew:
                 if advance(self.stop):
                     waiting.append(advance)
 
-        self.each([take_turns] * min(self.runtime.threads, len(waiting)), until)
+        while waiting:
+            self._is_pausing = False
+            self.each([take_turns] * min(self.runtime.threads, len(waiting)), until)
+            if self.stop[0]:
+                break
+            self.save_if_due()
         return not waiting
+
+    def save_if_due(self) -> None:
+        if self.runtime.checkpoints.is_due():
+            self.journal.save()

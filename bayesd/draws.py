@@ -42,3 +42,9 @@ class Draws:
 
     variables: dict[str, Variable]
     statistics: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Chains and draws."""
+        chains, draws = next(iter(self.variables.values())).values.shape[:2]
+        return chains, draws

@@ -39,10 +39,7 @@ class FinishedJob:
     @cached_property
     def points(self) -> np.ndarray:
         """The draws unconstrained: (chain, draw, dimension)."""
-        values = [self.draws.variables[parameter.name].values for parameter in self.model.parameters]
-        points = self.model.to_free([part.reshape(-1, *part.shape[2:]) for part in values])
-        # A draw may have been rounded onto its bound.
-        return np.nan_to_num(points, posinf=36, neginf=-700).reshape(*values[0].shape[:2], -1)
+        return self.model.points_of(self.draws)
 
     @property
     def doubts(self) -> list[ResultWarning]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 from bayesd.errors import InputError
 from bayesd.limits import LIMITS
@@ -27,6 +28,7 @@ class Pace:
         self._until = time.perf_counter() + seconds
         self._when_over = when_over
         self._on_check = on_check
+        self.kept: dict[str, Any] = {}  # work done so far, which a job's checkpoint carries over a restart
 
     def is_over(self) -> bool:
         self._on_check()
@@ -34,6 +36,11 @@ class Pace:
             return False
         self._when_over()
         return True
+
+    def reached(self, point: object) -> None:
+        """Note how far a climb has come, if it is one that would be taken up again."""
+        if "point" in self.kept:
+            self.kept["point"] = point
 
     def expect(self, seconds: float) -> None:
         """Give up at once on work that is sure not to fit."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal
+from typing import IO, Literal
 
 Engine = Literal["native", "numpy"]
 
@@ -20,6 +20,20 @@ class Phase(StrEnum):
     DONE = "done"
 
 
+class Checkpoints:
+    """Where a computation's checkpoint is kept. This one keeps none."""
+
+    def open(self) -> IO[bytes] | None:
+        return None
+
+    def is_due(self) -> bool:
+        """Asked several times a second."""
+        return False
+
+    def save(self, write: Callable[[IO[bytes]], None]) -> None:
+        """Keep what `write` puts in a file. To end the computation here, raise."""
+
+
 @dataclass(frozen=True)
 class Runtime:
     """`report(phase, fraction)` is called from the calling thread, several times a second while work goes on.
@@ -30,3 +44,4 @@ class Runtime:
     engine: Engine = "native"
     threads: int = 1
     report: Callable[[Phase, float], None] = lambda phase, fraction: None
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)

@@ -65,11 +65,14 @@ class Run(ABC):
     def __init__(self, landscape: Landscape, size: int, rng: np.random.Generator) -> None:
         self.landscape = landscape
         self.size = size
-        self.rng = rng
         self.mover = Mover(landscape, rng)
         self.has_begun = False
         self.is_finished = False
         self.progress = 0.0
+
+    @property
+    def rng(self) -> np.random.Generator:
+        return self.mover.rng
 
     @abstractmethod
     def _begin(self, population: Population, misses: int) -> None: ...

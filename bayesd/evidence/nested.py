@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
+from bayesd.checkpoint import savable
 from bayesd.evidence.direct import EvidenceMethod
 from bayesd.evidence.estimate import Estimate, Run
 from bayesd.evidence.population import Population, joined
@@ -21,6 +22,7 @@ _MOST_ON_A_PLATEAU = 32  # times the live points
 _NEGLIGIBLE = 40.0
 
 
+@savable
 class NestedRun(Run):
     def _begin(self, population: Population, misses: int) -> None:
         self.live, self.misses = population, misses

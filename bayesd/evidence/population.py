@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesd.checkpoint import savable
 from bayesd.distributions.base import Drawing
 from bayesd.errors import InputError
 from bayesd.evidence import moves
@@ -26,6 +27,7 @@ _MOST_ROUNDS = 40
 _MOST_ROUNDS_FOR_PLACE = 5  # no number of rounds makes a point forget its mode, if jumps fail
 
 
+@savable
 class Population(NamedTuple):
     points: np.ndarray  # unconstrained
     logs: np.ndarray  # a row for each point: log likelihood, log prior
@@ -142,6 +144,7 @@ def _memory(before: Population, after: Population) -> tuple[float, float]:
     return correlations[0] - 1.2 / math.sqrt(len(old)), correlations.max() - noise
 
 
+@savable
 @dataclass
 class Mover:
     """Learns how much moving it takes. A point is guided only by the other half, or it would favour its own place."""

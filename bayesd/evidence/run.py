@@ -17,7 +17,7 @@ from bayesd.evidence import nested, thermodynamic
 from bayesd.evidence.bridge import LEAST_DRAWS, bridged
 from bayesd.evidence.check import proper_model
 from bayesd.evidence.direct import EvidenceMethod
-from bayesd.evidence.estimate import Estimate, repeated
+from bayesd.evidence.estimate import Estimate, Run, repeated
 from bayesd.evidence.population import Landscape, Mover, Population, joined
 from bayesd.evidence.schema import EvidenceRequest, EvidenceResult
 from bayesd.evidence.sensitivity import prior_sensitivity
@@ -38,6 +38,7 @@ from bayesd.sampling.schema import McmcRequest
 from bayesd.schema import ResultWarning, WarningCode
 
 _Result = TypeVar("_Result")
+_Run = TypeVar("_Run", bound=Run)
 _DRAWS = 3000
 _GOOD_OVERLAP = 0.6
 _SHARE_FOR_PILOT = 0.1  # of `max_seconds`
@@ -85,14 +86,25 @@ class EvidenceRun:
     def survey(self) -> Survey:
         def climb_from_prior() -> Survey:
             try:
-                points = self.landscape.prior_points(self.rng, 64 if self.model.dimension <= 10 else 24)
+                points = self.landscape.prior_points(
+                    np.random.default_rng([self.seed, 1]), 64 if self.model.dimension <= 10 else 24
+                )
             except InputError:  # bridge sampling does without draws from the prior
                 return Survey()
             points[:2] = with_start(self.model, np.nan_to_num(points[:2]), self.request.start)
             points = points[np.isfinite(self.landscape.log_posterior(points, self.crew.stop))]
             return survey(self.with_gradient, points, self.crew.stop, most_probes=32)
 
-        return self._do(climb_from_prior, Phase.WARMUP, 0.2)
+        found: Survey = self.crew.journal.recall("survey") or self._do(climb_from_prior, Phase.WARMUP, 0.2)
+        self.crew.journal.keep("survey", lambda: found)
+        return found
+
+    def _runs(self, kind: type[_Run], size: int) -> list[_Run]:
+        """One new run, or those of the last checkpoint."""
+        shared, (rng,) = {"landscape": self.landscape}, self.rng.spawn(1)
+        runs: list[_Run] = self.crew.journal.recall(kind.__name__, shared) or [kind(self.landscape, size, rng)]
+        self.crew.journal.keep(kind.__name__, lambda: runs, shared)
+        return runs
 
     def exact(self) -> Estimate:
         height = float(Program([self.model.free], [self.model.log_density])(np.empty(0))[0])
@@ -100,7 +112,7 @@ class EvidenceRun:
 
     @cached_property
     def _nested_runs(self) -> list[nested.NestedRun]:
-        return [nested.NestedRun(self.landscape, self.size, *self.rng.spawn(1))]
+        return self._runs(nested.NestedRun, self.size)
 
     def _nested_to(self, target: float) -> Estimate:
         with self.crew.phase(Phase.SAMPLING):
@@ -113,9 +125,7 @@ class EvidenceRun:
 
     def thermodynamic(self) -> Estimate:
         def integrate() -> Estimate:
-            runs = [
-                thermodynamic.TemperedRun(self.landscape, self.request.live_points or 2 * self.size, *self.rng.spawn(1))
-            ]
+            runs = self._runs(thermodynamic.TemperedRun, self.request.live_points or 2 * self.size)
             with self.crew.phase(Phase.SAMPLING):
                 return repeated(
                     runs,
@@ -205,7 +215,7 @@ class EvidenceRun:
         target_ess, best = 1000.0, None
         while True:
             request = McmcRequest.model_construct(**problem, target_ess=target_ess)
-            request.seed = int(self.rng.integers(2**53))
+            request.seed = int(self.rng.spawn(1)[0].integers(2**53))
             with self.crew.within(until) as crew:
                 run = McmcRun(request, crew, self.model)
                 verdict, reason = run.sample()
@@ -227,16 +237,12 @@ class EvidenceRun:
             )
 
     def from_stored(self, draws: Draws) -> Estimate:
-        values = [draws.variables[parameter.name].values for parameter in self.model.parameters]
-        shape = values[0].shape[:2]
-        if shape[1] < LEAST_DRAWS:
+        if draws.shape[1] < LEAST_DRAWS:
             raise InputError(
                 f"Bridge sampling needs chains of at least {LEAST_DRAWS} draws. Run the job with more `draws`."
             )
-        points = self.model.to_free([part.reshape(-1, *part.shape[2:]) for part in values]).reshape(*shape, -1)
-        estimate = self._doubted_if_modes_are_missed(
-            lambda: self._bridge(np.nan_to_num(points, posinf=36, neginf=-700))
-        )
+        points = self.model.points_of(draws)
+        estimate = self._doubted_if_modes_are_missed(lambda: self._bridge(points))
         r_hat = np.fmax.reduce(Posterior(self.model, points).mixing.r_hat)
         if not r_hat < 1.05:
             message = (

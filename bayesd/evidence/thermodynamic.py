@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bayesd.checkpoint import savable
 from bayesd.evidence.direct import EvidenceMethod
 from bayesd.evidence.estimate import Estimate, Run
 from bayesd.evidence.population import Population, effective_count, joined, resampled
@@ -26,6 +27,7 @@ def _log_mean(log_weights: np.ndarray) -> tuple[float, float]:
     return mean, max(1 / effective_count(log_weights) - 1 / len(log_weights), 0)
 
 
+@savable
 class TemperedRun(Run):
     def _begin(self, population: Population, misses: int) -> None:
         self.population, self.power = population, 0.0

@@ -113,6 +113,7 @@ def ascend(
         if moved is None:
             break
         point, local = moved, surface.linearise(moved)
+        pace.reached(point)
         presses = np.where(stopped != 0, presses + 1, 0)
         if presses.max() >= _MOST_PRESSES and promise > 0.1:
             return Ascent(point, local, np.where(presses >= _MOST_PRESSES, stopped, 0), is_unbounded=True)

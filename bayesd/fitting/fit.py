@@ -45,7 +45,14 @@ def check_fit(request: FitRequest) -> None:
 
 def run_fit(request: FitJobRequest, runtime: Runtime) -> tuple[FitJobResult, None]:
     with Crew(runtime, request.max_seconds) as crew:
-        pace = Pace(request.max_seconds, on_check=crew.report)
+
+        def on_check() -> None:
+            crew.report()
+            crew.save_if_due()
+
+        pace = Pace(request.max_seconds * (1 - crew.time_used), on_check=on_check)
+        pace.kept = crew.journal.recall("fit") or {}
+        crew.journal.keep("fit", lambda: pace.kept)
         with crew.phase(Phase.COMPILE):
             fitting = _Fit(request, pace)
         with crew.phase(Phase.SAMPLING):
@@ -143,7 +150,10 @@ class _Fit:
 
         identity = np.eye(self.model.dimension)
         end = partial(profile_end, self.objective, summit, quantity, pace=self.pace)
-        return end(-self.sigmas), end(self.sigmas)
+        ends: dict[int, tuple[float | None, float | None]] = self.pace.kept.setdefault("profiles", {})
+        if at not in ends:
+            ends[at] = end(-self.sigmas), end(self.sigmas)
+        return ends[at]
 
     def _estimates(self, summit: Summit, values: np.ndarray, spread: np.ndarray) -> dict[str, Estimate]:
         errors, conditional = np.linalg.norm(spread, axis=1), np.full(len(values), np.nan)
@@ -177,7 +187,14 @@ class _Fit:
     def result(self) -> FitResult:
         request, model = self.request, self.model
         least_starts = _STARTS_A_MODE * (request.modes + 1) if request.modes else 1
-        summits = search(self.objective, request.start, self.pace, least_starts=least_starts, fits_well=self._fits_well)
+        summits = search(
+            self.objective,
+            request.start,
+            self.pace,
+            least_starts=least_starts,
+            fits_well=self._fits_well,
+            kept=self.pace.kept,
+        )
         best, others = summits[0], summits[1:] if summits[0].is_valid else []
         wanted = [best, *others][: request.modes or 1]
         needs_mass = best.is_valid and (request.modes or not model.improper_priors)

@@ -75,12 +75,21 @@ def search(
     *,
     least_starts: int = 1,
     fits_well: Callable[[Summit], bool | None] = lambda summit: None,
+    kept: dict[str, Any] | None = None,
 ) -> list[Summit]:
-    """The highest summit, then the other valid ones by height. `fits_well` gives None where it cannot tell."""
+    """The highest summit, then the other valid ones by height. `fits_well` gives None where it cannot tell.
+
+    `kept` holds the summits so far, and the point that the latest climb has reached. The search goes on from those.
+    """
     pace.expect(5 * objective.seconds_an_iteration)
     found: list[Summit] = []
+    kept = {} if kept is None else kept
+    climbed: list[Summit] = kept.setdefault("summits", [])
     for point, scaling in itertools.islice(_starts(objective, start), max(least_starts, 60)):
-        found.append(find_summit(objective, point, pace, scaling))
+        if len(found) == len(climbed):
+            climbed.append(find_summit(objective, kept.setdefault("point", point), pace, scaling))
+            del kept["point"]
+        found.append(climbed[len(found)])
         top = max((summit.value for summit in found if not summit.is_unbounded), default=np.inf)
         highest = [summit for summit in found if summit.value > top - 1e-3 and not summit.is_unbounded]
         best = next((summit for summit in highest if summit.is_valid), highest[0] if highest else found[0])

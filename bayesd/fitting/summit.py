@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesd.checkpoint import savable
 from bayesd.fitting.ascent import Ascent, Scaling, ascend
 from bayesd.fitting.objective import Objective
 from bayesd.pace import Pace
@@ -16,6 +17,7 @@ _VAST = 1e5  # as the error of a logarithm
 _NUDGE = 1e-5  # in errors: a true curvature does not notice it
 
 
+@savable
 @dataclass
 class Summit:
     """`basis @ basis.T` is the covariance of the coordinates that are not on a bound."""

@@ -126,3 +126,8 @@ def converted(points: np.ndarray, source: Model, target: Model) -> np.ndarray:
     if source is target:
         return points
     return target.to_free(source.evaluate([parameter.node for parameter in target.parameters], points))
+
+
+def dials_of(model: Model) -> list[np.ndarray]:
+    effects = [each for each in model.parameters if isinstance(each, GroupEffects)]
+    return [node.detail for each in effects for node in (each.precision, each.pull)]

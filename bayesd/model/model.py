@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesd.distributions.base import Distribution, Drawing
-from bayesd.draws import Axis, element_names
+from bayesd.draws import Axis, Draws, element_names
 from bayesd.errors import Place, located
 from bayesd.graph import elementwise as ew
 from bayesd.graph.layout import Index, gather, scatter
@@ -167,6 +167,13 @@ class Model:
         inputs = [parameter.node for parameter in self.parameters]
         parts = Program(inputs, [parameter.unconstrain() for parameter in self.parameters]).batch(*values)
         return np.hstack([part.reshape(len(part), -1) for part in parts])
+
+    def points_of(self, draws: Draws, rows: slice = np.s_[:]) -> np.ndarray:
+        """Stored draws unconstrained: (chain, draw, dimension)."""
+        values = [draws.variables[parameter.name].values[:, rows] for parameter in self.parameters]
+        points = self.to_free([part.reshape(-1, *part.shape[2:]) for part in values])
+        # A draw may have been rounded onto its bound.
+        return np.nan_to_num(points, posinf=36, neginf=-700).reshape(*values[0].shape[:2], -1)
 
     def draw_prior(self, drawing: Drawing) -> None:
         """Draw the parameters that `drawing` does not know yet."""

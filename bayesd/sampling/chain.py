@@ -5,10 +5,11 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
+from bayesd.checkpoint import savable
 from bayesd.model.model import Model
 from bayesd.native.function import Function
 from bayesd.native.random import new_state
@@ -16,6 +17,7 @@ from bayesd.sampling.metric import Metric
 from bayesd.sampling.schema import McmcRequest
 
 _SLICE_SECONDS = 0.05
+_ARRAYS = ("draws", "statistics", "gradients")
 
 
 @dataclass
@@ -24,6 +26,7 @@ class Start:
     metric: Metric | None = None  # a first guess at the posterior's shape
 
 
+@savable
 @dataclass
 class Block:
     """A stretch of the chain. One of warm-up has room for gradients; a row holds the last of `thin` steps."""
@@ -41,6 +44,20 @@ class Block:
     @property
     def compiled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, int]:
         return self.draws, self.statistics, self.gradients, self.thin, self.steps_done
+
+    def to_save(self) -> dict[str, Any]:
+        """Only the rows that have been written."""
+        written = {
+            name: (len(rows), rows[: self.rows_done + 1]) for name, rows in zip(_ARRAYS, self.compiled, strict=False)
+        }
+        return vars(self) | written
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        vars(self).update(saved)
+        for name in _ARRAYS:
+            length, written = saved[name]
+            setattr(self, name, np.empty((length, written.shape[1])))
+            getattr(self, name)[: len(written)] = written
 
 
 class Chain(ABC):
@@ -110,10 +127,17 @@ class Chain(ABC):
 
     def want(self, rows: int) -> None:
         """Make room for this many draws in all."""
+        if rows == len(self.block.draws):
+            return
         old, self.block = self.block, self._new_block(rows)
         self.block.steps_done = old.steps_done
         self.block.draws[: len(old.draws)] = old.draws
         self.block.statistics[: len(old.draws)] = old.statistics
+
+    def follow_on(self, draws: np.ndarray, statistics: np.ndarray) -> None:
+        """Make these the first draws."""
+        self.block.draws[: len(draws)], self.block.statistics[: len(draws)] = draws, statistics
+        self.block.steps_done = len(draws) * self.thin
 
     @property
     def is_idle(self) -> bool:

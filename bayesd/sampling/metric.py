@@ -12,12 +12,14 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
+from bayesd.checkpoint import savable
 from bayesd.native.jit import inlined
 
 _MOST_DRAWS_FOR_LOW_RANK = 48
 _ALWAYS_DENSE = 12
 
 
+@savable
 @dataclass(frozen=True, eq=False)
 class Metric:
     """x = scale * (y + directions.T @ ((stretch - 1) * (directions @ y))), for orthonormal rows `directions`."""

@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from bayesd.checkpoint import savable
 from bayesd.model.model import Model
 from bayesd.native.function import Function
 from bayesd.sampling import metropolis_loop as loop
@@ -29,6 +30,7 @@ _TUNING_STEPS = 1000
 _MOST_VALUES_IN_WINDOW = 4_000_000
 
 
+@savable
 class MetropolisChain(Chain):
     statistics = loop.STATISTICS
     needs_gradient = False
@@ -39,7 +41,6 @@ class MetropolisChain(Chain):
     ) -> None:
         super().__init__(model, density, start, rng, request)
         dimension = self.dimension = density.dimension
-        self.proposal = request.proposal or Proposal()
         if request.thin is None and request.draws is None:
             self.thin = min(dimension, _MOST_THIN)
         if request.target_accept is None:
@@ -51,6 +52,10 @@ class MetropolisChain(Chain):
         self.has_guess = start.metric is not None
         self.effort = self.windows = 0
         self._use(loop.ALONG_AXES, self.metric, _BEST_STEP)
+
+    @property
+    def proposal(self) -> Proposal:
+        return self.request.proposal or Proposal()
 
     @property
     def position(self) -> np.ndarray:

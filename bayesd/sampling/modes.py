@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bayesd.checkpoint import savable
 from bayesd.native.function import Function
 from bayesd.sampling.chain import Start
 from bayesd.sampling.climb import climb, evaluate_rows
@@ -20,6 +21,7 @@ _NEGLIGIBLE = 12.0  # in log mass
 _MOST_PROBES = 12
 
 
+@savable
 @dataclass
 class Mode:
     position: np.ndarray
@@ -36,6 +38,7 @@ class Mode:
         return np.square(self.metric.whitened(points - self.position)).sum(axis=-1)
 
 
+@savable
 @dataclass
 class Survey:
     """`modes` are those that matter, heaviest first. `open_starts` led higher than any of them, but to no summit."""

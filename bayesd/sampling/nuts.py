@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayesd.checkpoint import savable
 from bayesd.model.model import Model
 from bayesd.native.function import Function
 from bayesd.sampling import nuts_loop
@@ -19,6 +20,7 @@ _MOST_VALUES_IN_WINDOW = 4_000_000
 _EARLY_DEPTH = 6  # until the metric is roughly right, long trajectories are wasted
 
 
+@savable
 class NutsChain(Chain):
     statistics = nuts_loop.STATISTICS
     needs_gradient = True

@@ -13,7 +13,7 @@ from bayesd.graph.gradient import gradient
 from bayesd.graph.node import constant
 from bayesd.graph.rewrites import cheaper
 from bayesd.long_run import StopReason, random_seed
-from bayesd.model.groups import regrouped
+from bayesd.model.groups import dials_of, regrouped
 from bayesd.model.model import Model
 from bayesd.model.starts import finite_starts
 from bayesd.native.function import Function
@@ -38,31 +38,50 @@ _TOLERATED_DIVERGENCES = 0.005
 _LEAST_ESS_OF_FIXED_DRAWS = 400
 
 
-def run_mcmc(request: McmcRequest, runtime: Runtime) -> tuple[McmcResult, Draws]:
+_SAVED = ("rng", "effort", "history", "wanted", "survey", "chains")
+
+
+def run_mcmc(request: McmcRequest, runtime: Runtime, earlier: Draws | None = None) -> tuple[McmcResult, Draws]:
+    """The chains of `earlier` draws are continued; those count among the request's `draws`."""
     with Crew(runtime, request.max_seconds) as crew:
-        run = McmcRun(request, crew)
+        run = McmcRun(request, crew, earlier=earlier)
         return run.result(*run.sample())
 
 
 class McmcRun:
-    def __init__(self, request: McmcRequest, crew: Crew, written: Model | None = None) -> None:
+    def __init__(
+        self, request: McmcRequest, crew: Crew, written: Model | None = None, earlier: Draws | None = None
+    ) -> None:
         self.request = request
         self.crew = crew
         self.seed = random_seed() if request.seed is None else request.seed
-        self.rng = np.random.default_rng(self.seed)
+        self.earlier = earlier
+        self.earlier_rows = earlier.shape[1] if earlier else 0
+        # Chains that were given the same random numbers again would soon repeat their earlier draws.
+        self.rng = np.random.default_rng([self.seed, self.earlier_rows] if earlier else self.seed)
+        self.wanted = 0  # draws a chain, at which the run is next judged
         self.sampler = SAMPLERS[request.method]
         self.effort = 0
         self.history: list[tuple[int, float]] = []  # draws and ESS, since the last warm-up
         self.pilot_evaluations = 0
-        self.left_alone: frozenset[str] = frozenset()
+        name = f"chains {self.seed}"
+        coordinates = crew.journal.recall(f"coordinates {self.seed}")
+        self.left_alone: frozenset[str] = coordinates[0] if coordinates else frozenset()
         with crew.phase(Phase.COMPILE):
             self.written = written or model_to_sample(request)
         while True:
             with crew.phase(Phase.COMPILE):
                 self._compile()
             with crew.phase(Phase.WARMUP):
-                if crew.each([self._begin], _SURVEY_UNTIL)[0]:
+                if coordinates or crew.each([self._begin], _SURVEY_UNTIL)[0]:
                     break
+        shared = {"model": self.model, "density": self.density, "request": request}
+        if coordinates:
+            for setting, saved in zip(dials_of(self.model), coordinates[1], strict=True):
+                setting[:] = saved
+            vars(self).update(crew.journal.recall(name, shared))
+        crew.journal.keep(f"coordinates {self.seed}", lambda: (self.left_alone, dials_of(self.model)))
+        crew.journal.keep(name, lambda: {field: getattr(self, field) for field in _SAVED}, shared)
         crew.progress = self._progress
 
     def _compile(self) -> None:
@@ -95,10 +114,26 @@ class McmcRun:
         self.survey = survey(self.with_gradient, points, stop)
         self.survey.evaluations += self.pilot_evaluations
         starts = chain_starts(self.with_gradient, self.survey, request.chains, self.rng)
+        if self.earlier:
+            for start, last in zip(starts, self._earlier_points(np.s_[-1:])[:, 0], strict=True):
+                start.position = last if self._is_usable(last) else start.position
         self.chains = [self.sampler(model, self.density, start, self.rng, request) for start in starts]
         for chain in self.chains:
             chain.begin_warmup()
         return True
+
+    def _earlier_points(self, rows: slice = np.s_[:]) -> np.ndarray:
+        assert self.earlier
+        return self.model.points_of(self.earlier, rows)
+
+    def _make_room(self) -> None:
+        for chain in self.chains:
+            chain.end_warmup()
+            chain.want(self.wanted)
+        if self.earlier and not self.chains[0].block.steps_done:
+            records = np.stack([self.earlier.statistics[name] for name in self.sampler.statistics], axis=2)
+            for chain, points, own in zip(self.chains, self._earlier_points(), records, strict=True):
+                chain.follow_on(points, own)
 
     def _progress(self) -> float:
         """A tenth is warm-up. Without a set number of draws, the ESS so far foretells how many it will take."""
@@ -113,34 +148,34 @@ class McmcRun:
     def sample(self) -> tuple[Verdict, StopReason]:
         request, crew = self.request, self.crew
         limit = most_draws(self.model, request.chains)
-        first = request.draws or min(max(FIRST_DRAWS, math.ceil(request.target_ess / request.chains)), limit)
-        wanted = first
+        first = request.draws or min(
+            self.earlier_rows + max(FIRST_DRAWS, math.ceil(request.target_ess / request.chains)), limit
+        )
+        self.wanted = self.wanted or first
         while True:
             with crew.phase(Phase.WARMUP):
                 crew.in_turns([chain.advance for chain in self.chains if not chain.is_warm], _WARMUP_UNTIL)
             with crew.phase(Phase.SAMPLING):
-                for chain in self.chains:
-                    chain.end_warmup()
-                    chain.want(wanted)
+                self._make_room()
                 is_complete = crew.in_turns([chain.advance for chain in self.chains])
             with crew.phase(Phase.SUMMARY):
                 verdict = crew.each([self._judge], math.inf)[0]
-            self.history.append((wanted, verdict.ess))
+            self.history.append((self.wanted, verdict.ess))
             if not is_complete:
                 return verdict, StopReason.MAX_SECONDS
             if self._warm_up_again(verdict):
-                wanted, self.history = first, []
+                self.wanted, self.history = first, []
             elif request.draws:
                 return verdict, StopReason.DRAWS
             elif verdict.converged:
                 return verdict, StopReason.CONVERGED
             elif self._is_hopeless(verdict):
                 return verdict, StopReason.NO_PROGRESS
-            elif wanted == limit:
+            elif self.wanted == limit:
                 return verdict, StopReason.DRAWS
             else:
                 growth = min(max(1.2 * request.target_ess / max(verdict.ess, 1), 1.5), 4)
-                wanted = min(2 * math.ceil(wanted * growth / 2), limit)
+                self.wanted = min(2 * math.ceil(self.wanted * growth / 2), limit)
             del verdict  # it holds copies of the draws
 
     def _judge(self) -> Verdict:
@@ -169,6 +204,7 @@ class McmcRun:
         """A brief warm-up does for most models. Where the draws show that it did not, they become more warm-up."""
         if (
             self.request.warmup is not None
+            or self.earlier
             or self.effort == len(_CAUTIOUS_ACCEPTS)
             or self.crew.time_used > _RETRY_UNTIL
         ):
@@ -244,4 +280,7 @@ class McmcRun:
             observed=self.model.observed,
             dropped_rows=self.model.dropped_rows,
         )
-        return result, posterior.draws(statistics)
+        draws = posterior.draws(statistics)
+        for name, variable in self.earlier.variables.items() if self.earlier else ():
+            draws.variables[name].values[:, : self.earlier_rows] = variable.values  # to the last bit
+        return result, draws
