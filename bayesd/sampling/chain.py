@@ -47,10 +47,8 @@ class Block:
 
     def to_save(self) -> dict[str, Any]:
         """Only the rows that have been written."""
-        written = {
-            name: (len(rows), rows[: self.rows_done + 1]) for name, rows in zip(_ARRAYS, self.compiled, strict=False)
-        }
-        return vars(self) | written
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        return vars(self) | {name: (len(rows), rows[: self.rows_done + 1]) for name, rows in arrays.items()}
 
     def restore(self, saved: dict[str, Any]) -> None:
         vars(self).update(saved)
