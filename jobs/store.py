@@ -64,6 +64,18 @@ class Store:
         file: BinaryIO = self._files.open(f"{self._attempt_folder(attempt)}/draws.nc", "rb")
         return file
 
+    def writing_checkpoint(self, attempt: Attempt) -> AbstractContextManager[BinaryIO]:
+        return self._writing(self._checkpoint_folder(attempt.job_id), str(attempt.number))
+
+    def open_checkpoint(self, job_id: str) -> BinaryIO | None:
+        """That of the latest attempt that has one."""
+        names = (path.rpartition("/")[2] for path in self._files.find(self._checkpoint_folder(job_id)))
+        latest = max((int(name) for name in names if name.isdigit()), default=None)
+        return None if latest is None else self._files.open(f"{self._checkpoint_folder(job_id)}/{latest}", "rb")
+
+    def delete_checkpoints(self, job_id: str) -> None:
+        self._delete(self._checkpoint_folder(job_id))
+
     def delete_attempt(self, attempt: Attempt) -> None:
         self._delete(self._attempt_folder(attempt))
 
@@ -76,6 +88,9 @@ class Store:
 
     def _folder(self, job_id: str) -> str:
         return f"{self._root}/jobs/{job_id}"
+
+    def _checkpoint_folder(self, job_id: str) -> str:
+        return f"{self._folder(job_id)}/checkpoints"
 
     def _attempt_folder(self, attempt: Attempt) -> str:
         return f"{self._folder(attempt.job_id)}/attempt-{attempt.number}"
@@ -101,7 +116,7 @@ class Store:
             with self._files.open(partial, "wb") as file:
                 yield file
             self._files.mv(partial, f"{folder}/{name}")
-        except OSError:
+        except BaseException:
             self._delete(partial)
             raise
 
