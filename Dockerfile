@@ -7,8 +7,8 @@ RUN apt-get update \
     && useradd --create-home --uid 1000 bayesd \
     && install -d -o bayesd -g bayesd /data
 
-COPY requirements.txt /src/
-RUN pip install --no-cache-dir --requirement /src/requirements.txt
+COPY requirements-s3.txt /src/
+RUN pip install --no-cache-dir --requirement /src/requirements-s3.txt
 COPY . /src
 RUN pip install --no-cache-dir --no-deps /src
 

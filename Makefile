@@ -31,7 +31,8 @@ format: $(VENV)/.requirements-dev.installed
 LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --custom-compile-command 'make lock'
 lock:
 	$(LOCK) --output-file requirements.txt
-	$(LOCK) --extra dev --constraints requirements.txt --output-file requirements-dev.txt
+	$(LOCK) --extra s3 --constraints requirements.txt --output-file requirements-s3.txt
+	$(LOCK) --extra s3 --extra dev --constraints requirements-s3.txt --output-file requirements-dev.txt
 
 programs:
 	@if ! { command -v redis-server || command -v valkey-server; } >/dev/null || ! command -v curl >/dev/null; then \
