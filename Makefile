@@ -30,9 +30,9 @@ format: $(VENV)/.requirements-dev.installed
 # Pins the dependencies of pyproject.toml again. The only target that needs uv.
 LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --custom-compile-command 'make lock'
 lock:
-	$(LOCK) --output-file requirements.txt
-	$(LOCK) --extra s3 --constraints requirements.txt --output-file requirements-s3.txt
-	$(LOCK) --extra s3 --extra dev --constraints requirements-s3.txt --output-file requirements-dev.txt
+	$(LOCK) --extra s3 --extra dev --output-file requirements-dev.txt
+	$(LOCK) --extra s3 --constraints requirements-dev.txt --output-file requirements-s3.txt
+	$(LOCK) --constraints requirements-dev.txt --output-file requirements.txt
 
 programs:
 	@if ! { command -v redis-server || command -v valkey-server; } >/dev/null || ! command -v curl >/dev/null; then \
