@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import logging
 from typing import Any
 
 import typer
 from pydantic import ValidationError
 
+from jobs.logs import start_logging
 from jobs.settings import ENV_PREFIX, Settings
 
 
@@ -26,7 +26,5 @@ def configure(**flags: Any) -> Settings:
         faults = (f"{ENV_PREFIX}{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors())
         raise SystemExit("\n".join(faults)) from None
     settings.apply()
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    for package in ("service", "worker", "jobs"):
-        logging.getLogger(package).setLevel(logging.INFO)
+    start_logging(settings.log_format)
     return settings

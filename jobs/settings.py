@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from bayesd.limits import LIMITS, Limits
 from bayesd.runtime import Engine
+from jobs.logs import LogFormat
 
 ENV_PREFIX = "BAYESD_"
 _CORES = os.cpu_count() or 1
 _BLAS_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_OWNER_AND_KEY = re.compile(r"([\w.@-]{1,64}):([!-~]+)", re.ASCII)
 
 
 class Settings(BaseSettings, Limits):
-    model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True, hide_input_in_errors=True)
 
     host: str = Field("127.0.0.1", description="The address to listen on")
     port: int = Field(8000, ge=0, le=65535, description="The port to listen on; 0 takes any free one")
@@ -30,11 +33,26 @@ class Settings(BaseSettings, Limits):
     engine: Engine = Field("native", description="How workers evaluate a model")
     threads: int = Field(_CORES, ge=1, description="Threads that one job may use")
     calculators: int = Field(min(max(4, _CORES), 16), ge=1, description="Processes for the API's costly requests")
+    api_keys: SecretStr | None = Field(None, exclude=True, description="Who may call, as `owner:key,owner:key`")
+    allow_open_access: bool = Field(False, description="Listen beyond loopback even without API keys")
+    allowed_hosts: str | None = Field(None, description="More names for the `Host` header, with commas; `*` is any")
+    log_format: LogFormat | None = Field(None, description="By default, text on a terminal and JSON elsewhere")
+    max_requests_per_second: float = Field(10_000, gt=0, allow_inf_nan=False, description="An owner's request rate")
     max_body_bytes: int = Field(64 * 2**20, gt=0, description="Bytes of a request's body")
     max_batch_requests: int = Field(10_000, gt=0, description="Requests in a batch")
     max_batch_seconds: float = Field(20, gt=0, description="Seconds of work for a batch")
     max_check_seconds: float = Field(60, gt=0, description="Seconds to check a job before it is queued")
     max_wait_seconds: float = Field(30, gt=0, description="Seconds that a request waits for a free calculator")
+
+    @field_validator("api_keys")
+    @classmethod
+    def _check_keys(cls, keys: SecretStr | None) -> SecretStr | None:
+        _owners_by_key(keys)
+        return keys
+
+    @property
+    def owners_by_key(self) -> dict[str, str]:
+        return _owners_by_key(self.api_keys)
 
     @property
     def storage_location(self) -> str:
@@ -46,5 +64,22 @@ class Settings(BaseSettings, Limits):
             setattr(LIMITS, name, getattr(self, name))
         for name, value in self.model_dump(exclude_none=True).items():
             os.environ[ENV_PREFIX + name.upper()] = str(value)
+        os.environ.pop(f"{ENV_PREFIX}API_KEYS", None)  # no child needs them
         # Chains already fill the cores, and a BLAS thread pool does not survive a fork.
         os.environ.update(dict.fromkeys(_BLAS_THREAD_VARIABLES, "1"))
+
+
+def _owners_by_key(keys: SecretStr | None) -> dict[str, str]:
+    """A fault is told by its position: any part of a malformed entry may be a key."""
+    owners: dict[str, str] = {}
+    for position, entry in enumerate(keys.get_secret_value().split(",") if keys else (), 1):
+        match = _OWNER_AND_KEY.fullmatch(entry.strip())
+        if not match:
+            raise ValueError(
+                f"entry {position} must be `owner:key`, with an owner of up to 64 letters, digits and `_.@-`, "
+                "and a key of ASCII characters without spaces or commas"
+            )
+        if match[2] in owners:
+            raise ValueError(f"entry {position} repeats an earlier key; give each entry its own")
+        owners[match[2]] = match[1]
+    return owners

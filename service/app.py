@@ -11,11 +11,13 @@ from fastapi_offline import FastAPIOffline
 from bayesd import __version__
 from jobs.backend import Backend
 from jobs.settings import Settings
+from service.access import GUARDED_PREFIXES, Gate
 from service.calculators.pool import Calculators
 from service.endings import Endings
-from service.errors import install_error_handlers
-from service.openapi import share_definitions
+from service.errors import install_error_handlers, problem_responses
+from service.openapi import complete_document
 from service.routes import at_once, draws, health, jobs
+from service.traffic import RequestCounts, Traffic
 
 
 def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
@@ -43,5 +45,8 @@ def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
     for router in (at_once.router, jobs.router, draws.router, health.router):
         app.include_router(router)
     install_error_handlers(app)
-    share_definitions(app)
+    complete_document(app, GUARDED_PREFIXES, problem_responses(401, 403, 429))
+    app.state.request_counts = RequestCounts()
+    # `add_middleware` would put these inside the layer that answers an unexpected error, and that needs an id too.
+    app.middleware_stack = Traffic(Gate(app.build_middleware_stack(), settings), app.state.request_counts)
     return app

@@ -8,6 +8,7 @@ from typing import TypeVar
 from fastapi import HTTPException, Request, Response
 from pydantic import BaseModel, ValidationError
 
+from service.json_depth import check_depth
 from service.validation import InvalidRequest, body_faults
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -29,6 +30,7 @@ async def read_body(request: Request) -> bytes:
 
 
 def parse(model: type[Model], body: bytes) -> Model:
+    check_depth(body)
     try:
         return model.model_validate_json(body)
     except ValidationError as failure:

@@ -27,6 +27,7 @@ def serve(
     storage_url: Annotated[str | None, flag("storage_url")] = None,
     engine: Annotated[str | None, flag("engine")] = None,
     threads: Annotated[int | None, flag("threads")] = None,
+    allow_open_access: Annotated[bool | None, flag("allow_open_access")] = None,
 ) -> None:
     """Run the API, its workers and a private Redis. Ctrl-C stops them all."""
     settings = configure(
@@ -38,10 +39,18 @@ def serve(
         storage_url=storage_url,
         engine=engine,
         threads=threads,
+        allow_open_access=allow_open_access,
     )
 
-    from service.server import run_service  # loads NumPy, which must find the settings applied
+    # These load NumPy, which must find the settings applied.
+    from service.access import is_exposed_by_accident
+    from service.server import run_service
 
+    if is_exposed_by_accident(settings):
+        raise SystemExit(
+            f"Without API keys, anyone who reaches {settings.host} could read and run jobs. Set BAYESD_API_KEYS, "
+            "or give --allow-open-access (BAYESD_ALLOW_OPEN_ACCESS=true) if something else guards the service."
+        )
     run_service(settings)
 
 

@@ -13,9 +13,6 @@ from service.calculators.pool import Calculators
 from service.errors import Answer
 from service.validation import unknown_name
 
-# The owner of every job while the service has no API keys.
-DEFAULT_OWNER = "default"
-
 
 # These two are `async` only so that FastAPI does not send them to a thread.
 async def _backend(request: Request) -> Backend:
@@ -23,8 +20,9 @@ async def _backend(request: Request) -> Backend:
     return backend
 
 
-async def _owner() -> str:
-    return DEFAULT_OWNER
+async def _owner(request: Request) -> str:
+    owner: str = request.scope["owner"]  # set by `service.access.Gate`
+    return owner
 
 
 SharedBackend = Annotated[Backend, Depends(_backend)]
@@ -34,7 +32,7 @@ Owner = Annotated[str, Depends(_owner)]
 async def calculate(request: Request, path: str, body: bytes, deadline: Deadline) -> Answer:
     """Have a calculator answer for the request's owner."""
     calculators: Calculators = request.app.state.calculators
-    return await calculators.answer(path, await _owner(), body, deadline)
+    return await calculators.answer(path, await _owner(request), body, deadline)
 
 
 def existing(record: Record | None) -> Record:

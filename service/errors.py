@@ -26,22 +26,28 @@ log = logging.getLogger(__name__)
 
 class ProblemType(StrEnum):
     BAD_REQUEST = "urn:bayesd:bad-request"
+    UNAUTHORIZED = "urn:bayesd:unauthorized"
+    FORBIDDEN = "urn:bayesd:forbidden"
     NOT_FOUND = "urn:bayesd:not-found"
     METHOD_NOT_ALLOWED = "urn:bayesd:method-not-allowed"
     CONFLICT = "urn:bayesd:conflict"
     TOO_LARGE = "urn:bayesd:too-large"
     INVALID_REQUEST = "urn:bayesd:invalid-request"
+    TOO_MANY_REQUESTS = "urn:bayesd:too-many-requests"
     INTERNAL = "urn:bayesd:internal"
     UNAVAILABLE = "urn:bayesd:unavailable"
 
 
 _TYPES = {
     400: (ProblemType.BAD_REQUEST, "Bad request"),
+    401: (ProblemType.UNAUTHORIZED, "An API key is needed"),
+    403: (ProblemType.FORBIDDEN, "Not allowed from there"),
     404: (ProblemType.NOT_FOUND, "Not found"),
     405: (ProblemType.METHOD_NOT_ALLOWED, "Method not allowed"),
     409: (ProblemType.CONFLICT, "Not possible in the job's present state"),
     413: (ProblemType.TOO_LARGE, "The body is too large"),
     422: (ProblemType.INVALID_REQUEST, "The request is not valid"),
+    429: (ProblemType.TOO_MANY_REQUESTS, "Too many requests"),
     500: (ProblemType.INTERNAL, "Internal error"),
     503: (ProblemType.UNAVAILABLE, "Not available at the moment"),
 }
@@ -110,8 +116,8 @@ def answer_to(error: Exception) -> Answer:
 
 
 def response_from(answer: Answer, headers: Mapping[str, str] | None = None) -> Response:
-    if answer.status == 503:
-        headers = {"Retry-After": "5"}
+    if answer.status in (429, 503):
+        headers = {"Retry-After": "5", **(headers or {})}
     return Response(answer.body, answer.status, headers, "application/json" if answer.status == 200 else MEDIA_TYPE)
 
 

@@ -1,4 +1,4 @@
-"""Documents the bodies that routes parse themselves, which FastAPI cannot see."""
+"""Documents the bodies that routes parse themselves, and the API keys: FastAPI can see neither."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+_BEARER = {"type": "http", "scheme": "bearer", "description": "Needed only if the service has BAYESD_API_KEYS set."}
+
 
 def schema_of(*models: type[BaseModel]) -> dict[str, Any]:
-    """The schema of any one of `models`. It carries its `$defs` until `share_definitions` moves them."""
+    """The schema of any one of `models`. It carries its `$defs` until `complete_document` moves them."""
     references, definitions = models_json_schema(
         [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
     )
@@ -25,11 +27,17 @@ def request_body(models: Sequence[type[BaseModel]], examples: Mapping[str, Any])
     return {"requestBody": {"required": True, "content": {"application/json": content}}}
 
 
-def share_definitions(app: FastAPI) -> None:
+def complete_document(app: FastAPI, guarded: tuple[str, ...], refusals: Mapping[int | str, Any]) -> None:
+    """Share the bodies' definitions, and show the key and the `refusals` on the paths that begin with `guarded`."""
     generate = app.openapi
 
     def openapi() -> dict[str, Any]:
         document = generate()
+        document["components"]["securitySchemes"] = {"apiKey": _BEARER}
+        for path, operations in document["paths"].items():
+            for operation in operations.values() if path.startswith(guarded) else ():
+                operation["security"] = [{"apiKey": []}]
+                operation["responses"] |= {str(status): refusal for status, refusal in refusals.items()}
         _move_definitions(document["paths"], document["components"]["schemas"])
         return document
 

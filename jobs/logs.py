@@ -1,0 +1,54 @@
+"""Log lines for every process. Give a job's id as `extra={"job_id": ...}`."""
+
+from __future__ import annotations
+
+import json
+import logging
+import sys
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Literal
+
+LogFormat = Literal["json", "text"]
+
+# Set by the API for the length of a request.
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+
+
+def start_logging(log_format: LogFormat | None) -> None:
+    """With no format given, a terminal gets text and anything else JSON."""
+    as_text = log_format == "text" if log_format else sys.stderr.isatty()
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        TextLines("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S") if as_text else JsonLines()
+    )
+    logging.basicConfig(handlers=[handler])
+    logging.captureWarnings(True)
+    for package in ("service", "worker", "jobs"):
+        logging.getLogger(package).setLevel(logging.INFO)
+
+
+class JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "pid": record.process,
+            "message": record.getMessage(),
+            **_ids(record),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line)
+
+
+class TextLines(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        ids = (f" {name}={value}" for name, value in _ids(record).items() if value not in record.message)
+        return super().formatMessage(record) + "".join(ids)
+
+
+def _ids(record: logging.LogRecord) -> dict[str, str]:
+    ids = {"request_id": request_id.get(), "job_id": getattr(record, "job_id", None)}
+    return {name: str(value) for name, value in ids.items() if value}
