@@ -28,7 +28,7 @@ class Backend:
         # `from_url` does not retry unless told to. Every transition is safe to repeat.
         self.redis = Redis.from_url(self.redis_url, retry=Retry(ExponentialBackoff(cap=0.5, base=0.02), retries=4))
         self.tickets = Tickets(self.redis)
-        self.records = Records(self.redis, self.tickets)
+        self.records = Records(self.redis, self.tickets, settings.max_queued_jobs)
         self.store = Store(settings.storage_location)
 
     def finished_jobs(self, owner: str) -> FinishedJobs:

@@ -1,4 +1,4 @@
-"""The RQ queue. An RQ job is only a ticket: it names one of our jobs, whose record says if there is work to do."""
+"""The RQ queue. An RQ job is only a ticket: the records say which job it starts, if there is work to do."""
 
 from __future__ import annotations
 
@@ -18,11 +18,9 @@ class Tickets:
         # One queue only: RQ can lose a ticket between popping and starting it when a worker listens on several.
         self.queue = Queue("bayesd", connection=redis, serializer=JSONSerializer)
 
-    def issue(self, job_id: str, transaction: Pipeline, *, at_front: bool = False) -> None:
+    def issue(self, job_id: str, transaction: Pipeline) -> None:
         """Tickets must be the transaction's first commands, since RQ opens it. The worker sets the timeout."""
-        self.queue.enqueue_call(
-            _TASK, args=(job_id,), timeout=-1, result_ttl=0, failure_ttl=600, pipeline=transaction, at_front=at_front
-        )
+        self.queue.enqueue_call(_TASK, args=(job_id,), timeout=-1, result_ttl=0, failure_ttl=600, pipeline=transaction)
 
     def in_transit(self) -> set[str]:
         """Tickets that a worker has taken and not yet started. One that stays here has lost its worker."""

@@ -4,8 +4,16 @@
 --
 -- A whole has `parts`, each of which names it as its `whole`. While they work it is running with attempt 0 and no
 -- lease. It can be claimed once all have succeeded, and ends as soon as one of them no longer can.
+--
+-- A job that could start now is also in its owner's line. Workers serve the lines by turns.
 
 local LEASES = 'bayesd:leases'
+local WAITING_OWNERS = 'bayesd:waiting-owners' -- those whose line is not empty
+local TURNS = 'bayesd:turns' -- when each owner last had a job started
+local ENDED = 'bayesd:ended-at'
+local LOOSE_FILES = 'bayesd:loose-files' -- ids that may have files and no record, by when to remove those
+local COUNTERS = 'bayesd:counters'
+local BOUNDS = {'0.01', '0.05', '0.25', '1', '5', '15', '60', '300', '1800', '7200'}
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
 local timestamp = string.format('%.6f', now)
@@ -27,21 +35,76 @@ local function live_whole(id)
   return whole and is_live(whole) and whole
 end
 
+local function observe(measure, id, since)
+  local prefix, seconds, bucket = measure .. ':' .. get(id, 'kind') .. ':', math.max(now - since, 0), '+Inf'
+  for at = #BOUNDS, 1, -1 do
+    if seconds <= tonumber(BOUNDS[at]) then bucket = BOUNDS[at] end
+  end
+  redis.call('HINCRBY', COUNTERS, prefix .. bucket, 1)
+  redis.call('HINCRBYFLOAT', COUNTERS, prefix .. 'sum', string.format('%.6f', seconds))
+end
+
+local function line(owner) return 'bayesd:line:' .. owner end
+local function first_in_line(owner) return redis.call('ZRANGE', line(owner), 0, 0)[1] end
+
+-- Joining a whole's parts takes a moment, and should not wait behind long jobs.
+local function join_line(id)
+  redis.call('ZADD', line(get(id, 'owner')), get(id, 'parts') and 0 or get(id, 'sequence'), id)
+  redis.call('SADD', WAITING_OWNERS, get(id, 'owner'))
+  set(id, 'in_line_since', timestamp)
+end
+
+local function leave_line(id)
+  local owner = get(id, 'owner')
+  redis.call('ZREM', line(owner), id)
+  if not first_in_line(owner) then redis.call('SREM', WAITING_OWNERS, owner) end
+end
+
+local function workers_by_owner()
+  local held = {}
+  for _, running in ipairs(redis.call('ZRANGE', LEASES, 0, -1)) do
+    local owner = get(running:match('^(.*):'), 'owner')
+    if owner then held[owner] = (held[owner] or 0) + 1 end
+  end
+  return held
+end
+
+-- Of the owner who holds the fewest workers, and among those of the one whose last turn is longest ago.
+local function next_job()
+  local held = workers_by_owner()
+  local best, best_count, best_turn
+  for _, owner in ipairs(redis.call('SMEMBERS', WAITING_OWNERS)) do
+    local count, turn = held[owner] or 0, tonumber(redis.call('HGET', TURNS, owner) or 0)
+    if not best or count < best_count or count == best_count and turn < best_turn then
+      best, best_count, best_turn = owner, count, turn
+    end
+  end
+  return best and first_in_line(best)
+end
+
+-- A removal comes first: a full Redis lets a script that began with one go on, so jobs can still end and be deleted.
 local function move(id, status)
   redis.call('ZREM', index(id, get(id, 'status')), id)
   redis.call('ZADD', index(id, status), get(id, 'sequence'), id)
   redis.call('ZREM', LEASES, lease(id))
+  redis.call('SREM', 'bayesd:all:' .. get(id, 'status'), id)
+  leave_line(id)
   set(id, 'status', status)
+  if is_live(id) then redis.call('SADD', 'bayesd:all:' .. status, id) end
+  redis.call('PUBLISH', 'bayesd:changed', id)
 end
 
 local function start(id)
   move(id, 'running')
-  redis.call('HSETNX', key(id), 'started_at', timestamp)
+  if redis.call('HSETNX', key(id), 'started_at', timestamp) == 1 then observe('wait', id, get(id, 'created_at')) end
 end
 
 local function finish(id, status)
   move(id, status)
   set(id, 'finished_at', timestamp)
+  redis.call('HINCRBY', COUNTERS, 'outcome:' .. get(id, 'kind') .. ':' .. status, 1)
+  if get(id, 'started_at') then observe('duration', id, get(id, 'started_at')) end
+  if not get(id, 'whole') then redis.call('ZADD', ENDED, timestamp, id) end
   redis.call('PUBLISH', 'bayesd:ended', id)
   for _, part in pairs(parts(id)) do
     if is_live(part) then finish(part, 'cancelled') end
@@ -62,8 +125,10 @@ end
 
 local function progress(id, phase, fraction)
   set(id, 'phase', phase, 'fraction', fraction)
+  redis.call('PUBLISH', 'bayesd:changed', id)
   local whole = live_whole(id)
   if not whole then return end
+  redis.call('PUBLISH', 'bayesd:changed', whole)
   local sum, count = 0, 0
   for _, part in pairs(parts(whole)) do
     sum, count = sum + get(part, 'fraction'), count + 1
@@ -74,6 +139,7 @@ end
 
 local function requeue(id)
   move(id, 'queued')
+  join_line(id)
   progress(id, 'queued', 0)
 end
 
@@ -87,20 +153,50 @@ end
 
 local transitions = {}
 
-function transitions.create(id, ...)
-  if not get(id, 'status') then
-    set(id, 'id', id, 'sequence', redis.call('INCR', 'bayesd:sequence'), 'created_at', timestamp, 'status', 'queued',
-      'phase', 'queued', 'fraction', 0, 'attempt', 0, 'crashes', 0, ...)
-    redis.call('ZADD', index(id, 'all'), get(id, 'sequence'), id)
-    redis.call('ZADD', index(id, 'queued'), get(id, 'sequence'), id)
-  end
+local function add(id, fields)
+  set(id, 'id', id, 'sequence', redis.call('INCR', 'bayesd:sequence'), 'created_at', timestamp, 'status', 'queued',
+    'phase', 'queued', 'fraction', 0, 'attempt', 0, 'crashes', 0)
+  for name, value in pairs(fields) do set(id, name, value) end
+  redis.call('ZADD', index(id, 'all'), get(id, 'sequence'), id)
+  redis.call('ZADD', index(id, 'queued'), get(id, 'sequence'), id)
+  redis.call('SADD', 'bayesd:all:queued', id)
+  redis.call('ZREM', LOOSE_FILES, id)
+  if not fields.parts then join_line(id) end
+end
+
+local function idempotency(owner) return 'bayesd:idempotency:' .. owner end
+
+-- What stands in the way of a new job: the record of one with the same key, 'full', or nothing.
+function transitions.obstacle(_, owner, idempotency_key, max_queued)
+  local earlier = redis.call('HGET', idempotency(owner), idempotency_key)
+  if earlier then return record(earlier) end
+  return redis.call('ZCARD', 'bayesd:index:queued:' .. owner) >= tonumber(max_queued) and 'full'
+end
+
+function transitions.create(id, own_fields, parts_fields, max_queued)
+  if get(id, 'status') then return record(id) end
+  local fields = cjson.decode(own_fields)
+  local obstacle = transitions.obstacle(id, fields.owner, fields.idempotency_key or '', max_queued)
+  if obstacle then return obstacle end
+  for _, part in ipairs(cjson.decode(parts_fields)) do add(part.id, part) end
+  add(id, fields)
+  if fields.idempotency_key then redis.call('HSET', idempotency(fields.owner), fields.idempotency_key, id) end
   return record(id)
 end
 
-function transitions.claim(id, lease_seconds)
+function transitions.expect_files(id, seconds)
+  redis.call('ZADD', LOOSE_FILES, now + seconds, id)
+end
+
+-- There are at least as many tickets as jobs in the lines, so any ticket may start any of them.
+function transitions.claim(named, lease_seconds)
+  local id = next_job() or named
   if not is_ready(id) then return {} end
   start(id)
   redis.call('HINCRBY', key(id), 'attempt', 1)
+  set(id, 'claimed_at', timestamp)
+  redis.call('HSET', TURNS, get(id, 'owner'), timestamp)
+  redis.call('DEL', 'bayesd:making-way-for:' .. get(id, 'owner'))
   redis.call('ZADD', LEASES, now + lease_seconds, lease(id))
   local whole = live_whole(id)
   if whole then start(whole) end
@@ -114,6 +210,22 @@ function transitions.renew(id, attempt, lease_seconds)
   return 1
 end
 
+-- Whether to make way for an owner who holds no worker. Only one job is told so for each such owner.
+function transitions.must_give_way(id, attempt, turn_seconds, long_turn_seconds)
+  if not held_by(id, attempt) or now - (get(id, 'claimed_at') or 0) < tonumber(turn_seconds) then return 0 end
+  local held = workers_by_owner()
+  for _, owner in ipairs(redis.call('SMEMBERS', WAITING_OWNERS)) do
+    local waiting = first_in_line(owner)
+    local patience = tonumber(get(waiting, 'gave_way') and long_turn_seconds or turn_seconds)
+    if not held[owner] and now - get(waiting, 'in_line_since') >= patience
+      and redis.call('SET', 'bayesd:making-way-for:' .. owner, id, 'NX', 'EX', 10) then
+      set(id, 'gave_way', 1)
+      return 1
+    end
+  end
+  return 0
+end
+
 function transitions.report(id, attempt, phase, fraction)
   if not held_by(id, attempt) then return 0 end
   progress(id, phase, fraction)
@@ -122,8 +234,10 @@ end
 
 function transitions.succeed(id, attempt)
   if not held_by(id, attempt) then return 0 end
-  progress(id, 'done', 1)
   finish(id, 'succeeded')
+  progress(id, 'done', 1)
+  local whole = live_whole(id)
+  if whole and is_ready(whole) then join_line(whole) end
   return 1
 end
 
@@ -156,18 +270,21 @@ function transitions.cancel(id)
   return record(id)
 end
 
-function transitions.delete(id)
+function transitions.delete(id, grace_seconds)
   local deleted = {}
   if not get(id, 'status') then return deleted end
+  redis.call('ZREM', index(id, 'all'), id)
   fail_whole(id, 'was deleted. Submit the comparison again.')
   transitions.cancel(id)
   for _, part in pairs(parts(id)) do
-    transitions.delete(part)
+    transitions.delete(part, grace_seconds)
     table.insert(deleted, part)
   end
-  redis.call('ZREM', index(id, 'all'), id)
+  redis.call('ZREM', ENDED, id)
   redis.call('ZREM', index(id, get(id, 'status')), id)
+  redis.call('HDEL', idempotency(get(id, 'owner')), get(id, 'idempotency_key') or '')
   redis.call('DEL', key(id))
+  transitions.expect_files(id, grace_seconds)
   return deleted
 end
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from enum import StrEnum
 from importlib.resources import files
@@ -18,9 +17,18 @@ from bayesd.runtime import Phase
 from bayesd.schema import Result
 from jobs import FORMAT_VERSION
 from jobs.queue import Tickets
+from jobs.statistics import Statistics, from_counters
 
 ENDED_CHANNEL = "bayesd:ended"
+CHANGED_CHANNEL = "bayesd:changed"
 LEASE_SECONDS = 10
+TURN_SECONDS = 3
+# What a job waits that has itself given way. Two long jobs then change places seldom, as each change costs a start.
+LONG_TURN_SECONDS = 30
+# By then the worker of a deleted job has stopped writing, even one that is cut off from Redis.
+DELETION_GRACE_SECONDS = 30
+_LOOSE_FILES = "bayesd:loose-files"
+_SWEPT_AT_ONCE = 100
 MAX_CRASHES = 3
 _TRANSITIONS = files("jobs").joinpath("records.lua").read_text()
 
@@ -41,6 +49,8 @@ class ErrorCode(StrEnum):
     INVALID_REQUEST = "invalid_request"
     CRASHED = "crashed"
     TIMED_OUT = "timed_out"
+    OUT_OF_MEMORY = "out_of_memory"
+    STORAGE_FAILED = "storage_failed"
     INTERNAL = "internal"
     PART_FAILED = "part_failed"
 
@@ -64,6 +74,22 @@ class NewJob(NamedTuple):
     kind: str
     metadata: dict[str, Any]
     max_seconds: float
+    extends: str | None = None
+
+
+class Idempotency(NamedTuple):
+    """Digests of a client's key, and of the request that came with it."""
+
+    key: str
+    fingerprint: str
+
+
+class QueueFull(Exception):
+    def __init__(self, limit: int) -> None:
+        super().__init__(
+            f"You have {limit:,} jobs or more in the queue (the limit max_queued_jobs). "
+            "Wait until some have started, or cancel some."
+        )
 
 
 class Record(BaseModel):
@@ -81,6 +107,8 @@ class Record(BaseModel):
     error: Json[JobError] | None = None
     parts: Json[dict[str, str]] | None = None  # their ids, by name
     whole: str | None = None  # the job that this is a part of
+    extends: str | None = None  # the job whose chains this one continues
+    fingerprint: str | None = None  # of its request, if that had an idempotency key
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -93,20 +121,39 @@ class Record(BaseModel):
 class Records:
     """Methods that take an Attempt and return a bool say whether it still holds the job."""
 
-    def __init__(self, redis: Redis, tickets: Tickets) -> None:
+    def __init__(self, redis: Redis, tickets: Tickets, max_queued: int) -> None:
+        self._max_queued = max_queued
         self._redis = redis
         self._tickets = tickets
 
-    def create(self, job: NewJob, owner: str, parts: Mapping[str, NewJob]) -> Record:
-        """All in one transaction. A job with parts gets no ticket yet: each part issues one when it succeeds."""
-        ids = {"parts": json.dumps({name: part.id for name, part in parts.items()})} if parts else {}
+    def admit(self, owner: str, idempotency: Idempotency | None) -> Record | None:
+        """The job that already has this key, if any; else raises if the queue is full. `create` has the last word."""
+        reply = _change(self._redis, "obstacle", "", owner, idempotency.key if idempotency else "", self._max_queued)
+        return self._unless_full(reply) if reply else None
+
+    def create(
+        self, job: NewJob, owner: str, parts: Mapping[str, NewJob], idempotency: Idempotency | None = None
+    ) -> Record:
+        """The new record, or that of the job which already has the key.
+
+        All in one transaction. A job with parts gets no ticket yet: each part issues one when it succeeds.
+        """
+        fields = _fields(job, owner)
+        if parts:
+            fields["parts"] = json.dumps({name: part.id for name, part in parts.items()})
+        if idempotency:
+            fields |= {"idempotency_key": idempotency.key, "fingerprint": idempotency.fingerprint}
+        of_parts = [_fields(part, owner) | {"whole": job.id} for part in parts.values()]
         with self._redis.pipeline() as transaction:
             for ready in list(parts.values()) or [job]:
                 self._tickets.issue(ready.id, transaction)
-            for part in parts.values():
-                _create(transaction, part, owner=owner, whole=job.id)
-            _create(transaction, job, owner=owner, **ids)
-            return _from_pairs(transaction.execute()[-1])
+            _change(transaction, "create", job.id, json.dumps(fields), json.dumps(of_parts), self._max_queued)
+            return self._unless_full(transaction.execute()[-1])
+
+    def _unless_full(self, reply: Any) -> Record:
+        if reply == b"full":
+            raise QueueFull(self._max_queued)
+        return _from_pairs(reply)
 
     def get(self, job_id: str) -> Record | None:
         fields = self._redis.hgetall(_key(job_id))
@@ -116,18 +163,31 @@ class Records:
         """An owner's latest jobs with a `sequence` below `before`."""
         index = f"bayesd:index:{status or 'all'}:{owner}"
         ids: Any = self._redis.zrevrangebyscore(index, "+inf" if before is None else f"({before}", "-inf", 0, count)
-        with self._redis.pipeline() as pipeline:
-            for job_id in ids:
-                pipeline.hgetall(_key(job_id.decode()))
+        return self.get_many(job_id.decode() for job_id in ids)
+
+    def get_many(self, job_ids: Iterable[str]) -> list[Record]:
+        """Those that exist."""
+        with self._redis.pipeline(transaction=False) as pipeline:
+            for job_id in job_ids:
+                pipeline.hgetall(_key(job_id))
             return [_from_hash(fields) for fields in pipeline.execute() if fields]
 
+    def statistics(self) -> Statistics:
+        with self._redis.pipeline(transaction=False) as pipeline:  # a full Redis refuses even a reading transaction
+            pipeline.scard("bayesd:all:queued").scard("bayesd:all:running").hgetall("bayesd:counters")
+            return from_counters(*pipeline.execute())
+
     def claim(self, job_id: str) -> Record | None:
-        """Begin the next attempt, unless the job is no longer queued or still waits for a part."""
+        """Spend a ticket: begin an attempt at the job whose turn it is, which need not be the one that it names."""
         pairs = _change(self._redis, "claim", job_id, LEASE_SECONDS)
         return _from_pairs(pairs) if pairs else None
 
     def renew(self, attempt: Attempt) -> bool:
         return bool(_change(self._redis, "renew", *attempt, LEASE_SECONDS))
+
+    def must_give_way(self, attempt: Attempt) -> bool:
+        """Whether to checkpoint and hand back, for another owner who waits and holds no worker. It says so once."""
+        return bool(_change(self._redis, "must_give_way", *attempt, TURN_SECONDS, LONG_TURN_SECONDS))
 
     def report(self, attempt: Attempt, phase: Phase, fraction: float) -> bool:
         return bool(_change(self._redis, "report", *attempt, phase.value, float(fraction)))
@@ -135,8 +195,8 @@ class Records:
     def succeed(self, attempt: Attempt) -> bool:
         whole: Any = self._redis.hget(_key(attempt.job_id), "whole")
         with self._redis.pipeline() as transaction:
-            if whole:  # Joining takes a moment, and should not wait behind long jobs.
-                self._tickets.issue(whole.decode(), transaction, at_front=True)
+            if whole:
+                self._tickets.issue(whole.decode(), transaction)
             _change(transaction, "succeed", *attempt)
             return bool(transaction.execute()[-1])
 
@@ -163,7 +223,27 @@ class Records:
 
     def delete(self, job_id: str) -> list[str]:
         """Gives the ids of its parts, which go with it."""
-        return [part.decode() for part in _change(self._redis, "delete", job_id)]
+        return [part.decode() for part in _change(self._redis, "delete", job_id, DELETION_GRACE_SECONDS)]
+
+    def expect_files(self, job_id: str, seconds: float) -> None:
+        """Call before writing a new job's files. Unless it has a record after `seconds`, they are loose."""
+        _change(self._redis, "expect_files", job_id, seconds)
+
+    def with_loose_files(self) -> list[str]:
+        """Some ids of jobs that were deleted or never recorded, and whose files may remain."""
+        return self._older(_LOOSE_FILES, 0)
+
+    def forget_files(self, job_id: str) -> None:
+        self._redis.zrem(_LOOSE_FILES, job_id)
+
+    def ended_before(self, seconds_ago: float) -> list[str]:
+        """The oldest few. Parts are left out, as they go with their whole."""
+        return self._older("bayesd:ended-at", seconds_ago)
+
+    def _older(self, key: str, seconds: float) -> list[str]:
+        clock: Any = self._redis.time()
+        ids: Any = self._redis.zrangebyscore(key, "-inf", clock[0] + clock[1] / 1e6 - seconds, 0, _SWEPT_AT_ONCE)
+        return [job_id.decode() for job_id in ids]
 
     def abandoned(self) -> list[Attempt]:
         """The attempts whose worker has stopped renewing its lease."""
@@ -179,14 +259,9 @@ class Records:
             return transaction.execute()[-1]
 
 
-def _create(transaction: Pipeline, job: NewJob, **more: str) -> None:
-    fields = {
-        "format": FORMAT_VERSION,
-        "kind": job.kind,
-        "metadata": json.dumps(job.metadata),
-        "max_seconds": job.max_seconds,
-    }
-    _change(transaction, "create", job.id, *itertools.chain(*(fields | more).items()))
+def _fields(job: NewJob, owner: str) -> dict[str, str]:
+    fields = job._asdict() | {"format": FORMAT_VERSION, "owner": owner, "metadata": json.dumps(job.metadata)}
+    return {name: str(value) for name, value in fields.items() if value is not None}
 
 
 def _change(redis: Redis | Pipeline, transition: str, job_id: str, *arguments: Any) -> Any:
