@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from importlib.util import find_spec
 from typing import Any
 
 import typer
@@ -25,6 +27,20 @@ def configure(**flags: Any) -> Settings:
     except ValidationError as error:
         faults = (f"{ENV_PREFIX}{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors())
         raise SystemExit("\n".join(faults)) from None
+    _check_store(settings.storage_location)
     settings.apply()
     start_logging(settings.log_format)
     return settings
+
+
+def _check_store(url: str) -> None:
+    """The URL is not repeated, as a wrong one may hold a secret."""
+    if "://" not in url or url.startswith("file://"):
+        return
+    if not re.fullmatch(r"s3://[\w.-]+(/[\w./=-]*)?", url):
+        raise SystemExit(
+            f"{ENV_PREFIX}STORAGE_URL: give a folder or s3://BUCKET/PREFIX. The keys and the endpoint of S3 go in "
+            "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+        )
+    if find_spec("s3fs") is None:
+        raise SystemExit("A store on S3 needs the extra `s3`: run `pip install -r requirements-s3.txt`.")

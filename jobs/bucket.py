@@ -1,0 +1,97 @@
+"""Files in an S3 bucket, where an object appears whole or not at all by itself. Every failure is an OSError."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, BinaryIO
+
+from aiohttp import ClientError
+from botocore.exceptions import BotoCoreError
+from botocore.parsers import ResponseParserError
+from s3fs import S3FileSystem
+
+_PART_BYTES = 16 * 2**20
+
+
+class _Client(S3FileSystem):
+    # The tries of s3fs multiply those of botocore: by default, a silent server would hold a request for minutes.
+    retries = 1
+    connect_timeout = 2
+    read_timeout = 5
+
+
+class Bucket:
+    def __init__(self, root: str) -> None:
+        self._root = root.rstrip("/")
+        # A client's event loop does not survive a fork. The parent's client stays here, as collecting it in the
+        # child would close connections that the parent still uses.
+        self._clients: dict[int, _Client] = {}
+
+    @contextmanager
+    def writing(self, path: str) -> Iterator[BinaryIO]:
+        # An s3fs file would publish what it holds when it is closed, even after an error.
+        with tempfile.TemporaryFile() as file:
+            yield file
+            self.save(path, file)
+
+    def write(self, path: str, content: bytes) -> None:
+        with self._client() as client:
+            client.pipe_file(self._key(path), content, chunksize=_PART_BYTES)
+
+    def save(self, path: str, source: BinaryIO) -> None:
+        source.flush()
+        source.seek(0)
+        with self._client() as client:
+            client.put_file(_path_of(source), self._key(path), chunksize=_PART_BYTES)
+
+    def copy(self, source: str, target: str) -> None:
+        with self._client() as client:
+            client.cp_file(self._key(source), self._key(target))
+
+    def read(self, path: str) -> bytes:
+        with self._client() as client:
+            content: bytes = client.cat_file(self._key(path))
+        return content
+
+    def open(self, path: str) -> BinaryIO:
+        """A local copy: h5py reads in many small pieces, under a lock that the client's thread may also need."""
+        with ExitStack() as on_failure, self._client() as client:
+            file = on_failure.enter_context(tempfile.TemporaryFile())
+            client.get_file(self._key(path), _path_of(file))
+            file.seek(0)
+            on_failure.pop_all()
+        return file
+
+    def names(self, folder: str) -> list[str]:
+        with self._client() as client:
+            return [key.rpartition("/")[2] for key in client.find(self._key(folder))]
+
+    def delete(self, folder: str) -> None:
+        with self._client() as client:
+            for key in client.find(self._key(folder)):
+                client.rm_file(key)  # a bulk delete would not report what it was refused
+
+    def _key(self, path: str) -> str:
+        return f"{self._root}/{path}"
+
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
+        if (process := os.getpid()) not in self._clients:
+            self._clients[process] = _Client(
+                use_listings_cache=False,  # other machines write too
+                skip_instance_cache=True,
+                max_concurrency=2,
+                config_kwargs={"retries": {"mode": "standard", "total_max_attempts": 2}},
+            )
+        try:
+            yield self._clients[process]
+        except (BotoCoreError, ClientError, ResponseParserError) as error:
+            raise OSError(f"S3 failed: {error}") from error
+
+
+def _path_of(file: BinaryIO) -> str:
+    """s3fs wants a path, and a temporary file has none, so that a killed process leaves nothing behind."""
+    return f"/dev/fd/{file.fileno()}"
