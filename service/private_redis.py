@@ -16,6 +16,8 @@ from redis import Redis, RedisError
 
 from service.child import Child
 
+# With the default, `everysec`, Redis answers before it has written a change if the disk is busy, and a kill loses it.
+PERSISTENCE = ("--appendonly", "yes", "--appendfsync", "no", "--save", "")
 _LOCK_SECONDS = 3.0
 
 
@@ -30,7 +32,7 @@ def private_redis(folder: Path) -> Iterator[tuple[str, Child]]:
         # Redis inherits the log and with it the lock, which so lasts until Redis has written its last byte.
         _lock(log, folder)
         socket = f"{socket_folder}/redis.sock"
-        options = ["--port", "0", "--unixsocket", socket, "--dir", str(folder), "--appendonly", "yes", "--save", ""]
+        options = ["--port", "0", "--unixsocket", socket, "--dir", str(folder), *PERSISTENCE]
         process = Child("Redis", [program, *options], output=log)
         try:
             url = f"unix://{socket}"

@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import logging
+import os
+import signal
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from typing import TypeVar
 
 from redis import RedisError
 from rq.timeouts import JobTimeoutException
@@ -12,13 +17,18 @@ from rq.timeouts import JobTimeoutException
 from bayesd.errors import InputError
 from bayesd.runtime import Phase, Runtime
 from jobs.backend import Backend
+from jobs.checkpoints import Interrupted, StoredCheckpoints
 from jobs.finished import NoSuchJob
 from jobs.netcdf import to_netcdf
 from jobs.records import Attempt, ErrorCode, JobError
 from jobs.settings import Settings
-from worker.tasks import TASKS
+from worker.memory import memory_error
+from worker.tasks import TASKS, Outcome
 
 _REPORT_SECONDS = 0.1
+_REPORT_SECONDS_IN_OUTAGE = 2.0
+_RETRY_SECONDS = 0.5
+_Value = TypeVar("_Value")
 log = logging.getLogger(__name__)
 
 
@@ -32,54 +42,92 @@ class _Superseded(BaseException):
     """The job was cancelled, deleted or given to another worker. No `except Exception` may swallow that."""
 
 
-class _Reporter:
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
-        self._reported_at = time.monotonic()
+def run_attempt(job_id: str, number: int, kind: str) -> None:
+    """The function that every ticket names. If it returns with the job still running, the worker hands that back."""
+    _Run(shared_backend(), Attempt(job_id, number), kind).to_its_end()
 
-    def __call__(self, phase: Phase, fraction: float) -> None:
-        if time.monotonic() - self._reported_at < _REPORT_SECONDS:
+
+class _Run:
+    def __init__(self, backend: Backend, attempt: Attempt, kind: str) -> None:
+        self._backend = backend
+        self._attempt = attempt
+        self._kind = kind
+        self._checkpoints = StoredCheckpoints(backend.store, attempt, backend.settings.checkpoint_seconds)
+        self._next_report_at = time.monotonic() + _REPORT_SECONDS
+        self._log = logging.LoggerAdapter(log, {"job_id": attempt.job_id})
+
+    def to_its_end(self) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: self._checkpoints.stop_at_next())
+        records, attempt = self._backend.records, self._attempt
+        with suppress(_Superseded, Interrupted):
+            error = self._work()
+            self._patiently(lambda: records.fail(attempt, error) if error else records.succeed(attempt))
+
+    def _work(self) -> JobError | None:
+        try:
+            outcome = self._patiently(self._compute)
+            self._patiently(lambda: self._store(outcome))
+        except (InputError, NoSuchJob) as error:
+            return JobError(code=ErrorCode.INVALID_REQUEST, message=str(error))
+        except JobTimeoutException:
+            message = "The job ran far beyond `max_seconds` without reaching a point at which to stop."
+            return JobError(code=ErrorCode.TIMED_OUT, message=f"{message} Simplify the model.")
+        except MemoryError:
+            return memory_error(self._backend.settings.max_worker_memory_mb)
+        except OSError as error:
+            self._log.error("Gave up on the store: %s", error)
+            # The error's own text would show the client our paths.
+            cause = os.strerror(error.errno) if error.errno else "it is unavailable"
+            message = f"The job's files could not be read or written: {cause}. Submit it again once the store works."
+            return JobError(code=ErrorCode.STORAGE_FAILED, message=message)
+        except Exception:
+            self._log.exception("The job failed")
+            message = "The worker met an unexpected error. Its log has the details, under this job's id."
+            return JobError(code=ErrorCode.INTERNAL, message=message)
+        return None
+
+    def _compute(self) -> Outcome:
+        backend, job_id = self._backend, self._attempt.job_id
+        runtime = Runtime(backend.settings.engine, backend.settings.threads, self._report, self._checkpoints)
+        return TASKS[self._kind](backend.read_spec(job_id, self._kind), runtime, backend, job_id)
+
+    def _store(self, outcome: Outcome) -> None:
+        result, draws = outcome
+        self._report(Phase.STORE, 0.99)
+        started = time.perf_counter()
+        if draws is not None:
+            with to_netcdf(draws) as file:
+                self._backend.store.write_draws(self._attempt, file)
+        result.timings.store += time.perf_counter() - started
+        self._backend.store.write_result(self._attempt, result.model_dump_json().encode())
+
+    def _report(self, phase: Phase, fraction: float) -> None:
+        # Redis may be stopping too, and waiting for it would use up the time for the last checkpoint.
+        if time.monotonic() < self._next_report_at or self._checkpoints.is_stopping:
             return
         try:
-            held = shared_backend().records.report(self._attempt, phase, fraction)
-        except RedisError:
-            held = True  # A missed report is no reason to throw the work away.
-        if not held:
-            raise _Superseded
-        self._reported_at = time.monotonic()
+            if not self._backend.records.report(self._attempt, phase, fraction):
+                raise _Superseded
+            self._next_report_at = time.monotonic() + _REPORT_SECONDS
+        except RedisError:  # A missed report is no reason to throw the work away.
+            self._next_report_at = time.monotonic() + _REPORT_SECONDS_IN_OUTAGE
 
-
-def run_attempt(job_id: str, number: int, kind: str) -> None:
-    """The function that every ticket names. If it leaves the job running, the worker counts a crash."""
-    attempt = Attempt(job_id, number)
-    records = shared_backend().records
-    try:
-        _run_and_store(attempt, kind)
-    except _Superseded:
-        pass
-    except (InputError, NoSuchJob) as error:
-        records.fail(attempt, JobError(code=ErrorCode.INVALID_REQUEST, message=str(error)))
-    except JobTimeoutException:
-        message = "The job ran far beyond `max_seconds` without reaching a point at which to stop. Simplify the model."
-        records.fail(attempt, JobError(code=ErrorCode.TIMED_OUT, message=message))
-    except Exception:
-        log.exception("Job %s failed", job_id)
-        message = "The worker met an unexpected error. Its log has the details, under this job's id."
-        records.fail(attempt, JobError(code=ErrorCode.INTERNAL, message=message))
-    else:
-        records.succeed(attempt)
-
-
-def _run_and_store(attempt: Attempt, kind: str) -> None:
-    settings, store = shared_backend().settings, shared_backend().store
-    spec = shared_backend().read_spec(attempt.job_id, kind)
-    report = _Reporter(attempt)
-    runtime = Runtime(engine=settings.engine, threads=settings.threads, report=report)
-    result, draws = TASKS[kind](spec, runtime, shared_backend(), attempt.job_id)
-    report(Phase.STORE, 0.99)
-    started = time.perf_counter()
-    if draws is not None:
-        with to_netcdf(draws) as file:
-            store.write_draws(attempt, file)
-    result.timings.store += time.perf_counter() - started
-    store.write_result(attempt, result.model_dump_json().encode())
+    def _patiently(self, step: Callable[[], _Value]) -> _Value:
+        """Repeat a step until Redis is back, or the store is, or the store has had its time."""
+        failing_since = None
+        while True:
+            try:
+                return step()
+            except FileNotFoundError:  # the store answered
+                raise
+            except RedisError as error:
+                self._log.warning("Waiting for Redis: %s", error)
+            except OSError as error:
+                if failing_since is None:
+                    failing_since = time.monotonic()
+                    self._log.warning("Waiting for the store: %s", error)
+                if time.monotonic() - failing_since >= self._backend.settings.max_store_wait_seconds:
+                    raise
+            if self._checkpoints.is_stopping:
+                raise Interrupted
+            time.sleep(_RETRY_SECONDS)

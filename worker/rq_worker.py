@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 import os
 import signal
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
 from typing import Any
@@ -18,23 +20,36 @@ from rq.serializers import JSONSerializer
 
 from jobs.backend import Backend
 from jobs.records import Attempt, Status
+from worker import memory
+from worker.leftovers import expect_leftovers, tidy
 from worker.lifeline import end_with_parent
 
 # A job stops itself at `max_seconds`. RQ's timeout is for one that hangs, and leaves time to summarise and store.
 _OVERTIME_SECONDS = 600
+GRACE_SECONDS = 4.0  # for the last checkpoint
+# RQ blocks on the queue for 15 s less than this, and takes a connection for dead after 5 s less.
+_WORKER_TTL_SECONDS = 18
 log = logging.getLogger(__name__)
 
 
 class JobWorker(Worker):
-    def __init__(self, backend: Backend) -> None:
+    max_connection_wait_time = 1.0  # RQ would wait up to a minute between tries
+
+    def __init__(self, backend: Backend, announce: Callable[[Attempt], None]) -> None:
         super().__init__(
-            backend.tickets.queue, connection=backend.redis, serializer=JSONSerializer, job_monitoring_interval=1
+            backend.tickets.queue,
+            connection=backend.redis,
+            serializer=JSONSerializer,
+            job_monitoring_interval=1,
+            worker_ttl=_WORKER_TTL_SECONDS,
         )
         self._backend = backend
+        self._announce = announce
         self._pid = os.getpid()
         self._attempt: Attempt | None = None
         self._busy = False
-        self._cause_of_crash = ""
+        self._horse_status = 0  # as `wait` gives it
+        self._grace_ends_at = 0.0
 
     def execute_job(self, job: Job, queue: Queue) -> None:
         self._busy = True
@@ -44,52 +59,72 @@ class JobWorker(Worker):
             queue.intermediate_queue.remove(job.id)
             job.delete(remove_from_queue=False)
         else:
-            self._attempt = record.latest_attempt
-            self._cause_of_crash = "its outcome could not be recorded"
-            job.args = (*self._attempt, record.kind)
+            attempt = self._attempt = record.latest_attempt
+            self._announce(attempt)
+            log.info("Attempt %d begins in worker %d", attempt.number, self._pid, extra={"job_id": record.id})
+            self._horse_status = 0
+            job.args = (*attempt, record.kind)
             job.timeout = int(record.max_seconds) + _OVERTIME_SECONDS
-            super().execute_job(job, queue)
-            self._settle(self._attempt)
+            with suppress(RedisError):  # RQ's bookkeeping, before the fork or after the horse has gone
+                expect_leftovers(self._backend, record.id)
+                super().execute_job(job, queue)
+            self._settle_once_redis_answers(attempt)
         self._busy = False
+
+    def _settle_once_redis_answers(self, attempt: Attempt) -> None:
+        while True:
+            with suppress(RedisError):
+                return self._settle(attempt)
+            if self._stop_requested:  # The lease will run out.
+                return
+            time.sleep(self.max_connection_wait_time)
 
     def _settle(self, attempt: Attempt) -> None:
         """With the horse gone, leave neither a running job nor files that nothing refers to."""
-        records, store = self._backend.records, self._backend.store
+        records, about = self._backend.records, {"job_id": attempt.job_id}
         record = records.get(attempt.job_id)
-        if record is None:
-            store.delete_job(attempt.job_id)
-            return
-        latest = record.latest_attempt == attempt
-        if not (latest and record.status is Status.SUCCEEDED):
-            store.delete_attempt(attempt)
-        if not latest or record.status is not Status.RUNNING:
-            log.info("Job %s: %s", record.id, record.status)
-        elif self._stop_requested:
-            log.info("Job %s: handed back to the queue", record.id)
+        code = os.waitstatus_to_exitcode(self._horse_status)
+        if record is None or record.latest_attempt != attempt or record.status is not Status.RUNNING:
+            log.info("Attempt %d is over: %s", attempt.number, record.status if record else "deleted", extra=about)
+        elif code == memory.EXIT_STATUS:
+            log.warning("The job passed the memory limit", extra=about)
+            records.fail(attempt, memory.memory_error(self._backend.settings.max_worker_memory_mb))
+        elif self._stop_requested or code == 0:
+            log.info("The job is handed back to the queue", extra=about)
             records.hand_back(attempt)
         else:
-            log.warning("Job %s: %s", record.id, self._cause_of_crash)
-            records.crash(attempt, self._cause_of_crash)
+            cause = f"its process was ended by signal {-code}" if code < 0 else f"its process exited with status {code}"
+            log.warning("The job crashed: %s", cause, extra=about)
+            records.crash(attempt, cause)
+        tidy(self._backend, attempt.job_id)
+
+    def wait_for_horse(self) -> Any:
+        pid, status, usage = super().wait_for_horse()
+        self._horse_status = status or self._horse_status
+        return pid, status, usage
+
+    def perform_job(self, job: Job, queue: Queue, execution: Execution) -> bool:
+        with suppress(RedisError):  # RQ's bookkeeping again, whose failure is no crash of the job
+            return super().perform_job(job, queue, execution)
+        return False
 
     def main_work_horse(self, job: Job, queue: Queue) -> None:
         end_with_parent(self._pid, by=signal.SIGKILL)
+        memory.exit_beyond(self._backend.settings.max_worker_memory_mb)
         super().main_work_horse(job, queue)
 
     def maintain_heartbeats(self, job: Job, execution: Execution) -> None:
         """Once a second: keep the lease, or stop a horse that has lost its job, whatever it is doing."""
         assert self._attempt is not None
+        if self._stop_requested:
+            self.kill_horse(signal.SIGTERM if time.monotonic() < self._grace_ends_at else signal.SIGKILL)
+            return
         with suppress(RedisError):  # The lease outlasts a short outage, and the fence covers a long one.
-            if self._stop_requested or not self._backend.records.renew(self._attempt):
+            if not self._backend.records.renew(self._attempt):
                 self.kill_horse()
+            elif self._backend.records.must_give_way(self._attempt):
+                self.kill_horse(signal.SIGTERM)
             super().maintain_heartbeats(job, execution)
-
-    def handle_work_horse_killed(self, job: Job, retpid: int, ret_val: int, rusage: Any) -> None:
-        if ret_val is None:  # RQ has reaped the horse itself
-            self._cause_of_crash = "its process hung"
-        elif os.WIFSIGNALED(ret_val):
-            self._cause_of_crash = f"its process was ended by signal {os.WTERMSIG(ret_val)}"
-        else:
-            self._cause_of_crash = f"its process exited with status {os.WEXITSTATUS(ret_val)}"
 
     def kill_horse(self, sig: signal.Signals = signal.SIGKILL) -> None:
         # RQ signals the horse's process group, which just after the fork is still our own.
@@ -98,13 +133,14 @@ class JobWorker(Worker):
                 os.kill(self.horse_pid, sig)
 
     def request_stop(self, signum: int, frame: FrameType | None) -> None:
-        """Stop now and hand the job back, where RQ would wait for it: it may have hours to run."""
+        """Have the job checkpoint and hand it back, where RQ would wait for it: it may have hours to run."""
         if self._stop_requested:
             return
         self._stop_requested = True
         if not self._busy:
             raise StopRequested
-        self.kill_horse()
+        self._grace_ends_at = time.monotonic() + GRACE_SECONDS
+        self.kill_horse(signal.SIGTERM)
 
     def subscribe(self) -> None:
         """Take no RQ commands: jobs are stopped through their records."""

@@ -9,7 +9,6 @@ import os
 import signal
 import sys
 import time
-from multiprocessing.process import BaseProcess
 
 import numpy as np
 from redis import RedisError
@@ -18,14 +17,43 @@ from bayesd.draws import Draws, Variable
 from bayesd.warm import warm_up
 from jobs.backend import Backend
 from jobs.netcdf import to_netcdf
+from jobs.records import Attempt
 from worker.attempt import shared_backend
+from worker.leftovers import tidy_all
 from worker.lifeline import end_with_parent
-from worker.rq_worker import JobWorker
+from worker.rq_worker import GRACE_SECONDS, JobWorker
 
 _ROUND_SECONDS = 1.0
-_STOP_SECONDS = 5.0
+_STOP_SECONDS = GRACE_SECONDS + 3
+# While Redis was away nobody could renew a lease, so living workers get this long to do so.
+_RENEWAL_SECONDS = 3.0
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 log = logging.getLogger(__name__)
+
+
+class _Worker:
+    """A worker's process, and its latest attempt in shared memory: if it dies, its job need not wait out the lease."""
+
+    def __init__(self) -> None:
+        context = multiprocessing.get_context("fork")
+        self._latest = context.Array("c", 64, lock=False)
+        self.process = context.Process(target=self._work, args=(os.getpid(),), name="worker")
+        self.process.start()
+
+    @property
+    def latest_attempt(self) -> Attempt | None:
+        job_id, _, number = self._latest.value.decode().partition(":")
+        return Attempt(job_id, int(number)) if number else None
+
+    def _announce(self, attempt: Attempt) -> None:
+        self._latest.value = f"{attempt.job_id}:{attempt.number}".encode()
+
+    def _work(self, supervisor_pid: int) -> None:
+        end_with_parent(supervisor_pid, by=signal.SIGTERM)
+        try:
+            JobWorker(shared_backend(), self._announce).work(logging_level="ERROR")
+        except RedisError as error:
+            log.warning("A worker stops without Redis: %s", error)
 
 
 def supervise() -> None:
@@ -34,18 +62,22 @@ def supervise() -> None:
     _prepare_to_fork()
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: sys.exit())
-    workers: list[BaseProcess] = []
+    workers: list[_Worker] = []
+    leases_count_from = 0.0
     in_transit: set[str] | None = None
     try:
         while True:
             try:
-                in_transit = _recover(backend, in_transit)
-                workers = [worker for worker in workers if worker.is_alive()]
-                while len(workers) < backend.settings.workers:
-                    workers.append(_start_worker())
+                if time.monotonic() >= leases_count_from:
+                    for attempt in backend.records.abandoned():
+                        _give_up(backend, attempt)
+                in_transit = _reissue_lost_tickets(backend, in_transit)
+                _replace_dead(backend, workers)
+                tidy_all(backend)
                 backend.tickets.announce_workers()
             except RedisError as error:
                 log.warning("Waiting for Redis: %s", error)
+                leases_count_from = time.monotonic() + _RENEWAL_SECONDS
             time.sleep(_ROUND_SECONDS)
     finally:
         _stop(workers)
@@ -62,34 +94,35 @@ def _prepare_to_fork() -> None:
     log.info("Ready to run jobs.")
 
 
-def _recover(backend: Backend, in_transit_before: set[str] | None) -> set[str]:
-    """Requeue what dead workers held. Returns the tickets now in transit, to be given back in the next round."""
-    for attempt in backend.records.abandoned():
-        log.warning("Job %s: its worker is gone", attempt.job_id)
-        backend.records.crash(attempt, "its worker was lost")
+def _replace_dead(backend: Backend, workers: list[_Worker]) -> None:
+    for dead in [worker for worker in workers if not worker.process.is_alive()]:
+        if attempt := dead.latest_attempt:
+            _give_up(backend, attempt)
+        workers.remove(dead)
+    while len(workers) < backend.settings.workers:
+        workers.append(_Worker())
+
+
+def _give_up(backend: Backend, attempt: Attempt) -> None:
+    """Changes nothing if the attempt was already over."""
+    log.warning("The worker of attempt %d is gone", attempt.number, extra={"job_id": attempt.job_id})
+    backend.records.crash(attempt, "its worker was lost")
+
+
+def _reissue_lost_tickets(backend: Backend, in_transit_before: set[str] | None) -> set[str]:
+    """Returns the tickets now in transit, to be given back in the next round."""
     in_transit = backend.tickets.in_transit()
     for ticket_id in in_transit if in_transit_before is None else in_transit & in_transit_before:
         backend.tickets.reissue(ticket_id)
     return in_transit
 
 
-def _start_worker() -> BaseProcess:
-    worker = multiprocessing.get_context("fork").Process(target=_work, args=(os.getpid(),), name="worker")
-    worker.start()
-    return worker
-
-
-def _work(supervisor_pid: int) -> None:
-    end_with_parent(supervisor_pid, by=signal.SIGTERM)
-    JobWorker(shared_backend()).work(logging_level="ERROR")
-
-
-def _stop(workers: list[BaseProcess]) -> None:
+def _stop(workers: list[_Worker]) -> None:
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     for worker in workers:
-        worker.terminate()
+        worker.process.terminate()
     deadline = time.monotonic() + _STOP_SECONDS
     for worker in workers:
-        worker.join(max(0.0, deadline - time.monotonic()))
-        worker.kill()
+        worker.process.join(max(0.0, deadline - time.monotonic()))
+        worker.process.kill()

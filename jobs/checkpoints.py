@@ -1,0 +1,52 @@
+"""An attempt's checkpoints: kept in the store, as often as is cheap, and once more when it must stop."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable
+from typing import IO
+
+from bayesd.runtime import Checkpoints
+from jobs.records import Attempt
+from jobs.store import Store
+
+_MOST_SHARE_OF_TIME = 0.05
+log = logging.getLogger(__name__)
+
+
+class Interrupted(BaseException):
+    """The attempt has stopped as it was asked to, for a later one to go on. No `except Exception` may swallow that."""
+
+
+class StoredCheckpoints(Checkpoints):
+    def __init__(
+        self, store: Store, attempt: Attempt, every_seconds: float, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._store = store
+        self._attempt = attempt
+        self._every_seconds = every_seconds
+        self._clock = clock
+        self._due_at = clock() + every_seconds
+        self.is_stopping = False
+
+    def stop_at_next(self) -> None:
+        """Make a checkpoint due now, and the last. A signal handler may call this."""
+        self.is_stopping = True
+
+    def open(self) -> IO[bytes] | None:
+        return self._store.open_checkpoint(self._attempt.job_id)
+
+    def is_due(self) -> bool:
+        return self.is_stopping or self._clock() >= self._due_at
+
+    def save(self, write: Callable[[IO[bytes]], None]) -> None:
+        started = self._clock()
+        try:
+            with self._store.writing_checkpoint(self._attempt) as file:
+                write(file)
+        except OSError as error:  # The work goes on, and the last checkpoint still stands.
+            log.warning("No checkpoint could be written: %s", error, extra={"job_id": self._attempt.job_id})
+        if self.is_stopping:
+            raise Interrupted
+        self._due_at = self._clock() + max(self._every_seconds, (self._clock() - started) / _MOST_SHARE_OF_TIME)
