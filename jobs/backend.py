@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import secrets
+from collections.abc import Iterable
+from contextlib import suppress
 
 from redis import Redis
 from redis.backoff import ExponentialBackoff
@@ -10,14 +12,18 @@ from redis.retry import Retry
 
 from bayesd.long_run import random_seed
 from bayesd.problem import Problem
-from jobs.finished import FinishedJobs
+from jobs.extension import Extension, plan_extension
+from jobs.finished import FinishedJobs, unless_deleted
 from jobs.kinds import KINDS
 from jobs.packed import LEAST_BYTES_TO_PACK, pack, unpack
 from jobs.queue import Tickets
-from jobs.records import NewJob, Record, Records
+from jobs.records import Idempotency, NewJob, QueueFull, Record, Records
 from jobs.settings import Settings
 from jobs.spec import JobSpec, Plan
 from jobs.store import Store
+
+# Beyond the time for checking: by then a submission's process has been stopped, whatever it was doing.
+_WRITING_SECONDS = 600
 
 
 class Backend:
@@ -34,23 +40,43 @@ class Backend:
     def finished_jobs(self, owner: str) -> FinishedJobs:
         return FinishedJobs(self.records, self.store, owner)
 
-    def submit(self, spec: JobSpec, owner: str) -> Record:
+    def submit(self, spec: JobSpec, owner: str, idempotency: Idempotency | None = None) -> Record:
         """Check a job, keep its request with the seed settled, and queue it with its parts."""
         seed = random_seed() if spec.seed is None else spec.seed
         spec = spec.model_copy(update={"kind": spec.kind, "seed": seed})
-        finished = self.finished_jobs(owner)
-        plan = KINDS[spec.kind].plan(spec, finished.open)
+        return self._queue(KINDS[spec.kind].plan(spec, self.finished_jobs(owner).open), owner, idempotency)
+
+    def extend(self, job_id: str, extension: Extension, owner: str, idempotency: Idempotency | None) -> Record:
+        earlier = self.finished_jobs(owner).open(job_id)
+        with unless_deleted(job_id):
+            spec = self.read_spec(job_id, earlier.kind)
+        return self._queue(plan_extension(extension, earlier, spec), owner, idempotency)
+
+    def _queue(self, plan: Plan, owner: str, idempotency: Idempotency | None) -> Record:
         job_id, part_ids = _new_id(), {name: _new_id() for name in plan.parts}
         plans = {job_id: plan} | {part_ids[name]: part for name, part in plan.parts.items()}
         try:
             for one_id, one in plans.items():
-                self._keep(one_id, one, finished)
-            parts = {name: _new_job(part_id, plans[part_id]) for name, part_id in part_ids.items()}
-            return self.records.create(_new_job(job_id, plan), owner, parts)
+                self.records.expect_files(one_id, self.settings.max_check_seconds + _WRITING_SECONDS)
+                self._keep(one_id, one, self.finished_jobs(owner))
         except Exception:
-            for one_id in plans:
-                self.store.delete_job(one_id)
+            self._discard(plans)
             raise
+        parts = {name: _new_job(part_id, plans[part_id]) for name, part_id in part_ids.items()}
+        try:
+            # After an error of Redis the job may exist all the same. The files stay, and the sweep decides.
+            record = self.records.create(_new_job(job_id, plan), owner, parts, idempotency)
+        except QueueFull:
+            self._discard(plans)
+            raise
+        if record.id != job_id:  # a repeat of this request came first
+            self._discard(plans)
+        return record
+
+    def _discard(self, job_ids: Iterable[str]) -> None:
+        with suppress(OSError):  # the sweep tries again
+            for job_id in job_ids:
+                self.store.delete_job(job_id)
 
     def _keep(self, job_id: str, plan: Plan, finished: FinishedJobs) -> None:
         request = plan.spec.model_dump_json(exclude_unset=True).encode()
@@ -71,9 +97,8 @@ class Backend:
             return KINDS[kind].spec.model_validate_json(self.store.read_request(job_id))
 
     def delete(self, job_id: str) -> None:
-        # The records go first: that stops a running attempt, whose worker then removes anything written since.
-        for deleted in (*self.records.delete(job_id), job_id):
-            self.store.delete_job(deleted)
+        # The records go first: that stops a running attempt, and lists the files for the sweep in case any remain.
+        self._discard((*self.records.delete(job_id), job_id))
 
 
 def _new_id() -> str:
@@ -81,4 +106,4 @@ def _new_id() -> str:
 
 
 def _new_job(job_id: str, plan: Plan) -> NewJob:
-    return NewJob(job_id, plan.spec.kind, plan.spec.metadata, plan.spec.max_seconds)
+    return NewJob(job_id, plan.spec.kind, plan.spec.metadata, plan.spec.max_seconds, plan.extends)

@@ -44,7 +44,7 @@ class FinishedJobs:
         if record.kind not in _KINDS_WITH_DRAWS:
             message = f"A `{record.kind}` job has no draws. Give an `mcmc` or `evidence` job."
             raise InputError(message, pointer="/job")
-        with _unless_deleted(job_id):
+        with unless_deleted(job_id):
             request = from_json(self.store.read_request(job_id))
             if request.get("job") is not None:
                 request = from_json(self.store.read_inputs(job_id))["problem"]
@@ -53,7 +53,7 @@ class FinishedJobs:
         return FinishedJob(job_id, record.kind, problem, result, lambda: self._draws(record))
 
     def copy_draws(self, job_id: str, *, to: str) -> None:
-        with _unless_deleted(job_id):
+        with unless_deleted(job_id):
             self.store.copy_chains(self._succeeded(job_id).latest_attempt, to)
 
     def _succeeded(self, job_id: str) -> Record:
@@ -66,7 +66,7 @@ class FinishedJobs:
 
     def _draws(self, record: Record) -> Draws:
         with (
-            _unless_deleted(record.id),
+            unless_deleted(record.id),
             self.store.open_draws(record.latest_attempt) as file,
             closing(StoredDraws(file)) as stored,
         ):
@@ -74,7 +74,7 @@ class FinishedJobs:
 
 
 @contextmanager
-def _unless_deleted(job_id: str) -> Iterator[None]:
+def unless_deleted(job_id: str) -> Iterator[None]:
     """A job may be deleted between the reading of its record and that of its files."""
     try:
         yield

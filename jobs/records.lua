@@ -82,7 +82,7 @@ local function next_job()
   return best and first_in_line(best)
 end
 
--- A removal comes first: a full Redis lets a script that began with one go on, so jobs can still end and be deleted.
+-- A removal comes first: a full Redis lets a script that began with one go on, so jobs can still be cancelled.
 local function move(id, status)
   redis.call('ZREM', index(id, get(id, 'status')), id)
   redis.call('ZADD', index(id, status), get(id, 'sequence'), id)

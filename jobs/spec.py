@@ -13,10 +13,7 @@ from bayesd.long_run import RunOptions
 MAX_METADATA_BYTES = 4096
 
 
-class JobSpec(RunOptions):
-    """What every job's request has. A kind's spec joins this to the library's request."""
-
-    kind: str
+class JobOptions(RunOptions):
     metadata: dict[str, Any] = Field(default_factory=dict, description="Your own small object, returned with the job.")
 
     @field_validator("metadata")
@@ -31,6 +28,12 @@ class JobSpec(RunOptions):
         return metadata
 
 
+class JobSpec(JobOptions):
+    """What every job's request has. A kind's spec joins this to the library's request."""
+
+    kind: str
+
+
 @dataclass
 class Plan:
     """A checked job."""
@@ -38,4 +41,5 @@ class Plan:
     spec: JobSpec
     inputs: BaseModel | None = None  # its own copy of what it takes from other jobs
     chains_of: str | None = None  # the job whose draws it needs a copy of
+    extends: str | None = None  # the job whose chains it continues
     parts: dict[str, Plan] = field(default_factory=dict)  # jobs that must all succeed before it runs, by name

@@ -33,6 +33,7 @@ class Links(Result):
     request: str
     cancel: str
     draws: str
+    events: str
 
 
 class JobOverview(Result):
@@ -50,6 +51,7 @@ class JobOverview(Result):
     attempts: int = Field(description="How often a worker has started it.")
     parts: dict[str, str] = Field(description="Of a comparison: the id of the job that runs each model, by its name.")
     part_of: str | None = Field(description="The id of the comparison that this job runs a model for.")
+    extends: str | None = Field(description="The id of the job whose chains this one continues.")
     links: Links
 
 
@@ -83,7 +85,8 @@ def overview(record: Record) -> JobOverview:
         attempts=record.attempt,
         parts=record.parts or {},
         part_of=record.whole,
-        links=Links(self=path, request=f"{path}/request", cancel=f"{path}/cancel", draws=f"{path}/draws"),
+        extends=record.extends,
+        links=Links(self=path, **{name: f"{path}/{name}" for name in ("request", "cancel", "draws", "events")}),
     )
 
 

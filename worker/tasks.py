@@ -14,7 +14,9 @@ from bayesd.sampling.run import run_mcmc
 from jobs.backend import Backend
 from jobs.evidence import BridgeInputs, ComparisonInputs, ComparisonSpec, EvidenceSpec
 from jobs.finished import NoSuchJob
+from jobs.kinds import McmcSpec
 from jobs.netcdf import StoredDraws
+from jobs.records import Record
 
 Outcome = tuple[RunResult, Draws | None]  # the draws are None for a kind that has none
 # Takes the kind's spec, and the job's id by which to find whatever else was kept for it.
@@ -25,13 +27,27 @@ def _of_request_alone(run: Callable[[Any, Runtime], Outcome]) -> Task:
     return lambda spec, runtime, _backend, _job_id: run(spec, runtime)
 
 
+def _own_chains(backend: Backend, job_id: str) -> Draws:
+    with backend.store.open_chains(job_id) as file, closing(StoredDraws(file)) as stored:
+        return stored.read()
+
+
+def _record(backend: Backend, job_id: str) -> Record:
+    record = backend.records.get(job_id)
+    if record is None:
+        raise NoSuchJob(job_id)
+    return record
+
+
+def _mcmc(spec: McmcSpec, runtime: Runtime, backend: Backend, job_id: str) -> Outcome:
+    return run_mcmc(spec, runtime, _own_chains(backend, job_id) if _record(backend, job_id).extends else None)
+
+
 def _evidence(spec: EvidenceSpec, runtime: Runtime, backend: Backend, job_id: str) -> Outcome:
     if spec.job is None:
         return run_evidence(spec, runtime)
-    inputs, chains = BridgeInputs.model_validate_json(backend.store.read_inputs(job_id)), None
-    if inputs.has_chains:
-        with backend.store.open_chains(job_id) as file, closing(StoredDraws(file)) as stored:
-            chains = stored.read()
+    inputs = BridgeInputs.model_validate_json(backend.store.read_inputs(job_id))
+    chains = _own_chains(backend, job_id) if inputs.has_chains else None
     result, draws = run_evidence(spec.model_copy(update=dict(inputs.problem)), runtime, chains)
     if inputs.doubts:
         result.warnings[:0] = inputs.doubts
@@ -43,9 +59,7 @@ def _evidence(spec: EvidenceSpec, runtime: Runtime, backend: Backend, job_id: st
 
 def _comparison(spec: ComparisonSpec, _runtime: Runtime, backend: Backend, job_id: str) -> Outcome:
     """Only the joining: the job is claimed when all its parts have succeeded."""
-    record = backend.records.get(job_id)
-    if record is None:
-        raise NoSuchJob(job_id)
+    record = _record(backend, job_id)
     finished = backend.finished_jobs(record.owner)
     known = ComparisonInputs.model_validate_json(backend.store.read_inputs(job_id)).known
     found = {name: Finding.of(finished.open(part)) for name, part in (record.parts or {}).items()}
@@ -53,7 +67,7 @@ def _comparison(spec: ComparisonSpec, _runtime: Runtime, backend: Backend, job_i
 
 
 TASKS: dict[str, Task] = {
-    "mcmc": _of_request_alone(run_mcmc),
+    "mcmc": _mcmc,
     "fit": _of_request_alone(run_fit),
     "evidence": _evidence,
     "comparison": _comparison,

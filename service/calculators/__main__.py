@@ -19,7 +19,7 @@ from service.batch import BATCH_PATH, answer_batch
 from service.calculators.wire import ANSWER, GREETING, TASK
 from service.catalogue import OPERATIONS
 from service.errors import Answer, answer_to
-from service.submission import SUBMISSION_PATH, submit
+from service.submission import SUBMISSION_PATH, Submission, submit
 
 # Enough to let the API go first. More would starve answers while jobs fill the cores.
 _NICENESS = 3
@@ -28,8 +28,8 @@ _NICENESS = 3
 def _answer(path: str, body: bytes, owner: str, backend: Backend) -> Answer:
     open_job = backend.finished_jobs(owner).open
     try:
-        if path == SUBMISSION_PATH:
-            return Answer(200, submit(body, owner, backend))
+        if path.startswith(SUBMISSION_PATH):
+            return Answer(200, submit(Submission.from_path(path), body, owner, backend))
         if path == BATCH_PATH:
             return Answer(200, answer_batch(body, backend.settings, open_job))
         return Answer(200, OPERATIONS[path].answer(body, open_job))

@@ -18,6 +18,7 @@ class Deadline(NamedTuple):
     limit: str
     mend: str
     lengthy: bool = False
+    wait_limit: str = "max_wait_seconds"  # the setting that bounds the wait for a calculator
 
     def refusal(self) -> InputError:
         return InputError(f"This takes too long to answer at once (the limit {self.limit}). {self.mend}")
@@ -37,7 +38,9 @@ def for_batch(settings: Settings, size: int) -> Deadline:
 
 def for_submission(settings: Settings, size: int) -> Deadline:
     mend = "The job was still being checked. Simplify the model, or send less data."
-    return _deadline("max_check_seconds", settings.max_check_seconds, size, mend)._replace(lengthy=True)
+    check = _deadline("max_check_seconds", settings.max_check_seconds, size, mend)
+    # A burst of jobs is ordinary use, and its last must wait until all the others are checked.
+    return check._replace(lengthy=True, wait_limit="max_backlog_seconds")
 
 
 def _deadline(name: str, seconds: float, size: int, mend: str) -> Deadline:

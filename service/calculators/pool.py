@@ -72,9 +72,10 @@ class Calculators:
                 task.cancel()
 
     async def answer(self, path: str, owner: str, body: bytes, deadline: Deadline) -> Answer:
+        patience = getattr(self._settings, deadline.wait_limit)
         try:
             async with (
-                asyncio.timeout(self._settings.max_wait_seconds) as waiting,
+                asyncio.timeout(patience) as waiting,
                 self._lengthy if deadline.lengthy else nullcontext(),
             ):
                 while not (calculator := await self._idle.get()).alive:
@@ -84,8 +85,8 @@ class Calculators:
         except TimeoutError:
             raise HTTPException(
                 503,
-                f"The service is busy: no calculator was free within {self._settings.max_wait_seconds:g} s (the limit "
-                "max_wait_seconds). Try again shortly.",
+                f"The service is busy: no calculator was free within {patience:g} s (the limit "
+                f"{deadline.wait_limit}). Try again shortly.",
             ) from None
 
     async def _ask(self, calculator: _Calculator, path: str, owner: str, body: bytes, deadline: Deadline) -> Answer:

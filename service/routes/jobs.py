@@ -1,23 +1,37 @@
-"""Submit, read, list, cancel and delete jobs."""
+"""Submit, extend, read, follow, list, cancel and delete jobs."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
 from pydantic import Field
 
+from jobs.backend import Backend
+from jobs.extension import Extension
 from jobs.kinds import KINDS
 from jobs.records import Record, Status
+from service import events
 from service.bodies import json_response, read_body, serialise
 from service.calculators import deadlines
 from service.dependencies import OwnedJob, Owner, QueryParameters, SharedBackend, calculate, existing
 from service.errors import problem_responses, response_from
 from service.job_view import Job, JobPage, job_json, job_path, overview
 from service.openapi import request_body, schema_of
-from service.submission import SUBMISSION_PATH
+from service.submission import Submission
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=problem_responses(422, 503))
 _SPECS = [kind.spec for kind in KINDS.values()]
+_EXTENSION_BODY = request_body([Extension], {"more": {"draws": 500}, "until": {"target_ess": 2000}})["requestBody"]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=255,
+        description="Your own name for this request. A repeat with the same body gives the same job.",
+    ),
+]
 
 
 class Waiting(QueryParameters):
@@ -41,10 +55,35 @@ class Listing(QueryParameters):
     responses={200: {"model": Job, "description": "The job ended within `wait`."}, **problem_responses(404, 409, 413)},
     openapi_extra=request_body(_SPECS, {name: kind.example for name, kind in KINDS.items()}),
 )
-async def submit_job(request: Request, query: Annotated[Waiting, Query()], backend: SharedBackend) -> Response:
+async def submit_job(
+    request: Request, query: Annotated[Waiting, Query()], backend: SharedBackend, key: IdempotencyKey = None
+) -> Response:
     """Checks the whole request and queues it. With `wait`, answers as soon as the job ends."""
-    body = await read_body(request)
-    answer = await calculate(request, SUBMISSION_PATH, body, deadlines.for_submission(backend.settings, len(body)))
+    return await _submit(request, Submission.of(key), await read_body(request), query, backend)
+
+
+@router.post(
+    "/{id}/extend",
+    summary="Continue a job's chains",
+    status_code=202,
+    response_model=Job,
+    response_description="The new job is queued or running. `Location` is its address.",
+    responses={200: {"model": Job, "description": "The job ended within `wait`."}, **problem_responses(404, 409, 413)},
+    openapi_extra={"requestBody": _EXTENSION_BODY | {"required": False}},
+)
+async def extend_job(
+    request: Request,
+    record: OwnedJob,
+    query: Annotated[Waiting, Query()],
+    backend: SharedBackend,
+    key: IdempotencyKey = None,
+) -> Response:
+    """A new `mcmc` job, whose draws are this one's followed by more. This job stays as it is."""
+    return await _submit(request, Submission.of(key, record.id), await read_body(request) or b"{}", query, backend)
+
+
+async def _submit(request: Request, submission: Submission, body: bytes, query: Waiting, backend: Backend) -> Response:
+    answer = await calculate(request, submission.path, body, deadlines.for_submission(backend.settings, len(body)))
     if answer.status != 200:
         return response_from(answer)
     record = await _wait(request, Record.model_validate_json(answer.body), query.wait)
@@ -79,6 +118,19 @@ async def read_job(
 def read_request(record: OwnedJob, backend: SharedBackend) -> Response:
     """The request as it was accepted, with `kind` and `seed` filled in. Submitting it again repeats the job."""
     return json_response(backend.store.read_request(record.id))
+
+
+@router.get(
+    "/{id}/events",
+    summary="Follow a job's progress",
+    response_class=StreamingResponse,
+    responses={200: {"content": {events.MEDIA_TYPE: {"schema": {"type": "string"}}}}, **problem_responses(404)},
+)
+async def follow_job(request: Request, record: OwnedJob, backend: SharedBackend) -> Response:
+    """Server-sent events: `progress`, with the job but not its result; then `end`, with the whole job, or `deleted`."""
+    stream = events.events(record, request.app.state.endings, backend.store)
+    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}  # or a proxy may hold the events back
+    return StreamingResponse(stream, headers=headers, media_type=events.MEDIA_TYPE)
 
 
 @router.post("/{id}/cancel", summary="Cancel a job", response_model=Job, responses=problem_responses(404))

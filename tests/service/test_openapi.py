@@ -42,7 +42,9 @@ def test_every_example_works_and_the_answer_matches_its_schema(service, client, 
             response = client.request(method, url, params=query, json=body)
             assert response.is_success, (path, response.text)
             documented = operation["responses"][str(response.status_code)]
-            if response.content:
+            if response.headers.get("content-type", "").startswith("text/event-stream"):
+                assert "text/event-stream" in documented["content"] and response.text.startswith("event: end")
+            elif response.content:
                 assert_matches(document, documented["content"]["application/json"]["schema"], response.json())
                 assert not isinstance(response.json().get("error"), dict), path  # a number is an estimate's error
 

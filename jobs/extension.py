@@ -1,0 +1,41 @@
+"""A job that continues the chains of an `mcmc` job. It is an ordinary one, with a copy of the earlier draws."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import Field
+
+from bayesd.errors import InputError
+from bayesd.finished import FinishedJob
+from bayesd.sampling.check import model_to_sample
+from bayesd.schema import Integer, Number
+from jobs.kinds import McmcSpec
+from jobs.spec import JobOptions, JobSpec, Plan
+
+
+class Extension(JobOptions):
+    """How far to go on. `seed`, `level`, `max_seconds` and `metadata` are the earlier job's unless given."""
+
+    draws: Integer | None = Field(
+        None, ge=1, le=10**9, description="More draws for each chain. By default, as many again as there are."
+    )
+    target_ess: Number | None = Field(None, ge=1, description="Without `draws`: go on until the ESS is this high.")
+
+
+def plan_extension(extension: Extension, earlier: FinishedJob, spec: JobSpec) -> Plan:
+    """`spec` is the earlier job's."""
+    if not isinstance(spec, McmcSpec):
+        raise InputError(f"Only an `mcmc` job has chains to continue, and this is of the kind `{spec.kind}`.")
+    rows, thin = (earlier.result["diagnostics"][name] for name in ("draws", "thin"))
+    given = {name: value for name, value in extension if name in extension.model_fields_set and value is not None}
+    until_converged = extension.draws is None and extension.target_ess is not None
+    total = None if until_converged else rows + (extension.draws or rows)
+    changes: dict[str, Any] = given | {"draws": total, "thin": thin}
+    try:
+        model_to_sample(spec.model_copy(update=changes | {"draws": total or rows + 1}))
+    except InputError as error:
+        if error.pointer != "/draws":
+            raise
+        raise InputError(f"{error.message} That counts the {rows:,} draws already made.", pointer="/draws") from None
+    return Plan(spec.model_copy(update=changes), chains_of=earlier.id, extends=earlier.id)
