@@ -16,7 +16,8 @@ x-bayesd: &bayesd
 services:
   api:
     <<: *bayesd
-    command: [bayesd, serve, --workers, "0"]
+    # The port is published on loopback only. Set BAYESD_API_KEYS before publishing it further.
+    command: [bayesd, serve, --workers, "0", --allow-open-access]
     ports:
       - 127.0.0.1:8000:8000
     healthcheck:
