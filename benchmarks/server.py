@@ -37,7 +37,7 @@ def running_server(
     if url:
         yield url.rstrip("/")
         return
-    port = _free_port()
+    port = free_port()
     url = f"http://127.0.0.1:{port}"
     # The caller's own settings could point the service at a real queue or store.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("BAYESD_")}
@@ -58,7 +58,7 @@ def running_server(
             _stop(process)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
