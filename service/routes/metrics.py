@@ -1,0 +1,66 @@
+"""Figures for Prometheus."""
+
+from collections.abc import Iterator
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client.registry import Collector
+from redis import RedisError
+
+from jobs.records import Records
+from jobs.statistics import Histogram
+from service.dependencies import SharedBackend
+from service.traffic import RequestCounts
+
+router = APIRouter(tags=["health"])
+
+
+@router.get(
+    "/metrics",
+    summary="Metrics for Prometheus",
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
+)
+def metrics(request: Request, backend: SharedBackend) -> Response:
+    """The queue, waits, durations and outcomes of all owners' jobs, and the requests that this process answered."""
+    registry = CollectorRegistry()
+    registry.register(_Figures(backend.records, request.app.state.request_counts))
+    return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Figures(Collector):
+    def __init__(self, records: Records, requests: RequestCounts) -> None:
+        self._records = records
+        self._requests = requests.copy()  # the event loop goes on counting
+
+    def collect(self) -> Iterator[Metric]:
+        requests = CounterMetricFamily(
+            "bayesd_http_requests", "Requests answered", labels=["method", "route", "status"]
+        )
+        for (method, route, status), count in self._requests.items():
+            requests.add_metric([method, route, str(status)], count)
+        yield requests
+        try:
+            jobs = self._records.statistics()
+        except RedisError:
+            jobs = None
+        yield GaugeMetricFamily("bayesd_redis_up", "Whether Redis answered", value=int(jobs is not None))
+        if jobs is None:
+            return
+        yield GaugeMetricFamily("bayesd_jobs_queued", "Jobs in the queue", value=jobs.queued)
+        yield GaugeMetricFamily("bayesd_jobs_running", "Jobs that are running", value=jobs.running)
+        outcomes = CounterMetricFamily("bayesd_jobs_ended", "Jobs that have ended", labels=["kind", "status"])
+        for labels, count in jobs.outcomes.items():
+            outcomes.add_metric(labels, count)
+        yield outcomes
+        yield _by_kind("bayesd_job_wait_seconds", "From submission to the first start", jobs.waits)
+        yield _by_kind("bayesd_job_duration_seconds", "From the first start to the end", jobs.durations)
+
+
+def _by_kind(name: str, meaning: str, histograms: dict[str, Histogram]) -> Metric:
+    family = HistogramMetricFamily(name, meaning, labels=["kind"])
+    for kind, histogram in histograms.items():
+        family.add_metric([kind], histogram.buckets, histogram.sum)
+    return family
