@@ -8,6 +8,8 @@ from contextlib import suppress
 
 from redis import Redis
 from redis.backoff import ExponentialBackoff
+from redis.exceptions import ConnectionError as RedisConnectionError
+from redis.exceptions import TimeoutError as RedisTimeoutError
 from redis.retry import Retry
 
 from bayesd.long_run import random_seed
@@ -27,12 +29,16 @@ _WRITING_SECONDS = 600
 
 
 class Backend:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, client_waits: bool = False) -> None:
+        """Where a client waits for the answer, a Redis that has gone silent is given up on at once."""
         assert settings.redis_url, "a command finds or starts Redis first"
         self.settings = settings
         self.redis_url = settings.redis_url
         # `from_url` does not retry unless told to. Every transition is safe to repeat.
-        self.redis = Redis.from_url(self.redis_url, retry=Retry(ExponentialBackoff(cap=0.5, base=0.02), retries=4))
+        retried = (RedisConnectionError,) if client_waits else (RedisConnectionError, RedisTimeoutError)
+        retry = Retry(ExponentialBackoff(cap=0.5, base=0.02), retries=4, supported_errors=retried)
+        seconds = 3 if client_waits else 5
+        self.redis = Redis.from_url(self.redis_url, retry=retry, socket_timeout=seconds, socket_connect_timeout=seconds)
         self.tickets = Tickets(self.redis)
         self.records = Records(self.redis, self.tickets, settings.max_queued_jobs)
         self.store = Store(settings.storage_location)

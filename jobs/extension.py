@@ -25,8 +25,7 @@ class Extension(JobOptions):
 
 def plan_extension(extension: Extension, earlier: FinishedJob, spec: JobSpec) -> Plan:
     """`spec` is the earlier job's."""
-    if not isinstance(spec, McmcSpec):
-        raise InputError(f"Only an `mcmc` job has chains to continue, and this is of the kind `{spec.kind}`.")
+    assert isinstance(spec, McmcSpec)
     rows, thin = (earlier.result["diagnostics"][name] for name in ("draws", "thin"))
     given = {name: value for name, value in extension if name in extension.model_fields_set and value is not None}
     until_converged = extension.draws is None and extension.target_ess is not None

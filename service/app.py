@@ -21,7 +21,7 @@ from service.traffic import RequestCounts, Traffic
 
 
 def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
-    backend = Backend(settings)
+    backend = Backend(settings, client_waits=True)
     endings = Endings(backend)
 
     @asynccontextmanager

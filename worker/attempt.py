@@ -108,6 +108,8 @@ class _Run:
         try:
             if not self._backend.records.report(self._attempt, phase, fraction):
                 raise _Superseded
+            if phase in (Phase.WARMUP, Phase.SAMPLING) and self._backend.records.must_give_way(self._attempt):
+                self._checkpoints.stop_at_next()
             self._next_report_at = time.monotonic() + _REPORT_SECONDS
         except RedisError:  # A missed report is no reason to throw the work away.
             self._next_report_at = time.monotonic() + _REPORT_SECONDS_IN_OUTAGE

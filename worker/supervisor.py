@@ -18,6 +18,7 @@ from bayesd.warm import warm_up
 from jobs.backend import Backend
 from jobs.netcdf import to_netcdf
 from jobs.records import Attempt
+from jobs.sweep import sweep
 from worker.attempt import shared_backend
 from worker.leftovers import tidy_all
 from worker.lifeline import end_with_parent
@@ -75,6 +76,7 @@ def supervise() -> None:
                 _replace_dead(backend, workers)
                 tidy_all(backend)
                 backend.tickets.announce_workers()
+                sweep(backend)
             except RedisError as error:
                 log.warning("Waiting for Redis: %s", error)
                 leases_count_from = time.monotonic() + _RENEWAL_SECONDS

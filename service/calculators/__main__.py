@@ -40,7 +40,7 @@ def _answer(path: str, body: bytes, owner: str, backend: Backend) -> Answer:
 def _serve(connection: socket.socket, settings: Settings) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.nice(_NICENESS)
-    backend = Backend(settings)
+    backend = Backend(settings, client_waits=True)
     with suppress(ConnectionError), connection.makefile("rb") as tasks:
         connection.sendall(GREETING.pack(os.getpid()))
         while header := tasks.read(TASK.size):

@@ -7,6 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
+from bayesd.errors import InputError
 from jobs.backend import Backend
 from jobs.extension import Extension
 from jobs.kinds import KINDS
@@ -79,6 +80,8 @@ async def extend_job(
     key: IdempotencyKey = None,
 ) -> Response:
     """A new `mcmc` job, whose draws are this one's followed by more. This job stays as it is."""
+    if record.kind != "mcmc":
+        raise InputError(f"Only an `mcmc` job has chains to continue, not a `{record.kind}` job. Submit a new job.")
     return await _submit(request, Submission.of(key, record.id), await read_body(request) or b"{}", query, backend)
 
 
