@@ -4,7 +4,7 @@ x-bayesd: &bayesd
   build: .
   init: true
   restart: unless-stopped
-  environment:
+  environment: &environment
     BAYESD_REDIS_URL: redis://redis:6379/0
     BAYESD_DATA_DIR: /data
   volumes:
@@ -16,8 +16,11 @@ x-bayesd: &bayesd
 services:
   api:
     <<: *bayesd
-    # The port is published on loopback only. Set BAYESD_API_KEYS before publishing it further.
-    command: [bayesd, serve, --workers, "0", --allow-open-access]
+    command: [bayesd, serve, --workers, "0"]
+    environment:
+      <<: *environment
+      BAYESD_API_KEYS: ${BAYESD_API_KEYS:-}
+      BAYESD_ALLOWED_HOSTS: api,${BAYESD_ALLOWED_HOSTS:-}
     ports:
       - 127.0.0.1:8000:8000
     healthcheck:

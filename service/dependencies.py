@@ -1,5 +1,7 @@
 """What routes are handed: the backend, the caller, the job in the path, and checked query parameters."""
 
+import json
+import logging
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Path, Request
@@ -11,7 +13,10 @@ from jobs.records import Record
 from service.calculators.deadlines import Deadline
 from service.calculators.pool import Calculators
 from service.errors import Answer
+from service.submission import SUBMISSION_PATH
 from service.validation import unknown_name
+
+log = logging.getLogger(__name__)
 
 
 # These two are `async` only so that FastAPI does not send them to a thread.
@@ -32,7 +37,11 @@ Owner = Annotated[str, Depends(_owner)]
 async def calculate(request: Request, path: str, body: bytes, deadline: Deadline) -> Answer:
     """Have a calculator answer for the request's owner."""
     calculators: Calculators = request.app.state.calculators
-    return await calculators.answer(path, await _owner(request), body, deadline)
+    owner = await _owner(request)
+    answer = await calculators.answer(path, owner, body, deadline)
+    if answer.status == 200 and path.startswith(SUBMISSION_PATH):
+        log.info("Accepted a job of %s", owner, extra={"job_id": json.loads(answer.body)["id"]})
+    return answer
 
 
 def existing(record: Record | None) -> Record:

@@ -15,7 +15,7 @@ def check_depth(body: bytes) -> None:
     if b"\\" in body:
         body = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = body.translate(_BRACES_AS_BRACKETS, _UNSTRUCTURAL)
-    if marks.count(b"[") <= limit:
+    if len(marks) <= _PIECE and marks.count(b"[") <= limit:
         return
     depth, in_text = 0, False
     for start in range(0, len(marks), _PIECE):

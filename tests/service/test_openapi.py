@@ -44,6 +44,8 @@ def test_every_example_works_and_the_answer_matches_its_schema(service, client, 
             documented = operation["responses"][str(response.status_code)]
             if response.headers.get("content-type", "").startswith("text/event-stream"):
                 assert "text/event-stream" in documented["content"] and response.text.startswith("event: end")
+            elif path == "/metrics":
+                assert response.headers["content-type"].startswith(tuple(documented["content"]))
             elif response.content:
                 assert_matches(document, documented["content"]["application/json"]["schema"], response.json())
                 assert not isinstance(response.json().get("error"), dict), path  # a number is an estimate's error
