@@ -174,7 +174,9 @@ class Records:
 
     def statistics(self) -> Statistics:
         with self._redis.pipeline(transaction=False) as pipeline:  # a full Redis refuses even a reading transaction
-            pipeline.scard("bayesd:all:queued").scard("bayesd:all:running").hgetall("bayesd:counters")
+            pipeline.scard("bayesd:all:queued")
+            pipeline.scard("bayesd:all:running")
+            pipeline.hgetall("bayesd:counters")
             return from_counters(*pipeline.execute())
 
     def claim(self, job_id: str) -> Record | None:

@@ -13,6 +13,7 @@ import time
 import numpy as np
 from redis import RedisError
 
+from bayesd.checkpoint import code_digest
 from bayesd.draws import Draws, Variable
 from bayesd.warm import warm_up
 from jobs.backend import Backend
@@ -75,8 +76,8 @@ def supervise() -> None:
                 in_transit = _reissue_lost_tickets(backend, in_transit)
                 _replace_dead(backend, workers)
                 tidy_all(backend)
+                sweep(backend)  # before the next step, which a full Redis refuses
                 backend.tickets.announce_workers()
-                sweep(backend)
             except RedisError as error:
                 log.warning("Waiting for Redis: %s", error)
                 leases_count_from = time.monotonic() + _RENEWAL_SECONDS
@@ -88,6 +89,7 @@ def supervise() -> None:
 def _prepare_to_fork() -> None:
     """Whatever is loaded here is loaded once, for every worker and every job."""
     log.info("Loading the samplers. The first start compiles them, which takes about a minute; jobs queue meanwhile.")
+    code_digest()  # of the code that is loaded, which an upgrade may replace on disk before we stop
     warm_up()
     to_netcdf(Draws({"x": Variable((), np.zeros((1, 1)))})).close()
     # A collection in a child would touch, and so copy, every page of inherited objects.

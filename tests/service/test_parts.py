@@ -35,12 +35,20 @@ def test_the_whole_is_claimed_once_and_only_after_every_part(backend, records):
     records.succeed(first)
     assert records.claim("whole") is None
     records.succeed(second)
-    assert tickets(backend)[0] == "whole"
+    assert tickets(backend)[-1] == "whole"
     attempt = records.claim("whole").latest_attempt
     assert records.claim("whole") is None
     records.crash(attempt, "it was killed while joining")
     assert records.succeed(records.claim("whole").latest_attempt)
     assert not records.succeed(attempt)
+
+
+def test_joining_goes_before_the_owners_other_jobs(records):
+    attempts = [records.claim(part).latest_attempt for part in "ab"]
+    records.create(NewJob("other", "mcmc", {}, 1), "ann", {})
+    for attempt in attempts:
+        records.succeed(attempt)
+    assert records.claim("other").id == "whole"
 
 
 def test_progress_is_the_mean_of_the_parts(records):
@@ -55,16 +63,17 @@ def test_progress_is_the_mean_of_the_parts(records):
 
 
 def fail(records):
-    records.fail(records.claim("a").latest_attempt, JobError(code=ErrorCode.INTERNAL, message="It broke."))
+    records.fail(records.get("a").latest_attempt, JobError(code=ErrorCode.INTERNAL, message="It broke."))
 
 
 def crash(records):
     for _ in range(MAX_CRASHES):
-        records.crash(records.claim("a").latest_attempt, "it fell over")
+        records.crash(records.get("a").latest_attempt, "it fell over")
+        records.claim("a")
 
 
 def delete_after_success(records):
-    records.succeed(records.claim("a").latest_attempt)
+    records.succeed(records.get("a").latest_attempt)
     records.delete("a")
 
 
@@ -79,7 +88,7 @@ def delete_after_success(records):
     ],
 )
 def test_a_lost_part_fails_the_whole_and_stops_the_others(records, end, words):
-    other = records.claim("b").latest_attempt
+    _, other = (records.claim(part).latest_attempt for part in "ab")
     end(records)
     whole = records.get("whole")
     assert (whole.status, whole.error.code) == (Status.FAILED, ErrorCode.PART_FAILED)
