@@ -40,7 +40,7 @@ services:
   redis:
     image: redis:7.4-alpine
     restart: unless-stopped
-    command: [redis-server, --appendonly, "yes", --port, "6379"]
+    command: [redis-server, --appendonly, "yes", --appendfsync, "no", --port, "6379"]
     volumes:
       - redis:/data
     healthcheck:

@@ -71,7 +71,7 @@ def _thawed(tree: Any, shared: Shared) -> Any:
 
 
 @cache
-def _code_digest() -> str:
+def code_digest() -> str:
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
 
@@ -115,12 +115,12 @@ def _write(states: dict[str, Any], file: IO[bytes]) -> None:
         return {"array": name}
 
     text = json.dumps(states, default=set_aside)
-    np.savez(file, format=FORMAT, code=_code_digest(), states=np.frombuffer(text.encode(), np.uint8), **arrays)
+    np.savez(file, format=FORMAT, code=code_digest(), states=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
 def _read(file: IO[bytes]) -> dict[str, Any]:
     with np.load(file, allow_pickle=False) as archive:
-        if archive["format"] != FORMAT or archive["code"] != _code_digest():
+        if archive["format"] != FORMAT or archive["code"] != code_digest():
             return {}
         states: dict[str, Any] = json.loads(
             archive["states"].tobytes(), object_hook=lambda tree: archive[tree["array"]] if "array" in tree else tree

@@ -109,7 +109,7 @@ def test_a_checkpoint_that_cannot_be_used_is_ignored(fault, monkeypatch):
     if fault == "damage":
         cutting.content = cutting.content[:1000]
     else:
-        monkeypatch.setattr(checkpoint, "_code_digest", lambda: "other")
+        monkeypatch.setattr(checkpoint, "code_digest", lambda: "other")
     assert checkpoint.Journal(cutting).recall("clock") is None
 
 
