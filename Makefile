@@ -3,10 +3,11 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11,$(
 	$(name) -c 'import sys; sys.version_info >= (3, 11) and print("$(name)")' 2>/dev/null)))
 VENV ?= .venv
 BIN := $(VENV)/bin
+SEAWEEDFS := $(VENV)/seaweedfs
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL := $(SUDO) apt-get update && $(SUDO) apt-get install -y --no-install-recommends
 
-.PHONY: run test lint format lock programs
+.PHONY: run test test-full lint format lock programs
 
 run: $(VENV)/.requirements.installed programs
 	$(BIN)/bayesd serve $(ARGS)
@@ -15,6 +16,16 @@ test: $(VENV)/.requirements-dev.installed programs
 	@# Compiled once here, or every test process and every server would do it at the same time.
 	$(BIN)/python -c 'from bayesd.warm import warm_up; warm_up()'
 	OPENBLAS_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# In a network namespace of its own, so that the tests can add addresses without root and can reach nothing outside.
+test-full: export PATH := $(PATH):/usr/sbin:/sbin:$(abspath $(SEAWEEDFS))/bin
+test-full: $(VENV)/.requirements-dev.installed programs
+	@{ command -v ip && command -v openssl; } >/dev/null || { $(APT_INSTALL) iproute2 openssl; }
+	@command -v weed >/dev/null || command -v micromamba >/dev/null || \
+		{ echo "These tests need SeaweedFS's weed on PATH, or micromamba to install it."; exit 1; }
+	@command -v weed >/dev/null || micromamba create --yes --quiet --prefix $(abspath $(SEAWEEDFS)) -c conda-forge seaweedfs
+	$(BIN)/python -c 'from bayesd.warm import warm_up; warm_up()'
+	unshare --map-root-user --net $(BIN)/pytest tests/full $(ARGS)
 
 lint: $(VENV)/.requirements-dev.installed
 	$(BIN)/ruff check .

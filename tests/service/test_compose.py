@@ -1,5 +1,6 @@
 """Runs the commands of docker-compose.yml as local processes, with a free port and a folder for its names."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -22,7 +23,8 @@ def test_the_three_services_run_a_job_together(tmp_path):
     local = {"redis://redis:6379/0": f"redis://127.0.0.1:{port}/0", "6379": port, "/data": str(tmp_path / "volume")}
 
     def environment(name):
-        return {variable: local[value] for variable, value in SERVICES[name]["environment"].items()}
+        given = SERVICES[name]["environment"].items()
+        return {variable: re.sub(r"\$\{\w+:-}", "", local.get(value, value)) for variable, value in given}
 
     def healthy(name):
         _, program, *arguments = SERVICES[name]["healthcheck"]["test"]
@@ -37,6 +39,7 @@ def test_the_three_services_run_a_job_together(tmp_path):
         assert SERVICES["api"]["command"][:2] == ["bayesd", "serve"]
         api = stack.enter_context(Service(tmp_path, *SERVICES["api"]["command"][2:], environment=environment("api")))
 
+        assert api.client.get("/v1/jobs", headers={"Host": "api:8000"}).status_code == 200
         job = api.submit(QUICK_JOB)
         assert "No worker is ready" in api.client.get("/readyz").json()["detail"]
         assert not healthy("worker")

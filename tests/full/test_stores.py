@@ -1,0 +1,88 @@
+"""A folder and a real S3 server keep the same promises."""
+
+import multiprocessing
+import socket
+
+import numpy as np
+import pytest
+
+from jobs.records import Attempt
+from jobs.store import Store
+
+FIRST, SECOND, TENTH = (Attempt("a", number) for number in (1, 2, 10))
+
+
+@pytest.fixture(params=["folder", "s3"])
+def url(request, tmp_path, s3):
+    return str(tmp_path) if request.param == "folder" else f"s3://bayesd/{tmp_path.name}"
+
+
+def write_checkpoint(store, attempt, content):
+    with store.writing_checkpoint(attempt) as file:
+        file.write(content)
+
+
+def checkpoint(store):
+    with store.open_checkpoint("a") as file:
+        return file.read()
+
+
+def test_the_latest_checkpoint_is_seen_at_once_and_outlives_its_attempt(url):
+    reader, writer = Store(url), Store(url)
+    assert reader.open_checkpoint("a") is None
+    for attempt in (FIRST, TENTH, SECOND):
+        write_checkpoint(writer, attempt, b"%d" % attempt.number)
+        writer.delete_attempt(attempt)
+    assert checkpoint(reader) == b"10"
+    writer.delete_checkpoints("a")
+    assert reader.open_checkpoint("a") is None
+
+
+def test_a_large_file_appears_whole_or_not_at_all(url):
+    store, content = Store(url), np.random.default_rng(1).bytes(40 * 2**20)  # several parts on S3
+    write_checkpoint(store, FIRST, content)
+    with pytest.raises(KeyboardInterrupt), store.writing_checkpoint(FIRST) as file:
+        file.write(b"half")
+        raise KeyboardInterrupt
+    assert checkpoint(store) == content
+
+
+def test_deleting_spares_a_name_that_begins_alike(url):
+    store = Store(url)
+    for attempt in (FIRST, TENTH):
+        store.write_result(attempt, b"{}")
+    store.delete_attempt(FIRST)
+    assert store.read_result(TENTH) == b"{}"
+    with pytest.raises(FileNotFoundError):
+        store.read_result(FIRST)
+
+
+def test_a_forked_process_and_its_parent_both_keep_the_use_of_a_store(url):
+    store = Store(url)
+    store.probe()
+    child = multiprocessing.get_context("fork").Process(target=store.write_request, args=("a", b"1"), daemon=True)
+    child.start()
+    child.join(60)
+    assert store.read_request("a") == b"1"
+
+
+@pytest.mark.parametrize("silent", [False, True])
+def test_an_s3_that_is_down_is_not_taken_for_a_missing_file(silent, monkeypatch):
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        if silent:
+            server.listen()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.getsockname()[1]}")
+        store = Store("s3://bayesd")
+        others = [lambda: store.open_checkpoint("a"), lambda: store.open_draws(FIRST), lambda: store.delete_job("a")]
+        for use in [store.probe] if silent else [store.probe, *others]:
+            with pytest.raises(OSError) as failure:
+                use()
+            assert not isinstance(failure.value, FileNotFoundError)
+
+
+def test_a_wrong_secret_is_an_error_that_does_not_repeat_it(s3, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy-wrong-secret")
+    with pytest.raises(PermissionError) as failure:
+        Store("s3://bayesd").probe()
+    assert "dummy-wrong-secret" not in str(failure.value)
