@@ -38,7 +38,7 @@ def limits() -> bool:
     print(f"Each process is capped at {MEMORY_CAP >> 30} GiB of address space.")
     with service() as client:
         refused = [
-            _report(case.limit, client.post(case.path, content=case.body))
+            _report(case.limit, _upload(client, case.path, case.body))
             for case in oversized_requests(Settings.model_construct())
         ]
     # One API process cannot answer at the default rate, and a full queue of the default length takes minutes to make.
@@ -48,6 +48,12 @@ def limits() -> bool:
         readings = [client.get("/v1/jobs?limit=1") for _ in range(500)]
         refused.append(_report("max_requests_per_second", max(readings, key=lambda one: one.status_code), "set to 50"))
     return all(refused)
+
+
+def _upload(client: httpx.Client, path: str, body: bytes) -> httpx.Response:
+    """In pieces: httpx copies what is left of a body after each write, which would be most of the time measured."""
+    pieces = (body[start : start + 2**20] for start in range(0, len(body), 2**20))
+    return client.post(path, content=pieces, headers={"Content-Length": str(len(body))})
 
 
 def _report(limit: str, response: httpx.Response, note: str = "") -> bool:

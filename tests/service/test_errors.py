@@ -24,7 +24,7 @@ def problem(response, status):
     [
         ("", "", "not valid JSON"),
         ('{"model": }', "", "not valid JSON"),
-        ("[" * 10_000, "", "not valid JSON"),
+        ("[" * 10_000, "", "max_json_depth"),
         ("[]", "", "must be an object"),
         ("{}", "/model", "`model` is required"),
         ('{"model": 3}', "/model", "must be text or a list"),
