@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import tempfile
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from botocore.parsers import ResponseParserError
 from s3fs import S3FileSystem
 
 _PART_BYTES = 16 * 2**20
+_SLOWEST_BYTES_PER_SECOND = 2**18
 
 
 class _Client(S3FileSystem):
@@ -21,6 +23,15 @@ class _Client(S3FileSystem):
     retries = 1
     connect_timeout = 2
     read_timeout = 5
+
+    async def _call_s3(self, method: str, *more: Any, **arguments: Any) -> Any:
+        """The read timeout starts once a body has been sent, so an upload needs a deadline of its own."""
+        body = arguments.get("Body")
+        seconds = None if body is None else self.read_timeout + len(body) / _SLOWEST_BYTES_PER_SECOND
+        try:
+            return await asyncio.wait_for(super()._call_s3(method, *more, **arguments), seconds)
+        except TimeoutError:
+            raise OSError(f"S3 did not answer {method} in time") from None
 
 
 class Bucket:
