@@ -11,14 +11,14 @@ from jobs.records import Attempt
 from jobs.store import Store
 from tests.running_service import ENDLESS_JOB, QUICK_JOB, Command, Service, eventually, has_ended
 
-LONG_JOB = QUICK_JOB | {"draws": 500, "thin": 300}
+LONG_JOB = QUICK_JOB | {"draws": 500, "thin": 2000}
 RESULT_FILES = ["attempt-{}/draws.nc", "attempt-{}/result.json", "request.json"]
 
 
 @pytest.fixture(scope="module")
 def lone(tmp_path_factory):
     """A service with one worker, which these tests may harm."""
-    settings = {"CHECKPOINT_SECONDS": "0.05", "MAX_STORE_WAIT_SECONDS": "2", "MAX_WORKER_MEMORY_MB": "700"}
+    settings = {"CHECKPOINT_SECONDS": "0.05", "MAX_STORE_WAIT_SECONDS": "2", "MAX_WORKER_MEMORY_MB": "450"}
     environment = {f"BAYESD_{name}": value for name, value in settings.items()}
     with Service(tmp_path_factory.mktemp("lone"), "--workers", "1", environment=environment) as running:
         running.wait_until_ready()
@@ -46,6 +46,7 @@ def well_under_way(service):
 def assert_resumes(service, job, unbroken_draws):
     def second_attempt_sampling():
         state = service.read(job)
+        assert state["attempts"] == 2 or state["status"] in ("queued", "running"), state
         return state["attempts"] == 2 and state["progress"]["phase"] in ("sampling", "done") and state
 
     # From the start, sampling would begin at a tenth.
@@ -91,7 +92,7 @@ def test_a_job_past_the_memory_limit_fails_once_and_names_it(lone):
     wide = {"model": "x[i] ~ normal(0, 1)", "data": {"i": list(range(5000))}, "chains": 4, "draws": 4000}
     failed = lone.finish(lone.submit(wide))
     assert (failed["status"], failed["attempts"], failed["error"]["code"]) == ("failed", 1, "out_of_memory")
-    assert "`max_worker_memory_mb` is 700" in failed["error"]["message"]
+    assert "`max_worker_memory_mb` is 450" in failed["error"]["message"]
 
 
 def test_cancelling_ends_even_a_process_that_answers_nothing_and_removes_its_checkpoint(lone):
