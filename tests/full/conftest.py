@@ -41,8 +41,7 @@ def s3(network, tmp_path_factory):
         f"-master.port={S3_PORT + 1} -volume.port={S3_PORT + 2} -filer.port={S3_PORT + 3} "
         f"-s3 -s3.config=s3.json -s3.ip.bind={HUB} -s3.port={S3_PORT}"
     )
-    # A new server holds writes back for 15 s if it has more than one volume to make.
-    server = Command(folder, ["weed", "server", *flags.split()], {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"})
+    server = Command(folder, ["weed", "server", *flags.split()])
 
     def listening():
         assert server.process.poll() is None, server.output
@@ -53,7 +52,10 @@ def s3(network, tmp_path_factory):
         eventually(listening)
         client = S3FileSystem(use_listings_cache=False)
         client.mkdir("bayesd")
-        client.pipe_file("bayesd/first", b"waits for a volume")
+        # A new server holds some writes back for 15 s while it makes its volumes, and this client is patient.
+        client.pipe_file("bayesd/first", b"asks for volumes")
+        server.wait_for_output("Created Volume 7 ")
+        client.pipe_file("bayesd/second", b"finds them made")
         yield client
     finally:
         server.process.kill()  # it takes many seconds to stop in good order
