@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import resource
 import signal
 import socket
 import sys
@@ -18,6 +19,7 @@ from service.calculators.pool import Calculators
 from service.child import Child
 from service.private_redis import private_redis
 
+_OPEN_FILES = 10_240  # the most that macOS allows by default
 log = logging.getLogger(__name__)
 
 
@@ -45,6 +47,7 @@ def run_service(settings: Settings) -> None:
     # uvicorn raises a stop signal again once it has finished, and the children must still be stopped in order.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit())
+    _allow_many_connections()
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(settings.host, settings.port))
         children = []
@@ -68,6 +71,14 @@ def run_service(settings: Settings) -> None:
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         log.info("Listening on http://%s:%d (try /docs). Ctrl-C stops.", host, listener.getsockname()[1])
         _Server(create_app(settings, calculators), children).run([listener])
+
+
+def _allow_many_connections() -> None:
+    """Each waiting client holds a file descriptor, and the usual allowance is 1,024 or fewer."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if most == resource.RLIM_INFINITY else min(_OPEN_FILES, most)
+    if allowed != resource.RLIM_INFINITY and allowed < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
 
 
 def _listen(host: str, port: int) -> socket.socket:
