@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 
 class Limits(BaseModel):
-    max_model_characters: int = Field(100_000, gt=0, description="Characters of model text")
+    max_model_characters: int = Field(50_000, gt=0, description="Characters of model text")
     max_nesting: int = Field(50, gt=0, description="Depth of nested expressions in a model")
     max_json_depth: int = Field(64, ge=8, le=128, description="Depth of nested lists and objects in a request")
     max_graph_nodes: int = Field(50_000, gt=0, description="Operations in a model's graph")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import cached_property, partial
+from warnings import catch_warnings
 
 import numpy as np
 from scipy.special import expit
@@ -63,7 +64,7 @@ class Continuous(Scalar):
         log_tail, sign = partial(self._log_tail, from_above=from_above), -1 if from_above else 1
         wanted, found = np.log(tails), np.full(len(tails), np.nan)
         if self._twin and len(tails):
-            with suppress(OverflowError):
+            with suppress(OverflowError), catch_warnings(action="ignore"):  # whatever it warns of is mended below
                 found = (self._twin.isf if from_above else self._twin.ppf)(tails)
         is_off = ~(np.abs(log_tail(found) - wanted) < 1e-9) & (tails > 0)
         # Next to a bound, or in a narrow distribution, no double may come closer.
