@@ -48,3 +48,11 @@ class Draws:
         """Chains and draws."""
         chains, draws = next(iter(self.variables.values())).values.shape[:2]
         return chains, draws
+
+    def element(self, name: str) -> np.ndarray | None:
+        """The draws of the element that results call by this name."""
+        base = name.partition("[")[0]
+        variable = self.variables.get(base)
+        if variable is None or name not in (names := element_names(base, variable.axes)):
+            return None
+        return variable.values.reshape(*self.shape, -1)[:, :, names.index(name)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -40,6 +41,15 @@ class FinishedJob:
     def points(self) -> np.ndarray:
         """The draws unconstrained: (chain, draw, dimension)."""
         return self.model.points_of(self.draws)
+
+    def spaced(self, most: int) -> slice:
+        """The rows of each chain that together are about `most` draws, or all."""
+        return np.s_[:: math.ceil(math.prod(self.draws.shape) / most)]
+
+    def parameter_values(self, most: int) -> list[np.ndarray]:
+        """Those draws of each of the model's parameters, chain after chain."""
+        variables, rows = self.draws.variables, self.spaced(most)
+        return [variables[each.name].values[:, rows].reshape(-1, *each.node.shape) for each in self.model.parameters]
 
     @property
     def doubts(self) -> list[ResultWarning]:

@@ -18,6 +18,9 @@ class Limits(BaseModel):
     )
     max_answer_seconds: float = Field(2, gt=0, description="Seconds of work for a route that answers at once")
     max_stored_values: int = Field(100_000_000, gt=0, description="Chains times draws times reported quantities")
+    max_predicted_values: int = Field(
+        50_000, gt=0, description="Numbers that one request may predict, or observations that it may leave out"
+    )
     max_run_seconds: float = Field(86_400, gt=0, description="The largest `max_seconds` of a job")
 
 

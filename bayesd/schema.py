@@ -62,6 +62,10 @@ class WarningCode(StrEnum):
     OBSERVED_INFORMATION = "observed_information"
     UNRELIABLE_EVIDENCE = "unreliable_evidence"
     METHODS_DISAGREE = "methods_disagree"
+    UNSEEN_LABEL = "unseen_label"
+    NOT_PREDICTED = "not_predicted"
+    HIGH_PARETO_K = "high_pareto_k"
+    PRIOR_SENSITIVE = "prior_sensitive"
     SAMPLE_RATIO = "sample_ratio"
     RESCALED = "rescaled"
 

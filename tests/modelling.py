@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesd.finished import FinishedJob
 from bayesd.graph.gradient import gradient
 from bayesd.graph.program import Program
 from bayesd.language.lowering import build_model
@@ -57,3 +58,9 @@ def assert_evaluators_agree(model, point, width=None):
     np.testing.assert_allclose(value, numpy_value, rtol=0, atol=1e-11 * scale)
     np.testing.assert_allclose(slope, numpy_slope, rtol=0, atol=1e-10 * scale)
     np.testing.assert_allclose(slope, differences(lambda x: native(x)[0], point, 1e-5), rtol=0, atol=1e-6 * scale)
+
+
+def finished_job(model, data):
+    request = McmcRequest(model=model, data=data, seed=1, draws=2000)
+    result, draws = run_mcmc(request, Runtime())
+    return FinishedJob("id", "mcmc", request, result.model_dump(), lambda: draws)

@@ -10,6 +10,7 @@ import numpy as np
 from bayesd.analysis.density import MOST_PIECES, mode_and_region
 from bayesd.analysis.diagnostics import Mixing, measure_mixing, rank_scores
 from bayesd.analysis.ranking import ranked
+from bayesd.draws import Variable, element_names
 from bayesd.native.jit import compiled
 from bayesd.schema import ChainSummary
 
@@ -69,6 +70,14 @@ class Measures:
 def summarise(values: np.ndarray, level: float) -> list[ChainSummary]:
     """`values` is (quantity, chain, draw)."""
     return Measures(values, level).summaries()
+
+
+def summaries_by_element(variables: dict[str, Variable], level: float) -> dict[str, ChainSummary]:
+    found: dict[str, ChainSummary] = {}
+    for name, variable in variables.items():
+        values = np.moveaxis(variable.values.reshape(*variable.values.shape[:2], -1), 2, 0)
+        found.update(zip(element_names(name, variable.axes), summarise(values, level), strict=True))
+    return found
 
 
 @compiled

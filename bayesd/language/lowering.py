@@ -35,7 +35,7 @@ def build_model(problem: Problem, unseen: Collection[str] = ()) -> Model:
     """`unseen` names observations that were not made: each gives a likelihood term whose value is a placeholder."""
     statements = parse(problem.model)
     with metered():
-        lowering = _Lowering(problem, statements, unseen)
+        lowering = Lowering(problem, statements, unseen)
         try:
             return lowering.model()
         except InputError as error:
@@ -44,13 +44,15 @@ def build_model(problem: Problem, unseen: Collection[str] = ()) -> Model:
             raise
 
 
-class _Lowering:
-    def __init__(self, problem: Problem, statements: list[Statement], unseen: Collection[str]) -> None:
+class Lowering:
+    def __init__(
+        self, problem: Problem, statements: list[Statement], unseen: Collection[str], scope: type[Scope] = Scope
+    ) -> None:
         self.problem = problem
         self.unseen = frozenset(unseen)
         table = Table(problem.data)
         self.outline = Outline(statements, table.names)
-        self.scope = Scope(table, self.outline.definitions)
+        self.scope = scope(table, self.outline.definitions)
         self.dropped_rows = drop_incomplete_rows(self.outline, table) if problem.missing == "drop" else 0
         self.parameters = self.scope.parameters
         self.fixed_keys: set[str] = set()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NoReturn
 
@@ -166,3 +167,19 @@ def parse(model: str | list[str]) -> list[syntax.Statement]:
     if not statements:
         raise InputError("The model is empty. Write a statement such as `mu ~ normal(0, 1)`.", pointer="/model")
     return list(statements)
+
+
+@contextmanager
+def one_expression(text: str, pointer: str) -> Iterator[syntax.Expression]:
+    """Errors, also those from evaluating it within this context, point into `text`."""
+    head = "it = "
+    try:
+        statement, *others = parse(head + text)
+        if others:
+            raise InputError("One expression is needed here, such as `100 * theta^2`, and no statements.")
+        yield statement.right
+    except InputError as error:
+        error.pointer = pointer
+        if error.place and error.place.line == 1:
+            error.place = Place(1, max(1, error.place.column - len(head)))
+        raise

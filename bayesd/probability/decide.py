@@ -9,9 +9,12 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from bayesd.analysis.query import numbers_over_draws
 from bayesd.errors import listed, pointer_to
+from bayesd.finished import JobId, OpenJob, no_jobs
 from bayesd.probability.losses import loss_from
 from bayesd.probability.reading import variable_from
+from bayesd.probability.sampled import Sampled
 from bayesd.probability.scalar import Expectation, Integrand, Scalar, pace_or
 from bayesd.probability.schema import DistributionSpec
 from bayesd.schema import Number, Real, Request, Result, ResultWarning, WarningCode
@@ -45,8 +48,13 @@ class Costs(Request):
 Loss = Costs | NamedLoss
 
 
+class JobQuantity(Request):
+    job: JobId
+    quantity: str = Field(description="A parameter, or an expression in the model's names.")
+
+
 class DecideRequest(Request):
-    posterior: DistributionSpec
+    posterior: DistributionSpec | JobQuantity
     quantity: str | None = Field(None, description="Which number, if the posterior has several: `mu`, `p[0]`.")
     loss: Loss
 
@@ -121,5 +129,11 @@ def best_under(posterior: Scalar, loss: Loss) -> Decision:
 
 
 @np.errstate(all="ignore")
-def decide(request: DecideRequest) -> Decision:
+def decide(request: DecideRequest, open_job: OpenJob = no_jobs) -> Decision:
+    if isinstance(request.posterior, JobQuantity):
+        job = open_job(request.posterior.job)
+        (chains,) = numbers_over_draws(job, {"/posterior/quantity": request.posterior.quantity})
+        decision = best_under(Sampled(chains), request.loss)
+        decision.warnings[:0] = job.doubts
+        return decision
     return best_under(variable_from(request.posterior, "/posterior").number(request.quantity), request.loss)

@@ -4,32 +4,29 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesd.errors import InputError, Place
+from bayesd.errors import InputError
 from bayesd.graph import elementwise as ew
 from bayesd.graph.budget import metered
 from bayesd.graph.node import Node, in_order, placeholder
 from bayesd.graph.program import Program
 from bayesd.language.data import Table
 from bayesd.language.expressions import Scope
-from bayesd.language.parser import parse
+from bayesd.language.parser import one_expression
+from bayesd.language.syntax import Expression
 from bayesd.language.values import plain
 from bayesd.pace import Pace, estimated_seconds
 from bayesd.probability.continuous import sign_changes
 from bayesd.probability.scalar import Elementwise, Expectation, Integrand
 
 MOST_BREAKS = 200
-_HEAD = "loss = "
 _COMPARING = (ew.less, ew.less_equal, ew.equal, ew.not_equal, ew.minimum, ew.maximum)
 _SPECIAL_AT_ZERO = (ew.absolute, ew.square, ew.power, ew.sqrt, ew.log, ew.log2, ew.log10, ew.inv_logit, ew.tanh)
 
 
-def _lowered(text: str, theta: Node) -> Node:
-    statement, *others = parse(_HEAD + text)
-    if others:
-        raise InputError("A loss is one expression, such as `100 * theta^2`.")
+def _lowered(expression: Expression, theta: Node) -> Node:
     scope = Scope(Table({}))
     scope.values["theta"] = plain(theta)
-    node = scope.evaluate(statement.right).node
+    node = scope.evaluate(expression).node
     if node.shape:
         raise InputError(f"A loss is one number, but this has shape {node.shape}. Add it up with `sum`.")
     return node
@@ -51,15 +48,12 @@ def loss_from(text: str, pointer: str, pace: Pace) -> Integrand | Expectation:
     theta = placeholder(())
     pace.is_over()
     try:
-        with metered():
-            loss = _lowered(text, theta)
+        with metered(), one_expression(text, pointer) as expression:
+            loss = _lowered(expression, theta)
     except InputError as error:
-        error.pointer = pointer
         error.message = error.message.replace(
             "is not in the data and the model does not define it.", "is unknown: a loss can use only `theta`."
         ).removesuffix(" Add it to one of them.")
-        if error.place and error.place.line == 1:
-            error.place = Place(1, max(1, error.place.column - len(_HEAD)))
         raise
     if loss.is_constant:
         return Expectation(float(loss.value))

@@ -1,0 +1,98 @@
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry, 2017)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import Field
+
+from bayesd.analysis.pareto import MOST_RELIABLE_K, smoothed
+from bayesd.errors import InputError, listed
+from bayesd.finished import FinishedJob
+from bayesd.graph.layout import broadcast_to
+from bayesd.graph.program import Program
+from bayesd.graph.rows import on_rows
+from bayesd.limits import LIMITS
+from bayesd.model.model import Term
+from bayesd.schema import Real, Result, ResultWarning, WarningCode
+
+_MOST_DRAWS = 8000
+_VALUES_AT_ONCE = 1 << 22
+
+
+class LooResult(Result):
+    elpd_loo: Real = Field(description="The expected log density of new observations. Higher is better.")
+    se: Real
+    p_loo: Real = Field(description="The effective number of parameters.")
+    pointwise: dict[str, list[Real]] = Field(description="Each observation's part of `elpd_loo`, by observed name.")
+    pareto_k: dict[str, list[Real]] = Field(description="Above `good_k`, an observation's part is not reliable.")
+    good_k: float
+    warnings: list[ResultWarning]
+
+
+def efficiency_of(job: FinishedJob) -> float:
+    """The draws' mean ESS, as a share of their number."""
+    sizes = [summary["ess_bulk"] for summary in job.result["parameters"].values() if summary["ess_bulk"]]
+    return float(np.mean(sizes)) / math.prod(job.draws.shape) if sizes else 1.0
+
+
+def _log_likelihoods(job: FinishedJob, term: Term, values: list[np.ndarray]) -> Iterator[np.ndarray]:
+    """Over the draws, for one observation after another."""
+    step = max(_VALUES_AT_ONCE // len(values[0]), 1)
+    for start in range(0, term.pointwise.size, step):
+        rows = np.arange(start, min(start + step, term.pointwise.size))
+        node = broadcast_to(on_rows([term.pointwise], rows)[0], rows.shape)
+        yield from np.ascontiguousarray(
+            Program([each.node for each in job.model.parameters], [node]).batch(*values)[0].T
+        )
+
+
+def loo(job: FinishedJob) -> LooResult:
+    count = sum(term.pointwise.size for term in job.model.likelihoods)
+    if count < 2:
+        raise InputError(
+            "Leaving one out needs a likelihood with a term for each observation, but this has one term or none, as a "
+            'single `multi_normal` has. Compare such models with a job of "kind": "comparison".'
+        )
+    if count > LIMITS.max_predicted_values:
+        raise InputError(
+            f"There are {count:,} observations; the limit max_predicted_values is {LIMITS.max_predicted_values:,}. "
+            'Compare models of so many rows with a job of "kind": "comparison".'
+        )
+    values = job.parameter_values(_MOST_DRAWS)
+    if (draws := len(values[0])) < 100:
+        raise InputError("Leaving one out needs at least 100 draws. Run the job with more `draws`.")
+    efficiency = efficiency_of(job) if draws == math.prod(job.draws.shape) else 1.0
+    parts: dict[str, list[Real]] = {}
+    shapes: dict[str, list[Real]] = {}
+    within, good_k, doubtful = 0.0, min(1 - 1 / math.log10(draws), MOST_RELIABLE_K), []
+    for term in job.model.likelihoods:
+        for heights in _log_likelihoods(job, term, values):
+            log_weights, shape = smoothed(-heights, efficiency)
+            top = heights.max()
+            relative = np.exp(heights - top)
+            within += top + math.log(relative.mean())
+            if shape > good_k:
+                doubtful.append(f"{term.name}[{len(parts.get(term.name, []))}]")
+            weighted = log_weights + heights
+            parts.setdefault(term.name, []).append(weighted.max() + math.log(np.exp(weighted - weighted.max()).sum()))
+            shapes.setdefault(term.name, []).append(shape)
+    pointwise, warnings = np.array([part for own in parts.values() for part in own], float), job.doubts
+    if doubtful:
+        message = (
+            f"Pareto k is above {good_k:.2f} for {listed(doubtful)}: each moves the posterior so far that "
+            "`elpd_loo` is too high. Check them for errors, use a likelihood with heavier tails such as "
+            '`student_t`, or compare models with a job of "kind": "comparison".'
+        )
+        warnings.append(ResultWarning(code=WarningCode.HIGH_PARETO_K, message=message))
+    return LooResult(
+        elpd_loo=pointwise.sum(),
+        se=math.sqrt(count * pointwise.var()),
+        p_loo=within - pointwise.sum(),
+        pointwise=parts,
+        pareto_k=shapes,
+        good_k=good_k,
+        warnings=warnings,
+    )

@@ -1,0 +1,105 @@
+"""How far each result leans on the prior and on the likelihood, by raising each to a power near 1.
+
+The measure is that of Kallioinen, Paananen, Bürkner and Vehtari (2024).
+"""
+
+from __future__ import annotations
+
+import math
+from enum import StrEnum
+
+import numpy as np
+from pydantic import Field
+from scipy.special import rel_entr
+
+from bayesd.analysis.pareto import smoothed
+from bayesd.draws import element_names
+from bayesd.errors import InputError, listed
+from bayesd.finished import FinishedJob
+from bayesd.graph.node import inputs_of
+from bayesd.graph.program import Program
+from bayesd.graph.rewrites import cheaper
+from bayesd.model.groups import GroupEffects, regrouped
+from bayesd.model.model import Model, Term, added
+from bayesd.schema import Real, Result, ResultWarning, WarningCode
+
+_POWER = 1.01
+_NOTABLE = 0.05
+_MOST_DRAWS = 8000
+
+
+class Diagnosis(StrEnum):
+    NONE = "none"
+    CONFLICT = "prior_data_conflict"
+    WEAK_LIKELIHOOD = "weak_likelihood"
+
+
+class Leaning(Result):
+    prior: Real = Field(description="Above 0.05, a modest change of the priors would show in this quantity.")
+    likelihood: Real
+    diagnosis: Diagnosis
+
+
+class SensitivityResult(Result):
+    parameters: dict[str, Leaning]
+    scaled_priors: list[str] = Field(description="The priors of group effects are part of the model, and stay.")
+    warnings: list[ResultWarning]
+
+
+def _top_priors(model: Model) -> list[Term]:
+    effects = {each.name for each in regrouped(model).parameters if isinstance(each, GroupEffects)}
+    return [
+        term
+        for term in model.priors
+        if term.name not in effects
+        and not (term.distribution and term.value and term.value.size > 1 and inputs_of(*term.distribution.nodes))
+    ]
+
+
+def _distance(gaps: np.ndarray, weights: np.ndarray) -> float:
+    """The cumulative Jensen-Shannon distance between sorted draws and the same weighted, from either end."""
+    plain, distances = np.arange(1, len(weights)) / len(weights), []
+    for way in (1, -1):
+        moved = np.cumsum(weights[::way])[:-1]
+        middle = (plain + moved) / 2
+        divergence = gaps[::way] @ (rel_entr(plain, middle) + rel_entr(moved, middle)) / math.log(2)
+        distances.append(np.sqrt(max(divergence, 0) / (gaps[::way] @ (plain + moved))))
+    return float(max(distances))
+
+
+@np.errstate(all="ignore")
+def sensitivity(job: FinishedJob) -> SensitivityResult:
+    model, values = job.model, job.parameter_values(_MOST_DRAWS)
+    if len(values[0]) < 100:
+        raise InputError("Power-scaling needs at least 100 draws. Run the job with more `draws`.")
+    priors = _top_priors(model)
+    sums = [cheaper(added(term.pointwise for term in terms)) for terms in (priors, model.likelihoods)]
+    weights = [
+        [np.exp(smoothed((power - 1) * logs)[0]) for power in (1 / _POWER, _POWER)]
+        for logs in Program([each.node for each in model.parameters], sums).batch(*values)
+    ]
+    found = {}
+    for name, variable in job.draws.variables.items():
+        columns = variable.values[:, job.spaced(_MOST_DRAWS)].reshape(len(values[0]), -1).T
+        for element, column in zip(element_names(name, variable.axes), columns, strict=True):
+            order = np.argsort(column)
+            gaps = np.diff(column[order])
+            prior, likelihood = (
+                sum(_distance(gaps, own[order]) for own in pair) / (2 * math.log2(_POWER)) for pair in weights
+            )
+            leaning = Diagnosis.CONFLICT if likelihood > _NOTABLE else Diagnosis.WEAK_LIKELIHOOD
+            found[element] = Leaning(
+                prior=prior, likelihood=likelihood, diagnosis=leaning if prior > _NOTABLE else Diagnosis.NONE
+            )
+    advice = {
+        Diagnosis.CONFLICT: "The priors and the data pull {} different ways. Check that the priors are what you mean.",
+        Diagnosis.WEAK_LIKELIHOOD: "The data say little about {}, so the priors decide. Check that you mean them.",
+    }
+    warnings = [
+        ResultWarning(code=WarningCode.PRIOR_SENSITIVE, message=text.format(listed(names)))
+        for diagnosis, text in advice.items()
+        if (names := [name for name, leaning in found.items() if leaning.diagnosis is diagnosis])
+    ]
+    return SensitivityResult(
+        parameters=found, scaled_priors=[term.name for term in priors], warnings=job.doubts + warnings
+    )

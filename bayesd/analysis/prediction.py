@@ -1,0 +1,127 @@
+"""What a fitted model says of new rows: the curve, and the next observation."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from bayesd.analysis.summary import summaries_by_element
+from bayesd.distributions.base import Distribution, Drawing
+from bayesd.draws import Variable, element_names
+from bayesd.errors import InputError
+from bayesd.finished import FinishedJob
+from bayesd.graph.layout import broadcast_to
+from bayesd.graph.node import Shape
+from bayesd.language.new_rows import NewRows, for_new_rows
+from bayesd.limits import LIMITS
+from bayesd.long_run import random_seed
+from bayesd.problem import Data
+from bayesd.schema import ChainSummary, Level, Request, Result, ResultWarning, Seed
+
+_MOST_DRAWS = 8000
+_LEAST_DRAWS = 1000
+_VALUES_AT_ONCE = 20_000_000
+
+
+class PredictRequest(Request):
+    data: Data = Field(
+        default_factory=dict, description="The new rows, without what is to be predicted. By default, the fitted rows."
+    )
+    level: Level = 0.95
+    seed: Seed | None = None
+
+
+class PredictResult(Result):
+    quantities: dict[str, ChainSummary] = Field(description="What the model defines with `=`, for the new rows.")
+    expected: dict[str, ChainSummary] = Field(
+        description="The curve: each new observation's mean, or its median where it has no mean."
+    )
+    observations: dict[str, ChainSummary] = Field(description="A new observation in each row, with its noise.")
+    categories: dict[str, dict[str, float]] = Field(description="For observed labels: the probability of each.")
+    seed: int
+    warnings: list[ResultWarning]
+
+
+@dataclass
+class Prediction:
+    """Draws, by name."""
+
+    quantities: dict[str, Variable]
+    expected: dict[str, Variable]
+    observations: dict[str, Variable]
+
+
+def _expected(distribution: Distribution, drawing: Drawing, shape: Shape) -> np.ndarray | None:
+    if centre := getattr(distribution, "mu", None) if distribution.name != "lognormal" else None:
+        return drawing.evaluate([broadcast_to(centre, shape)])[0]
+    if distribution.parts or distribution.event_rank or any(each.rank for each in distribution.arguments.values()):
+        return None
+    law = distribution.scipy(*drawing.evaluate([broadcast_to(node, shape) for node in distribution.nodes]))
+    if law is None:
+        return None
+    means: np.ndarray = law.mean()
+    return means if np.isfinite(means).all() else law.median()
+
+
+def predicted(rows: NewRows, job: FinishedJob, rng: np.random.Generator, most_draws: int = _MOST_DRAWS) -> Prediction:
+    size = sum(value.node.size for value in rows.quantities.values())
+    size += 2 * sum(math.prod(axis.size for axis in each.axes) for each in rows.observations)
+    if size > LIMITS.max_predicted_values:
+        raise InputError(
+            f"This would predict {size:,} numbers; the limit max_predicted_values is {LIMITS.max_predicted_values:,}. "
+            "Send fewer rows in `data`, in several requests if need be.",
+            pointer="/data",
+        )
+    chains = job.draws.shape[0]
+    values = job.parameter_values(min(most_draws, max(_VALUES_AT_ONCE // max(size, 1), _LEAST_DRAWS)))
+    drawing = Drawing(
+        rng, len(values[0]), {each.node: own for each, own in zip(rows.model.parameters, values, strict=True)}
+    )
+    for parameter in rows.unseen:
+        drawing.known[parameter.node] = parameter.draw(drawing)
+
+    def by_chain(values: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(values, (drawing.count, *values.shape[1:])).reshape(chains, -1, *values.shape[1:])
+
+    found = Prediction({}, {}, {})
+    with np.errstate(all="ignore"):
+        for name, value in rows.quantities.items():
+            found.quantities[name] = Variable(value.axes, by_chain(drawing.evaluate([value.node])[0]))
+        for at, (name, axes, distribution, _) in enumerate(rows.observations):
+            shape = tuple(axis.size for axis in axes)
+            key = f"{name}#{at}" if name in found.observations else name  # observed in several statements
+            try:
+                found.observations[key] = Variable(axes, by_chain(distribution.draw(drawing, shape)))
+            except ValueError:
+                raise InputError(
+                    f"For some of these rows, an argument of `{name} ~ {distribution.name}` is not valid, such as a "
+                    "probability above 1 or a negative rate. Predict nearer to the data, or use a link function.",
+                    pointer="/data",
+                ) from None
+            if (means := _expected(distribution, drawing, shape)) is not None:
+                found.expected[key] = Variable(axes, by_chain(means))
+    return found
+
+
+def predict(job: FinishedJob, request: PredictRequest) -> PredictResult:
+    seed = random_seed() if request.seed is None else request.seed
+    rows = for_new_rows(job.problem, request.data)
+    found, categories = predicted(rows, job, np.random.default_rng(seed)), {}
+    for key, (*_, labels) in zip(list(found.observations), rows.observations, strict=True):
+        if labels is not None:
+            variable = found.observations.pop(key)
+            columns = variable.values.reshape(math.prod(variable.values.shape[:2]), -1).T.astype(int)
+            for name, column in zip(element_names(key, variable.axes), columns, strict=True):
+                shares = np.bincount(column, minlength=len(labels)) / len(column)
+                categories[name] = dict(zip(map(str, labels), shares.tolist(), strict=True))
+    return PredictResult(
+        quantities=summaries_by_element(found.quantities, request.level),
+        expected=summaries_by_element(found.expected, request.level),
+        observations=summaries_by_element(found.observations, request.level),
+        categories=categories,
+        seed=seed,
+        warnings=job.doubts + rows.warnings,
+    )

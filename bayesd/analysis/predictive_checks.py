@@ -1,0 +1,126 @@
+"""Whether data simulated from the prior, and from the posterior, look like the data that were observed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import StrEnum
+
+import numpy as np
+from pydantic import Field
+
+from bayesd.distributions.base import Drawing
+from bayesd.errors import InputError, listed
+from bayesd.finished import FinishedJob
+from bayesd.graph.node import Node
+from bayesd.model.model import Term
+from bayesd.schema import Real, Result, ResultWarning, WarningCode
+
+_MOST_DRAWS = 2000
+_LEAST_DRAWS = 200
+_VALUES_IN_ALL = 40_000_000
+_VALUES_AT_ONCE = 1 << 21
+_SURPRISING = 0.005
+
+
+class Statistic(StrEnum):
+    MEAN = "mean"
+    SD = "sd"
+    MIN = "min"
+    MAX = "max"
+    ZEROS = "share_of_zeros"
+
+
+_STATISTICS: dict[Statistic, Callable[..., np.ndarray]] = {
+    Statistic.MEAN: np.mean,
+    Statistic.SD: np.std,
+    Statistic.MIN: np.min,
+    Statistic.MAX: np.max,
+    Statistic.ZEROS: lambda values, axis: np.mean(values == 0, axis),
+}
+
+
+class Simulated(Result):
+    median: Real
+    interval: tuple[Real, Real]
+    p_value: Real = Field(description="The share of simulations above the observed value; ties count half.")
+
+
+class Check(Result):
+    observed: Real
+    prior: Simulated | None = Field(description="Null if a prior is improper.")
+    posterior: Simulated | None
+
+
+class ChecksResult(Result):
+    checks: dict[str, dict[Statistic, Check]] = Field(description="By observed name. Censored ones are left out.")
+    seed: int
+    warnings: list[ResultWarning]
+
+
+def _statistics(values: np.ndarray) -> np.ndarray:
+    return np.array([statistic(values.reshape(len(values), -1), axis=1) for statistic in _STATISTICS.values()])
+
+
+def _replicated(terms: list[Term], known: dict[Node, np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    count, parts = len(next(iter(known.values()))), []
+    step = max(_VALUES_AT_ONCE // sum(term.pointwise.size for term in terms), 1)
+    for start in range(0, count, step):
+        drawing = Drawing(
+            rng, min(step, count - start), {node: own[start : start + step] for node, own in known.items()}
+        )
+        draws = [
+            term.distribution.draw(drawing, term.value.shape) for term in terms if term.distribution and term.value
+        ]
+        parts.append(_statistics(np.hstack([own.reshape(drawing.count, -1) for own in draws])))
+    return np.hstack(parts)
+
+
+def _against(observed: float, simulated: np.ndarray, level: float) -> Simulated:
+    low, median, high = np.quantile(simulated, [(1 - level) / 2, 0.5, (1 + level) / 2], method="nearest")
+    p_value = np.mean(simulated > observed) + np.mean(simulated == observed) / 2
+    return Simulated(median=median, interval=(low, high), p_value=p_value)
+
+
+@np.errstate(all="ignore")
+def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult:
+    model, rng = job.model, np.random.default_rng(seed)
+    by_name: dict[str, list[Term]] = {}
+    for term in model.likelihoods:
+        if term.distribution and term.distribution.name != "censored":
+            by_name.setdefault(term.name, []).append(term)
+    if not by_name:
+        raise InputError("Nothing can be simulated: the model observes nothing with `~`, or only censored values.")
+    size = sum(term.pointwise.size for term in model.likelihoods)
+    values = job.parameter_values(int(np.clip(_VALUES_IN_ALL / size, _LEAST_DRAWS, _MOST_DRAWS)))
+    posterior = {parameter.node: own for parameter, own in zip(model.parameters, values, strict=True)}
+    checks, surprises = {}, []
+    for name, terms in by_name.items():
+        observed = _statistics(np.hstack([term.value.value.reshape(1, -1) for term in terms if term.value]))[:, 0]
+        before, after = None, _replicated(terms, posterior, rng)
+        if not model.improper_priors:
+            try:
+                model.draw_prior(drawing := Drawing(rng, len(values[0])))
+                before = _replicated(terms, drawing.known, rng)
+            except ValueError:  # the prior allows arguments that the likelihood does not
+                before = None
+        checks[name] = {
+            statistic: Check(
+                observed=observed[at],
+                prior=None if before is None else _against(observed[at], before[at], level),
+                posterior=_against(observed[at], after[at], level),
+            )
+            for at, statistic in enumerate(Statistic)
+        }
+        surprises += [
+            f"{statistic.value}({name})"
+            for statistic, check in checks[name].items()
+            if check.posterior and abs((check.posterior.p_value or 0) - 0.5) > 0.5 - _SURPRISING
+        ]
+    warnings = job.doubts
+    if surprises:
+        message = (
+            f"The fitted model almost never gives a {listed(surprises)} like the observed one. Try a likelihood with "
+            "heavier tails or more spread, such as `student_t` or `negative_binomial`, or look for a missing predictor."
+        )
+        warnings.append(ResultWarning(code=WarningCode.POOR_FIT, message=message))
+    return ChecksResult(checks=checks, seed=seed, warnings=warnings)

@@ -1,0 +1,97 @@
+"""Expressions in the model's names, over a job's draws."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from pydantic import Field
+
+from bayesd.analysis.summary import summaries_by_element
+from bayesd.draws import Variable
+from bayesd.errors import InputError, pointer_to
+from bayesd.finished import FinishedJob
+from bayesd.graph.budget import metered
+from bayesd.graph.program import Program
+from bayesd.language.expressions import CONSTANTS, Scope
+from bayesd.language.lowering import Lowering
+from bayesd.language.parser import one_expression, parse
+from bayesd.language.values import Value
+from bayesd.limits import LIMITS
+from bayesd.schema import ChainSummary, Level, Request, Result, ResultWarning, WarningCode
+
+_NOT_FINITE = "is not finite in some draws. Look for a division by zero, or a log of a negative number."
+
+
+class QueryRequest(Request):
+    quantities: dict[str, str] = Field(
+        min_length=1, max_length=1000, description="Expressions by name. The mean of `a > b` is its probability."
+    )
+    level: Level = 0.95
+
+
+class QueryResult(Result):
+    quantities: dict[str, ChainSummary] = Field(description="An array has an entry for each element, as in `name[0]`.")
+    warnings: list[ResultWarning]
+
+
+def _name_labels(scope: Scope, job: FinishedJob) -> None:
+    """Results write `a[control]`, so expressions may, unless the model gives that name to something else."""
+    for axis in {axis for variable in job.draws.variables.values() for axis in variable.axes}:
+        for label in axis.labels or ():
+            if isinstance(label, str) and label not in scope.table.names and label not in CONSTANTS:
+                scope.values.setdefault(label, Value(np.array(label, dtype=object), ()))
+
+
+def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> dict[str, Variable]:
+    """`texts` are expressions, by the pointers to them. An element's name, such as `a[control]`, is one too."""
+    found, size = {}, 0
+    with metered():
+        lowering = Lowering(job.problem, parse(job.problem.model), ())
+        parameters, shape = lowering.model().parameters, job.draws.shape
+        stored = [job.draws.variables[each.name].values.reshape(-1, *each.node.shape) for each in parameters]
+        _name_labels(lowering.scope, job)
+        for pointer, text in texts.items():
+            if (element := job.draws.element(text)) is not None:
+                found[pointer] = Variable((), element)
+                continue
+            with one_expression(text, pointer) as expression:
+                value = lowering.scope.evaluate(expression)
+                size += value.node.size * math.prod(shape)
+            if size > LIMITS.max_stored_values:
+                raise InputError(
+                    f"These quantities would hold over {LIMITS.max_stored_values:,} values (the limit "
+                    "max_stored_values). Ask for fewer, or for a `mean` or `sum` of them.",
+                    pointer=pointer,
+                )
+            values = Program([each.node for each in parameters], [value.node]).batch(*stored)[0]
+            found[pointer] = Variable(value.axes, values.reshape(*shape, *value.shape))
+    return found
+
+
+def numbers_over_draws(job: FinishedJob, texts: Mapping[str, str]) -> list[np.ndarray]:
+    """The same for expressions that must each be one finite number; each result is (chain, draw)."""
+    found = over_draws(job, texts)
+    for pointer, variable in found.items():
+        if variable.axes:
+            raise InputError(
+                "One number is needed, but this is an array. Name an element, as in `b[0]`.", pointer=pointer
+            )
+        if not np.isfinite(variable.values).all():
+            raise InputError(f"This {_NOT_FINITE}", pointer=pointer)
+    return [variable.values for variable in found.values()]
+
+
+def query(job: FinishedJob, request: QueryRequest) -> QueryResult:
+    found = over_draws(job, {pointer_to("quantities", name): text for name, text in request.quantities.items()})
+    variables = dict(zip(request.quantities, found.values(), strict=True))
+    warnings = [
+        ResultWarning(
+            code=WarningCode.UNDEFINED_QUANTITY,
+            message=f"`{name}` {_NOT_FINITE}",
+        )
+        for name, variable in variables.items()
+        if not np.isfinite(variable.values).all()
+    ]
+    return QueryResult(quantities=summaries_by_element(variables, request.level), warnings=job.doubts + warnings)

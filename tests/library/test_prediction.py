@@ -1,0 +1,89 @@
+"""Predictions against conjugate results, and the traps of evaluating a model on rows that it was not fitted to."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from bayesd.analysis.prediction import PredictRequest, predict
+from bayesd.errors import InputError
+from tests.modelling import codes, finished_job
+
+RNG = np.random.default_rng(3)
+X, W = RNG.uniform(0, 10, 20), RNG.normal(size=20)
+Y = 1 + 0.5 * X + RNG.normal(0, 0.4, 20)
+GROUP = list("abcd") * 5
+DATA = {"x": X.tolist(), "w": W.tolist(), "y": Y.tolist(), "g": GROUP, "n": 20}
+
+
+def fitted(model, data=DATA):
+    return finished_job(model, data)
+
+
+def ask(job, data):
+    return predict(job, PredictRequest(data=data, seed=2))
+
+
+def assert_follows(summary, law):
+    assert abs(summary.mean - law.mean()) < 4 * summary.mcse
+    assert summary.sd == pytest.approx(law.std(), rel=4.5 / np.sqrt(summary.ess_tail))
+
+
+@pytest.mark.parametrize(
+    "mean", ["a + b * x", "a + b * (x - mean(x)) / sd(x)", "a + b * (x - x[0])", "a + b * (x - sum(x) / n)"]
+)
+@pytest.mark.parametrize("new", [{"x": [14, 15]}, [{"x": 14}], {"x": 14}, {"x": [14] * 20}])
+def test_a_line_has_the_student_t_bands_of_the_reference_prior(mean, new):
+    found = ask(fitted(f"a ~ flat(); b ~ flat(); l ~ flat(); mu = {mean}; y ~ normal(mu, exp(l))"), new)
+    design, row = np.column_stack([np.ones(20), X]), np.array([1, 14])
+    coefficients, squares, *_ = np.linalg.lstsq(design, Y)
+    leverage, variance = row @ np.linalg.inv(design.T @ design) @ row, squares[0] / 18
+    assert_follows(found.quantities["mu[0]"], stats.t(18, row @ coefficients, np.sqrt(variance * leverage)))
+    assert_follows(found.observations["y[0]"], stats.t(18, row @ coefficients, np.sqrt(variance * (1 + leverage))))
+    assert found.expected["y[0]"] == found.quantities["mu[0]"]
+
+
+def test_counts_have_the_beta_binomial_predictive():
+    found = ask(fitted("p ~ beta(2, 3); k ~ binomial(n, p)", {"k": 7, "n": 20}), {"n": 100})
+    assert_follows(found.observations["k"], stats.betabinom(100, 9, 16))
+    assert_follows(found.expected["k"], stats.beta(9, 16, scale=100))
+
+
+@pytest.mark.parametrize("effects", ["a[g] ~ normal(m, 2)", "z[g] ~ normal(0, 1); a = m + 2 * z"])
+def test_a_seen_group_keeps_its_effect_and_an_unseen_one_gets_the_populations(effects):
+    job = fitted(f"m ~ flat(); {effects}; y ~ normal(a[g], 1)")
+    found, means = ask(job, {"g": ["new", "c", "new"]}), Y.reshape(5, 4).mean(axis=0)
+    assert_follows(found.expected["y[0]"], stats.norm(means.mean(), np.sqrt(4 + 4.2 / 4)))
+    assert found.expected["y[0]"] == found.expected["y[2]"]
+    assert found.expected["y[1]"].mean == pytest.approx(job.result["parameters"]["a[c]"]["mean"])
+    assert codes(found) == {"unseen_label"}
+
+
+def test_a_contrast_with_a_label_that_the_new_rows_lack():
+    job = fitted('a[g] ~ normal(0, 9); gain = a[g] - a["a"]; y ~ normal(a[g], 1)')
+    means = {label: job.result["parameters"][f"a[{label}]"]["mean"] for label in "ab"}
+    assert ask(job, {"g": "b"}).quantities["gain[0]"].mean == pytest.approx(means["b"] - means["a"])
+
+
+def test_a_transformed_or_censored_observation_needs_no_new_values():
+    job = fitted("b ~ normal(0, 9); t = log(y); t ~ censored(normal(b * x, 1), right=w > 1)")
+    assert list(ask(job, {"x": [1, 2]}).observations) == ["t[0]", "t[1]"]
+
+
+def test_labels_are_predicted_as_probabilities():
+    found = ask(fitted("p[c] ~ dirichlet(1); c ~ categorical(p)", {"c": ["u"] * 7 + ["v"]}), {})
+    assert found.categories["c[0]"]["u"] == pytest.approx(0.8, abs=4.5 * np.sqrt(0.16 / 4000))
+
+
+@pytest.mark.parametrize(
+    ("new", "words"),
+    [
+        ({"x": [1, 2], "g": "a"}, "no `w`"),
+        ({"X": [1]}, "Did you mean `x`"),
+        ({"x": [1, 2], "w": [1, 2, 3]}, "one length"),
+        ({"x": 1, "w": 1, "g": "e"}, "prior cannot give one"),
+    ],
+)
+def test_faulty_rows_are_refused(new, words):
+    job = fitted("a[g] ~ flat(); b[2] ~ flat(); y ~ normal(a[g] + b[0] * x + b[1] * w, 1)")
+    with pytest.raises(InputError, match=words):
+        ask(job, new)
