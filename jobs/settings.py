@@ -44,6 +44,7 @@ class Settings(BaseSettings, Limits):
     max_body_bytes: int = Field(64 * 2**20, gt=0, description="Bytes of a request's body")
     max_batch_requests: int = Field(10_000, gt=0, description="Requests in a batch")
     max_batch_seconds: float = Field(20, gt=0, description="Seconds of work for a batch")
+    max_question_seconds: float = Field(60, gt=0, description="Seconds of work for a question to a finished job")
     max_check_seconds: float = Field(60, gt=0, description="Seconds to check a job before it is queued")
     max_queued_jobs: int = Field(10_000, gt=0, description="Jobs that one owner may have in the queue")
     retention_seconds: float | None = Field(None, gt=0, description="Seconds after its end at which a job is deleted")

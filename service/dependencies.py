@@ -1,20 +1,17 @@
-"""What routes are handed: the backend, the caller, the job in the path, and checked query parameters."""
+"""What routes are handed: the backend, the caller, and the job in the path."""
 
 import json
 import logging
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Depends, HTTPException, Path, Request
-from pydantic import BaseModel, model_validator
 
-from bayesd.errors import InputError, pointer_to
 from jobs.backend import Backend
 from jobs.records import Record
 from service.calculators.deadlines import Deadline
 from service.calculators.pool import Calculators
 from service.errors import Answer
 from service.submission import SUBMISSION_PATH
-from service.validation import unknown_name
 
 log = logging.getLogger(__name__)
 
@@ -57,14 +54,3 @@ def _owned_job(id: Annotated[str, Path(description="The job's `id`.")], backend:
 
 # Routes reach a job only through this, so that none can show another owner's.
 OwnedJob = Annotated[Record, Depends(_owned_job)]
-
-
-class QueryParameters(BaseModel):
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown(cls, given: dict[str, Any]) -> dict[str, Any]:
-        for name in given:
-            if name not in cls.model_fields:
-                message = unknown_name("query parameter", name, list(cls.model_fields))
-                raise InputError(message, pointer=pointer_to("query", name))
-        return given

@@ -17,8 +17,9 @@ from jobs.command_line import configure
 from jobs.settings import Settings
 from service.batch import BATCH_PATH, answer_batch
 from service.calculators.wire import ANSWER, GREETING, TASK
-from service.catalogue import OPERATIONS
+from service.catalogue import OPERATIONS, QUESTIONS
 from service.errors import Answer, answer_to
+from service.questions import QUESTION_PATH
 from service.submission import SUBMISSION_PATH, Submission, submit
 
 # Enough to let the API go first. More would starve answers while jobs fill the cores.
@@ -30,6 +31,9 @@ def _answer(path: str, body: bytes, owner: str, backend: Backend) -> Answer:
     try:
         if path.startswith(SUBMISSION_PATH):
             return Answer(200, submit(Submission.from_path(path), body, owner, backend))
+        if path.startswith(QUESTION_PATH):
+            _, name, job_id = path.split(" ")
+            return Answer(200, QUESTIONS[name].answer(open_job(job_id), body))
         if path == BATCH_PATH:
             return Answer(200, answer_batch(body, backend.settings, open_job))
         return Answer(200, OPERATIONS[path].answer(body, open_job))

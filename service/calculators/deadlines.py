@@ -43,5 +43,10 @@ def for_submission(settings: Settings, size: int) -> Deadline:
     return check._replace(lengthy=True, wait_limit="max_backlog_seconds")
 
 
+def for_question(settings: Settings, size: int) -> Deadline:
+    mend = "Ask about fewer quantities or rows, or run the job again with fewer `draws`."
+    return _deadline("max_question_seconds", settings.max_question_seconds, size, mend)._replace(lengthy=True)
+
+
 def _deadline(name: str, seconds: float, size: int, mend: str) -> Deadline:
     return Deadline(seconds + _MARGIN_SECONDS + _SECONDS_A_BYTE * size, f"{name}, {seconds:g} s", mend)

@@ -12,9 +12,10 @@ from pydantic import Field
 from bayesd.schema import Real, Result
 from jobs.netcdf import StoredDraws
 from jobs.records import Status
-from service.dependencies import OwnedJob, QueryParameters, SharedBackend
+from service.dependencies import OwnedJob, SharedBackend
 from service.draw_formats import as_csv, as_json, select
 from service.errors import problem_responses
+from service.query_parameters import QueryParameters
 
 router = APIRouter(prefix="/v1/jobs", tags=["draws"], responses=problem_responses(404, 409, 422, 503))
 _NETCDF = "application/x-netcdf"

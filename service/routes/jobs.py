@@ -15,10 +15,11 @@ from jobs.records import Record, Status
 from service import events
 from service.bodies import json_response, read_body, serialise
 from service.calculators import deadlines
-from service.dependencies import OwnedJob, Owner, QueryParameters, SharedBackend, calculate, existing
+from service.dependencies import OwnedJob, Owner, SharedBackend, calculate, existing
 from service.errors import problem_responses, response_from
 from service.job_view import Job, JobPage, job_json, job_path, overview
 from service.openapi import request_body, schema_of
+from service.query_parameters import QueryParameters
 from service.submission import Submission
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=problem_responses(422, 503))

@@ -54,6 +54,7 @@ OPERATIONS: list[Operation[Any]] = [
             "posterior": {"type": "beta", "a": 4, "b": 60},
             "loss": {"actions": {"ship": "1000 * maximum(theta - 0.05, 0)", "inspect": "15"}},
         },
+        opens_jobs=True,
     ),
     Operation(
         path="/v1/bayes-factor/savage-dickey",
