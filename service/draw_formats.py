@@ -94,17 +94,22 @@ def as_csv(draws: Mapping[str, Series], selection: Selection) -> Iterator[bytes]
     names = [element for elements in selection.values() for element in elements.values()]
     yield _csv_header(names)
     blocks = [(draws[name], list(elements)) for name, elements in selection.items()]
-    chains, length = blocks[0][0].shape[:2]
+    for chain in range(blocks[0][0].shape[0]):
+        for start, table in tables(blocks, chain):
+            rows = enumerate(table.tolist(), start)
+            text = to_json([[chain, draw, *row] for draw, row in rows], inf_nan_mode="null")
+            yield text[2:-2].replace(b"],[", b"\r\n").replace(b"null", b"") + b"\r\n"
+
+
+def tables(blocks: list[tuple[Series, list[int]]], chain: int) -> Iterator[tuple[int, np.ndarray]]:
+    """A chain in pieces, each with its first draw: a row for each draw, and a column for each place of each series."""
     # A read has a fixed cost, so a model of many variables reads more draws at once than it writes.
     step = max(1, _VALUES_HELD // sum(series.span for series, _ in blocks))
-    lines = max(1, _NUMBERS_A_PIECE // len(names))
-    for chain in range(chains):
-        for start in range(0, length, step):
-            table = np.hstack([_flat(series.slab(chain, start, step))[:, places] for series, places in blocks])
-            for first in range(0, len(table), lines):
-                rows = enumerate(table[first : first + lines].tolist(), start + first)
-                text = to_json([[chain, draw, *row] for draw, row in rows], inf_nan_mode="null")
-                yield text[2:-2].replace(b"],[", b"\r\n").replace(b"null", b"") + b"\r\n"
+    lines = max(1, _NUMBERS_A_PIECE // sum(len(places) for _, places in blocks))
+    for start in range(0, blocks[0][0].shape[1], step):
+        table = np.hstack([_flat(series.slab(chain, start, step))[:, places] for series, places in blocks])
+        for first in range(0, len(table), lines):
+            yield start + first, table[first : first + lines]
 
 
 def _csv_header(names: list[str]) -> bytes:

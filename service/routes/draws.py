@@ -10,27 +10,32 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from bayesd.schema import Real, Result
+from jobs.finished import FinishedJobs
 from jobs.netcdf import StoredDraws
 from jobs.records import Status
 from service.dependencies import OwnedJob, SharedBackend
+from service.draw_archives import as_getdist, as_npz
 from service.draw_formats import as_csv, as_json, select
 from service.errors import problem_responses
 from service.query_parameters import QueryParameters
 
 router = APIRouter(prefix="/v1/jobs", tags=["draws"], responses=problem_responses(404, 409, 422, 503))
 _NETCDF = "application/x-netcdf"
+_ZIP = "application/zip"
 
 
 class DrawsFormat(StrEnum):
     JSON = "json"
     CSV = "csv"
+    NPZ = "npz"
     NETCDF = "netcdf"
+    GETDIST = "getdist"
 
 
 class DrawsQuery(QueryParameters):
     format: DrawsFormat = DrawsFormat.JSON
     variables: list[str] = Field(
-        [], description="Variables or elements, such as `mu,b[0]`; by default all. NetCDF holds whole variables."
+        [], description="Variables or elements, such as `mu,b[0]`; by default all. NetCDF and npz hold whole variables."
     )
     thin: int = Field(1, ge=1, le=10**9, description="Keep one draw in this many.", examples=[10])
 
@@ -43,10 +48,10 @@ class DrawsByElement(Result):
     "/{id}/draws",
     summary="Download the draws",
     response_model=DrawsByElement,
-    responses={200: {"content": {"text/csv": {}, _NETCDF: {}}}},
+    responses={200: {"content": {"text/csv": {}, _NETCDF: {}, _ZIP: {}}}},
 )
 def read_draws(record: OwnedJob, query: Annotated[DrawsQuery, Query()], backend: SharedBackend) -> StreamingResponse:
-    """The chains of a job that has succeeded: as JSON, as CSV with a row for each draw, or as NetCDF for ArviZ."""
+    """The chains of a job that has succeeded: as JSON, CSV, npz for NumPy, NetCDF for ArviZ or a zip for GetDist."""
     if record.status is not Status.SUCCEEDED:
         mend = "Submit it again." if record.status.ended else "Wait for it with `?wait=` on the job."
         raise HTTPException(409, f"The job has no draws, as its status is `{record.status}`. {mend}")
@@ -62,6 +67,13 @@ def read_draws(record: OwnedJob, query: Annotated[DrawsQuery, Query()], backend:
         if query.format is DrawsFormat.NETCDF:
             return _download(_pieces(stored.extract(selection, query.thin)), _NETCDF, f"{record.id}.nc")
         draws = stored.series(selection, query.thin)
+        if query.format is DrawsFormat.NPZ:
+            return _download(_then_close(as_npz(draws), opened.pop_all()), _ZIP, f"{record.id}.npz")
+        if query.format is DrawsFormat.GETDIST:
+            model = FinishedJobs(backend.records, backend.store, record.owner).open(record.id).model
+            draws |= stored.series((parameter.name for parameter in model.parameters), query.thin)
+            pieces = as_getdist(draws, selection, model)
+            return _download(_then_close(pieces, opened.pop_all()), _ZIP, f"{record.id}.zip")
         if query.format is DrawsFormat.CSV:
             return _download(_then_close(as_csv(draws, selection), opened.pop_all()), "text/csv", f"{record.id}.csv")
         return StreamingResponse(

@@ -1,10 +1,25 @@
 import csv
 import io
+import json
+import re
+import tracemalloc
+import zipfile
+from contextlib import closing
 
 import arviz
+import getdist
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.mathtext import MathTextParser
+from scipy import stats
 
+from bayesd.draws import Axis, Draws, Variable
+from bayesd.language.lowering import build_model
+from bayesd.problem import Problem
+from jobs.netcdf import StoredDraws, to_netcdf
+from service import draw_formats
+from service.draw_archives import as_getdist, as_npz
 from tests.running_service import QUICK_JOB
 
 
@@ -70,3 +85,100 @@ def test_a_fit_has_no_draws_and_says_so(service, client):
     reply = client.get(job["links"]["draws"])
     assert reply.status_code == 409
     assert "no draws" in reply.json()["detail"]
+
+
+NAMES = ["file", "chain", "draw", "a/b", "a_b", "../up", "=1+1", "+x", "-x", "@x", 'é, "q"', "$x^{#!%*?\\"]
+LABELS = ["=A1", "São Paulo, SP", 'it\'s "x"', "../y", "a_b $\\{#!", "a b", "a/b"]
+PARTS = [{}, {"thin": 7, "variables": ["file", "g", "twice"]}]
+
+
+@pytest.fixture(scope="module")
+def awkward(service):
+    model = ["twice = 2 * file", *(f"`{name}` ~ normal(0, 1)" for name in NAMES), "g[site] ~ uniform(-1, 3)"]
+    job = service.run({"model": model, "data": {"site": LABELS}, "chains": 2, "draws": 100, "seed": 1})
+    return lambda **query: service.client.get(job["links"]["draws"], params=query).raise_for_status()
+
+
+def opened_in_getdist(response, folder):
+    zipfile.ZipFile(io.BytesIO(response.content)).extractall(folder)
+    return getdist.loadMCSamples(str(folder / "draws"), no_cache=True)
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_pandas_reads_awkward_names(awkward, part):
+    draws = awkward(**part).json()["draws"]
+    frame = pd.read_csv(io.BytesIO(awkward(format="csv", **part).content))
+    assert not any(name.startswith(("=", "+", "-", "@")) for name in frame)
+    read = {name.removeprefix("'"): frame[name].to_numpy().reshape(2, -1).tolist() for name in frame.columns[2:]}
+    assert read == draws
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_numpy_and_arviz_read_awkward_names(awkward, tmp_path, part):
+    draws, read = awkward(**part).json()["draws"], {}
+    arrays = np.load(io.BytesIO(awkward(format="npz", **part).content), allow_pickle=False)
+    (tmp_path / "draws.nc").write_bytes(awkward(format="netcdf", **part).content)
+    posterior = arviz.from_netcdf(tmp_path / "draws.nc").posterior
+    for (key, name), variable in zip(arrays["bayesd.names"], posterior.data_vars.values(), strict=True):
+        np.testing.assert_array_equal(arrays[key], variable.values, strict=True)
+        if name == "g":
+            read |= {f"g[{label}]": arrays["g"][..., at].tolist() for at, label in enumerate(arrays["g.labels_0"])}
+        else:
+            read[name] = arrays[key].tolist()
+    assert read == draws
+    assert arrays["file"].tolist() == draws["file"]
+    assert sorted(posterior["site"].values) == sorted(LABELS)
+    assert all(re.fullmatch(r"\w+(\.\w+)?\.npy", path) for path in arrays.zip.namelist())
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_getdist_reads_awkward_names_and_can_draw_their_labels(awkward, tmp_path, part):
+    draws = awkward(**part).json()["draws"]
+    samples = opened_in_getdist(awkward(format="getdist", **part), tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "draws.paramnames",
+        "draws.ranges",
+        "draws_1.txt",
+        "draws_2.txt",
+    }
+    columns = samples.paramNames.names
+    assert {json.loads(each.comment): samples[each.name].reshape(2, -1).tolist() for each in columns} == draws
+    assert [each.name for each in columns if each.isDerived] == ["twice"] == [columns[-1].name]
+    assert (samples.getLower("g_A1"), samples.getUpper("g_A1"), samples.getLower("file")) == (-1, 3, None)
+    assert all(MathTextParser("path").parse(each.latexLabel()).width > 0 for each in columns)
+
+
+def test_getdist_has_minus_the_log_posterior_of_the_parameters_as_written(download, tmp_path):
+    draws = {name: np.ravel(chains) for name, chains in download(thin=3).json()["draws"].items()}
+    samples = opened_in_getdist(download(format="getdist", thin=3, variables="sigma"), tmp_path)
+    expected = stats.halfnorm.logpdf(draws["sigma"], scale=2)
+    expected += stats.norm.logpdf([draws["a[control]"], draws["a[treated]"]], scale=5).sum(axis=0)
+    for arm, y in zip(QUICK_JOB["data"]["arm"], QUICK_JOB["data"]["y"], strict=True):
+        expected += stats.norm.logpdf(y, draws[f"a[{arm}]"], draws["sigma"])
+    np.testing.assert_allclose(samples.loglikes, -expected, atol=1e-9)
+    assert set(samples.weights) == {1}
+    assert (samples.getLower("sigma"), samples.getUpper("sigma")) == (0, None)
+    assert samples.parLabel("sigma") == r"\sigma"
+
+
+def test_archives_hold_a_small_part_of_the_draws(monkeypatch, tmp_path):
+    monkeypatch.setattr(draw_formats, "_VALUES_HELD", 1 << 17)
+    values = np.random.default_rng(0).normal(size=(2, 4000, 500))
+    model = build_model(Problem(model="a[i] ~ normal(0, 1)", data={"i": list(range(500))}))
+    with (
+        to_netcdf(Draws({"a": Variable((Axis(500),), values)})) as file,
+        closing(StoredDraws(file)) as stored,
+        open(tmp_path / "draws.npz", "wb") as npz,
+        open(tmp_path / "draws.zip", "wb") as chains,
+    ):
+        series = stored.series(["a"], 1)
+        tracemalloc.start()
+        try:
+            npz.writelines(as_npz(series))
+            chains.writelines(as_getdist(series, draw_formats.select(stored.axes, ["a[7]"]), model))
+            assert tracemalloc.get_traced_memory()[1] < values.nbytes / 3
+        finally:
+            tracemalloc.stop()
+    with np.load(tmp_path / "draws.npz") as arrays, zipfile.ZipFile(tmp_path / "draws.zip") as archive:
+        np.testing.assert_array_equal(arrays["a"], values)
+        np.testing.assert_array_equal(np.loadtxt(archive.open("draws_2.txt"))[:, 2], values[1, :, 7])
