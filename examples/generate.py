@@ -103,6 +103,13 @@ def text_of(example):
     )
 
 
+def fertiliser_table():
+    dose = np.repeat(np.arange(0, 141, 20), 3)
+    crop = 3 + 0.05 * dose - 0.00022 * dose**2 + np.random.default_rng(7).normal(0, 0.25, len(dose))
+    return "dose,crop\n" + "".join(f"{kg},{tonnes:.2f}\n" for kg, tonnes in zip(dose, crop, strict=True))
+
+
 if __name__ == "__main__":
+    Path(__file__).with_name("fertiliser.csv").write_text(fertiliser_table(), encoding="utf-8")
     for example in EXAMPLES:
         Path(__file__).with_name(f"{example.__name__}.json").write_text(text_of(example), encoding="utf-8")

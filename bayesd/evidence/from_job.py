@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from bayesd.analysis.summary import summaries_by_element
 from bayesd.crew import Crew
 from bayesd.draws import Draws, Variable
 from bayesd.errors import InputError
@@ -94,4 +95,5 @@ def savage_dickey_of_any(request: SavageDickeyRequest, open_job: OpenJob) -> Sav
 def load_loops() -> None:
     """Load the compiled loops, so that no request waits for them."""
     chains = Draws({"x": Variable((), np.random.default_rng(0).standard_normal((2, 60)))})
+    summaries_by_element(chains.variables, 0.95)
     _bridged(Problem(model="x ~ normal(0, 1)"), chains, Pace(math.inf))

@@ -30,7 +30,9 @@ QUESTIONS = [
         result=QueryResult,
         summary="Summarise expressions",
         description="Any expression in the model's names, over the draws. The mean of `a > b` is its probability.",
-        example={"quantities": {"above_five": "mu > 5", "relative_spread": "sigma / mu"}},
+        example={
+            "quantities": {"better": "a[treated] > a[control]", "effect_size": "(a[treated] - a[control]) / sigma"}
+        },
     ),
     Question(
         name="region",
@@ -39,7 +41,7 @@ QUESTIONS = [
         result=RegionResult,
         summary="Find a credible region",
         description="The densest regions of two quantities, as closed lines.",
-        example={"x": "mu", "y": "sigma"},
+        example={"x": "a[control]", "y": "a[treated]"},
     ),
     Question(
         name="predict",
@@ -48,7 +50,7 @@ QUESTIONS = [
         result=PredictResult,
         summary="Predict new rows",
         description="The curve and a new observation for each new row. Unseen groups are drawn from their prior.",
-        example={"level": 0.9},
+        example={"data": {"arm": ["treated"]}},
     ),
     Question(
         name="checks",

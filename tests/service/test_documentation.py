@@ -21,6 +21,7 @@ def curl_blocks(page):
     return [block for block in blocks if "curl " in block and ADDRESS.search(block)]
 
 
+STATED = {"tutorial.md": ["'favours': 'curve', 'strength': 'strong'}\nTrue\n[]\n", '"action":"90 kg"']}
 PAGES = [page for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))] if curl_blocks(page)]
 
 
@@ -32,6 +33,7 @@ def test_the_curl_examples_work(service, page, tmp_path):
     run = subprocess.run(["bash", "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-2000:] + run.stderr
     assert '"status":"failed"' not in run.stdout
+    assert [said for said in STATED.get(page.name, []) if said not in run.stdout] == []
 
 
 def test_every_setting_is_documented():
