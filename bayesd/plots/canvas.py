@@ -1,0 +1,90 @@
+"""The look that all pictures share, and their rendering to bytes."""
+
+from __future__ import annotations
+
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Sequence
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from bayesd.finished import FinishedJob
+
+BLUE, MIDDLE_BLUE, PALE_BLUE, INK, GREY, RED = "#17558f", "#7fb0dc", "#d6e6f5", "#22272e", "#5c6570", "#b3261e"
+# Okabe and Ito's, which colour-blind readers can tell apart.
+CHAIN_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#999999")
+_LINE_INCHES = 0.18
+_CHARACTERS_AN_INCH = 14
+_STYLE = {
+    "text.parse_math": False,  # a label may hold `$`
+    "svg.fonttype": "none",
+    "svg.hashsalt": "bayesd",  # or else ids are random
+    "font.size": 9,
+    "text.color": INK,
+    "axes.edgecolor": GREY,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 9.5,
+    "axes.titlelocation": "left",
+    "axes.formatter.limits": (-4, 6),
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "legend.frameon": False,
+}
+
+
+def short(label: object, most: int = 28) -> str:
+    """One printable line. The end is kept, since that is where similar labels differ."""
+    text = "".join(character if character.isprintable() else " " for character in str(label))
+    return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
+
+
+def bulk(values: np.ndarray) -> tuple[float, float]:
+    """Limits for an axis: all the finite values, less any tail so long that it would squash the others."""
+    finite = values[np.abs(values) < 1e300]
+    if not finite.size:
+        return 0.0, 1.0
+    least, low, high, most = np.quantile(finite, [0, 0.05, 0.95, 1])
+    if high > low:
+        least, most = max(least, low - 1.5 * (high - low)), min(most, high + 1.5 * (high - low))
+    if most - least <= 1e-12 * abs(most):
+        margin = abs(most) / 10 or 1.0
+        return least - margin, most + margin
+    return least, most
+
+
+def padded(limits: tuple[float, float]) -> tuple[float, float]:
+    margin = (limits[1] - limits[0]) * 0.04
+    return limits[0] - margin, limits[1] + margin
+
+
+def sheet(job: FinishedJob, width: float, height: float, notes: Sequence[str]) -> Figure:
+    """A figure with so many inches for its axes, and the notes under them."""
+
+    def wrapped(text: str) -> list[str]:
+        return textwrap.wrap(text, int((width - 0.3) * _CHARACTERS_AN_INCH))
+
+    lines = wrapped(" ".join(notes))
+    alarm = wrapped("This run did not converge: do not rely on this picture.") if job.doubts else []
+    below, above = len(lines) * _LINE_INCHES + 0.12, len(alarm) * _LINE_INCHES + 0.08
+    whole = height + below + above
+    figure = Figure(figsize=(width, whole))
+    figure.set_layout_engine("constrained", rect=(0.01, below / whole, 0.98, height / whole))
+    figure.text(0.15 / width, 0.08 / whole, "\n".join(lines), color=GREY, size=8.5, va="bottom", linespacing=1.4)
+    figure.text(0.15 / width, 1 - 0.08 / whole, "\n".join(alarm), color=RED, weight="bold", va="top")
+    return figure
+
+
+def rendered(draw: Callable[[], Figure], file_format: str) -> bytes:
+    """The bytes of a `png` or an `svg`."""
+    content = io.BytesIO()
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(), np.errstate(all="ignore"):  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        draw().savefig(content, format=file_format, dpi=130, metadata={"Date": None})
+    return content.getvalue()

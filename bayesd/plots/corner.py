@@ -1,0 +1,76 @@
+"""Every pair of quantities with its 68% and 95% regions, under the density of each."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
+
+from bayesd.analysis.region import contours
+from bayesd.finished import FinishedJob
+from bayesd.plots.canvas import BLUE, MIDDLE_BLUE, PALE_BLUE, bulk, padded, sheet, short
+from bayesd.plots.marginal import density
+from bayesd.plots.selection import select
+
+USUAL_SIDE, MOST_SIDE = 5, 10
+_MOST_DRAWS = 40_000
+_DOTS = 200
+
+
+def corner(job: FinishedJob, variables: str | None = None) -> Figure:
+    chosen, notes = select(job, variables, USUAL_SIDE, MOST_SIDE)
+    names, columns = list(chosen), [values[:, job.spaced(_MOST_DRAWS)].ravel() for values in chosen.values()]
+    size, limits = len(names), [bulk(column) for column in columns]
+    side = min(max(1.6 * size + 0.6, 5), 13)
+    figure = sheet(job, side, side if size > 1 else 3.2, [*notes, "Dark areas hold 68% of the draws; with pale, 95%."])
+    grid = figure.add_gridspec(size, size)
+    for row in range(size):
+        for column in range(row + 1):
+            axes = figure.add_subplot(grid[row, column])
+            axes.locator_params(nbins=3 if size > 2 else 5)
+            if row == column:
+                _margin(axes, columns[row], limits[row])
+                axes.set_title(short(names[row], 18), weight="bold", loc="center")
+            else:
+                _pair(axes, columns[column], columns[row])
+                axes.set_ylim(padded(limits[row]))
+                if column:
+                    axes.set_yticks([])
+                else:
+                    axes.set_ylabel(short(names[row], 18))
+            axes.set_xlim(padded(limits[column]))
+            if row == size - 1:
+                axes.set_xlabel(short(names[column], 18), labelpad=10)
+            else:
+                axes.set_xticks([])
+    figure.align_ylabels()
+    return figure
+
+
+def _margin(axes: Axes, values: np.ndarray, limits: tuple[float, float]) -> None:
+    places, heights = density(values, limits)
+    finite = values[np.isfinite(values)]
+    for level, colour in ((0.95, PALE_BLUE), (0.68, MIDDLE_BLUE)) if finite.size else ():
+        low, high = np.quantile(finite, [(1 - level) / 2, (1 + level) / 2])
+        axes.fill_between(places, heights, where=((places >= low) & (places <= high)).tolist(), color=colour, lw=0)
+    axes.plot(places, heights, color=BLUE, lw=1.1)
+    axes.set(ylim=(0, heights.max() * 1.05 or 1), yticks=[])
+    axes.spines["left"].set_visible(False)
+
+
+def _pair(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
+    finite = (np.abs(x) < 1e300) & (np.abs(y) < 1e300)
+    x, y = x[finite], y[finite]
+    found = contours(x, y, [0.95, 0.68]) if x.size else None
+    if found is None:  # on a line, so there is no area to shade
+        step = math.ceil(len(x) / _DOTS) or 1
+        axes.plot(x[::step], y[::step], ".", color=BLUE, ms=2)
+        return
+    for contour, colour in zip(found, (PALE_BLUE, MIDDLE_BLUE), strict=True):
+        rings = [[*ring[:: 1 + len(ring) // 80], ring[0]] for ring in contour.polygons]
+        closed = Path.make_compound_path(*(Path(ring, closed=True) for ring in rings))
+        axes.add_artist(PathPatch(closed, facecolor=colour, edgecolor=BLUE, lw=0.7))

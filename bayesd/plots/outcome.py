@@ -1,0 +1,150 @@
+"""One observed quantity, the columns that it depends on, and its predictions for any values of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesd.analysis.prediction import predicted
+from bayesd.errors import InputError, listed, suggestion
+from bayesd.finished import FinishedJob
+from bayesd.language import syntax
+from bayesd.language.expressions import Scope
+from bayesd.language.lowering import Lowering
+from bayesd.language.new_rows import for_new_rows
+from bayesd.language.parser import parse
+
+MOST_ROWS = 1000
+_DRAWS = 2000
+_PROBES = 7
+
+Columns = dict[str, np.ndarray]
+
+
+@dataclass
+class Simulation:
+    """Each is (draw, row)."""
+
+    expected: np.ndarray | None
+    new: np.ndarray
+
+
+def typical(column: np.ndarray, is_label: bool) -> Any:
+    """The commonest label, or a middle value that occurs."""
+    if is_label:
+        labels, counts = np.unique(column, return_counts=True)
+        return labels[counts.argmax()]
+    return np.quantile(column, 0.5, axis=0, method="lower")
+
+
+class Outcome:
+    def __init__(self, job: FinishedJob, name: str | None) -> None:
+        terms = [term for term in job.model.likelihoods if term.distribution and term.value]
+        self.names = list(dict.fromkeys(term.name for term in terms))
+        if not terms:
+            raise InputError(
+                "The model observes nothing with `~`, so it has no data to draw. See the trace and corner plots."
+            )
+        if name is not None and name not in self.names:
+            hint = suggestion(name, self.names) or f" It observes {listed(self.names)}."
+            raise InputError(f"The model does not observe `{name[:100]}`.{hint}", pointer="/y")
+        self.job, self.name = job, name or self.names[0]
+        term = next(term for term in terms if term.name == self.name)
+        assert term.value and term.distribution
+        self._shape, self.family = term.value.shape, term.distribution.name
+        self.values = np.ravel(term.value.value) / np.ravel(_trials(term.distribution))
+        self.is_yes_or_no = self.family == "bernoulli"
+        self.categories: tuple[Any, ...] | None = None
+        self._rng = np.random.default_rng(job.result["seed"])
+
+        lowering = Lowering(job.problem, parse(job.problem.model), (), Scope)
+        outline, table = lowering.outline, lowering.scope.table
+        statement = next(each for each in outline.statements if each.place == term.place)
+        self._rank = [each for each in outline.in_order() if each.name == self.name and _observes(outline, each)].index(
+            statement
+        )
+        used = {name: table.complete(name) for names in outline.uses.values() for name in names if name in table.names}
+        is_by_row = len(self._shape) == 1 and isinstance(statement.left, syntax.Name)
+        self.columns = {name: each for name, each in used.items() if is_by_row and each.shape[:1] == self._shape}
+        reached = list(dict.fromkeys(use.name for use in statement.right.names()))
+        for each in reached:  # grows as it is read
+            if each in outline.definitions:
+                reached += [use for use in outline.uses[outline.definitions[each]] if use not in reached]
+        self.predictors = [name for name in self.columns if name in reached and name != self.name]
+        parts = [part for each in outline.statements for side in (each.left, each.right) for part in side.walk()]
+        items = [item for part in parts if isinstance(part, syntax.Index) for item in part.items]
+        indices = {use.name for item in items for use in item.names()}
+        count = len(self.values)
+        self.sample = np.sort(self._rng.choice(count, min(count, MOST_ROWS), replace=False))
+        self.labels = {
+            name
+            for name, column in self.columns.items()
+            if column.ndim == 1 and (column.dtype == object or name in indices or np.isin(column, (0, 1)).all())
+        }
+
+    def held(self, rows: np.ndarray, count: int) -> Columns:
+        """So many copies of a row that is typical of these."""
+        return {
+            name: np.array([typical(column[rows], name in self.labels)] * count, column.dtype)
+            for name, column in self.columns.items()
+        }
+
+    @cached_property
+    def fitted(self) -> Simulation:
+        """For the rows of `sample`."""
+        if len(self.sample) == len(self.values):
+            return self.simulate({})
+        if self.columns and len(self.values) > 10 * MOST_ROWS:
+            return self.simulate({name: column[self.sample] for name, column in self.columns.items()})
+        whole = self.simulate({})
+        return Simulation(None if whole.expected is None else whole.expected[:, self.sample], whole.new[:, self.sample])
+
+    @cached_property
+    def influence(self) -> dict[str, float]:
+        """How far each predictor moves the curve, for those that do: an error bar's column does not."""
+        if not self.predictors:
+            return {}
+        rows = self.held(self.sample, _PROBES * len(self.predictors))
+        for at, name in enumerate(self.predictors):
+            column = self.columns[name][self.sample]
+            order = np.argsort(column) if column.ndim == 1 else np.arange(len(column))
+            places = np.linspace(0, len(order) - 1, _PROBES).astype(int)
+            rows[name][at * _PROBES : (at + 1) * _PROBES] = column[order[places]]
+        try:
+            expected = self.simulate(rows).expected
+        except InputError:  # the model is tied to its own rows, as with a parameter for each
+            return {}
+        if expected is None:
+            return {}
+        curves = np.median(expected, axis=0).reshape(-1, _PROBES)
+        moves = np.ptp(curves, axis=1) > 1e-12 * np.abs(curves).max()
+        return {name: curve.std() for name, curve, does in zip(self.predictors, curves, moves, strict=True) if does}
+
+    def simulate(self, columns: Columns) -> Simulation:
+        rows = for_new_rows(self.job.problem, columns)
+        observation = [each for each in rows.observations if each.name == self.name][self._rank]
+        found = predicted(replace(rows, quantities={}, observations=[observation]), self.job, self._rng, _DRAWS)
+        self.categories = observation.categories
+        trials = np.ravel(_trials(observation.distribution))
+
+        def by_row(values: np.ndarray) -> np.ndarray:
+            return values.reshape(values.shape[0] * values.shape[1], -1) / trials
+
+        expected = found.expected.get(self.name)
+        has_curve = expected is not None and self.family != "categorical"
+        return Simulation(
+            by_row(expected.values) if expected and has_curve else None, by_row(found.observations[self.name].values)
+        )
+
+
+def _observes(outline: Any, statement: syntax.Statement) -> bool:
+    return statement.operator == "~" and not outline.defines(statement)
+
+
+def _trials(distribution: Any) -> np.ndarray:
+    """Successes are drawn as shares, so that rows with different numbers of trials lie on one curve."""
+    is_share = distribution.name in ("binomial", "beta_binomial")
+    return np.maximum(distribution.n.value, 1) if is_share else np.ones(())

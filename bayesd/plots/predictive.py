@@ -1,0 +1,219 @@
+"""The data beside what the fitted model predicts of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bayesd.errors import InputError, listed, suggestion
+from bayesd.finished import FinishedJob
+from bayesd.language.values import distinct
+from bayesd.plots.canvas import BLUE, INK, MIDDLE_BLUE, PALE_BLUE, bulk, padded, sheet, short
+from bayesd.plots.outcome import MOST_ROWS, Outcome
+
+_GRID = 100
+_MOST_GROUPS = 30
+_NEW, _CURVE = "95% of new observations", "95% for the mean"
+
+Panel = Callable[[Axes], None]
+
+
+def predictive(job: FinishedJob, x: str | None = None, y: str | None = None) -> Figure:
+    outcome, notes = Outcome(job, y), list[str]()
+    x = _predictor(outcome, x)
+    panels: list[Panel] = []
+    if x is not None:
+        panels.append((_groups if x in outcome.labels else _curve)(outcome, x, notes))
+    others = [name for name in outcome.influence if name != x]
+    if (others or x is None) and (expected := outcome.fitted.expected) is not None:
+        centres = np.median(expected, axis=0)
+        if np.ptp(centres) > 0:
+            panels.append(_against_prediction(outcome, centres))
+            if x is not None:
+                notes.append("The data on the left also vary with those columns; on the right each row uses its own.")
+    if not panels:
+        panels.append(_histogram(outcome))
+    if len(outcome.sample) < len(outcome.values):
+        notes.append(f"The data shown are a random sample of at most {MOST_ROWS:,} of {len(outcome.values):,} rows.")
+    if outcome.family == "censored":
+        notes.append("Censored rows are drawn as recorded, but predictions are of true values, so the two may differ.")
+    if len(outcome.names) > 1:
+        notes.append(f"The model observes {len(outcome.names)} quantities; choose another with y=.")
+    figure = sheet(job, 8 if len(panels) == 1 else 10, 4.6, notes)
+    legend = {}
+    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        panel(axes)
+        handles, labels = axes.get_legend_handles_labels()
+        legend |= dict(zip(labels, handles, strict=True))
+    # The key belongs to the first axes, so that the layout makes room for it, but may run over the second.
+    figure.axes[0].set_title(" ", pad=14)
+    key = figure.axes[0].legend(legend.values(), legend, loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderpad=0)
+    key.set_in_layout(False)
+    return figure
+
+
+def _predictor(outcome: Outcome, x: str | None) -> str | None:
+    usable = [name for name in outcome.predictors if outcome.columns[name].ndim == 1]
+    if x is None:
+        telling = [name for name in usable if name in outcome.influence]
+        return max(telling, key=lambda name: (name not in outcome.labels, outcome.influence[name]), default=None)
+    if x not in usable:
+        hint = suggestion(x, usable) or (f" Choose from {listed(usable)}." if usable else " Leave `x` out.")
+        raise InputError(f"`{outcome.name}` does not depend on a column `{x[:100]}`.{hint}", pointer="/x")
+    return x
+
+
+def _band(draws: np.ndarray) -> np.ndarray:
+    """The lower end, the median and the upper end for each row."""
+    return np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
+
+
+def _dots(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
+    is_many = len(x) > 150
+    axes.plot(x, y, "o", color=INK, ms=2.4 if is_many else 4, mew=0, alpha=0.45 if is_many else 0.85, label="data")
+
+
+def _shares(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
+    """Zeros and ones cannot be compared with a curve by eye, but their means over neighbouring rows can."""
+    bins = min(max(len(x) // 25, 2), 10)
+    codes = np.searchsorted(np.quantile(x, np.arange(1, bins) / bins), x)
+    parts = [codes == code for code in np.unique(codes)]
+    places, shares = [x[part].mean() for part in parts], [y[part].mean() for part in parts]
+    axes.plot(x, y, "|", color=INK, ms=7, alpha=0.35, label="data")
+    axes.plot(places, shares, "o", color="#d55e00", ms=5, label="share of ones in nearby rows")
+
+
+def _vertical(axes: Axes, outcome: Outcome, *shown: np.ndarray) -> None:
+    is_share = outcome.is_yes_or_no
+    ends = [end for values in shown for end in bulk(values)]
+    axes.set_ylim(padded((0, 1) if is_share else (min(ends), max(ends))))
+    name = short(outcome.name, 40)
+    is_of_trials = outcome.family in ("binomial", "beta_binomial")
+    axes.set_ylabel(f"probability that {name} is 1" if is_share else f"{name} / trials" if is_of_trials else name)
+
+
+def _curve(outcome: Outcome, x: str, notes: list[str]) -> Panel:
+    column, sample = outcome.columns[x], outcome.sample
+    seen, positive = column[sample], column[column > 0]
+    is_wide = column.min() >= 0 and positive.size > 0 and positive.max() > 300 * positive.min()
+    is_logarithmic = is_wide and np.median(positive) < positive.max() / 20
+    if is_logarithmic:
+        grid = np.union1d(np.geomspace(positive.min(), positive.max(), _GRID), column.min())
+    else:
+        grid = np.linspace(column.min(), column.max(), _GRID)
+    if (column == column.round()).all() and len(np.unique(seen)) > 12:  # the model may need whole numbers
+        grid = np.unique(grid.round())
+    rows = outcome.held(sample, len(grid)) | {x: grid}
+    found = outcome.simulate(rows)
+    if others := [name for name in outcome.predictors if name != x]:
+        values = [f"{short(name, 20)} = {_text(rows[name][0])}" for name in others[:4]]
+        notes.append(f"The bands hold other columns at typical values: {', '.join(values)}{', …' * (len(others) > 4)}.")
+
+    def draw(axes: Axes) -> None:
+        new = _band(found.new)
+        if not outcome.is_yes_or_no:
+            axes.fill_between(grid, new[0], new[2], color=PALE_BLUE, lw=0, label=_NEW)
+        if found.expected is not None:
+            low, middle, high = _band(found.expected)
+            axes.fill_between(grid, low, high, color=MIDDLE_BLUE, lw=0, label=_CURVE)
+            axes.plot(grid, middle, color=BLUE, lw=1.4)
+        (_shares if outcome.is_yes_or_no else _dots)(axes, seen, outcome.values[sample])
+        if is_logarithmic:
+            axes.set_xscale("symlog", linthresh=10 ** math.floor(math.log10(positive.min())), linscale=0.4)
+            axes.xaxis.set_major_formatter("{x:g}")
+        axes.set_xlabel(short(x, 40))
+        _vertical(axes, outcome, outcome.values[sample], new[0], new[2])
+
+    return draw
+
+
+def _text(value: object) -> str:
+    return "its medians" if np.ndim(value) else f"{value:.4g}" if isinstance(value, float) else short(value, 20)
+
+
+def _groups(outcome: Outcome, x: str, notes: list[str]) -> Panel:
+    labels, codes = distinct(outcome.columns[x])
+    shown = np.arange(len(labels))
+    if len(labels) > _MOST_GROUPS:
+        order = np.argsort(np.bincount(codes, outcome.values) / np.bincount(codes))
+        shown = order[np.linspace(0, len(labels) - 1, _MOST_GROUPS).astype(int)]
+        notes.append(f"Showing {_MOST_GROUPS} of {len(labels):,} groups, evenly from the lowest mean to the highest.")
+    rng = np.random.default_rng(0)
+    whole = [np.flatnonzero(codes == code) for code in shown]
+    most = MOST_ROWS if len(codes) <= MOST_ROWS else MOST_ROWS // len(shown)
+    members = [rng.permutation(rows)[:most] for rows in whole]
+    each = [outcome.held(rows, 1) for rows in members]
+    found = outcome.simulate({name: np.concatenate([row[name] for row in each]) for name in outcome.columns})
+    if others := [short(name, 20) for name in outcome.predictors if name != x]:
+        names = ", ".join(others[:4]) + ", …" * (len(others) > 4)
+        notes.append(f"The bars hold other columns at values typical of each group: {names}.")
+
+    def draw(axes: Axes) -> None:
+        places, new, width = np.arange(len(shown)), _band(found.new), min(0.6, 0.1 * len(shown))
+        if not outcome.is_yes_or_no:
+            axes.bar(places, new[2] - new[0], width, new[0], color=PALE_BLUE, label=_NEW)
+        if found.expected is not None:
+            low, middle, high = _band(found.expected)
+            axes.bar(places, high - low, width, low, color=MIDDLE_BLUE, label=_CURVE)
+            axes.hlines(middle, places - width / 2, places + width / 2, color=BLUE, lw=1.4)
+        values = outcome.values[np.concatenate(members)]
+        if outcome.is_yes_or_no:
+            axes.plot(places, [outcome.values[rows].mean() for rows in whole], "o", color=INK, label="share of ones")
+        else:
+            spread = [np.linspace(-0.4, 0.4, len(rows) + 2)[1:-1] * width + at for at, rows in enumerate(members)]
+            _dots(axes, np.concatenate(spread), values)
+        _name_ticks(axes, [labels[code] for code in shown])
+        axes.set(xlabel=short(x, 40), xlim=(-0.6, len(shown) - 0.4))
+        _vertical(axes, outcome, values, new[0], new[2])
+
+    return draw
+
+
+def _name_ticks(axes: Axes, labels: list[object]) -> None:
+    texts = [short(label, 16) for label in labels]
+    is_crowded = len(texts) * (max(map(len, texts)) + 1) > 55
+    axes.set_xticks(range(len(texts)), texts, rotation=90 if is_crowded else 0)
+
+
+def _against_prediction(outcome: Outcome, centres: np.ndarray) -> Panel:
+    def draw(axes: Axes) -> None:
+        values, new = outcome.values[outcome.sample], _band(outcome.fitted.new)
+        if not outcome.is_yes_or_no:
+            width = 3 if len(values) < 150 else 1.5
+            axes.vlines(centres, new[0], new[2], color=PALE_BLUE, lw=width, label=_NEW, rasterized=True)
+        ends = [centres.min(), centres.max()]
+        axes.plot(ends, ends, "--", color=BLUE, lw=1.1, label="as predicted")
+        (_shares if outcome.is_yes_or_no else _dots)(axes, centres, values)
+        axes.set_xlabel(f"each row's predicted {'probability' if outcome.is_yes_or_no else 'mean'}")
+        _vertical(axes, outcome, values, new[0], new[2])
+
+    return draw
+
+
+def _histogram(outcome: Outcome) -> Panel:
+    def draw(axes: Axes) -> None:
+        values, new = outcome.values[outcome.sample], outcome.fitted.new
+        ends = [*bulk(values), *np.nanquantile(new, [0.02, 0.98])]
+        low, high = min(ends), max(ends)
+        bins = int(np.clip(2 * math.sqrt(len(values)), 10, 30))
+        if (new == new.round()).all():
+            low, high = max(low, min(new.min(), values.min())), min(high, max(new.max(), values.max()))
+            step = 1 if outcome.categories else math.ceil((high - low + 1) / 30)
+            edges = math.floor(low) - 0.5 + step * np.arange(math.ceil((high - low + 1) / step) + 2)
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        else:
+            edges = np.linspace(low, high, bins + 1)
+        least, middle, most = _band(np.array([np.histogram(row, edges)[0] for row in new]))
+        axes.stairs(most, edges, baseline=least, fill=True, color=PALE_BLUE, label="95% of simulated data sets")
+        axes.stairs(middle, edges, baseline=None, color=BLUE, lw=1.2, label="their median")
+        axes.plot((edges[1:] + edges[:-1]) / 2, np.histogram(values, edges)[0], "o", color=INK, ms=4, label="data")
+        if outcome.categories and len(outcome.categories) <= _MOST_GROUPS:
+            _name_ticks(axes, list(outcome.categories))
+        axes.set(xlabel=short(outcome.name, 40), ylabel="number of observations")
+
+    return draw

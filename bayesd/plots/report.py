@@ -1,0 +1,135 @@
+"""One HTML page that holds a job's verdict, model, table and pictures, and needs nothing else."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Callable
+from html import escape
+from importlib.resources import files
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from bayesd.errors import InputError
+from bayesd.finished import FinishedJob
+from bayesd.plots import CONTENT_POLICY
+from bayesd.plots.canvas import rendered
+from bayesd.plots.corner import corner
+from bayesd.plots.predictive import predictive
+from bayesd.plots.rounding import rounded
+from bayesd.plots.trace import trace
+
+OPEN_ROWS, MOST_ROWS = 25, 2000
+
+
+def report(job: FinishedJob) -> str:
+    result, model = job.result, job.problem.model
+    chains, draws = job.draws.shape
+    facts = f"Job {job.id} · {result['method']} · {chains * draws:,} draws · seed {result['seed']}"
+    dropped = f" {result['dropped_rows']:,} rows with missing values were left out." if result["dropped_rows"] else ""
+    fixed = ", ".join(f"`{name}` = {value}" for name, value in job.problem.fixed.items())
+    observed = ", ".join(f"`{name}`" for name in result["observed"]) or "nothing"
+    text = model if isinstance(model, str) else "\n".join(model)
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{CONTENT_POLICY}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>bayesd report {escape(job.id)}</title>
+<style>{files("bayesd.plots").joinpath("report.css").read_text()}</style>
+</head>
+<body>
+<h1>Posterior report</h1>
+<p class="note">{escape(facts)} · bayesd {escape(result["versions"]["bayesd"])}</p>
+{_verdict(result)}
+<h2>Model</h2>
+<pre>{escape(text.strip())}</pre>
+<p class="note">{_prose(f"Observed: {observed}.{dropped}" + (f" Held fixed: {fixed}." if fixed else ""))}</p>
+<h2>Estimates</h2>
+{_estimates(result["parameters"], getattr(job.problem, "level", None))}
+{_picture("Data and predictions", lambda: predictive(job))}
+{_picture("Joint posterior", lambda: corner(job))}
+{_picture("Chains" if job.kind == "mcmc" else "Draws", lambda: trace(job))}
+</body>
+</html>
+"""
+
+
+def _prose(text: str) -> str:
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
+
+
+def _verdict(result: dict[str, Any]) -> str:
+    if not result["converged"]:
+        look, headline = "bad", "The run did not converge. Do not rely on these numbers."
+    elif result["warnings"]:
+        look, headline = "caution", "The run converged, but read its warnings."
+    else:
+        look, headline = "good", "The run converged, with no warnings."
+    found = result["diagnostics"]
+    if "log_evidence" in result:
+        error = result["error"]
+        value, spread = (rounded(each, error and error / 3) for each in (result["log_evidence"], error))
+        detail = f"The log evidence is {value} ± {spread}. Between models of the same data, the higher is favoured."
+    else:
+        detail = (
+            f"The largest R-hat, which compares the chains, is {rounded(found['max_r_hat'], 0.001)}; it should be at "
+            f"most 1.01. The worst-sampled quantity has the equivalent of {rounded(found['min_ess_bulk'], 1)} "
+            f"independent draws. Divergences: {found['divergences']:,}."
+        )
+    items = "".join(f"<li>{_prose(warning['message'])}</li>" for warning in result["warnings"])
+    return (
+        f'<section class="{look}"><p><strong>{headline}</strong></p><p>{detail}</p>{items and f"<ul>{items}</ul>"}'
+        '<p class="note">This judges the computation. Whether the model suits the data shows in the plots.</p>'
+        "</section>"
+    )
+
+
+def _row(name: str, summary: dict[str, Any]) -> str:
+    error, r_hat = summary["mcse"], rounded(summary["r_hat"], 0.001)
+    if summary["r_hat"] and summary["r_hat"] > 1.01:
+        r_hat = f"<strong>{r_hat}</strong>"
+    low, high = summary["interval"]
+    # A heavy tail makes the mean's error large, but not that of the quantiles.
+    errors = [error, (high - low) / 20 if None not in (low, high) else None]
+    quantile_error = min(filter(None, errors), default=None)
+    cells = [
+        *(rounded(summary[key], error) for key in ("mean", "sd")),
+        rounded(summary["median"], quantile_error),
+        f"{rounded(low, quantile_error)} to {rounded(high, quantile_error)}",
+        rounded(error, error),
+        rounded(summary["ess_bulk"], 1),
+        r_hat,
+    ]
+    return f'<tr><th scope="row">{escape(name)}</th>{"".join(f"<td>{cell}</td>" for cell in cells)}</tr>'
+
+
+def _estimates(summaries: dict[str, Any], level: float | None) -> str:
+    interval = f"{level * 100:g}% interval" if level else "interval"
+    titles = ("quantity", "mean", "sd", "median", interval, "MC error", "ESS", "R-hat")
+    head = "".join(f'<th scope="col">{title}</th>' for title in titles)
+
+    def table(names: list[str]) -> str:
+        body = "\n".join(_row(name, summaries[name]) for name in names)
+        return f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table></div>'
+
+    names = list(summaries)
+    first, rest = names, []
+    if len(names) > OPEN_ROWS:
+        names.sort(key=lambda name: "[" in name)
+        first, rest = names[:OPEN_ROWS], names[OPEN_ROWS:MOST_ROWS]
+    more = f"<details><summary>{len(rest):,} more</summary>{table(rest)}</details>" if rest else ""
+    note = "Numbers end at the digit that the Monte Carlo (MC) error puts in doubt. ESS is the effective sample size."
+    if len(names) > MOST_ROWS:
+        note += f" Only {MOST_ROWS:,} of {len(names):,} quantities are listed; the job's result has them all."
+    return f'{table(first)}{more}<p class="note">{note}</p>'
+
+
+def _picture(title: str, draw: Callable[[], Figure]) -> str:
+    try:
+        content = base64.b64encode(rendered(draw, "png")).decode()
+    except InputError as error:
+        return f'<h2>{title}</h2><p class="note">Not drawn. {_prose(error.message)}</p>'
+    return f'<h2>{title}</h2><img alt="Plot: {title.lower()}" src="data:image/png;base64,{content}">'
