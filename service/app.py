@@ -16,7 +16,7 @@ from service.calculators.pool import Calculators
 from service.endings import Endings
 from service.errors import install_error_handlers, problem_responses
 from service.openapi import complete_document
-from service.routes import asking, at_once, draws, health, jobs, metrics
+from service.routes import asking, at_once, draws, health, jobs, metrics, page
 from service.traffic import RequestCounts, Traffic
 
 
@@ -42,7 +42,15 @@ def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
     app.state.endings = endings
     app.state.calculators = calculators
     app.add_middleware(at_once.Shortcut)
-    for router in (at_once.router, jobs.router, draws.router, asking.router, health.router, metrics.router):
+    for router in (
+        at_once.router,
+        jobs.router,
+        draws.router,
+        asking.router,
+        health.router,
+        metrics.router,
+        page.router,
+    ):
         app.include_router(router)
     install_error_handlers(app)
     complete_document(app, GUARDED_PREFIXES, problem_responses(401, 403, 429))

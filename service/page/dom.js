@@ -1,0 +1,63 @@
+// Everything shown is built here. A string always becomes a text node, never markup.
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children.flat().filter(Boolean));
+  return made;
+}
+
+/** The service's messages put names in backticks. */
+export function prose(message) {
+  return message.split(/`([^`]+)`/).map((part, at) => (at % 2 ? element("code", {}, part) : part));
+}
+
+export const note = (tone, ...children) => element("div", { className: `note ${tone}` }, ...children);
+export const hint = (...children) => element("p", { className: "hint" }, ...children);
+export const failure = (error) => note("bad", prose(error.message));
+export const warnings = (list) => list.map(({ message }) => note("warn", prose(message)));
+
+export const verdict = (tone, headline, explanation) =>
+  note(`verdict ${tone}`, element("strong", {}, headline), " ", explanation);
+
+export function table(label, headings, rows) {
+  const head = element("tr", {}, headings.map((heading) => element("th", { scope: "col" }, heading)));
+  const body = rows.map(([name, ...cells]) =>
+    element("tr", {}, element("th", { scope: "row" }, name), cells.map((cell) => element("td", {}, cell))),
+  );
+  return element(
+    "div",
+    { className: "scroll", tabIndex: 0, role: "region", ariaLabel: label },
+    element("table", {}, element("thead", {}, head), element("tbody", {}, body)),
+  );
+}
+
+export function card(title, ...children) {
+  return element("section", { className: "card", ariaLabel: title }, element("h2", { tabIndex: -1 }, title), ...children);
+}
+
+/** A handler that ignores repeats while it works. `disabled` would take the keyboard's focus away. */
+export function whileBusy(button, status, work) {
+  return async (event) => {
+    event?.preventDefault();
+    if (button.ariaDisabled === "true") return;
+    button.ariaDisabled = "true";
+    status.replaceChildren();
+    try {
+      await work();
+    } catch (error) {
+      status.replaceChildren(failure(error));
+    } finally {
+      button.ariaDisabled = "false";
+    }
+  };
+}
+
+export function afterPause(action, milliseconds) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(action, milliseconds);
+  };
+}

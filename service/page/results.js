@@ -1,0 +1,122 @@
+// A finished job: its verdict, table, plots and files.
+import { blobAddress, get } from "./api.js";
+import { card, element, hint, prose, table, verdict, warnings, whileBusy } from "./dom.js";
+import { predictionForm } from "./prediction.js";
+import { comparisonVerdict, estimate, fitVerdict, percent, range, rounded } from "./words.js";
+
+const MOST_ROWS = 1000;
+const PLOTS = {
+  predictive: ["Data and predictions", "If the model suits the data, most points lie in its range, with no pattern left."],
+  corner: ["The unknowns, in pairs", "Contours hold 68% and 95%. A slant means that two unknowns trade off."],
+  trace: ["The chains", "Each colour is a separate search. They should overlap like noise, without drifting."],
+};
+const FILES = [
+  ["Report (HTML)", "report", "report.html"],
+  ["Draws (CSV)", "draws?format=csv", "draws.csv"],
+  ["Draws (NetCDF)", "draws?format=netcdf", "draws.nc"],
+];
+
+export function clearResults(root) {
+  for (const image of root.querySelectorAll("img")) URL.revokeObjectURL(image.src);
+  root.replaceChildren();
+}
+
+function plot(job, name) {
+  const [title, reading] = PLOTS[name];
+  const place = hint("Drawing…");
+  blobAddress(`jobs/${job.id}/plots/${name}.png`).then(
+    (src) => place.replaceWith(element("a", { href: src, target: "_blank" }, element("img", { src, alt: title }))),
+    (error) => place.replaceChildren(...prose(error.message)),
+  );
+  return element("figure", {}, element("figcaption", {}, element("strong", {}, `${title}. `), reading), place);
+}
+
+function downloads(job) {
+  const status = element("div", { role: "status" });
+  const buttons = FILES.map(([label, path, download]) => {
+    const button = element("button", {}, label);
+    button.onclick = whileBusy(button, status, async () => {
+      const href = await blobAddress(`jobs/${job.id}/${path}`);
+      element("a", { href, download }).click();
+      setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    });
+    return button;
+  });
+  return [
+    element("h3", {}, "Download"),
+    element("div", { className: "row" }, buttons),
+    status,
+    hint("To open the NetCDF file in Python: ", element("code", {}, 'import arviz; arviz.from_netcdf("draws.nc")')),
+    hint("In the API this is the job ", element("code", {}, job.id), "."),
+  ];
+}
+
+function estimates(parameters, fromChains) {
+  const all = Object.entries(parameters);
+  const rows = all.slice(0, MOST_ROWS).map(([name, each]) => {
+    const checks = fromChains ? [each.r_hat?.toFixed(3) ?? "–", each.ess_bulk?.toFixed(0) ?? "–"] : [];
+    return [name, estimate(each, "median"), range(each), estimate(each, "mean"), estimate(each, "sd"), ...checks];
+  });
+  const headings = ["Name", "Median", "95% interval", "Mean", "SD", ...(fromChains ? ["R-hat", "Effective draws"] : [])];
+  return [
+    element("h3", {}, "Estimates"),
+    hint(
+      "Given the model and the data, each lies in its interval with a probability of 95%.",
+      fromChains && " R-hat up to 1.01 means that the chains agree.",
+      all.length > MOST_ROWS && ` These are the first ${MOST_ROWS} of ${all.length}; the draws hold them all.`,
+    ),
+    table("Estimates", headings, rows),
+  ];
+}
+
+export function fitCard(title, job, model, columns) {
+  const fromChains = job.kind === "mcmc";
+  const plots = Object.keys(PLOTS).filter((name) => fromChains || name !== "trace");
+  return card(
+    title,
+    verdict(...fitVerdict(job.result)),
+    warnings(job.result.warnings),
+    estimates(job.result.parameters, fromChains),
+    element("h3", {}, "Plots"),
+    element("div", { className: "plots" }, plots.map((name) => plot(job, name))),
+    predictionForm(job, model, columns),
+    downloads(job),
+  );
+}
+
+export function comparisonCards({ result }, entries, columns) {
+  const models = Object.entries(result.models);
+  const rows = models.map(([name, { probability, log_evidence, error }]) => [
+    name,
+    percent(probability),
+    `${rounded(log_evidence, 0.1)} ± ${rounded(error, 0.1)}`,
+  ]);
+  const detail = element("div");
+  const status = element("div", { role: "status" });
+  const buttons = models
+    .filter(([, { job }]) => job)
+    .map(([name, { job }]) => {
+      const button = element("button", { ariaPressed: "false" }, `Show the fit of ${name}`);
+      button.onclick = whileBusy(button, status, async () => {
+        const part = await get(`jobs/${job}`);
+        for (const each of buttons) each.ariaPressed = String(each === button);
+        clearResults(detail);
+        detail.append(fitCard(`Fit of ${name}`, part, entries[name].model, columns));
+        detail.querySelector("h2").focus();
+      });
+      return button;
+    });
+  const comparison = card(
+    "Comparison",
+    verdict(...comparisonVerdict(result)),
+    warnings(result.warnings),
+    table("Models", ["Model", "Probability", "Log evidence"], rows),
+    element("p", {}, hint(
+      "The probabilities take the two models as equally likely at the start. A wider prior counts against its model, ",
+      "and the better of two models may still fit badly: look at its plots.",
+    )),
+    element("div", { className: "row" }, buttons),
+    status,
+  );
+  return [comparison, detail];
+}
