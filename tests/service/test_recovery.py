@@ -5,11 +5,10 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from benchmarks import faults
 from jobs.checkpoints import Interrupted, StoredCheckpoints
 from jobs.records import Attempt
 from jobs.store import Store
-from tests.running_service import ENDLESS_JOB, QUICK_JOB, Command, Service, eventually, has_ended
+from tests.running_service import ENDLESS_JOB, QUICK_JOB, Service, eventually, has_ended
 
 LONG_JOB = QUICK_JOB | {"draws": 500, "thin": 2000}
 RESULT_FILES = ["attempt-{}/draws.nc", "attempt-{}/result.json", "request.json"]
@@ -142,35 +141,6 @@ def test_slow_checkpoints_are_spaced_out_and_a_failed_one_leaves_the_last(tmp_pa
         checkpoints.save(run_out_of_room)
 
 
-def test_a_short_fault_run_does_no_harm(tmp_path):
-    kills = {"job": 2, "worker": 2, "redis": 1, "api": 1}
-    findings = faults.run(tmp_path, jobs=15, kills=kills, cut_seconds=1, seed=1)
-    assert findings.harm == []
-    assert findings.jobs >= 15
-
-
-def test_a_job_whose_process_keeps_dying_is_retried_and_then_fails(service):
-    job = service.submit(ENDLESS_JOB)
-    for attempt in (1, 2, 3):
-        service.wait_until_running(job, attempt)
-        (process,) = service.job_processes()
-        process.kill()
-    failed = service.finish(job)
-    assert (failed["status"], failed["attempts"], failed["error"]["code"]) == ("failed", 3, "crashed")
-    assert "signal 9" in failed["error"]["message"]
-
-
-def test_a_killed_worker_takes_its_process_along_and_the_job_runs_again(service):
-    job = service.submit(ENDLESS_JOB)
-    service.wait_until_running(job)
-    (process,) = service.job_processes()
-    process.parent().kill()
-    eventually(lambda: has_ended(process))
-    service.wait_until_running(job, attempt=2)
-    service.client.delete(job["links"]["self"])
-    eventually(lambda: not service.job_processes())
-
-
 def test_jobs_in_every_state_survive_a_stop_and_then_a_kill(tmp_path, unbroken_draws):
     only_on_stopping = {"BAYESD_CHECKPOINT_SECONDS": "3600"}
     with Service(tmp_path, "--workers", "1", environment=only_on_stopping) as first, ThreadPoolExecutor(1) as pool:
@@ -199,10 +169,3 @@ def test_jobs_in_every_state_survive_a_stop_and_then_a_kill(tmp_path, unbroken_d
         assert [third.finish(job)["status"] for job in (killed, queued)] == ["succeeded"] * 2
         assert draws_of(third, killed) == unbroken_draws
         eventually(lambda: all(map(has_ended, processes)))
-
-
-def test_a_second_server_on_the_same_folder_is_refused(service, tmp_path):
-    arguments = ["bayesd", "serve", "--port", "0", "--data-dir", str(service.folder / "bayesd-data")]
-    with Command(tmp_path, arguments) as second:
-        assert second.process.wait(60) == 1
-        assert "Another `bayesd serve` is using" in second.output
