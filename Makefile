@@ -17,14 +17,16 @@ test: $(VENV)/.requirements-dev.installed programs
 	$(BIN)/python -c 'from bayesd.warm import warm_up; warm_up()'
 	OPENBLAS_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-# In a network namespace of its own, so that the tests can add addresses without root and can reach nothing outside.
+# tests/full runs in a network namespace of its own, so that it can add addresses without root and can reach nothing outside.
 test-full: export PATH := $(PATH):/usr/sbin:/sbin:$(abspath $(SEAWEEDFS))/bin
 test-full: $(VENV)/.requirements-dev.installed programs
 	@{ command -v ip && command -v openssl; } >/dev/null || { $(APT_INSTALL) iproute2 openssl; }
+	@command -v chromium >/dev/null || { $(APT_INSTALL) chromium; }
 	@command -v weed >/dev/null || command -v micromamba >/dev/null || \
 		{ echo "These tests need SeaweedFS's weed on PATH, or micromamba to install it."; exit 1; }
 	@command -v weed >/dev/null || micromamba create --yes --quiet --prefix $(abspath $(SEAWEEDFS)) -c conda-forge seaweedfs
 	$(BIN)/python -c 'from bayesd.warm import warm_up; warm_up()'
+	$(BIN)/pytest tests/browser
 	unshare --map-root-user --net $(BIN)/pytest tests/full $(ARGS)
 
 lint: $(VENV)/.requirements-dev.installed
