@@ -1,0 +1,17 @@
+"""A client for bayesd. The names below are the public surface; the modules are internal."""
+
+from bayesd_client.client import Client
+from bayesd_client.errors import BayesdError, ConvergenceWarning, JobFailed, ServiceError, Unreachable
+from bayesd_client.job import Job
+from bayesd_client.stored import Dataset
+
+__all__ = [
+    "BayesdError",
+    "Client",
+    "ConvergenceWarning",
+    "Dataset",
+    "Job",
+    "JobFailed",
+    "ServiceError",
+    "Unreachable",
+]

@@ -1,0 +1,77 @@
+"""Sends requests, and repeats those that can be repeated safely."""
+
+import itertools
+import random
+import time
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+import httpx
+
+from bayesd_client.errors import ServiceError, Unreachable
+
+REFUSED_FOR_NOW = (429, 503)
+LOST_BY_A_PROXY = (502, 504)
+NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+LONGEST_PAUSE = 120
+
+
+class Connection:
+    def __init__(self, url: str, api_key: str | None, timeout: float, retries: int) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise ValueError(f"The service's URL must start with http:// or https://, and {url!r} does not.")
+        headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
+        self._http = httpx.Client(base_url=url, headers=headers, timeout=httpx.Timeout(timeout, connect=10))
+        self._retries = retries
+
+    def close(self) -> None:
+        self._http.close()
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        content: bytes | None = None,
+        query: Mapping[str, Any] | None = None,
+        *,
+        content_type: str = "application/json",
+        idempotency_key: str | None = None,
+    ) -> httpx.Response:
+        headers = {} if content is None else {"Content-Type": content_type}
+        if method == "POST":
+            headers["Idempotency-Key"] = idempotency_key or uuid.uuid4().hex
+        request = self._http.build_request(method, path, content=content, headers=headers)
+        request.url = request.url.copy_merge_params({k: v for k, v in (query or {}).items() if v is not None})
+        # Uploads know no idempotency key, so a repeat of one that arrived would store a second copy.
+        repeatable = not (method == "POST" and request.url.path.endswith("/v1/datasets"))
+        for attempt in itertools.count():
+            last = attempt >= self._retries
+            pause = min(0.25 * 2**attempt, 8) * random.uniform(0.5, 1)
+            try:
+                response = self._http.send(request)
+            except httpx.TransportError as error:
+                if last or not (repeatable or isinstance(error, NEVER_SENT)):
+                    raise Unreachable(
+                        f"No answer from {request.url.scheme}://{request.url.netloc.decode()} ({error}). "
+                        "Check that bayesd is running there, or give its URL in BAYESD_URL."
+                    ) from error
+            else:
+                status = response.status_code
+                if response.is_success or (method == "DELETE" and status == 404 and attempt):
+                    break  # that 404 follows a deletion whose answer was lost
+                if (asked := response.headers.get("Retry-After", "")).isdecimal():
+                    pause += int(asked)
+                passing = status in REFUSED_FOR_NOW or (repeatable and status in LOST_BY_A_PROXY)
+                if last or not passing or pause > LONGEST_PAUSE:
+                    raise _refusal(response)
+            time.sleep(pause)
+        return response
+
+
+def _refusal(response: httpx.Response) -> ServiceError:
+    if response.headers.get("Content-Type", "").startswith("application/problem+json"):
+        problem = response.json()
+        return ServiceError(response.status_code, problem["detail"], problem.get("errors") or [])
+    detail = f"{response.url.path} answered {response.status_code} {response.reason_phrase}. {response.text[:200]}"
+    return ServiceError(response.status_code, detail.strip(), [])

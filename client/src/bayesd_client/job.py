@@ -1,0 +1,165 @@
+"""A job, and the questions that its draws can answer."""
+
+import math
+import os
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from bayesd_client import progress
+from bayesd_client.connection import Connection
+from bayesd_client.encoding import encode
+from bayesd_client.errors import BayesdError, ConvergenceWarning, JobFailed
+from bayesd_client.stored import Json, Stored
+from bayesd_client.table import table
+
+File = str | os.PathLike[str]
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
+class Job(Stored):
+    """A job as it was last read. Printing one that has succeeded gives its table."""
+
+    _collection = "/v1/jobs"
+
+    def __init__(self, connection: Connection, state: Json, show_progress: bool | None) -> None:
+        super().__init__(connection, state)
+        self._show_progress = show_progress
+
+    @property
+    def status(self) -> Status:
+        return self._state["status"]
+
+    @property
+    def result(self) -> Json:
+        """The service's result. Raises JobFailed if the job has failed or was cancelled."""
+        if self.status in ("queued", "running"):
+            raise BayesdError(f"Job {self.id} is {self.status}. Call wait() first.")
+        if self.status != "succeeded":
+            error = self._state["error"] or {"code": "cancelled", "message": "It was cancelled."}
+            raise JobFailed(self.id, error["code"], error["message"])
+        return self._state["result"]
+
+    @property
+    def parameters(self) -> dict[str, Json]:
+        return self.result["parameters"]
+
+    @property
+    def converged(self) -> bool:
+        return self.result["converged"]
+
+    def table(self) -> str:
+        """The parameters (for a comparison, the models), the verdict and the warnings."""
+        return table(self.result)
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id}: {self._state['kind']}, {self.status}>"
+
+    def __str__(self) -> str:
+        return self.table() if self.status == "succeeded" else repr(self)
+
+    def refresh(self) -> Self:
+        self._state = self._get("")
+        return self
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Waits for the end. After `timeout` seconds it raises TimeoutError, and the job goes on."""
+        return self._wait(timeout)
+
+    def _wait(self, timeout: float | None = None) -> Self:
+        """Only public methods call this, so that a warning points at the user's line."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        bar = sys.stderr.isatty() if self._show_progress is None else self._show_progress
+        try:
+            while self.status in ("queued", "running"):
+                if bar:
+                    progress.show(self._state["progress"]["phase"], self._state["progress"]["fraction"])
+                left = max(0, deadline - time.monotonic())
+                self._state = self._get("", wait=round(min(left, 0.5 if bar else 20), 3))
+                if not left and self.status in ("queued", "running"):
+                    raise TimeoutError(f"Job {self.id} is still {self.status} after {timeout} seconds.")
+        finally:
+            if bar:
+                progress.clear()
+        if not self.converged:
+            reasons = " ".join(warning["message"] for warning in self.result["warnings"])
+            warnings.warn(f"Job {self.id} has not converged. {reasons}", ConvergenceWarning, stacklevel=3)
+        return self
+
+    def cancel(self) -> Self:
+        self._state = self._post("/cancel", {})
+        return self
+
+    def extend(self, *, wait: bool = True, **options: Any) -> "Job":
+        """A new job that continues these chains, by `draws` or to a `target_ess`."""
+        job = Job(self._connection, self._post("/extend", options), self._show_progress)
+        return job._wait() if wait else job
+
+    def query(self, quantities: Mapping[str, str], **options: Any) -> Json:
+        """Summaries of expressions over the draws, under `quantities`. The mean of `a > b` is its probability."""
+        return self._post("/query", {"quantities": quantities, **options})
+
+    def region(self, x: str, y: str, **options: Any) -> Json:
+        """Credible regions of two quantities, as contours."""
+        return self._post("/region", {"x": x, "y": y, **options})
+
+    def predict(self, data: Any = None, **options: Any) -> Json:
+        """Predictions for new rows, or by default for the fitted ones."""
+        return self._post("/predict", options if data is None else {"data": data, **options})
+
+    def loo(self) -> Json:
+        """Leave-one-out cross-validation, with Pareto k."""
+        return self._get("/loo")
+
+    def sensitivity(self) -> Json:
+        """How far each result leans on the prior."""
+        return self._get("/sensitivity")
+
+    def checks(self) -> Json:
+        """Predictive checks."""
+        return self._get("/checks")
+
+    def draws(self, variables: Sequence[str] | None = None, thin: int | None = None) -> dict[str, list[list[float]]]:
+        """For each element, a list of draws for each chain."""
+        return self._get("/draws", variables=variables, thin=thin)["draws"]
+
+    def save_draws(self, path: File, format: str, **options: Any) -> Path:
+        """Writes the draws as `csv`, `npz`, `netcdf`, `getdist` or `json`."""
+        return self._save("/draws", path, format=format, **options)
+
+    def plot(self, kind: Literal["trace", "corner", "predictive"], path: File, **options: Any) -> Path:
+        """Writes a picture to a path that ends in .png or .svg."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in (".png", ".svg"):
+            raise ValueError(f"A plot's file must end in .png or .svg, and {path} does not.")
+        return self._save(f"/plots/{kind}{suffix}", path, **options)
+
+    def report(self, path: File) -> Path:
+        """Writes one self-contained HTML page."""
+        return self._save("/report", path)
+
+    def to_arviz(self) -> Any:
+        """The draws and the sampler's statistics as ArviZ data, in memory."""
+        try:
+            import arviz
+        except ModuleNotFoundError as error:
+            raise ImportError("to_arviz() needs ArviZ: pip install arviz h5netcdf h5py") from error
+        with tempfile.TemporaryDirectory() as folder:
+            opened = arviz.from_netcdf(self.save_draws(Path(folder) / "draws.nc", "netcdf"))
+            loaded = opened.load()
+            opened.close()
+        return loaded
+
+    def _get(self, route: str, **query: Any) -> Json:
+        return self._connection.send("GET", self._path + route, query=query).json()
+
+    def _post(self, route: str, body: Json) -> Json:
+        return self._connection.send("POST", self._path + route, encode(body)).json()
+
+    def _save(self, route: str, path: File, **query: Any) -> Path:
+        Path(path).write_bytes(self._connection.send("GET", self._path + route, query=query).content)
+        return Path(path)

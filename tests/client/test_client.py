@@ -1,0 +1,151 @@
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import bayesd_client
+import numpy as np
+import pandas as pd
+import pytest
+from bayesd_client import Client, ConvergenceWarning, Job, JobFailed, ServiceError
+from bayesd_client.command import main
+from bayesd_client.encoding import encode
+from scipy import stats
+
+from tests.running_service import ENDLESS_JOB, ROOT, eventually
+
+MODEL = "rate ~ gamma(2, 1)\ncount ~ poisson(rate)"
+DATA = {"count": np.array([3, 1, 4, 2])}
+POSTERIOR = stats.gamma(12, scale=1 / 5)
+MANUAL = (ROOT / "docs/client.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("data", "sent"),
+    [
+        ({"x": np.array([[1, np.nan]], np.float32), "n": np.int64(3)}, {"x": [[1, None]], "n": 3}),
+        ({"x": np.ma.array([1, 2], mask=[0, 1]), "y": np.ones(1, np.longdouble)}, {"x": [1, None], "y": [1]}),
+        ({"t": np.array(["2020-01-02", "NaT"], "datetime64[ns]")}, {"t": ["2020-01-02T00:00:00", None]}),
+        (np.array([(1, "a")], [("x", int), ("g", "U1")]), {"x": [1], "g": ["a"]}),
+        (pd.DataFrame({"g": pd.Categorical(["b", None]), "dtype": [1, 2]}), {"g": ["b", None], "dtype": [1, 2]}),
+        (pd.DataFrame({"n": pd.array([1, None]), "s": pd.array([None, "a"])}), {"n": [1, None], "s": [None, "a"]}),
+        ({"X": pd.DataFrame({"a": [1, 2], "b": [3.5, None]})}, {"X": [[1, 3.5], [2, None]]}),
+        ({"g": pd.Categorical([7, 5]), "y": pd.Series([1, 2], name="y")}, {"g": [7, 5], "y": [1, 2]}),
+    ],
+)
+def test_arrays_and_frames_become_json(data, sent):
+    assert json.loads(encode({"data": data})) == {"data": sent}
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"x": np.array([np.inf])}, "/data/x holds an infinity"),
+        ({"x": {1}}, "/data/x holds a set"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), "same name"),
+        ("counts.csv", "client.upload"),
+    ],
+)
+def test_data_that_cannot_be_sent_are_named(bayesd, data, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        bayesd.check(MODEL, data)
+
+
+def test_importing_brings_no_numerical_library():
+    script = "import sys, bayesd_client.command; print({'numpy', 'pandas', 'arviz', 'bayesd'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT / "client/src", text=True) == "set()\n"
+
+
+def test_a_job_answers_questions(bayesd):
+    job = bayesd.sample(MODEL, DATA, seed=1)
+    rate = job.parameters["rate"]
+    assert rate["mean"] == pytest.approx(POSTERIOR.mean(), abs=4 * rate["mcse"])
+    assert str(job).splitlines()[1].split()[:2] == ["rate", f"{rate['mean']:.3f}"]
+    np.testing.assert_array_equal(job.to_arviz().posterior["rate"], job.draws(["rate"])["rate"])
+    assert np.shape(job.extend(draws=50).draws()["rate"])[1] == np.shape(job.draws()["rate"])[1] + 50
+
+    high = job.query({"high": "rate > 3"})["quantities"]["high"]
+    assert high["mean"] == pytest.approx(POSTERIOR.sf(3), abs=4 * high["mcse"])
+    assert len(job.region("rate", "sin(5 * rate)")["contours"]) == 2
+    assert all("warnings" in answer for answer in (job.loo(), job.sensitivity(), job.checks(), job.predict()))
+
+    evidence = bayesd.evidence(job, seed=1)
+    exact = stats.gamma(2).logpdf(2) + stats.poisson(2).logpmf(DATA["count"]).sum() - POSTERIOR.logpdf(2)
+    assert evidence.result["log_evidence"] == pytest.approx(exact, abs=4 * evidence.result["error"])
+    assert "log evidence" in str(evidence)
+
+    job.delete()
+    with pytest.raises(ServiceError) as caught:
+        bayesd.job(job.id)
+    assert caught.value.status == 404
+
+
+def test_a_precise_number_keeps_its_digits(bayesd):
+    job = bayesd.fit("t ~ normal(2450000, 100); y ~ normal(t, 0.002)", {"y": [2450001.2345]})
+    assert str(job).splitlines()[1].split()[:3] == ["t", "2450001.23450", "0.00200"]
+
+
+def test_a_short_run_warns_at_the_callers_line(bayesd):
+    with pytest.warns(ConvergenceWarning) as caught:
+        job = bayesd.sample(MODEL, DATA, draws=10, seed=1)
+    assert caught[0].filename == __file__
+    assert job.result["warnings"][0]["message"] in str(caught[0].message)
+
+
+def test_waiting_shows_progress_and_ends_with_a_timeout_or_a_cancellation(service, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with Client(service.url) as bayesd:
+        job = bayesd.sample(**ENDLESS_JOB, wait=False)
+        with pytest.raises(TimeoutError):
+            job.wait(0.1)
+        assert re.search(r"\r\[[# ]+\] +\d+% \w+", capsys.readouterr().err)
+        with pytest.raises(JobFailed, match="cancelled"):
+            job.cancel().wait()
+
+
+def test_a_failed_job_raises_the_services_message(bayesd, service):
+    job = bayesd.compare({"a": MODEL, "b": MODEL}, DATA, wait=False, method="nested", live_points=20_000)
+    parts = eventually(lambda: bayesd.call("GET", f"/v1/jobs/{job.id}")["parts"])
+    bayesd.job(parts["b"]).cancel()
+    with pytest.raises(JobFailed) as caught:
+        job.wait()
+    assert caught.value.code == "part_failed"
+    assert service.client.get(f"/v1/jobs/{job.id}").json()["error"]["message"] in str(caught.value)
+
+
+def test_the_command_reports_by_its_exit_status(service, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("BAYESD_URL", service.url)
+    Path("counts.csv").write_text("count\n3\n1\n4\n2\n")
+    Path("good.txt").write_text(MODEL)
+    Path("bad.txt").write_text(MODEL.replace("poisson", "poison"))
+
+    assert main(["good.txt", "counts.csv", "--draws", "10", "--seed", "1"]) == 3
+    assert "NOT CONVERGED" in capsys.readouterr().out
+    assert main(["bad.txt", "counts.csv"]) == 1
+    message, line, caret = capsys.readouterr().err.splitlines()
+    assert message.startswith("bad.txt:2:9: ")
+    assert line[caret.index("^") :] == "poison(rate)"
+    assert main(["good.txt", "absent.csv"]) == 1
+    assert "absent.csv" in capsys.readouterr().err
+
+
+def test_the_manuals_examples_work(service, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("BAYESD_URL", service.url)
+    exec("\n".join(re.findall(r"^```python\n(.*?)^```", MANUAL, re.M | re.S)), {})
+    assert "best: line" in capsys.readouterr().out
+    assert Path("corner.png").read_bytes().startswith(b"\x89PNG")
+
+    write_model, run = re.findall(r"^```sh\n(.*?)^```", MANUAL, re.M | re.S)[0].splitlines()
+    subprocess.run(write_model, shell=True, check=True)
+    assert main(shlex.split(run)[1:]) == 0
+    assert "Converged." in capsys.readouterr().out
+    assert "<html" in Path("line.html").read_text()
+
+
+def test_the_manual_names_the_whole_public_surface():
+    names = [*bayesd_client.__all__, *(name for name in dir(Client) + dir(Job) if not name.startswith("_"))]
+    assert [name for name in names if not re.search(rf"`{name}\b", MANUAL)] == []

@@ -1,0 +1,77 @@
+"""A relay in front of the real service loses answers and refuses requests."""
+
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
+
+import pytest
+from bayesd_client import Client, ServiceError, Unreachable, connection
+
+
+class Relay(BaseHTTPRequestHandler):
+    def relay(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        fault = self.server.faults.pop(0) if self.server.faults else None
+        self.server.keys.append(self.headers["Authorization"])
+        if isinstance(fault, int):
+            return self.answer(fault, {"Retry-After": "7"}, b"busy")
+        headers = {name: value for name, value in self.headers.items() if name not in ("Host", "Authorization")}
+        answer = self.server.service.request(self.command, self.path, content=body, headers=headers)
+        self.server.answers.append(answer)
+        if fault != "lose":
+            self.answer(answer.status_code, {"Content-Type": answer.headers.get("Content-Type", "")}, answer.content)
+
+    do_GET = do_POST = do_DELETE = relay
+
+    def answer(self, status, headers, body):
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+
+@pytest.fixture
+def relay(service, monkeypatch):
+    with HTTPServer(("127.0.0.1", 0), Relay) as server:
+        server.service, server.faults, server.answers, server.keys, server.pauses = service.client, [], [], [], []
+        monkeypatch.setattr(connection, "time", SimpleNamespace(sleep=server.pauses.append))
+        monkeypatch.setenv("BAYESD_URL", f"http://127.0.0.1:{server.server_port}")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def test_lost_answers_start_one_job_and_delete_it_once(relay):
+    relay.faults += ["lose", "lose"]
+    job = Client().sample("a ~ normal(0, 1)", wait=False)
+    assert [answer.json()["id"] for answer in relay.answers] == [job.id] * 3
+    relay.faults += ["lose"]
+    job.delete()
+    assert [answer.status_code for answer in relay.answers[3:]] == [204, 404]
+
+
+def test_retry_after_is_honoured_and_the_key_is_sent(relay, monkeypatch):
+    monkeypatch.setenv("BAYESD_API_KEY", "a-key")
+    relay.faults += [429, 503]
+    assert Client().check("a ~ normal(0, 1)")["parameters"]
+    assert [int(pause) for pause in relay.pauses] == [7, 7]
+    assert relay.keys == ["Bearer a-key"] * 3
+
+
+def test_retries_end_and_a_refusal_is_final(relay):
+    relay.faults += [503] * 3
+    with pytest.raises(ServiceError, match="503"):
+        Client(retries=2).check("a ~ normal(0, 1)")
+    with pytest.raises(ServiceError, match="Did you mean `chains`"):
+        Client().sample("a ~ normal(0, 1)", chians=2)
+    assert len(relay.keys) == 4
+
+
+def test_an_upload_that_may_have_arrived_is_not_repeated(relay, tmp_path):
+    (tmp_path / "y.csv").write_text("y\n1\n2\n")
+    relay.faults += [429, "lose"]
+    with pytest.raises(Unreachable):
+        Client().upload(tmp_path / "y.csv")
+    (stored,) = relay.answers
+    assert Client().dataset(stored.json()["id"]).rows == 2
