@@ -22,6 +22,8 @@ test-full: export PATH := $(PATH):/usr/sbin:/sbin:$(abspath $(SEAWEEDFS))/bin
 test-full: $(VENV)/.requirements-dev.installed programs
 	@{ command -v ip && command -v openssl; } >/dev/null || { $(APT_INSTALL) iproute2 openssl; }
 	@command -v chromium >/dev/null || { $(APT_INSTALL) chromium; }
+	@command -v npm >/dev/null || { $(APT_INSTALL) npm; }
+	cd tests/typescript && npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts
 	@command -v weed >/dev/null || command -v micromamba >/dev/null || \
 		{ echo "These tests need SeaweedFS's weed on PATH, or micromamba to install it."; exit 1; }
 	@command -v weed >/dev/null || micromamba create --yes --quiet --prefix $(abspath $(SEAWEEDFS)) -c conda-forge seaweedfs
