@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import reduce
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from bayesd.long_run import RunResult
 from bayesd.runtime import Phase
@@ -55,8 +55,19 @@ class JobOverview(Result):
     links: Links
 
 
+def _tie_result_to_kind(schema: dict[str, Any]) -> None:
+    """So that a generated client knows the result's type once it has looked at `kind`."""
+    *results, null = schema["properties"]["result"]["anyOf"]
+    schema["oneOf"] = [
+        {"properties": {"kind": {"const": name}, "result": {"anyOf": [result, null]}}, "required": ["kind", "result"]}
+        for name, result in zip(KINDS, results, strict=True)
+    ]
+
+
 class Job(JobOverview):
     """A long computation, and its result once there is one."""
+
+    model_config = ConfigDict(json_schema_extra=_tie_result_to_kind)
 
     result: AnyResult | None = Field(description="Null unless the job has succeeded.")
 
