@@ -18,7 +18,7 @@ _BINS = 96
 _MARGIN = 24
 
 
-class RegionRequest(Request):
+class CredibleRegionRequest(Request):
     x: str = Field(description="A parameter, or an expression.")
     y: str
     levels: list[Level] = Field([0.68, 0.95], min_length=1, max_length=20, description="The mass of each region.")
@@ -33,7 +33,7 @@ class Contour(Result):
     area: float
 
 
-class RegionResult(Result):
+class CredibleRegionResult(Result):
     contours: list[Contour]
     warnings: list[ResultWarning]
 
@@ -74,7 +74,7 @@ def contours(x: np.ndarray, y: np.ndarray, levels: Sequence[float]) -> list[Cont
     return found
 
 
-def region(job: FinishedJob, request: RegionRequest) -> RegionResult:
+def region(job: FinishedJob, request: CredibleRegionRequest) -> CredibleRegionResult:
     x, y = numbers_over_draws(job, {"/x": request.x, "/y": request.y})
     found = contours(x, y, [request.level] if request.level else request.levels)
     if found is None:
@@ -82,4 +82,4 @@ def region(job: FinishedJob, request: RegionRequest) -> RegionResult:
             "The draws of `x` and `y` lie on a line, or are under 20, so they have no region. Choose two quantities "
             "that each vary, or run more `draws`."
         )
-    return RegionResult(contours=found, warnings=job.doubts)
+    return CredibleRegionResult(contours=found, warnings=job.doubts)

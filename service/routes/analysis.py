@@ -7,7 +7,7 @@ from bayesd.analysis.power_scaling import SensitivityResult, sensitivity
 from bayesd.analysis.prediction import PredictRequest, PredictResult, predict
 from bayesd.analysis.predictive_checks import ChecksResult, predictive_checks
 from bayesd.analysis.query import QueryRequest, QueryResult, query
-from bayesd.analysis.region import RegionRequest, RegionResult, region
+from bayesd.analysis.region import CredibleRegionRequest, CredibleRegionResult, region
 from bayesd.finished import FinishedJob
 from service.query_parameters import QueryParameters
 from service.questions import Question
@@ -37,8 +37,8 @@ QUESTIONS = [
     Question(
         name="region",
         function=region,
-        request=RegionRequest,
-        result=RegionResult,
+        request=CredibleRegionRequest,
+        result=CredibleRegionResult,
         summary="Find a credible region",
         description="The densest regions of two quantities, as closed lines.",
         example={"x": "a[control]", "y": "a[treated]"},

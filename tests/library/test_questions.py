@@ -10,7 +10,7 @@ from bayesd.analysis.loo import efficiency_of, loo
 from bayesd.analysis.power_scaling import sensitivity
 from bayesd.analysis.predictive_checks import predictive_checks
 from bayesd.analysis.query import QueryRequest, query
-from bayesd.analysis.region import RegionRequest, contours, region
+from bayesd.analysis.region import CredibleRegionRequest, contours, region
 from bayesd.errors import InputError
 from bayesd.probability.decide import DecideRequest, decide
 from tests.modelling import codes, finished_job
@@ -69,10 +69,10 @@ def test_regions_come_in_pieces_and_respect_bounds(arms):
     rng = np.random.default_rng(0)
     (two,) = contours(rng.normal(size=4000) + 12 * rng.integers(2, size=4000), rng.normal(size=4000), [0.68])
     assert len(two.polygons) == 2
-    found = region(arms, RegionRequest(x="p[new]", y="p[old]", level=0.95))
+    found = region(arms, CredibleRegionRequest(x="p[new]", y="p[old]", level=0.95))
     assert max(y for polygon in found.contours[0].polygons for _, y in polygon) <= 1
     with pytest.raises(InputError, match="on a line"):
-        region(arms, RegionRequest(x="p[new]", y="2 * p[new]"))
+        region(arms, CredibleRegionRequest(x="p[new]", y="2 * p[new]"))
 
 
 def as_arviz(job, y, prior_sd):
