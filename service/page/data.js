@@ -5,6 +5,7 @@ import { recall, remember } from "./memory.js";
 import { counted } from "./words.js";
 
 const [text, picker, options, status] = ["data", "file", "reading", "data-status"].map(byId);
+const LIST_OPTIONS = ["skip_rows", "text", "missing"];
 const NOTHING = { fields: {}, columns: [] };
 
 // The dataset in use: {id, fileName, text, query, kept}.
@@ -37,9 +38,16 @@ function fromDataset(dataset, origin) {
   return { ...dataset, fields: { dataset: dataset.id }, summary, origin: { ...origin, id: dataset.id } };
 }
 
+function readingQuery() {
+  const pairs = [...new FormData(options)].flatMap(([name, value]) =>
+    (LIST_OPTIONS.includes(name) ? value.split(";") : [value]).map((each) => [name, each.trim()]),
+  );
+  return String(new URLSearchParams(pairs.filter(([, value]) => value)));
+}
+
 async function read() {
   const source = text.value;
-  const query = String(new URLSearchParams([...new FormData(options)].filter(([, value]) => value)));
+  const query = readingQuery();
   if (/^\s*(\{|\[\s*\{)/.test(source)) return fromJson(source);
   if (!file && stored?.text === source && (stored.query === query || stored.fileName)) {
     const origin = stored;
@@ -65,9 +73,9 @@ function discard(origin) {
 
 function assumptions(assumed) {
   const said = Object.entries(assumed)
-    .filter(([, value]) => value !== null && String(value) !== "")
-    .map(([name, value]) => `${name.replaceAll("_", " ")} ${value === "\t" ? "tab" : JSON.stringify(value)}`);
-  return hint(`Assumed: ${said.join("; ")}.`);
+    .filter(([, value]) => value !== null)
+    .map(([name, value]) => `${name.replaceAll("_", " ")}: ${value}`);
+  return hint(`Read with ${said.join("; ")}.`);
 }
 
 function show(found) {
@@ -99,6 +107,7 @@ export function currentData() {
       reading = null;
       text.ariaInvalid = "true";
       status.replaceChildren(failure(error));
+      if (error.errors?.[0]?.pointer.startsWith("/query/")) options.closest("details").open = true;
     },
   );
   return mine;

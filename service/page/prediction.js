@@ -49,7 +49,13 @@ function answer({ quantities, expected, observations, categories, warnings: doub
     warnings(doubts),
     outcomes.length && table("Predictions", ["Prediction", "Expected", "The average (95%)", "One new value (95%)"], outcomes),
     shares.length && table("Predicted labels", ["Prediction", "Label", "Probability"], shares),
-    derived.length && table("Derived quantities", ["Quantity", "Median", "95% interval"], derived),
+    derived.length &&
+      element(
+        "details",
+        {},
+        element("summary", {}, "The model's other quantities at these values"),
+        table("Derived quantities", ["Quantity", "Median", "95% interval"], derived),
+      ),
   );
 }
 

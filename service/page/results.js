@@ -7,8 +7,8 @@ import { comparisonVerdict, estimate, fitVerdict, percent, range, rounded } from
 const MOST_ROWS = 1000;
 const PLOTS = {
   predictive: ["Data and predictions", "If the model suits the data, most points lie in its range, with no pattern left."],
-  corner: ["The unknowns, in pairs", "Contours hold 68% and 95%. A slant means that two unknowns trade off."],
   trace: ["The chains", "Each colour is a separate search. They should overlap like noise, without drifting."],
+  corner: ["The unknowns, in pairs", "Contours hold 68% and 95%. A slant means that two unknowns trade off."],
 };
 const FILES = [
   ["Report (HTML)", "report", "report.html"],
@@ -111,10 +111,10 @@ export function comparisonCards({ result }, entries, columns) {
     verdict(...comparisonVerdict(result)),
     warnings(result.warnings),
     table("Models", ["Model", "Probability", "Log evidence"], rows),
-    element("p", {}, hint(
+    hint(
       "The probabilities take the two models as equally likely at the start. A wider prior counts against its model, ",
       "and the better of two models may still fit badly: look at its plots.",
-    )),
+    ),
     element("div", { className: "row" }, buttons),
     status,
   );
