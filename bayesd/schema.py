@@ -68,6 +68,11 @@ class WarningCode(StrEnum):
     PRIOR_SENSITIVE = "prior_sensitive"
     SAMPLE_RATIO = "sample_ratio"
     RESCALED = "rescaled"
+    GUESSED_READING = "guessed_reading"
+    RENAMED_COLUMN = "renamed_column"
+    IGNORED_ROW = "ignored_row"
+    MIXED_COLUMN = "mixed_column"
+    SIMILAR_LABELS = "similar_labels"
 
 
 class ResultWarning(Result):

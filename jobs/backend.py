@@ -6,14 +6,17 @@ import secrets
 from collections.abc import Iterable
 from contextlib import suppress
 
+import numpy as np
 from redis import Redis
 from redis.backoff import ExponentialBackoff
 from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.exceptions import TimeoutError as RedisTimeoutError
 from redis.retry import Retry
 
+from bayesd.datasets import with_datasets
 from bayesd.long_run import random_seed
 from bayesd.problem import Problem
+from jobs.datasets import Datasets
 from jobs.extension import Extension, plan_extension
 from jobs.finished import FinishedJobs, unless_deleted
 from jobs.kinds import KINDS
@@ -46,10 +49,13 @@ class Backend:
     def finished_jobs(self, owner: str) -> FinishedJobs:
         return FinishedJobs(self.records, self.store, owner)
 
+    def datasets(self, owner: str) -> Datasets:
+        return Datasets(self.store, owner)
+
     def submit(self, spec: JobSpec, owner: str, idempotency: Idempotency | None = None) -> Record:
         """Check a job, keep its request with the seed settled, and queue it with its parts."""
         seed = random_seed() if spec.seed is None else spec.seed
-        spec = spec.model_copy(update={"kind": spec.kind, "seed": seed})
+        spec = with_datasets(spec, self.datasets(owner).open).model_copy(update={"kind": spec.kind, "seed": seed})
         return self._queue(KINDS[spec.kind].plan(spec, self.finished_jobs(owner).open), owner, idempotency)
 
     def extend(self, job_id: str, extension: Extension, owner: str, idempotency: Idempotency | None) -> Record:
@@ -85,7 +91,7 @@ class Backend:
                 self.store.delete_job(job_id)
 
     def _keep(self, job_id: str, plan: Plan, finished: FinishedJobs) -> None:
-        request = plan.spec.model_dump_json(exclude_unset=True).encode()
+        request = plan.spec.model_dump_json(exclude_unset=True, fallback=np.ndarray.tolist).encode()
         self.store.write_request(job_id, request)
         if len(request) >= LEAST_BYTES_TO_PACK and isinstance(plan.spec, Problem):
             with self.store.writing_packed_request(job_id) as file:

@@ -26,7 +26,10 @@ def pack(problem: Problem, file: BinaryIO) -> None:
                 if (column := table.with_nulls(name)).dtype != object and column.ndim:
                     arrays[name] = column
         data = {name: None if name in arrays else column for name, column in data.items()}
-    head = to_json({"format": FORMAT_VERSION, "request": request | {"data": data}, "arrays": list(arrays)})
+    head = to_json(
+        {"format": FORMAT_VERSION, "request": request | {"data": data}, "arrays": list(arrays)},
+        fallback=np.ndarray.tolist,
+    )
     np.savez(file, *arrays.values(), head=np.frombuffer(head, np.uint8))
 
 

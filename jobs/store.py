@@ -1,4 +1,4 @@
-"""Jobs' files. Each appears whole or not at all, and each attempt writes its own."""
+"""The files of jobs and datasets. Each appears whole or not at all, and each attempt writes its own."""
 
 from __future__ import annotations
 
@@ -77,6 +77,24 @@ class Store:
     def delete_job(self, job_id: str) -> None:
         self._files.delete(_folder(job_id))
 
+    def writing_columns(self, owner: str, dataset_id: str) -> AbstractContextManager[BinaryIO]:
+        return self._files.writing(_dataset_file(owner, dataset_id, "npz"))
+
+    def open_columns(self, owner: str, dataset_id: str) -> BinaryIO:
+        return self._files.open(_dataset_file(owner, dataset_id, "npz"))
+
+    def write_dataset(self, owner: str, dataset_id: str, description: bytes) -> None:
+        self._write_json(_dataset_file(owner, dataset_id, "json"), description)
+
+    def read_dataset(self, owner: str, dataset_id: str) -> bytes:
+        return self._read_json(_dataset_file(owner, dataset_id, "json"))
+
+    def dataset_ids(self, owner: str) -> set[str]:
+        return {name.partition(".")[0] for name in self._files.names(_datasets_folder(owner))}
+
+    def delete_dataset(self, owner: str, dataset_id: str) -> None:
+        self._files.delete(f"{_datasets_folder(owner)}/{dataset_id}")
+
     def probe(self) -> None:
         """Raise OSError unless the store can be written."""
         self._files.write("format", b"%d\n" % FORMAT_VERSION)
@@ -101,6 +119,16 @@ def _files_at(url: str) -> Folder | Bucket:
 
 def _folder(job_id: str) -> str:
     return f"jobs/{job_id}"
+
+
+def _datasets_folder(owner: str) -> str:
+    """In hexadecimal, because an owner may be called `..`, and some disks ignore letter case."""
+    return f"datasets/{owner.encode().hex()}"
+
+
+def _dataset_file(owner: str, dataset_id: str, suffix: str) -> str:
+    """The file repeats the id: a folder lists its folders, but a bucket lists the files inside them."""
+    return f"{_datasets_folder(owner)}/{dataset_id}/{dataset_id}.{suffix}"
 
 
 def _attempt_folder(attempt: Attempt) -> str:

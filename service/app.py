@@ -16,7 +16,7 @@ from service.calculators.pool import Calculators
 from service.endings import Endings
 from service.errors import install_error_handlers, problem_responses
 from service.openapi import complete_document
-from service.routes import asking, at_once, draws, health, jobs, metrics, page
+from service.routes import asking, at_once, datasets, draws, health, jobs, metrics, page
 from service.traffic import RequestCounts, Traffic
 
 
@@ -44,6 +44,7 @@ def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
     app.add_middleware(at_once.Shortcut)
     for router in (
         at_once.router,
+        datasets.router,
         jobs.router,
         draws.router,
         asking.router,

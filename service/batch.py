@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache, partial
 from typing import Any
 
 from fastapi import HTTPException
 from pydantic import Field, ValidationError
 from pydantic_core import to_json
 
+from bayesd.datasets import OpenDataset, no_datasets
 from bayesd.errors import InputError
 from bayesd.finished import OpenJob, no_jobs
 from bayesd.schema import Request, Result
@@ -49,7 +51,9 @@ class _Overdue(BaseException):
     """Not an Exception, which the library might catch."""
 
 
-def answer_batch(body: bytes, settings: Settings, open_job: OpenJob = no_jobs) -> bytes:
+def answer_batch(
+    body: bytes, settings: Settings, open_job: OpenJob = no_jobs, open_dataset: OpenDataset = no_datasets
+) -> bytes:
     entries = parse(BatchRequest, body).requests
     if len(entries) > settings.max_batch_requests:
         raise InputError(
@@ -57,11 +61,14 @@ def answer_batch(body: bytes, settings: Settings, open_job: OpenJob = no_jobs) -
             f"{len(entries)}. Send them in several batches.",
             pointer="/requests",
         )
-    answers = _answers(entries, settings, deadlines.for_operation("", len(body)).seconds, open_job)
+    result_of = partial(_result, open_job=open_job, open_dataset=lru_cache(1)(open_dataset))
+    answers = _answers(entries, settings, deadlines.for_operation("", len(body)).seconds, result_of)
     return b'{"responses":[%s]}' % b",".join(b'{"status":%d,"body":%s}' % answer for answer in answers)
 
 
-def _answers(entries: list[BatchEntry], settings: Settings, seconds_each: float, open_job: OpenJob) -> Iterator[Answer]:
+def _answers(
+    entries: list[BatchEntry], settings: Settings, seconds_each: float, result_of: Callable[[BatchEntry], bytes]
+) -> Iterator[Answer]:
     until = time.monotonic() + settings.max_batch_seconds
     size = 0
     for done, entry in enumerate(entries):
@@ -70,7 +77,7 @@ def _answers(entries: list[BatchEntry], settings: Settings, seconds_each: float,
         elif time.monotonic() > until:
             cause = f"it has taken {settings.max_batch_seconds:g} s (the limit max_batch_seconds)"
         else:
-            answer = _answer(entry, seconds_each, open_job)
+            answer = _answer(entry, seconds_each, result_of)
             size += len(answer.body)
             yield answer
             continue
@@ -79,17 +86,17 @@ def _answers(entries: list[BatchEntry], settings: Settings, seconds_each: float,
         return
 
 
-def _answer(entry: BatchEntry, seconds: float, open_job: OpenJob) -> Answer:
+def _answer(entry: BatchEntry, seconds: float, result_of: Callable[[BatchEntry], bytes]) -> Answer:
     try:
         with _interrupted_after(seconds):
-            return Answer(200, _result(entry, open_job))
+            return Answer(200, result_of(entry))
     except _Overdue:
         return answer_to(deadlines.for_operation(entry.path, 0).refusal())
     except Exception as error:
         return answer_to(error)
 
 
-def _result(entry: BatchEntry, open_job: OpenJob) -> bytes:
+def _result(entry: BatchEntry, open_job: OpenJob, open_dataset: OpenDataset) -> bytes:
     if entry.path == BATCH_PATH:
         raise InputError("A batch cannot hold another batch. List all the requests in one.")
     operation = OPERATIONS.get(entry.path)
@@ -102,7 +109,7 @@ def _result(entry: BatchEntry, open_job: OpenJob) -> bytes:
     except ValidationError:
         # Pydantic words its complaints about Python objects otherwise than those about JSON.
         request = parse(operation.request, to_json(entry.body))
-    return operation.answer_parsed(request, open_job)
+    return operation.answer_parsed(request, open_job, open_dataset)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from bayesd.errors import InputError
+from jobs.datasets import NoSuchDataset
 from jobs.finished import NoSuchJob, NotSucceeded
 from service.openapi import schema_of
 from service.validation import InvalidRequest, query_faults
@@ -92,7 +93,7 @@ def problem_from(error: Exception) -> ProblemDetails:
             return _invalid(error.faults)
         case RequestValidationError():
             return _invalid(query_faults(error.errors()))
-        case NoSuchJob():
+        case NoSuchJob() | NoSuchDataset():
             return _problem(404, str(error))
         case NotSucceeded():
             return _problem(409, str(error))
@@ -123,7 +124,7 @@ def response_from(answer: Answer, headers: Mapping[str, str] | None = None) -> R
 
 def install_error_handlers(app: FastAPI) -> None:
     expected = (InputError, InvalidRequest, RequestValidationError, ClientDisconnect, RedisError, OSError)
-    for kind in (*expected, NoSuchJob, NotSucceeded, Exception):
+    for kind in (*expected, NoSuchJob, NoSuchDataset, NotSucceeded, Exception):
         app.add_exception_handler(kind, _handle)
     app.exception_handler(HTTPException)(_handle_http)
 

@@ -8,6 +8,7 @@ from typing import Any, Generic
 
 from pydantic import BaseModel
 
+from bayesd.datasets import OpenDataset, no_datasets, with_datasets
 from bayesd.finished import OpenJob, no_jobs
 from service.bodies import Model, parse, serialise
 
@@ -29,12 +30,15 @@ class Operation(Generic[Model]):
     # The request may name a `job`, so `function` is also given the way to open the caller's. Not when inline.
     opens_jobs: bool = False
 
-    def answer(self, body: bytes, open_job: OpenJob = no_jobs) -> bytes:
+    def answer(self, body: bytes, open_job: OpenJob = no_jobs, open_dataset: OpenDataset = no_datasets) -> bytes:
         """JSON to JSON, with no HTTP. `service.errors.problem_from` explains whatever it raises."""
-        return self.answer_parsed(parse(self.request, body), open_job)
+        return self.answer_parsed(parse(self.request, body), open_job, open_dataset)
 
-    def answer_parsed(self, request: Model, open_job: OpenJob = no_jobs) -> bytes:
+    def answer_parsed(
+        self, request: Model, open_job: OpenJob = no_jobs, open_dataset: OpenDataset = no_datasets
+    ) -> bytes:
         function: Callable[..., BaseModel] = self.function
+        request = with_datasets(request, open_dataset)
         return serialise(function(request, open_job) if self.opens_jobs else function(request))
 
     def answer_if_quick(self, body: bytes) -> bytes | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from bayesd.datasets import OpenDataset, no_datasets, with_datasets
 from bayesd.finished import FinishedJob
 from service.bodies import parse, serialise
 
@@ -27,6 +28,6 @@ class Question:
     example: dict[str, Any] | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
 
-    def answer(self, job: FinishedJob, body: bytes) -> bytes:
-        answer = self.function(job, parse(self.request, body))
+    def answer(self, job: FinishedJob, body: bytes, open_dataset: OpenDataset = no_datasets) -> bytes:
+        answer = self.function(job, with_datasets(parse(self.request, body), open_dataset))
         return answer if isinstance(answer, bytes) else serialise(answer)

@@ -18,7 +18,7 @@ from bayesd.graph.node import Shape
 from bayesd.language.new_rows import NewRows, for_new_rows
 from bayesd.limits import LIMITS
 from bayesd.long_run import random_seed
-from bayesd.problem import Data
+from bayesd.problem import Data, DatasetId
 from bayesd.schema import ChainSummary, Level, Request, Result, ResultWarning, Seed
 
 _MOST_DRAWS = 8000
@@ -30,6 +30,7 @@ class PredictRequest(Request):
     data: Data = Field(
         default_factory=dict, description="The new rows, without what is to be predicted. By default, the fitted rows."
     )
+    dataset: DatasetId | None = None
     level: Level = 0.95
     seed: Seed | None = None
 

@@ -19,7 +19,7 @@ from bayesd.finished import FinishedJob, JobId, OpenJob, no_jobs
 from bayesd.language.lowering import build_model
 from bayesd.model.model import Model
 from bayesd.pace import at_once
-from bayesd.problem import Data, Missing, ModelText, Problem, Values
+from bayesd.problem import Data, DatasetId, Missing, ModelText, Problem, Values
 from bayesd.schema import Flag, Number, Real, Request, Result, ResultWarning
 
 MOST_MODELS = 100
@@ -30,6 +30,7 @@ class Entry(Request):
 
     model: ModelText | None = None
     data: Data | None = Field(None, description="Values for this model alone, beside the shared ones.")
+    dataset: DatasetId | None = None
     start: Values = Field(default_factory=dict)
     fixed: Values = Field(default_factory=dict)
     job: JobId | None = None
@@ -39,7 +40,7 @@ class Entry(Request):
     @model_validator(mode="after")
     def _of_one_kind(self) -> Self:
         kinds = {
-            "model": {"model", "data", "start", "fixed"},
+            "model": {"model", "data", "dataset", "start", "fixed"},
             "job": {"job"},
             "log_evidence": {"log_evidence", "error"},
         }
@@ -55,6 +56,7 @@ class Entry(Request):
 class FactorRequest(Request):
     models: dict[str, Entry] = Field(min_length=1, max_length=MOST_MODELS)
     data: Data = Field(default_factory=dict, description="Shared by the models.")
+    dataset: DatasetId | None = None
     missing: Missing = "error"
     prior_probabilities: dict[str, Annotated[Number, Field(ge=0)]] | None = Field(
         None, description="For every model; scaled to sum to 1. By default equal."

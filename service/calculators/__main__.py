@@ -21,22 +21,25 @@ from service.catalogue import OPERATIONS, QUESTIONS
 from service.errors import Answer, answer_to
 from service.questions import QUESTION_PATH
 from service.submission import SUBMISSION_PATH, Submission, submit
+from service.upload import UPLOAD_PATH, upload
 
 # Enough to let the API go first. More would starve answers while jobs fill the cores.
 _NICENESS = 3
 
 
 def _answer(path: str, body: bytes, owner: str, backend: Backend) -> Answer:
-    open_job = backend.finished_jobs(owner).open
+    open_job, datasets = backend.finished_jobs(owner).open, backend.datasets(owner)
     try:
         if path.startswith(SUBMISSION_PATH):
             return Answer(200, submit(Submission.from_path(path), body, owner, backend))
         if path.startswith(QUESTION_PATH):
             _, name, job_id = path.split(" ")
-            return Answer(200, QUESTIONS[name].answer(open_job(job_id), body))
+            return Answer(200, QUESTIONS[name].answer(open_job(job_id), body, datasets.open))
+        if path == UPLOAD_PATH:
+            return Answer(200, upload(body, datasets))
         if path == BATCH_PATH:
-            return Answer(200, answer_batch(body, backend.settings, open_job))
-        return Answer(200, OPERATIONS[path].answer(body, open_job))
+            return Answer(200, answer_batch(body, backend.settings, open_job, datasets.open))
+        return Answer(200, OPERATIONS[path].answer(body, open_job, datasets.open))
     except Exception as error:
         return answer_to(error)
 

@@ -48,5 +48,10 @@ def for_question(settings: Settings, size: int) -> Deadline:
     return _deadline("max_question_seconds", settings.max_question_seconds, size, mend)._replace(lengthy=True)
 
 
+def for_upload(settings: Settings) -> Deadline:
+    upload = _deadline("max_upload_seconds", settings.max_upload_seconds, 0, "Send a smaller table, as CSV.")
+    return upload._replace(lengthy=True)
+
+
 def _deadline(name: str, seconds: float, size: int, mend: str) -> Deadline:
     return Deadline(seconds + _MARGIN_SECONDS + _SECONDS_A_BYTE * size, f"{name}, {seconds:g} s", mend)

@@ -20,6 +20,10 @@ from service.operations import Operation
 router = APIRouter(responses=problem_responses(413, 422, 503))
 
 
+def _dataset_responses(operation: Operation[Any]) -> dict[int | str, Any] | None:
+    return problem_responses(404) if "dataset" in operation.request.model_fields else None
+
+
 def _add_route(operation: Operation[Any]) -> Callable[[Request], Awaitable[Response]]:
     async def respond(request: Request) -> Response:
         body = await read_body(request)
@@ -37,7 +41,7 @@ def _add_route(operation: Operation[Any]) -> Callable[[Request], Awaitable[Respo
         summary=operation.summary,
         description=operation.description,
         response_model=operation.result,
-        responses=problem_responses(404, 409) if operation.opens_jobs else None,
+        responses=problem_responses(404, 409) if operation.opens_jobs else _dataset_responses(operation),
         openapi_extra=request_body([operation.request], {"example": operation.example}),
     )
     return respond

@@ -1,0 +1,80 @@
+"""Upload, list, read and delete datasets."""
+
+from itertools import islice
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from pydantic import Field
+from pydantic_core import from_json
+
+from bayesd.schema import Result
+from bayesd.spreadsheets.schema import ReadingOptions
+from jobs.datasets import Dataset
+from service.bodies import json_response, read_body
+from service.calculators import deadlines
+from service.dependencies import Owner, SharedBackend, calculate
+from service.errors import problem_responses, response_from
+from service.query_parameters import QueryParameters
+from service.upload import UPLOAD_PATH, upload_task
+
+router = APIRouter(prefix=UPLOAD_PATH, tags=["datasets"], responses=problem_responses(422, 503))
+DatasetId = Annotated[str, Path(description="The dataset's `id`.")]
+_EXAMPLE = "dose,response\n1,2.1\n2,3.9\n3,6.2\n"
+_FILE = {
+    "text/csv": {"schema": {"type": "string"}, "examples": {"example": {"value": _EXAMPLE}}},
+    "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+}
+
+
+class UploadOptions(QueryParameters, ReadingOptions):
+    pass
+
+
+class DatasetListing(QueryParameters):
+    limit: int = Field(50, ge=1, le=1000, description="Datasets on a page.")
+    cursor: str | None = Field(None, max_length=100, description="The `next_cursor` of the page before.")
+
+
+class DatasetPage(Result):
+    datasets: list[Dataset]
+    next_cursor: str | None
+
+
+@router.post(
+    "",
+    summary="Upload a table",
+    status_code=201,
+    response_model=Dataset,
+    response_description="The table is stored. `Location` is its address.",
+    responses=problem_responses(413),
+    openapi_extra={"requestBody": {"required": True, "content": _FILE}},
+)
+async def upload_dataset(
+    request: Request, options: Annotated[UploadOptions, Query()], backend: SharedBackend
+) -> Response:
+    """The body is a CSV, TSV or xlsx file, under any content type. The query options override what is assumed."""
+    task = upload_task(options, await read_body(request))
+    answer = await calculate(request, UPLOAD_PATH, task, deadlines.for_upload(backend.settings))
+    if answer.status != 200:
+        return response_from(answer)
+    return json_response(answer.body, 201, {"Location": f"{UPLOAD_PATH}/{from_json(answer.body)['id']}"})
+
+
+@router.get("", summary="List datasets")
+def list_datasets(query: Annotated[DatasetListing, Query()], backend: SharedBackend, owner: Owner) -> DatasetPage:
+    """Newest first, a page at a time."""
+    found = list(islice(backend.datasets(owner).newest(query.cursor), query.limit + 1))
+    page = found[: query.limit]
+    return DatasetPage(datasets=page, next_cursor=page[-1].id if found[query.limit :] else None)
+
+
+@router.get("/{id}", summary="Read a dataset", responses=problem_responses(404))
+def read_dataset(id: DatasetId, backend: SharedBackend, owner: Owner) -> Dataset:
+    """Its columns, and how its file was read."""
+    return backend.datasets(owner).read(id)
+
+
+@router.delete("/{id}", summary="Delete a dataset", status_code=204, responses=problem_responses(404))
+def delete_dataset(id: DatasetId, backend: SharedBackend, owner: Owner) -> None:
+    """Jobs that were made from it keep their own copies."""
+    backend.datasets(owner).delete(id)
