@@ -31,7 +31,7 @@ class Dataset(Stored):
     def __init__(self, connection: Connection, state: Json) -> None:
         super().__init__(connection, state)
         self.rows: int = state["rows"]
-        self.columns: Any = state["columns"]
+        self.columns: list[Json] = state["columns"]
         self.assumed: Json = state["assumed"]
         self.warnings: list[Json] = state["warnings"]
 
