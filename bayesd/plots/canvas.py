@@ -17,7 +17,7 @@ BLUE, MIDDLE_BLUE, PALE_BLUE, INK, GREY, RED = "#17558f", "#7fb0dc", "#d6e6f5", 
 # Okabe and Ito's, which colour-blind readers can tell apart.
 CHAIN_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#999999")
 _LINE_INCHES = 0.18
-_CHARACTERS_AN_INCH = 14
+_CHARACTERS_AN_INCH = 15
 _STYLE = {
     "text.parse_math": False,  # a label may hold `$`
     "svg.fonttype": "none",
@@ -29,7 +29,6 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 9.5,
-    "axes.titlelocation": "left",
     "axes.formatter.limits": (-4, 6),
     "xtick.color": GREY,
     "ytick.color": GREY,
@@ -45,14 +44,14 @@ def short(label: object, most: int = 28) -> str:
     return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
 
 
-def bulk(values: np.ndarray) -> tuple[float, float]:
+def bulk(values: np.ndarray, reach: float = 1.5) -> tuple[float, float]:
     """Limits for an axis: all the finite values, less any tail so long that it would squash the others."""
     finite = values[np.abs(values) < 1e300]
     if not finite.size:
         return 0.0, 1.0
     least, low, high, most = np.quantile(finite, [0, 0.05, 0.95, 1])
     if high > low:
-        least, most = max(least, low - 1.5 * (high - low)), min(most, high + 1.5 * (high - low))
+        least, most = max(least, low - reach * (high - low)), min(most, high + reach * (high - low))
     if most - least <= 1e-12 * abs(most):
         margin = abs(most) / 10 or 1.0
         return least - margin, most + margin

@@ -26,7 +26,7 @@ def corner(job: FinishedJob, variables: str | None = None) -> Figure:
     names, columns = list(chosen), [values[:, job.spaced(_MOST_DRAWS)].ravel() for values in chosen.values()]
     size, limits = len(names), [bulk(column) for column in columns]
     side = min(max(1.6 * size + 0.6, 5), 13)
-    figure = sheet(job, side, side if size > 1 else 3.2, [*notes, "Dark areas hold 68% of the draws; with pale, 95%."])
+    figure = sheet(job, side, side if size > 1 else 3.2, [*notes, "Shaded: 68% and 95% of the draws."])
     grid = figure.add_gridspec(size, size)
     for row in range(size):
         for column in range(row + 1):

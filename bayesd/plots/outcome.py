@@ -15,11 +15,13 @@ from bayesd.language import syntax
 from bayesd.language.expressions import Scope
 from bayesd.language.lowering import Lowering
 from bayesd.language.new_rows import for_new_rows
+from bayesd.language.outline import Outline
 from bayesd.language.parser import parse
 
 MOST_ROWS = 1000
 _DRAWS = 2000
 _PROBES = 7
+_OF_TRIALS = ("binomial", "beta_binomial")
 
 Columns = dict[str, np.ndarray]
 
@@ -57,15 +59,15 @@ class Outcome:
         self._shape, self.family = term.value.shape, term.distribution.name
         self.values = np.ravel(term.value.value) / np.ravel(_trials(term.distribution))
         self.is_yes_or_no = self.family == "bernoulli"
+        self.is_of_trials = self.family in _OF_TRIALS
         self.categories: tuple[Any, ...] | None = None
         self._rng = np.random.default_rng(job.result["seed"])
 
         lowering = Lowering(job.problem, parse(job.problem.model), (), Scope)
         outline, table = lowering.outline, lowering.scope.table
         statement = next(each for each in outline.statements if each.place == term.place)
-        self._rank = [each for each in outline.in_order() if each.name == self.name and _observes(outline, each)].index(
-            statement
-        )
+        namesakes = [each for each in outline.in_order() if each.name == self.name and _observes(outline, each)]
+        self._rank = namesakes.index(statement)
         used = {name: table.complete(name) for names in outline.uses.values() for name in names if name in table.names}
         is_by_row = len(self._shape) == 1 and isinstance(statement.left, syntax.Name)
         self.columns = {name: each for name, each in used.items() if is_by_row and each.shape[:1] == self._shape}
@@ -140,11 +142,10 @@ class Outcome:
         )
 
 
-def _observes(outline: Any, statement: syntax.Statement) -> bool:
+def _observes(outline: Outline, statement: syntax.Statement) -> bool:
     return statement.operator == "~" and not outline.defines(statement)
 
 
 def _trials(distribution: Any) -> np.ndarray:
     """Successes are drawn as shares, so that rows with different numbers of trials lie on one curve."""
-    is_share = distribution.name in ("binomial", "beta_binomial")
-    return np.maximum(distribution.n.value, 1) if is_share else np.ones(())
+    return np.maximum(distribution.n.value, 1) if distribution.name in _OF_TRIALS else np.ones(())

@@ -6,14 +6,16 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy import ndimage
 
 from bayesd.errors import InputError, listed, suggestion
 from bayesd.finished import FinishedJob
 from bayesd.language.values import distinct
-from bayesd.plots.canvas import BLUE, INK, MIDDLE_BLUE, PALE_BLUE, bulk, padded, sheet, short
+from bayesd.plots.canvas import BLUE, INK, MIDDLE_BLUE, PALE_BLUE, RED, bulk, padded, sheet, short
 from bayesd.plots.outcome import MOST_ROWS, Outcome
 
 _GRID = 100
@@ -25,10 +27,16 @@ Panel = Callable[[Axes], None]
 
 def predictive(job: FinishedJob, x: str | None = None, y: str | None = None) -> Figure:
     outcome, notes = Outcome(job, y), list[str]()
-    x = _predictor(outcome, x)
+    is_chosen, x = x is not None, _predictor(outcome, x)
     panels: list[Panel] = []
     if x is not None:
-        panels.append((_groups if x in outcome.labels else _curve)(outcome, x, notes))
+        try:
+            panels.append((_groups if x in outcome.labels else _curve)(outcome, x, notes))
+        except InputError as error:
+            if is_chosen:
+                message = f"The model cannot be evaluated at other values of `{x}`. Leave `x` out. {error.message}"
+                raise InputError(message, pointer="/x") from None
+            x, notes = None, []
     others = [name for name in outcome.influence if name != x]
     if (others or x is None) and (expected := outcome.fitted.expected) is not None:
         centres = np.median(expected, axis=0)
@@ -38,21 +46,21 @@ def predictive(job: FinishedJob, x: str | None = None, y: str | None = None) -> 
                 notes.append("The data on the left also vary with those columns; on the right each row uses its own.")
     if not panels:
         panels.append(_histogram(outcome))
-    if len(outcome.sample) < len(outcome.values):
-        notes.append(f"The data shown are a random sample of at most {MOST_ROWS:,} of {len(outcome.values):,} rows.")
+    if len(outcome.sample) < len(outcome.values) and (x not in outcome.labels or len(panels) > 1):
+        notes.append(f"The data shown are a random sample of {MOST_ROWS:,} of {len(outcome.values):,} rows.")
     if outcome.family == "censored":
         notes.append("Censored rows are drawn as recorded, but predictions are of true values, so the two may differ.")
     if len(outcome.names) > 1:
         notes.append(f"The model observes {len(outcome.names)} quantities; choose another with y=.")
     figure = sheet(job, 8 if len(panels) == 1 else 10, 4.6, notes)
-    legend = {}
+    legend: dict[str, Artist] = {}
     for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         panel(axes)
         handles, labels = axes.get_legend_handles_labels()
         legend |= dict(zip(labels, handles, strict=True))
     # The key belongs to the first axes, so that the layout makes room for it, but may run over the second.
     figure.axes[0].set_title(" ", pad=14)
-    key = figure.axes[0].legend(legend.values(), legend, loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderpad=0)
+    key = figure.axes[0].legend(legend.values(), legend, loc=(0, 1.02), ncols=6, borderpad=0, columnspacing=1.2)
     key.set_in_layout(False)
     return figure
 
@@ -90,11 +98,18 @@ def _shares(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
 
 def _vertical(axes: Axes, outcome: Outcome, *shown: np.ndarray) -> None:
     is_share = outcome.is_yes_or_no
-    ends = [end for values in shown for end in bulk(values)]
+    ends = [end for values in shown for end in bulk(values, reach=5)]
     axes.set_ylim(padded((0, 1) if is_share else (min(ends), max(ends))))
     name = short(outcome.name, 40)
-    is_of_trials = outcome.family in ("binomial", "beta_binomial")
-    axes.set_ylabel(f"probability that {name} is 1" if is_share else f"{name} / trials" if is_of_trials else name)
+    low, high = axes.get_ylim()
+    for dots in [line for line in axes.lines if line.get_label() == "data"]:
+        x, y = np.transpose(dots.get_xydata())
+        for beyond, edge, marker in ((y < low, low, "v"), (y > high, high, "^")):
+            if beyond.any():
+                axes.plot(x[beyond], np.full(beyond.sum(), edge), marker, color=RED, clip_on=False, label="off scale")
+    axes.set_ylabel(
+        f"probability that {name} is 1" if is_share else f"{name} / trials" if outcome.is_of_trials else name
+    )
 
 
 def _curve(outcome: Outcome, x: str, notes: list[str]) -> Panel:
@@ -116,6 +131,10 @@ def _curve(outcome: Outcome, x: str, notes: list[str]) -> Panel:
 
     def draw(axes: Axes) -> None:
         new = _band(found.new)
+        if len(grid) > _GRID // 3:
+            # Each place has random numbers of its own, which fray the edges. Only the width is smoothed, not the curve.
+            centre = new[1] if found.expected is None else np.median(found.expected, axis=0)
+            new = (centre + ndimage.gaussian_filter1d(new - centre, 2.5, mode="nearest")).clip(new.min(), new.max())
         if not outcome.is_yes_or_no:
             axes.fill_between(grid, new[0], new[2], color=PALE_BLUE, lw=0, label=_NEW)
         if found.expected is not None:
@@ -133,7 +152,13 @@ def _curve(outcome: Outcome, x: str, notes: list[str]) -> Panel:
 
 
 def _text(value: object) -> str:
-    return "its medians" if np.ndim(value) else f"{value:.4g}" if isinstance(value, float) else short(value, 20)
+    return (
+        "its medians"
+        if isinstance(value, np.ndarray)
+        else f"{value:.4g}"
+        if isinstance(value, float)
+        else short(value, 20)
+    )
 
 
 def _groups(outcome: Outcome, x: str, notes: list[str]) -> Panel:
@@ -147,6 +172,8 @@ def _groups(outcome: Outcome, x: str, notes: list[str]) -> Panel:
     whole = [np.flatnonzero(codes == code) for code in shown]
     most = MOST_ROWS if len(codes) <= MOST_ROWS else MOST_ROWS // len(shown)
     members = [rng.permutation(rows)[:most] for rows in whole]
+    if sum(map(len, members)) < sum(map(len, whole)) and not outcome.is_yes_or_no:
+        notes.append(f"Of {len(codes):,} rows, a random sample of at most {most} in each group is shown.")
     each = [outcome.held(rows, 1) for rows in members]
     found = outcome.simulate({name: np.concatenate([row[name] for row in each]) for name in outcome.columns})
     if others := [short(name, 20) for name in outcome.predictors if name != x]:
@@ -202,18 +229,22 @@ def _histogram(outcome: Outcome) -> Panel:
         low, high = min(ends), max(ends)
         bins = int(np.clip(2 * math.sqrt(len(values)), 10, 30))
         if (new == new.round()).all():
-            low, high = max(low, min(new.min(), values.min())), min(high, max(new.max(), values.max()))
+            low = math.floor(max(low, min(new.min(), values.min())))
+            high = math.ceil(min(high, max(new.max(), values.max())))
             step = 1 if outcome.categories else math.ceil((high - low + 1) / 30)
-            edges = math.floor(low) - 0.5 + step * np.arange(math.ceil((high - low + 1) / step) + 2)
+            edges = low - 0.5 + step * np.arange(math.ceil((high - low + 1) / step) + 1)
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         else:
             edges = np.linspace(low, high, bins + 1)
         least, middle, most = _band(np.array([np.histogram(row, edges)[0] for row in new]))
         axes.stairs(most, edges, baseline=least, fill=True, color=PALE_BLUE, label="95% of simulated data sets")
         axes.stairs(middle, edges, baseline=None, color=BLUE, lw=1.2, label="their median")
-        axes.plot((edges[1:] + edges[:-1]) / 2, np.histogram(values, edges)[0], "o", color=INK, ms=4, label="data")
+        counts = np.histogram(values, edges)[0]
+        label = "data" if counts.sum() == len(values) else f"data ({len(values) - counts.sum()} off scale)"
+        axes.plot((edges[1:] + edges[:-1]) / 2, counts, "o", color=INK, ms=4, clip_on=False, label=label)
+        axes.yaxis.set_major_locator(MaxNLocator(integer=True))
         if outcome.categories and len(outcome.categories) <= _MOST_GROUPS:
             _name_ticks(axes, list(outcome.categories))
-        axes.set(xlabel=short(outcome.name, 40), ylabel="number of observations")
+        axes.set(xlabel=short(outcome.name, 40) + " / trials" * outcome.is_of_trials, ylabel="number of observations")
 
     return draw

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import base64
+import math
 import re
 from collections.abc import Callable
 from html import escape
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
+from bayesd.draws import element_names
 from bayesd.errors import InputError
 from bayesd.finished import FinishedJob
 from bayesd.plots import CONTENT_POLICY
@@ -48,7 +51,7 @@ def report(job: FinishedJob) -> str:
 <pre>{escape(text.strip())}</pre>
 <p class="note">{_prose(f"Observed: {observed}.{dropped}" + (f" Held fixed: {fixed}." if fixed else ""))}</p>
 <h2>Estimates</h2>
-{_estimates(result["parameters"], getattr(job.problem, "level", None))}
+{_estimates(job)}
 {_picture("Data and predictions", lambda: predictive(job))}
 {_picture("Joint posterior", lambda: corner(job))}
 {_picture("Chains" if job.kind == "mcmc" else "Draws", lambda: trace(job))}
@@ -76,7 +79,7 @@ def _verdict(result: dict[str, Any]) -> str:
     else:
         detail = (
             f"The largest R-hat, which compares the chains, is {rounded(found['max_r_hat'], 0.001)}; it should be at "
-            f"most 1.01. The worst-sampled quantity has the equivalent of {rounded(found['min_ess_bulk'], 1)} "
+            f"most 1.01. The worst-sampled quantity is worth {rounded(found['min_ess_bulk'], 1)} "
             f"independent draws. Divergences: {found['divergences']:,}."
         )
     items = "".join(f"<li>{_prose(warning['message'])}</li>" for warning in result["warnings"])
@@ -87,13 +90,13 @@ def _verdict(result: dict[str, Any]) -> str:
     )
 
 
-def _row(name: str, summary: dict[str, Any]) -> str:
+def _row(name: str, summary: dict[str, Any], draws: np.ndarray) -> str:
     error, r_hat = summary["mcse"], rounded(summary["r_hat"], 0.001)
     if summary["r_hat"] and summary["r_hat"] > 1.01:
         r_hat = f"<strong>{r_hat}</strong>"
-    low, high = summary["interval"]
+    low, high = np.quantile(draws, [0.025, 0.975]).tolist() if np.isfinite(draws).all() else (None, None)
     # A heavy tail makes the mean's error large, but not that of the quantiles.
-    errors = [error, (high - low) / 20 if None not in (low, high) else None]
+    errors = [error, (high - low) / 20 if low is not None else None]
     quantile_error = min(filter(None, errors), default=None)
     cells = [
         *(rounded(summary[key], error) for key in ("mean", "sd")),
@@ -106,13 +109,20 @@ def _row(name: str, summary: dict[str, Any]) -> str:
     return f'<tr><th scope="row">{escape(name)}</th>{"".join(f"<td>{cell}</td>" for cell in cells)}</tr>'
 
 
-def _estimates(summaries: dict[str, Any], level: float | None) -> str:
-    interval = f"{level * 100:g}% interval" if level else "interval"
-    titles = ("quantity", "mean", "sd", "median", interval, "MC error", "ESS", "R-hat")
+def _estimates(job: FinishedJob) -> str:
+    summaries = job.result["parameters"]
+    columns = {
+        element: column
+        for name, variable in job.draws.variables.items()
+        for element, column in zip(
+            element_names(name, variable.axes), variable.values.reshape(math.prod(job.draws.shape), -1).T, strict=True
+        )
+    }
+    titles = ("quantity", "mean", "sd", "median", "95% interval", "MC error", "ESS", "R-hat")
     head = "".join(f'<th scope="col">{title}</th>' for title in titles)
 
     def table(names: list[str]) -> str:
-        body = "\n".join(_row(name, summaries[name]) for name in names)
+        body = "\n".join(_row(name, summaries[name], columns[name]) for name in names)
         return f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table></div>'
 
     names = list(summaries)
@@ -129,7 +139,7 @@ def _estimates(summaries: dict[str, Any], level: float | None) -> str:
 
 def _picture(title: str, draw: Callable[[], Figure]) -> str:
     try:
-        content = base64.b64encode(rendered(draw, "png")).decode()
+        content = base64.b64encode(rendered(draw, "svg")).decode()
     except InputError as error:
         return f'<h2>{title}</h2><p class="note">Not drawn. {_prose(error.message)}</p>'
-    return f'<h2>{title}</h2><img alt="Plot: {title.lower()}" src="data:image/png;base64,{content}">'
+    return f'<h2>{title}</h2><img alt="Plot: {title.lower()}" src="data:image/svg+xml;base64,{content}">'

@@ -51,7 +51,7 @@ def select(job: FinishedJob, variables: str | None, usual: int, most: int) -> Se
 
     def draws_of(name: str, at: int) -> np.ndarray:
         values = job.draws.variables[name].values
-        return values[(..., *np.unravel_index(at, values.shape[2:]))].astype(float)
+        return values.reshape(*job.draws.shape, -1)[:, :, at].astype(float)
 
     return Selection({element: draws_of(*places[element]) for element in names}, notes)
 

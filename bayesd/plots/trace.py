@@ -46,7 +46,7 @@ def trace(job: FinishedJob, variables: str | None = None) -> Figure:
             ticks = np.unique(divergent // step * step)[:200]
             path.plot(ticks, np.zeros(len(ticks)), "|", color=RED, transform=path.get_xaxis_transform())
         path.set(ylim=padded((low, high)), xlim=(0, max(count - 1, 1)))
-        path.set_title(short(name, 50), weight="bold")
+        path.set_title(short(name, 50), loc="left", weight="bold")
         path.locator_params(axis="y", nbins=4)
         path.tick_params(labelbottom=path is rows[-1, 0])
         side.set(ylim=padded((low, high)), xlim=(0, None), xticks=[], yticks=[])
