@@ -25,7 +25,7 @@ _CHARACTERS = {
     Separator.SPACE: " ",
     Separator.NONE: "\0",
 }
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
+_ENCODINGS = (["utf_8"], ["utf_16", "utf_32"], ["cp1252", "cp1251"])
 _SAMPLE_CHARACTERS = 2**18
 _SAMPLE_ROWS = 200
 _EXCEL_HINT = re.compile(r"sep=([\t;|,])[\t;|,]*(?=[\r\n])")
@@ -58,20 +58,21 @@ def rows_of_text(content: bytes, reading: Reading) -> list[list[str]]:
     return rows
 
 
+def _encoding_of(content: bytes, reading: Reading) -> str:
+    # Valid UTF-8 is never an accident, but in a short table another encoding may score better.
+    for candidates in _ENCODINGS:
+        if match := from_bytes(content, cp_isolation=candidates, threshold=10.0, preemptive_behaviour=False).best():
+            break
+    else:
+        refuse("The file is not text in a usual encoding. Send CSV, TSV or xlsx, or name its `encoding`.", "encoding")
+    if not match.encoding.startswith("utf"):
+        message = f"The file was read as {match.encoding}. If letters look wrong, name its `encoding`."
+        reading.warn(WarningCode.GUESSED_READING, message)
+    return match.encoding.replace("_", "-")
+
+
 def _decoded(content: bytes, reading: Reading) -> str:
-    encoding = reading.options.encoding
-    if encoding is None:
-        match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
-        if match is None:
-            refuse(
-                "The file is not text in a usual encoding. Send CSV, TSV or xlsx, or name its `encoding`.", "encoding"
-            )
-        encoding = match.encoding.replace("_", "-")
-        if not encoding.startswith("utf"):
-            message = (
-                f"The file is not Unicode, and was read as {encoding}. If letters look wrong, name its `encoding`."
-            )
-            reading.warn(WarningCode.GUESSED_READING, message)
+    encoding = reading.options.encoding or _encoding_of(content, reading)
     reading.assumed.encoding = encoding
     try:
         text = content.decode(encoding)

@@ -1,0 +1,88 @@
+"""A dataset stands in for `data` everywhere, and belongs to its owner."""
+
+import pytest
+
+from bayesd.spreadsheets.read import read_table
+from bayesd.spreadsheets.schema import ReadingOptions
+from jobs.datasets import Datasets, NoSuchDataset
+from jobs.store import Store
+
+FILE = "x;y;g\n1;2,1;a\n2;3,9;b\n3;6,2;\n"
+DATA = {"x": [1, 2, 3], "y": [2.1, 3.9, 6.2], "g": ["a", "b", None]}
+MODEL = "b ~ normal(0, 10); y ~ normal(b * x, 0.5)"
+
+
+@pytest.fixture
+def dataset(client):
+    return client.post("/v1/datasets", content=FILE).raise_for_status().json()["id"]
+
+
+def test_upload_read_list_and_delete(client, dataset):
+    response = client.post("/v1/datasets?text=x", content=FILE)
+    made, address = response.json(), response.headers["location"]
+    assert (response.status_code, made["rows"], made["assumed"]["decimal"]) == (201, 3, "comma")
+    facts = [(each["type"], each["missing"], each["example"]) for each in made["columns"]]
+    assert facts == [("text", 0, "1"), ("number", 0, 2.1), ("text", 1, "a")]
+    assert client.get(address).json() == made
+    page = client.get("/v1/datasets?limit=1").json()
+    assert page["datasets"] == [made]
+    assert client.get("/v1/datasets", params={"cursor": page["next_cursor"]}).json()["datasets"][0]["id"] == dataset
+    assert client.delete(address).status_code == 204
+    assert client.get(address).status_code == 404
+    assert client.post("/v1/fit", json={"model": MODEL, "dataset": made["id"]}).status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("path", "body_with"),
+    [
+        ("/v1/check", lambda data: {"model": MODEL} | data),
+        ("/v1/fit", lambda data: {"model": MODEL} | data),
+        ("/v1/fisher", lambda data: {"model": MODEL, "fiducial": {"b": 2}} | data),
+        ("/v1/bayes-factor", lambda data: {"models": {"a": {"model": MODEL}}} | data),
+        ("/v1/bayes-factor", lambda data: {"models": {"a": {"model": MODEL} | data}}),
+        ("/v1/bayes-factor/savage-dickey", lambda data: {"model": MODEL, "at": {"b": 2}} | data),
+        ("/v1/batch", lambda data: {"requests": [{"path": "/v1/fit", "body": {"model": MODEL} | data}]}),
+    ],
+)
+def test_a_dataset_gives_what_its_data_do(client, dataset, path, body_with):
+    expected = client.post(path, json=body_with({"data": DATA})).raise_for_status().json()
+    assert client.post(path, json=body_with({"dataset": dataset})).json() == expected
+
+
+def test_a_name_in_both_places_is_refused(client, dataset):
+    response = client.post("/v1/fit", json={"model": MODEL, "dataset": dataset, "data": {"x": 1}})
+    assert response.json()["errors"][0]["pointer"] == "/data/x"
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"kind": "fit", "model": MODEL},
+        {"kind": "evidence", "model": MODEL},
+        {"kind": "comparison", "models": {"a": {"model": MODEL}}},
+    ],
+    ids=lambda request: request["kind"],
+)
+def test_a_job_keeps_its_own_copy(service, client, dataset, request_):
+    job = service.submit(request_ | {"dataset": dataset})
+    client.delete(f"/v1/datasets/{dataset}").raise_for_status()
+    assert service.finish(job)["status"] == "succeeded"
+    assert client.get(job["links"]["self"] + "/request").json()["data"] == DATA
+
+
+def test_a_job_answers_after_its_dataset_is_deleted(service, client, dataset):
+    job = service.run({"model": MODEL, "dataset": dataset, "seed": 1})
+    client.delete(f"/v1/datasets/{dataset}").raise_for_status()
+    new_rows = client.post("/v1/datasets", content="x\n10\n").json()["id"]
+    answer = client.post(job["links"]["self"] + "/predict", json={"dataset": new_rows}).raise_for_status().json()
+    assert answer["expected"]["y[0]"]["mean"] == pytest.approx(10 * job["result"]["parameters"]["b"]["mean"], rel=1e-2)
+
+
+def test_a_dataset_is_in_the_store_and_only_for_its_owner(tmp_path):
+    made = Datasets(Store(str(tmp_path)), "..").add(read_table(FILE.encode(), ReadingOptions()))
+    own, other = (Datasets(Store(str(tmp_path)), owner) for owner in ("..", "other"))
+    assert {name: values.tolist() for name, values in own.open(made.id).items()} == DATA
+    assert list(other.newest(None)) == []
+    for use in (other.read, other.open, other.delete):
+        with pytest.raises(NoSuchDataset):
+            use(made.id)
