@@ -174,7 +174,7 @@ def _groups(outcome: Outcome, x: str, notes: list[str]) -> Panel:
     members = [rng.permutation(rows)[:most] for rows in whole]
     if sum(map(len, members)) < sum(map(len, whole)) and not outcome.is_yes_or_no:
         notes.append(f"Of {len(codes):,} rows, a random sample of at most {most} in each group is shown.")
-    each = [outcome.held(rows, 1) for rows in members]
+    each = [outcome.held(rng.permutation(rows)[:MOST_ROWS], 1) for rows in whole]
     found = outcome.simulate({name: np.concatenate([row[name] for row in each]) for name in outcome.columns})
     if others := [short(name, 20) for name in outcome.predictors if name != x]:
         names = ", ".join(others[:4]) + ", …" * (len(others) > 4)

@@ -65,4 +65,4 @@ def _mixing(summary: dict[str, Any], values: np.ndarray) -> tuple[str, bool]:
         return "constant", False
     r_hat, ess = summary.get("r_hat"), summary.get("ess_bulk")
     parts = [f"R-hat {r_hat:.3f}" if r_hat else "", f"ESS {ess:,.0f}" if ess else ""]
-    return "   ".join(parts), bool(r_hat and r_hat > 1.01)
+    return ", ".join(filter(None, parts)), bool(r_hat and r_hat > 1.01)
