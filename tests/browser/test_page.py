@@ -1,0 +1,196 @@
+"""The web page, in Chromium, against a real service."""
+
+import json
+import os
+import subprocess
+
+import arviz
+import numpy as np
+import pandas
+import pytest
+from playwright.sync_api import expect
+from scipy import stats
+
+from tests.running_service import ROOT, Service
+
+X = np.arange(1.0, 7.0)
+Y = np.array([0.9, 1.2, 2.4, 1.7, 3.1, 2.8])
+CELLS = "x\ty\n" + "".join(f"{x}\t{y}\n" for x, y in zip(X, Y, strict=True))
+SLOPE = "b ~ normal(0, 2)\ny ~ normal(b * x, 1)"
+PRECISION = X @ X + 1 / 4
+MEAN, SD = X @ Y / PRECISION, PRECISION**-0.5
+FIVE_ERRORS = 5 / np.sqrt(1000)  # of a mean, in posterior sds, at the default effective sample size
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def write(page, data, model):
+    page.get_by_label("Table", exact=True).fill(data)
+    page.get_by_label("Model A", exact=True).fill(model)
+
+
+def cells(page, table, row=0):
+    line = page.get_by_role("region", name=table, exact=True).locator("tbody tr").nth(row)
+    expect(line).to_be_visible()
+    return line.locator("th, td").all_inner_texts()
+
+
+def download(page, name, folder):
+    with page.expect_download() as started:
+        press(page, name)
+    path = folder / started.value.suggested_filename
+    started.value.save_as(path)
+    return path
+
+
+def expect_plots(page, count):
+    expect(page.locator("figure img")).to_have_count(count)
+    for image in page.locator("figure img").all():
+        assert image.evaluate("image => image.decode().then(() => image.naturalWidth)") > 100
+
+
+def copied_command(page):
+    press(page, "Copy as curl")
+    expect(page.locator("#run-status")).to_have_text("Copied.")
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def run_in_shell(command, **variables):
+    environment = {"PATH": os.environ["PATH"], **variables}
+    return json.loads(subprocess.run(["sh", "-c", command], env=environment, capture_output=True, check=True).stdout)
+
+
+def test_from_pasted_cells_to_predictions_and_files(page, service, tmp_path):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(service.url)
+    write(page, CELLS, SLOPE)
+    expect(page.locator("#data-status")).to_contain_text("6 rows, 2 columns")
+    expect(page.locator("#columns")).to_contain_text("tab")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator(".verdict")).to_contain_text("The fit converged.")
+    expect(page.get_by_role("heading", name="Result")).to_be_focused()
+    name, _, _, mean, *_ = cells(page, "Estimates")
+    assert (name, float(mean)) == ("b", pytest.approx(MEAN, abs=FIVE_ERRORS * SD + 0.005))
+    expect_plots(page, 3)
+
+    page.get_by_label("x", exact=True).fill("2; 10")
+    press(page, "Predict")
+    name, expected, *_ = cells(page, "Predictions", 1)
+    assert (name, float(expected)) == ("y at x = 10", pytest.approx(10 * MEAN, abs=1.26 * FIVE_ERRORS * 10 * SD + 0.05))
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+    draws = pandas.read_csv(download(page, "Draws (CSV)", tmp_path))["b"]
+    chains = arviz.from_netcdf(download(page, "Draws (NetCDF)", tmp_path)).posterior["b"]
+    np.testing.assert_allclose(draws, chains.values.ravel(), rtol=1e-6)
+    assert "normal(b * x, 1)" in download(page, "Report", tmp_path).read_text()
+
+    page.reload()
+    expect(page.get_by_label("Table", exact=True)).to_have_value(CELLS)
+    expect(page.get_by_label("Model A", exact=True)).to_have_value(SLOPE)
+    assert cells(page, "Estimates")[3] == mean
+    expect(page.locator("#stale")).to_be_hidden()
+    page.get_by_label("Model A", exact=True).fill(SLOPE.replace("2", "3"))
+    expect(page.locator("#stale")).to_be_visible()
+
+
+def test_two_models_are_compared_on_an_uploaded_file(page, service, tmp_path):
+    pandas.DataFrame({"x": X, "y": Y}).to_excel(tmp_path / "trial.xlsx", index=False)
+    page.goto(service.url)
+    page.get_by_label("Or upload a file").set_input_files(tmp_path / "trial.xlsx")
+    expect(page.locator("#data-status")).to_contain_text("trial.xlsx: 6 rows")
+    page.reload()
+    expect(page.locator("#data-status")).to_contain_text("trial.xlsx: 6 rows")
+    page.get_by_label("Compare with a second model").check()
+    page.get_by_label("Model A", exact=True).fill("b ~ normal(0, 0.01)\ny ~ normal(b * x, 1)")
+    page.get_by_label("Model B", exact=True).fill(SLOPE)
+    press(page, "Compare the models")
+    expect(page.locator(".verdict")).to_contain_text("There is strong evidence for Model B.")
+    evidence, error = map(float, cells(page, "Models", 1)[2].split("±"))
+    exact = stats.multivariate_normal(cov=np.eye(6) + 4 * np.outer(X, X)).logpdf(Y)
+    assert evidence == pytest.approx(exact, abs=5 * (error + 0.005))
+    press(page, "Show the fit of Model B")
+    assert cells(page, "Estimates")[0] == "b"
+    expect_plots(page, 2)
+
+
+def test_an_error_leads_to_its_place_and_an_example_does_not_lose_the_text(page, service):
+    page.goto(service.url)
+    faulty = SLOPE.replace("b * x", "bb * x")
+    write(page, CELLS, faulty)
+    press(page, "Line 2, column 12")
+    model = page.get_by_label("Model A", exact=True)
+    assert model.evaluate("field => field.value.slice(field.selectionStart, field.selectionEnd)") == "bb"
+
+    page.get_by_label("Compare with a second model").check()
+    for example in json.loads((ROOT / "service/page/examples.json").read_text()):
+        page.get_by_label("Start from an example").select_option(label=example["title"])
+        page.get_by_label("Compare with a second model").check()
+        observed = example["model-a"][-1].split()[0]
+        for report in ("#check-a", "#check-b"):
+            expect(page.locator(f"{report} .good")).to_contain_text(f"fitted to {observed}.")
+    press(page, "Bring back my text")
+    expect(model).to_have_value(faulty)
+
+
+def test_what_was_assumed_can_be_overridden_and_only_the_last_dataset_stays(page, service):
+    page.goto(service.url)
+    with page.expect_response(lambda response: response.request.post_data == "y\n-999\n4") as first:
+        write(page, "y\n-999\n4", "")
+    page.get_by_text("Read the table another way").click()
+    with page.expect_response("**" + first.value.headers["location"]) as deleted:
+        page.get_by_label("Missing marks").fill("?; -999")
+        page.keyboard.press("Tab")
+    assert (deleted.value.request.method, deleted.value.ok) == ("DELETE", True)
+    assert cells(page, "Columns") == ["y", "number", "1", "4"]
+
+
+def test_a_run_shows_progress_and_can_be_cancelled(page, service):
+    page.goto(service.url)
+    write(page, '{"n": 3000}', "s ~ lognormal(0, 9); a[n] ~ cauchy(0, s)")
+    with page.expect_response("**/v1/jobs") as submitted:
+        press(page, "Fit the model")
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    press(page, "Cancel")
+    expect(page.locator("#run-status")).to_have_text("Cancelled.")
+    assert service.read(submitted.value.json())["status"] == "cancelled"
+
+
+def test_a_run_that_did_not_converge_is_not_to_be_relied_on(page, service):
+    def too_short(route):
+        route.continue_(post_data=route.request.post_data_json | {"draws": 20, "seed": 1})
+
+    page.route("**/v1/jobs", too_short)
+    page.goto(service.url)
+    write(page, CELLS, SLOPE)
+    press(page, "Fit the model")
+    expect(page.locator(".verdict.bad")).to_contain_text("Do not rely on these numbers.")
+    expect(page.locator("#result .warn").first).to_be_visible()
+
+
+def test_a_key_is_asked_for_and_odd_labels_stay_text_in_the_page_and_the_shell(page, tmp_path):
+    key, label = "a-key-for-the-page-tests", "<b>it's</b> $HOME `pwd` \\"
+    data = {"arm": [label, "plain"], "y": [1, 2]}
+    with Service(tmp_path, "--workers", "1", environment={"BAYESD_API_KEYS": f"lab:{key}"}) as guarded:
+        page.goto(guarded.url)
+        page.get_by_label("API key").fill("mistyped")
+        press(page, "Use this key")
+        expect(page.get_by_role("alert")).to_contain_text("does not know that key")
+        page.get_by_label("API key").fill(key)
+        press(page, "Use this key")
+        write(page, json.dumps(data), "a[arm] ~ normal(0, 5)\ny ~ normal(a[arm], 1)")
+        press(page, "Fit the model")
+        assert cells(page, "Estimates")[0] == f"a[{label}]"
+        expect(page.locator("main b")).to_have_count(0)
+        expect_plots(page, 3)
+        assert f"a[{label}]" in pandas.read_csv(download(page, "Draws (CSV)", tmp_path))
+
+        command = copied_command(page)
+        assert key not in command
+        assert f"a[{label}]" in run_in_shell(command, BAYESD_API_KEY=key)["result"]["parameters"]
+
+
+def test_only_the_pages_own_files_are_served(client):
+    assert "default-src 'none'" in client.get("/").headers["content-security-policy"]
+    assert client.get("/page/absent.js").status_code == 404
