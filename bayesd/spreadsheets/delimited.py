@@ -101,7 +101,7 @@ def _separator_of(sample: str) -> Separator:
     commas_in_numbers = lines and "," not in lines[0] and all(is_number(line) for line in lines if "," in line)
     if commas_in_numbers and is_number(lines[-1]) and not re.search(r"[\t;|]", sample):
         return Separator.NONE
-    scores = {}
+    scores: dict[Separator, tuple[int, int]] = {}
     for separator in list(_CHARACTERS)[:-1]:
         rows: list[list[str]] = []
         with suppress(csv.Error):  # another separator's quotes, or the sample's cut end

@@ -69,7 +69,7 @@ def _chosen_sheet(book: CalamineWorkbook, reading: Reading) -> list[list[Any]]:
             refuse(f"The workbook has no sheet `{wanted}`. Give as `sheet` one of {listed(book.sheet_names)}.", "sheet")
         reading.assumed.sheet = wanted
         return book.get_sheet_by_name(wanted).to_python(skip_empty_area=False)
-    sizes = {}
+    sizes: dict[str, int] = {}
     for each in book.sheets_metadata:
         if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible:
             sheet = book.get_sheet_by_name(each.name)

@@ -6,6 +6,9 @@ import socket
 import numpy as np
 import pytest
 
+from bayesd.spreadsheets.read import read_table
+from bayesd.spreadsheets.schema import ReadingOptions
+from jobs.datasets import Datasets, NoSuchDataset
 from jobs.records import Attempt
 from jobs.store import Store
 
@@ -86,3 +89,14 @@ def test_a_wrong_secret_is_an_error_that_does_not_repeat_it(s3, monkeypatch):
     with pytest.raises(PermissionError) as failure:
         Store("s3://bayesd").probe()
     assert "dummy-wrong-secret" not in str(failure.value)
+
+
+def test_a_dataset_is_seen_by_another_machine_until_it_is_deleted(url):
+    writer, reader = Datasets(Store(url), "a"), Datasets(Store(url), "a")
+    older, newer = (writer.add(read_table(b"x,g\n1.5,b\n", ReadingOptions())) for _ in range(2))
+    assert list(reader.newest(None)) == [newer, older]
+    assert {name: values.tolist() for name, values in reader.open(older.id).items()} == {"x": [1.5], "g": ["b"]}
+    writer.delete(older.id)
+    assert list(reader.newest(None)) == [newer]
+    with pytest.raises(NoSuchDataset):
+        reader.open(older.id)
