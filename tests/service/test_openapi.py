@@ -19,6 +19,12 @@ def assert_matches(document, schema, value):
     jsonschema_rs.validate(schema | {"components": document["components"]}, value)
 
 
+def new_id(service, path):
+    if path.startswith("/v1/datasets"):
+        return service.client.post("/v1/datasets", content="x\n1\n").json()["id"]
+    return service.run(QUICK_JOB)["id"]
+
+
 def test_every_route_is_described_and_every_reference_resolves(client, document):
     for _, path, operation in operations(document):
         assert operation["summary"] and operation["description"], path
@@ -28,18 +34,19 @@ def test_every_route_is_described_and_every_reference_resolves(client, document)
 
 def test_every_example_works_and_the_answer_matches_its_schema(service, client, document):
     for method, path, operation in operations(document):
-        url = path.replace("{id}", service.run(QUICK_JOB)["id"]) if "{id}" in path else path
+        url = path.replace("{id}", new_id(service, path)) if "{id}" in path else path
         parameters = operation.get("parameters", [])
         query = {one["name"]: one["schema"]["examples"][0] for one in parameters if "examples" in one["schema"]}
         bodies = [None]
         if "requestBody" in operation:
-            content = operation["requestBody"]["content"]["application/json"]
+            content = next(iter(operation["requestBody"]["content"].values()))
             bodies = [example["value"] for example in content["examples"].values()]
             assert bodies, path
             for body in bodies:
                 assert_matches(document, content["schema"], body)
         for body in bodies:
-            response = client.request(method, url, params=query, json=body)
+            sent = {"content": body} if isinstance(body, str) else {"json": body}
+            response = client.request(method, url, params=query, **sent)
             assert response.is_success, (path, response.text)
             documented = operation["responses"][str(response.status_code)]
             if response.headers.get("content-type", "").startswith("text/event-stream"):
