@@ -20,7 +20,7 @@ from bayesd.graph.budget import charge, metered
 from bayesd.graph.layout import broadcast_shapes, select
 from bayesd.graph.node import placeholder
 from bayesd.language import syntax
-from bayesd.language.data import Table
+from bayesd.language.data import Table, is_null
 from bayesd.language.expressions import Scope
 from bayesd.language.lowering import Lowering
 from bayesd.language.parser import parse
@@ -74,7 +74,9 @@ class _OnNewRows(Scope):
         self.fitted, self.old = fitted, fitted.scope
         given, used = Table(data), {name for names in fitted.outline.uses.values() for name in names}
         known = [name for name in self.old.table.names if name in used]
-        columns = {name: given.complete(name) for name in given.names if name in known}
+        # A sheet of new rows often has the outcome's column too, left empty.
+        blank = {name for name in given.names if name in known and is_null(given.with_nulls(name)).all()}
+        columns = {name: given.complete(name) for name in given.names if name in known and name not in blank}
         if given.names and not columns:
             name = next(iter(given.names))
             hint = suggestion(name, known) or f" It uses {listed(known)}."

@@ -23,6 +23,8 @@ _DOTS = 200
 
 def corner(job: FinishedJob, variables: str | None = None) -> Figure:
     chosen, notes = select(job, variables, USUAL_SIDE, MOST_SIDE)
+    if not variables:  # a yes-or-no quantity has no contours
+        chosen = {name: values for name, values in chosen.items() if not np.isin(values, (0, 1)).all()} or chosen
     names, columns = list(chosen), [values[:, job.spaced(_MOST_DRAWS)].ravel() for values in chosen.values()]
     size, limits = len(names), [bulk(column) for column in columns]
     side = min(max(1.6 * size + 0.6, 5), 13)

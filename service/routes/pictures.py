@@ -21,7 +21,7 @@ class VariablesOptions(Request):
         None,
         max_length=4000,
         description="Names or elements, with commas between. By default scalars first, then those that mixed worst.",
-        examples=["mu,tau"],
+        examples=["a,sigma"],
     )
 
 

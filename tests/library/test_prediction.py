@@ -31,7 +31,7 @@ def assert_follows(summary, law):
 @pytest.mark.parametrize(
     "mean", ["a + b * x", "a + b * (x - mean(x)) / sd(x)", "a + b * (x - x[0])", "a + b * (x - sum(x) / n)"]
 )
-@pytest.mark.parametrize("new", [{"x": [14, 15]}, [{"x": 14}], {"x": 14}, {"x": [14] * 20}])
+@pytest.mark.parametrize("new", [{"x": [14, 15]}, [{"x": 14, "y": None}], {"x": 14}, {"x": [14] * 20}])
 def test_a_line_has_the_student_t_bands_of_the_reference_prior(mean, new):
     found = ask(fitted(f"a ~ flat(); b ~ flat(); l ~ flat(); mu = {mean}; y ~ normal(mu, exp(l))"), new)
     design, row = np.column_stack([np.ones(20), X]), np.array([1, 14])

@@ -1,8 +1,11 @@
 import re
+from collections import defaultdict
 
 import jsonschema_rs
 import pytest
+from pydantic import BaseModel
 
+from service.catalogue import OPERATIONS
 from tests.running_service import QUICK_JOB
 
 
@@ -51,7 +54,7 @@ def test_every_example_works_and_the_answer_matches_its_schema(service, client, 
             documented = operation["responses"][str(response.status_code)]
             if response.headers.get("content-type", "").startswith("text/event-stream"):
                 assert "text/event-stream" in documented["content"] and response.text.startswith("event: end")
-            elif path == "/metrics":
+            elif response.content and "application/json" not in documented["content"]:
                 assert response.headers["content-type"].startswith(tuple(documented["content"]))
             elif response.content:
                 assert_matches(document, documented["content"]["application/json"]["schema"], response.json())
@@ -64,3 +67,14 @@ def test_the_docs_page_needs_no_other_host(client):
     for address in addresses:
         assert re.match(r"/\w", address)
         assert client.get(address).status_code == 200
+
+
+def test_no_two_models_share_a_name():
+    """The document keeps one schema for each name, so the second would be described as the first."""
+    models, homes = [BaseModel], defaultdict(set)
+    for model in models:
+        models.extend(model.__subclasses__())
+        if model.__module__.split(".")[0] in ("bayesd", "jobs", "service"):
+            homes[model.__name__].add(model.__module__)
+    assert {operation.request.__name__ for operation in OPERATIONS.values()} <= homes.keys()
+    assert {name: modules for name, modules in homes.items() if len(modules) > 1} == {}

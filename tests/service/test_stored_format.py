@@ -1,4 +1,4 @@
-"""Jobs stored in format 1, which every later version must open. Never regenerate them: add a new format beside them."""
+"""What was stored in format 1, which every later version must open. Never regenerate it: add a new format beside it."""
 
 import io
 import json
@@ -60,3 +60,13 @@ def test_a_new_job_can_build_on_stored_chains(service):
     then = SERVED["evidence"]["result"]
     now = service.run({"kind": "evidence", "job": SERVED["mcmc"]["id"], "seed": 2})["result"]
     assert abs(now["log_evidence"] - then["log_evidence"]) < 4 * np.hypot(now["error"], then["error"])
+
+
+def test_a_stored_dataset_keeps_its_numbers_labels_and_gaps(client):
+    dataset = json.loads((FIXTURE / "dataset.json").read_text())
+    assert_includes(client.get(f"/v1/datasets/{dataset['id']}").json(), dataset)
+    problem = {"model": "a[arm] ~ flat(); y ~ normal(a[arm], 1)", "dataset": dataset["id"], "missing": "drop"}
+    fit = client.post("/v1/fit", json=problem).json()
+    assert fit["dropped_rows"] == 1
+    estimates = {name: parameter["estimate"] for name, parameter in fit["parameters"].items()}
+    assert estimates == pytest.approx({"a[control]": 1.5, "a[treated]": 2.5})
