@@ -64,6 +64,8 @@ class WarningCode(StrEnum):
     METHODS_DISAGREE = "methods_disagree"
     UNSEEN_LABEL = "unseen_label"
     NOT_PREDICTED = "not_predicted"
+    NOT_CONDITIONED = "not_conditioned"
+    DROPPED_ROWS = "dropped_rows"
     HIGH_PARETO_K = "high_pareto_k"
     PRIOR_SENSITIVE = "prior_sensitive"
     SAMPLE_RATIO = "sample_ratio"

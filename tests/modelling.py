@@ -60,7 +60,7 @@ def assert_evaluators_agree(model, point, width=None):
     np.testing.assert_allclose(slope, differences(lambda x: native(x)[0], point, 1e-5), rtol=0, atol=1e-6 * scale)
 
 
-def finished_job(model, data):
-    request = McmcRequest(model=model, data=data, seed=1, draws=2000)
+def finished_job(model, data, **options):
+    request = McmcRequest(model=model, data=data, seed=1, draws=2000, **options)
     result, draws = run_mcmc(request, Runtime())
     return FinishedJob("id", "mcmc", request, result.model_dump(), lambda: draws)

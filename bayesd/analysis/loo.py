@@ -29,6 +29,7 @@ class LooResult(Result):
     pointwise: dict[str, list[Real]] = Field(description="Each observation's part of `elpd_loo`, by observed name.")
     pareto_k: dict[str, list[Real]] = Field(description="Above `good_k`, an observation's part is not reliable.")
     good_k: float
+    rows: dict[str, list[int]] = Field(description="Where rows were dropped: the row of the data for each entry.")
     warnings: list[ResultWarning]
 
 
@@ -69,13 +70,14 @@ def loo(job: FinishedJob) -> LooResult:
     shapes: dict[str, list[Real]] = {}
     within, good_k, doubtful = 0.0, min(1 - 1 / math.log10(draws), MOST_RELIABLE_K), []
     for term in job.model.likelihoods:
-        for heights in _log_likelihoods(job, term, values):
+        for at, heights in enumerate(_log_likelihoods(job, term, values)):
             log_weights, shape = smoothed(-heights, efficiency)
             top = heights.max()
             relative = np.exp(heights - top)
             within += top + math.log(relative.mean())
             if shape > good_k:
-                doubtful.append(f"{term.name}[{len(parts.get(term.name, []))}]")
+                row = len(parts.get(term.name, [])) if term.rows is None else term.rows[at]
+                doubtful.append(f"{term.name}[{row}]")
             weighted = log_weights + heights
             parts.setdefault(term.name, []).append(weighted.max() + math.log(np.exp(weighted - weighted.max()).sum()))
             shapes.setdefault(term.name, []).append(shape)
@@ -94,5 +96,6 @@ def loo(job: FinishedJob) -> LooResult:
         pointwise=parts,
         pareto_k=shapes,
         good_k=good_k,
+        rows={term.name: term.rows.tolist() for term in job.model.likelihoods if term.rows is not None},
         warnings=warnings,
     )

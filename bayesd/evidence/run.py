@@ -338,13 +338,14 @@ class EvidenceRun:
         estimate.diagnostics.modes = len(self.survey.modes) if "survey" in vars(self) else None
         parameters, sensitivity, draws = {}, {}, None
         if model.dimension:
-            points = population.points[: most_draws(model, 1)].reshape(estimate.chains, -1, model.dimension)
+            # Independent draws are dealt into chains, since other tools judge draws only if there are several.
+            chains = estimate.chains if estimate.chains > 1 or population.count < 100 else 4
+            rows = np.arange(population.count // chains * chains).reshape(chains, -1)[:, : most_draws(model, chains)]
+            points = population.points[rows]
             posterior = self._do(lambda: Posterior(model, points), Phase.SUMMARY, math.inf)
             parameters = self._do(lambda: posterior.summaries(request.level), Phase.SUMMARY, math.inf)
             sensitivity = self._do(lambda: prior_sensitivity(model, points), Phase.SUMMARY, math.inf)
-            draws = posterior.draws(
-                {"lp": population.logs.sum(axis=1)[: points.size // model.dimension].reshape(points.shape[:2])}
-            )
+            draws = posterior.draws({"lp": population.logs.sum(axis=1)[rows]})
         result = EvidenceResult(
             log_evidence=estimate.log_evidence,
             error=estimate.error,

@@ -198,7 +198,10 @@ class Lowering:
     def _add_likelihood(self, statement: Statement, distribution: Distribution, node: Node) -> None:
         shape = node.shape[: len(node.shape) - distribution.event_rank]
         terms = broadcast_to(distribution.log_density_anywhere(node), shape)
-        self.likelihoods.append(Term(statement.name, statement.place, terms, distribution.observing(node), node))
+        kept = self.scope.table.kept_rows
+        masks = [kept[statement.name]] if statement.name in kept else kept.values()
+        rows = next((np.flatnonzero(mask) for mask in masks if (mask.sum(),) == shape), None)
+        self.likelihoods.append(Term(statement.name, statement.place, terms, distribution.observing(node), node, rows))
 
     def _uses_parameters(self, name: str) -> bool:
         """Even if they are all fixed."""

@@ -159,6 +159,9 @@ class _Evaluation:
             raise InputError(unmet[0][1].message, pointer="/data")
         for name, lack in unmet:
             self._warn(WarningCode.NOT_PREDICTED, f"`{name}` is not predicted. {lack.message}")
+        if found.model.dropped_rows and not scope.count:
+            message = f"Rows are numbered without those dropped for missing values: {found.model.dropped_rows:,}."
+            self._warn(WarningCode.DROPPED_ROWS, message)
         return found
 
     def _warn(self, code: WarningCode, message: str) -> None:
@@ -230,7 +233,7 @@ class _Evaluation:
                 f"The new `{statement.name}` is drawn as a separate data set. Its correlation with the fitted rows is "
                 "not used, so its band may be too wide."
             )
-            self._warn(WarningCode.NOT_PREDICTED, message)
+            self._warn(WarningCode.NOT_CONDITIONED, message)
         labels = arguments[0].axes[-1].labels if distribution.name == "categorical" else None
         return Observation(statement.name, plain(placeholder(shape)).axes, distribution, labels)
 

@@ -74,6 +74,7 @@ class Term:
     pointwise: Node
     distribution: Distribution | None = None
     value: Node | None = None
+    rows: np.ndarray | None = None  # where rows were dropped: the number of each term's row in the data as sent
 
     def unstructured(self) -> Term:
         return Term(self.name, self.place, self.pointwise)

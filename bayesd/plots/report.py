@@ -30,7 +30,7 @@ def report(job: FinishedJob) -> str:
     result, model = job.result, job.problem.model
     chains, draws = job.draws.shape
     facts = f"Job {job.id} · {result['method']} · {chains * draws:,} draws · seed {result['seed']}"
-    dropped = f" {result['dropped_rows']:,} rows with missing values were left out." if result["dropped_rows"] else ""
+    dropped = f" Rows left out for missing values: {result['dropped_rows']:,}." if result["dropped_rows"] else ""
     fixed = ", ".join(f"`{name}` = {value}" for name, value in job.problem.fixed.items())
     observed = ", ".join(f"`{name}`" for name in result["observed"]) or "nothing"
     text = model if isinstance(model, str) else "\n".join(model)

@@ -51,7 +51,8 @@ export class Editor {
     return [note(observed.length ? "good" : "warn", prose(sentence)), ...warnings(doubts)];
   }
 
-  #located({ message, line, column }) {
+  #located({ message: said, line, column }) {
+    const message = said.replace(/send "missing": "drop".*/, 'tick "Leave out rows with missing values".');
     if (!line) return note("bad", prose(message));
     // The service counts characters, and a selection counts UTF-16 units.
     const characters = [...(this.lines[line - 1] ?? "")];

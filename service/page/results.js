@@ -89,7 +89,7 @@ export function comparisonCards({ result }, entries, columns) {
   const rows = models.map(([name, { probability, log_evidence, error }]) => [
     name,
     percent(probability),
-    `${rounded(log_evidence, 0.1)} ± ${rounded(error, 0.1)}`,
+    `${rounded(log_evidence, error || 0.1)} ± ${rounded(error, error || 0.1)}`,
   ]);
   const detail = element("div");
   const status = element("div", { role: "status" });

@@ -58,7 +58,8 @@ def read_draws(record: OwnedJob, query: Annotated[DrawsQuery, Query()], backend:
     try:
         file = backend.store.open_draws(record.latest_attempt)
     except FileNotFoundError:
-        raise HTTPException(409, f"This `{record.kind}` job has no draws. Run an `mcmc` job for those.") from None
+        mend = "Each model's are with the job that `parts` names." if record.parts else "Run an `mcmc` job for those."
+        raise HTTPException(409, f"This `{record.kind}` job has no draws. {mend}") from None
     if query.format is DrawsFormat.NETCDF and query.thin == 1 and not query.variables:
         return _download(_pieces(file), _NETCDF, f"{record.id}.nc")
     with ExitStack() as opened:

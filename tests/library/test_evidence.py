@@ -115,7 +115,7 @@ def test_a_smaller_target_is_reached_and_the_draws_are_the_posteriors(method):
 
 
 def test_modes_get_their_shares_of_the_draws():
-    values = run(lumps(3, 0.3, 0.1)[0])[1].variables["x"].values[0, :, 0]
+    values = run(lumps(3, 0.3, 0.1)[0])[1].variables["x"].values[:, :, 0]
     assert np.mean(values > 0) == pytest.approx(0.75, abs=4 * math.sqrt(0.75 * 0.25 / 500))
 
 

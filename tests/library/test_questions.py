@@ -118,3 +118,9 @@ def test_predictive_checks_match_closed_forms_and_find_too_much_spread():
     counts = predictive_checks(finished_job("r ~ flat(lower=0); k ~ poisson(r)", {"k": [0, 0, 0, 30] * 5}), 0.95, 1)
     assert counts.checks["k"]["sd"].prior is None
     assert codes(counts) == {"poor_fit"}
+
+
+def test_an_influential_row_is_named_as_it_was_sent_though_others_were_dropped():
+    found = loo(finished_job(MEAN.format(10), {"y": [None, *Y.tolist(), 40]}, missing="drop"))
+    assert "`y[31]`" in found.warnings[0].message
+    assert found.rows == {"y": list(range(1, 32))}

@@ -78,7 +78,8 @@ def main(argv: Sequence[str] | None = None) -> int:
                 job.report(arguments.report)
             return 0 if job.converged else NOT_CONVERGED
     except ServiceError as error:
-        print(_located(error, arguments.model, model), file=sys.stderr)
+        message = _located(error, arguments.model, model)
+        print(message.replace('send "missing": "drop"', "pass `--missing drop`"), file=sys.stderr)
     except (BayesdError, OSError, ValueError) as error:
         print(f"bayesd-run: {error}", file=sys.stderr)
     except KeyboardInterrupt:
