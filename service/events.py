@@ -14,6 +14,13 @@ from service.endings import Endings
 from service.job_view import job_json, overview
 
 MEDIA_TYPE = "text/event-stream"
+SCHEMA = {  # of each event
+    "type": "object",
+    "properties": {
+        "event": {"type": "string", "enum": ["progress", "end", "deleted"]},
+        "data": {"type": "string", "contentMediaType": "application/json"},
+    },
+}
 _KEEP_ALIVE_SECONDS = 15
 
 

@@ -128,7 +128,7 @@ def read_request(record: OwnedJob, backend: SharedBackend) -> Response:
     "/{id}/events",
     summary="Follow a job's progress",
     response_class=StreamingResponse,
-    responses={200: {"content": {events.MEDIA_TYPE: {"schema": {"type": "string"}}}}, **problem_responses(404)},
+    responses={200: {"content": {events.MEDIA_TYPE: {"schema": events.SCHEMA}}}, **problem_responses(404)},
 )
 async def follow_job(request: Request, record: OwnedJob, backend: SharedBackend) -> Response:
     """Server-sent events: `progress`, with the job but not its result; then `end`, with the whole job, or `deleted`."""

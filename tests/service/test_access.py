@@ -57,6 +57,7 @@ def bodies_naming(job):
         ("/v1/jobs", {"kind": "comparison", "models": {"a": {"job": job}, "b": {"log_evidence": 0}}}),
         ("/v1/bayes-factor", {"models": {"a": {"job": job}, "b": {"log_evidence": 0}}}),
         ("/v1/bayes-factor/savage-dickey", {"job": job, "at": {"sigma": 1}}),
+        ("/v1/decide", {"posterior": {"job": job, "quantity": "sigma"}, "loss": "squared"}),
     ]
 
 

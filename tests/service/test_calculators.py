@@ -9,7 +9,13 @@ import pytest
 from service.catalogue import OPERATIONS
 from tests.running_service import QUICK_JOB, Service, eventually, has_ended
 
-LIMITS = {"CALCULATORS": 1, "MAX_ANSWER_SECONDS": 0.5, "MAX_WAIT_SECONDS": 1, "MAX_BATCH_SECONDS": 0.05}
+LIMITS = {
+    "CALCULATORS": 1,
+    "MAX_ANSWER_SECONDS": 0.5,
+    "MAX_WAIT_SECONDS": 1,
+    "MAX_BATCH_SECONDS": 0.05,
+    "MAX_BACKLOG_SECONDS": 1,
+}
 PROBLEM = OPERATIONS["/v1/check"].example
 
 

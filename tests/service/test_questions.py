@@ -49,11 +49,16 @@ def test_answers_from_an_unconverged_job_say_so(client, service):
     ]
 
 
-def test_a_question_that_takes_too_long_is_told_the_limit(tmp_path):
-    settings = {"BAYESD_MAX_QUESTION_SECONDS": "0.01", "BAYESD_CALCULATORS": "1"}
+def test_a_question_or_an_upload_that_takes_too_long_is_told_the_limit(tmp_path):
+    settings = {"BAYESD_MAX_QUESTION_SECONDS": "0.01", "BAYESD_MAX_UPLOAD_SECONDS": "0.01", "BAYESD_CALCULATORS": "1"}
     with Service(tmp_path, "--workers", "1", environment=settings) as service:
         path = service.run(QUICK_JOB)["links"]["self"]
-        service.calculators()[0].suspend()  # stands for work that never ends
-        response = service.client.get(f"{path}/loo")
-    assert response.status_code == 422
-    assert "max_question_seconds" in response.json()["detail"]
+        for limit, ask in [
+            ("max_question_seconds", lambda: service.client.get(f"{path}/loo")),
+            ("max_upload_seconds", lambda: service.client.post("/v1/datasets", content="x\n1\n")),
+        ]:
+            assert service.client.post("/v1/check", json=QUICK_JOB).is_success  # so a calculator is ready
+            service.calculators()[-1].suspend()  # stands for work that never ends
+            response = ask()
+            assert response.status_code == 422
+            assert limit in response.json()["detail"]

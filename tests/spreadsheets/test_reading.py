@@ -135,3 +135,9 @@ def test_a_vast_sheet_is_refused(small, vast):
             target.writestr(name, source.read(name).replace(small, vast))
     with pytest.raises(InputError, match="max_dataset_cells"):
         read(file.getvalue())
+
+
+def test_too_many_columns_are_refused():
+    names = [f"x{at}" for at in range(LIMITS.max_dataset_columns + 1)]
+    with pytest.raises(InputError, match="max_dataset_columns"):
+        read(",".join(names) + "\n" + ",".join("1" for _ in names))
