@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from bayesd.graph.layout import broadcast_shapes, broadcast_to, repeated_scalar
-from bayesd.graph.node import ELEMENTWISE, Node, Operand, Operation, as_node, constant, make
+from bayesd.graph.node import ELEMENTWISE, Node, Operand, Operation, Shape, constant, make
 
 Partial = Callable[..., Operand]
 
@@ -37,12 +37,16 @@ class Elementwise(Operation):
         ELEMENTWISE[self.name] = self
 
     def __call__(self, *operands: Operand) -> Node:
-        given = [as_node(operand) for operand in operands]
-        shape = broadcast_shapes(*[node.shape for node in given])
-        args = [repeated_scalar(node) or broadcast_to(node, shape) for node in given] if shape else given
-        simpler = self.simplify(*args) if self.simplify else None
-        node = simpler or make(self, args, shape if any(arg.shape for arg in args) else ())
-        return broadcast_to(node, shape)
+        args = [operand if isinstance(operand, Node) else constant(operand) for operand in operands]
+        shape = own_shape = broadcast_shapes(*[node.shape for node in args])
+        if shape:
+            args = [(repeated_scalar(node) or broadcast_to(node, shape)) if node.shape else node for node in args]
+            own_shape = shape if any(arg.shape for arg in args) else ()
+        node = (self.simplify and self.simplify(*args)) or make(self, args, own_shape)
+        return node if node.shape == shape else broadcast_to(node, shape)
+
+    def cost(self, args: Sequence[Node], shape: Shape) -> int:
+        return math.prod(shape)
 
     def compute(self, node: Node, *values: np.ndarray) -> np.ndarray:
         result: np.ndarray = self.numpy(*values)
@@ -136,7 +140,7 @@ def _simpler_less_equal(a: Node, b: Node) -> Node | None:
 
 def _numpy_times(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     product: np.ndarray = a * b
-    return np.where((a == 0) | (b == 0), 0.0, product) if np.isnan(product).any() else product
+    return np.where((a == 0) | (b == 0), 0.0, product) if math.isnan(np.vdot(product, product)) else product
 
 
 def _power_by_base(y: Node, base: Node, exponent: Node) -> Node:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -195,16 +195,21 @@ def in_order(outputs: Iterable[Node], stop_at: Container[Node] = ()) -> list[Nod
     """Every node that the outputs need, each after its arguments. Not recursive: graphs can be deep."""
     order: list[Node] = []
     seen: set[Node] = set()
-    stack = [(node, False) for node in outputs][::-1]
+    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(outputs))]
     while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen:
+        user, args = stack[-1]
+        for node in args:
+            if node in seen:
+                continue
             seen.add(node)
-            stack.append((node, True))
-            if node not in stop_at:
-                stack.extend([(arg, False) for arg in node.args[::-1] if arg not in seen])
+            if node.args and node not in stop_at:
+                stack.append((node, iter(node.args)))
+                break
+            order.append(node)
+        else:
+            stack.pop()
+            if user is not None:
+                order.append(user)
     return order
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NoReturn
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
@@ -14,6 +14,7 @@ from bayesd.errors import InputError, Place
 from bayesd.language import syntax
 from bayesd.limits import LIMITS
 
+_MOST_TO_REMEMBER = 2000  # characters
 _CHARACTER_HINTS = {
     "`": "A name in backticks must be closed on its line.",
     '"': "Text must be closed on its line.",
@@ -157,6 +158,16 @@ def parse(model: str | list[str]) -> list[syntax.Statement]:
             f"{LIMITS.max_model_characters:,}. Send numbers as data, and use arrays for repeated statements.",
             pointer="/model",
         )
+    # A service that calls us sends the same short model again and again, with new data.
+    return list(_recently_parsed(text, LIMITS.max_nesting) if len(text) <= _MOST_TO_REMEMBER else _parsed(text))
+
+
+@lru_cache(maxsize=64)
+def _recently_parsed(text: str, _max_nesting: int) -> tuple[syntax.Statement, ...]:
+    return _parsed(text)
+
+
+def _parsed(text: str) -> tuple[syntax.Statement, ...]:
     try:
         statements: Any = _parser().parse(text.removeprefix("\ufeff"))
     except UnexpectedCharacters as error:
@@ -166,7 +177,7 @@ def parse(model: str | list[str]) -> list[syntax.Statement]:
         _refuse(_explain(error), _place(error.token))
     if not statements:
         raise InputError("The model is empty. Write a statement such as `mu ~ normal(0, 1)`.", pointer="/model")
-    return list(statements)
+    return tuple(statements)
 
 
 @contextmanager
