@@ -48,8 +48,7 @@ class FinishedJob:
 
     def parameter_values(self, most: int) -> list[np.ndarray]:
         """Those draws of each of the model's parameters, chain after chain."""
-        variables, rows = self.draws.variables, self.spaced(most)
-        return [variables[each.name].values[:, rows].reshape(-1, *each.node.shape) for each in self.model.parameters]
+        return self.model.values_in(self.draws, self.spaced(most))
 
     @property
     def doubts(self) -> list[ResultWarning]:

@@ -77,7 +77,8 @@ def predicted(rows: NewRows, job: FinishedJob, rng: np.random.Generator, most_dr
             pointer="/data",
         )
     chains = job.draws.shape[0]
-    values = job.parameter_values(min(most_draws, max(_VALUES_AT_ONCE // max(size, 1), _LEAST_DRAWS)))
+    wanted = min(most_draws, max(_VALUES_AT_ONCE // max(size, 1), _LEAST_DRAWS))
+    values = rows.model.values_in(job.draws, job.spaced(wanted))
     drawing = Drawing(
         rng, len(values[0]), {each.node: own for each, own in zip(rows.model.parameters, values, strict=True)}
     )

@@ -49,8 +49,8 @@ def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> dict[str, Variable
     found, size = {}, 0
     with metered():
         lowering = Lowering(job.problem, parse(job.problem.model), ())
-        parameters, shape = lowering.model().parameters, job.draws.shape
-        stored = [job.draws.variables[each.name].values.reshape(-1, *each.node.shape) for each in parameters]
+        model, shape = lowering.model(), job.draws.shape
+        stored = model.values_in(job.draws)
         _name_labels(lowering.scope, job)
         for pointer, text in texts.items():
             if (element := job.draws.element(text)) is not None:
@@ -65,7 +65,7 @@ def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> dict[str, Variable
                     "max_stored_values). Ask for fewer, or for a `mean` or `sum` of them.",
                     pointer=pointer,
                 )
-            values = Program([each.node for each in parameters], [value.node]).batch(*stored)[0]
+            values = Program([each.node for each in model.parameters], [value.node]).batch(*stored)[0]
             found[pointer] = Variable(value.axes, values.reshape(*shape, *value.shape))
     return found
 

@@ -173,13 +173,11 @@ class EvidenceRun:
             estimate.doubt(message, WarningCode.MULTIMODAL)
         return estimate
 
-    def _bridge(self, chains: np.ndarray, until: float = 1.0) -> Estimate:
-        return self._do(
-            lambda: bridged(self.landscape, self.with_gradient, chains, self.rng, self.crew.stop), until=until
-        )
+    def _bridge(self, chains: np.ndarray) -> Estimate:
+        return self._do(lambda: bridged(self.landscape, self.with_gradient, chains, self.rng, self.crew.stop))
 
     def _bridge_from(self, population: Population, mixing_moves: int = 0) -> Estimate:
-        """The population is moved, and doubled, until it is enough for the target."""
+        """The population is moved, and made four times as large, until it is enough for the target."""
         mover = Mover(self.landscape, self.rng)
 
         def moved(old: Population, count: int) -> Population:

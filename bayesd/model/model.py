@@ -169,12 +169,15 @@ class Model:
         parts = Program(inputs, [parameter.unconstrain() for parameter in self.parameters]).batch(*values)
         return np.hstack([part.reshape(len(part), -1) for part in parts])
 
+    def values_in(self, draws: Draws, rows: slice = np.s_[:]) -> list[np.ndarray]:
+        """Each parameter's stored draws at these rows, chain after chain."""
+        return [draws.variables[each.name].values[:, rows].reshape(-1, *each.node.shape) for each in self.parameters]
+
     def points_of(self, draws: Draws, rows: slice = np.s_[:]) -> np.ndarray:
         """Stored draws unconstrained: (chain, draw, dimension)."""
-        values = [draws.variables[parameter.name].values[:, rows] for parameter in self.parameters]
-        points = self.to_free([part.reshape(-1, *part.shape[2:]) for part in values])
+        points = self.to_free(self.values_in(draws, rows))
         # A draw may have been rounded onto its bound.
-        return np.nan_to_num(points, posinf=36, neginf=-700).reshape(*values[0].shape[:2], -1)
+        return np.nan_to_num(points, posinf=36, neginf=-700).reshape(draws.shape[0], -1, self.dimension)
 
     def draw_prior(self, drawing: Drawing) -> None:
         """Draw the parameters that `drawing` does not know yet."""
