@@ -16,7 +16,7 @@ from bayesd.distributions.supports import REAL, Interval, Support, violation
 from bayesd.errors import InputError, suggestion
 from bayesd.graph import elementwise as ew
 from bayesd.graph.layout import broadcast_shapes, broadcast_to
-from bayesd.graph.node import Node, Shape, constant, placeholder
+from bayesd.graph.node import Node, Operand, Shape, constant, placeholder
 from bayesd.graph.program import Program
 from bayesd.graph.reductions import total
 
@@ -96,6 +96,8 @@ class Distribution(ABC):
     is_proper = True
     is_discrete = False
     is_observed_only = False
+    is_location_family = False  # the density falls with the size of `standard_scores`, and depends on them alone
+    is_gaussian = False  # `standard_scores` are exactly standard normal
     given_as: Mapping[str, Node] = MappingProxyType({})  # the alternatives that were used, before conversion
 
     @property
@@ -119,6 +121,19 @@ class Distribution(ABC):
     def scipy(self, *arguments: Any, **_: Any) -> Any:
         """The same distribution in `scipy.stats`, for the arguments as arrays; None if it has none."""
         return None
+
+    def location_scale(self) -> tuple[Operand, Operand] | None:
+        """The rough centre and spread of a draw on its unconstrained scale; None where the family gives none."""
+        return None
+
+    def standard_scores(self, free: Node) -> Node | None:
+        """A linear function of an unconstrained draw, whose elements are roughly independent standard normals."""
+        moments = self.location_scale()
+        return moments and (free - moments[0]) / moments[1]
+
+    def score_precision(self, scores: Node) -> Node:
+        """The precision of a Gaussian that pulls on these scores as this family does: low in a heavy tail."""
+        return constant(1)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         """Roots of the expected information in one number, in shapes that broadcast; None where it has no form."""

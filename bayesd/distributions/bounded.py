@@ -15,7 +15,7 @@ from bayesd.distributions.supports import POSITIVE, PROBABILITY, REAL, Interval,
 from bayesd.errors import InputError
 from bayesd.graph import elementwise as ew
 from bayesd.graph.layout import broadcast_shapes, broadcast_to
-from bayesd.graph.node import Node, Shape
+from bayesd.graph.node import Node, Operand, Shape
 
 
 class Between(Distribution):
@@ -32,6 +32,9 @@ class Between(Distribution):
         check_ordered(self.lower, self.upper, self.name)
         if any(node.is_constant and np.isinf(node.value).any() for node in self.nodes):
             raise InputError(f"The bounds of `{self.name}` must be finite. Without bounds, use `flat` or `log_flat`.")
+
+    def location_scale(self) -> tuple[Operand, Operand]:
+        return 0, 1.8
 
     def unit_information(self, step: Step) -> list[Node] | None:
         """Its only arguments are bounds, which must not move."""
@@ -106,6 +109,10 @@ class Beta(Distribution):
 
     def log_above(self, x: Node) -> Node:
         return special.log_beta_i(self.b, self.a, -special.log_odds(x))
+
+    def location_scale(self) -> tuple[Operand, Operand]:
+        variance = special.rough_trigamma(self.a) + special.rough_trigamma(self.b)
+        return ew.digamma(self.a) - ew.digamma(self.b), ew.sqrt(variance)
 
     def sample(self, rng: Generator, size: Shape, a: Any, b: Any) -> Any:
         return rng.beta(a, b, size)

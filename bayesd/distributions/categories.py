@@ -12,7 +12,7 @@ from scipy import stats
 from bayesd.distributions import special
 from bayesd.distributions.base import Distribution, Drawing, argument, family
 from bayesd.distributions.information import Step, over_root, repeated, root_of
-from bayesd.distributions.structured import SIMPLEX, CountVector, check_length
+from bayesd.distributions.structured import SIMPLEX, CountVector, as_rows, check_length
 from bayesd.distributions.supports import POSITIVE, Counts, Support
 from bayesd.errors import InputError
 from bayesd.graph import elementwise as ew
@@ -47,6 +47,13 @@ class Dirichlet(Distribution):
         alpha = broadcast_to(self.alpha, broadcast_shapes(self.alpha.shape, x.shape[-1:]))
         normaliser = ew.lgamma(sum_over(alpha, -1)) - sum_over(ew.lgamma(alpha), -1)
         return sum_over(broadcast_to(special.xlogy(alpha - 1, x), x.shape), -1) + normaliser
+
+    def standard_scores(self, free: Node) -> Node:
+        """The logits are those of independent gamma variates, less their weighted mean."""
+        offsets = SIMPLEX.logits(as_rows(free)) - ew.digamma(self.alpha)
+        weights = broadcast_to(1 / special.rough_trigamma(self.alpha), offsets.shape)
+        mean = sum_over(offsets * weights, 1) / sum_over(weights, 1)
+        return (offsets - along(mean, offsets.shape, 1)) * ew.sqrt(weights)
 
     def sample(self, rng: Generator, size: Shape, alpha: Any) -> Any:
         # In logs, since gamma variates of a small shape underflow.

@@ -13,12 +13,13 @@ from bayesd.distributions.base import Distribution, Drawing, argument, family
 from bayesd.distributions.categories import Categorical, choices
 from bayesd.distributions.expectation import score_roots
 from bayesd.distributions.information import Step
+from bayesd.distributions.real import Symmetric
 from bayesd.distributions.structured import SIMPLEX, Increasing, check_length
 from bayesd.distributions.supports import REAL, Counts, Interval, Support
 from bayesd.errors import InputError
 from bayesd.graph import elementwise as ew
 from bayesd.graph.layout import broadcast_shapes, broadcast_to, reshape, select, transpose
-from bayesd.graph.node import Node, Shape, constant, placeholder
+from bayesd.graph.node import Node, Operand, Shape, constant, placeholder
 from bayesd.graph.program import Program
 from bayesd.graph.reductions import sum_over
 
@@ -113,6 +114,20 @@ class Truncated(Wrapping):
 
     def log_above(self, x: Node) -> Node:
         return self._log_between(x, self.upper) - self._log_mass()
+
+    def location_scale(self) -> tuple[Operand, Operand] | None:
+        """Those of `D` if its centre is well inside the bounds; a centre that is not is moved inside."""
+        if not isinstance(self.D, Symmetric):
+            return None
+        mu, sigma, lower, upper = self.D.mu, self.D.sigma, self.support.lower, self.support.upper
+        location, scale = constant(0), constant(0)
+        for bound, sign in ((lower, 1), (upper, -1)):
+            if bound:
+                distance = sign * (mu - bound)
+                reach = ew.sqrt(ew.square(distance) + 2 * ew.square(sigma))
+                inside = ew.where(distance > 0, (reach + distance) / 2, ew.square(sigma) / (reach - distance))
+                location, scale = location + (sign if lower else 1) * ew.log(inside), scale + sigma / (inside + sigma)
+        return (location, scale) if lower or upper else (mu, sigma)
 
     def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
         lower, upper = drawing.evaluate([broadcast_to(bound, shape) for bound in (self.lower, self.upper)])

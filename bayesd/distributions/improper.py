@@ -17,6 +17,7 @@ class Flat(Distribution):
 
     lower: Node = argument(REAL, -math.inf, unless_given=-math.inf)
     upper: Node = argument(REAL, math.inf, unless_given=math.inf)
+    is_gaussian = True
     is_proper = False
 
     @property
@@ -25,6 +26,11 @@ class Flat(Distribution):
 
     def check(self) -> None:
         check_ordered(self.lower, self.upper, self.name)
+
+    def standard_scores(self, free: Node) -> Node | None:
+        """Without bounds, this is the limit of a wide normal."""
+        is_unbounded = self.lower.equals(-math.inf) and self.upper.equals(math.inf)
+        return broadcast_to(0, free.shape) if is_unbounded else None
 
     def log_density(self, x: Node) -> Node:
         return broadcast_to(0, x.shape)

@@ -48,6 +48,7 @@ class Elliptical(Distribution):
 
     mu: Node
     event_rank = 1
+    is_location_family = True
 
     @property
     def matrix(self) -> Node:
@@ -83,6 +84,9 @@ class Elliptical(Distribution):
     def standardised(self, x: Node) -> Node:
         return self.whitened(x - self.mu)
 
+    def standard_scores(self, free: Node) -> Node:
+        return self.standardised(free)
+
     def _coloured(self, white: Node) -> Node:
         columns, factor = transpose(as_rows(white)), self._factor()
         coloured = solve_transposed(factor, columns) if "precision" in self.given_as else product(factor, columns)
@@ -109,6 +113,7 @@ class MultiNormal(Elliptical):
         "precision": Alternative("cov", COVARIANCE, _inverse),
         "cholesky": Alternative("cov", CholeskyFactor(), gram),
     }
+    is_gaussian = True
 
     def log_density(self, x: Node) -> Node:
         distances = sum_over(ew.square(self.standardised(x)), -1)

@@ -16,7 +16,7 @@ from bayesd.distributions.information import Step, gamma_roots, t_spread_roots
 from bayesd.distributions.real import Normal
 from bayesd.distributions.supports import NON_NEGATIVE, POSITIVE, REAL, Interval, Support
 from bayesd.graph import elementwise as ew
-from bayesd.graph.node import Node, Shape, constant
+from bayesd.graph.node import Node, Operand, Shape, constant
 
 
 class FromZero(Distribution):
@@ -41,6 +41,9 @@ class HalfNormal(FromZero):
 
     def log_above(self, x: Node) -> Node:
         return math.log(2) + ew.log_normal_cdf(-x / self.sigma)
+
+    def location_scale(self) -> tuple[Operand, Operand]:
+        return ew.log(self.sigma) - 0.6, 1.1
 
     def sample(self, rng: Generator, size: Shape, sigma: Any) -> Any:
         return sigma * abs(rng.standard_normal(size))
@@ -67,6 +70,9 @@ class HalfCauchy(FromZero):
     def log_above(self, x: Node) -> Node:
         return ew.log(ew.atan2(self.sigma, x) * (2 / math.pi))
 
+    def location_scale(self) -> tuple[Operand, Operand]:
+        return ew.log(self.sigma), 1.6
+
     def sample(self, rng: Generator, size: Shape, sigma: Any) -> Any:
         return sigma * abs(rng.standard_cauchy(size))
 
@@ -92,6 +98,9 @@ class HalfStudentT(FromZero):
 
     def log_above(self, x: Node) -> Node:
         return math.log(2) + special.log_t_cdf(self.nu, -x / self.sigma)
+
+    def location_scale(self) -> tuple[Operand, Operand]:
+        return ew.log(self.sigma) - 0.4, 1.2
 
     def sample(self, rng: Generator, size: Shape, nu: Any, sigma: Any) -> Any:
         return sigma * abs(rng.standard_t(nu, size))
@@ -132,6 +141,7 @@ class LogNormal(Distribution):
 
     mu: Node = argument(REAL, 0.3)
     sigma: Node = argument(POSITIVE, 1.7)
+    is_location_family = is_gaussian = True
 
     @property
     def support(self) -> Support:
@@ -145,6 +155,9 @@ class LogNormal(Distribution):
 
     def log_above(self, x: Node) -> Node:
         return Normal(self.mu, self.sigma).log_above(ew.log(x))
+
+    def location_scale(self) -> tuple[Operand, Operand]:
+        return self.mu, self.sigma
 
     def sample(self, rng: Generator, size: Shape, mu: Any, sigma: Any) -> Any:
         return np.exp(mu + sigma * rng.standard_normal(size))
@@ -171,6 +184,9 @@ class Exponential(FromZero):
 
     def log_above(self, x: Node) -> Node:
         return -self.rate * x
+
+    def location_scale(self) -> tuple[Operand, Operand]:
+        return -ew.log(self.rate) - 0.6, 1.3
 
     def sample(self, rng: Generator, size: Shape, rate: Any) -> Any:
         return rng.standard_exponential(size) / rate
@@ -199,6 +215,9 @@ class Gamma(FromZero):
 
     def log_above(self, x: Node) -> Node:
         return special.log_gamma_q(self.shape, self.rate * x)
+
+    def location_scale(self) -> tuple[Operand, Operand]:
+        return ew.digamma(self.shape) - ew.log(self.rate), ew.sqrt(special.rough_trigamma(self.shape))
 
     def sample(self, rng: Generator, size: Shape, shape: Any, rate: Any) -> Any:
         return rng.standard_gamma(shape, size) / rate
@@ -231,6 +250,9 @@ class InverseGamma(Distribution):
     def log_above(self, x: Node) -> Node:
         return special.log_gamma_p(self.shape, self.scale / x)
 
+    def location_scale(self) -> tuple[Operand, Operand]:
+        return ew.log(self.scale) - ew.digamma(self.shape), ew.sqrt(special.rough_trigamma(self.shape))
+
     def sample(self, rng: Generator, size: Shape, shape: Any, scale: Any) -> Any:
         return scale / rng.standard_gamma(shape, size)
 
@@ -255,6 +277,9 @@ class ChiSquared(FromZero):
 
     def log_above(self, x: Node) -> Node:
         return special.log_gamma_q(self.nu / 2, x / 2)
+
+    def location_scale(self) -> tuple[Operand, Operand]:
+        return Gamma(self.nu / 2, constant(0.5)).location_scale()
 
     def sample(self, rng: Generator, size: Shape, nu: Any) -> Any:
         return rng.chisquare(nu, size)
@@ -286,6 +311,9 @@ class Weibull(FromZero):
     def log_above(self, x: Node) -> Node:
         return -ew.exp(self.shape * self._log_scaled(x))
 
+    def location_scale(self) -> tuple[Operand, Operand]:
+        return ew.log(self.scale) - 0.6 / self.shape, 1.3 / self.shape
+
     def sample(self, rng: Generator, size: Shape, shape: Any, scale: Any) -> Any:
         return scale * rng.weibull(shape, size)
 
@@ -316,6 +344,9 @@ class Pareto(Distribution):
 
     def log_above(self, x: Node) -> Node:
         return self.shape * (ew.log(self.minimum) - ew.log(x))
+
+    def location_scale(self) -> tuple[Operand, Operand]:
+        return ew.log(self.minimum) - ew.log(self.shape), 1.3 + 1 / self.shape
 
     def sample(self, rng: Generator, size: Shape, minimum: Any, shape: Any) -> Any:
         return minimum * np.exp(rng.standard_exponential(size) / shape)

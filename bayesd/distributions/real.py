@@ -14,7 +14,9 @@ from bayesd.distributions.base import Distribution, argument, family
 from bayesd.distributions.information import Step, t_spread_roots
 from bayesd.distributions.supports import POSITIVE, REAL
 from bayesd.graph import elementwise as ew
-from bayesd.graph.node import Node, Shape
+from bayesd.graph.gradient import push_forward
+from bayesd.graph.layout import broadcast_to
+from bayesd.graph.node import Node, Operand, Shape, constant
 
 
 class Symmetric(Distribution):
@@ -23,6 +25,7 @@ class Symmetric(Distribution):
     mu: Node
     sigma: Node
     standard_information: ClassVar[tuple[float, float]]  # about `mu` and about `sigma`, where `sigma` is 1
+    is_location_family = True
 
     @abstractmethod
     def standard_log_density(self, z: Node) -> Node: ...
@@ -42,6 +45,15 @@ class Symmetric(Distribution):
     def log_above(self, x: Node) -> Node:
         return self.standard_log_below(-self.standardised(x))
 
+    def location_scale(self) -> tuple[Operand, Operand]:
+        return self.mu, self.sigma
+
+    def score_precision(self, scores: Node) -> Node:
+        if self.is_gaussian:
+            return constant(1)
+        size = ew.sqrt(ew.square(scores) + 0.5)  # a score is uncertain, so one near zero stands for larger ones too
+        return -push_forward(self.standard_log_density(size), broadcast_to(1, size.shape), size) / size
+
     def unit_information(self, step: Step) -> list[Node] | None:
         pairs = zip(self.standard_information, (self.mu, self.sigma), strict=True)
         return [step.of(node) * (math.sqrt(information) / self.sigma) for information, node in pairs]
@@ -54,6 +66,7 @@ class Normal(Symmetric):
     mu: Node = argument(REAL, 0.3)
     sigma: Node = argument(POSITIVE, 1.7)
     standard_information = (1, 2)
+    is_gaussian = True
 
     def standard_log_density(self, z: Node) -> Node:
         return -0.5 * ew.square(z) - ew.LOG_SQRT_2PI

@@ -37,6 +37,11 @@ def log_choose(n: Node, k: Node) -> Node:
     return -ew.log1p(n) - log_beta(k + 1, n - k + 1)
 
 
+def rough_trigamma(a: Node) -> Node:
+    """The variance of the log of a gamma variate, within a quarter of itself and in few operations."""
+    return (1 + 1 / a) / a
+
+
 def xlogy(x: Operand, y: Node) -> Node:
     return ew.times(x, ew.log(y))
 

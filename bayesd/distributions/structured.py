@@ -54,11 +54,15 @@ class Simplex(Support):
     def free_size(self, shape: Shape) -> int:
         return math.prod(shape) // shape[-1] * (shape[-1] - 1)
 
+    @staticmethod
+    def logits(rows: Node) -> Node:
+        """The logs of the shares, up to a constant in each row of free numbers."""
+        return _side_by_side(rows, _row_sums(rows) / (math.sqrt(rows.shape[1] + 1) - 1))
+
     def constrain(self, free: Node, shape: Shape) -> tuple[Node, Node]:
         size = shape[-1]
-        rows = reshape(free, (free.size // (size - 1), size - 1))
-        logits = _side_by_side(rows, _row_sums(rows) / (math.sqrt(size) - 1))
-        log_shares = reshape(logits - reshape(logsumexp_over(logits, 1), (rows.shape[0], 1)), shape)
+        logits = self.logits(reshape(free, (free.size // (size - 1), size - 1)))
+        log_shares = reshape(logits - reshape(logsumexp_over(logits, 1), (logits.shape[0], 1)), shape)
         return ew.exp(log_shares), log_shares + 0.5 * math.log(size) / size
 
     def unconstrain(self, x: Node) -> Node:
