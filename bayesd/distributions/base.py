@@ -21,6 +21,7 @@ from bayesd.graph.program import Program
 from bayesd.graph.reductions import total
 
 FAMILIES: dict[str, type[Distribution]] = {}
+_NARROW_WINDOW = 1e-5  # as a share of the tail: across so little of it, the density is a straight line
 _Family = TypeVar("_Family", bound="type[Distribution]")
 
 
@@ -220,6 +221,23 @@ class Distribution(ABC):
     def log_sf(self, x: Node) -> Node:
         """log P(X > x)."""
         return self._tail(self.log_above, x, 0, -math.inf)
+
+    def log_between(self, after: Node, up_to: Node) -> Node:
+        """log P(after < X <= up_to), from the tail in which the difference keeps its digits, if there is one."""
+        if after.equals(-math.inf):
+            return self.log_cdf(up_to)
+        if up_to.equals(math.inf):
+            return self.log_sf(after)
+        below = self.log_cdf(after)
+        is_low = below < -math.log(2)
+        larger = ew.where(is_low, self.log_cdf(up_to), self.log_sf(after))
+        smaller = ew.where(is_low, below, self.log_sf(up_to))
+        gap = ew.where(smaller > -math.inf, ew.minimum(smaller - larger, 0), -math.inf)
+        if self.is_discrete:
+            after, up_to = ew.floor(after) + 0.5, ew.floor(up_to) + 0.5
+        width = ew.maximum(up_to - after, 0)
+        by_midpoint = self.log_density(after + width / 2) + ew.log(width)
+        return ew.where(gap > -_NARROW_WINDOW, by_midpoint, larger + ew.log1mexp(gap))
 
     def _tail(self, inside: Callable[[Node], Node], x: Node, at_lower: float, at_upper: float) -> Node:
         value = inside(ew.floor(x) if self.is_discrete else x)

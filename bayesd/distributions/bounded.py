@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import stats
 
-from bayesd.distributions import special
+from bayesd.distributions import densities, special
 from bayesd.distributions.base import Distribution, argument, check_ordered, family
 from bayesd.distributions.information import Step, root_of
 from bayesd.distributions.supports import POSITIVE, PROBABILITY, REAL, Interval, Support
@@ -64,6 +64,10 @@ class Uniform(Between):
         return stats.uniform(lower, upper - lower)
 
 
+def _log_ratio(larger: Node, smaller: Node) -> Node:
+    return ew.where(larger < 2 * smaller, ew.log1p((larger - smaller) / smaller), ew.log(larger) - ew.log(smaller))
+
+
 @family("log_uniform")
 class LogUniform(Between):
     """Even in log(x) between the bounds."""
@@ -72,16 +76,16 @@ class LogUniform(Between):
     upper: Node = argument(POSITIVE, 7.0)
 
     def _log_width(self) -> Node:
-        return ew.log(ew.log(self.upper) - ew.log(self.lower))
+        return ew.log(_log_ratio(self.upper, self.lower))
 
     def log_density(self, x: Node) -> Node:
         return -ew.log(x) - self._log_width()
 
     def log_below(self, x: Node) -> Node:
-        return ew.log(ew.log(x / self.lower)) - self._log_width()
+        return ew.log(_log_ratio(x, self.lower)) - self._log_width()
 
     def log_above(self, x: Node) -> Node:
-        return ew.log(ew.log(self.upper / x)) - self._log_width()
+        return ew.log(_log_ratio(self.upper, x)) - self._log_width()
 
     def sample(self, rng: Generator, size: Shape, lower: Any, upper: Any) -> Any:
         return lower * (upper / lower) ** rng.random(size)
@@ -102,7 +106,7 @@ class Beta(Distribution):
         return PROBABILITY
 
     def log_density(self, x: Node) -> Node:
-        return special.log_beta_density(self.a, self.b, x)
+        return densities.log_beta_density(self.a, self.b, *special.log_shares(x))
 
     def log_below(self, x: Node) -> Node:
         return special.log_beta_i(self.a, self.b, special.log_odds(x))

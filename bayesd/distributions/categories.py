@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import stats
 
-from bayesd.distributions import special
+from bayesd.distributions import densities, special
 from bayesd.distributions.base import Distribution, Drawing, argument, family
 from bayesd.distributions.information import Step, over_root, repeated, root_of
 from bayesd.distributions.structured import SIMPLEX, CountVector, as_rows, check_length
@@ -44,9 +44,7 @@ class Dirichlet(Distribution):
         super().check_fits(shape, name)
 
     def log_density(self, x: Node) -> Node:
-        alpha = broadcast_to(self.alpha, broadcast_shapes(self.alpha.shape, x.shape[-1:]))
-        normaliser = ew.lgamma(sum_over(alpha, -1)) - sum_over(ew.lgamma(alpha), -1)
-        return sum_over(broadcast_to(special.xlogy(alpha - 1, x), x.shape), -1) + normaliser
+        return densities.log_dirichlet_density(self.alpha, ew.log(x))
 
     def standard_scores(self, free: Node) -> Node:
         """The logits are those of independent gamma variates, less their weighted mean."""
@@ -113,6 +111,10 @@ class Categorical(Distribution):
     def log_above(self, x: Node) -> Node:
         return self._log_sum_where(ew.less, x)
 
+    def log_between(self, after: Node, up_to: Node) -> Node:
+        end = reshape(up_to, (*up_to.shape, 1))
+        return self._log_sum_where(lambda start, category: (start < category) & (category <= end), after)
+
     def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
         (p,) = drawing.evaluate([reshape(self.p, (1,) * (len(shape) + 1 - len(self.p.shape)) + self.p.shape)])
         return choices(drawing.rng, (drawing.count, *shape), p).astype(float)
@@ -150,8 +152,8 @@ class Multinomial(Distribution):
         return again
 
     def log_density(self, x: Node) -> Node:
-        terms = broadcast_to(special.xlogy(x, self.p) - ew.lgamma(x + 1), x.shape)
-        return sum_over(terms, -1) + ew.lgamma(sum_over(x, -1) + 1)
+        ways = densities.log_rising(sum_over(x, -1) + 1, x.shape[-1] - 1)
+        return densities.log_dirichlet_density(x + 1, ew.log(self.p)) - ways
 
     def sample(self, rng: Generator, size: Shape, p: Any) -> Any:
         return rng.multinomial(self.trials, p / p.sum(axis=-1, keepdims=True), size[:-1])

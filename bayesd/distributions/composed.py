@@ -33,11 +33,6 @@ def _interval_of(part: Distribution, whole: str) -> Interval:
     return support
 
 
-def _log_difference(larger: Node, smaller: Node) -> Node:
-    gap = ew.where(smaller > -math.inf, ew.minimum(smaller - larger, 0), -math.inf)
-    return larger + ew.log1mexp(gap)
-
-
 class Wrapping(Distribution):
     """Built on one distribution, `D`."""
 
@@ -86,22 +81,12 @@ class Truncated(Wrapping):
                 f"`{self.D.name}` has no mass between the bounds of `truncated`. Check `lower` and `upper`."
             )
 
-    def _log_between(self, after: Node, up_to: Node) -> Node:
-        """log P(after < X <= up_to) under `D`, from the tail in which the difference keeps its digits."""
-        if after.equals(-math.inf):
-            return self.D.log_cdf(up_to)
-        if up_to.equals(math.inf):
-            return self.D.log_sf(after)
-        below = self.D.log_cdf(after)
-        from_above = _log_difference(self.D.log_sf(after), self.D.log_sf(up_to))
-        return ew.where(below < -math.log(2), _log_difference(self.D.log_cdf(up_to), below), from_above)
-
     @property
     def _just_below(self) -> Node:
         return -ew.floor(-self.lower) - 1 if self.is_discrete else self.lower
 
     def _log_mass(self) -> Node:
-        return self._log_between(self._just_below, self.upper)
+        return self.D.log_between(self._just_below, self.upper)
 
     def log_validity(self) -> Node:
         return super().log_validity() + ew.where(self._just_below < self.upper, 0, -math.inf)
@@ -110,10 +95,14 @@ class Truncated(Wrapping):
         return self.D.log_density_anywhere(x) - self._log_mass()
 
     def log_below(self, x: Node) -> Node:
-        return self._log_between(self._just_below, x) - self._log_mass()
+        return self.D.log_between(self._just_below, x) - self._log_mass()
 
     def log_above(self, x: Node) -> Node:
-        return self._log_between(x, self.upper) - self._log_mass()
+        return self.D.log_between(x, self.upper) - self._log_mass()
+
+    def log_between(self, after: Node, up_to: Node) -> Node:
+        inside = self.D.log_between(ew.maximum(after, self._just_below), ew.minimum(up_to, self.upper))
+        return inside - self._log_mass()
 
     def location_scale(self) -> tuple[Operand, Operand] | None:
         """Those of `D` if its centre is well inside the bounds; a centre that is not is moved inside."""
@@ -326,6 +315,9 @@ class Mixture(Distribution):
 
     def log_above(self, x: Node) -> Node:
         return self._log_weighted(lambda part: part.log_sf(x))
+
+    def log_between(self, after: Node, up_to: Node) -> Node:
+        return self._log_weighted(lambda part: part.log_between(after, up_to))
 
     def observing(self, value: Node) -> Distribution:
         return Mixture(self.weights, [part.observing(value) for part in self.parts])

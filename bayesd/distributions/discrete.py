@@ -11,6 +11,7 @@ from scipy import stats
 
 from bayesd.distributions import special
 from bayesd.distributions.base import Alternative, Distribution, argument, family
+from bayesd.distributions.densities import log_beta, log_beta_density, log_gamma_density, log_rising, may_be_large
 from bayesd.distributions.expectation import score_roots
 from bayesd.distributions.information import Step, over_root
 from bayesd.distributions.supports import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Counts, Support
@@ -32,12 +33,28 @@ class Discrete(Distribution):
         return COUNT
 
 
+class Trials(Discrete):
+    """A count of successes that each have the probability `p`."""
+
+    p: Node
+    alternatives: ClassVar = {"logit": Alternative("p", REAL, ew.inv_logit)}
+
+    @property
+    def log_shares(self) -> tuple[Node, Node]:
+        """A known `logit` far from zero has left `p` no digits, so it is used as given."""
+        logit = self.given_as.get("logit")
+        return special.log_shares_at(logit) if logit else special.log_shares(self.p)
+
+
+def _log_binomial(n: Node, x: Node, log_p: Node, log_q: Node) -> Node:
+    return log_beta_density(x + 1, n - x + 1, log_p, log_q) - ew.log1p(n)
+
+
 @family("bernoulli")
-class Bernoulli(Discrete):
+class Bernoulli(Trials):
     """Observed only: 1 with probability `p`, else 0."""
 
     p: Node = argument(PROBABILITY, 0.3)
-    alternatives: ClassVar = {"logit": Alternative("p", REAL, ew.inv_logit)}
 
     @property
     def support(self) -> Support:
@@ -46,13 +63,14 @@ class Bernoulli(Discrete):
     def log_density(self, x: Node) -> Node:
         if self.p.op is ew.inv_logit:
             return -ew.softplus((1 - 2 * x) * self.p.args[0])
-        return special.xlogy(x, self.p) + special.xlogy(1 - x, 1 - self.p)
+        log_p, log_q = self.log_shares
+        return ew.times(x, log_p) + ew.times(1 - x, log_q)
 
     def log_below(self, x: Node) -> Node:
-        return ew.log(1 - self.p)
+        return self.log_shares[1]
 
     def log_above(self, x: Node) -> Node:
-        return ew.log(self.p)
+        return self.log_shares[0]
 
     def sample(self, rng: Generator, size: Shape, p: Any) -> Any:
         return rng.random(size) < p
@@ -65,25 +83,24 @@ class Bernoulli(Discrete):
 
 
 @family("binomial")
-class Binomial(Discrete):
+class Binomial(Trials):
     """Observed only: successes in `n` trials."""
 
     n: Node = argument(COUNT, 12)
     p: Node = argument(PROBABILITY, 0.3)
-    alternatives: ClassVar = {"logit": Alternative("p", REAL, ew.inv_logit)}
 
     @property
     def support(self) -> Support:
         return Counts(self.n)
 
     def log_density(self, x: Node) -> Node:
-        return special.xlogy(x, self.p) + special.xlogy(self.n - x, 1 - self.p) + special.log_choose(self.n, x)
+        return _log_binomial(self.n, x, *self.log_shares)
 
     def log_below(self, x: Node) -> Node:
-        return special.log_beta_i(self.n - x, x + 1, -special.log_odds(self.p))
+        return special.log_beta_i(self.n - x, x + 1, -ew.subtract(*self.log_shares))
 
     def log_above(self, x: Node) -> Node:
-        return special.log_beta_i(x + 1, self.n - x, special.log_odds(self.p))
+        return special.log_beta_i(x + 1, self.n - x, ew.subtract(*self.log_shares))
 
     def sample(self, rng: Generator, size: Shape, n: Any, p: Any) -> Any:
         return rng.binomial(n.astype(np.int64), p, size)
@@ -110,14 +127,18 @@ class Poisson(Discrete):
     rate: Node = argument(NON_NEGATIVE, 3.5)
     alternatives: ClassVar = {"log_rate": Alternative("rate", REAL, ew.exp)}
 
+    @property
+    def _log_rate(self) -> Node:
+        return self.given_as.get("log_rate") or ew.log(self.rate)
+
     def log_density(self, x: Node) -> Node:
-        return special.xlogy(x, self.rate) - self.rate - ew.lgamma(x + 1)
+        return log_gamma_density(x + 1, self._log_rate, self.rate)
 
     def log_below(self, x: Node) -> Node:
-        return special.log_gamma_q(x + 1, self.rate)
+        return special.log_gamma_q(x + 1, self._log_rate, self.rate)
 
     def log_above(self, x: Node) -> Node:
-        return special.log_gamma_p(x + 1, self.rate)
+        return special.log_gamma_p(x + 1, self._log_rate, self.rate)
 
     def sample(self, rng: Generator, size: Shape, rate: Any) -> Any:
         return _poisson_draws(rng, size, rate)
@@ -137,8 +158,11 @@ class NegativeBinomial(Discrete):
     phi: Node = argument(POSITIVE, 2.2)
 
     def log_density(self, x: Node) -> Node:
+        if may_be_large(x):
+            log_p, log_q = special.log_shares_at(ew.log(self.phi) - ew.log(self.mu))
+            return log_beta_density(self.phi, x + 1, log_p, log_q) + log_p - ew.log(self.phi + x)
         kernel = special.xlogy(x, self.mu) - x * ew.log(self.phi) - (x + self.phi) * ew.log1p(self.mu / self.phi)
-        return kernel + special.log_rising(self.phi, x) - ew.lgamma(x + 1)
+        return kernel + log_rising(self.phi, x) - ew.lgamma(x + 1)
 
     def log_below(self, x: Node) -> Node:
         return special.log_beta_i(self.phi, x + 1, ew.log(self.phi) - ew.log(self.mu))
@@ -183,8 +207,14 @@ class BetaBinomial(Discrete):
         return reshape(above - below, shape)
 
     def log_density(self, x: Node) -> Node:
-        rising = special.log_rising(self.a, x) + special.log_rising(self.b, self.n - x)
-        return rising - special.log_rising(self.a + self.b, self.n) + special.log_choose(self.n, x)
+        n, a, b = self.nodes
+        if not may_be_large(n):
+            log_choose = -ew.log1p(n) - log_beta(x + 1, n - x + 1)
+            return log_rising(a, x) + log_rising(b, n - x) - log_rising(a + b, n) + log_choose
+        # By Bayes' rule, which holds at any p. The posterior's mean keeps each term small.
+        after = a + x, b + (n - x)
+        shares = special.log_shares_at(ew.held_still(ew.log(after[0] / after[1])))
+        return _log_binomial(n, x, *shares) + log_beta_density(a, b, *shares) - log_beta_density(*after, *shares)
 
     def log_below(self, x: Node) -> Node:
         return -ew.softplus(self._log_odds_above(x))

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import stats
 
-from bayesd.distributions import special
+from bayesd.distributions import densities
 from bayesd.distributions.base import Alternative, Distribution, Drawing, argument, family
 from bayesd.distributions.information import Step, repeated, root_of, t_spread_roots
 from bayesd.distributions.structured import CORRELATION, COVARIANCE, CholeskyFactor, as_rows
@@ -143,7 +143,7 @@ class MultiStudentT(Elliptical):
 
     def log_density(self, x: Node) -> Node:
         size, nu = x.shape[-1], self.nu
-        normaliser = special.log_rising(nu / 2, size / 2) - size / 2 * ew.log(math.pi * nu) - self._log_volume()
+        normaliser = densities.log_rising(nu / 2, size / 2) - size / 2 * ew.log(math.pi * nu) - self._log_volume()
         return normaliser - (nu + size) / 2 * ew.log1p(sum_over(ew.square(self.standardised(x)), -1) / nu)
 
     def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
@@ -282,7 +282,7 @@ class Lkj(OfMatrices):
         # Column j of the partial correlations holds size - 1 - j of them, each a beta variate on (-1, 1).
         counts = np.arange(1.0, x.shape[0])
         shapes = broadcast_to(self.eta + (counts - 1) / 2, counts.shape)
-        normaliser = total(counts * ((2 * shapes - 1) * math.log(2) + special.log_beta(shapes, shapes)))
+        normaliser = total(counts * ((2 * shapes - 1) * math.log(2) + densities.log_beta(shapes, shapes)))
         return (self.eta - 1) * log_determinant(cholesky(x)) - normaliser
 
     def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:

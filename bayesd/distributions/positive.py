@@ -10,7 +10,7 @@ from numpy.random import Generator
 from scipy import stats
 from scipy.special import gammaln
 
-from bayesd.distributions import special
+from bayesd.distributions import densities, special
 from bayesd.distributions.base import Alternative, Distribution, argument, family
 from bayesd.distributions.information import Step, gamma_roots, t_spread_roots
 from bayesd.distributions.real import Normal
@@ -206,15 +206,20 @@ class Gamma(FromZero):
     rate: Node = argument(POSITIVE, 0.7)
     alternatives: ClassVar = {"scale": Alternative("rate", POSITIVE, lambda scale: 1 / scale)}
 
+    def _standardised(self, x: Node) -> tuple[Node, Node]:
+        return ew.log(self.rate) + ew.log(x), self.rate * x
+
     def log_density(self, x: Node) -> Node:
+        if densities.may_be_large(self.shape) and not densities.is_spread_sample(ew.log(x), *self.nodes):
+            return densities.log_gamma_density(self.shape, *self._standardised(x)) + ew.log(self.rate)
         normaliser = self.shape * ew.log(self.rate) - ew.lgamma(self.shape)
         return special.xlogy(self.shape - 1, x) - self.rate * x + normaliser
 
     def log_below(self, x: Node) -> Node:
-        return special.log_gamma_p(self.shape, self.rate * x)
+        return special.log_gamma_p(self.shape, *self._standardised(x))
 
     def log_above(self, x: Node) -> Node:
-        return special.log_gamma_q(self.shape, self.rate * x)
+        return special.log_gamma_q(self.shape, *self._standardised(x))
 
     def location_scale(self) -> tuple[Operand, Operand]:
         return ew.digamma(self.shape) - ew.log(self.rate), ew.sqrt(special.rough_trigamma(self.shape))
@@ -240,15 +245,20 @@ class InverseGamma(Distribution):
     def support(self) -> Support:
         return POSITIVE
 
+    def _standardised(self, x: Node) -> tuple[Node, Node]:
+        return ew.log(self.scale) - ew.log(x), self.scale / x
+
     def log_density(self, x: Node) -> Node:
+        if densities.may_be_large(self.shape) and not densities.is_spread_sample(ew.log(x), *self.nodes):
+            return densities.log_gamma_density(self.shape, *self._standardised(x)) + ew.log(self.scale) - 2 * ew.log(x)
         normaliser = self.shape * ew.log(self.scale) - ew.lgamma(self.shape)
         return normaliser - (self.shape + 1) * ew.log(x) - self.scale / x
 
     def log_below(self, x: Node) -> Node:
-        return special.log_gamma_q(self.shape, self.scale / x)
+        return special.log_gamma_q(self.shape, *self._standardised(x))
 
     def log_above(self, x: Node) -> Node:
-        return special.log_gamma_p(self.shape, self.scale / x)
+        return special.log_gamma_p(self.shape, *self._standardised(x))
 
     def location_scale(self) -> tuple[Operand, Operand]:
         return ew.log(self.scale) - ew.digamma(self.shape), ew.sqrt(special.rough_trigamma(self.shape))
@@ -273,10 +283,10 @@ class ChiSquared(FromZero):
         return Gamma(self.nu / 2, constant(0.5)).log_density(x)
 
     def log_below(self, x: Node) -> Node:
-        return special.log_gamma_p(self.nu / 2, x / 2)
+        return Gamma(self.nu / 2, constant(0.5)).log_below(x)
 
     def log_above(self, x: Node) -> Node:
-        return special.log_gamma_q(self.nu / 2, x / 2)
+        return Gamma(self.nu / 2, constant(0.5)).log_above(x)
 
     def location_scale(self) -> tuple[Operand, Operand]:
         return Gamma(self.nu / 2, constant(0.5)).location_scale()

@@ -10,31 +10,18 @@ from collections.abc import Callable, Iterable
 
 from scipy import special
 
+from bayesd.distributions.densities import log_beta_density, log_gamma_density, log_rising
 from bayesd.graph import elementwise as ew
 from bayesd.graph.node import Node, Operand, as_node, constant
 
 _UNDERFLOW = 1e-280
 _TERMS = range(6, 0, -1)
+_MORE_TERMS = range(16, 0, -1)
 
 _gamma_p = ew.Elementwise("gammainc", special.gammainc, lambda a, x: a.special("gammainc", x), (None, None))
 _gamma_q = ew.Elementwise("gammaincc", special.gammaincc, lambda a, x: a.special("gammaincc", x), (None, None))
 _beta_i = ew.Elementwise("betainc", special.betainc, lambda a, b, x: a.special("betainc", b, x), (None, None, None))
 _beta_c = ew.Elementwise("betaincc", special.betaincc, lambda a, b, x: a.special("betaincc", b, x), (None, None, None))
-
-
-def log_rising(a: Node, k: Operand) -> Node:
-    """lgamma(a + k) - lgamma(a), by Stirling's series where the two would cancel."""
-    stirling = (a - 0.5) * ew.log1p(k / a) + k * ew.log(a + k) - k - k / (12 * a * (a + k))
-    return ew.where(a > 1e4, stirling, ew.lgamma(a + k) - ew.lgamma(a))
-
-
-def log_beta(a: Node, b: Node) -> Node:
-    smaller = ew.where(a < b, a, b)
-    return ew.lgamma(smaller) - log_rising(ew.where(a < b, b, a), smaller)
-
-
-def log_choose(n: Node, k: Node) -> Node:
-    return -ew.log1p(n) - log_beta(k + 1, n - k + 1)
 
 
 def rough_trigamma(a: Node) -> Node:
@@ -46,12 +33,26 @@ def xlogy(x: Operand, y: Node) -> Node:
     return ew.times(x, ew.log(y))
 
 
-def _tail(
-    name: str, arity: int, value: Callable[..., Node], log_slope: Callable[..., Node], sign: int = 1
-) -> Callable[..., Node]:
-    """A log tail probability of `(*shapes, x)`.
+def log_shares(p: Node) -> tuple[Node, Node]:
+    """These are the logs of p and of 1 - p."""
+    return ew.log(p), ew.log1p(-p)
 
-    Its derivative in x is exact. Those in the shapes have no closed form: fourth-order differences give them to 1e-9.
+
+def log_shares_at(log_odds: Node) -> tuple[Node, Node]:
+    return -ew.softplus(-log_odds), -ew.softplus(log_odds)
+
+
+def log_odds(p: Node) -> Node:
+    return ew.subtract(*log_shares(p))
+
+
+def _tail(
+    name: str, shapes: int, value: Callable[..., Node], slope: Callable[..., Node], aids: int = 0
+) -> Callable[..., Node]:
+    """A log tail probability of `(*shapes, x, *aids)`, where an aid is x in another form, and takes no derivative.
+
+    Its derivative in x is `slope` of the result and the arguments. Those in the shapes have no closed form:
+    fourth-order differences give them to 1e-9.
     """
 
     def function(*operands: Operand) -> Node:
@@ -68,53 +69,86 @@ def _tail(
         return partial
 
     def by_x(y: Node, _value: Node, *args: Node) -> Node:
-        return sign * ew.exp(log_slope(*args) - y)
+        return slope(y, *args)
 
-    partials = (None, *map(by_shape, range(arity - 1)), by_x)
+    partials = (None, *map(by_shape, range(shapes)), by_x, *[None] * aids)
     operation = ew.Elementwise(name, lambda first, *_: first, lambda first, *_: first, partials, masks=True)
     return function
 
 
-def _fraction(numerators_from_last: Iterable[Node]) -> Node:
-    """1 + d1 / (1 + d2 / (1 + ...))."""
-    result = constant(1)
-    for numerator in numerators_from_last:
-        result = 1 + numerator / result
-    return result
+def _fraction(first: Node, terms_from_last: Iterable[tuple[Node, Node]]) -> Node:
+    """first + a1 / (b1 + a2 / (b2 + ...))."""
+    rest = constant(0)
+    for numerator, denominator in terms_from_last:
+        rest = numerator / (denominator + rest)
+    return first + rest
 
 
 def _log_or(probability: Node, far_out: Node) -> Node:
     return ew.where(probability < _UNDERFLOW, far_out, ew.log(probability))
 
 
-def log_gamma_density(a: Node, x: Node) -> Node:
-    return xlogy(a - 1, x) - x - ew.lgamma(a)
+def _hazard(log_tail: Node, log_density: Node, fraction: Node) -> Node:
+    """The density over the tail. Far out that is the fraction, and their logs are too large to subtract."""
+    return ew.where(log_tail < math.log(_UNDERFLOW), fraction, ew.exp(log_density - log_tail))
 
 
-def _gamma_p_value(a: Node, x: Node) -> Node:
-    pairs = [
-        (m * x / ((a + 2 * m - 1) * (a + 2 * m)), -(a + m - 1) * x / ((a + 2 * m - 2) * (a + 2 * m - 1)))
-        for m in _TERMS
-    ]
-    fraction = _fraction(term for pair in pairs for term in pair)
-    return _log_or(_gamma_p(a, x), a * ew.log(x) - x - ew.lgamma(a + 1) - ew.log(fraction))
+def _log_log_gamma(a: Node, log_x: Node, x: Node) -> Node:
+    """This is the log density of log x."""
+    return log_gamma_density(a + 1, log_x, x) + ew.log(a)
 
 
-def _gamma_q_value(a: Node, x: Node) -> Node:
-    fraction = _fraction(m * (a - m) / ((x - a + 2 * m - 1) * (x - a + 2 * m + 1)) for m in _TERMS)
-    return _log_or(_gamma_q(a, x), a * ew.log(x) - x - ew.lgamma(a) - ew.log((x - a + 1) * fraction))
+def _gamma_p_fraction(a: Node, x: Node) -> Node:
+    gap = a - x
+    return _fraction(gap, ((m * x, gap + m) for m in _MORE_TERMS))
 
 
-def log_beta_density(a: Node, b: Node, x: Node) -> Node:
-    return xlogy(a - 1, x) + xlogy(b - 1, 1 - x) - log_beta(a, b)
+def _gamma_q_fraction(a: Node, x: Node) -> Node:
+    gap = x - a + 1
+    return _fraction(gap, ((m * (a - m), gap + 2 * m) for m in _TERMS))
 
 
-def log_odds(p: Node) -> Node:
-    return ew.log(p) - ew.log(1 - p)
+def _is_cut_short(a: Node, x: Node) -> Node:
+    """From 4.5 sd below the mean SciPy sums a series, of which it takes too few terms for a large shape."""
+    is_large = a > 1e4
+    return is_large if is_large.equals(0) else is_large & (x < a - 4.4 * ew.sqrt(a))
+
+
+def _gamma_p_value(a: Node, log_x: Node, x: Node) -> Node:
+    far_out = _log_log_gamma(a, log_x, x) - ew.log(_gamma_p_fraction(a, x))
+    return ew.where(_is_cut_short(a, x), far_out, _log_or(_gamma_p(a, x), far_out))
+
+
+def _gamma_p_slope(y: Node, a: Node, log_x: Node, x: Node) -> Node:
+    return _hazard(y, _log_log_gamma(a, log_x, x), _gamma_p_fraction(a, x))
+
+
+def _gamma_q_value(a: Node, log_x: Node, x: Node) -> Node:
+    log_density = _log_log_gamma(a, log_x, x)
+    near_one = ew.log1p(-ew.exp(log_density) / _gamma_p_fraction(a, x))
+    far_out = log_density - ew.log(_gamma_q_fraction(a, x))
+    return ew.where(_is_cut_short(a, x), near_one, _log_or(_gamma_q(a, x), far_out))
+
+
+def _gamma_q_slope(y: Node, a: Node, log_x: Node, x: Node) -> Node:
+    return -_hazard(y, _log_log_gamma(a, log_x, x), _gamma_q_fraction(a, x))
 
 
 def _log_odds_density(a: Node, b: Node, odds: Node) -> Node:
-    return -a * ew.softplus(-odds) - b * ew.softplus(odds) - log_beta(a, b)
+    return log_beta_density(a + 1, b + 1, *log_shares_at(odds)) + ew.log(a / (a + b) * (b / (a + b + 1)))
+
+
+def _beta_fraction(a: Node, b: Node, odds: Node) -> Node:
+    """It is contracted to its even terms, in which nothing cancels where x is near 1."""
+    x, rest = ew.inv_logit(odds), ew.inv_logit(-odds)
+    gap = a * rest - b * x + 1
+
+    def term(m: int) -> tuple[Node, Node]:
+        part = m * (b - m) / (a + (2 * m - 1)) * x
+        numerator = (a + (m - 1)) / (a + (2 * m - 1)) * (a + b + (m - 1)) * x * part
+        return numerator, m + part + (a + m) / (a + (2 * m + 1)) * (gap + m * (1 + rest))
+
+    return _fraction(a / (a + 1) * gap, map(term, _TERMS))
 
 
 def _beta_i_value(a: Node, b: Node, odds: Node) -> Node:
@@ -122,13 +156,11 @@ def _beta_i_value(a: Node, b: Node, odds: Node) -> Node:
     x, is_near_one = ew.inv_logit(odds), odds > 7
     # The call that is not needed gets an argument at which it is zero at once.
     bulk = _beta_i(a, b, ew.where(is_near_one, 0, x)) + _beta_c(b, a, ew.where(is_near_one, ew.inv_logit(-odds), 1))
+    return _log_or(bulk, _log_odds_density(a, b, odds) - ew.log(_beta_fraction(a, b, odds)))
 
-    def pair(m: int) -> tuple[Node, Node]:
-        even = m * (b - m) * x / ((a + 2 * m - 1) * (a + 2 * m))
-        return even, -(a + m - 1) * (a + b + m - 1) * x / ((a + 2 * m - 2) * (a + 2 * m - 1))
 
-    fraction = _fraction(term for m in _TERMS for term in pair(m))
-    return _log_or(bulk, _log_odds_density(a, b, odds) - ew.log(a * fraction))
+def _beta_i_slope(y: Node, a: Node, b: Node, odds: Node) -> Node:
+    return _hazard(y, _log_odds_density(a, b, odds), _beta_fraction(a, b, odds))
 
 
 def log_t_density(nu: Node, z: Node) -> Node:
@@ -140,7 +172,8 @@ def _t_cdf_value(nu: Node, z: Node) -> Node:
     return ew.where(z < 0, beyond, ew.log1p(-ew.exp(beyond)))
 
 
-log_gamma_p = _tail("log_gamma_p", 2, _gamma_p_value, log_gamma_density)
-log_gamma_q = _tail("log_gamma_q", 2, _gamma_q_value, log_gamma_density, sign=-1)
-log_beta_i = _tail("log_beta_i", 3, _beta_i_value, _log_odds_density)
-log_t_cdf = _tail("log_t_cdf", 2, _t_cdf_value, log_t_density)
+# These two take the shape, log x and x.
+log_gamma_p = _tail("log_gamma_p", 1, _gamma_p_value, _gamma_p_slope, aids=1)
+log_gamma_q = _tail("log_gamma_q", 1, _gamma_q_value, _gamma_q_slope, aids=1)
+log_beta_i = _tail("log_beta_i", 2, _beta_i_value, _beta_i_slope)
+log_t_cdf = _tail("log_t_cdf", 1, _t_cdf_value, lambda y, nu, z: ew.exp(log_t_density(nu, z) - y))

@@ -106,6 +106,10 @@ def _simpler_power(base: Node, exponent: Node) -> Node | None:
     return base ** (power - 1) * base if power % 2 else square(base ** (power / 2))
 
 
+def _simpler_exp(x: Node) -> Node | None:
+    return inv_logit(-x.args[0].args[0]) if x.op is negative and x.args[0].op is softplus else None
+
+
 def _simpler_log(x: Node) -> Node | None:
     """Undo the transforms of bounded parameters, which would round to their bounds far out."""
     if x.op is exp:
@@ -237,7 +241,7 @@ floor = Elementwise("floor", np.floor, lambda x: x.intrinsic("floor"), (None,))
 held_still = Elementwise("held_still", np.positive, lambda x: x, (None,))
 absolute = _function("abs", np.abs, lambda y, x: (x > 0) - (x < 0), abs)
 
-exp = _function("exp", np.exp, lambda y, x: y, lambda x: x.exp(), unbounded=True)
+exp = _function("exp", np.exp, lambda y, x: y, lambda x: x.exp(), simplify=_simpler_exp, unbounded=True)
 expm1 = _function("expm1", np.expm1, lambda y, x: exp(x), unbounded=True)
 log: Elementwise = _function(
     "log", np.log, lambda y, x: 1 / x, lambda x: x.log(), simplify=_simpler_log, unbounded=True
