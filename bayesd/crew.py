@@ -30,6 +30,7 @@ class Crew:
         self.timings = Timings()
         self.stop = np.zeros(1, np.int64)
         self.progress: Callable[[], float] = lambda: 0.0
+        self.reserved_seconds: Callable[[], float] = lambda: 0.0  # for what must follow the work, such as its summary
         self._started = time.perf_counter()
         self._phase = Phase.COMPILE
         self._fraction = 0.0
@@ -61,6 +62,13 @@ class Crew:
         return (time.perf_counter() - self._started) / self.max_seconds
 
     @property
+    def seconds_left(self) -> float:
+        return (1 - self.time_used) * self.max_seconds
+
+    def _seconds_until(self, share: float) -> float:
+        return (share - self.time_used) * self.max_seconds - self.reserved_seconds()
+
+    @property
     def out_of_time(self) -> ResultWarning:
         message = f"Time ran out after {self.max_seconds:g} s. Raise `max_seconds`."
         return ResultWarning(code=WarningCode.OUT_OF_TIME, message=message)
@@ -89,10 +97,10 @@ class Crew:
 
     def each(self, tasks: Iterable[Callable[[], _Result]], until: float = 1.0) -> list[_Result]:
         """The tasks' results. `stop` is set once `until` of the time is used."""
-        self.stop[0] = self.time_used >= until
+        self.stop[0] = self._seconds_until(until) <= 0
         futures = [self._pool.submit(task) for task in tasks]
-        while wait(futures, min(_REPORT_SECONDS, max((until - self.time_used) * self.max_seconds, 0.005))).not_done:
-            if self.time_used >= until:
+        while wait(futures, min(_REPORT_SECONDS, max(self._seconds_until(until), 0.005))).not_done:
+            if self._seconds_until(until) <= 0:
                 self.stop[0] = 1
             self._is_pausing = self.runtime.checkpoints.is_due()
             self.report()

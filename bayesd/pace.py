@@ -23,16 +23,17 @@ class Pace:
         seconds: float,
         when_over: Callable[[], None] = lambda: None,
         on_check: Callable[[], None] = lambda: None,
+        clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         self.seconds = seconds
-        self._until = time.perf_counter() + seconds
+        self._clock, self._until = clock, clock() + seconds
         self._when_over = when_over
         self._on_check = on_check
         self.kept: dict[str, Any] = {}  # work done so far, which a job's checkpoint carries over a restart
 
     def is_over(self) -> bool:
         self._on_check()
-        if time.perf_counter() < self._until:
+        if self._clock() < self._until:
             return False
         self._when_over()
         return True
@@ -49,7 +50,7 @@ class Pace:
 
 
 def at_once(job_kind: str) -> Pace:
-    """The pace of a route that answers at once."""
+    """The pace of a route that answers at once. It counts work, so that a busy machine refuses no more than an idle one."""
 
     def refuse() -> None:
         raise InputError(
@@ -57,4 +58,4 @@ def at_once(job_kind: str) -> Pace:
             f'at once. Send it to POST /v1/jobs with "kind": "{job_kind}".'
         )
 
-    return Pace(LIMITS.max_answer_seconds, refuse)
+    return Pace(LIMITS.max_answer_seconds, refuse, clock=time.process_time)

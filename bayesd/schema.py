@@ -47,6 +47,8 @@ class WarningCode(StrEnum):
     LOW_ESS = "low_ess"
     STUCK = "stuck"
     DIVERGENCES = "divergences"
+    UNREACHED_TAIL = "unreached_tail"
+    LOST_PRECISION = "lost_precision"
     LOW_E_BFMI = "low_e_bfmi"
     TREE_DEPTH = "tree_depth"
     MULTIMODAL = "multimodal"

@@ -16,7 +16,6 @@ from scipy import stats
 from bayesd.distributions.base import Drawing
 from bayesd.graph.node import constant
 from bayesd.language.lowering import build_model
-from bayesd.model.groups import regrouped
 from bayesd.model.model import Model
 from bayesd.problem import Problem
 from bayesd.runtime import Runtime
@@ -57,12 +56,8 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
 def without_jacobian() -> Iterator[None]:
     """Plant the bug that calibration is meant to find."""
 
-    def spoilt(written: Model, left_alone: frozenset[str]) -> Model:
-        model = regrouped(written, left_alone)
-        model.log_jacobian = constant(0)
-        return model
-
-    with patch.object(run, "regrouped", spoilt):
+    constrained = Model.constrained
+    with patch.object(Model, "constrained", lambda model, frees: (constrained(model, frees)[0], constant(0))):
         yield
 
 

@@ -15,10 +15,16 @@ from bayesd.schema import ChainSummary
 
 MOST_IN_COVARIANCE = 100
 _VALUES_AT_ONCE = 1 << 18
+_SECONDS_A_VALUE = 6e-7  # chains that mix badly take the longest, as their ESS needs many lags
 
 
 def values_per_draw(model: Model) -> int:
     return sum(quantity.node.size for quantity in model.reported)
+
+
+def seconds_to_summarise(model: Model) -> float:
+    """A cautious estimate for each draw, from evaluating it to storing it."""
+    return _SECONDS_A_VALUE * (values_per_draw(model) + 4)
 
 
 class Posterior:

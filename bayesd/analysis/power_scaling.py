@@ -14,12 +14,12 @@ from scipy.special import rel_entr
 
 from bayesd.analysis.pareto import smoothed
 from bayesd.draws import element_names
+from bayesd.effects.blocks import Dependence
 from bayesd.errors import InputError, listed
 from bayesd.finished import FinishedJob
 from bayesd.graph.node import inputs_of
 from bayesd.graph.program import Program
 from bayesd.graph.rewrites import cheaper
-from bayesd.model.groups import GroupEffects, regrouped
 from bayesd.model.model import Model, Term, added
 from bayesd.schema import Real, Result, ResultWarning, WarningCode
 
@@ -47,13 +47,9 @@ class SensitivityResult(Result):
 
 
 def _top_priors(model: Model) -> list[Term]:
-    effects = {each.name for each in regrouped(model).parameters if isinstance(each, GroupEffects)}
-    return [
-        term
-        for term in model.priors
-        if term.name not in effects
-        and not (term.distribution and term.value and term.value.size > 1 and inputs_of(*term.distribution.nodes))
-    ]
+    governed = [each for each in model.parameters if inputs_of(*each.distribution.nodes)]
+    effects = {each.node for each in Dependence(model).effects + governed if each.node.size > 1}
+    return [term for term in model.priors if term.value not in effects]
 
 
 def _distance(gaps: np.ndarray, weights: np.ndarray) -> float:

@@ -12,10 +12,9 @@ from bayesd.analysis.diagnostics import effective_size
 from bayesd.evidence.direct import EvidenceMethod
 from bayesd.evidence.estimate import Estimate
 from bayesd.evidence.mixture import Mixture, resembling
-from bayesd.evidence.population import Landscape, Population
+from bayesd.evidence.population import Population
 from bayesd.native.function import Function
 from bayesd.sampling.metric import Metric, learn
-from bayesd.sampling.modes import values_at
 
 LEAST_DRAWS = 30  # in a chain
 _FOLDS = 3  # each is fitted to the one before. With two, their errors would be correlated
@@ -42,7 +41,7 @@ def _proposal(points: np.ndarray, with_gradient: Function, stop: np.ndarray) -> 
     points = points[:: math.ceil(len(points) / max(_MOST_TO_FIT, 4 * points.shape[1]))]
     if points.shape[1] <= _MOST_DIMENSIONS_FOR_MIXTURE:
         return resembling(points)
-    gradients = np.nan_to_num(values_at(with_gradient, points, stop)[1])
+    gradients = np.nan_to_num(with_gradient.at_rows(points, stop)[1])
     return _Gaussian(points.mean(axis=0), learn(Metric.diagonal(points.std(axis=0) + 1e-100), points, gradients)[0])
 
 
@@ -64,23 +63,29 @@ def _solved(of_posterior: np.ndarray, of_proposal: np.ndarray) -> tuple[float, f
     return log_evidence, float(variance), float(forward.sum())
 
 
+def _log_densities(density: Function, points: np.ndarray, stop: np.ndarray) -> np.ndarray:
+    values = density.at_rows(points, stop)[0]
+    return np.where(np.isfinite(values), values, -np.inf)
+
+
 def bridged(
-    landscape: Landscape, with_gradient: Function, chains: np.ndarray, rng: np.random.Generator, stop: np.ndarray
+    density: Function, chains: np.ndarray, population: Population, rng: np.random.Generator, stop: np.ndarray
 ) -> Estimate:
-    """`chains` is (chain, draw, dimension)."""
+    """`chains` is (chain, draw, dimension) in any coordinates, and `population` the same draws in the model's own."""
     size = chains.shape[2]
-    population: Population = landscape.at(chains.reshape(-1, size), stop)
     estimate = Estimate(EvidenceMethod.BRIDGE, math.nan, math.nan, population, chains=len(chains), is_finished=False)
     if chains.shape[1] < LEAST_DRAWS:
         return estimate
-    heights = np.array_split(population.logs.sum(axis=1).reshape(chains.shape[:2]), _FOLDS, axis=1)
+    heights = np.array_split(
+        _log_densities(density, chains.reshape(-1, size), stop).reshape(chains.shape[:2]), _FOLDS, axis=1
+    )
     folds = [fold.reshape(-1, size) for fold in np.array_split(chains, _FOLDS, axis=1)]
     solutions = []
     for at, fold in enumerate(folds):
-        proposal = _proposal(folds[at - 1], with_gradient, stop)
+        proposal = _proposal(folds[at - 1], density, stop)
         drawn = proposal.draw(rng, len(fold))
         of_posterior = heights[at] - proposal.log_density(fold).reshape(heights[at].shape)
-        of_proposal = landscape.log_posterior(drawn, stop) - proposal.log_density(drawn)
+        of_proposal = _log_densities(density, drawn, stop) - proposal.log_density(drawn)
         if stop[0]:
             return estimate
         solutions.append(_solved(of_posterior, of_proposal))

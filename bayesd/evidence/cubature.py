@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.special import roots_legendre
 
-from bayesd.fitting.summit import Summit
+from bayesd.modes.mode import Mode
 from bayesd.pace import Pace
 
 _ROOTS, _WEIGHTS = roots_legendre(6)
@@ -52,7 +52,7 @@ def _spill(corners: np.ndarray, widths: np.ndarray, heavy: np.ndarray, log_masse
 
 def integrate(
     log_density: Callable[[np.ndarray], np.ndarray],
-    summits: Sequence[Summit],
+    summits: Sequence[Mode],
     landmarks: np.ndarray,
     most_evaluations: float,
     pace: Pace,

@@ -8,7 +8,6 @@ from enum import StrEnum
 
 import numpy as np
 
-from bayesd.distributions.base import Drawing
 from bayesd.errors import InputError, listed
 from bayesd.evidence import cubature, importance
 from bayesd.fitting.chart import Chart
@@ -17,13 +16,13 @@ from bayesd.fitting.search import search
 from bayesd.fitting.summit import Summit
 from bayesd.graph.program import Program
 from bayesd.model.model import Model, Term
-from bayesd.model.starts import draw_trial_values
+from bayesd.model.starts import prior_points
+from bayesd.modes.mode import Mode
 from bayesd.pace import Pace, estimated_seconds
 from bayesd.problem import Problem
 from bayesd.schema import ResultWarning, WarningCode
 
 _SHARE_OF_TIME = 0.3
-_NEGLIGIBLE = 20.0
 _MOST_SUMMITS = 24
 
 
@@ -57,12 +56,12 @@ def refuse_improper(priors: list[Term]) -> None:
         )
 
 
-def _stand_in(model: Model, summit: Summit, trials: np.ndarray, heights: np.ndarray) -> Summit:
+def _stand_in(model: Model, summit: Summit, trials: np.ndarray, heights: np.ndarray) -> Mode:
     """Where no maximum has a curvature, the place and the spread of the better draws from the prior."""
     better = trials[np.argsort(-heights)[: max(len(trials) // 4, 2 * model.dimension)]]
     centre = summit.point if model.dimension <= 2 and np.abs(summit.point).max() < 1e6 else np.median(better, axis=0)
     spread = np.subtract(*np.quantile(better, [0.84, 0.16], axis=0)) / 2
-    return Summit(centre, summit.value, np.diag(np.maximum(spread, 1e-9)), summit.on_bound, summit.on_bound, False)
+    return Mode(centre, summit.log_density, np.diag(np.maximum(spread, 1e-9)))
 
 
 def _may_hide_at_a_bound(model: Model, summit: np.ndarray, trials: np.ndarray) -> bool:
@@ -93,31 +92,28 @@ def integrated(model: Model, problem: Problem, pace: Pace) -> Evidence:
     seconds_each = estimated_seconds(0, density.operations + 50 + model.dimension**2)
     pace.expect(_SHARE_OF_TIME * seconds_each * (500 if model.dimension == 1 else 8000))
     objective = Objective(Chart(model, is_free=True), model.priors + model.likelihoods, with_jacobian=True)
-    found = search(objective, problem.start, pace, least_starts=16)
-    drawing = Drawing(np.random.default_rng(0), 400)
-    draw_trial_values(model.parameters, drawing)
-    trials = model.to_free([drawing.known[parameter.node] for parameter in model.parameters])
-    has_remote_mass = model.dimension > 2 and _may_hide_at_a_bound(model, found[0].point, trials)
-    trials = trials[np.isfinite(trials).all(axis=1)] if np.isfinite(trials).all(axis=1).any() else found[0].point[None]
-    masses = {at: summit.value + summit.log_volume for at, summit in enumerate(found) if summit.is_valid}
-    heaviest = sorted(masses, key=lambda at: -masses[at])[:_MOST_SUMMITS]
-    summits = [found[at] for at in heaviest if masses[at] > masses[heaviest[0]] - _NEGLIGIBLE]
-    if not found[0].is_valid:
-        if found[0].unconstrained.any() and model.improper_priors:
-            names = listed(objective.chart.names_of(found[0].unconstrained))
+    best, modes = search(objective, problem.start, pace, least_starts=16)
+    trials = prior_points(model, np.random.default_rng(0), 400)
+    has_remote_mass = model.dimension > 2 and _may_hide_at_a_bound(model, best.point, trials)
+    trials = trials[np.isfinite(trials).all(axis=1)] if np.isfinite(trials).all(axis=1).any() else best.point[None]
+    summits: list[Mode] = [*modes.important[:_MOST_SUMMITS]]
+    if not best.is_valid:
+        if best.unconstrained.any() and model.improper_priors:
+            names = listed(objective.chart.names_of(best.unconstrained))
             raise InputError(f"The posterior is improper: nothing constrains {names}. Give it a proper prior.")
-        summits.append(_stand_in(model, found[0], trials, log_density(trials)))
+        summits.append(_stand_in(model, best, trials, log_density(trials)))
+
     most_evaluations = min(_SHARE_OF_TIME * pace.seconds / seconds_each, 400_000)
     if model.dimension <= 2:
         landmarks = np.quantile(trials, np.linspace(0, 1, 65 if model.dimension == 1 else 5), axis=0)
         log_evidence, error = cubature.integrate(log_density, summits, landmarks, most_evaluations, pace)
-        method, is_reliable = EvidenceMethod.QUADRATURE, error < 0.01 and len(summits) < _MOST_SUMMITS // 3
+        method, is_reliable = EvidenceMethod.QUADRATURE, error < 0.01
     else:
         log_evidence, error, is_reliable = importance.integrate(log_density, summits, most_evaluations, pace)
         method = EvidenceMethod.IMPORTANCE
-        is_reliable &= found[0].is_valid and not has_remote_mass and len(summits) < _MOST_SUMMITS // 3
+        is_reliable &= best.is_valid and not has_remote_mass
     warnings = model.warnings_at(summits[0].point)
-    if not is_reliable:
+    if not (is_reliable and len(summits) < _MOST_SUMMITS // 3 and modes.is_complete and not modes.unresolved_axes):
         message = (
             "The posterior is too far from a few Gaussians for the evidence and its error to be trusted. "
             'Send this to POST /v1/jobs with "kind": "comparison".'

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from bayesd.analysis.pareto import MOST_RELIABLE_K, smoothed
-from bayesd.fitting.summit import Summit
+from bayesd.modes.mode import Mode
 from bayesd.pace import Pace
 
 _ROUNDS = 4
@@ -54,7 +54,7 @@ class _Component:
 
 
 def integrate(
-    log_density: Callable[[np.ndarray], np.ndarray], summits: Sequence[Summit], most_evaluations: float, pace: Pace
+    log_density: Callable[[np.ndarray], np.ndarray], summits: Sequence[Mode], most_evaluations: float, pace: Pace
 ) -> tuple[float, float, bool]:
     """The log integral, its standard error, and whether those can be relied on."""
     rng = np.random.default_rng(0)

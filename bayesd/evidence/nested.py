@@ -128,6 +128,6 @@ def merged(runs: Sequence[NestedRun]) -> Estimate:
         if chance < 1e-5:
             estimate.doubt(
                 f"New live points do not rank uniformly among the old (p = {chance:.0e}), so the evidence may be "
-                "biased. Raise `live_points`, or write group effects in non-centred form."
+                'biased. Raise `live_points`, or use "method": "bridge".'
             )
     return estimate

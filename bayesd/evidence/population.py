@@ -20,7 +20,6 @@ from bayesd.native.emit import PADDING
 from bayesd.native.function import Function
 from bayesd.native.random import new_state
 from bayesd.runtime import Engine
-from bayesd.sampling.modes import values_at
 
 _MOST_PRIOR_VALUES = 20_000_000
 _MOST_ROUNDS = 40
@@ -70,13 +69,9 @@ class Landscape:
 
     def at(self, points: np.ndarray, stop: np.ndarray) -> Population:
         """Where either log is not a finite number, the likelihood counts as zero."""
-        logs = np.column_stack(values_at(self.function, points, stop))
+        logs = np.column_stack(self.function.at_rows(points, stop))
         logs[~np.isfinite(logs).all(axis=1)] = -np.inf
         return Population(points, logs)
-
-    def log_posterior(self, points: np.ndarray, stop: np.ndarray) -> np.ndarray:
-        heights: np.ndarray = self.at(points, stop).logs.sum(axis=1)
-        return heights
 
     def prior_points(self, rng: np.random.Generator, count: int) -> np.ndarray:
         drawing = Drawing(rng, count)
@@ -106,7 +101,7 @@ class Landscape:
             rows = np.flatnonzero(is_rounded[:, axis])
             inner = points[rows]
             inner[:, axis] -= sides[rows, axis]
-            higher, lower = (values_at(self.function, each, never)[1][:, 0] for each in (inner, points[rows]))
+            higher, lower = (self.function.at_rows(each, never)[1][:, 0] for each in (inner, points[rows]))
             points[rows, axis] += sides[rows, axis] * rng.exponential(size=len(rows)) / np.maximum(higher - lower, 0)
 
     def from_prior(self, rng: np.random.Generator, count: int, stop: np.ndarray) -> tuple[Population, int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ import numpy as np
 from bayesd.analysis.posterior import Posterior
 from bayesd.crew import Crew
 from bayesd.draws import Draws
+from bayesd.effects.parameterization import Parameterization
 from bayesd.errors import InputError
 from bayesd.evidence import nested, thermodynamic
 from bayesd.evidence.bridge import LEAST_DRAWS, bridged
@@ -21,20 +23,17 @@ from bayesd.evidence.estimate import Estimate, Run, repeated
 from bayesd.evidence.population import Landscape, Mover, Population, joined
 from bayesd.evidence.schema import EvidenceRequest, EvidenceResult
 from bayesd.evidence.sensitivity import prior_sensitivity
-from bayesd.graph.gradient import gradient
 from bayesd.graph.program import Program
-from bayesd.graph.rewrites import cheaper
 from bayesd.limits import LIMITS
 from bayesd.long_run import StopReason, random_seed
-from bayesd.model.groups import converted
-from bayesd.model.starts import with_start
-from bayesd.native.function import Function
+from bayesd.modes.mode import Mode
+from bayesd.modes.search import Modes
 from bayesd.problem import Problem
 from bayesd.runtime import Phase, Runtime
 from bayesd.sampling.check import most_draws
-from bayesd.sampling.modes import Mode, Survey, survey
 from bayesd.sampling.run import McmcRun
 from bayesd.sampling.schema import McmcRequest
+from bayesd.sampling.target import Target
 from bayesd.schema import ResultWarning, WarningCode
 
 _Result = TypeVar("_Result")
@@ -70,33 +69,29 @@ class EvidenceRun:
             model = self.model = proper_model(request)
             if model.dimension:
                 self.landscape = Landscape(model, crew.runtime.engine)
-                density = self.log_density = cheaper(model.log_density)
-                self.with_gradient = Function(model.free, density, gradient(density, model.free), crew.runtime.engine)
+                self.target = Target(Parameterization(model), crew.runtime.engine)
 
     @property
     def size(self) -> int:
         """A mode that is small for a while must keep enough points to be fitted."""
-        return self.request.live_points or max(400, (100 if self.survey.modes[1:] else 20) * self.model.dimension)
+        return self.request.live_points or max(400, (100 if self.modes.important[1:] else 20) * self.model.dimension)
 
     def _do(self, task: Callable[[], _Result], phase: Phase = Phase.SAMPLING, until: float = 1.0) -> _Result:
         with self.crew.phase(phase):
             return self.crew.each([task], until)[0]
 
     @cached_property
-    def survey(self) -> Survey:
-        def climb_from_prior() -> Survey:
-            try:
-                points = self.landscape.prior_points(
-                    np.random.default_rng([self.seed, 1]), 64 if self.model.dimension <= 10 else 24
+    def modes(self) -> Modes[Mode]:
+        def search() -> Modes[Mode]:
+            request, rng = self.request, np.random.default_rng([self.seed, 1])
+            with suppress(InputError):  # each method says for itself why it cannot start
+                self.target.find_modes(
+                    request.start, 64 if self.model.dimension <= 10 else 24, rng, request.max_seconds, self.crew.stop
                 )
-            except InputError:  # bridge sampling does without draws from the prior
-                return Survey()
-            points[:2] = with_start(self.model, np.nan_to_num(points[:2]), self.request.start)
-            points = points[np.isfinite(self.landscape.log_posterior(points, self.crew.stop))]
-            return survey(self.with_gradient, points, self.crew.stop, most_probes=32)
+            return self.target.modes
 
-        found: Survey = self.crew.journal.recall("survey") or self._do(climb_from_prior, Phase.WARMUP, 0.2)
-        self.crew.journal.keep("survey", lambda: found)
+        found: Modes[Mode] = self.crew.journal.recall("modes") or self._do(search, Phase.WARMUP, 0.2)
+        self.crew.journal.keep("modes", lambda: found)
         return found
 
     def _runs(self, kind: type[_Run], size: int) -> list[_Run]:
@@ -147,16 +142,16 @@ class EvidenceRun:
 
     def _around(self, mode: Mode, count: int) -> tuple[Population, np.ndarray]:
         white = self.rng.standard_normal((count, self.model.dimension))
-        near = self.landscape.at(mode.position + mode.metric.coloured(white), self.crew.stop)
+        near = self.landscape.at(mode.point + white @ mode.basis.T, self.crew.stop)
         return near, np.square(white).sum(axis=1)
 
     def _missed_modes(self, estimate: Estimate) -> list[Mode]:
         """Those around which there is surely more mass than the draws there account for."""
         missed, reach = [], self.model.dimension + 2 * math.sqrt(2 * self.model.dimension)
-        for mode in self.survey.modes:
+        for mode in self.modes.important:
             if mode.log_mass > estimate.log_evidence - 5:
                 near, squares = self._around(mode, 100)
-                shortfalls = np.minimum(near.logs.sum(axis=1) - mode.height + squares / 2, 0)
+                shortfalls = np.minimum(near.logs.sum(axis=1) - mode.log_density + squares / 2, 0)
                 share = np.mean(np.exp(shortfalls) * (squares < reach)) * math.exp(
                     min(mode.log_mass - estimate.log_evidence, 9)
                 )
@@ -166,15 +161,24 @@ class EvidenceRun:
         return missed
 
     def _doubted_if_modes_are_missed(self, method: Callable[[], Estimate]) -> Estimate:
-        found = self.survey
+        found = self.modes
         estimate = method()
-        if estimate.is_finished and found.modes and self._do(lambda: self._missed_modes(estimate)):
+        if estimate.is_finished and found.found and self._do(lambda: self._missed_modes(estimate)):
             message = 'Climbing found a mode that this method missed, so the evidence is too low. Use "method": "auto".'
             estimate.doubt(message, WarningCode.MULTIMODAL)
         return estimate
 
     def _bridge(self, chains: np.ndarray) -> Estimate:
-        return self._do(lambda: bridged(self.landscape, self.with_gradient, chains, self.rng, self.crew.stop))
+        return self._bridge_in(self.target, chains, chains)
+
+    def _bridge_in(self, target: Target, chains: np.ndarray, model_points: np.ndarray) -> Estimate:
+        """`chains` are in the target's coordinates."""
+
+        def bridge() -> Estimate:
+            population = self.landscape.at(model_points.reshape(-1, self.model.dimension), self.crew.stop)
+            return bridged(target.density, chains, population, self.rng, self.crew.stop)
+
+        return self._do(bridge)
 
     def _bridge_from(self, population: Population, mixing_moves: int = 0) -> Estimate:
         """The population is moved, and made four times as large, until it is enough for the target."""
@@ -197,17 +201,6 @@ class EvidenceRun:
     def bridge(self) -> Estimate:
         return self._doubted_if_modes_are_missed(self.from_nuts)
 
-    def _bridge_from_chains(self, run: McmcRun, chains: np.ndarray) -> Estimate:
-        """In the sampler's own coordinates, where the posterior is nearest to a Gaussian."""
-        if run.model is self.model:
-            return self._bridge(chains)
-        with self.crew.phase(Phase.COMPILE):
-            landscape = Landscape(run.model, self.crew.runtime.engine)
-        estimate = self._do(lambda: bridged(landscape, run.with_gradient, chains, self.rng, self.crew.stop))
-        points = converted(estimate.population.points, run.model, self.model)
-        estimate.population = self._do(lambda: self.landscape.at(points, self.crew.stop))
-        return estimate
-
     def from_nuts(self, until: float = 0.8) -> Estimate:
         problem = {name: getattr(self.request, name) for name in Problem.model_fields}
         target_ess, best = 1000.0, None
@@ -217,8 +210,8 @@ class EvidenceRun:
             with self.crew.within(until) as crew:
                 run = McmcRun(request, crew, self.model)
                 verdict, reason = run.sample()
-            self.evaluations += sum(chain.evaluations for chain in run.chains)
-            estimate = self._bridge_from_chains(run, verdict.posterior.points)
+            self.evaluations += run.evaluations
+            estimate = self._bridge_in(run.target, verdict.sample.points, verdict.sample.model_points)
             if reason is not StopReason.CONVERGED:
                 worst = verdict.posterior.names[int(np.argmax(np.nan_to_num(verdict.posterior.mixing.r_hat)))]
                 estimate.doubt(
@@ -252,7 +245,7 @@ class EvidenceRun:
     def _is_nested_cheap(self) -> bool:
         """By a count of operations and not by the clock, so that a seed gives the same result every time."""
         size = self.model.dimension
-        seconds_each = 4e-10 * Program([self.model.free], [self.log_density]).operations + 2e-9 * size**2
+        seconds_each = 4e-10 * Program([self.model.free], [self.target.space.log_density]).operations + 2e-9 * size**2
         evaluations = self.size * (8 + 4 * size) * (10 + 3 * size)
         return seconds_each * evaluations < _SHARE_FOR_PILOT * self.request.max_seconds
 
@@ -267,8 +260,8 @@ class EvidenceRun:
         estimate = self._doubted_if_modes_are_missed(lambda: self.from_nuts(0.5))
         if not estimate.faults or not estimate.is_finished:
             return estimate
-        if len(self.survey.modes) > 1:
-            return self._with_modes(estimate, self.survey.modes)
+        if len(self.modes.important) > 1:
+            return self._with_modes(estimate, self.modes.important)
         second = self.thermodynamic()
         if not second.is_finished:
             return estimate
@@ -293,7 +286,7 @@ class EvidenceRun:
 
     def _nested_and_bridged(self) -> Estimate:
         """Nested sampling explores. If it finds one simple lump, a bridge then measures that far more precisely."""
-        modes = len(self.survey.modes)
+        modes = len(self.modes.important)
         estimate = self._with_equal_weights(self._nested_to(math.inf))
         if not estimate.is_finished:
             return estimate
@@ -333,7 +326,7 @@ class EvidenceRun:
                 self.crew.out_of_time if is_late else ResultWarning(code=WarningCode.LOW_ESS, message=message)
             )
         estimate.diagnostics.likelihood_evaluations += self.evaluations
-        estimate.diagnostics.modes = len(self.survey.modes) if "survey" in vars(self) else None
+        estimate.diagnostics.modes = len(self.modes.important) if "modes" in vars(self) else None
         parameters, sensitivity, draws = {}, {}, None
         if model.dimension:
             # Independent draws are dealt into chains, since other tools judge draws only if there are several.

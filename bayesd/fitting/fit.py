@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from bayesd.crew import Crew
-from bayesd.errors import InputError
+from bayesd.errors import InputError, listed
 from bayesd.fitting.chart import Chart
 from bayesd.fitting.objective import Objective, gaussian_offsets
 from bayesd.fitting.profile import profile_end
@@ -141,7 +141,7 @@ class _Fit:
         if not summit.is_valid:
             return np.nan
         log_jacobian = Program([self.chart.point], [self.chart.log_jacobian])(summit.point)[0]
-        return summit.value + summit.log_volume + float(log_jacobian)
+        return summit.log_mass + float(log_jacobian)
 
     def _profile(self, summit: Summit, at: int) -> tuple[float | None, float | None]:
         def quantity(point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -187,7 +187,7 @@ class _Fit:
     def result(self) -> FitResult:
         request, model = self.request, self.model
         least_starts = _STARTS_A_MODE * (request.modes + 1) if request.modes else 1
-        summits = search(
+        best, found = search(
             self.objective,
             request.start,
             self.pace,
@@ -195,7 +195,8 @@ class _Fit:
             fits_well=self._fits_well,
             kept=self.pace.kept,
         )
-        best, others = summits[0], summits[1:] if summits[0].is_valid else []
+        others = [each for each in found.found if best.is_valid and each is not found.at(best.point)]
+        others.sort(key=lambda each: -each.log_density)
         wanted = [best, *others][: request.modes or 1]
         needs_mass = best.is_valid and (request.modes or not model.improper_priors)
         log_masses = np.array([self._log_mass(summit) if needs_mass else np.nan for summit in wanted])
@@ -215,6 +216,13 @@ class _Fit:
         ]
         chi_squared = self._chi_squared(best)
         warnings = self._warnings(best, others[len(wanted) - 1 :], chi_squared)
+        if found.unresolved_axes:
+            names = listed(self.chart.names_of(np.isin(np.arange(model.dimension), found.unresolved_axes)))
+            message = (
+                f"There are too many peaks in {names} to try them all, so a higher one may have been missed. Narrow its "
+                'prior, give a `start`, or send this to POST /v1/jobs with "kind": "fit" and more `max_seconds`.'
+            )
+            warnings.append(ResultWarning(code=WarningCode.MULTIMODAL, message=message))
         return FitResult(
             method=request.method,
             valid=best.is_valid and all(warning.code is not WarningCode.FAILED_INTEGRAL for warning in warnings),
@@ -234,7 +242,7 @@ class _Fit:
 
     def _warnings(self, best: Summit, left_out: list[Summit], chi_squared: ChiSquared | None) -> list[ResultWarning]:
         found = list(faults(self.chart, best, self.sigmas))
-        if any(other.value + other.log_volume > best.value + best.log_volume - 4 for other in left_out):
+        if any(other.log_mass > best.log_mass - 4 for other in left_out):
             message = "There is another maximum that holds much of the mass. Ask for more `modes` to get each."
             found.append((WarningCode.MULTIMODAL, message))
         if chi_squared and chi_squared.p_value is not None and chi_squared.p_value < _POOR_FIT:

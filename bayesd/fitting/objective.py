@@ -76,6 +76,14 @@ class Objective:
         return push_forward(node, self._tangent, self._point)
 
     @cached_property
+    def _values(self) -> Program:
+        return Program([self._point], [self._value])
+
+    @property
+    def seconds_a_value(self) -> float:
+        return estimated_seconds(0, self._values.operations)
+
+    @cached_property
     def _linear(self) -> Program:
         outputs = [self._value, self._gradient, self._offsets, self._weights, self._along(self._offsets)]
         if not self._rest.is_constant:
@@ -96,8 +104,10 @@ class Objective:
         return estimated_seconds(len(self._linear) + 60, (self._linear.operations + 2 * size**2) * size)
 
     def values(self, points: np.ndarray) -> np.ndarray:
-        values = self._run(self._trial, points)[0]
-        return np.where(np.isfinite(values), values, -np.inf)
+        """Minus infinity outside the bounds, and wherever the value is not finite."""
+        values = self._run(self._values, points)[0]
+        is_inside = ((self.lower < points) & (points < self.upper)).all(axis=-1)
+        return np.where(is_inside & np.isfinite(values), values, -np.inf)
 
     def trial(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """The value, and the offsets that `Linearisation` has."""

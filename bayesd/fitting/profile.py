@@ -54,7 +54,7 @@ def profile_end(objective: Objective, summit: Summit, quantity: Quantity, sigmas
         with np.errstate(all="ignore"):
             ascent = ascend(_Pulled(objective, quantity, centre + side * distance, slack), point, pace)
         reached = side * (quantity(ascent.point)[0] - centre)
-        root = math.sqrt(2 * max(summit.value - objective.trial(ascent.point)[0], 0))
+        root = math.sqrt(2 * max(summit.log_density - objective.trial(ascent.point)[0], 0))
         if abs(root - wanted) < 1e-5:
             return centre + side * reached
         if root < wanted:

@@ -9,6 +9,7 @@ import numpy as np
 from bayesd.checkpoint import savable
 from bayesd.fitting.ascent import Ascent, Scaling, ascend
 from bayesd.fitting.objective import Objective
+from bayesd.modes.mode import Mode
 from bayesd.pace import Pace
 
 _MOST_STRETCH = 1e11  # an error this many times the conditional errors means no constraint at all
@@ -18,13 +19,10 @@ _NUDGE = 1e-5  # in errors: a true curvature does not notice it
 
 
 @savable
-@dataclass
-class Summit:
+@dataclass(eq=False)
+class Summit(Mode):
     """`basis @ basis.T` is the covariance of the coordinates that are not on a bound."""
 
-    point: np.ndarray
-    value: float
-    basis: np.ndarray
     on_bound: np.ndarray
     unconstrained: np.ndarray  # the coordinates that share in a direction without curvature
     is_converged: bool
@@ -34,13 +32,6 @@ class Summit:
     @property
     def is_valid(self) -> bool:
         return self.is_converged and not self.on_bound.any() and not self.unconstrained.any()
-
-    @property
-    def log_volume(self) -> float:
-        return float(np.linalg.slogdet(self.basis)[1] + len(self.point) / 2 * np.log(2 * np.pi))
-
-    def is_at(self, point: np.ndarray) -> bool:
-        return bool(np.square(np.linalg.solve(self.basis, point - self.point)).sum() < 0.1)
 
 
 def find_summit(objective: Objective, point: np.ndarray, pace: Pace, scaling: Scaling = "history") -> Summit:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,7 +13,7 @@ from bayesd.distributions.base import Distribution, Drawing
 from bayesd.draws import Axis, Draws, element_names
 from bayesd.errors import Place, located
 from bayesd.graph import elementwise as ew
-from bayesd.graph.layout import Index, gather, scatter
+from bayesd.graph.layout import Index, gather, reshape, scatter
 from bayesd.graph.node import Node, constant, placeholder, rewrite
 from bayesd.graph.program import Program
 from bayesd.graph.quadrature import Integral
@@ -58,6 +59,18 @@ class Parameter:
     def unconstrain(self) -> Node:
         free = self.distribution.support.unconstrain(self.node)
         return free if self.held is None else gather(free, np.flatnonzero(self.is_free))
+
+    def standard_scores(self, free: Node) -> Node | None:
+        """The prior's scores for these free numbers, as a graph of the other parameters."""
+        shape = self.node.shape
+        if self.distribution.event_rank == 2:
+            return None
+        if self.held is None:  # a simplex has one free number fewer than shares
+            last = (free.size // math.prod(shape[:-1]),) if shape else ()
+            return self.distribution.standard_scores(reshape(free, shape[:-1] + last))
+        positions = np.flatnonzero(self.is_free)
+        scores = self.distribution.standard_scores(scatter([(free, Index(positions))], shape))
+        return scores and gather(scores, positions)
 
     def draw(self, drawing: Drawing) -> np.ndarray:
         with located(self.place):
@@ -122,17 +135,28 @@ class Model:
     def __post_init__(self) -> None:
         self.dimension = sum(parameter.free_size for parameter in self.parameters)
         self.free = placeholder((self.dimension,))
-        self.slices: dict[Parameter, slice] = {}
-        self._constrained: dict[Node, Node] = {}
-        log_jacobians, start = [], 0
+        ends = np.cumsum([parameter.free_size for parameter in self.parameters]).tolist()
+        self.slices = {each: slice(end - each.free_size, end) for each, end in zip(self.parameters, ends, strict=True)}
+        self._constrained, self.log_jacobian = self.constrained(self.split(self.free))
+
+    def split(self, vector: Node) -> dict[Parameter, Node]:
+        """Each parameter's part of an unconstrained vector."""
+        return {each: gather(vector, np.arange(part.start, part.stop)) for each, part in self.slices.items()}
+
+    def constrained(self, frees: Mapping[Parameter, Node]) -> tuple[dict[Node, Node], Node]:
+        """What replaces each parameter's placeholder when these are its free numbers, and the log Jacobian."""
+        values: dict[Node, Node] = {}
+        log_jacobians = []
         for parameter in self.parameters:
-            part = self.slices[parameter] = slice(start, start + parameter.free_size)
-            start = part.stop
             with located(parameter.place):
-                constrained = parameter.constrain(gather(self.free, np.arange(part.start, part.stop)))
-            self._constrained[parameter.node], log_jacobian = self.on_free(constrained)
+                values[parameter.node], log_jacobian = rewrite(parameter.constrain(frees[parameter]), values)
             log_jacobians.append(log_jacobian)
-        self.log_jacobian = added(log_jacobians)
+        return values, added(log_jacobians)
+
+    def log_density_of(self, frees: Mapping[Parameter, Node]) -> Node:
+        """The unnormalised posterior density of these free numbers."""
+        values, log_jacobian = self.constrained(frees)
+        return added(rewrite([term.pointwise for term in self.priors + self.likelihoods], values)) + log_jacobian
 
     def on_free(self, nodes: Sequence[Node]) -> list[Node]:
         return rewrite(nodes, self._constrained)

@@ -16,7 +16,8 @@ from bayesd.model.given import given_values
 from bayesd.model.model import Model, Parameter
 
 # Half-widths of the boxes that are tried in turn, in unconstrained space.
-_RADII = (2, 2, 0.5, 5, 0.01, 10, 20, 100)
+_RADII = (2, 2, 0.5, 5, 0.01, 10, 20, 100, 1e-5, 1e-10)
+_REMOTE = 1e3  # times the size of a good log density
 _MOST_TO_DRAW_OFTEN = 500  # a draw from a truncated prior can cost a hundred densities
 
 
@@ -66,6 +67,12 @@ def draw_trial_values(parameters: Sequence[Parameter], drawing: Drawing) -> None
             drawing.known[parameter.node] = drawing.transformed(lambda node, p=parameter: p.constrain(node)[0], free)
 
 
+def prior_points(model: Model, rng: np.random.Generator, count: int) -> np.ndarray:
+    """Unconstrained draws from the priors, or where there are none to draw from, from a box."""
+    draw_trial_values(model.parameters, drawing := Drawing(rng, count))
+    return model.to_free([drawing.known[parameter.node] for parameter in model.parameters])
+
+
 def _candidates(model: Model, rng: np.random.Generator, count: int) -> Iterator[np.ndarray]:
     """Mirrored pairs in a box, so that a symmetric second mode is always met; then as many from the priors."""
     for attempt, radius in enumerate(_RADII):
@@ -81,22 +88,43 @@ def finite_starts(
     start: Mapping[str, Any],
     rng: np.random.Generator,
     count: int,
-    is_usable: Callable[[np.ndarray], bool],
+    log_densities: Callable[[np.ndarray], np.ndarray],
     enough: int | None = None,
 ) -> np.ndarray:
-    """Up to `enough` of the usable points, from rounds of `count`. If there is none, names the statement at fault."""
-    found: list[np.ndarray] = []
-    tried = []
+    """Up to `enough` points of finite density, from rounds of `count`. If there is none, names the statement at fault."""
+    found, tried = np.empty((0, model.dimension)), []
     for points in _candidates(model, rng, count):
-        tried.append(with_start(model, points, start))
-        for point in tried[-1]:
-            if np.isfinite(point).all() and is_usable(point):
-                found.append(point)
-                if len(found) == (enough or count):
-                    return np.array(found)
-    if not found:
+        tried.append(points := with_start(model, points, start))
+        for part in np.split(points, [1]) if enough == 1 else [points]:  # the first usually does
+            found = np.vstack([found, part[np.isfinite(part).all(axis=1) & np.isfinite(log_densities(part))]])
+            if len(found) >= (enough or count):
+                return found[: enough or count]
+    if not len(found):
         _blame(model, np.vstack([points[:2] for points in tried]))
-    return np.array(found)
+    return found
+
+
+def is_remote(values: Any, good: float, dimension: int) -> Any:
+    """Whether log densities lie so far below a good one that a gradient there says little of the way up."""
+    return values < good - _REMOTE * (abs(good) + dimension)
+
+
+def pulled_in(
+    model: Model, start: Mapping[str, Any], points: np.ndarray, log_densities: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points, and for each remote one another on its way to the origin; with the log densities of all.
+
+    A coefficient of 1 is remote where its predictor is in the thousands and the link is exponential.
+    """
+    origin = with_start(model, 1e-12 * np.cos(np.arange(model.dimension))[None], start)
+    good, *others = log_densities(np.vstack([origin, points]))
+    values = np.array(others)
+    remote = points[is_remote(values, good, model.dimension)]
+    while len(remote):
+        remote = origin + (remote - origin) / 8
+        is_near = ~is_remote(own := log_densities(remote), good, model.dimension)
+        points, values, remote = np.vstack([points, remote[is_near]]), np.append(values, own[is_near]), remote[~is_near]
+    return points[np.isfinite(values)], values[np.isfinite(values)]
 
 
 def _blame(model: Model, points: np.ndarray) -> NoReturn:
@@ -128,14 +156,11 @@ def _blame(model: Model, points: np.ndarray) -> NoReturn:
 def check_startable(model: Model, start: Mapping[str, Any]) -> None:
     density = Program([model.free], [model.log_density])
 
-    def is_usable(point: np.ndarray) -> bool:
-        return bool(np.isfinite(density(point)[0]))
-
     if not model.dimension:
         given_values([], start, "start")
-        if not is_usable(np.empty(0)):
+        if not np.isfinite(density(np.empty(0))[0]):
             _blame(model, np.empty((1, 0)))
         return
     # A refusal must be quick, so a costly density gets fewer tries.
     count = int(np.clip(2e7 / (density.operations + 2000 * len(density) + 1), 4, 64))
-    finite_starts(model, start, np.random.default_rng(0), count, is_usable, enough=1)
+    finite_starts(model, start, np.random.default_rng(0), count, lambda points: density.batch(points)[0], enough=1)

@@ -12,9 +12,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from bayesd.graph.node import Node, without_repeats
+from bayesd.graph.node import Node, in_order, without_repeats
 from bayesd.graph.program import Program
 from bayesd.native.emit import PADDING, Emitter, aligned_zeros
+from bayesd.native.jit import compiled
 from bayesd.runtime import Engine
 
 _Signature = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
@@ -30,6 +31,7 @@ class Function:
         result, written = without_repeats([result, written])
         self.dimension = x.size
         self.out_size = written.size
+        self.operations = sum(node.op.cost(node.args, node.shape) for node in in_order([result, written]) if node.args)
         self._scratch_size = 0
         if engine == "native":
             emitter = Emitter(x, result, written, width or _host()[2])
@@ -50,6 +52,12 @@ class Function:
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         padded, out, scratch = np.append(x, np.zeros(PADDING)), np.empty(self.out_size), self.new_scratch()
         return _Signature(self.address)(padded.ctypes.data, out.ctypes.data, scratch.ctypes.data), out
+
+    def at_rows(self, points: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The results and what is written, for rows that go on with zeros if they are short. NaN once `stop` is set."""
+        out, scratch = np.full((len(points), self.out_size), np.nan), self.new_scratch()
+        padded = np.zeros(self.dimension + PADDING)
+        return _evaluate_rows(self.address, scratch.ctypes.data, np.ascontiguousarray(points), padded, out, stop), out
 
 
 @cache
@@ -87,3 +95,17 @@ def call(_typing: Any, address: Any, x: Any, out: Any, scratch: Any) -> Any:
         return builder.call(function, [builder.inttoptr(arg, doubles) for arg in args[1:]])
 
     return types.float64(types.int64, types.int64, types.int64, types.int64), generate
+
+
+@compiled
+def _evaluate_rows(
+    address: int, scratch: int, points: np.ndarray, padded: np.ndarray, out: np.ndarray, stop: np.ndarray
+) -> np.ndarray:
+    results = np.full(len(points), np.nan)
+    for row in range(len(points)):
+        if stop[0]:
+            break
+        for at in range(points.shape[1]):
+            padded[at] = points[row, at]
+        results[row] = call(address, padded.ctypes.data, out[row].ctypes.data, scratch)
+    return results

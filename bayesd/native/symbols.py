@@ -8,8 +8,9 @@ from functools import cache
 from typing import Any
 
 import numba
+from llvmlite import ir
 from numba import types
-from numba.extending import get_cython_function_address
+from numba.extending import get_cython_function_address, intrinsic
 from scipy.special import cython_special
 
 _DOUBLES = types.CPointer(types.float64)
@@ -40,3 +41,16 @@ def _compiled(loop: Callable[..., None]) -> Any:
 def loop_address(loop: Callable[..., None]) -> int:
     """Compile a loop with the signature of `Kernel.loop`."""
     return int(_compiled(loop).address)
+
+
+@intrinsic
+def call_loop(_typing: Any, address: Any, out: Any, a: Any, b: Any, m: Any, k: Any, n: Any) -> Any:
+    """Call such a loop from compiled code, with the addresses of its arrays."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        doubles = ir.DoubleType().as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [doubles] * 3 + [ir.IntType(64)] * 3)
+        pointers = [builder.inttoptr(arg, doubles) for arg in args[1:4]]
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), [*pointers, *args[4:]])
+
+    return types.void(*[types.int64] * 7), generate

@@ -5,12 +5,13 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from bayesd.checkpoint import savable
 from bayesd.model.model import Model
+from bayesd.modes.search import NEGLIGIBLE
 from bayesd.native.function import Function
 from bayesd.native.random import new_state
 from bayesd.sampling.metric import Metric
@@ -61,14 +62,12 @@ class Block:
 class Chain(ABC):
     """A sampler subclasses this. Where slices end never changes the draws, so neither do threads or timing."""
 
-    statistics: ClassVar[dict[str, type]]  # "lp" comes first
-    needs_gradient: ClassVar[bool]
-    default_target_accept: ClassVar[float]
+    statistics: dict[str, type]  # "lp" comes first
+    needs_gradient: bool
+    default_target_accept: float
     metric: Metric
 
-    def __init__(
-        self, model: Model, density: Function, start: Start, rng: np.random.Generator, request: McmcRequest
-    ) -> None:
+    def __init__(self, model: Model, density: Function, rng: np.random.Generator, request: McmcRequest) -> None:
         self.model = model
         self.density = density
         self.scratch = density.new_scratch()
@@ -86,6 +85,12 @@ class Chain(ABC):
     @property
     @abstractmethod
     def position(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def move_to(self, position: np.ndarray) -> None: ...
+
+    def take_more_care(self) -> None:  # noqa: B027
+        """Prepare for a posterior that curves more sharply in some places than in others."""
 
     @property
     def warmup_thin(self) -> int:
@@ -141,11 +146,13 @@ class Chain(ABC):
     def is_idle(self) -> bool:
         return self.is_warm and self.block.rows_done == len(self.block.draws)
 
-    def next_warmup_window(self, stop: np.ndarray) -> Block:
-        window = self.block
-        while self.block is window and not self.is_idle and not stop[0]:
-            self._spend(stop)
-        return window
+    def draw_from(self, position: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        """Make one draw from this position, in place of any earlier ones; gives its statistics."""
+        self.move_to(position)
+        self.block.steps_done = 0
+        self.want(1)
+        self.evaluations += 1 + self._run(2**62, stop)[1]
+        return self.record
 
     def _spend(self, stop: np.ndarray) -> None:
         started = time.perf_counter()
@@ -170,3 +177,12 @@ def is_drifting(log_densities: np.ndarray) -> bool:
     early, late = log_densities[:third], log_densities[-third:]
     with np.errstate(all="ignore"):
         return bool(not late.mean() - early.mean() < 2 * late.std() + 1)
+
+
+def stranded(points: np.ndarray, log_densities: np.ndarray) -> tuple[np.ndarray, int]:
+    """The chains that lie wholly below the heaviest and span a negligible mass; and that heaviest chain."""
+    with np.errstate(divide="ignore"):
+        log_masses = log_densities.mean(axis=1) + np.log(points.std(axis=1)).sum(axis=1)
+    best = int(np.argmax(log_masses))
+    is_below = log_densities.max(axis=1) < log_densities[best].min()
+    return np.flatnonzero(is_below & (log_masses < log_masses[best] - NEGLIGIBLE) & np.isfinite(log_masses)), best

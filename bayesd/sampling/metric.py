@@ -49,6 +49,12 @@ class Metric:
         metric = Metric.of_factor(factor)
         return Metric(metric.scale, metric.directions, np.maximum(metric.stretch, 1e-12))
 
+    def padded(self, count: int) -> Metric:
+        """The same, followed by this many coordinates that are already standard."""
+        return Metric(
+            np.append(self.scale, np.ones(count)), np.pad(self.directions, ((0, 0), (0, count))), self.stretch
+        )
+
     @cached_property
     def compiled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """What `stretched` takes. A full matrix, marked by having no factors, is used where it is the quicker."""

@@ -39,7 +39,7 @@ class MetropolisChain(Chain):
     def __init__(
         self, model: Model, density: Function, start: Start, rng: np.random.Generator, request: McmcRequest
     ) -> None:
-        super().__init__(model, density, start, rng, request)
+        super().__init__(model, density, rng, request)
         dimension = self.dimension = density.dimension
         if request.thin is None and request.draws is None:
             self.thin = min(dimension, _MOST_THIN)
@@ -61,6 +61,15 @@ class MetropolisChain(Chain):
     def position(self) -> np.ndarray:
         return self.work[loop.POSITION, : self.dimension]
 
+    def move_to(self, position: np.ndarray) -> None:
+        self.position[:], self.record[0] = position, self.density(position)[0]
+        if self.move == loop.INDEPENDENT:
+            self.work[loop.WHITE, : self.dimension] = self._proposed.whitened(position - self._centre)
+
+    @property
+    def _centre(self) -> np.ndarray:
+        return self.work[loop.CENTRE, : self.dimension]
+
     @property
     def warmup_thin(self) -> int:
         return self.dimension if self.move == loop.ALONG_AXES else 1
@@ -75,7 +84,7 @@ class MetropolisChain(Chain):
 
     def _use(self, move: int, metric: Metric, step: float) -> None:
         axes = metric.coloured(np.eye(self.dimension)) if len(metric.stretch) else np.empty((0, self.dimension))
-        self.move, self.shape = move, (metric.scale, axes)
+        self.move, self.shape, self._proposed = move, (metric.scale, axes), metric
         self.work[loop.STEPS] = step
 
     def _run(self, budget: int, stop: np.ndarray) -> tuple[int, int]:
@@ -168,15 +177,14 @@ class MetropolisChain(Chain):
 
     def _freeze(self, *, hurry: bool) -> int:
         """Turn to the proposal that will make the draws."""
-        centre, metric, given = self.work[loop.CENTRE, : self.dimension], self.metric, self.proposal.covariance
+        centre, metric, given = self._centre, self.metric, self.proposal.covariance
         if given is not None:
             # A Student-t's covariance exceeds its shape.
             narrowing = 1 - 2 / loop.DEGREES_OF_FREEDOM if self._is_independent else 1
             metric = given_metric(self.model, narrowing * np.array(given), centre) or metric
-        if self._is_independent:
-            self.work[loop.WHITE, : self.dimension] = metric.whitened(self.position - centre)
         step = _BEST_STEP / math.sqrt(self.dimension) if self._tunes_step else 1
         self._use(loop.INDEPENDENT if self._is_independent else loop.RANDOM_WALK, metric, step)
+        self.move_to(self.position.copy())
         return self._tune_step(0 if hurry else self._steps_left(_TUNING_STEPS * self._tunes_step))
 
     def _tune_step(self, steps: int) -> int:

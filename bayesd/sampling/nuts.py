@@ -17,6 +17,8 @@ _FIRST_WINDOW = 20
 _LONGEST_WINDOW = 320
 _MOST_WINDOWS = 40
 _MOST_VALUES_IN_WINDOW = 4_000_000
+_MAX_HALVINGS = 8
+_CAUTIOUS_ACCEPTS = (0.9, 0.98)
 _EARLY_DEPTH = 6  # until the metric is roughly right, long trajectories are wasted
 
 
@@ -29,15 +31,15 @@ class NutsChain(Chain):
     def __init__(
         self, model: Model, density: Function, start: Start, rng: np.random.Generator, request: McmcRequest
     ) -> None:
-        super().__init__(model, density, start, rng, request)
+        super().__init__(model, density, rng, request)
         dimension = density.dimension
         self.work = nuts_loop.new_workspace(dimension)
-        self.record[0], gradient = density(start.position)
-        self.work[nuts_loop.POSITION, :dimension] = start.position
-        self.work[nuts_loop.GRADIENT, :dimension] = gradient
+        self.move_to(start.position)
+        gradient = self.work[nuts_loop.GRADIENT, :dimension]
         self.metric = start.metric or Metric.diagonal(1 / np.sqrt(np.maximum(np.abs(gradient), 1)))
         self.tuner = new_tuner((0.5 if start.metric else 0.1) * 2 / dimension**0.25, self.target_accept)
         self.max_depth = _EARLY_DEPTH
+        self.max_halvings = 0
         self.effort = 0
         self.windows = 0
         self.is_last_window = False
@@ -45,6 +47,18 @@ class NutsChain(Chain):
     @property
     def position(self) -> np.ndarray:
         return self.work[nuts_loop.POSITION, : self.density.dimension]
+
+    def move_to(self, position: np.ndarray) -> None:
+        self.position[:] = position
+        self.record[0], self.work[nuts_loop.GRADIENT, : len(position)] = self.density(position)
+
+    def take_more_care(self) -> None:
+        """Split the steps that need it; and unless the request says how large they should be, shrink all."""
+        self.max_halvings = _MAX_HALVINGS
+        if self.request.target_accept is None:
+            self.target_accept = next(
+                (each for each in _CAUTIOUS_ACCEPTS if each > self.target_accept), self.target_accept
+            )
 
     def _run(self, budget: int, stop: np.ndarray) -> tuple[int, int]:
         done, spent = nuts_loop.run(
@@ -54,7 +68,7 @@ class NutsChain(Chain):
             self.metric.compiled,
             self.rng,
             self.tuner,
-            nuts_loop.MAX_DEPTH if self.is_warm else self.max_depth,
+            (nuts_loop.MAX_DEPTH if self.is_warm else self.max_depth, self.max_halvings),
             stop,
             self.record,
             self.block.compiled,

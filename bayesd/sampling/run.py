@@ -3,128 +3,159 @@
 from __future__ import annotations
 
 import math
+import time
 
 import numpy as np
 
-from bayesd.analysis.posterior import Posterior
+from bayesd.analysis.posterior import Posterior, seconds_to_summarise
 from bayesd.crew import Crew
 from bayesd.draws import Draws
-from bayesd.graph.gradient import gradient
-from bayesd.graph.node import constant
-from bayesd.graph.rewrites import cheaper
+from bayesd.effects.parameterization import Parameterization, standardised
 from bayesd.long_run import StopReason, random_seed
-from bayesd.model.groups import dials_of, regrouped
 from bayesd.model.model import Model
-from bayesd.model.starts import finite_starts
-from bayesd.native.function import Function
 from bayesd.runtime import Phase, Runtime
-from bayesd.sampling.centring import Centring
-from bayesd.sampling.chain import Chain, Start
+from bayesd.sampling.advice import warnings_of
+from bayesd.sampling.chain import Chain, Start, stranded
 from bayesd.sampling.check import FIRST_DRAWS, model_to_sample, most_draws
+from bayesd.sampling.jumps import JumpingChain
 from bayesd.sampling.metropolis import MetropolisChain
-from bayesd.sampling.modes import chain_starts, stranded, survey
 from bayesd.sampling.nuts import NutsChain
+from bayesd.sampling.sample import Sample
 from bayesd.sampling.schema import Diagnostics, McmcRequest, McmcResult, Method
-from bayesd.sampling.verdict import Verdict
+from bayesd.sampling.target import Target
+from bayesd.sampling.verdict import MOST_R_HAT, Verdict
 
-SAMPLERS: dict[Method, type[Chain]] = {"nuts": NutsChain, "metropolis": MetropolisChain}
-
+SAMPLERS: dict[Method, type[NutsChain | MetropolisChain]] = {"nuts": NutsChain, "metropolis": MetropolisChain}
+# Each is tried if the one before has no usable point, or loses too many digits.
+_PARAMETERIZATIONS = (
+    standardised,
+    lambda model: standardised(model, may_integrate=False),
+    lambda model: standardised(model, may_integrate=False, with_coefficients=False),
+    Parameterization,
+)
 # Shares of `max_seconds` after which a stage must make do with what it has.
-_SURVEY_UNTIL = 0.25
+_SEARCH_UNTIL = 0.25
 _WARMUP_UNTIL = 0.6
 _RETRY_UNTIL = 0.3
-_CAUTIOUS_ACCEPTS = (0.95, 0.99)
-_TOLERATED_DIVERGENCES = 0.005
+_MAX_EFFORT = 2
 _LEAST_ESS_OF_FIXED_DRAWS = 400
-
-
-_SAVED = ("rng", "effort", "history", "wanted", "survey", "chains")
+_POOR_ESS = 100  # below this, the draws are of no use unless the run can go on to its target
+_SAVED = ("rng", "effort", "history", "wanted", "chains", "spent")
 
 
 def run_mcmc(request: McmcRequest, runtime: Runtime, earlier: Draws | None = None) -> tuple[McmcResult, Draws]:
     """The chains of `earlier` draws are continued; those count among the request's `draws`."""
     with Crew(runtime, request.max_seconds) as crew:
-        run = McmcRun(request, crew, earlier=earlier)
+        with crew.phase(Phase.COMPILE):
+            model = model_to_sample(request)
+        run = McmcRun(request, crew, model, earlier)
         return run.result(*run.sample())
 
 
 class McmcRun:
-    def __init__(
-        self, request: McmcRequest, crew: Crew, written: Model | None = None, earlier: Draws | None = None
-    ) -> None:
-        self.request = request
-        self.crew = crew
+    target: Target
+
+    def __init__(self, request: McmcRequest, crew: Crew, model: Model, earlier: Draws | None = None) -> None:
+        self.request, self.crew, self.model, self.earlier = request, crew, model, earlier
         self.seed = random_seed() if request.seed is None else request.seed
-        self.earlier = earlier
         self.earlier_rows = earlier.shape[1] if earlier else 0
         # Chains that were given the same random numbers again would soon repeat their earlier draws.
         self.rng = np.random.default_rng([self.seed, self.earlier_rows] if earlier else self.seed)
-        self.wanted = 0  # draws a chain, at which the run is next judged
         self.sampler = SAMPLERS[request.method]
+        self.chains: list[Chain] = []
+        self.wanted = 0  # draws a chain, at which the run is next judged
         self.effort = 0
         self.history: list[tuple[int, float]] = []  # draws and ESS, since the last warm-up
-        self.pilot_evaluations = 0
-        name = f"chains {self.seed}"
-        coordinates = crew.journal.recall(f"coordinates {self.seed}")
-        self.left_alone: frozenset[str] = coordinates[0] if coordinates else frozenset()
-        with crew.phase(Phase.COMPILE):
-            self.written = written or model_to_sample(request)
-        while True:
-            with crew.phase(Phase.COMPILE):
-                self._compile()
-            with crew.phase(Phase.WARMUP):
-                if coordinates or crew.each([self._begin], _SURVEY_UNTIL)[0]:
-                    break
-        shared = {"model": self.model, "density": self.density, "request": request}
-        if coordinates:
-            for setting, saved in zip(dials_of(self.model), coordinates[1], strict=True):
-                setting[:] = saved
-            vars(self).update(crew.journal.recall(name, shared))
-        crew.journal.keep(f"coordinates {self.seed}", lambda: (self.left_alone, dials_of(self.model)))
-        crew.journal.keep(name, lambda: {field: getattr(self, field) for field in _SAVED}, shared)
-        crew.progress = self._progress
+        self.spent = 0  # evaluations by chains that have been replaced
+        self.seconds_a_draw = seconds_to_summarise(model)
+        # A covariance that the request proposes is meant for the model's own coordinates.
+        self.coordinates = -1 if request.proposal and request.proposal.covariance else 0
 
     def _compile(self) -> None:
-        engine, needs_gradient = self.crew.runtime.engine, self.sampler.needs_gradient
-        # Without gradients the coordinates cannot be learnt, and a given proposal is in the written ones.
-        left_alone = self.left_alone if needs_gradient else frozenset(each.name for each in self.written.parameters)
-        model = self.model = regrouped(self.written, left_alone)
-        log_density = cheaper(model.log_density)
-        self.density = self.with_gradient = Function(model.free, log_density, gradient(log_density, model.free), engine)
-        if not needs_gradient:
-            self.density = Function(model.free, log_density, constant(np.zeros(1)), engine)
+        with self.crew.phase(Phase.COMPILE):
+            space = _PARAMETERIZATIONS[self.coordinates](self.model)
+            self.target = Target(space, self.crew.runtime.engine, needs_gradient=self.sampler.needs_gradient)
+        self.crew.journal.keep(f"coordinates {self.seed}", lambda: self.coordinates)
+        self.crew.journal.keep(f"chains {self.seed}", self._state, self._shared)
 
-    def _is_usable(self, point: np.ndarray) -> bool:
-        height, slope = self.density(point)
-        return math.isfinite(height) and bool(np.isfinite(slope).all())
+    @property
+    def _shared(self) -> dict[str, object]:
+        return {"model": self.model, "density": self.target.density, "request": self.request}
 
-    def _begin(self) -> bool:
-        """Start the chains; or give False if the model must be compiled again in other coordinates."""
-        model, request, stop = self.model, self.request, self.crew.stop
-        count = max(request.chains, 16 if model.dimension <= 30 else 8)
-        points = finite_starts(model, request.start, self.rng, count, self._is_usable)
-        if model is not self.written:
-            centring = Centring(model, self.density, self.rng, stop)
-            points = centring.learn(points)
-            self.pilot_evaluations += centring.evaluations
-            points = points[[self._is_usable(point) for point in points]]
-            if unsuited := (centring.entangled if len(points) else {each.name for each in centring.effects}):
-                self.left_alone |= unsuited
-                return False
-        self.survey = survey(self.with_gradient, points, stop)
-        self.survey.evaluations += self.pilot_evaluations
-        starts = chain_starts(self.with_gradient, self.survey, request.chains, self.rng)
-        if self.earlier:
-            for start, last in zip(starts, self._earlier_points(np.s_[-1:])[:, 0], strict=True):
-                start.position = last if self._is_usable(last) else start.position
-        self.chains = [self.sampler(model, self.density, start, self.rng, request) for start in starts]
-        for chain in self.chains:
-            chain.begin_warmup()
+    def _state(self) -> dict[str, object]:
+        return {field: getattr(self, field) for field in _SAVED} | {"target": self.target.state()}
+
+    def _resume(self) -> bool:
+        if (coordinates := self.crew.journal.recall(f"coordinates {self.seed}")) is None:
+            return False
+        self.coordinates = coordinates
+        self._compile()
+        state = self.crew.journal.recall(f"chains {self.seed}", self._shared)
+        self.target.restore(state.pop("target"))
+        vars(self).update(state)
         return True
 
-    def _earlier_points(self, rows: slice = np.s_[:]) -> np.ndarray:
-        assert self.earlier
-        return self.model.points_of(self.earlier, rows)
+    def _start(self) -> None:
+        """Start the chains, in the first coordinates that work."""
+        self._compile()
+        with self.crew.phase(Phase.WARMUP):
+            has_begun = self.crew.each([self._begin], _SEARCH_UNTIL)[0]
+        if not has_begun:
+            self.coordinates += 1
+            self._start()
+
+    def _begin(self) -> bool:
+        request, target = self.request, self.target
+        count = max(request.chains, 16 if target.density.dimension <= 30 else 8)
+        if not target.find_modes(request.start, count, self.rng, request.max_seconds, self.crew.stop):
+            return False
+        starts = target.starts(request.chains, self.rng)
+        if self.earlier:
+            lasts = target.from_model(self.model.points_of(self.earlier, np.s_[-1:])[:, 0])
+            for start, last, is_usable in zip(starts, lasts, target.is_usable(lasts), strict=True):
+                start.position = last if is_usable else start.position
+        self._replace_chains([self._chain(start) for start in starts])
+        # These chains cannot be started again if they turn out not to cross between the modes.
+        if (self.earlier or request.warmup is not None) and self._may_jump:
+            self._replace_chains(self._jumping_chains())
+        return True
+
+    def _chain(self, start: Start) -> Chain:
+        return self.sampler(self.model, self.target.density, start, self.rng, self.request)
+
+    @property
+    def _may_jump(self) -> bool:
+        modes = self.target.modes
+        return len(modes.important) > 1 and modes.is_complete and not isinstance(self.chains[0], JumpingChain)
+
+    def _jumping_chains(self) -> list[Chain]:
+        modes, chains = self.target.modes.important, []
+        for number in range(self.request.chains):
+            turned = modes[number % len(modes) :] + modes[: number % len(modes)]
+            within = [self._chain(self.target.start_near(mode, self.rng)) for mode in turned]
+            chains.append(JumpingChain(within, turned, self.rng))
+        return list(chains)
+
+    def _replace_chains(self, chains: list[Chain]) -> None:
+        self.spent += sum(chain.evaluations for chain in self.chains)
+        self.chains, self.effort, self.history, self.wanted = chains, 0, [], self._first_draws
+        for chain in chains:
+            chain.begin_warmup()
+
+    @property
+    def _most_draws(self) -> int:
+        return most_draws(self.model, self.request.chains)
+
+    @property
+    def _first_draws(self) -> int:
+        request = self.request
+        planned = self.earlier_rows + max(FIRST_DRAWS, math.ceil(request.target_ess / request.chains))
+        return request.draws or min(planned, self._most_draws)
+
+    @property
+    def evaluations(self) -> int:
+        """By the chains, warm-up included."""
+        return self.spent + sum(chain.evaluations for chain in self.chains)
 
     def _make_room(self) -> None:
         for chain in self.chains:
@@ -132,8 +163,8 @@ class McmcRun:
             chain.want(self.wanted)
         if self.earlier and not self.chains[0].block.steps_done:
             records = np.stack([self.earlier.statistics[name] for name in self.sampler.statistics], axis=2)
-            for chain, points, own in zip(self.chains, self._earlier_points(), records, strict=True):
-                chain.follow_on(points, own)
+            for chain, points, own in zip(self.chains, self.model.points_of(self.earlier), records, strict=True):
+                chain.follow_on(self.target.from_model(points), own)
 
     def _progress(self) -> float:
         """A tenth is warm-up. Without a set number of draws, the ESS so far foretells how many it will take."""
@@ -145,13 +176,14 @@ class McmcRun:
             needed = max(int(draws * self.request.target_ess / max(ess, 1)), len(self.chains[0].block.draws))
         return 0.1 + 0.9 * min(chain.block.rows_done for chain in self.chains) / needed
 
+    def _seconds_to_finish(self) -> float:
+        return self.seconds_a_draw * sum(chain.block.rows_done for chain in self.chains if chain.is_warm)
+
     def sample(self) -> tuple[Verdict, StopReason]:
-        request, crew = self.request, self.crew
-        limit = most_draws(self.model, request.chains)
-        first = request.draws or min(
-            self.earlier_rows + max(FIRST_DRAWS, math.ceil(request.target_ess / request.chains)), limit
-        )
-        self.wanted = self.wanted or first
+        crew = self.crew
+        if not self._resume():
+            self._start()
+        crew.progress, crew.reserved_seconds = self._progress, self._seconds_to_finish
         while True:
             with crew.phase(Phase.WARMUP):
                 crew.in_turns([chain.advance for chain in self.chains if not chain.is_warm], _WARMUP_UNTIL)
@@ -163,93 +195,89 @@ class McmcRun:
             self.history.append((self.wanted, verdict.ess))
             if not is_complete:
                 return verdict, StopReason.MAX_SECONDS
-            if self._warm_up_again(verdict):
-                self.wanted, self.history = first, []
-            elif request.draws:
-                return verdict, StopReason.DRAWS
-            elif verdict.converged:
-                return verdict, StopReason.CONVERGED
-            elif self._is_hopeless(verdict):
-                return verdict, StopReason.NO_PROGRESS
-            elif self.wanted == limit:
-                return verdict, StopReason.DRAWS
-            else:
-                growth = min(max(1.2 * request.target_ess / max(verdict.ess, 1), 1.5), 4)
-                self.wanted = min(2 * math.ceil(self.wanted * growth / 2), limit)
+            if not self._try_again(verdict):
+                if reason := self._reason_to_stop(verdict):
+                    return verdict, reason
+                growth = min(max(1.2 * self.request.target_ess / max(verdict.ess, 1), 1.5), 4)
+                self.wanted = min(2 * math.ceil(self.wanted * growth / 2), self._most_draws)
             del verdict  # it holds copies of the draws
 
     def _judge(self) -> Verdict:
-        rows = min(chain.block.rows_done for chain in self.chains)
-        if rows:
-            points = np.empty((len(self.chains), rows, self.model.dimension))
-            for chain, own in zip(self.chains, points, strict=True):
-                own[:] = chain.block.draws[:rows]
-                if rows == len(chain.block.draws):
-                    chain.block.draws = own  # a full block is never written again, so one copy serves both
-            records = np.stack([chain.block.statistics[:rows] for chain in self.chains])
-        else:
-            points = np.stack([chain.position[None] for chain in self.chains])
-            records = np.stack([chain.record[None] for chain in self.chains])
-        kinds = self.chains[0].statistics
-        statistics: dict[str, np.ndarray] = {
-            name: records[:, :, at].astype(kind) for at, (name, kind) in enumerate(kinds.items())
-        }
-        least_ess = (
-            min(self.request.target_ess, _LEAST_ESS_OF_FIXED_DRAWS) if self.request.draws else self.request.target_ess
+        request, started = self.request, time.perf_counter()
+        sample = Sample.of(self.chains, self.target, self.seed)
+        if self.earlier and sample.points.shape[1] >= self.earlier_rows:
+            sample.model_points[:, : self.earlier_rows] = self.model.points_of(self.earlier)
+        posterior = Posterior(self.model, sample.model_points, request.level, self.crew.runtime.threads)
+        least_ess = min(request.target_ess, _LEAST_ESS_OF_FIXED_DRAWS) if request.draws else request.target_ess
+        verdict = Verdict(posterior, sample, self.target, least_ess)
+        # Judging is about half of the work that is left once the chains have stopped.
+        self.seconds_a_draw = min(
+            2 * (time.perf_counter() - started) / sample.statistics["lp"].size, 4 * self.seconds_a_draw
         )
-        posterior = Posterior(self.model, points, self.request.level, self.crew.runtime.threads)
-        return Verdict(posterior, statistics, self.density, self.survey, least_ess)
+        return verdict
 
-    def _warm_up_again(self, verdict: Verdict) -> bool:
+    def _try_again(self, verdict: Verdict) -> bool:
         """A brief warm-up does for most models. Where the draws show that it did not, they become more warm-up."""
-        if (
-            self.request.warmup is not None
-            or self.earlier
-            or self.effort == len(_CAUTIOUS_ACCEPTS)
-            or self.crew.time_used > _RETRY_UNTIL
-        ):
+        if self.crew.time_used > _RETRY_UNTIL or verdict.runaways:
             return False
-        if verdict.runaways:
+        if not verdict.sample.is_exact:
+            self.coordinates += 1
+            self._start()
+            return True
+        if self.request.warmup is not None or self.earlier:
             return False
-        diverges = verdict.divergent_share > _TOLERATED_DIVERGENCES and self.request.target_accept is None
-        is_slow = verdict.r_hat > 1.1 and verdict.posterior.points.shape[1] >= FIRST_DRAWS
-        if not diverges and not is_slow:
+        if self._may_jump and (verdict.missed_modes or verdict.r_hat > 1.05):
+            self._replace_chains(self._jumping_chains())
+            return True
+        is_slow = verdict.r_hat > 1.1 and verdict.sample.points.shape[1] >= FIRST_DRAWS
+        if self.effort == _MAX_EFFORT or not (verdict.has_sharp_curves or is_slow):
             return False
-        self.effort += 1
-        self._rescue_stranded(verdict)
+        self.effort, self.history, self.wanted = self.effort + 1, [], self._first_draws
+        self._rescue_stranded(verdict.sample)
         for chain in self.chains:
-            if diverges:
-                chain.target_accept = next(accept for accept in _CAUTIOUS_ACCEPTS if accept > chain.target_accept)
+            if verdict.has_sharp_curves:
+                chain.take_more_care()
             chain.begin_warmup(self.effort)
         return True
 
-    def _rescue_stranded(self, verdict: Verdict) -> None:
-        points = verdict.posterior.points
-        lost, best = stranded(points, verdict.statistics["lp"])
-        for at in lost:
-            start = Start(self.rng.choice(points[best]), self.chains[best].metric)
-            old, self.chains[at] = (
-                self.chains[at],
-                self.sampler(self.model, self.density, start, self.rng, self.request),
-            )
-            self.chains[at].evaluations = old.evaluations
+    def _rescue_stranded(self, sample: Sample) -> None:
+        lost, best = stranded(sample.points, sample.statistics["lp"])
+        for at in lost if not sample.has_jumped else ():
+            self.spent += self.chains[at].evaluations
+            self.chains[at] = self._chain(Start(self.rng.choice(sample.points[best]), self.chains[best].metric))
+
+    def _reason_to_stop(self, verdict: Verdict) -> StopReason | None:
+        is_full = self.wanted == self._most_draws
+        if self.request.draws:
+            return StopReason.DRAWS
+        if verdict.converged and (verdict.r_hat <= MOST_R_HAT or is_full):
+            return StopReason.CONVERGED
+        if not verdict.converged and self._is_hopeless(verdict):
+            return StopReason.NO_PROGRESS
+        if is_full:
+            return StopReason.DRAWS
+        if self.crew.seconds_left < 1.5 * self._seconds_to_finish():  # more draws could not even be judged
+            return StopReason.CONVERGED if verdict.converged else StopReason.MAX_SECONDS
+        return None
 
     def _is_hopeless(self, verdict: Verdict) -> bool:
-        """Whether more draws cannot help: a parameter ran away, only divergences are left, or the ESS has stalled."""
-        if verdict.runaways or not verdict.mixing_faults:
-            return True
+        """Whether more draws cannot mend the faults, or the ESS grows too slowly ever to reach its target."""
         draws, ess = self.history[-1]
-        return any(draws >= 50 * earlier and ess < 2 * earlier_ess + 1 for earlier, earlier_ess in self.history)
+        if not verdict.needs_only_draws:
+            return True
+        if any(draws >= 16 * earlier and ess < 2 * earlier_ess + 1 for earlier, earlier_ess in self.history):
+            return True
+        room = min(self._most_draws / draws, self.crew.max_seconds / (self.crew.timings.sampling + 1e-9))
+        return len(self.history) > 1 and ess < _POOR_ESS and self.request.target_ess > 5 * room * ess
 
     def result(self, verdict: Verdict, reason: StopReason) -> tuple[McmcResult, Draws]:
-        posterior, statistics = verdict.posterior, verdict.statistics
+        posterior, statistics = verdict.posterior, verdict.sample.statistics
         with self.crew.phase(Phase.SUMMARY):
-            warnings = self.model.warnings_at(posterior.points) + verdict.warnings()
+            warnings = self.model.warnings_at(posterior.points) + warnings_of(verdict, self.request)
             if reason is StopReason.MAX_SECONDS:
                 warnings.append(self.crew.out_of_time)
             names, covariance = posterior.covariance()
             parameters = self.crew.each([lambda: posterior.summaries(self.request.level)], math.inf)[0]
-        evaluations = sum(chain.evaluations for chain in self.chains)
         diagnostics = Diagnostics(
             chains=len(self.chains),
             draws=posterior.points.shape[1],
@@ -260,8 +288,8 @@ class McmcRun:
             min_ess_tail=np.fmin.reduce(posterior.mixing.ess_tail),
             divergences=int(verdict.diverging.sum()),
             acceptance_rate=statistics["acceptance_rate"].mean(),
-            gradient_evaluations=self.survey.evaluations + evaluations * self.sampler.needs_gradient,
-            density_evaluations=self.survey.evaluations + evaluations,
+            gradient_evaluations=self.target.evaluations + self.evaluations * self.sampler.needs_gradient,
+            density_evaluations=self.target.evaluations + self.evaluations,
             e_bfmi=verdict.e_bfmi.tolist(),
             step_size=statistics["step_size"][:, -1].tolist(),
             max_tree_depth_hits=verdict.depth_hits,

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 from bayesd.runtime import Runtime
+from bayesd.sampling.chain import stranded
 from bayesd.sampling.metric import Metric, learn
-from bayesd.sampling.modes import stranded
 from tests.modelling import assert_mean, codes, sample
 
 SCHOOLS = {"y": [28, 8, -3, 7, -1, 1, 18, 12], "sigma": [15, 10, 16, 11, 9, 11, 10, 18]}

@@ -20,12 +20,15 @@ def _dot(a: np.ndarray, b: np.ndarray, count: int) -> float:
 
 
 @compiled
-def climb(
-    density: int, scratch: int, position: np.ndarray, covariance: np.ndarray, most_steps: int, stop: np.ndarray
+def bfgs(
+    function: tuple[int, int, int], position: np.ndarray, covariance: np.ndarray, most_steps: int, stop: np.ndarray
 ) -> tuple[float, int]:
-    """Move `position` uphill and leave the inverse curvature in `covariance`; gives the height and the evaluations."""
-    size = len(position)
-    work = np.zeros((6, size + PADDING))
+    """Move `position` uphill and leave the inverse curvature in `covariance`; gives the height and the evaluations.
+
+    `function` is the density's address, that of its scratch, and its dimension. Coordinates beyond `position` are zero.
+    """
+    (density, scratch, dimension), size = function, len(position)
+    work = np.zeros((6, dimension + PADDING))
     trial, gradient, new_gradient, direction, change, bent = work[0], work[1], work[2], work[3], work[4], work[5]
     for at in range(size):
         trial[at] = position[at]
@@ -75,17 +78,3 @@ def climb(
             for at in range(size):
                 covariance[row, at] += of_direction * direction[at] - of_bent * bent[at]
     return height, evaluations
-
-
-@compiled
-def evaluate_rows(density: int, scratch: int, points: np.ndarray, out: np.ndarray, stop: np.ndarray) -> np.ndarray:
-    """The function's result at each row of `points`; what it writes goes to the rows of `out`."""
-    results = np.full(len(points), np.nan)
-    padded = np.zeros(points.shape[1] + PADDING)
-    for row in range(len(points)):
-        if stop[0]:
-            break
-        for at in range(points.shape[1]):
-            padded[at] = points[row, at]
-        results[row] = call(density, padded.ctypes.data, out[row].ctypes.data, scratch)
-    return results

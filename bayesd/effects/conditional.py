@@ -1,0 +1,121 @@
+"""A Gaussian approximation to a block of latents given the other parameters, as a graph of those others."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from bayesd.distributions.base import Distribution
+from bayesd.distributions.composed import Wrapping
+from bayesd.effects.affine import Expansion, Form, NoAffineForm, scaled
+from bayesd.effects.quadratic import Expanded, Quadratic
+from bayesd.errors import InputError
+from bayesd.graph import elementwise as ew
+from bayesd.graph.layout import broadcast_to, concatenate, gather
+from bayesd.graph.node import Node, in_order, placeholder, rewrite
+from bayesd.model.model import Model, Parameter, Term
+
+
+class _SymbolicStep:
+    """Stands for the change of each node by a placeholder, to be expanded afterwards."""
+
+    def __init__(self) -> None:
+        self.changes: dict[Node, Node] = {}
+
+    def of(self, node: Node) -> Node:
+        return (
+            broadcast_to(0, node.shape) if node.is_constant else self.changes.setdefault(node, placeholder(node.shape))
+        )
+
+    def start(self, node: Node) -> np.ndarray:
+        raise NoAffineForm
+
+    def spend(self, operations: float) -> None:
+        raise NoAffineForm
+
+
+class Conditional:
+    """`frees` are the unconstrained parameters: placeholders, or for those held at their reference, `references`."""
+
+    def __init__(
+        self,
+        model: Model,
+        block: list[Parameter],
+        frees: Mapping[Parameter, Node],
+        references: Mapping[Parameter, Node],
+        max_work: float,
+        *,
+        is_coupled: bool,
+    ) -> None:
+        self.block = block
+        ends = np.cumsum([each.free_size for each in block])
+        self._columns = {each: np.arange(end - each.free_size, end) for each, end in zip(block, ends, strict=True)}
+        self.size = int(ends[-1])
+        self._reference = concatenate([references[each] for each in block])
+        self._values, _ = model.constrained(frees)
+        self._expansion = expansion = Expansion(
+            {free: references[each] for each, free in frees.items() if free is not references[each]},
+            {frees[each]: self._columns[each] for each in block},
+        )
+        self.is_exact = is_coupled
+        terms = []
+        for each in block:
+            scores = each.standard_scores(frees[each])
+            assert scores
+            terms.append(Expanded([self._weighted(each.distribution, self._placed(scores))]))
+        members = {each.node for each in block}
+        for term in model.priors + model.likelihoods:
+            if term.value in members or not expansion.has_latents(self._placed(term.pointwise)):
+                continue
+            if term.value and not term.value.is_constant:  # another parameter's prior says nothing once that is sampled
+                self.is_exact = False
+            else:
+                terms.append(self._likelihood(term))
+                terms[-1].is_coupled = is_coupled
+        self._quadratic = Quadratic(terms, self.size, max_work)
+        self.refresh = self._quadratic.refresh
+        self.gaussian = self._quadratic.gaussian
+
+    def _placed(self, node: Node) -> Node:
+        order = in_order([node], self._values)
+        self._values.update(zip(order, rewrite(order, self._values), strict=True))
+        return self._values[node]
+
+    def _weighted(self, distribution: Distribution, scores: Node) -> Form:
+        self.is_exact &= distribution.is_gaussian and self._expansion.is_affine(scores)
+        precision = distribution.score_precision(self._expansion.at_reference(scores))
+        return scaled(self._expansion.form(scores), ew.sqrt(precision))
+
+    def _likelihood(self, term: Term) -> Expanded:
+        distribution, value = term.distribution, term.value
+        if distribution and value and distribution.is_location_family:
+            scores = distribution.standard_scores(distribution.support.unconstrain(value))
+            assert scores
+            spread = [node for node in distribution.nodes if node is not getattr(distribution, "mu", None)]
+            if not any(self._expansion.has_latents(self._placed(node)) for node in spread):
+                return Expanded([self._weighted(distribution, self._placed(broadcast_to(scores, value.shape)))])
+        self.is_exact = False
+        slopes = self._expansion.change(self._placed(term.pointwise))
+        # Where the information has no closed form, the squares of the rows' slopes estimate it.
+        return Expanded(self._information_roots(term) or [slopes], slopes)
+
+    def _information_roots(self, term: Term) -> list[Form] | None:
+        distribution, step = term.distribution, _SymbolicStep()
+        while isinstance(distribution, Wrapping):
+            distribution = distribution.D
+        with suppress(NoAffineForm, InputError):
+            if distribution and term.value and (roots := distribution.information(step, term.value.shape)):
+                changes = {self._placed(node): change for node, change in step.changes.items()}
+                return [self._expansion.linear_in_changes(self._placed(root), changes) for root in roots]
+        return None
+
+    def frees_at(self, offsets: Node) -> dict[Parameter, Node]:
+        """The block's unconstrained parameters, from their offsets in elimination order."""
+        ranks = self._quadratic.rank
+        return {each: gather(self._reference, own) + gather(offsets, ranks[own]) for each, own in self._columns.items()}
+
+    def scores_of(self, frees: Mapping[Parameter, Node]) -> Node:
+        offsets = concatenate([frees[each] for each in self.block]) - self._reference
+        return self.gaussian.scores_of(gather(offsets, np.argsort(self._quadratic.rank)))

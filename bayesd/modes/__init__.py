@@ -1,0 +1,1 @@
+"""The search for modes that jobs, fits and evidence share."""

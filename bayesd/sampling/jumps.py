@@ -1,0 +1,105 @@
+"""A chain for a posterior with separate modes: a sampler tuned to each, and Metropolis jumps between them.
+
+Every point belongs to the mode whose Gaussian is densest there. A step by that mode's sampler is kept if it stays in
+that region, which leaves the posterior unchanged because the samplers are reversible. A jump keeps the point's standard
+scores and changes the mode, so chains spend time in each mode in proportion to its true mass.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import special
+
+from bayesd.checkpoint import savable
+from bayesd.modes.mode import Mode
+from bayesd.sampling.chain import Block, Chain
+from bayesd.sampling.metric import Metric
+
+_MIN_PROPOSED_SHARE = 0.1  # of the jumps, spread evenly: Laplace's approximation may underrate a mode
+
+
+@savable
+class JumpingChain(Chain):
+    def __init__(self, within: list[Chain], modes: list[Mode], rng: np.random.Generator) -> None:
+        """`within` has a chain that starts at each of the modes."""
+        first = within[0]
+        self.statistics, self.needs_gradient = first.statistics, first.needs_gradient
+        self.default_target_accept = first.default_target_accept
+        super().__init__(first.model, first.density, rng, first.request)
+        self.within, self.generator, self.thin, self.metric = within, rng.spawn(1)[0], first.thin, first.metric
+        # Symmetric roots, so that a jump between modes of like shape is a plain shift.
+        self.roots = np.array([Metric.of_factor(mode.basis).coloured(np.eye(len(mode.point))) for mode in modes])
+        self.inverse_roots, self.centres = np.linalg.inv(self.roots), np.array([mode.point for mode in modes])
+        self.peaks, self.log_volumes = np.array([(mode.log_density, mode.log_volume) for mode in modes]).T.copy()
+        self.shares = special.softmax(self.peaks + self.log_volumes) + _MIN_PROPOSED_SHARE / len(modes)
+        self.shares /= self.shares.sum()
+        self._position, self.record[:] = first.position.copy(), first.record
+
+    @property
+    def position(self) -> np.ndarray:
+        return self._position
+
+    def move_to(self, position: np.ndarray) -> None:
+        self._position, self.record[0] = position, self.density(position)[0]
+
+    def _region(self, position: np.ndarray) -> tuple[int, np.ndarray]:
+        """The mode that a point belongs to, and its standard scores there."""
+        scores = ((position[: self.centres.shape[1]] - self.centres)[:, None] @ self.inverse_roots)[:, 0]
+        region = int(np.argmax(self.peaks - 0.5 * np.square(scores).sum(axis=1)))
+        return region, scores[region]
+
+    def _jump(self) -> None:
+        here, scores = self._region(self._position)
+        there = min(int(np.searchsorted(self.shares.cumsum(), self.generator.random())), len(self.shares) - 1)
+        proposed = np.append(self.centres[there] + scores @ self.roots[there], self._position[len(scores) :])
+        if there == here or self._region(proposed)[0] != there:
+            return
+        value, slope = self.density(proposed)
+        self.evaluations += 1
+        correction = self.log_volumes[there] - self.log_volumes[here] + math.log(self.shares[here] / self.shares[there])
+        if np.isfinite(value + slope.sum()) and self.generator.exponential() > self.record[0] - value - correction:
+            self._position, self.record[0] = proposed, value
+
+    def _step(self, stop: np.ndarray) -> None:
+        here, value = self._region(self._position)[0], self.record[0]
+        chain = self.within[here]
+        self.record[:] = chain.draw_from(self._position, stop)
+        if self._region(chain.position)[0] == here:
+            self._position = chain.position.copy()
+        else:
+            self.record[0] = value
+        self._jump()
+
+    def _run(self, budget: int, stop: np.ndarray) -> tuple[int, int]:
+        def spent() -> int:
+            return sum(chain.evaluations for chain in self.within) - before
+
+        before, block, row = sum(chain.evaluations for chain in self.within), self.block, self.block.rows_done
+        if not self.is_warm:
+            cold = next((chain for chain in self.within if not chain.is_warm), None)
+            if cold:
+                cold.advance(stop)
+            return int(cold is None), spent()
+        while row < len(block.draws) and spent() < budget and not stop[0]:
+            self._step(stop)
+            block.draws[row], block.statistics[row] = self._position, self.record
+            row += not stop[0]
+        return row * self.thin, spent()
+
+    def _first_window(self, effort: int) -> int:
+        for chain in self.within:
+            chain.begin_warmup(effort)
+        return 1  # one row stands for the warm-up of all
+
+    def _next_window(self, finished: Block, *, hurry: bool) -> int:
+        for chain in self.within:
+            chain.end_warmup()
+        self.warmup_steps = max(chain.warmup_steps for chain in self.within)
+        self.move_to(self.within[0].position.copy())
+        return 0
+
+    def take_more_care(self) -> None:
+        for chain in self.within:
+            chain.take_more_care()

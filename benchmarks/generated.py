@@ -1,0 +1,107 @@
+"""Calibration on generated ordinary models: `python -m benchmarks.generated --runs 2300 --output runs.jsonl`.
+
+Each model is fitted with default options. Nearly all runs must converge, and in those the true values must rank
+uniformly among the draws, also at the two ends of every scale, which is where a funnel hides.
+"""
+
+import argparse
+import json
+import time
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from multiprocessing import Pool
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from bayesd.errors import InputError
+from bayesd.runtime import Runtime
+from bayesd.sampling.run import run_mcmc
+from bayesd.sampling.schema import McmcRequest
+from benchmarks.calibration import uniformity
+from benchmarks.ordinary_models import ordinary_model
+
+RANKED_DRAWS = 399  # of an effective thousand, so nearly independent
+LEAST_CONVERGED = 0.98
+LEVEL = 0.01
+Run = dict[str, Any]
+
+
+def fitted(number: int, seed: int = 0) -> Run:
+    case, started, rng = ordinary_model(number, seed), time.perf_counter(), np.random.default_rng([seed, number, 1])
+    run: Run = {"number": number, **case.traits, "converged": False, "ranks": {}, "medians": {}}
+    try:
+        result, draws = run_mcmc(McmcRequest(model=case.lines, data=case.data, seed=number), Runtime())
+    except InputError as error:
+        return run | {"warnings": [f"refused: {error}"], "seconds": time.perf_counter() - started}
+    for name, truth in case.truths.items():
+        values = draws.element(name).ravel()
+        below = (values[np.linspace(0, len(values) - 1, RANKED_DRAWS).astype(int)] < truth).sum()
+        run["ranks"][name] = (below + rng.random()) / (RANKED_DRAWS + 1)
+    run["medians"] = {name: result.parameters[name].median / unit for name, unit in case.scales.items()}
+    warnings = [warning.code.value for warning in result.warnings]
+    return run | {"converged": result.converged, "warnings": warnings, "seconds": time.perf_counter() - started}
+
+
+def _tenth(ranks: np.ndarray) -> float:
+    """A p-value for the ranks below a tenth: for their number, and for their spread within it."""
+    inside = ranks[ranks < 0.1] / 0.1
+    of_count = stats.binomtest(len(inside), len(ranks), 0.1).pvalue
+    return min(2 * min(of_count, uniformity(inside[:, None]) if len(inside) else 1), 1)
+
+
+def rank_tests(runs: list[Run]) -> Iterator[tuple[str, str, int, float]]:
+    """The quantity, the test, the runs in it and its p-value."""
+    converged = [run for run in runs if run["converged"]]
+    for name in dict.fromkeys(name for run in converged for name in run["ranks"]):
+        own = [run for run in converged if name in run["ranks"]]
+        ranks = np.array([run["ranks"][name] for run in own])
+        yield name, "all ranks", len(own), uniformity(ranks[:, None])
+        if name in own[0]["medians"]:
+            yield name, "lowest tenth of ranks", len(own), _tenth(ranks)
+            yield name, "highest tenth of ranks", len(own), _tenth(1 - ranks)
+            # By the estimate, since choosing runs by the true value would bend the ranks of a right sampler too.
+            by_size, tenth = ranks[np.argsort([run["medians"][name] for run in own])], -(-len(own) // 10)
+            yield name, "smallest tenth of estimates", tenth, uniformity(by_size[:tenth, None])
+            yield name, "largest tenth of estimates", tenth, uniformity(by_size[-tenth:, None])
+
+
+def report(runs: list[Run]) -> bool:
+    """Print the findings; gives whether they pass."""
+    share, tests = np.mean([run["converged"] for run in runs]), list(rank_tests(runs))
+    median, slow = np.quantile([run["seconds"] for run in runs], [0.5, 0.95])
+    print(f"{share:.1%} of {len(runs)} runs converged. Seconds: median {median:.2f}, 95th percentile {slow:.1f}.")
+    failed = [run for run in runs if not run["converged"]]
+    for trait in ("likelihood", "effects", "peaks"):
+        print(f"Not converged, by {trait}: {dict(Counter(run[trait] for run in failed).most_common())}")
+    print("\n| quantity | test | runs | p |\n| --- | --- | ---: | ---: |")
+    for name, test, count, p_value in tests:
+        print(f"| {name} | {test} | {count} | {p_value:.2g} |")
+    adjusted = min(min(p_value for *_, p_value in tests) * len(tests), 1)
+    print(f"\nThe smallest p, times the {len(tests)} tests: {adjusted:.2g}")
+    return bool(share >= LEAST_CONVERGED and adjusted > LEVEL)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Simulation-based calibration on generated models.")
+    parser.add_argument("--runs", type=int, default=2300)
+    parser.add_argument("--step", type=int, default=1, help="fit only every so many of them")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--processes", type=int, default=2)
+    parser.add_argument("--output", type=Path, required=True, help="a line for each run; those there are not repeated")
+    options = parser.parse_args()
+    options.output.touch()
+    runs = [json.loads(line) for line in options.output.read_text().splitlines()]
+    left = sorted(set(range(0, options.runs, options.step)) - {run["number"] for run in runs})
+    with Pool(options.processes) as pool, options.output.open("a") as file:
+        for run in pool.imap_unordered(partial(fitted, seed=options.seed), left):
+            runs.append(run)
+            print(json.dumps(run), file=file, flush=True)
+    return int(not report(runs))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
