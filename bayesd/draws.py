@@ -22,6 +22,14 @@ class Axis:
     def keys(self) -> tuple[Label, ...]:
         return self.labels if self.labels is not None else tuple(range(self.size))
 
+    @property
+    def numbers(self) -> np.ndarray | None:
+        """The keys as an array, if one of 64-bit integers or of floats holds them exactly."""
+        if any(isinstance(key, str) for key in self.keys):
+            return None
+        numbers = np.array(self.keys)
+        return numbers if numbers.dtype.kind in "if" and tuple(numbers.tolist()) == self.keys else None
+
 
 def element_names(name: str, axes: tuple[Axis, ...]) -> list[str]:
     """`mu`, or `b[0]`, `a[control]`, `cov[0,1]` and so on, in row-major order."""

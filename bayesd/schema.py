@@ -41,6 +41,8 @@ class WarningCode(StrEnum):
     NO_LIKELIHOOD = "no_likelihood"
     LABELS_BY_POSITION = "labels_by_position"
     ABSENT_LABEL = "absent_label"
+    ROUNDED_LABELS = "rounded_labels"
+    AMBIGUOUS_INDEX = "ambiguous_index"
     INEXACT_INTEGRAL = "inexact_integral"
     FAILED_INTEGRAL = "failed_integral"
     HIGH_R_HAT = "high_r_hat"

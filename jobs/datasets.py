@@ -54,7 +54,7 @@ class Datasets:
             warnings=reading.warnings,
             created_at=datetime.now(UTC),
         )
-        # Text goes as JSON: NumPy would pickle it, or pad every label to the longest.
+        # Text, booleans and long integers go as JSON: NumPy would pickle them, or pad every label to the longest.
         texts = {name: values.tolist() if values.dtype == object else None for name, values in reading.columns.items()}
         head = to_json({"format": FORMAT_VERSION, "texts": texts})
         numbers = {f"arr_{at}": values for at, values in enumerate(reading.columns.values()) if values.dtype != object}

@@ -170,10 +170,8 @@ def _read_values(dataset: h5py.Dataset) -> np.ndarray:
 def _coordinates(axis: Axis) -> np.ndarray:
     if axis.labels is None:
         return np.arange(axis.size)
-    if not any(isinstance(label, str) for label in axis.labels):
-        numbers = np.array(axis.labels)
-        if numbers.dtype.kind in "if":
-            return numbers
+    if (numbers := axis.numbers) is not None:
+        return numbers
     return np.array([str(label).replace("\0", "\ufffd") for label in axis.labels], dtype=h5py.string_dtype())
 
 

@@ -23,7 +23,12 @@ def pack(problem: Problem, file: BinaryIO) -> None:
         table = Table(data)
         for name in data:
             with suppress(InputError):  # the request has been checked, so the model does not use this column
-                if (column := table.with_nulls(name)).dtype != object and column.ndim:
+                column = table.with_nulls(name)
+                if (
+                    column.dtype != object
+                    and column.ndim
+                    and not (table.is_boolean(name) or table.has_long_integers(name))
+                ):
                     arrays[name] = column
         data = {name: None if name in arrays else column for name, column in data.items()}
     head = to_json(

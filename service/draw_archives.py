@@ -52,7 +52,7 @@ def _npz_members(draws: Mapping[str, Series]) -> Iterator[_Member]:
 
 
 def _labels(axis: Axis) -> Iterator[bytes]:
-    if not any(isinstance(label, str) for label in axis.keys) and (numbers := np.array(axis.keys)).dtype.kind in "if":
+    if (numbers := axis.numbers) is not None:
         return _npy(numbers.shape, numbers.dtype, [numbers])
     # Each is padded to the longest, so all at once could take far more room than the labels do.
     texts = [str(label) for label in axis.keys]

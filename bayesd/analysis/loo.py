@@ -29,7 +29,7 @@ class LooResult(Result):
     pointwise: dict[str, list[Real]] = Field(description="Each observation's part of `elpd_loo`, by observed name.")
     pareto_k: dict[str, list[Real]] = Field(description="Above `good_k`, an observation's part is not reliable.")
     good_k: float
-    rows: dict[str, list[int]] = Field(description="Where rows were dropped: the row of the data for each entry.")
+    rows: dict[str, list[int]] = Field(description="Where rows were dropped or picked: the data's row for each entry.")
     warnings: list[ResultWarning]
 
 
@@ -68,8 +68,11 @@ def loo(job: FinishedJob) -> LooResult:
     efficiency = efficiency_of(job) if draws == math.prod(job.draws.shape) else 1.0
     parts: dict[str, list[Real]] = {}
     shapes: dict[str, list[Real]] = {}
+    rows: dict[str, list[int]] = {}
     within, good_k, doubtful = 0.0, min(1 - 1 / math.log10(draws), MOST_RELIABLE_K), []
     for term in job.model.likelihoods:
+        if term.rows is not None:
+            rows.setdefault(term.name, []).extend(term.rows.tolist())
         for at, heights in enumerate(_log_likelihoods(job, term, values)):
             log_weights, shape = smoothed(-heights, efficiency)
             top = heights.max()
@@ -96,6 +99,6 @@ def loo(job: FinishedJob) -> LooResult:
         pointwise=parts,
         pareto_k=shapes,
         good_k=good_k,
-        rows={term.name: term.rows.tolist() for term in job.model.likelihoods if term.rows is not None},
+        rows={name: own for name, own in rows.items() if len(own) == len(parts[name])},
         warnings=warnings,
     )

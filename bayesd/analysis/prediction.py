@@ -15,7 +15,7 @@ from bayesd.errors import InputError
 from bayesd.finished import FinishedJob
 from bayesd.graph.layout import broadcast_to
 from bayesd.graph.node import Shape
-from bayesd.language.new_rows import NewRows, for_new_rows
+from bayesd.language.new_rows import NewRows, Observation, for_new_rows
 from bayesd.limits import LIMITS
 from bayesd.long_run import random_seed
 from bayesd.problem import Data, DatasetId
@@ -108,21 +108,37 @@ def predicted(rows: NewRows, job: FinishedJob, rng: np.random.Generator, most_dr
     return found
 
 
+def _has_own_rows(observation: Observation, observations: list[Observation]) -> bool:
+    """Whether conditions share out the rows of its name, so that a row's number tells its statement."""
+    rows = [each.axes and each.axes[0].labels for each in observations if each.name == observation.name]
+    numbers = [row for own in rows for row in own or ()]
+    return all(rows) and len(set(numbers)) == len(numbers)
+
+
 def predict(job: FinishedJob, request: PredictRequest) -> PredictResult:
     seed = random_seed() if request.seed is None else request.seed
     rows = for_new_rows(job.problem, request.data)
     found, categories = predicted(rows, job, np.random.default_rng(seed)), {}
-    for key, (*_, labels) in zip(list(found.observations), rows.observations, strict=True):
+    names = {
+        key: each.name if _has_own_rows(each, rows.observations) else key
+        for key, each in zip(found.observations, rows.observations, strict=True)
+    }
+
+    def summaries(variables: dict[str, Variable]) -> dict[str, ChainSummary]:
+        parts = [summaries_by_element({names[key]: each}, request.level) for key, each in variables.items()]
+        return {name: summary for part in parts for name, summary in part.items()}
+
+    for key, (*_, labels) in zip(names, rows.observations, strict=True):
         if labels is not None:
             variable = found.observations.pop(key)
             columns = variable.values.reshape(math.prod(variable.values.shape[:2]), -1).T.astype(int)
-            for name, column in zip(element_names(key, variable.axes), columns, strict=True):
+            for name, column in zip(element_names(names[key], variable.axes), columns, strict=True):
                 shares = np.bincount(column, minlength=len(labels)) / len(column)
                 categories[name] = dict(zip(map(str, labels), shares.tolist(), strict=True))
     return PredictResult(
         quantities=summaries_by_element(found.quantities, request.level),
-        expected=summaries_by_element(found.expected, request.level),
-        observations=summaries_by_element(found.observations, request.level),
+        expected=summaries(found.expected),
+        observations=summaries(found.observations),
         categories=categories,
         seed=seed,
         warnings=job.doubts + rows.warnings,

@@ -44,7 +44,7 @@ def _name_labels(scope: Scope, job: FinishedJob) -> None:
                 scope.values.setdefault(label, Value(np.array(label, dtype=object), ()))
 
 
-def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> dict[str, Variable]:
+def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[dict[str, Variable], list[ResultWarning]]:
     """`texts` are expressions, by the pointers to them. An element's name, such as `a[control]`, is one too."""
     found, size = {}, 0
     with metered():
@@ -52,6 +52,7 @@ def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> dict[str, Variable
         model, shape = lowering.model(), job.draws.shape
         stored = model.values_in(job.draws)
         _name_labels(lowering.scope, job)
+        lowering.scope.warnings.clear()  # the job's result has those of the model
         for pointer, text in texts.items():
             if (element := job.draws.element(text)) is not None:
                 found[pointer] = Variable((), element)
@@ -67,12 +68,12 @@ def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> dict[str, Variable
                 )
             values = Program([each.node for each in model.parameters], [value.node]).batch(*stored)[0]
             found[pointer] = Variable(value.axes, values.reshape(*shape, *value.shape))
-    return found
+    return found, [ResultWarning(code=code, message=message) for message, code in lowering.scope.warnings.items()]
 
 
-def numbers_over_draws(job: FinishedJob, texts: Mapping[str, str]) -> list[np.ndarray]:
+def numbers_over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[list[np.ndarray], list[ResultWarning]]:
     """The same for expressions that must each be one finite number; each result is (chain, draw)."""
-    found = over_draws(job, texts)
+    found, warnings = over_draws(job, texts)
     for pointer, variable in found.items():
         if variable.axes:
             raise InputError(
@@ -80,13 +81,15 @@ def numbers_over_draws(job: FinishedJob, texts: Mapping[str, str]) -> list[np.nd
             )
         if not np.isfinite(variable.values).all():
             raise InputError(f"This {_NOT_FINITE}", pointer=pointer)
-    return [variable.values for variable in found.values()]
+    return [variable.values for variable in found.values()], warnings
 
 
 def query(job: FinishedJob, request: QueryRequest) -> QueryResult:
-    found = over_draws(job, {pointer_to("quantities", name): text for name, text in request.quantities.items()})
+    found, warnings = over_draws(
+        job, {pointer_to("quantities", name): text for name, text in request.quantities.items()}
+    )
     variables = dict(zip(request.quantities, found.values(), strict=True))
-    warnings = [
+    warnings += [
         ResultWarning(
             code=WarningCode.UNDEFINED_QUANTITY,
             message=f"`{name}` {_NOT_FINITE}",

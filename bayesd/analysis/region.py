@@ -75,11 +75,11 @@ def contours(x: np.ndarray, y: np.ndarray, levels: Sequence[float]) -> list[Cont
 
 
 def region(job: FinishedJob, request: CredibleRegionRequest) -> CredibleRegionResult:
-    x, y = numbers_over_draws(job, {"/x": request.x, "/y": request.y})
+    (x, y), warnings = numbers_over_draws(job, {"/x": request.x, "/y": request.y})
     found = contours(x, y, [request.level] if request.level else request.levels)
     if found is None:
         raise InputError(
             "The draws of `x` and `y` lie on a line, or are under 20, so they have no region. Choose two quantities "
             "that each vary, or run more `draws`."
         )
-    return CredibleRegionResult(contours=found, warnings=job.doubts)
+    return CredibleRegionResult(contours=found, warnings=job.doubts + warnings)

@@ -9,17 +9,24 @@ import numpy as np
 
 from bayesd.errors import InputError, pointer_to
 
+LONG_INTEGER = 2**53  # from here on, floats skip whole numbers
+_BOOLEAN = {bool, type(None)}
 _NUMERIC = {int, float, bool, type(None)}
 _TEXTUAL = {str, type(None)}
 
 
 class Table:
-    """Numbers are float arrays with NaN for null; text is an object array with None."""
+    """Numbers are float arrays with NaN for null; text is an object array with None.
+
+    Floats cannot tell that a column was boolean, nor hold a long integer, so the table keeps those facts beside them.
+    """
 
     def __init__(self, data: Mapping[str, Any] | list[dict[str, Any]]) -> None:
         self._data = data
         self.names = dict.fromkeys(name for row in data for name in row) if isinstance(data, list) else data.keys()
         self._read: dict[str, np.ndarray] = {}
+        self._booleans: set[str] = set()
+        self._long_integers: dict[str, np.ndarray] = {}
         self.kept_rows: dict[str, np.ndarray] = {}
 
     def complete(self, name: str) -> np.ndarray:
@@ -34,6 +41,21 @@ class Table:
             mend = 'Fill it in, or send "missing": "drop" to drop the rows of observations that have a null.'
             self._refuse(name, position, "is null", mend)
         return column
+
+    def exact(self, name: str) -> np.ndarray:
+        """The complete column; if it has long integers, as an object array of Python's numbers."""
+        column = self.complete(name)
+        if not self.has_long_integers(name):
+            return column
+        return self._long_integers[name][self.kept_rows.get(name, ...)]
+
+    def has_long_integers(self, name: str) -> bool:
+        self.with_nulls(name)
+        return name in self._long_integers
+
+    def is_boolean(self, name: str) -> bool:
+        self.with_nulls(name)
+        return name in self._booleans
 
     def with_nulls(self, name: str) -> np.ndarray:
         if name not in self._read:
@@ -52,7 +74,9 @@ class Table:
 
     def _array(self, name: str, raw: Any) -> np.ndarray:
         if isinstance(raw, np.ndarray):
-            return raw if raw.dtype == object else raw.astype(object if raw.dtype.kind == "U" else float, copy=False)
+            if raw.dtype.kind == "f" or is_text(raw):
+                return raw.astype(float if raw.dtype.kind == "f" else object, copy=False)
+            raw = raw.tolist()
         shape, cells = self._cells(name, raw)
 
         def refuse(at: int, fault: str, mend: str) -> NoReturn:
@@ -75,6 +99,10 @@ class Table:
         for at in np.flatnonzero(~np.isfinite(array)).tolist():
             if cells[at] is not None:
                 refuse(at, f"is {cells[at]}, which is not a finite number", "Use null for a missing value.")
+        if bool in kinds and kinds <= _BOOLEAN:
+            self._booleans.add(name)
+        if int in kinds and any(type(cells[at]) is int for at in np.flatnonzero(abs(array) >= LONG_INTEGER)):
+            self._long_integers[name] = with_integers(np.array(cells, dtype=object).reshape(shape))
         return array.reshape(shape)
 
     def _cells(self, name: str, raw: Any) -> tuple[tuple[int, ...], list[Any]]:
@@ -91,6 +119,16 @@ class Table:
                     name, (number,), "breaks the matrix", "Give every row the same number of values, one or more."
                 )
         return (len(raw), width), [cell for row in raw for cell in row]
+
+
+def is_text(column: np.ndarray) -> bool:
+    return column.dtype.kind in "OU" and isinstance(next((cell for cell in column.flat if cell is not None), ""), str)
+
+
+def with_integers(numbers: np.ndarray) -> np.ndarray:
+    """Whole numbers become Python's integers, which add and compare exactly."""
+    cells = [int(n) if isinstance(n, float | bool) and n % 1 == 0 else n for n in numbers.ravel().tolist()]
+    return np.array(cells, dtype=object).reshape(numbers.shape)
 
 
 def is_null(column: np.ndarray) -> np.ndarray:

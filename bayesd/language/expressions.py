@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,16 +13,17 @@ import numpy as np
 from bayesd.distributions import FAMILIES, Distribution
 from bayesd.distributions.base import Drawing
 from bayesd.distributions.categories import Categorical
+from bayesd.draws import Label
 from bayesd.errors import InputError, located, suggestion
 from bayesd.graph import elementwise as ew
 from bayesd.graph.budget import charge
 from bayesd.graph.kernels import matmul
-from bayesd.graph.layout import broadcast_shapes, concatenate, reshape
+from bayesd.graph.layout import broadcast_shapes, concatenate, positions_of, reshape
 from bayesd.graph.node import Node, Shape, constant
 from bayesd.language import calculus, matrix_functions, syntax  # noqa: F401 (they register functions)
-from bayesd.language.data import Table
+from bayesd.language.data import LONG_INTEGER, Table, with_integers
 from bayesd.language.functions import FUNCTIONS
-from bayesd.language.indexing import Item, indexed, positions_in
+from bayesd.language.indexing import EmptySelection, Item, Mask, indexed, is_pair, positions_in
 from bayesd.language.values import Axes, Value, distinct, merged_axes, plain
 from bayesd.model.model import Approximation, Parameter
 from bayesd.model.starts import draw_trial_values
@@ -44,6 +47,18 @@ _OPERATORS: dict[str, Callable[[Node, Node], Node]] = {
     "and": ew.both,
     "or": ew.either,
 }
+# What can be done to long integers without rounding them.
+_EXACT: dict[str, np.ufunc] = {
+    "+": np.add,
+    "-": np.subtract,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,299}")
 _UNARY: dict[str, Callable[[Node], Node]] = {"-": ew.negative, "+": lambda x: x, "not": lambda x: ew.equal(x, 0)}
 _WRITTEN_AS = {
     "dot": " Write `a @ b`.",
@@ -65,6 +80,7 @@ class Scope:
         # Label columns with one row a label, out of sorted order: matching their arrays by position is a trap.
         self.shuffled_labels: set[str] = set()
         self.warnings: dict[str, WarningCode] = {}  # by message
+        self.masks: set[syntax.Expression] = set()  # the indices that pick rows
         self.parameters: list[Parameter] = []
         self.approximations: list[Approximation] = []
         self.bound: dict[str, Value] = {}  # variables of integration
@@ -84,24 +100,28 @@ class Scope:
 
     def evaluate(self, expression: syntax.Expression) -> Value:
         with located(expression.place):
-            return self._evaluate(expression)
+            value = self._evaluate(expression)
+        return replace(value, is_condition=True) if syntax.is_condition(expression) else value
 
     def _evaluate(self, expression: syntax.Expression) -> Value:
         match expression:
             case syntax.Name(name=name):
                 return self._look_up(name)
             case syntax.Number(value=number):
-                return Value(constant(number), ())
+                return plain(np.array(number, dtype=object)) if number >= LONG_INTEGER else Value(constant(number), ())
             case syntax.Text(value=text):
                 return Value(np.array(text, dtype=object), ())
             case syntax.Unary(operator=operator, operand=operand):
-                return self.elementwise(_UNARY[operator], self.evaluate(operand))
+                value = self.evaluate(operand)
+                if value.exact is not None and operator != "not":
+                    return self._binary(operator, Value(constant(0), ()), value)
+                return self.elementwise(_UNARY[operator], value)
             case syntax.Chain():
                 return self._chain(expression)
             case syntax.Array(items=items):
                 return _stacked([self.evaluate(item) for item in items])
             case syntax.Index(base=base, items=items):
-                return indexed(self.evaluate(base), self.items(items))
+                return self.indexed(self.evaluate(base), items)
         assert isinstance(expression, syntax.Call)
         name = expression.function
         if name in FUNCTIONS:
@@ -115,7 +135,9 @@ class Scope:
             return self.bound[name]
         if name not in self.values:
             if name in self.table.names:
-                self.values[name] = plain(self.table.complete(name), name)
+                self.values[name] = replace(
+                    plain(self.table.exact(name), name), is_condition=self.table.is_boolean(name)
+                )
             elif name in CONSTANTS:
                 return Value(constant(CONSTANTS[name]), ())
             else:
@@ -125,15 +147,74 @@ class Scope:
                 )
         return self.values[name]
 
-    def items(self, items: list[syntax.Expression]) -> list[Item]:
-        def item(expression: syntax.Expression) -> Item:
+    def indexed(self, base: Value, expressions: list[syntax.Expression]) -> Value:
+        items: list[Item] = []
+        axes, noticed = base.axes, len(self.warnings)
+        for expression in expressions:
+            if isinstance(expression, syntax.NewAxis):
+                items.append(None)
+                continue
             if isinstance(expression, syntax.Slice):
-                return slice(
-                    *(bound and self.evaluate(bound).whole_number("A slice bound") for bound in expression.bounds)
-                )
-            return None if isinstance(expression, syntax.NewAxis) else self.evaluate(expression)
+                bounds = [bound and self.evaluate(bound).whole_number("A slice bound") for bound in expression.bounds]
+                items.append(slice(*bounds))
+            else:
+                index = self.evaluate(expression)
+                is_mask = axes and self._is_mask(expression, index, axes if len(expressions) == 1 else axes[:1])
+                items.append(Mask(index) if is_mask else index)
+            axes = axes[1:]
+        try:
+            return indexed(base, items)
+        except EmptySelection as error:
+            error.message = " ".join([error.message, *list(self.warnings)[noticed:]])  # such as a misspelt label
+            raise
 
-        return [item(expression) for expression in items]
+    def positions_under(self, index: syntax.Index, axes: Axes) -> np.ndarray:
+        """The flat positions that the index picks in an array with these axes."""
+        positions = Value(constant(positions_of(tuple(axis.size for axis in axes))), axes)
+        return self.indexed(positions, index.items).node.value.astype(np.int64)
+
+    def _is_mask(self, expression: syntax.Expression, index: Value, axes: Axes) -> bool:
+        """Whether this index of the first of `axes` picks the rows where it holds, and not an element for each row."""
+        axis, subject = axes[0], f"The index on line {expression.place.line}, column {expression.place.column}"
+        has_its_length = index.shape == (axis.size,)
+        if not index.is_condition:
+            is_numbered = has_its_length and axis.size > 2 and axis.labels is None and not index.is_text
+            if is_numbered and index.node.is_constant and np.isin(index.node.value, (0, 1)).all():
+                message = (
+                    f"{subject} holds only 0 and 1, so it picks the first or the second of {axis.size} elements for "
+                    f"each row. To pick the rows where it is 1, write `[{index.column or '...'} == 1]`."
+                )
+                self.warnings[message] = WarningCode.AMBIGUOUS_INDEX
+            return False
+        if is_pair(axis) and len(index.shape) + len(axes) <= 3:
+            if has_its_length:
+                message = (
+                    f"{subject} is a condition as long as its array, and picks element 0 or 1 for each row. If so, "
+                    "write `1 * (condition)`; to pick the rows where it holds, give their positions."
+                )
+                self.warnings[message] = WarningCode.AMBIGUOUS_INDEX
+            return False
+        is_out_of_order = has_its_length and axis.name in self.shuffled_labels and index.axes[0].labels is None
+        if axis.labels is not None and (is_out_of_order or index.shape[:1] != (axis.size,)):
+            raise InputError(
+                f"This array is labelled by `{axis.name}`, and the condition is not. Pick rows with "
+                f"`a[{axis.name}][condition]`, or labels with a condition on `per({axis.name}, column)`."
+            )
+        self.masks.add(expression)
+        return True
+
+    def labels_in(self, column: Value, role: str) -> tuple[tuple[Label, ...], np.ndarray]:
+        """The labels in sorted order, and the position of each row among them."""
+        cells = column.labels(role)
+        if cells.ndim != 1 or not (column.is_text or np.isfinite(column.node.value).all()):
+            raise InputError("Labels must come from one column of text or finite numbers.")
+        if cells.dtype != object and (abs(cells) >= LONG_INTEGER).any():
+            message = (
+                f"The labels of `{column.column or 'an array'}` are decimal numbers above 2^53, where rounding merges "
+                "ids. Send ids as integers without a point or an exponent, or as text, which a workbook needs."
+            )
+            self.warnings[message] = WarningCode.ROUNDED_LABELS
+        return distinct(cells)
 
     def elementwise(self, op: Callable[..., Node], *values: Value) -> Value:
         _check_shapes(values)
@@ -189,6 +270,8 @@ class Scope:
             node = matmul(left.node, right.node)
             merged_axes(left.shape[-1:], [left.axes[-1:], right.axes[:1]])
             return Value(node, left.axes[:-1] + right.axes[1:])
+        if operator in ("==", "!=") and left.is_text != right.is_text:
+            left, right = _as_integers(left), _as_integers(right)
         if operator in ("==", "!=") and left.is_text and right.is_text:
             charge(broadcast_shapes(left.shape, right.shape))
             self._warn_of_absent_text(left, right)
@@ -197,7 +280,12 @@ class Scope:
             split = math.prod(left.shape)
             left = Value(constant(codes[:split].reshape(left.shape)), left.axes)
             right = Value(constant(codes[split:].reshape(right.shape)), right.axes)
-        return self.elementwise(_OPERATORS[operator], left, right)
+        result = self.elementwise(_OPERATORS[operator], left, right)
+        is_long = left.exact is not None or right.exact is not None
+        if is_long and operator in _EXACT and result.node.is_constant and (abs(result.node.value) < 1e300).all():
+            exact = _EXACT[operator](*(with_integers(value.labels("")) for value in (left, right)))
+            return replace(plain(with_integers(np.asarray(exact, object))), axes=result.axes)
+        return result
 
     def _warn_of_absent_text(self, column: Value, wanted: Value) -> None:
         if column.column and column.shape and not wanted.shape:
@@ -258,4 +346,15 @@ def _stacked(items: list[Value]) -> Value:
     if all(item.is_text for item in items):
         return plain(np.stack([item.known("") for item in items]))
     stacked = plain(reshape(concatenate([item.node for item in items]), shape))
-    return Value(stacked.content, merged_axes(shape, (item.axes for item in items)))
+    if stacked.node.is_constant and any(item.exact is not None for item in items):
+        stacked = plain(np.stack([with_integers(item.labels("")) for item in items]))
+    axes = merged_axes(shape, (item.axes for item in items))
+    return replace(stacked, axes=axes, is_condition=all(item.is_condition for item in items))
+
+
+def _as_integers(value: Value) -> Value:
+    """Ids often come as text, from programs whose numbers would round them."""
+    if not value.is_text or not all(map(_INTEGER.fullmatch, value.known("").flat)):
+        return value
+    integers = np.array(list(map(int, value.known("").flat)), dtype=object).reshape(value.shape)
+    return replace(plain(integers, value.column), axes=value.axes)

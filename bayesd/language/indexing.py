@@ -1,20 +1,39 @@
-"""Indexing by position, slice and label."""
+"""Indexing by position, slice, label and condition."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bayesd.draws import Axis
 from bayesd.errors import InputError, suggestion
+from bayesd.graph import elementwise as ew
 from bayesd.graph.budget import charge
-from bayesd.graph.layout import broadcast_shapes, select
-from bayesd.language.values import Value, distinct, merged_axes, plain
+from bayesd.graph.layout import broadcast_shapes
+from bayesd.language.values import Axes, Value, distinct, merged_axes, places_of
 
-Item = Value | slice | None  # None adds an axis
+
+@dataclass(frozen=True)
+class Mask:
+    """A condition that picks the elements where it holds."""
+
+    condition: Value
+
+
+class EmptySelection(InputError):
+    """A mask holds nowhere, and no array can be empty."""
+
+
+Item = Value | Mask | slice | None  # None adds an axis
+
+
+def is_pair(axis: Axis) -> bool:
+    """Whether a condition can pick one of its elements for each row."""
+    return axis.size == 2 if axis.labels is None else axis.size <= 2 and set(map(str, axis.labels)) <= {"0", "1"}
 
 
 def indexed(base: Value, items: Sequence[Item]) -> Value:
@@ -24,6 +43,13 @@ def indexed(base: Value, items: Sequence[Item]) -> Value:
             f"This has shape {base.shape}, so it cannot take {given} {'index' if given == 1 else 'indices'}. "
             "An array parameter is declared with its size or column, as in `b[3] ~ ...` or `a[group] ~ ...`."
         )
+    match items:
+        case [Mask(condition)] if len(condition.shape) == 2:
+            return base.taken(_holds(condition, base.axes))
+        case [Value(is_condition=True) as condition] if base.shape == (2,) and not condition.node.is_constant:
+            if is_pair(base.axes[0]):
+                return Value(ew.where(condition.node, base.taken(1).node, base.taken(0).node), condition.axes)
+    base, items = _without_masks(base, items)
     remaining = iter(base.axes)
     key: list[Any] = []
     axes: list[Axis] = []
@@ -36,16 +62,47 @@ def indexed(base: Value, items: Sequence[Item]) -> Value:
             key.append(positions_in(next(remaining), item))
         else:
             key.append(item)
-            axes.append(Axis(1) if item is None else _sliced(next(remaining), item))
+            axes.append(_sliced(next(remaining), item) if isinstance(item, slice) else Axis(1))
     looked_up = broadcast_shapes(*(lookup.shape for lookup in lookups))
     axes[lookups_at:lookups_at] = merged_axes(looked_up, (lookup.axes for lookup in lookups))
     shape = tuple(axis.size for axis in axes)
     charge(shape)
-    content = base.content
-    result = plain(
-        np.asarray(content[*key], object) if isinstance(content, np.ndarray) else select(content, tuple(key))
-    )
-    return Value(result.content, tuple(axes)) if result.shape == shape else result
+    result = base.taken(tuple(key))
+    return replace(result, axes=tuple(axes)) if result.shape == shape else result
+
+
+def _holds(condition: Value, axes: Axes) -> np.ndarray:
+    shape = tuple(axis.size for axis in axes)
+    if condition.shape != shape:
+        raise InputError(
+            f"A condition as an index picks the rows where it holds, so it needs the array's shape {shape}, not "
+            f"{condition.shape}. Only on an array of two elements does it pick one for each row, as in `b[x > 2]`."
+        )
+    merged_axes(shape, [axes, condition.axes])
+    if not condition.node.is_constant:
+        raise InputError("A condition that picks rows cannot depend on parameters. Write `where(condition, a, b)`.")
+    holds = condition.node.value != 0
+    if not holds.any():
+        raise EmptySelection("This condition holds in no row, so it picks nothing. Check it against the data.")
+    return holds
+
+
+def _without_masks(base: Value, items: Sequence[Item]) -> tuple[Value, Sequence[Item]]:
+    """Each mask thins its own axis, so that two of them give a block of a matrix."""
+    for at, item in enumerate(item for item in items if item is not None):
+        if not isinstance(item, Mask):
+            continue
+        if any(isinstance(other, Value) and other.shape for other in items):
+            raise InputError(
+                "A condition beside an array of indices could mean a block or pairs. Index in two steps, as in "
+                "`X[condition][:, columns]`."
+            )
+        axis = base.axes[at]
+        kept = np.flatnonzero(_holds(item.condition, (axis,)))
+        thinned = Axis(len(kept), axis.name, axis.labels and tuple(axis.labels[each] for each in kept))
+        axes = (*base.axes[:at], thinned, *base.axes[at + 1 :])
+        base = replace(base.taken((*[slice(None)] * at, kept)), axes=axes)
+    return base, [slice(None) if isinstance(item, Mask) else item for item in items]
 
 
 def _sliced(axis: Axis, part: slice) -> Axis:
@@ -72,9 +129,9 @@ def _out_of_range(subject: str, axis: Axis, mend: str = "") -> InputError:
 
 
 def positions_in(axis: Axis, lookup: Value) -> np.ndarray:
-    wanted = lookup.known("An index")
     if axis.labels is not None:
-        return _positions_of_labels(axis, wanted)
+        return _positions_of_labels(axis, lookup.labels("An index"))
+    wanted = lookup.known("An index")
     by_label = f" For one element for each of its values, declare the array as `a[{lookup.column or 'group'}] ~ ...`."
     if lookup.is_text:
         raise InputError(f"This array has no labels, so it cannot be indexed by text.{by_label}")
@@ -94,14 +151,14 @@ def positions_in(axis: Axis, lookup: Value) -> np.ndarray:
 
 
 def _positions_of_labels(axis: Axis, wanted: np.ndarray) -> np.ndarray:
-    position = {label: at for at, label in enumerate(axis.keys)}
     labels, codes = distinct(wanted)
-    for label in labels:
-        if label not in position:
-            known = ", ".join(map(repr, axis.keys[:8])) + (", ..." if axis.size > 8 else "")
-            hint = suggestion(label, map(str, axis.keys[:1000])) if isinstance(label, str) else ""
-            raise InputError(
-                f"{label!r} is not a label of this array, which is indexed by the values of `{axis.name}`, "
-                f"not by position: {known}.{hint}"
-            )
-    return np.array([position[label] for label in labels])[codes]
+    places = places_of(labels, axis)
+    if (places < 0).any():
+        label = labels[np.argmin(places)]
+        known = ", ".join(map(repr, axis.keys[:8])) + (", ..." if axis.size > 8 else "")
+        hint = suggestion(label, map(str, axis.keys[:1000])) if isinstance(label, str) else ""
+        raise InputError(
+            f"{label!r} is not a label of this array, which is indexed by the values of `{axis.name}`, "
+            f"not by position: {known}.{hint}"
+        )
+    return places[codes]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,17 +14,16 @@ from bayesd.draws import Axis
 from bayesd.errors import InputError, located, nearest, pointer_to, suggestion
 from bayesd.graph import elementwise as ew
 from bayesd.graph.budget import charge, metered
-from bayesd.graph.layout import broadcast_to, positions_of
+from bayesd.graph.layout import broadcast_to
 from bayesd.graph.node import Node, constant, placeholder
 from bayesd.language import syntax
 from bayesd.language.data import Table
 from bayesd.language.expressions import Scope
-from bayesd.language.indexing import indexed
 from bayesd.language.missing import drop_incomplete_rows
 from bayesd.language.outline import Outline
 from bayesd.language.parser import parse
 from bayesd.language.syntax import Statement
-from bayesd.language.values import Axes, Value, distinct, plain
+from bayesd.language.values import Axes, Value, plain
 from bayesd.limits import LIMITS
 from bayesd.model.given import refuse_unknown, values_for
 from bayesd.model.model import Model, Parameter, Quantity, Term
@@ -89,7 +89,7 @@ class Lowering:
     def _lower(self, statement: Statement) -> None:
         if statement.operator == "=":
             value = self.scope.evaluate(statement.right)
-            self.scope.values[statement.name] = Value(value.content, value.axes)
+            self.scope.values[statement.name] = replace(value, column=None)
         elif statement.operator == "+=":
             terms = self.likelihoods if statement.name == "target" else self.priors
             terms.append(Term(statement.name, statement.place, self.scope.evaluate(statement.right).node))
@@ -166,10 +166,7 @@ class Lowering:
                     "The size of a parameter must be at least 1. An array is declared whole: `b[3] ~ ...`."
                 )
             return Axis(size)
-        column = value.known("A column of labels")
-        if column.ndim > 1 or (column.dtype != object and not np.isfinite(column).all()):
-            raise InputError("Labels must come from one column of text or finite numbers.")
-        labels, codes = distinct(column)
+        labels, codes = self.scope.labels_in(value, "A column of labels")
         name = item.name if isinstance(item, syntax.Name) else "label"
         if len(labels) == len(codes) and (np.diff(codes) < 0).any():
             self.scope.shuffled_labels.add(name)
@@ -185,7 +182,7 @@ class Lowering:
                 f"`{name}` depends on parameters, so it cannot be observed, and it is already defined with `=`. "
                 f"For a term of this form, write `target += log_density(D, {name})`."
             )
-        self._mark_observed(statement)
+        part = self._mark_observed(statement)
         distribution.check_fits(node.shape, name)
         self.scope.axes_under(distribution, node.shape, [value, *arguments])
         if found := violation(distribution.support, node):
@@ -193,14 +190,21 @@ class Lowering:
                 f"Under `{distribution.name}`, `{name}` must be {distribution.support.describe()}, but {found}. "
                 "Correct the data, or choose a distribution that allows it."
             )
-        self._add_likelihood(statement, distribution, node)
+        self._add_likelihood(statement, distribution, node, part)
 
-    def _add_likelihood(self, statement: Statement, distribution: Distribution, node: Node) -> None:
+    def _add_likelihood(
+        self, statement: Statement, distribution: Distribution, node: Node, part: np.ndarray | None = None
+    ) -> None:
+        """`part` has the flat positions of the observed elements, unless they are all."""
         shape = node.shape[: len(node.shape) - distribution.event_rank]
         terms = broadcast_to(distribution.log_density_anywhere(node), shape)
-        kept = self.scope.table.kept_rows
+        whole, kept = self.scope.values[statement.name].shape, self.scope.table.kept_rows
         masks = [kept[statement.name]] if statement.name in kept else kept.values()
-        rows = next((np.flatnonzero(mask) for mask in masks if (mask.sum(),) == shape), None)
+        length = shape if part is None else whole[:1]
+        rows = next((np.flatnonzero(mask) for mask in masks if (mask.sum(),) == length), None)
+        if part is not None:
+            picked = part.reshape(terms.size, -1)[:, 0] // math.prod(whole[1:])
+            rows = picked if rows is None else rows[picked]
         self.likelihoods.append(Term(statement.name, statement.place, terms, distribution.observing(node), node, rows))
 
     def _uses_parameters(self, name: str) -> bool:
@@ -214,20 +218,24 @@ class Lowering:
                 seen.update(self.outline.uses[statement])
         return False
 
-    def _mark_observed(self, statement: Statement) -> None:
-        """Refuse to count a value twice."""
-        left = statement.left
-        whole = self.scope.values[statement.name]
-        part: np.ndarray | slice = slice(None)
-        if isinstance(left, syntax.Index):
-            positions = Value(plain(positions_of(whole.shape)).content, whole.axes)
-            part = indexed(positions, self.scope.items(left.items)).node.value.astype(np.int64)
+    def _mark_observed(self, statement: Statement) -> np.ndarray | None:
+        """Refuse to count a value twice. Gives the flat positions that an index on the left picks."""
+        left, whole = statement.left, self.scope.values[statement.name]
         seen = self.observed.setdefault(statement.name, np.zeros(math.prod(whole.shape), bool))
-        if seen[part].any():
+        part = self.scope.positions_under(left, whole.axes) if isinstance(left, syntax.Index) else None
+        if part is not None and len(np.unique(part)) < part.size:
             raise InputError(
-                f"`{statement.name}` is observed twice, which counts its values twice. Remove one statement."
+                f"This index picks values of `{statement.name}` twice, which counts them twice. To pick the rows where "
+                f"a column of 0 and 1 is 1, write `{statement.name}[column == 1]`."
             )
-        seen[part] = True
+        picked = np.s_[:] if part is None else part
+        if seen[picked].any():
+            raise InputError(
+                f"`{statement.name}` is observed twice, which counts its values twice. Remove one statement, or give "
+                "each its own rows."
+            )
+        seen[picked] = True
+        return part
 
     def _reported(self) -> list[Quantity]:
         definitions, keep = self.outline.definitions, self.problem.keep

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,7 @@ from bayesd.errors import InputError
 from bayesd.graph import linear_algebra
 from bayesd.graph.layout import broadcast_to, reshape, transpose
 from bayesd.language.functions import function
-from bayesd.language.values import Value, distinct, plain
+from bayesd.language.values import Value, plain
 
 if TYPE_CHECKING:
     from bayesd.language.expressions import Scope
@@ -28,7 +29,8 @@ def _size(value: Value) -> int:
 
 @function("transpose(x)", "Rows as columns.")
 def _transpose(_scope: Scope, x: Value) -> Value:
-    return Value(transpose(x.node), x.axes[::-1])
+    exact = None if x.exact is None else x.exact.T
+    return Value(transpose(x.node), x.axes[::-1], is_condition=x.is_condition, exact=exact)
 
 
 @function("diag(x)", "The diagonal of a matrix, or the diagonal matrix of a vector.")
@@ -76,13 +78,11 @@ def _solve(_scope: Scope, matrix: Value, side: Value) -> Value:
 
 
 @function("per(group, u)", "The column `u`, which is constant within each group, as an array labelled by `group`.")
-def _per(_scope: Scope, group: Value, column: Value) -> Value:
-    groups, values = group.known("`group` of `per`"), column.known("The column of `per`")
+def _per(scope: Scope, group: Value, column: Value) -> Value:
+    groups, values = group.known("`group` of `per`"), column.labels("The column of `per`")
     if groups.ndim != 1 or values.shape[:1] != groups.shape:
         raise InputError(f"`per` needs two columns of one length, not the shapes {groups.shape} and {values.shape}.")
-    if not group.is_text and not np.isfinite(groups).all():
-        raise InputError("Labels must come from one column of text or finite numbers.")
-    labels, codes = distinct(groups)
+    labels, codes = scope.labels_in(group, "`group` of `per`")
     firsts = np.unique(codes, return_index=True)[1]
     differs = (values != values[firsts][codes]).reshape(len(codes), -1).any(axis=1)
     if differs.any():
@@ -91,4 +91,4 @@ def _per(_scope: Scope, group: Value, column: Value) -> Value:
             f"`{column.column or 'u'}` is not constant within the group {labels[codes[row]]!r}: rows "
             f"{firsts[codes[row]]} and {row} (counting from 0) differ. Correct them, or use the column row by row."
         )
-    return Value(plain(values[firsts]).content, (Axis(len(labels), group.column or "label", labels), *column.axes[1:]))
+    return replace(column.taken(firsts), axes=(Axis(len(labels), group.column or "label", labels), *column.axes[1:]))

@@ -46,6 +46,7 @@ def drop_incomplete_rows(outline: Outline, table: Table) -> int:
 class _Alignment:
     def __init__(self, outline: Outline, table: Table) -> None:
         self._table = table
+        self._conditions: set[str] = set()
         self._rows_of: dict[str, Columns] = {}
         self.beside: dict[str, Columns] = {}
         self.ordered: dict[str, tuple[Place, str]] = {}
@@ -55,6 +56,8 @@ class _Alignment:
             if outline.defines(statement):
                 declared = statement.left.items if isinstance(statement.left, syntax.Index) else []
                 self._rows_of[statement.name] = _NONE if declared else columns
+                if statement.operator == "=" and self._is_condition(statement.right):
+                    self._conditions.add(statement.name)
             elif statement.operator == "~":
                 observed = self._rows(statement.left) or self._rows(syntax.Name(statement.place, statement.name))
                 columns |= observed
@@ -64,8 +67,19 @@ class _Alignment:
                 self.observed |= columns
             self._align(columns)
 
+    def _lengths(self, columns: Columns) -> set[int]:
+        return {len(self._table.with_nulls(name)) for name in columns}
+
+    def _is_condition(self, expression: syntax.Expression) -> bool:
+        match expression:
+            case syntax.Name(name=name):
+                return self._table.is_boolean(name) if name in self._table.names else name in self._conditions
+            case syntax.Index(base=base):
+                return self._is_condition(base)
+        return syntax.is_condition(expression)
+
     def _align(self, columns: Columns) -> Columns:
-        for length in {len(self._table.with_nulls(name)) for name in columns}:
+        for length in self._lengths(columns):
             alike = [name for name in columns if len(self._table.with_nulls(name)) == length]
             group = _NONE.union(alike, *(self.beside.get(name, _NONE) for name in alike))
             self.beside.update(dict.fromkeys(group, group))
@@ -93,6 +107,8 @@ class _Alignment:
                 looked_up = _NONE.union(*map(self._rows, items))
                 if isinstance(items[0], syntax.Slice) and not items[0].children():
                     return columns | looked_up
+                if self._is_condition(items[0]) and self._lengths(columns) & self._lengths(looked_up) - {2}:
+                    return self._align(columns | looked_up)  # each row is picked, or not, by its own values
                 self._note_order(columns, expression.place, _BY_POSITION)
                 return looked_up
             case syntax.Chain(operands=operands, operators=operators):

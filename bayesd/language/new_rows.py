@@ -6,7 +6,8 @@ A parameter keeps its draws, and gets new ones from its prior for labels that th
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,13 +19,14 @@ from bayesd.errors import InputError, listed, located, pointer_to, suggestion
 from bayesd.graph import elementwise as ew
 from bayesd.graph.budget import charge, metered
 from bayesd.graph.layout import broadcast_shapes, select
-from bayesd.graph.node import placeholder
+from bayesd.graph.node import Shape, placeholder
 from bayesd.language import syntax
 from bayesd.language.data import Table, is_null
 from bayesd.language.expressions import Scope
+from bayesd.language.indexing import EmptySelection
 from bayesd.language.lowering import Lowering
 from bayesd.language.parser import parse
-from bayesd.language.values import Axes, Value, distinct, plain
+from bayesd.language.values import Axes, Value, distinct, places_of, plain
 from bayesd.model.model import Model, Parameter
 from bayesd.problem import Data, Problem
 from bayesd.schema import ResultWarning, WarningCode
@@ -76,7 +78,7 @@ class _OnNewRows(Scope):
         known = [name for name in self.old.table.names if name in used]
         # A sheet of new rows often has the outcome's column too, left empty.
         blank = {name for name in given.names if name in known and is_null(given.with_nulls(name)).all()}
-        columns = {name: given.complete(name) for name in given.names if name in known and name not in blank}
+        columns = {name: given.exact(name) for name in given.names if name in known and name not in blank}
         if given.names and not columns:
             name = next(iter(given.names))
             hint = suggestion(name, known) or f" It uses {listed(known)}."
@@ -96,7 +98,7 @@ class _OnNewRows(Scope):
                 columns[name] = np.repeat(columns[name][None], self.count, axis=0)
         super().__init__(Table(columns), fitted.outline.definitions)
         self.changed = set(columns) - set(in_rows)
-        self.failures: dict[str, _NotSent] = {}
+        self.failures: dict[str, InputError] = {}
 
     def evaluate(self, expression: syntax.Expression) -> Value:
         earlier = self.old.summaries.get(expression)
@@ -105,6 +107,14 @@ class _OnNewRows(Scope):
             if is_summary or not any(use.name in self.changed for use in expression.names()):
                 return earlier
         return super().evaluate(expression)
+
+    def _is_mask(self, expression: syntax.Expression, index: Value, axes: Axes) -> bool:
+        """An index is read as in the fit, whatever the number of new rows and however they write a boolean."""
+        if expression not in self.old.masks:
+            return False
+        if self.count and axes[0].labels is not None and all(axis.labels is None for axis in index.axes):
+            raise _NotSent(f"The labels of `{axes[0].name}` cannot be matched with new rows by position.")
+        return True
 
     def _look_up(self, name: str) -> Value:
         if name in self.bound or name in self.values or name in self.table.names:
@@ -133,7 +143,7 @@ class _Evaluation:
 
     def run(self) -> NewRows:
         scope, outline, found = self.scope, self.scope.fitted.outline, self.found
-        unmet: list[tuple[str, _NotSent]] = []
+        unmet: list[tuple[str, InputError]] = []
         for statement in outline.in_order():
             name = statement.name
             if outline.defines(statement) and not scope.changed.isdisjoint(outline.uses[statement]):
@@ -146,7 +156,7 @@ class _Evaluation:
                         scope.values[name] = self._parameter(statement)
                     elif statement.operator == "~":
                         found.observations.append(self._observation(statement))
-            except _NotSent as error:
+            except (_NotSent, EmptySelection) as error:
                 if outline.defines(statement):
                     scope.failures[name] = error
                 else:
@@ -158,7 +168,8 @@ class _Evaluation:
         if unmet and not found.observations and not any(value.shape for value in found.quantities.values()):
             raise InputError(unmet[0][1].message, pointer="/data")
         for name, lack in unmet:
-            self._warn(WarningCode.NOT_PREDICTED, f"`{name}` is not predicted. {lack.message}")
+            if not (isinstance(lack, EmptySelection) and any(each.name == name for each in found.observations)):
+                self._warn(WarningCode.NOT_PREDICTED, f"`{name}` is not predicted. {lack.message}")
         if found.model.dropped_rows and not scope.count:
             message = f"Rows are numbered without those dropped for missing values: {found.model.dropped_rows:,}."
             self._warn(WarningCode.DROPPED_ROWS, message)
@@ -173,14 +184,14 @@ class _Evaluation:
         axes = list(old.axes)
         for at, item in enumerate(items):
             if axes[at].labels is not None and any(use.name in self.scope.table.names for use in item.names()):
-                labels = distinct(self.scope.evaluate(item).known("A column of labels"))[0]
+                labels = distinct(self.scope.evaluate(item).labels("A column of labels"))[0]
                 axes[at] = Axis(len(labels), axes[at].name, labels)
         return tuple(axes)
 
     def _parameter(self, statement: syntax.Statement) -> Value:
         name, old = statement.name, self.scope.old.values[statement.name]
         axes = self._axes_of(statement, old)
-        places = [_places(was, now) for was, now in zip(old.axes, axes, strict=True)]
+        places = [places_of(now.keys, was) for was, now in zip(old.axes, axes, strict=True)]
         new = [label for axis, at in zip(axes, places, strict=True) for label in np.array(axis.keys, object)[at < 0]]
         if axes == old.axes or (not new and self._is_whole(name)):
             return old
@@ -218,8 +229,10 @@ class _Evaluation:
         term = next(term for term in self.found.model.likelihoods if term.place == statement.place)
         assert term.value
         distribution, arguments = scope.distribution(_uncensored(statement.right))
-        shape = term.value.shape
-        if scope.count and isinstance(statement.left, syntax.Name) and shape[:1] == (scope.old_count,):
+        shape, rows = term.value.shape, None
+        if isinstance(statement.left, syntax.Index) and not scope.old.masks.isdisjoint(statement.left.items):
+            shape, rows = self._picked(statement.name, statement.left)
+        elif scope.count and isinstance(statement.left, syntax.Name) and shape[:1] == (scope.old_count,):
             shape = (scope.count, *shape[1:])
         elif scope.count and len(distribution.smallest_shape) == len(shape):
             shape = distribution.smallest_shape
@@ -235,7 +248,18 @@ class _Evaluation:
             )
             self._warn(WarningCode.NOT_CONDITIONED, message)
         labels = arguments[0].axes[-1].labels if distribution.name == "categorical" else None
-        return Observation(statement.name, plain(placeholder(shape)).axes, distribution, labels)
+        axes = plain(placeholder(shape)).axes
+        return Observation(statement.name, (rows, *axes[1:]) if rows else axes, distribution, labels)
+
+    def _picked(self, name: str, left: syntax.Index) -> tuple[Shape, Axis | None]:
+        """The shape of what a condition picks among the new rows, and an axis that is labelled by their numbers."""
+        scope, axes = self.scope, self.scope.old.values[name].axes
+        if scope.count and axes[0].size == scope.old_count:
+            axes = (Axis(scope.count), *axes[1:])
+        part = scope.positions_under(left, axes)
+        rows = np.unique(part // math.prod(axis.size for axis in axes[1:])).tolist()
+        is_by_row = left.items[0] in scope.old.masks and len(rows) == len(part) and axes[0].labels is None
+        return part.shape, Axis(len(rows), "row", tuple(rows)) if is_by_row else None
 
 
 def _uncensored(expression: syntax.Expression) -> syntax.Expression:
@@ -243,9 +267,3 @@ def _uncensored(expression: syntax.Expression) -> syntax.Expression:
     if isinstance(expression, syntax.Call) and expression.function == "censored":
         return expression.positional[0] if expression.positional else expression.named["D"]
     return expression
-
-
-def _places(was: Axis, now: Axis) -> np.ndarray:
-    """Of each label among the fitted ones, or -1."""
-    place: Mapping[Any, int] = {label: at for at, label in enumerate(was.keys)}
-    return np.array([place.get(label, -1) for label in now.keys])

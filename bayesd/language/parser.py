@@ -90,7 +90,8 @@ class _Build(Transformer[Token, Any]):
         return syntax.Unary(_place(parts[0]), str(parts[0]), parts[1])
 
     def number(self, parts: list[Token]) -> syntax.Number:
-        return syntax.Number(_place(parts[0]), float(parts[0]))
+        digits = parts[0].replace("_", "")
+        return syntax.Number(_place(parts[0]), int(digits) if digits.isdigit() and len(digits) < 300 else float(digits))
 
     def text(self, parts: list[Token]) -> syntax.Text:
         return syntax.Text(_place(parts[0]), parts[0][1:-1])

@@ -40,7 +40,7 @@ class Expression:
 
 @dataclass(eq=False)
 class Number(Expression):
-    value: float
+    value: float  # an `int` if it is written as one, so that a long label keeps its digits
 
 
 @dataclass(eq=False)
@@ -86,6 +86,13 @@ class Chain(Expression):
 
 class Comparison(Chain):
     """`a < b < c` means `a < b and b < c`."""
+
+
+def is_condition(expression: Expression) -> bool:
+    """Whether its outermost operator makes it one."""
+    if isinstance(expression, Chain):
+        return isinstance(expression, Comparison) or expression.operators[0][0] in ("and", "or")
+    return isinstance(expression, Unary) and expression.operator == "not"
 
 
 @dataclass(eq=False)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from bayesd.draws import Axis, Label
 from bayesd.errors import InputError
+from bayesd.graph.layout import select
 from bayesd.graph.node import Node, Shape, constant
+from bayesd.language.data import LONG_INTEGER, is_text
 
 Axes = tuple[Axis, ...]
 
@@ -19,6 +22,8 @@ class Value:
     content: Node | np.ndarray  # the array holds text
     axes: Axes
     column: str | None = None  # its name, if it comes straight from the data
+    is_condition: bool = False  # a comparison, `and`, `or`, `not` or a boolean column
+    exact: np.ndarray | None = None  # Python's numbers, where the floats of `content` have rounded long integers
 
     @property
     def shape(self) -> Shape:
@@ -46,6 +51,17 @@ class Value:
             raise InputError(f"{role} cannot depend on parameters. Use a number or a name from the data.")
         return self.content.value
 
+    def labels(self, role: str) -> np.ndarray:
+        """The known value with all its digits."""
+        return self.known(role) if self.exact is None else self.exact
+
+    def taken(self, key: Any) -> Value:
+        """NumPy's `value[key]`, without labels."""
+        content = self.content
+        part = plain(np.asarray(content[key], object) if isinstance(content, np.ndarray) else select(content, key))
+        exact = None if self.exact is None else np.asarray(self.exact[key], object)
+        return replace(part, is_condition=self.is_condition, exact=exact)
+
     def whole_number(self, role: str) -> int:
         value = self.known(role)
         if self.is_text or value.shape or not float(value).is_integer():
@@ -55,11 +71,14 @@ class Value:
 
 def plain(content: Node | np.ndarray, column: str | None = None) -> Value:
     """A value without labels."""
-    if isinstance(content, np.ndarray) and content.dtype != object:
-        content = constant(content)
+    exact = None
+    if isinstance(content, np.ndarray) and not is_text(content):
+        numbers = constant(content)
+        exact = content if content.dtype == object and (abs(numbers.value) >= LONG_INTEGER).any() else None
+        content = numbers
     if len(content.shape) > 2:
         raise InputError(f"This array would have shape {content.shape}, but arrays have at most two dimensions.")
-    return Value(content, tuple(map(Axis, content.shape)), column)
+    return Value(content, tuple(map(Axis, content.shape)), column, exact=exact)
 
 
 def merged_axes(shape: Shape, all_axes: Iterable[Axes]) -> Axes:
@@ -76,6 +95,12 @@ def merged_axes(shape: Shape, all_axes: Iterable[Axes]) -> Axes:
                 )
             merged[at] = merged[at] if merged[at].labels else axis
     return tuple(merged)
+
+
+def places_of(labels: Iterable[Label], axis: Axis) -> np.ndarray:
+    """The position of each label in the axis, or -1. Labels that results write alike are one, as 7 and "7" are."""
+    place = {str(label): at for at, label in enumerate(axis.keys)}
+    return np.array([place.get(str(label), -1) for label in labels])
 
 
 def distinct(column: np.ndarray) -> tuple[tuple[Label, ...], np.ndarray]:

@@ -12,6 +12,7 @@ from bayesd.analysis.prediction import predicted
 from bayesd.errors import InputError, listed, suggestion
 from bayesd.finished import FinishedJob
 from bayesd.language import syntax
+from bayesd.language.data import is_text
 from bayesd.language.expressions import Scope
 from bayesd.language.lowering import Lowering
 from bayesd.language.new_rows import for_new_rows
@@ -67,8 +68,8 @@ class Outcome:
         outline, table = lowering.outline, lowering.scope.table
         statement = next(each for each in outline.statements if each.place == term.place)
         namesakes = [each for each in outline.in_order() if each.name == self.name and _observes(outline, each)]
-        self._rank = namesakes.index(statement)
-        used = {name: table.complete(name) for names in outline.uses.values() for name in names if name in table.names}
+        self._rank, self.statements = namesakes.index(statement), len(namesakes)
+        used = {name: table.exact(name) for names in outline.uses.values() for name in names if name in table.names}
         is_by_row = len(self._shape) == 1 and isinstance(statement.left, syntax.Name)
         self.columns = {name: each for name, each in used.items() if is_by_row and each.shape[:1] == self._shape}
         reached = list(dict.fromkeys(use.name for use in statement.right.names()))
@@ -78,13 +79,13 @@ class Outcome:
         self.predictors = [name for name in self.columns if name in reached and name != self.name]
         parts = [part for each in outline.statements for side in (each.left, each.right) for part in side.walk()]
         items = [item for part in parts if isinstance(part, syntax.Index) for item in part.items]
-        indices = {use.name for item in items for use in item.names()}
+        indices = {use.name for item in items if not syntax.is_condition(item) for use in item.names()}
         count = len(self.values)
         self.sample = np.sort(self._rng.choice(count, min(count, MOST_ROWS), replace=False))
         self.labels = {
             name
             for name, column in self.columns.items()
-            if column.ndim == 1 and (column.dtype == object or name in indices or np.isin(column, (0, 1)).all())
+            if column.ndim == 1 and (is_text(column) or name in indices or np.isin(column, (0, 1)).all())
         }
 
     def held(self, rows: np.ndarray, count: int) -> Columns:

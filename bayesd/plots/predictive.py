@@ -50,6 +50,8 @@ def predictive(job: FinishedJob, x: str | None = None, y: str | None = None) -> 
         notes.append(f"The data shown are a random sample of {MOST_ROWS:,} of {len(outcome.values):,} rows.")
     if outcome.family == "censored":
         notes.append("Censored rows are drawn as recorded, but predictions are of true values, so the two may differ.")
+    if outcome.statements > 1:
+        notes.append(f"{outcome.statements} statements observe {short(outcome.name)}; these are the rows of the first.")
     if len(outcome.names) > 1:
         notes.append(f"The model observes {len(outcome.names)} quantities; choose another with y=.")
     figure = sheet(job, 8 if len(panels) == 1 else 10, 4.6, notes)
@@ -113,7 +115,7 @@ def _vertical(axes: Axes, outcome: Outcome, *shown: np.ndarray) -> None:
 
 
 def _curve(outcome: Outcome, x: str, notes: list[str]) -> Panel:
-    column, sample = outcome.columns[x], outcome.sample
+    column, sample = outcome.columns[x].astype(float), outcome.sample
     seen, positive = column[sample], column[column > 0]
     is_wide = column.min() >= 0 and positive.size > 0 and positive.max() > 300 * positive.min()
     is_logarithmic = is_wide and np.median(positive) < positive.max() / 20

@@ -132,8 +132,8 @@ def best_under(posterior: Scalar, loss: Loss) -> Decision:
 def decide(request: DecideRequest, open_job: OpenJob = no_jobs) -> Decision:
     if isinstance(request.posterior, JobQuantity):
         job = open_job(request.posterior.job)
-        (chains,) = numbers_over_draws(job, {"/posterior/quantity": request.posterior.quantity})
+        (chains,), warnings = numbers_over_draws(job, {"/posterior/quantity": request.posterior.quantity})
         decision = best_under(Sampled(chains), request.loss)
-        decision.warnings[:0] = job.doubts
+        decision.warnings[:0] = job.doubts + warnings
         return decision
     return best_under(variable_from(request.posterior, "/posterior").number(request.quantity), request.loss)

@@ -17,7 +17,7 @@ from bayesd.spreadsheets.schema import Reading, shown
 
 def as_written(column: WrittenColumn, reading: Reading) -> np.ndarray:
     missing = {"", *(reading.options.missing or ())}
-    return _mapped(column, {cell: cell for cell in column.cells if cell not in missing}, object)
+    return _mapped(column, {cell: cell for cell in column.cells if cell not in missing})
 
 
 def interpreted(column: WrittenColumn, gaps: frozenset[str], reading: Reading) -> np.ndarray:
@@ -26,20 +26,20 @@ def interpreted(column: WrittenColumn, gaps: frozenset[str], reading: Reading) -
     folded = {cell.casefold() for cell in values}
     for pair in TRUTHS + SHORT_TRUTHS:
         if folded == set(pair) or (pair in TRUTHS and folded < set(pair)):
-            return _mapped(column, {cell: cell.casefold() == pair[0] for cell in values}, float)
+            return _mapped(column, {cell: cell.casefold() == pair[0] for cell in values})
     if dates := iso_dates(column.name, values, reading):
-        return _mapped(column, dict(zip(values, dates, strict=True)), object)
+        return _mapped(column, dict(zip(values, dates, strict=True)))
     missing = MISSING if reading.options.missing is None else gaps
     labels = {cell: " ".join(unicodedata.normalize("NFC", cell).split()) for cell in counts if cell not in missing}
     if reading.options.missing is None:
         _warn_of_gaps(column.name, counts, reading)
     _warn_of_strays(column, values, counts, reading)
     _warn_of_twins(column.name, list(labels.values()), reading)
-    return _mapped(column, labels, object)
+    return _mapped(column, labels)
 
 
-def _mapped(column: WrittenColumn, meanings: Mapping[str, object], kind: type) -> np.ndarray:
-    return np.array(list(map(meanings.get, column.cells)), dtype=kind)
+def _mapped(column: WrittenColumn, meanings: Mapping[str, object]) -> np.ndarray:
+    return np.array(list(map(meanings.get, column.cells)), dtype=object)
 
 
 def _warn_of_gaps(name: str, counts: Counter[str], reading: Reading) -> None:

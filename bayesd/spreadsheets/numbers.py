@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesd.language.data import LONG_INTEGER
 from bayesd.schema import WarningCode
 from bayesd.spreadsheets.cells import NUMBER_LINES, SPACERS, UNIT, bare
 from bayesd.spreadsheets.layout import WrittenColumn
@@ -47,9 +48,9 @@ class Numerals:
 
     @property
     def are_codes(self) -> bool:
-        """Whole numbers that would lose a leading zero or their last digits."""
+        """Whole numbers that would lose a leading zero."""
         is_whole = self.lines.replace("\n", "").isdigit()
-        return is_whole and re.search(r"^(0\d|\d{17})", self.lines, re.MULTILINE) is not None
+        return is_whole and re.search(r"^0\d", self.lines, re.MULTILINE) is not None
 
     def values(self, mark: DecimalMark, reading: Reading) -> np.ndarray:
         name, values = self.column.name, np.full(len(self.present), np.nan)
@@ -60,6 +61,10 @@ class Numerals:
         if self.is_percent:
             reading.warn(WarningCode.RESCALED, f"`{name}` holds percentages, which were divided by 100.")
             return values / 100
+        if (abs(values) >= LONG_INTEGER).any() and re.fullmatch(r"(?:[-+]?\d{1,300}\n)*+", plain):
+            integers = np.full(len(values), None)
+            integers[self.present] = np.array(list(map(int, plain.split())), dtype=object)
+            return integers
         if np.count_nonzero(values < 0) == np.count_nonzero(odd := np.isin(values, _STAND_INS)) > 0:
             stand_in = f"{values[odd][0]:g}"
             message = f"`{name}` holds {stand_in}, read as a number. If it marks a gap, give `missing={stand_in}`."

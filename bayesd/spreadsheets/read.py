@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayesd.errors import suggestion
-from bayesd.language.data import is_null
+from bayesd.language.data import LONG_INTEGER, is_null, is_text
 from bayesd.schema import WarningCode
 from bayesd.spreadsheets.cells import MISSING_AMONG_NUMBERS
 from bayesd.spreadsheets.delimited import rows_of_text
@@ -39,7 +39,7 @@ def read_table(content: bytes, options: ReadingOptions) -> Reading:
         elif (numbers := numerals[column.name]) is None:
             values = interpreted(column, gaps, reading)
         elif numbers.are_codes:
-            message = f"`{column.name}` was read as text, because as numbers its codes would lose digits."
+            message = f"`{column.name}` was read as text, because as numbers its codes would lose leading zeros."
             reading.warn(WarningCode.GUESSED_READING, message)
             values = np.where(numbers.present, as_written(column, reading), None)  # type: ignore[call-overload]
         else:
@@ -52,10 +52,12 @@ def read_table(content: bytes, options: ReadingOptions) -> Reading:
 def _facts(column: WrittenColumn, values: np.ndarray) -> ColumnFacts:
     nulls = is_null(values)
     example = None if nulls.all() else values[nulls.argmin()]
+    if isinstance(example, int):
+        example = str(example) if abs(example) >= LONG_INTEGER else float(example)
     return ColumnFacts(
         name=column.name,
         heading=column.heading,
-        type=ColumnType.TEXT if values.dtype == object else ColumnType.NUMBER,
+        type=ColumnType.TEXT if is_text(values) else ColumnType.NUMBER,
         missing=int(nulls.sum()),
         example=example[:_EXAMPLE_CHARACTERS] if isinstance(example, str) else example,
     )

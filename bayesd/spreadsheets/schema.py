@@ -77,7 +77,7 @@ class ColumnFacts(Result):
     heading: str = Field(description="What the file calls it.")
     type: ColumnType
     missing: int = Field(description="How many values are missing.")
-    example: float | str | None = Field(description="The first value that is not missing.")
+    example: float | str | None = Field(description="The first value that is not missing; a long integer as text.")
 
 
 @dataclass
@@ -88,7 +88,7 @@ class Reading:
     assumed: Assumed
     warnings: list[ResultWarning] = field(default_factory=list)
     facts: list[ColumnFacts] = field(default_factory=list)
-    columns: dict[str, np.ndarray] = field(default_factory=dict)  # as `bayesd.language.data.Table` holds them
+    columns: dict[str, np.ndarray] = field(default_factory=dict)  # as `bayesd.language.data.Table` takes them
 
     def warn(self, code: WarningCode, message: str) -> None:
         if len(self.warnings) < _MOST_WARNINGS:

@@ -13,6 +13,7 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from bayesd.errors import listed
+from bayesd.language.data import LONG_INTEGER
 from bayesd.limits import LIMITS
 from bayesd.schema import WarningCode
 from bayesd.spreadsheets.schema import DecimalMark, Reading, check_size, refuse
@@ -88,7 +89,8 @@ def _chosen_sheet(book: CalamineWorkbook, reading: Reading) -> list[list[Any]]:
 
 def _written(cell: Any, mark: str) -> str:
     if isinstance(cell, float):
-        text = repr(cell).removesuffix(".0")
+        # A long integer has been rounded in such a cell, and must not pass for an exact one.
+        text = repr(cell).removesuffix(".0") if abs(cell) < LONG_INTEGER else f"{cell:.16e}"
         # A fourth decimal keeps 1.234 from looking like a thousand.
         return (text + "0" if text[-4:-3] == "." and "e" not in text else text).replace(".", mark)
     return cell.isoformat() if isinstance(cell, datetime) else str(cell)

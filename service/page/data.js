@@ -2,6 +2,7 @@
 import { get, send } from "./api.js";
 import { afterPause, byId, failure, hint, note, table, warnings } from "./dom.js";
 import { recall, remember } from "./memory.js";
+import { parseExactly } from "./numbers.js";
 import { counted } from "./words.js";
 
 const [text, picker, options, status] = ["data", "file", "reading", "data-status"].map(byId);
@@ -16,16 +17,18 @@ let reading = null;
 function fromJson(source) {
   let data;
   try {
-    data = JSON.parse(source);
+    data = parseExactly(source);
   } catch (error) {
+    if (error instanceof RangeError) throw error;
     throw new Error(`This starts as JSON does, but is not valid: ${error.message}`);
   }
   const names = Array.isArray(data) ? new Set(data.flatMap((row) => Object.keys(row ?? {}))) : Object.keys(data);
   const columns = [...names].map((name) => {
     const values = Array.isArray(data) ? data.map((row) => row?.[name] ?? null) : data[name];
     const cells = [values].flat(2);
-    const example = cells.find((cell) => cell !== null);
-    const type = typeof example === "string" ? "text" : typeof example;
+    const first = cells.find((cell) => cell !== null);
+    const example = first?.rawJSON ?? first;
+    const type = first?.rawJSON ? "number" : typeof first === "string" ? "text" : typeof first;
     const missing = cells.filter((cell) => cell === null).length;
     return { name, type, example, missing, constant: !Array.isArray(values) };
   });

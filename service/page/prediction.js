@@ -1,6 +1,7 @@
 // The form that asks a fitted model about new rows.
 import { post } from "./api.js";
 import { element, hint, table, warnings, whileBusy } from "./dom.js";
+import { isLongInteger, parseExactly } from "./numbers.js";
 import { estimate, percent, range } from "./words.js";
 
 /** The columns that the model reads and does not observe. */
@@ -13,6 +14,7 @@ function predictors(model, columns, observed) {
 function parsed(cell, { name, type }) {
   if (type === "text") return cell;
   if (/^(true|false)$/i.test(cell)) return /true/i.test(cell);
+  if (isLongInteger(cell)) return parseExactly(cell);
   if (Number.isFinite(Number(cell))) return Number(cell);
   throw new Error(`"${cell}" is not a number. For \`${name}\`, write numbers such as 1.5; 2; 10.`);
 }
@@ -33,7 +35,7 @@ function answer({ quantities, expected, observations, categories, warnings: doub
   const labelled = (name) => {
     const [, variable, row] = name.match(/^(.*)\[(\d+)\]$/) ?? [];
     if (!row || given.some(([, values]) => row >= values.length)) return name;
-    return `${variable} at ${given.map(([column, values]) => `${column} = ${values[row]}`).join(", ")}`;
+    return `${variable} at ${given.map(([column, values]) => `${column} = ${values[row].rawJSON ?? values[row]}`).join(", ")}`;
   };
   const outcomes = Object.entries(observations).map(([name, next]) => {
     const curve = expected[name];

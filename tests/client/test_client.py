@@ -3,6 +3,7 @@ import re
 import shlex
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import bayesd_client
@@ -33,6 +34,8 @@ MANUAL = (ROOT / "docs/client.md").read_text()
         (pd.DataFrame({"n": pd.array([1, None]), "s": pd.array([None, "a"])}), {"n": [1, None], "s": [None, "a"]}),
         ({"X": pd.DataFrame({"a": [1, 2], "b": [3.5, None]})}, {"X": [[1, 3.5], [2, None]]}),
         ({"g": pd.Categorical([7, 5]), "y": pd.Series([1, 2], name="y")}, {"g": [7, 5], "y": [1, 2]}),
+        (pd.DataFrame({"id": pd.array([2**53 + 1, None]), "y": [0.5, 1]}), {"id": [2**53 + 1, None], "y": [0.5, 1]}),
+        ({"id": [Decimal(2**53 + 1), Decimal("0.5"), Decimal("NaN")]}, {"id": [2**53 + 1, 0.5, None]}),
     ],
 )
 def test_arrays_and_frames_become_json(data, sent):

@@ -1,5 +1,9 @@
 """A dataset stands in for `data` everywhere, and belongs to its owner."""
 
+import io
+
+import h5py
+import numpy as np
 import pytest
 
 from bayesd.spreadsheets.read import read_table
@@ -76,6 +80,26 @@ def test_a_job_answers_after_its_dataset_is_deleted(service, client, dataset):
     new_rows = client.post("/v1/datasets", content="x\n10\n").json()["id"]
     answer = client.post(job["links"]["self"] + "/predict", json={"dataset": new_rows}).raise_for_status().json()
     assert answer["expected"]["y[0]"]["mean"] == pytest.approx(10 * job["result"]["parameters"]["b"]["mean"], rel=1e-2)
+
+
+@pytest.mark.parametrize("copies", [1, 12_000], ids=["plain", "packed"])
+def test_long_ids_and_booleans_outlive_storage(service, client, copies):
+    ids = [1500000000000000001, 1500000000000000002]
+    rows = f"{ids[0]},yes,1\n{ids[1]},yes,9\n{ids[1]},no,50\n{ids[0]},,50\n"
+    made = client.post("/v1/datasets", content="user,kept,y\n" + rows * copies).json()
+    assert [(each["type"], each["example"]) for each in made["columns"][:2]] == [("number", str(ids[0])), ("number", 1)]
+    model = "a[user] ~ normal(0, 100); y[kept] ~ normal(a[user[kept]], 0.01)"
+    job = service.run({"model": model, "dataset": made["id"], "missing": "drop"})
+    address, names = job["links"]["self"], [f"a[{each}]" for each in ids]
+    means = {name: round(summary["mean"]) for name, summary in job["result"]["parameters"].items()}
+    assert means == dict(zip(names, (1, 9), strict=True))
+    assert client.get(address + "/request").json()["data"]["user"][:2] == ids
+    assert list(client.get(address + "/draws").json()["draws"]) == names
+    assert np.load(io.BytesIO(client.get(address + "/draws?format=npz").content))["a.labels_0"].tolist() == ids
+    with h5py.File(io.BytesIO(client.get(address + "/draws?format=netcdf").content)) as file:
+        assert file["posterior/user"][()].tolist() == ids
+    answer = client.post(address + "/predict", json={"data": [{"user": ids[1], "kept": True}]}).json()
+    assert round(answer["expected"]["y[0]"]["mean"]) == 9
 
 
 def test_a_dataset_is_in_the_store_and_only_for_its_owner(tmp_path):

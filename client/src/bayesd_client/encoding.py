@@ -36,7 +36,7 @@ def _unwrapped(value: Any, pointer: str) -> Any:
     if isinstance(value, datetime.date):
         return value.isoformat()
     if isinstance(value, decimal.Decimal):
-        return float(value)
+        return int(value) if value.is_finite() and value == int(value) else float(value)  # it may be a long id
     dtype = getattr(type(value), "dtype", None) and value.dtype  # a frame may have a column named dtype
     if names := getattr(dtype, "names", None):
         return {name: value[name] for name in names}
