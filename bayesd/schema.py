@@ -73,6 +73,7 @@ class WarningCode(StrEnum):
     HIGH_PARETO_K = "high_pareto_k"
     PRIOR_SENSITIVE = "prior_sensitive"
     SAMPLE_RATIO = "sample_ratio"
+    UNSTABLE_LIFT = "unstable_lift"
     RESCALED = "rescaled"
     GUESSED_READING = "guessed_reading"
     RENAMED_COLUMN = "renamed_column"

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 from scipy import ndimage
 
+from bayesd.analysis.density import bandwidth
 from bayesd.analysis.query import numbers_over_draws
 from bayesd.errors import InputError
 from bayesd.finished import FinishedJob
@@ -55,9 +56,8 @@ def contours(x: np.ndarray, y: np.ndarray, levels: Sequence[float]) -> list[Cont
     cells = (sheared - first) / (last - first) * _BINS + _MARGIN
     edges = np.arange(_BINS + 2 * _MARGIN + 1) - 0.5
     counts = np.histogramdd(cells, bins=[edges, edges])[0]
-    # The narrowest part of each margin sets the bandwidth: the whole spread would blur separate modes together.
-    ordered, span = np.sort(cells, axis=0), len(cells) * 3 // 10
-    widths = (1.5 * (ordered[span:] - ordered[:-span]).min(axis=0) * len(cells) ** (-1 / 6)).clip(0.7, _MARGIN / 4)
+    margins = np.sort(np.ascontiguousarray(cells.T))
+    widths = np.clip([bandwidth(margin, float(len(cells)), 2) for margin in margins], 0.7, _MARGIN / 4)
     density = ndimage.gaussian_filter(counts, widths, mode="constant")
     heights = ndimage.map_coordinates(density, cells.T, order=1)
     generator, found = contourpy.contour_generator(z=np.pad(density.T, 1), line_type="Separate"), []

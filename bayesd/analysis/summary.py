@@ -106,7 +106,7 @@ def _describe(
         mean = origin + total / count
         for draw in range(count):
             squares += (row[draw] - mean) ** 2
-        ess = mixing[at, 1] if mixing[at, 1] < count else float(count)
+        ess = mixing[at, 1] if mixing[at, 1] < count else float(count)  # also where it is undefined
         mode, pieces[at] = mode_and_region(row, level, ess, regions[at])
         out = table[at]
         out[0], out[1], out[2], out[3] = mean, math.sqrt(squares / (count - 1)), row[0], row[-1]

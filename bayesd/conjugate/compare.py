@@ -87,7 +87,9 @@ class ArmResult(Result):
     expected_loss: Real = Field(description="The mean shortfall from the best arm, in the parameter's units.")
     probability_beats_control: Real = None
     difference: Summary | None = Field(None, description="Arm - control.")
-    lift: Summary | None = Field(None, description="Arm / control - 1.")
+    lift: Summary | None = Field(
+        None, description="Arm / control - 1, with the sign of `difference` if the control is negative."
+    )
     probability_in_rope: Real = None
 
 
@@ -167,10 +169,29 @@ def _compare(request: ArmsRequest[Data, ArmPrior], arms: dict[str, _Arm]) -> Arm
             result.difference = difference.summary(request.level)
             if request.rope:
                 result.probability_in_rope = max(difference.cdf(request.rope[1]) - difference.cdf(request.rope[0]), 0)
-            unshifted = [tabulate(law), tabulate(control)] if origin else pair
-            result.lift = Ratio(law, control, unshifted[0], unshifted[1], offset=-1.0).summary(request.level)
+            result.lift = _lift(law, control, None if origin else pair).summary(request.level)
     warnings = [*_sample_ratio(request.allocation, arms), *_inexact(arms, total)]
+    if request.control is not None:
+        warnings += _near_zero(request.control, arms[request.control].law, request.level)
     return ArmsResult(arms={name: results[name] for name in request.arms}, warnings=warnings)
+
+
+def _lift(arm: Tabulable, control: Tabulable, tables: list[Array] | None) -> Ratio:
+    """Over a negative control it is 1 - arm / control, so that a smaller loss is a gain."""
+    if isinstance(arm, Normal | StudentT) and control.mode < 0:
+        arm = Normal(-arm.mu, arm.sigma) if isinstance(arm, Normal) else StudentT(arm.nu, -arm.mu, arm.sigma)
+        return Ratio(arm, control, tabulate(arm), tabulate(control), offset=1.0)
+    of_arm, of_control = tables or (tabulate(arm), tabulate(control))
+    return Ratio(arm, control, of_arm, of_control, offset=-1.0)
+
+
+def _near_zero(name: str, control: Tabulable, level: float) -> Iterator[ResultWarning]:
+    if isinstance(control, Normal | StudentT) and (1 - level) / 2 < control.cdf(0.0) < (1 + level) / 2:
+        message = (
+            f"The interval for the mean of the control `{name}` holds zero, so a lift over it can have any size and "
+            "either sign. Read `difference` instead."
+        )
+        yield ResultWarning(code=WarningCode.UNSTABLE_LIFT, message=message)
 
 
 def _beats(pair: list[Array], side: float) -> float:

@@ -11,9 +11,10 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from bayesd.analysis.region import contours
+from bayesd.analysis.summary import summarise
 from bayesd.finished import FinishedJob
 from bayesd.plots.canvas import BLUE, MIDDLE_BLUE, PALE_BLUE, bulk, padded, sheet, short
-from bayesd.plots.marginal import density
+from bayesd.plots.marginal import bandwidth_of, density
 from bayesd.plots.selection import select
 
 USUAL_SIDE, MOST_SIDE = 5, 10
@@ -28,14 +29,14 @@ def corner(job: FinishedJob, variables: str | None = None) -> Figure:
     names, columns = list(chosen), [values[:, job.spaced(_MOST_DRAWS)].ravel() for values in chosen.values()]
     size, limits = len(names), [bulk(column) for column in columns]
     side = min(max(1.6 * size + 0.6, 5), 13)
-    figure = sheet(job, side, side if size > 1 else 3.2, [*notes, "Shaded: 68% and 95% of the draws."])
+    figure = sheet(job, side, side if size > 1 else 3.2, [*notes, "Shaded: the densest 68% and 95% of the draws."])
     grid = figure.add_gridspec(size, size)
     for row in range(size):
         for column in range(row + 1):
             axes = figure.add_subplot(grid[row, column])
             axes.locator_params(nbins=3 if size > 2 else 5)
             if row == column:
-                _margin(axes, columns[row], limits[row])
+                _margin(axes, chosen[names[row]], limits[row])
                 axes.set_title(short(names[row], 18), weight="bold", loc="center")
             else:
                 _pair(axes, columns[column], columns[row])
@@ -54,11 +55,10 @@ def corner(job: FinishedJob, variables: str | None = None) -> Figure:
 
 
 def _margin(axes: Axes, values: np.ndarray, limits: tuple[float, float]) -> None:
-    places, heights = density(values, limits)
-    finite = values[np.isfinite(values)]
-    for level, colour in ((0.95, PALE_BLUE), (0.68, MIDDLE_BLUE)) if finite.size else ():
-        low, high = np.quantile(finite, [(1 - level) / 2, (1 + level) / 2])
-        axes.fill_between(places, heights, where=((places >= low) & (places <= high)).tolist(), color=colour, lw=0)
+    places, heights = density(values, bandwidth_of(values), limits)
+    for level, colour in ((0.95, PALE_BLUE), (0.68, MIDDLE_BLUE)):
+        for low, high in np.array(summarise(values[None], level)[0].hdi, float):
+            axes.fill_between(places, heights, where=((places >= low) & (places <= high)).tolist(), color=colour, lw=0)
     axes.plot(places, heights, color=BLUE, lw=1.1)
     axes.set(ylim=(0, heights.max() * 1.05 or 1), yticks=[])
     axes.spines["left"].set_visible(False)

@@ -1,19 +1,30 @@
-"""The density of one quantity, as a curve to draw."""
+"""The density of one quantity, as a curve to draw: the one that gives its `mode` and `hdi`."""
 
 from __future__ import annotations
 
 import numpy as np
-from scipy import ndimage
 
-_BINS = 120
+from bayesd.analysis.density import bandwidth, smoothed
+from bayesd.analysis.summary import Measures
 
 
-def density(values: np.ndarray, limits: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
-    """Places and heights. Smoothing is reflected at the limits, so that a peak on a bound stays there."""
-    counts, edges = np.histogram(values[np.isfinite(values)], _BINS, limits)
-    ordered = np.sort(values[(values >= limits[0]) & (values <= limits[1])])
-    span, step = len(ordered) * 3 // 10, edges[1] - edges[0]
-    # The narrowest part sets the bandwidth: the whole spread would blur separate modes together.
-    core = (ordered[span:] - ordered[:-span]).min() if span else 0.0
-    width = np.clip(1.5 * core * max(len(ordered), 1) ** -0.2 / step, 0.5, _BINS / 8)
-    return edges[:-1] + step / 2, ndimage.gaussian_filter1d(counts / (values.size * step), width, mode="reflect")
+def _finite(values: np.ndarray) -> np.ndarray:
+    return np.sort(values[np.isfinite(values)]).astype(float, copy=False)
+
+
+def bandwidth_of(chains: np.ndarray) -> float:
+    """`chains` is (chain, draw)."""
+    ordered, ess = _finite(chains), Measures(chains[None], 0.95).mixing.ess_bulk[0]
+    return float(bandwidth(ordered, float(np.fmin(ess, len(ordered))), 1)) if len(ordered) else 0.0
+
+
+def density(values: np.ndarray, width: float, limits: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
+    """Places and heights."""
+    ordered = _finite(values)
+    if not len(ordered):
+        return np.array(limits), np.zeros(2)
+    _, sums, area = smoothed(ordered, width, float(limits[0]), float(limits[1]))
+    places, step = np.linspace(*limits, len(sums), endpoint=False, retstep=True)
+    # The reflections lie beyond the draws, and are no part of the density.
+    is_inside = (places + step >= ordered[0]) & (places <= ordered[-1])
+    return places + step / 2, is_inside * sums / (area * values.size)

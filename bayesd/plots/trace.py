@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from bayesd.finished import FinishedJob
 from bayesd.plots.canvas import CHAIN_COLOURS, GREY, RED, bulk, padded, sheet, short
-from bayesd.plots.marginal import density
+from bayesd.plots.marginal import bandwidth_of, density
 from bayesd.plots.selection import select
 
 USUAL_ROWS, MOST_ROWS = 6, 20
@@ -37,11 +37,11 @@ def trace(job: FinishedJob, variables: str | None = None) -> Figure:
     figure = sheet(job, 9, 1.2 * len(chosen) + 0.4, notes)
     rows = figure.subplots(len(chosen), 2, squeeze=False, width_ratios=[4, 1])
     for (path, side), (name, values) in zip(rows, chosen.items(), strict=True):
-        low, high = limits[name]
+        (low, high), width = limits[name], bandwidth_of(values)
         for chain, colour in zip(values, itertools.cycle(CHAIN_COLOURS)):
             near = chain[::step].clip(2 * low - high, 2 * high - low)
             path.plot(np.arange(0, count, step), near, "-" if count > 1 else ".", color=colour, lw=0.6, alpha=0.75)
-            side.plot(*density(chain, (low, high))[::-1], color=colour, lw=1)
+            side.plot(*density(chain, width, (low, high))[::-1], color=colour, lw=1)
         if divergent.size:
             ticks = np.unique(divergent // step * step)[:200]
             path.plot(ticks, np.zeros(len(ticks)), "|", color=RED, transform=path.get_xaxis_transform())

@@ -67,6 +67,21 @@ def test_contrasts_match_draws(family, arms, prior, laws):
         assert any(low <= summary.mode <= high for low, high in summary.hdi)
 
 
+@pytest.mark.parametrize("sigma", [None, 2])
+@pytest.mark.parametrize(("control", "mean"), [(-8, -6), (-8, -9), (-8, 3), (8, -3), (-0.3, 1), (-2, 0)])
+def test_lift_has_the_sign_of_the_difference(control, mean, sigma):
+    arms = ({"n": 16, "mean": each, "sd": 2} for each in (control, mean))
+    (_, arm), codes = run("normal", *arms, sigma=sigma, control="0")
+    noise, size = stats.norm(0, 0.5) if sigma else stats.t(15, 0, 0.5), 200_000
+    x, y = np.array([[control], [mean]]) + noise.rvs((2, size), random_state=0)
+    draws = np.sign(control) * (y / x - 1)
+    for p, pieces in ((0.95, [arm.lift.interval]), (0.95, arm.lift.hdi), (0.5, [(-np.inf, arm.lift.median)])):
+        inside = sum(np.mean((low <= draws) & (draws <= high)) for low, high in pieces)
+        assert inside == pytest.approx(p, abs=4 * np.sqrt(p * (1 - p) / size))
+    assert np.sign(arm.lift.median) == np.sign(arm.lift.mode) == np.sign(mean - control)
+    assert codes == (["unstable_lift"] if abs(control) < 1 else [])
+
+
 def test_a_u_shaped_difference_comes_in_pieces():
     (_, arm), _ = run("binomial", trials(10**9, 10**10), trials(0, 0), prior=JEFFREYS, control="0")
     gap = stats.beta.ppf([0.475, 0.525], 0.5, 0.5) - 0.1

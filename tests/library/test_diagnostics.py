@@ -55,6 +55,36 @@ def test_the_mode_and_densest_region_of_a_skewed_density():
     np.testing.assert_allclose(summary.interval, stats.gamma(3).interval(0.9), atol=0.1)
 
 
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize(
+    ("distribution", "mode"),
+    [
+        (stats.invgamma(1), 1 / 2),
+        (stats.invgamma(0.2), 1 / 1.2),
+        (stats.lognorm(1.5), np.exp(-2.25)),
+        (stats.betaprime(3, 0.5), 2 / 1.5),
+        (stats.levy(), 1 / 3),
+        (stats.cauchy(3), 3),
+    ],
+)
+def test_a_long_tail_leaves_the_mode_at_the_peak(distribution, mode, side):
+    found = summarise(side * distribution.rvs((20, 4, 4000), random_state=0), 0.95)
+    assert np.median([distribution.pdf(side * each.mode) for each in found]) > 0.98 * distribution.pdf(mode)
+    assert min(distribution.pdf(side * each.mode) for each in found) > 0.9 * distribution.pdf(mode)
+
+
+@pytest.mark.parametrize(("distribution", "mode"), [(stats.bernoulli(0.65), 1), (stats.poisson(5.5), 5)])
+def test_the_mode_of_a_count_is_its_commonest_value(distribution, mode):
+    assert summary_of(distribution).mode == mode
+
+
+def test_peaks_far_apart_keep_their_own_widths():
+    rng = np.random.default_rng(0)
+    (summary,) = summarise(rng.normal(size=(1, 4, 5000)) + rng.choice([-1e6, 1e6], (1, 4, 5000)), 0.9)
+    np.testing.assert_allclose(summary.hdi, np.add([[-1e6], [1e6]], [-1.645, 1.645]), rtol=0, atol=0.15)
+    assert abs(abs(summary.mode) - 1e6) < 0.3
+
+
 def test_a_mode_on_a_bound_stays_there():
     assert summary_of(stats.expon()).mode < 0.01
 

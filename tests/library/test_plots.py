@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from bayesd.analysis.summary import summarise
 from bayesd.draws import Axis, Draws, Variable
 from bayesd.errors import InputError
 from bayesd.finished import FinishedJob
@@ -43,6 +44,21 @@ def words(draw):
     picture = rendered(draw, "svg")
     assert len(picture) < 400_000
     return " ".join(each.text or "" for each in ElementTree.fromstring(picture).iterfind(".//{*}text"))
+
+
+@pytest.mark.parametrize("distribution", [stats.invgamma(1), stats.gamma(3), stats.expon(), stats.norm(1e6)])
+def test_the_density_drawn_is_the_one_behind_the_mode_and_the_hdi(distribution):
+    values = distribution.rvs((4, 5000), random_state=0)
+    job, (summary,) = job_with("a ~ flat()", {}, a=values), summarise(values[None], 0.95)
+    (axes,) = corner(job).axes
+    places, heights = axes.lines[0].get_data()
+    step = places[1] - places[0]
+    assert abs(places[heights.argmax()] - summary.mode) <= step
+    np.testing.assert_allclose(step * heights.cumsum(), distribution.cdf(places + step / 2), atol=0.04)
+    shaded = axes.collections[0].get_paths()[0].vertices[:, 0]
+    np.testing.assert_allclose([shaded.min(), shaded.max()], summary.hdi[0], rtol=0, atol=step)
+    chains = np.mean([line.get_xdata() for line in trace(job).axes[1].lines], axis=0)
+    np.testing.assert_allclose(chains, heights, atol=0.2 * heights.max())
 
 
 def test_the_bands_of_a_line_are_those_of_the_reference_prior():
