@@ -50,7 +50,7 @@ class Pace:
 
 
 def at_once(job_kind: str) -> Pace:
-    """The pace of a route that answers at once. It counts work, so that a busy machine refuses no more than an idle one."""
+    """The pace of a route that answers at once. It counts processor time, so that load adds no refusals."""
 
     def refuse() -> None:
         raise InputError(

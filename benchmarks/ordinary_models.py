@@ -9,7 +9,7 @@ from numpy.random import Generator
 from scipy.special import expit, logit, ndtr
 from scipy.stats import truncnorm
 
-MAX_ROWS = 1200
+MAX_ROWS = 600
 
 
 class Likelihood(NamedTuple):

@@ -116,7 +116,7 @@ class Beta(Distribution):
 
     def location_scale(self) -> tuple[Operand, Operand]:
         variance = special.rough_trigamma(self.a) + special.rough_trigamma(self.b)
-        return ew.digamma(self.a) - ew.digamma(self.b), ew.sqrt(variance)
+        return ew.positive_digamma(self.a) - ew.positive_digamma(self.b), ew.sqrt(variance)
 
     def sample(self, rng: Generator, size: Shape, a: Any, b: Any) -> Any:
         return rng.beta(a, b, size)

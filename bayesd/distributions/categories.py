@@ -48,7 +48,7 @@ class Dirichlet(Distribution):
 
     def standard_scores(self, free: Node) -> Node:
         """The logits are those of independent gamma variates, less their weighted mean."""
-        offsets = SIMPLEX.logits(as_rows(free)) - ew.digamma(self.alpha)
+        offsets = SIMPLEX.logits(as_rows(free)) - ew.positive_digamma(self.alpha)
         weights = broadcast_to(1 / special.rough_trigamma(self.alpha), offsets.shape)
         mean = sum_over(offsets * weights, 1) / sum_over(weights, 1)
         return (offsets - along(mean, offsets.shape, 1)) * ew.sqrt(weights)

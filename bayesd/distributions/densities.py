@@ -25,12 +25,12 @@ _LEAST_SAMPLE = 32
 def log_rising(a: Node, k: Operand) -> Node:
     """lgamma(a + k) - lgamma(a), by Stirling's series where the two would cancel."""
     stirling = (a - 0.5) * ew.log1p(k / a) + k * ew.log(a + k) - k - k / (12 * a * (a + k))
-    return ew.where(a > 1e4, stirling, ew.lgamma(a + k) - ew.lgamma(a))
+    return ew.where(a > 1e4, stirling, ew.positive_lgamma(a + k) - ew.positive_lgamma(a))
 
 
 def log_beta(a: Node, b: Node) -> Node:
     smaller = ew.where(a < b, a, b)
-    return ew.lgamma(smaller) - log_rising(ew.where(a < b, b, a), smaller)
+    return ew.positive_lgamma(smaller) - log_rising(ew.where(a < b, b, a), smaller)
 
 
 def may_be_large(shape: Node) -> bool:
@@ -82,7 +82,7 @@ def _log_peak(a: Node) -> Node:
     peak = a + 1
     log_peak, inverse = ew.log(peak), 1 / peak
     stirling = -0.5 * log_peak - ew.LOG_SQRT_2PI - inverse * (13 / 12 + inverse * (0.5 + inverse * (119 / 360)))
-    return ew.where(a > 1e3, stirling, (a - 1) * log_peak - peak - ew.lgamma(a))
+    return ew.where(a > 1e3, stirling, (a - 1) * log_peak - peak - ew.positive_lgamma(a))
 
 
 def _about_peak(a: Node, log_x: Node, x: Node) -> Node:
@@ -91,7 +91,7 @@ def _about_peak(a: Node, log_x: Node, x: Node) -> Node:
 
 def log_gamma_density(a: Node, log_x: Node, x: Node) -> Node:
     """The rate is 1."""
-    return _about_peak(a, log_x, x) if may_be_large(a) else ew.times(a - 1, log_x) - x - ew.lgamma(a)
+    return _about_peak(a, log_x, x) if may_be_large(a) else ew.times(a - 1, log_x) - x - ew.positive_lgamma(a)
 
 
 def _log_share_density(a: Node, log_share: Node, whole: Node) -> Node:
@@ -113,6 +113,8 @@ def log_dirichlet_density(alpha: Node, log_x: Node) -> Node:
     alpha = broadcast_to(alpha, broadcast_shapes(alpha.shape, log_x.shape[-1:]))
     whole = sum_over(alpha, -1)
     if not may_be_large(alpha) or is_spread_sample(log_x, alpha):
-        return sum_over(ew.times(alpha - 1, log_x), -1) + (ew.lgamma(whole) - sum_over(ew.lgamma(alpha), -1))
+        return sum_over(ew.times(alpha - 1, log_x), -1) + (
+            ew.positive_lgamma(whole) - sum_over(ew.positive_lgamma(alpha), -1)
+        )
     shares = _log_share_density(alpha, log_x, along(whole, alpha.shape, len(alpha.shape) - 1))
     return sum_over(shares, -1) + ((alpha.shape[-1] - 1) * ew.log(whole + 1) - _log_peak(whole))

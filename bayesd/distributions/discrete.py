@@ -162,7 +162,7 @@ class NegativeBinomial(Discrete):
             log_p, log_q = special.log_shares_at(ew.log(self.phi) - ew.log(self.mu))
             return log_beta_density(self.phi, x + 1, log_p, log_q) + log_p - ew.log(self.phi + x)
         kernel = special.xlogy(x, self.mu) - x * ew.log(self.phi) - (x + self.phi) * ew.log1p(self.mu / self.phi)
-        return kernel + log_rising(self.phi, x) - ew.lgamma(x + 1)
+        return kernel + log_rising(self.phi, x) - ew.positive_lgamma(x + 1)
 
     def log_below(self, x: Node) -> Node:
         return special.log_beta_i(self.phi, x + 1, ew.log(self.phi) - ew.log(self.mu))

@@ -198,7 +198,7 @@ class WishartKind(OfMatrices):
     def _log_kernel(self, above: Node, below: Node) -> Node:
         """What the two families share, for the Cholesky factors of the matrices in the trace of above / below."""
         size, half = above.shape[0], self.nu / 2
-        log_gamma = size * (size - 1) / 4 * math.log(math.pi) + total(ew.lgamma(half - np.arange(size) / 2))
+        log_gamma = size * (size - 1) / 4 * math.log(math.pi) + total(ew.positive_lgamma(half - np.arange(size) / 2))
         log_ratio = log_determinant(above) - log_determinant(below) - size * math.log(2)
         return half * log_ratio - 0.5 * total(ew.square(solve_lower(below, above))) - log_gamma
 

@@ -212,7 +212,7 @@ class Gamma(FromZero):
     def log_density(self, x: Node) -> Node:
         if densities.may_be_large(self.shape) and not densities.is_spread_sample(ew.log(x), *self.nodes):
             return densities.log_gamma_density(self.shape, *self._standardised(x)) + ew.log(self.rate)
-        normaliser = self.shape * ew.log(self.rate) - ew.lgamma(self.shape)
+        normaliser = self.shape * ew.log(self.rate) - ew.positive_lgamma(self.shape)
         return special.xlogy(self.shape - 1, x) - self.rate * x + normaliser
 
     def log_below(self, x: Node) -> Node:
@@ -222,7 +222,7 @@ class Gamma(FromZero):
         return special.log_gamma_q(self.shape, *self._standardised(x))
 
     def location_scale(self) -> tuple[Operand, Operand]:
-        return ew.digamma(self.shape) - ew.log(self.rate), ew.sqrt(special.rough_trigamma(self.shape))
+        return ew.positive_digamma(self.shape) - ew.log(self.rate), ew.sqrt(special.rough_trigamma(self.shape))
 
     def sample(self, rng: Generator, size: Shape, shape: Any, rate: Any) -> Any:
         return rng.standard_gamma(shape, size) / rate
@@ -251,7 +251,7 @@ class InverseGamma(Distribution):
     def log_density(self, x: Node) -> Node:
         if densities.may_be_large(self.shape) and not densities.is_spread_sample(ew.log(x), *self.nodes):
             return densities.log_gamma_density(self.shape, *self._standardised(x)) + ew.log(self.scale) - 2 * ew.log(x)
-        normaliser = self.shape * ew.log(self.scale) - ew.lgamma(self.shape)
+        normaliser = self.shape * ew.log(self.scale) - ew.positive_lgamma(self.shape)
         return normaliser - (self.shape + 1) * ew.log(x) - self.scale / x
 
     def log_below(self, x: Node) -> Node:
@@ -261,7 +261,7 @@ class InverseGamma(Distribution):
         return special.log_gamma_p(self.shape, *self._standardised(x))
 
     def location_scale(self) -> tuple[Operand, Operand]:
-        return ew.log(self.scale) - ew.digamma(self.shape), ew.sqrt(special.rough_trigamma(self.shape))
+        return ew.log(self.scale) - ew.positive_digamma(self.shape), ew.sqrt(special.rough_trigamma(self.shape))
 
     def sample(self, rng: Generator, size: Shape, shape: Any, scale: Any) -> Any:
         return scale / rng.standard_gamma(shape, size)

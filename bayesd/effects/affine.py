@@ -202,7 +202,8 @@ class Expansion:
         op, rows = node.op, np.arange(node.size)
         if isinstance(op, ew.Elementwise):
             slopes = [
-                partial and form and partial(node, *node.args) for partial, form in zip(op.partials, forms, strict=True)
+                partial(node, *node.args) if partial and form else None
+                for partial, form in zip(op.partials, forms, strict=True)
             ]
             return _summed(
                 *(

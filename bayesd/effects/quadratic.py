@@ -105,7 +105,7 @@ class Quadratic:
         is_dense = uses > _DENSE_SHARE * count
         for pair in np.flatnonzero(is_dense):
             weights, terms = dial((count,)), np.flatnonzero(pair_of == pair)
-            entries = entries + weights * gather(products, pair)
+            entries = entries + weights * gather(products, int(pair))
             self._weights.append((weights.detail, terms, positions[terms]))
         if len(terms := np.flatnonzero(~is_dense[pair_of])):
             cells, places = np.unique(pair_of[terms] * count + positions[terms], return_inverse=True)

@@ -219,8 +219,8 @@ class _Fit:
         if found.unresolved_axes:
             names = listed(self.chart.names_of(np.isin(np.arange(model.dimension), found.unresolved_axes)))
             message = (
-                f"There are too many peaks in {names} to try them all, so a higher one may have been missed. Narrow its "
-                'prior, give a `start`, or send this to POST /v1/jobs with "kind": "fit" and more `max_seconds`.'
+                f"There are too many peaks in {names} to try them all, so a higher one may have been missed. Narrow "
+                'its prior, give a `start`, or send this to POST /v1/jobs with "kind": "fit" and more `max_seconds`.'
             )
             warnings.append(ResultWarning(code=WarningCode.MULTIMODAL, message=message))
         return FitResult(

@@ -68,7 +68,7 @@ def _starts(objective: Objective, start: Mapping[str, Any]) -> Iterator[tuple[np
 
 
 class _Surface:
-    """`kept` holds the ends of the climbs so far, and the point that the latest has reached. A search goes on from those."""
+    """A search goes on from `kept`: the ends of the climbs so far, and the point that the latest has reached."""
 
     def __init__(self, objective: Objective, pace: Pace, kept: dict[str, Any]) -> None:
         self.objective, self.pace, self.kept = objective, pace, kept

@@ -303,6 +303,11 @@ erfcx: Elementwise = Elementwise(
 )
 lgamma = _function("lgamma", special.gammaln, lambda y, x: digamma(x), lambda x: x.special("gammaln"))
 digamma: Elementwise = Elementwise("digamma", special.psi, lambda x: x.special("psi"), (lambda y, x: trigamma(x),))
+# The densities need these for positive arguments only, where they have quick vector forms.
+positive_digamma = Elementwise("positive_digamma", special.psi, lambda x: x.positive_digamma(), digamma.partials)
+positive_lgamma = Elementwise(
+    "positive_lgamma", special.gammaln, lambda x: x.positive_lgamma(), (lambda y, x: positive_digamma(x),)
+)
 
 
 def trigamma(x: Node) -> Node:

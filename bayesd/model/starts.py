@@ -91,7 +91,7 @@ def finite_starts(
     log_densities: Callable[[np.ndarray], np.ndarray],
     enough: int | None = None,
 ) -> np.ndarray:
-    """Up to `enough` points of finite density, from rounds of `count`. If there is none, names the statement at fault."""
+    """Up to `enough` points of finite density, from rounds of `count`. With none, names the statement at fault."""
     found, tried = np.empty((0, model.dimension)), []
     for points in _candidates(model, rng, count):
         tried.append(points := with_start(model, points, start))

@@ -5,8 +5,19 @@ from __future__ import annotations
 import math
 import struct
 
-from bayesd.native import polynomials
+from bayesd.native import polynomials, special
 from bayesd.native.symbols import c_library_address, special_address
+
+# By the names of the scalar functions, in the C library or in `scipy.special`, that they stand in for.
+_VECTOR_FORMS = {
+    "exp": polynomials.exp,
+    "log": polynomials.log,
+    "log1p": polynomials.log1p,
+    "sin": polynomials.sin,
+    "cos": polynomials.cos,
+    "erfcx": special.erfcx,
+    "log_ndtr": special.log_normal_cdf,
+}
 
 
 class Block:
@@ -139,13 +150,20 @@ class Lanes:
     def intrinsic(self, name: str) -> Lanes:
         return Lanes(self.block, self.block.intrinsic(name, self.double))
 
+    def fused(self, factor: float, addend: Lanes) -> Lanes:
+        """A product and a sum with one rounding."""
+        return Lanes(self.block, self.block.intrinsic("fma", self.double, self._lanes(factor).double, addend.double))
+
+    def _vector_form(self, name: str) -> Lanes | None:
+        return _VECTOR_FORMS[name](self) if self.block.width > 1 and name in _VECTOR_FORMS else None
+
     def call(self, name: str, *others: Lanes) -> Lanes:
         """A function of the C library."""
-        return self._lane_by_lane(c_library_address(name), others, "")
+        return self._vector_form(name) or self._lane_by_lane(c_library_address(name), others, "")
 
     def special(self, name: str, *others: Lanes) -> Lanes:
         """A function of `scipy.special`."""
-        return self._lane_by_lane(special_address(name, 1 + len(others)), others, ", i32 0")
+        return self._vector_form(name) or self._lane_by_lane(special_address(name, 1 + len(others)), others, ", i32 0")
 
     def _lane_by_lane(self, address: int, others: tuple[Lanes, ...], more_arguments: str) -> Lanes:
         block, vector = self.block, self.block.typed("double")
@@ -164,13 +182,19 @@ class Lanes:
         return Lanes(block, result)
 
     def exp(self) -> Lanes:
-        return self.call("exp") if self.block.width == 1 else polynomials.exp(self)
+        return self.call("exp")
 
     def log(self) -> Lanes:
-        return self.call("log") if self.block.width == 1 else polynomials.log(self)
+        return self.call("log")
 
     def log1p(self) -> Lanes:
-        return self.call("log1p") if self.block.width == 1 else polynomials.log1p(self)
+        return self.call("log1p")
+
+    def positive_lgamma(self) -> Lanes:
+        return self.special("gammaln") if self.block.width == 1 else special.positive_lgamma(self)
+
+    def positive_digamma(self) -> Lanes:
+        return self.special("psi") if self.block.width == 1 else special.positive_digamma(self)
 
     def power(self, exponent: Lanes) -> Lanes:
         if self.block.width == 1:

@@ -1,4 +1,4 @@
-"""exp and log as straight-line vector code: LLVM's own vector forms call the scalar function once a lane."""
+"""Elementary functions as straight-line vector code: LLVM's own vector forms call the scalar function once a lane."""
 
 from __future__ import annotations
 
@@ -14,12 +14,14 @@ _LN2_HIGH = 0.693147180369123816490
 _LN2_LOW = 1.90821492927058770002e-10
 _EXP_SERIES = [1 / math.factorial(order) for order in range(2, 14)]
 _ATANH_SERIES = [2 / (2 * order + 1) for order in range(1, 11)]
+_SINE_SERIES = [(-1) ** order / math.factorial(2 * order + 1) for order in range(1, 11)]
+_PI_PARTS = (math.pi, 1.2246467991473532e-16, -2.9947698097183397e-33)
 _TWO_52_BITS = 0x4330000000000000
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _ONE_BITS = 0x3FF0000000000000
 
 
-def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
+def polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
     """Even and odd terms apart, which halves the chain of dependent operations."""
     square = x * x
     halves = []
@@ -40,7 +42,7 @@ def exp(x: Lanes) -> Lanes:
     clamped = (x < -746).select(-746, (x > 710).select(710, x))
     exponent = (clamped * math.log2(math.e)).intrinsic("rint")
     rest = clamped - exponent * _LN2_HIGH - exponent * _LN2_LOW
-    mantissa = 1 + (rest * rest * _polynomial(rest, _EXP_SERIES) + rest)
+    mantissa = 1 + (rest * rest * polynomial(rest, _EXP_SERIES) + rest)
     # In two factors, so that overflow and gradual underflow come out by themselves.
     half = (exponent * 0.5).intrinsic("rint")
     return mantissa * _two_to(half) * _two_to(exponent - half)
@@ -57,7 +59,7 @@ def _log_of_split(exponent: Lanes, excess: Lanes) -> Lanes:
     """log(2^exponent * (1 + excess)), by log(1 + f) = 2 atanh(f / (2 + f))."""
     ratio = excess / (excess + 2)
     square = ratio * ratio
-    correction = ratio * (square * _polynomial(square, _ATANH_SERIES) - excess)
+    correction = ratio * (square * polynomial(square, _ATANH_SERIES) - excess)
     return exponent * _LN2_HIGH + (excess + (exponent * _LN2_LOW + correction))
 
 
@@ -76,3 +78,21 @@ def log1p(x: Lanes) -> Lanes:
     exponent, mantissa = _split(rounded)
     # Near zero x itself is the excess, without the rounding of 1 + x.
     return _at_the_edges(rounded, _log_of_split(exponent, exponent.equal(0).select(x, mantissa - 1)))
+
+
+def _shifted_sine(x: Lanes, half_turns: float) -> Lanes:
+    """This is sin(x + half_turns * pi), up to the size of x at which doubles lie more than a radian apart."""
+    whole = (x * (1 / math.pi) + half_turns).intrinsic("rint")
+    for part in _PI_PARTS:
+        x = (whole - half_turns).fused(-part, x)
+    x = (abs(x) > 2).select(0, x)
+    sine = x + x * x * x * polynomial(x * x, _SINE_SERIES)
+    return (whole * 0.5).intrinsic("floor").equal(whole * 0.5).select(sine, -sine)
+
+
+def sin(x: Lanes) -> Lanes:
+    return _shifted_sine(x, 0)
+
+
+def cos(x: Lanes) -> Lanes:
+    return _shifted_sine(x, 0.5)

@@ -46,9 +46,9 @@ class _Advice:
         if modes.unresolved_axes:
             yield (
                 WarningCode.MULTIMODAL,
-                f"The posterior has too many narrow peaks in {self._on_axes(modes.unresolved_axes)} to try them all, so "
-                "the highest may have been missed. Narrow its prior or raise `max_seconds`. For a period, count time "
-                "from the middle of the data.",
+                f"The posterior has too many narrow peaks in {self._on_axes(modes.unresolved_axes)} to try them all, "
+                "so the highest may have been missed. Narrow its prior or raise `max_seconds`. For a period, count "
+                "time from the middle of the data.",
             )
         important = modes.important
         is_apart = verdict.missed_modes or verdict.may_lack_modes or verdict.r_hat > 1.1
@@ -70,8 +70,8 @@ class _Advice:
         else:
             yield (
                 WarningCode.MULTIMODAL,
-                f"The posterior has separate modes in {where}, which were sampled in proportion. A mean or a median may "
-                f"lie between them: read `hdi`. {mend}",
+                f"The posterior has separate modes in {where}, which were sampled in proportion. A mean or a median "
+                f"may lie between them: read `hdi`. {mend}",
             )
 
     def mixing(self) -> _Faults:
@@ -170,8 +170,8 @@ class _Advice:
         if verdict.unreached_tails:
             yield (
                 WarningCode.UNREACHED_TAIL,
-                f"The chains nearly stop at the most extreme draws of {listed(verdict.unreached_tails)}, so its interval "
-                f"is probably too short at that end. {self._remedy_for_curves}",
+                f"The chains nearly stop at the most extreme draws of {listed(verdict.unreached_tails)}, so its "
+                f"interval is probably too short at that end. {self._remedy_for_curves}",
             )
         if (verdict.e_bfmi < _LEAST_E_BFMI).any():
             yield (

@@ -40,7 +40,9 @@ class Sample:
             points = np.stack([chain.position[None] for chain in chains])
             records = np.stack([chain.record[None] for chain in chains])
         kinds = chains[0].statistics.items()
-        statistics = {name: records[:, :, at].astype(kind) for at, (name, kind) in enumerate(kinds)}
+        statistics: dict[str, np.ndarray] = {
+            name: records[:, :, at].astype(kind) for at, (name, kind) in enumerate(kinds)
+        }
         sample = Sample(points, points, statistics, isinstance(chains[0], JumpingChain))
         if target.space.standardised:
             sample._draw_effects(target, seed)

@@ -129,6 +129,26 @@ def test_vector_polynomials_are_good_to_the_last_digits(op, low, high):
     np.testing.assert_array_max_ulp(Function(x, constant(0), op(x), "native")(points)[1], op.numpy(points), 3)
 
 
+SIZES = 10 ** (np.random.default_rng(0).uniform(-1, 1, 20_000) * np.repeat([1, 3, 12, 100], 5000))
+
+
+@pytest.mark.parametrize(
+    ("op", "points", "rtol", "atol"),
+    [
+        (ew.sin, np.append(SIZES, -SIZES)[np.tile(SIZES < 1e14, 2)], 1e-15, 0),
+        (ew.cos, np.append(SIZES, -SIZES)[np.tile(SIZES < 1e14, 2)], 1e-15, 0),
+        (ew.positive_lgamma, np.append(SIZES, [0, np.inf, np.nan]), 1e-15, 1e-14),
+        (ew.positive_digamma, np.append(SIZES, [0, np.inf, np.nan]), 1e-15, 1e-14),
+        (ew.erfcx, np.concatenate([SIZES, -SIZES, EDGES]), 2e-13, 0),
+        (ew.log_normal_cdf, np.concatenate([SIZES, -SIZES, EDGES]), 3e-13, 1e-300),
+    ],
+    ids=lambda each: getattr(each, "name", ""),
+)
+def test_vector_special_functions_match_scipy_at_every_size(op, points, rtol, atol):
+    x = placeholder(points.shape)
+    np.testing.assert_allclose(Function(x, constant(0), op(x), "native")(points)[1], op.numpy(points), rtol, atol)
+
+
 @pytest.mark.parametrize(
     "term",
     [
