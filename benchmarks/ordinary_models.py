@@ -9,7 +9,7 @@ from numpy.random import Generator
 from scipy.special import expit, logit, ndtr
 from scipy.stats import truncnorm
 
-MAX_ROWS = 600
+MAX_ROWS = 300
 
 
 class Likelihood(NamedTuple):
@@ -18,6 +18,10 @@ class Likelihood(NamedTuple):
     text: str
     simulate: Callable[[Generator, np.ndarray, float, int], np.ndarray]
     has_units: bool = False
+
+    @property
+    def has_dispersion(self) -> bool:
+        return any(mark in self.text for mark in (" s)", " s^", " s,"))
 
 
 def _beta_shapes(eta: np.ndarray, s: float) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +86,7 @@ STANDARD = {
     "logistic": ("logistic({}, {})", lambda r, size: r.logistic(size=size)),
 }
 EFFECTS = [*STANDARD, "lognormal", "gamma", "beta", "multi_normal", "crossed"]
-PEAKS = ["none"] * 8 + ["period", "sign"]
+PEAKS = ["none"] * 18 + ["period", "sign"]
 
 
 @dataclass
@@ -199,8 +203,11 @@ class _Builder:
         case, likelihood = self.case, LIKELIHOODS[self.traits["likelihood"]]
         self.effects(self.slope_and_intercept())
         self.peaks()
-        has_dispersion = any(mark in likelihood.text for mark in (" s)", " s^", " s,"))
-        s = self.scale("s", self.unit * (0.3 if self.traits["strong"] else 0.8), "lognormal") if has_dispersion else 1
+        s = (
+            self.scale("s", self.unit * (0.3 if self.traits["strong"] else 0.8), "lognormal")
+            if likelihood.has_dispersion
+            else 1
+        )
         case.data["n"] = 200 if self.traits["strong"] else 3
         case.data["y"] = likelihood.simulate(self.rng, self.eta, s, case.data["n"])
         case.lines += [f"eta = {' + '.join(self.terms)}", f"y ~ {likelihood.text}"]
@@ -211,15 +218,18 @@ class _Builder:
 def _traits(number: int, rng: Generator) -> dict[str, Any]:
     """Every likelihood meets every family of effects in turn; the rest is drawn."""
     likelihood = list(LIKELIHOODS)[number % len(LIKELIHOODS)]
-    groups, is_strong = int(np.exp(rng.uniform(np.log(3), np.log(301)))), bool(rng.integers(2))
+    groups, is_strong = int(3 * (301 / 3) ** rng.random() ** 2), bool(rng.integers(2))
     has_units = LIKELIHOODS[likelihood].has_units
+    fewest = 1 + LIKELIHOODS[likelihood].has_dispersion  # one row a group could not tell the noise from the effects
     return {
         "likelihood": likelihood,
         "effects": EFFECTS[number // len(LIKELIHOODS) % len(EFFECTS)],
         "centred": bool(rng.integers(2)),
         "groups": groups,
         "strong": is_strong,
-        "rows_a_group": int(min(rng.integers(8, 40), MAX_ROWS // groups) if is_strong else rng.integers(1, 4)),
+        "rows_a_group": int(
+            min(rng.integers(8, 25) if is_strong else rng.integers(fewest, 4), max(MAX_ROWS // groups, 2))
+        ),
         "tau_prior": str(rng.choice(["half_normal", "exponential", "half_student_t"])),
         "x_scale": float(10 ** rng.uniform(-6, 6)),
         "x_offset": float(rng.choice([0, 0, 10, 1000])),

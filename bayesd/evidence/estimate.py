@@ -31,12 +31,20 @@ class Estimate:
     log_weights: np.ndarray | None = None  # None for draws of equal weight
     chains: int = 1
     is_finished: bool = True
+    memory: float = 0.0  # the correlation that moves left between a point and its origin, on average
     faults: list[ResultWarning] = field(default_factory=list)
     cross_checks: list[CrossCheck] = field(default_factory=list)
     diagnostics: EvidenceDiagnostics = field(default_factory=EvidenceDiagnostics)
 
     def doubt(self, message: str, code: WarningCode = WarningCode.UNRELIABLE_EVIDENCE) -> None:
         self.faults.append(ResultWarning(code=code, message=message))
+
+    def doubt_beside(self, other: Estimate) -> None:
+        self.doubt(
+            f"The method `{self.method}` gives {self.log_evidence:.2f} but `{other.method}` {other.log_evidence:.2f}, so "
+            'one is biased or has missed part of the posterior. Raise `live_points`, or leave out "method".',
+            WarningCode.METHODS_DISAGREE,
+        )
 
     def compare(self, other: Estimate) -> bool:
         """Note the other's figure as a cross-check; gives whether the two agree."""
@@ -108,6 +116,7 @@ def repeated(
             crew.each([lambda: first.advance(np.ones(1, np.int64))], math.inf)
         estimate = combine([run for run in runs if run.is_finished] or [first])
         estimate.diagnostics.likelihood_evaluations = sum(run.mover.evaluations for run in runs)
+        estimate.memory = sum(run.mover.memory_sum for run in runs) / (sum(run.mover.moves_made for run in runs) or 1)
         if estimate.error <= target or not is_in_time or points >= _MOST_POINTS:
             return estimate
         # Growth is limited, so that little is lost when time runs out in the middle of a run.

@@ -150,6 +150,8 @@ class Mover:
     acceptance: float = 0.3
     memory: float = 0.0  # what the latest move left
     evaluations: int = 0
+    moves_made: int = 0
+    memory_sum: float = 0.0
 
     def _plan(self, size: int) -> tuple[int, int, int]:
         jumps = 1.5 / max(self.acceptance, 1e-6)
@@ -185,6 +187,7 @@ class Mover:
             self.rounds = min(max(self.rounds * (1.4 if to_forget > 0.03 else 0.9), 1.01), _MOST_ROUNDS)
             if to_forget < 0.15 or was_at_most or stop[0]:
                 break
+        self.moves_made, self.memory_sum = self.moves_made + 1, self.memory_sum + self.memory
         return after.at(self.rng.permutation(len(rows)))
 
     def posterior(self, population: Population, log_weights: np.ndarray, count: int, stop: np.ndarray) -> Population:

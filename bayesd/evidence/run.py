@@ -40,6 +40,7 @@ _Result = TypeVar("_Result")
 _Run = TypeVar("_Run", bound=Run)
 _DRAWS = 3000
 _GOOD_OVERLAP = 0.6
+_MAX_MEMORY = 0.04  # above this, an error that assumes independent points is too small
 _SHARE_FOR_PILOT = 0.1  # of `max_seconds`
 
 
@@ -115,7 +116,7 @@ class EvidenceRun:
 
     def nested(self) -> Estimate:
         return self._doubted_if_modes_are_missed(
-            lambda: self._with_equal_weights(self._nested_to(self.request.target_error))
+            lambda: self._checked_by_bridge(self._with_equal_weights(self._nested_to(self.request.target_error)))
         )
 
     def thermodynamic(self) -> Estimate:
@@ -130,7 +131,33 @@ class EvidenceRun:
                     may_grow=not self.request.live_points,
                 )
 
-        return self._doubted_if_modes_are_missed(integrate)
+        return self._doubted_if_modes_are_missed(lambda: self._checked_by_nested(self._checked_by_bridge(integrate())))
+
+    def _checked_by_bridge(self, estimate: Estimate) -> Estimate:
+        """A bridge from the final draws owes nothing to the passage from the prior, so it shows that passage's bias."""
+        if not estimate.is_finished:
+            return estimate
+        bridge = self._bridge(estimate.population.points[None, :_DRAWS])
+        if not bridge.is_finished or bridge.faults:
+            return estimate
+        if not estimate.compare(bridge):
+            estimate.doubt_beside(bridge)
+        elif estimate.memory > _MAX_MEMORY and (bridge.diagnostics.overlap or 0) > _GOOD_OVERLAP:
+            gap = abs(estimate.log_evidence - bridge.log_evidence)
+            if gap > estimate.error and len(self.modes.important) == 1:
+                estimate.error = gap
+                if gap > self.request.target_error:
+                    estimate.doubt_beside(bridge)
+        return estimate
+
+    def _checked_by_nested(self, estimate: Estimate) -> Estimate:
+        """Tempering misses a mode that matters only at the last rungs, which nested sampling does not."""
+        if estimate.is_finished and not estimate.faults and self._is_nested_cheap():
+            other = self._nested_to(math.inf)
+            self.evaluations += other.diagnostics.likelihood_evaluations
+            if other.is_finished and not other.faults and not estimate.compare(other):
+                estimate.doubt_beside(other)
+        return estimate
 
     def _with_equal_weights(self, estimate: Estimate) -> Estimate:
         if (log_weights := estimate.log_weights) is not None:
@@ -300,14 +327,7 @@ class EvidenceRun:
             estimate = self._with_equal_weights(self._nested_to(self.request.target_error))
         if missed := self._do(lambda: self._missed_modes(estimate)):
             return self._with_modes(estimate, missed)
-        bridge = self._bridge(estimate.population.points[None])
-        if bridge.is_finished and not bridge.faults and not estimate.compare(bridge):
-            estimate.doubt(
-                f"Nested sampling gives {estimate.log_evidence:.2f} but bridge sampling {bridge.log_evidence:.2f}, so "
-                "one has missed part of the posterior. Raise `live_points`, or simplify the model's geometry.",
-                WarningCode.METHODS_DISAGREE,
-            )
-        return estimate
+        return self._checked_by_bridge(estimate)
 
     def result(self, estimate: Estimate) -> tuple[EvidenceResult, Draws | None]:
         model, request, population = self.model, self.request, estimate.population
@@ -316,9 +336,16 @@ class EvidenceRun:
                 f"{self.landscape.rounded_share:.0%} of the prior lies too near a bound for floating point, and so "
                 "does part of the posterior. Use a less extreme prior."
             )
+        if "modes" in vars(self) and self.modes.unresolved_axes and self.modes.found:
+            estimate.doubt(
+                "The posterior has too many narrow peaks to try them all, so the evidence may be too low. Narrow the "
+                "priors or raise `max_seconds`.",
+                WarningCode.MULTIMODAL,
+            )
         warnings = estimate.faults + self.notes
         reason = StopReason.NO_PROGRESS if estimate.faults else StopReason.CONVERGED
-        if not estimate.error <= request.target_error:
+        is_disputed = any(fault.code is WarningCode.METHODS_DISAGREE for fault in estimate.faults)
+        if not (estimate.error <= request.target_error or is_disputed):
             is_late = not estimate.is_finished or self.crew.time_used > 0.3
             reason = StopReason.MAX_SECONDS if is_late else StopReason.DRAWS
             message = "The error is above `target_error`, and the draws allow no less. Raise it, or run longer chains."

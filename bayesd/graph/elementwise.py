@@ -254,7 +254,13 @@ log2 = _function(
     "log2", np.log2, lambda y, x: math.log2(math.e) / x, lambda x: x.log() * math.log2(math.e), unbounded=True
 )
 sqrt = _function("sqrt", np.sqrt, lambda y, x: 0.5 / y, lambda x: x.intrinsic("sqrt"), masks=True)
-logit = _function("logit", special.logit, lambda y, x: 1 / (x * (1 - x)), lambda x: (x / (1 - x)).log())
+logit = _function(
+    "logit",
+    special.logit,
+    lambda y, x: 1 / (x * (1 - x)),
+    lambda x: (x / (1 - x)).log(),
+    simplify=lambda x: x.args[0] if x.op is inv_logit else None,
+)
 inv_logit: Elementwise = _function("inv_logit", special.expit, lambda y, x: y * inv_logit(-x), _native_inv_logit)
 softplus = _function("softplus", lambda x: np.logaddexp(0, x), lambda y, x: inv_logit(x), _native_softplus)
 logaddexp = Elementwise(

@@ -13,6 +13,8 @@ from bayesd.modes.search import NEGLIGIBLE, Modes, search_further
 from bayesd.native.function import Function
 
 MAX_DIMENSIONS = 150  # above this, BFGS costs more than the warm-up that it saves
+_NARROW, _WIDE = 0.01, 1.0
+_MAX_NEWTON_STEPS = 10
 _MAX_FAILURES = 4  # of climbs to end at a mode: in a funnel none does, and each try costs a Hessian
 
 
@@ -70,9 +72,7 @@ class CompiledSurface:
     def climb(self, point: np.ndarray) -> Mode | None:
         return self._mode_near(*self.ascend(point))
 
-    @np.errstate(all="ignore")
     def _mode_near(self, point: np.ndarray, value: float, covariance: np.ndarray | None) -> Mode | None:
-        """Newton steps on differences of the gradient finish a climb."""
         if known := self.modes.at(point):
             return known
         if covariance is None or not np.isfinite(value + covariance.sum()):
@@ -81,18 +81,24 @@ class CompiledSurface:
             basis = np.linalg.cholesky(covariance)
         except np.linalg.LinAlgError:
             basis = np.diag(np.sqrt(np.abs(covariance.diagonal())))
-        for _ in range(4):
-            values, gradients = self._evaluate(point + 0.01 * np.vstack([basis.T, -basis.T, np.zeros(self.size)]))
-            gradients = gradients @ basis
-            curvature = (gradients[self.size : -1] - gradients[: self.size]) / 0.02
+        # At a kink, as a Laplace likelihood has, only wide differences see the shape of the whole peak.
+        return self._polished(point, basis, _NARROW) or self._polished(point, basis, _WIDE)
+
+    @np.errstate(all="ignore")
+    def _polished(self, point: np.ndarray, basis: np.ndarray, width: float) -> Mode | None:
+        """Newton steps finish a climb, on differences of the gradient over this many errors."""
+        for _ in range(_MAX_NEWTON_STEPS):
+            values, gradients = self._evaluate(point + width * np.vstack([basis.T, -basis.T, np.zeros(self.size)]))
             if not (np.isfinite(gradients).all() and np.isfinite(values).all()):
                 break
+            ahead, behind = np.split(gradients[:-1] @ basis, 2)
+            curvature = (behind - ahead) / (2 * width)
             stiffness, axes = np.linalg.eigh((curvature + curvature.T) / 2)
-            if not stiffness[0] > 0:
+            if not (stiffness[0] > 0 or (width == _WIDE and stiffness.all())):
                 break
-            rescale = axes / np.sqrt(stiffness)
-            basis, newton = basis @ rescale, gradients[-1] @ rescale
-            if newton @ newton < 0.01 and stiffness[0] > 0.1 and stiffness[-1] < 10:
+            rescale = axes / np.sqrt(np.abs(stiffness))
+            basis, newton = basis @ rescale, (ahead + behind).diagonal() / 2 @ rescale
+            if newton @ newton < width and stiffness[0] > 0.1 and stiffness[-1] < 10:
                 return Mode(point, float(values[-1]), basis)
             point = point + basis @ newton
         return None

@@ -16,6 +16,8 @@ from bayesd.modes.mode import Mode
 from bayesd.modes.scan import scan
 
 NEGLIGIBLE = 12.0  # in log mass
+_FAIR_SHARE = 5.0  # in log mass
+_DISTANT = 6.0  # in errors
 MAX_MODES = 32  # that matter: beyond this, the search gives up on finding all
 _MAX_SCANNED_AXES = 3
 _MAX_PERIODS = 8  # in one parameter: a longer array holds effects, such as a phase for each group
@@ -60,6 +62,17 @@ class Modes(Generic[_Mode]):
         """Those whose mass or height is not negligible."""
         return [mode for mode in self.found if self.matters(mode)]
 
+    @property
+    def rivals(self) -> list[_Mode]:
+        """The heaviest, and those with a fair share of its mass."""
+        return [mode for mode in self.found if mode.log_mass > self.found[0].log_mass - _FAIR_SHARE]
+
+    @property
+    def has_distant_rival(self) -> bool:
+        """Whether one lies further from the heaviest than a chain would stray."""
+        best, *others = self.rivals
+        return any(min(m.squared_distance(best.point), best.squared_distance(m.point)) > _DISTANT**2 for m in others)
+
     def matters(self, mode: Mode) -> bool:
         best = self.found[0]
         return max(mode.log_mass - best.log_mass, mode.log_density - best.log_density) > -NEGLIGIBLE
@@ -93,6 +106,8 @@ def search_further(surface: Surface[_Mode], modes: Modes[_Mode], periodic_axes: 
     """After the first climbs: scan and climb in rounds, until they have stopped finding modes that matter."""
     if len(modes.found) > 1 or (modes.found and periodic_axes):
         _Search(surface, modes, periodic_axes).run()
+    elif not modes.found:
+        modes.unresolved_axes = periodic_axes
 
 
 class _Search(Generic[_Mode]):
@@ -145,7 +160,7 @@ class _Search(Generic[_Mode]):
                 self.scans_through[through] += 1
                 for axis in self.axes:
                     is_resolved[axis] |= self._scan(through.point, axis, draws[:, axis])
-            needed = _CONFIRMATIONS_A_MODE * (len(self.from_prior.intersection(modes.important)) - 1)
+            needed = _CONFIRMATIONS_A_MODE * (len(self.from_prior.intersection(modes.rivals)) - 1)
             starts = draws[: _CLIMBS_A_ROUND * (self.confirmations < needed)]
             for start in starts[np.isfinite(self.surface.values(starts))] if len(starts) else ():
                 self._climb(start, is_dispersed=True)

@@ -2,7 +2,8 @@
 
 Every point belongs to the mode whose Gaussian is densest there. A step by that mode's sampler is kept if it stays in
 that region, which leaves the posterior unchanged because the samplers are reversible. A jump keeps the point's standard
-scores and changes the mode, so chains spend time in each mode in proportion to its true mass.
+scores and changes the mode, so chains spend time in each mode in proportion to its true mass. Redraws of
+the coordinates that separate the modes reach those that have no sampler of their own.
 """
 
 from __future__ import annotations
@@ -16,13 +17,14 @@ from bayesd.checkpoint import savable
 from bayesd.modes.mode import Mode
 from bayesd.sampling.chain import Block, Chain
 from bayesd.sampling.metric import Metric
+from bayesd.sampling.redraw import Redraw
 
 _MIN_PROPOSED_SHARE = 0.1  # of the jumps, spread evenly: Laplace's approximation may underrate a mode
 
 
 @savable
 class JumpingChain(Chain):
-    def __init__(self, within: list[Chain], modes: list[Mode], rng: np.random.Generator) -> None:
+    def __init__(self, within: list[Chain], modes: list[Mode], redraws: list[Redraw], rng: np.random.Generator) -> None:
         """`within` has a chain that starts at each of the modes."""
         first = within[0]
         self.statistics, self.needs_gradient = first.statistics, first.needs_gradient
@@ -35,6 +37,7 @@ class JumpingChain(Chain):
         self.peaks, self.log_volumes = np.array([(mode.log_density, mode.log_volume) for mode in modes]).T.copy()
         self.shares = special.softmax(self.peaks + self.log_volumes) + _MIN_PROPOSED_SHARE / len(modes)
         self.shares /= self.shares.sum()
+        self.redraws, self.redraws_kept = redraws, 0
         self._position, self.record[:] = first.position.copy(), first.record
 
     @property
@@ -71,6 +74,11 @@ class JumpingChain(Chain):
         else:
             self.record[0] = value
         self._jump()
+        if self.redraws:
+            before, redraw = self._position, self.redraws[self.generator.integers(len(self.redraws))]
+            self._position, self.record[0], spent = redraw.step(self.density, before, self.record[0], self.generator)
+            self.evaluations += spent
+            self.redraws_kept += self._position[redraw.axis] != before[redraw.axis]
 
     def _run(self, budget: int, stop: np.ndarray) -> tuple[int, int]:
         def spent() -> int:
@@ -91,6 +99,7 @@ class JumpingChain(Chain):
     def _first_window(self, effort: int) -> int:
         for chain in self.within:
             chain.begin_warmup(effort)
+        self.redraws_kept = 0
         return 1  # one row stands for the warm-up of all
 
     def _next_window(self, finished: Block, *, hurry: bool) -> int:

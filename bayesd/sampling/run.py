@@ -38,6 +38,7 @@ _SEARCH_UNTIL = 0.25
 _WARMUP_UNTIL = 0.6
 _RETRY_UNTIL = 0.3
 _MAX_EFFORT = 2
+_SAMPLED_BROAD_MODES = 3
 _LEAST_ESS_OF_FIXED_DRAWS = 400
 _POOR_ESS = 100  # below this, the draws are of no use unless the run can go on to its target
 _SAVED = ("rng", "effort", "history", "wanted", "chains", "spent")
@@ -115,8 +116,8 @@ class McmcRun:
             for start, last, is_usable in zip(starts, lasts, target.is_usable(lasts), strict=True):
                 start.position = last if is_usable else start.position
         self._replace_chains([self._chain(start) for start in starts])
-        # These chains cannot be started again if they turn out not to cross between the modes.
-        if (self.earlier or request.warmup is not None) and self._may_jump:
+        # Some chains cannot be started again if they turn out not to cross between the modes.
+        if self._may_jump and (self.earlier or request.warmup is not None or target.modes.has_distant_rival):
             self._replace_chains(self._jumping_chains())
         return True
 
@@ -126,14 +127,19 @@ class McmcRun:
     @property
     def _may_jump(self) -> bool:
         modes = self.target.modes
-        return len(modes.important) > 1 and modes.is_complete and not isinstance(self.chains[0], JumpingChain)
+        is_covered = modes.is_complete or (self.target.periodic_axes and not modes.unresolved_axes)
+        return len(modes.important) > 1 and bool(is_covered) and not isinstance(self.chains[0], JumpingChain)
 
     def _jumping_chains(self) -> list[Chain]:
-        modes, chains = self.target.modes.important, []
+        modes, redraws, chains = self.target.modes.important, self.target.redraws(self.rng), []
+        if len(redraws) == 1:
+            modes = modes[:_SAMPLED_BROAD_MODES] + [
+                m for m in modes[_SAMPLED_BROAD_MODES:] if not redraws[0].reaches(m)
+            ]
         for number in range(self.request.chains):
             turned = modes[number % len(modes) :] + modes[: number % len(modes)]
             within = [self._chain(self.target.start_near(mode, self.rng)) for mode in turned]
-            chains.append(JumpingChain(within, turned, self.rng))
+            chains.append(JumpingChain(within, turned, redraws, self.rng))
         return list(chains)
 
     def _replace_chains(self, chains: list[Chain]) -> None:

@@ -24,6 +24,7 @@ class Sample:
     model_points: np.ndarray
     statistics: dict[str, np.ndarray]
     has_jumped: bool
+    redraws_kept: float  # as a share of the draws
     is_exact: bool = True  # whether effects that were integrated out are as Gaussian in floating point as on paper
 
     @staticmethod
@@ -43,7 +44,9 @@ class Sample:
         statistics: dict[str, np.ndarray] = {
             name: records[:, :, at].astype(kind) for at, (name, kind) in enumerate(kinds)
         }
-        sample = Sample(points, points, statistics, isinstance(chains[0], JumpingChain))
+        jumping = [chain for chain in chains if isinstance(chain, JumpingChain)]
+        kept = min((chain.redraws_kept for chain in jumping), default=0) / max(rows, 1)
+        sample = Sample(points, points, statistics, bool(jumping), kept)
         if target.space.standardised:
             sample._draw_effects(target, seed)
         return sample

@@ -19,10 +19,12 @@ from bayesd.native.function import Function
 from bayesd.runtime import Engine
 from bayesd.sampling.chain import Start
 from bayesd.sampling.metric import Metric
+from bayesd.sampling.redraw import Redraw
 from bayesd.sampling.reference import fit_reference
 
 _SEARCH_SHARE = 0.05  # of `max_seconds`
 _VALUES_WORTH_COMPILING = 25_000
+_PRIOR_DRAWS = 2000
 _REFIT_GAIN = 3.0  # a mode this much higher than the reference is a better place for it
 
 
@@ -104,18 +106,27 @@ class Target:
             if not len(starts):
                 return False
             surface = self._surface(size, max_seconds, stop)
-            is_open = surface.find_modes(
-                starts, np.flatnonzero(np.isin(space.hyper_axes, periodic_axes(self.model))).tolist()
-            )
+            is_open = surface.find_modes(starts, self.periodic_axes)
             self.modes, self.open_starts = surface.modes, self._least_remote(starts[is_open])
             self.evaluations += surface.evaluations
-            if not (space.standardised and self.modes.found):
+            if stop[0] or not (space.standardised and self.modes.found):
                 break
             mode = self.modes.found[0]
             if not mode.log_density > surface.values(self.from_model(space.reference[None])[:, :size])[0] + _REFIT_GAIN:
                 break
             (best,) = space.to_model(np.append(mode.point, np.zeros(self.model.dimension - size))[None])
         return True
+
+    @cached_property
+    def periodic_axes(self) -> list[int]:
+        return np.flatnonzero(np.isin(self.space.hyper_axes, periodic_axes(self.model))).tolist()  # type: ignore[no-any-return]
+
+    def redraws(self, rng: np.random.Generator) -> list[Redraw]:
+        """Of the periodic coordinates, whose peaks may be too many for each to have a sampler."""
+        if not self.periodic_axes:
+            return []
+        draws = prior_points(self.model, rng, _PRIOR_DRAWS)[:, self.space.hyper_axes]
+        return [redraw for axis in self.periodic_axes if (redraw := Redraw.of(axis, draws[:, axis]))]
 
     def _least_remote(self, starts: np.ndarray) -> np.ndarray:
         """Without those from which a chain would never come down."""

@@ -25,6 +25,7 @@ _LEAST_TAIL_ACCEPTANCE = 0.3  # as a share of the usual acceptance
 _MOST_SCALES = 10  # in one parameter: among many, some element is extreme wherever a chain lingers
 _COARSEST_GRID = 0.03  # in standard deviations
 _LEAST_MISSED_MASS = 0.01
+_LEAST_REDRAWS_KEPT = 0.05  # then chains range over the whole prior, and need no list of the modes
 
 
 class Verdict:
@@ -51,7 +52,8 @@ class Verdict:
             self.unreached_tails = self._unreached_tails()
             self.coarse = self._coarse()
         modes = target.modes
-        self.may_lack_modes = bool(modes.unresolved_axes or (sample.has_jumped and not modes.is_complete))
+        is_explored = modes.is_complete or sample.redraws_kept > _LEAST_REDRAWS_KEPT
+        self.may_lack_modes = bool(modes.unresolved_axes or (sample.has_jumped and not is_explored))
         self.has_sharp_curves = bool(self.diverging.sum() > self.tolerated_divergences or self.unreached_tails)
         lacks_draws = bool(
             self.has_too_few or self.stuck or self.disagreeing or self.missed_modes or self.ess < least_ess
