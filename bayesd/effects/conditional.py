@@ -13,9 +13,15 @@ from bayesd.effects.affine import Expansion, Form, NoAffineForm, scaled
 from bayesd.effects.quadratic import Expanded, Quadratic
 from bayesd.errors import InputError
 from bayesd.graph import elementwise as ew
-from bayesd.graph.layout import broadcast_to, concatenate, gather
-from bayesd.graph.node import Node, in_order, placeholder, rewrite
+from bayesd.graph.gradient import push_forward
+from bayesd.graph.layout import broadcast_to, concatenate, gather, reshape
+from bayesd.graph.node import Node, constant, dial, in_order, placeholder, rewrite
+from bayesd.graph.program import Program
+from bayesd.graph.reductions import total
 from bayesd.model.model import Model, Parameter, Term
+
+_TAIL_SCORE = 3.0
+_HEAVINESS_POWER = 5  # which leaves much for a Cauchy prior, a little for a Student-t, and next to none for a logistic
 
 
 class _SymbolicStep:
@@ -60,10 +66,11 @@ class Conditional:
             {frees[each]: self._columns[each] for each in block},
         )
         self.is_exact = is_coupled
-        terms = []
+        terms, priors = [], []
         for each in block:
             scores = each.standard_scores(frees[each])
             assert scores
+            priors.append(self._prior_shape(each.distribution, scores, frees[each]))
             terms.append(Expanded([self._weighted(each.distribution, self._placed(scores))]))
         members = {each.node for each in block}
         for term in model.priors + model.likelihoods:
@@ -75,8 +82,42 @@ class Conditional:
                 terms.append(self._likelihood(term))
                 terms[-1].is_coupled = is_coupled
         self._quadratic = Quadratic(terms, self.size, max_work)
-        self.refresh = self._quadratic.refresh
         self.gaussian = self._quadratic.gaussian
+        self._stretch: Node | None = None
+        if any(not heaviness.is_constant or heaviness.value.any() for heaviness, _ in priors):
+            heaviness, precision = (
+                gather(concatenate(each), np.argsort(self._quadratic.rank)) for each in zip(*priors, strict=True)
+            )
+            share = ew.minimum(precision * ew.exp(2 * self.gaussian.log_volume), 1)
+            at_reference = {free: references[each] for each, free in frees.items()}
+            self._stretch_at_reference = Program([], rewrite([heaviness * ew.square(share)], at_reference))
+            self._stretch = dial((self.size,))
+
+    def refresh(self) -> None:
+        """Follow a move of the reference."""
+        self._quadratic.refresh()
+        if self._stretch:
+            self._stretch.detail[:] = np.nan_to_num(self._stretch_at_reference()[0])
+
+    def _prior_shape(self, prior: Distribution, scores: Node, free: Node) -> tuple[Node, Node]:
+        """For each free number: how heavy the prior's tails are, from 0 to 1, and the precision that it gives."""
+        trial = placeholder(scores.shape)
+        far, near = (
+            rewrite([prior.score_precision(trial)], {trial: broadcast_to(at, trial.shape)})[0]
+            for at in (_TAIL_SCORE, 0)
+        )
+        heaviness = ew.maximum(1 - far / near, 0) ** _HEAVINESS_POWER
+        precision = prior.score_precision(scores) * ew.square(push_forward(scores, broadcast_to(1, free.shape), free))
+        heaviness, precision = (broadcast_to(self._placed(node), scores.shape) for node in (heaviness, precision))
+        return reshape(heaviness, free.shape), reshape(precision, free.shape)
+
+    def stretched(self, scores: Node) -> tuple[Node, Node]:
+        """The Gaussian's scores and the log Jacobian. Tails are drawn in where a heavy prior outweighs the data."""
+        if not self._stretch:
+            return scores, constant(0)
+        excess = self._stretch * ew.square(scores)
+        factor = ew.sqrt(1 + excess)
+        return scores * factor, total(ew.log((1 + 2 * excess) / factor))
 
     def _placed(self, node: Node) -> Node:
         order = in_order([node], self._values)
@@ -118,4 +159,7 @@ class Conditional:
 
     def scores_of(self, frees: Mapping[Parameter, Node]) -> Node:
         offsets = concatenate([frees[each] for each in self.block]) - self._reference
-        return self.gaussian.scores_of(gather(offsets, np.argsort(self._quadratic.rank)))
+        scores = self.gaussian.scores_of(gather(offsets, np.argsort(self._quadratic.rank)))
+        if not self._stretch:
+            return scores
+        return scores * ew.sqrt(2 / (1 + ew.sqrt(1 + 4 * self._stretch * ew.square(scores))))

@@ -126,7 +126,8 @@ class Standardised(Parameterization):
         for conditional in self._conditionals:
             gaussian, size = conditional.gaussian, conditional.size
             if start + size <= point.size:
-                offsets = gaussian.value_at(gather(point, start + np.arange(size)))
+                scores, log_stretch = conditional.stretched(gather(point, start + np.arange(size)))
+                offsets, log_jacobian = gaussian.value_at(scores), log_jacobian + log_stretch
             else:  # at its conditional mode, the density does not notice that the block moves
                 offsets, log_jacobian = (
                     ew.held_still(gaussian.mean),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -81,8 +82,11 @@ class CompiledSurface:
             basis = np.linalg.cholesky(covariance)
         except np.linalg.LinAlgError:
             basis = np.diag(np.sqrt(np.abs(covariance.diagonal())))
-        # At a kink, as a Laplace likelihood has, only wide differences see the shape of the whole peak.
-        return self._polished(point, basis, _NARROW) or self._polished(point, basis, _WIDE)
+        if mode := self._polished(point, basis, _NARROW):
+            return mode
+        # At a kink, as a Laplace likelihood has, only wide differences see the shape of the peak, and place it roughly.
+        mode = self._polished(point, basis, _WIDE)
+        return mode and (self.modes.at(mode.point, math.sqrt(self.size)) or mode)
 
     @np.errstate(all="ignore")
     def _polished(self, point: np.ndarray, basis: np.ndarray, width: float) -> Mode | None:
@@ -103,7 +107,7 @@ class CompiledSurface:
             point = point + basis @ newton
         return None
 
-    def find_modes(self, starts: np.ndarray, periodic_axes: list[int]) -> np.ndarray:
+    def find_modes(self, starts: np.ndarray, periodic_axes: list[int], first_effect: int) -> np.ndarray:
         """Fill `modes`; gives whether each start led higher than all of them, but to no mode."""
         if self.size > MAX_DIMENSIONS or not self.size:
             return np.ones(len(starts), bool)
@@ -119,5 +123,8 @@ class CompiledSurface:
                 is_open[at] = False
             else:
                 failures += 1
-        search_further(self, self.modes, [axis for axis in periodic_axes if axis < self.size])
+        if not periodic_axes and self.modes.found[1:] and self.modes.separating_axes().min() >= first_effect:
+            self.modes.is_complete = False  # each effect may be an outlier or not: far too many modes to list
+        else:
+            search_further(self, self.modes, periodic_axes)
         return is_open & (values > self.modes.found[0].log_density + 1) if self.modes.found else is_open

@@ -77,8 +77,8 @@ class Modes(Generic[_Mode]):
         best = self.found[0]
         return max(mode.log_mass - best.log_mass, mode.log_density - best.log_density) > -NEGLIGIBLE
 
-    def at(self, point: np.ndarray) -> _Mode | None:
-        return next((mode for mode in self.found if mode.squared_distance(point) < 1), None)
+    def at(self, point: np.ndarray, errors: float = 1) -> _Mode | None:
+        return next((mode for mode in self.found if mode.squared_distance(point) < errors**2), None)
 
     def add(self, mode: _Mode) -> _Mode:
         """The known mode at the same place, or else this one."""
@@ -114,6 +114,7 @@ class _Search(Generic[_Mode]):
     def __init__(self, surface: Surface[_Mode], modes: Modes[_Mode], periodic_axes: list[int]) -> None:
         self.surface, self.modes, self.rng = surface, modes, np.random.default_rng(0)
         self.axes = periodic_axes or modes.separating_axes()[:_MAX_SCANNED_AXES].tolist()
+        self.is_periodic = bool(periodic_axes)
         self.from_prior = set(modes.found)  # those that a climb from a dispersed start has reached
         self.scans_through: Counter[_Mode] = Counter()
         self.quiet_rounds = self.confirmations = 0
@@ -146,7 +147,7 @@ class _Search(Generic[_Mode]):
         found = scan(log_density, np.unique(np.append(grid, through[axis])), allowed, self.rng)
         for start in moved(found.peaks[:_CLIMBS_A_ROUND]):
             self._climb(start, is_dispersed=False)
-        return found.is_resolved and len(grid) > _FIRST_GRID / 8
+        return found.is_resolved if len(grid) > _FIRST_GRID / 8 else not self.is_periodic
 
     def run(self) -> None:
         modes, is_resolved = self.modes, dict.fromkeys(self.axes, False)

@@ -106,7 +106,7 @@ class Target:
             if not len(starts):
                 return False
             surface = self._surface(size, max_seconds, stop)
-            is_open = surface.find_modes(starts, self.periodic_axes)
+            is_open = surface.find_modes(starts, self.periodic_axes, space.hyper_size)
             self.modes, self.open_starts = surface.modes, self._least_remote(starts[is_open])
             self.evaluations += surface.evaluations
             if stop[0] or not (space.standardised and self.modes.found):
