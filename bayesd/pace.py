@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
+from time import perf_counter, process_time
 from typing import Any
 
 from bayesd.errors import InputError
@@ -23,7 +23,7 @@ class Pace:
         seconds: float,
         when_over: Callable[[], None] = lambda: None,
         on_check: Callable[[], None] = lambda: None,
-        clock: Callable[[], float] = time.perf_counter,
+        clock: Callable[[], float] = perf_counter,
     ) -> None:
         self.seconds = seconds
         self._clock, self._until = clock, clock() + seconds
@@ -58,4 +58,4 @@ def at_once(job_kind: str) -> Pace:
             f'at once. Send it to POST /v1/jobs with "kind": "{job_kind}".'
         )
 
-    return Pace(LIMITS.max_answer_seconds, refuse, clock=time.process_time)
+    return Pace(LIMITS.max_answer_seconds, refuse, clock=process_time)

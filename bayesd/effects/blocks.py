@@ -80,7 +80,7 @@ class Dependence:
         return scales
 
     def _is_effect(self, parameter: Parameter) -> bool:
-        prior = parameter.distribution
+        prior = parameter.effective_prior
         if not all(node.is_constant for node in prior.nodes):
             return True
         return parameter.node.size >= _MIN_NON_CENTRED and _is_standard(prior) and bool(self._scales_of(parameter))

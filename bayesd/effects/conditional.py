@@ -70,11 +70,12 @@ class Conditional:
         for each in block:
             scores = each.standard_scores(frees[each])
             assert scores
-            priors.append(self._prior_shape(each.distribution, scores, frees[each]))
-            terms.append(Expanded([self._weighted(each.distribution, self._placed(scores))]))
+            priors.append(self._prior_shape(each.effective_prior, scores, frees[each]))
+            terms.append(Expanded([self._weighted(each.effective_prior, self._placed(scores))]))
         members = {each.node for each in block}
+        added_priors = [each.added_prior[1] for each in block if each.added_prior]
         for term in model.priors + model.likelihoods:
-            if term.value in members or not expansion.has_latents(self._placed(term.pointwise)):
+            if term.value in members or term in added_priors or not expansion.has_latents(self._placed(term.pointwise)):
                 continue
             if term.value and not term.value.is_constant:  # another parameter's prior says nothing once that is sampled
                 self.is_exact = False
@@ -126,7 +127,7 @@ class Conditional:
 
     def _weighted(self, distribution: Distribution, scores: Node) -> Form:
         self.is_exact &= distribution.is_gaussian and self._expansion.is_affine(scores)
-        precision = distribution.score_precision(self._expansion.at_reference(scores))
+        precision = self._expansion.at_reference(self._placed(distribution.score_precision(scores)))
         return scaled(self._expansion.form(scores), ew.sqrt(precision))
 
     def _likelihood(self, term: Term) -> Expanded:

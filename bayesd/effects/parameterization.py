@@ -67,6 +67,9 @@ class Parameterization:
     def from_model(self, points: np.ndarray) -> np.ndarray:
         return points
 
+    def log_jacobian(self, points: np.ndarray) -> np.ndarray:
+        return np.zeros(len(points))
+
 
 class Standardised(Parameterization):
     """The parameters that are not effects come first, and then the scores of each block of effects."""

@@ -41,8 +41,8 @@ class Estimate:
 
     def doubt_beside(self, other: Estimate) -> None:
         self.doubt(
-            f"The method `{self.method}` gives {self.log_evidence:.2f} but `{other.method}` {other.log_evidence:.2f}, so "
-            'one is biased or has missed part of the posterior. Raise `live_points`, or leave out "method".',
+            f"The method `{self.method}` gives {self.log_evidence:.2f} but `{other.method}` {other.log_evidence:.2f}, "
+            'so one is biased or has missed part of the posterior. Raise `live_points`, or leave out "method".',
             WarningCode.METHODS_DISAGREE,
         )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from bayesd.errors import InputError, located, nearest, pointer_to, suggestion
 from bayesd.graph import elementwise as ew
 from bayesd.graph.budget import charge, metered
 from bayesd.graph.layout import broadcast_to
-from bayesd.graph.node import Node, constant, placeholder
+from bayesd.graph.node import Node, constant, inputs_of, placeholder
 from bayesd.language import syntax
 from bayesd.language.data import Table
 from bayesd.language.expressions import Scope
@@ -93,10 +94,31 @@ class Lowering:
         elif statement.operator == "+=":
             terms = self.likelihoods if statement.name == "target" else self.priors
             terms.append(Term(statement.name, statement.place, self.scope.evaluate(statement.right).node))
+            self._note_added_prior(statement.right, terms[-1])
         elif self.outline.defines(statement):
             self._declare(statement)
         else:
             self._observe(statement)
+
+    def _note_added_prior(self, added: syntax.Expression, term: Term) -> None:
+        """Let the sampler see effects that are written as `a ~ flat()` and `+= log_density(D, a)`."""
+        match added:
+            case syntax.Call(function="sum", positional=[inner]):
+                self._note_added_prior(inner, term)
+            case syntax.Call(function="log_density", positional=[family, syntax.Name(name=name)]):
+                for each in self.parameters:
+                    if (
+                        each.name != name
+                        or each.effective_prior.is_proper
+                        or each.is_transformed
+                        or each.held is not None
+                    ):
+                        continue
+                    prior = self.scope.distribution(family)[0]
+                    if prior.support.unconstrain(each.node) is each.node and each.node not in inputs_of(*prior.nodes):
+                        with suppress(InputError):
+                            prior.check_fits(each.node.shape, name)
+                            each.added_prior = None if prior.is_discrete else (prior, term)
 
     def _declare(self, statement: Statement) -> None:
         name = statement.name

@@ -32,6 +32,11 @@ class Parameter:
     node: Node  # a placeholder
     distribution: Distribution
     held: np.ndarray | None = None  # the values of the elements that are fixed, and NaN for the others
+    added_prior: tuple[Distribution, Term] | None = None  # where the prior is flat, and a `+=` gives the real one
+
+    @property
+    def effective_prior(self) -> Distribution:
+        return self.added_prior[0] if self.added_prior else self.distribution
 
     @property
     def element_names(self) -> list[str]:
@@ -62,14 +67,14 @@ class Parameter:
 
     def standard_scores(self, free: Node) -> Node | None:
         """The prior's scores for these free numbers, as a graph of the other parameters."""
-        shape = self.node.shape
-        if self.distribution.event_rank == 2:
+        shape, prior = self.node.shape, self.effective_prior
+        if prior.event_rank == 2:
             return None
         if self.held is None:  # a simplex has one free number fewer than shares
             last = (free.size // math.prod(shape[:-1]),) if shape else ()
-            return self.distribution.standard_scores(reshape(free, shape[:-1] + last))
+            return prior.standard_scores(reshape(free, shape[:-1] + last))
         positions = np.flatnonzero(self.is_free)
-        scores = self.distribution.standard_scores(scatter([(free, Index(positions))], shape))
+        scores = prior.standard_scores(scatter([(free, Index(positions))], shape))
         return scores and gather(scores, positions)
 
     def draw(self, drawing: Drawing) -> np.ndarray:

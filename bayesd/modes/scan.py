@@ -31,7 +31,9 @@ def scan(
     values = log_density(grid)
     while True:
         is_peak, stretch = _is_peak(values), np.arange(len(grid)) // _STRETCH
-        crowded = np.flatnonzero((np.bincount(stretch, is_peak) > _MAX_PEAKS_IN_STRETCH)[stretch[:-1]])
+        is_crowded, gaps = (np.bincount(stretch, is_peak) > _MAX_PEAKS_IN_STRETCH)[stretch[:-1]], np.diff(grid)
+        # Only the wider intervals are split, so that the grid grows even and leaves no gap for a peak to hide in.
+        crowded = np.flatnonzero(is_crowded & (gaps >= (np.bincount(stretch[:-1], gaps) / _STRETCH)[stretch[:-1]]))
         if not len(crowded) or len(grid) + len(crowded) > max_points:
             return Scan(grid[is_peak][np.argsort(-values[is_peak], kind="stable")], not len(crowded))
         added = grid[crowded] + rng.uniform(0.35, 0.65, len(crowded)) * (grid[crowded + 1] - grid[crowded])

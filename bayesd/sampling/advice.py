@@ -145,7 +145,7 @@ class _Advice:
         elif held := [name for name in ("warmup", "target_accept") if getattr(request, name) is not None]:
             remedies.insert(0, f"Leave out {listed(held)}, so that the sampler can take more care by itself.")
         for each in self.model.parameters:
-            has_no_prior = not each.distribution.is_proper and any(
+            has_no_prior = not each.effective_prior.is_proper and any(
                 not t.distribution for t in self.model.priors + self.model.likelihoods
             )
             if (

@@ -105,10 +105,13 @@ class Target:
             starts = starts[self.is_usable(starts)]
             if not len(starts):
                 return False
-            surface = self._surface(size, max_seconds, stop)
-            is_open = surface.find_modes(starts, self.periodic_axes, space.hyper_size)
-            self.modes, self.open_starts = surface.modes, self._least_remote(starts[is_open])
-            self.evaluations += surface.evaluations
+            for size in dict.fromkeys([size, space.hyper_size]):  # noqa: B020
+                surface = self._surface(size, max_seconds, stop)
+                is_open = surface.find_modes(starts, self.periodic_axes, space.hyper_size)
+                self.modes, self.open_starts = surface.modes, self._least_remote(starts[is_open])
+                self.evaluations += surface.evaluations
+                if self.modes.found or not self.periodic_axes:  # else a scan needs a mode, which fewer axes may have
+                    break
             if stop[0] or not (space.standardised and self.modes.found):
                 break
             mode = self.modes.found[0]

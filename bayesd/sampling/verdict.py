@@ -23,6 +23,7 @@ _DIVERGENCES_A_ROOT_ESS = 0.3  # so that what they may hide shrinks with the Mon
 _TAIL = 0.005
 _LEAST_TAIL_ACCEPTANCE = 0.3  # as a share of the usual acceptance
 _MOST_SCALES = 10  # in one parameter: among many, some element is extreme wherever a chain lingers
+_SATURATED = 30  # an unconstrained size at which a value rightly rounds to its bound
 _COARSEST_GRID = 0.03  # in standard deviations
 _LEAST_MISSED_MASS = 0.01
 _LEAST_REDRAWS_KEPT = 0.05  # then chains range over the whole prior, and need no list of the modes
@@ -87,6 +88,8 @@ class Verdict:
         model = self.posterior.model
         if not model.improper_priors:
             return []
+        if self.r_hat > 1.5 and not np.ptp(self.sample.statistics["lp"]):  # chains adrift on a plateau
+            return [parameter.name for parameter in model.parameters if not parameter.distribution.is_proper]
         points = self.posterior.points.reshape(-1, model.dimension)
         sizes = np.maximum(points.max(axis=0), -points.min(axis=0))
         largest = int(np.argmax(sizes))
@@ -130,18 +133,25 @@ class Verdict:
 
     def _coarse(self) -> list[str]:
         """Parameters whose draws take few, evenly spaced values, because floating point has no others there."""
-        posterior, names = self.posterior, []
-        moves = np.count_nonzero(np.diff(self.sample.statistics["energy" if len(self.e_bfmi) else "lp"]))
-        rows = np.flatnonzero(posterior.is_parameter)
-        if moves > 100:
-            spaced = np.sort(
-                posterior.values[rows, :, :: max(1, posterior.values.shape[2] // 100)].reshape(len(rows), -1)
-            )
-            gaps = np.diff(spaced)
-            finest = np.where(gaps > 0, gaps, np.inf).min(axis=1)
-            spread = np.subtract(*np.quantile(spaced, [0.84, 0.16], axis=1)) / 2
-            names = [
-                posterior.names[row]
-                for row in rows[(finest > _COARSEST_GRID * spread) & np.isfinite(finest) & (spread > 0)]
-            ]
+        posterior = self.posterior
+        if np.count_nonzero(np.diff(self.sample.points[:, :, 0])) < 100:
+            return []
+        rows, some = np.flatnonzero(posterior.is_parameter), np.s_[:: max(1, posterior.values.shape[2] // 100)]
+        spaced = np.sort(posterior.values[rows, :, some].reshape(len(rows), -1))
+        gaps = np.diff(spaced)
+        finest = np.where(gaps > 0, gaps, np.inf).min(axis=1)
+        spread = np.subtract(*np.quantile(spaced, [0.84, 0.16], axis=1)) / 2
+        is_coarse = (finest > _COARSEST_GRID * spread) & np.isfinite(finest) & (spread > 0)
+        names = [posterior.names[row] for row in rows[is_coarse]]
+        # A grid so coarse that nearly all draws share one value shows only beside the unconstrained draws.
+        for parameter, part in posterior.model.slices.items() if (spread == 0).any() else ():
+            if parameter.is_transformed and parameter.node.size == parameter.free_size:
+                points = posterior.points[:, some].reshape(-1, posterior.model.dimension)
+                (values,) = posterior.model.evaluate([parameter.node], points)
+                low, high = np.quantile(
+                    np.hstack([values.reshape(len(points), -1), points[:, part]]), [0.16, 0.84], axis=0
+                )
+                is_still, is_still_unconstrained = np.split(low == high, 2)
+                if (is_still & ~is_still_unconstrained & (np.abs(points[0, part]) < _SATURATED)).any():
+                    names.append(parameter.name)
         return names

@@ -7,8 +7,9 @@ import pytest
 from scipy import integrate, stats
 
 from bayesd.errors import InputError
+from bayesd.modes import compiled
 from bayesd.runtime import Runtime
-from bayesd.sampling import metropolis_loop, modes
+from bayesd.sampling import metropolis_loop
 from bayesd.sampling.check import check_mcmc
 from bayesd.sampling.proposal import given_metric
 from bayesd.sampling.schema import McmcRequest
@@ -74,7 +75,7 @@ def test_a_given_covariance_is_on_the_users_scale_and_in_the_order_of_the_text()
 
 @pytest.mark.parametrize("has_survey", [True, False])
 def test_warm_up_learns_a_correlated_and_badly_scaled_covariance(has_survey, monkeypatch):
-    monkeypatch.setattr(modes, "MOST_DIMENSIONS", 150 * has_survey)
+    monkeypatch.setattr(compiled, "MAX_DIMENSIONS", 150 * has_survey)
     size, rng = 20, np.random.default_rng(0)
     design = (rng.normal(size=(40, size)) + 10 * rng.normal(size=(40, 1))) * np.logspace(-3, 3, size)
     y = 30 * rng.normal(size=40)

@@ -1,0 +1,184 @@
+"""Coordinates for group effects: an exact change of variables, that spares users the choice of form."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from bayesd.effects.parameterization import standardised
+from bayesd.graph.elementwise import LOG_SQRT_2PI
+from bayesd.graph.elimination import minimum_degree
+from bayesd.graph.gradient import gradient
+from bayesd.graph.node import constant, placeholder
+from bayesd.graph.program import Program
+from bayesd.graph.reductions import total
+from bayesd.graph.sparse import SparseGaussian
+from bayesd.native.function import Function
+from bayesd.runtime import Runtime
+from tests.library.test_evaluators import random_model
+from tests.modelling import assert_mean, differences, model_of, sample
+
+TOP = "mu ~ normal(0, 5); tau ~ half_normal(2); "
+CENTRED = TOP + "a[g] ~ normal(mu, tau); y ~ normal(a[g], e)"
+NON_CENTRED = "z[g] ~ normal(0, 1); " + TOP + "a = mu + tau * z; y ~ normal(a[g], e)"
+DATA = {"g": [0, 1, 2, 3, 0, 1], "y": [1, 2, 0, -1, 2, 3], "k": [1, 2, 0, 1, 2, 3], "e": 1, "up": [0, 0, 1, 2]}
+SLOPES = "s[2] ~ half_normal(1); R ~ lkj_corr(2, 2); a[4, 2] ~ multi_normal([mu, 0], diag(s) @ R @ diag(s)); "
+FORMS = [
+    (CENTRED, {"a", "mu"}),
+    (NON_CENTRED, {"z", "mu"}),
+    (TOP + "z[g] ~ normal(0, 1); y ~ normal(mu + z[g] * tau, e)", {"z"}),
+    (TOP + "a[3] ~ normal(mu, tau); s ~ half_normal(1); b[4] ~ normal(a[up], s); y ~ normal(b[g], e)", {"a", "b"}),
+    (TOP + "w[4] ~ normal(0, 1); z[3] ~ normal(0, 1); y ~ normal(((mu + tau * z)[up] + tau * w)[g], e)", {"z", "w"}),
+    (TOP + "s[2] ~ half_normal(1); a[4, 2] ~ normal(mu, s); y ~ normal(a[g, 0] * a[g, 1], e)", {"a"}),
+    (TOP + "a[g] ~ flat(); target += sum(log_density(student_t(3, mu, tau), a)); y ~ normal(a[g], e)", {"a"}),
+    (TOP + "a[g] ~ cauchy(mu, tau); k ~ poisson(log_rate=a[g])", {"a"}),
+    (TOP + "a[g] ~ student_t(2 + tau, mu, tau); b[k] ~ laplace(0, tau); y ~ logistic(a[g] + b[k], e)", {"a", "b"}),
+    (TOP + "a[g] ~ gamma(tau, exp(mu)); k ~ poisson(a[g])", {"a"}),
+    (TOP + "a[g] ~ beta(tau, exp(mu)); k ~ binomial(3, a[g])", {"a"}),
+    (TOP + SLOPES + "y ~ normal(a[g, 0] + a[g, 1] * k, tau)", {"a"}),
+    (TOP + "local[4] ~ half_cauchy(tau); b[4] ~ normal(0, local); y ~ normal(mu + b[g], e)", {"b", "local"}),
+]
+
+
+@pytest.mark.parametrize(("text", "names"), FORMS)
+def test_the_density_changes_by_the_jacobian_alone(text, names):
+    rng, model = np.random.default_rng(0), model_of(text, DATA)
+    space = standardised(model, may_integrate=False)
+    assert {each.name for each in space.standardised} >= names
+    space.refer_to(rng.normal(0, 0.5, model.dimension))
+    native = Function(space.point, space.log_density, gradient(space.log_density, space.point), "native")
+    point = rng.normal(0, 0.7, model.dimension)
+    original, jacobian = space.to_model(point[None]), differences(lambda x: space.to_model(x[None])[0], point)
+    expected = Program([model.free], [model.log_density])(original[0])[0] + np.linalg.slogdet(jacobian)[1]
+    assert native(point)[0] == pytest.approx(expected, abs=1e-6)
+    np.testing.assert_allclose(native(point)[1], differences(lambda x: native(x)[0], point), atol=1e-6)
+    np.testing.assert_allclose(space.from_model(original)[0], point, atol=1e-9)
+
+
+@pytest.mark.parametrize("text", [CENTRED, NON_CENTRED])
+def test_normal_effects_under_a_normal_likelihood_are_integrated_out(text):
+    y, group = np.random.default_rng(0).normal(size=40), np.arange(40) % 20
+    space = standardised(model_of(text, {"g": group.tolist(), "y": y.tolist(), "e": 1}))
+    space.refer_to(np.zeros(space.model.dimension))
+    assert space.integrated_size > 10
+    point = np.append(np.log(0.7), np.ones(space.point.size - 1))
+    covariance = 25 + 0.49 * np.equal.outer(group, group) + np.eye(40)
+    of_tau = stats.halfnorm.logpdf(0.7, scale=2) + np.log(0.7) + stats.multivariate_normal(cov=covariance).logpdf(y)
+    of_scores = -(space.point.size - 1) * (0.5 + LOG_SQRT_2PI)
+    assert Program([space.point], [space.log_density])(point)[0] == pytest.approx(of_tau + of_scores, abs=1e-9)
+
+
+@pytest.mark.parametrize("engine", ["native", "numpy"])
+def test_a_sparse_gaussian_is_the_dense_one(engine):
+    rng, size = np.random.default_rng(0), 12
+    links = np.triu(rng.normal(size=(size, size)) * (rng.random((size, size)) < 0.25), 1)
+    pattern = minimum_degree(size, *np.nonzero(links), 1e6)
+    order = np.argsort(pattern.rank[:-1])
+    precision, side = (links + links.T + 6 * np.eye(size))[np.ix_(order, order)], rng.normal(size=size)
+    rows, columns = np.nonzero(np.triu(precision))
+    values = np.zeros(len(pattern.rows))
+    values[pattern.positions(rows, columns)] = precision[rows, columns]
+    values[pattern.positions(np.arange(size), np.full(size, size))] = side
+    entries, scores = placeholder(values.shape), rng.normal(size=size)
+    gaussian = SparseGaussian(entries, pattern)
+    log_volume, drawn = Function(entries, total(gaussian.log_volume), gaussian.value_at(constant(scores)), engine)(
+        values
+    )
+    assert log_volume == pytest.approx(-np.linalg.slogdet(precision)[1] / 2)
+    np.testing.assert_allclose(np.linalg.cholesky(precision).T @ (drawn - np.linalg.solve(precision, side)), scores)
+    result = total(gaussian.log_volume + gaussian.value_at(constant(scores)) * side)
+    function = Function(entries, result, gradient(result, entries), engine)
+    np.testing.assert_allclose(function(values)[1], differences(lambda x: function(x)[0], values), atol=1e-8)
+
+
+@pytest.mark.parametrize("text", [CENTRED, NON_CENTRED])
+@pytest.mark.parametrize("errors", [[0.01] * 12, [5.0] * 12, [0.01, 5.0] * 6], ids=["firm", "weak", "mixed"])
+def test_either_form_samples_well_whatever_the_data(text, errors):
+    y = np.random.default_rng(0).normal(1, np.hypot(1, errors))
+    result, _ = sample(text, {"g": list(range(12)), "y": y.tolist(), "e": errors}, draws=1000)
+    taus = np.linspace(0.005, 10, 1000)
+    covariances = (25 + np.diag(tau**2 + np.square(errors)) for tau in taus)
+    weights = stats.norm(0, 2).pdf(taus) * [stats.multivariate_normal(cov=each).pdf(y) for each in covariances]
+    assert_mean(result.parameters["tau"], weights @ taus / weights.sum())
+    assert result.converged
+    assert result.parameters["tau"].ess_bulk / result.diagnostics.gradient_evaluations > 0.02
+
+
+WEAK = {"y": [1.9, 0.6, 0.2, 1.4, 0.1, 0.9, 1.6, 1.1]}
+EFFECTS = {
+    "a[8] ~ student_t(4, 1, tau)": lambda tau: stats.t(4, 1, tau),
+    "a[8] ~ cauchy(1, tau)": lambda tau: stats.cauchy(1, tau),
+    "z[8] ~ laplace(0, 1); a = 1 + tau * z": lambda tau: stats.laplace(1, tau),
+    "a[8] ~ lognormal(0, tau)": lambda tau: stats.lognorm(tau),
+    "a[8] ~ gamma(1 / tau^2, 1 / tau^2)": lambda tau: stats.gamma(tau**-2, scale=tau**2),
+    "p[8] ~ beta(1 / tau^2, 1 / tau^2); a = 2 * p": lambda tau: stats.beta(tau**-2, tau**-2, scale=2),
+    "a[8] ~ flat(); prior += log_density(normal(1, tau), a)": lambda tau: stats.norm(1, tau),
+}
+
+
+def assert_both_ends_are_right(text, effect, **options):
+    """The share of draws beyond each 2.5% point of `tau`, by quadrature over it and over each effect."""
+    shares = (np.arange(1000) + 0.5) / 1000
+    taus = stats.halfnorm(scale=0.7).ppf(shares)
+    effects = effect(taus[:, None]).ppf((np.arange(200) + 0.5) / 200)
+    log_weights = sum(np.log(stats.norm.pdf(y, effects).mean(axis=1)) for y in WEAK["y"])
+    weights = special.softmax(log_weights)
+    low, high = np.interp([0.025, 0.975], weights.cumsum() - weights / 2, taus)
+    text = f"tau ~ half_normal(0.7); {text}; y ~ normal(a, 1); low = tau < {low}; high = tau > {high}"
+    result, _ = sample(text, WEAK, **options)
+    assert result.converged
+    assert_mean(result.parameters["low"], 0.025)
+    assert_mean(result.parameters["high"], 0.025)
+
+
+@pytest.mark.parametrize("text", EFFECTS)
+def test_both_ends_of_the_scale_are_reached_in_every_family(text):
+    assert_both_ends_are_right(text, EFFECTS[text], target_ess=3000)
+
+
+@pytest.mark.parametrize("options", [{"method": "metropolis"}, {"runtime": Runtime(engine="numpy"), "target_ess": 300}])
+def test_effects_are_standardised_for_every_sampler_and_engine(options):
+    assert_both_ends_are_right(*next(iter(EFFECTS.items())), **options)
+
+
+def test_effects_that_are_partly_fixed():
+    text, y = "tau ~ half_normal(1); a[4] ~ normal(0, tau); y ~ normal(a, 1)", [0.3, 1, -1, 2]
+    result, _ = sample(text, {"y": y}, fixed={"a[0]": 0.5})
+    taus = np.linspace(0.001, 6, 3000)
+    weights = stats.norm.pdf(taus) * stats.norm.pdf(y[1:], 0, np.hypot(1, taus)[:, None]).prod(axis=1)
+    weights *= stats.norm.pdf(0.5, 0, taus)
+    assert_mean(result.parameters["tau"], weights @ taus / weights.sum())
+
+
+def test_coefficients_that_the_data_tie_together():
+    rng = np.random.default_rng(0)
+    design = rng.normal(size=(40, 1)) + 0.1 * rng.normal(size=(40, 6))
+    data = {"X": design.tolist(), "y": (design.sum(axis=1) + rng.normal(size=40)).tolist()}
+    assert sample(TOP + "z[6] ~ normal(0, 1); y ~ normal(X @ (tau * z), 1)", data)[0].converged
+
+
+@pytest.mark.parametrize("effects", ["u[g] ~ normal(0, tau)", "u[g] ~ normal(0, 0.3)"])
+def test_a_predictor_in_its_own_units_needs_no_rescaling(effects):
+    rng, group = np.random.default_rng(0), np.arange(400) % 200
+    x = rng.normal(size=400)
+    y = rng.poisson(np.exp(1 + 0.5 * x + rng.normal(0, 0.3, 200)[group]))
+    text = f"a ~ normal(0, 2); b ~ normal(0, 100); tau ~ half_normal(1); {effects}; y ~ poisson(exp(a + b * x + u[g]))"
+    plain, large = (
+        sample(text, {"x": (x * unit).tolist(), "y": y.tolist(), "g": group.tolist()}, target_ess=300)[0]
+        for unit in (1, 1e4)
+    )
+    assert large.converged
+    one, other = plain.parameters["b"], large.parameters["b"]
+    assert abs(one.mean - 1e4 * other.mean) < 4.5 * np.hypot(one.mcse, 1e4 * other.mcse)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_models_keep_their_density_in_standardised_coordinates(seed):
+    rng = np.random.default_rng(seed)
+    model = random_model(rng)
+    space = standardised(model, may_integrate=False)
+    space.refer_to(rng.normal(0, 0.3, model.dimension))
+    original = rng.normal(0, 0.3, (1, model.dimension))
+    points = space.from_model(original)
+    np.testing.assert_allclose(space.to_model(points), original, atol=1e-8)
+    expected = Program([model.free], [model.log_density])(original[0])[0] + space.log_jacobian(points)[0]
+    assert Program([space.point], [space.log_density])(points[0])[0] == pytest.approx(expected)
