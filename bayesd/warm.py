@@ -19,4 +19,6 @@ def warm_up() -> None:
     for method in SAMPLERS:
         request = McmcRequest.model_validate(problem | {"method": method, "seed": 0, "draws": 100})
         run_mcmc(request, Runtime())[0].model_dump_json()
+    effects = {"model": "s ~ half_normal(1); m ~ normal(0, 1); a[3] ~ normal(m, s); y ~ poisson(exp(a))"}
+    run_mcmc(McmcRequest.model_validate(problem | effects | {"seed": 0, "draws": 10, "warmup": 20}), Runtime())
     run_evidence(EvidenceRequest.model_validate(problem | {"seed": 0}), Runtime())[0].model_dump_json()

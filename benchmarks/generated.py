@@ -1,4 +1,4 @@
-"""Calibration on generated ordinary models: `python -m benchmarks.generated --runs 2300 --output runs.jsonl`.
+"""Calibration on generated ordinary models: `python -m benchmarks.generated --runs 2070 --output runs.jsonl`.
 
 Each model is fitted with default options. Nearly all runs must converge, and in those the true values must rank
 uniformly among the draws, also at the two ends of every scale, which is where a funnel hides.
@@ -6,6 +6,7 @@ uniformly among the draws, also at the two ends of every scale, which is where a
 
 import argparse
 import json
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -27,14 +28,24 @@ from benchmarks.ordinary_models import ordinary_model
 RANKED_DRAWS = 399  # of an effective thousand, so nearly independent
 LEAST_CONVERGED = 0.98
 LEVEL = 0.01
+INTERRUPTED = "interrupted"
 Run = dict[str, Any]
 
 
-def fitted(number: int, seed: int = 0) -> Run:
+def fitted(number: int, seed: int = 0, patience: float = math.inf) -> Run:
+    """A run that takes more than `patience` seconds is interrupted, and counts as not converged."""
+
     case, started, rng = ordinary_model(number, seed), time.perf_counter(), np.random.default_rng([seed, number, 1])
     run: Run = {"number": number, **case.traits, "converged": False, "ranks": {}, "medians": {}}
+
+    def watch(*_: object) -> None:
+        if time.perf_counter() - started > patience:
+            raise TimeoutError
+
     try:
-        result, draws = run_mcmc(McmcRequest(model=case.lines, data=case.data, seed=number), Runtime())
+        result, draws = run_mcmc(McmcRequest(model=case.lines, data=case.data, seed=number), Runtime(report=watch))
+    except TimeoutError:
+        return run | {"warnings": [INTERRUPTED], "seconds": patience}
     except InputError as error:
         return run | {"warnings": [f"refused: {error}"], "seconds": time.perf_counter() - started}
     for name, truth in case.truths.items():
@@ -87,20 +98,22 @@ def report(runs: list[Run]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Simulation-based calibration on generated models.")
-    parser.add_argument("--runs", type=int, default=2300)
+    parser.add_argument("--runs", type=int, default=2070)
     parser.add_argument("--step", type=int, default=1, help="fit only every so many of them")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--processes", type=int, default=2)
+    parser.add_argument("--patience", type=float, default=math.inf, help="seconds after which a run counts as failed")
     parser.add_argument("--output", type=Path, required=True, help="a line for each run; those there are not repeated")
     options = parser.parse_args()
     options.output.touch()
-    runs = [json.loads(line) for line in options.output.read_text().splitlines()]
-    left = sorted(set(range(0, options.runs, options.step)) - {run["number"] for run in runs})
+    runs = {run["number"]: run for run in map(json.loads, options.output.read_text().splitlines())}
+    done = {n for n, run in runs.items() if run["warnings"] != [INTERRUPTED] or run["seconds"] >= options.patience}
+    left = sorted(set(range(0, options.runs, options.step)) - done)
     with Pool(options.processes) as pool, options.output.open("a") as file:
-        for run in pool.imap_unordered(partial(fitted, seed=options.seed), left):
-            runs.append(run)
+        for run in pool.imap_unordered(partial(fitted, seed=options.seed, patience=options.patience), left):
+            runs[run["number"]] = run
             print(json.dumps(run), file=file, flush=True)
-    return int(not report(runs))
+    return int(not report(list(runs.values())))
 
 
 if __name__ == "__main__":

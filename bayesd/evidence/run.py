@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from bayesd.analysis.posterior import Posterior
+from bayesd.analysis.posterior import Posterior, seconds_to_summarise
 from bayesd.crew import Crew
 from bayesd.draws import Draws
 from bayesd.effects.parameterization import Parameterization
@@ -39,6 +39,7 @@ from bayesd.schema import ResultWarning, WarningCode
 _Result = TypeVar("_Result")
 _Run = TypeVar("_Run", bound=Run)
 _DRAWS = 3000
+_MIN_SUMMARISED = 100  # draws a chain, however late it is
 _GOOD_OVERLAP = 0.6
 _MAX_MEMORY = 0.04  # above this, an error that assumes independent points is too small
 _SHARE_FOR_PILOT = 0.1  # of `max_seconds`
@@ -358,7 +359,9 @@ class EvidenceRun:
         if model.dimension:
             # Independent draws are dealt into chains, since other tools judge draws only if there are several.
             chains = estimate.chains if estimate.chains > 1 or population.count < 100 else 4
-            rows = np.arange(population.count // chains * chains).reshape(chains, -1)[:, : most_draws(model, chains)]
+            affordable = max(int(self.crew.seconds_left / seconds_to_summarise(model) / chains), _MIN_SUMMARISED)
+            rows = np.arange(population.count // chains * chains).reshape(chains, -1)
+            rows = rows[:, : min(most_draws(model, chains), affordable)]
             points = population.points[rows]
             posterior = self._do(lambda: Posterior(model, points), Phase.SUMMARY, math.inf)
             parameters = self._do(lambda: posterior.summaries(request.level), Phase.SUMMARY, math.inf)

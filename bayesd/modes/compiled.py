@@ -16,6 +16,7 @@ from bayesd.native.function import Function
 MAX_DIMENSIONS = 150  # above this, BFGS costs more than the warm-up that it saves
 _NARROW, _WIDE = 0.01, 1.0
 _MAX_NEWTON_STEPS = 10
+_APART = 2.5  # errors
 _MAX_FAILURES = 4  # of climbs to end at a mode: in a funnel none does, and each try costs a Hessian
 
 
@@ -35,7 +36,7 @@ class CompiledSurface:
         self._max_evaluations = max_evaluations
         self.evaluations = 0
         self.modes: Modes[Mode] = Modes()
-        self._failures = 0
+        self.differ_in_effects = False
 
     def _evaluate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self.evaluations += len(points)
@@ -123,7 +124,9 @@ class CompiledSurface:
                 is_open[at] = False
             else:
                 failures += 1
-        if not periodic_axes and self.modes.found[1:] and self.modes.separating_axes().min() >= first_effect:
+        important = Modes(self.modes.important)
+        self.differ_in_effects = bool(important.found and (important.separations()[first_effect:] > _APART).any())
+        if self.differ_in_effects:
             self.modes.is_complete = False  # each effect may be an outlier or not: far too many modes to list
         else:
             search_further(self, self.modes, periodic_axes)

@@ -87,10 +87,14 @@ class Modes(Generic[_Mode]):
         self.found = sorted([*self.found, mode], key=lambda each: -each.log_mass)
         return mode
 
-    def separating_axes(self) -> np.ndarray:
-        """The coordinates in which the modes lie furthest apart, in errors, the furthest first."""
+    def separations(self) -> np.ndarray:
+        """How far apart the modes lie in each coordinate, in errors."""
         points, errors = np.array([mode.point for mode in self.found]), np.array([mode.errors for mode in self.found])
-        apart = np.ptp(points, axis=0) / errors.min(axis=0)
+        return np.asarray(np.ptp(points, axis=0) / errors.min(axis=0))
+
+    def separating_axes(self) -> np.ndarray:
+        """The coordinates in which the modes lie furthest apart, the furthest first."""
+        apart = self.separations()
         return np.argsort(-apart, kind="stable")[: np.count_nonzero(apart > apart.max() / 4)]
 
 

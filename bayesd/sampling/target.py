@@ -105,13 +105,8 @@ class Target:
             starts = starts[self.is_usable(starts)]
             if not len(starts):
                 return False
-            for size in dict.fromkeys([size, space.hyper_size]):  # noqa: B020
-                surface = self._surface(size, max_seconds, stop)
-                is_open = surface.find_modes(starts, self.periodic_axes, space.hyper_size)
-                self.modes, self.open_starts = surface.modes, self._least_remote(starts[is_open])
-                self.evaluations += surface.evaluations
-                if self.modes.found or not self.periodic_axes:  # else a scan needs a mode, which fewer axes may have
-                    break
+            surface = self._search(starts, size, max_seconds, stop)
+            size = surface.size
             if stop[0] or not (space.standardised and self.modes.found):
                 break
             mode = self.modes.found[0]
@@ -119,6 +114,18 @@ class Target:
                 break
             (best,) = space.to_model(np.append(mode.point, np.zeros(self.model.dimension - size))[None])
         return True
+
+    def _search(self, starts: np.ndarray, size: int, max_seconds: float, stop: np.ndarray) -> CompiledSurface:
+        """Where the effects get in the way of a search, the other coordinates are searched alone."""
+        surface, hyper_size = self._surface(size, max_seconds, stop), self.space.hyper_size
+        is_open = surface.find_modes(starts, self.periodic_axes, hyper_size)
+        self.evaluations += surface.evaluations
+        if size > hyper_size and (surface.differ_in_effects or (self.periodic_axes and not surface.modes.found)):
+            alone = self._search(starts, hyper_size, max_seconds, stop)
+            if self.periodic_axes or alone.modes.important[1:]:
+                return alone
+        self.modes, self.open_starts = surface.modes, self._least_remote(starts[is_open])
+        return surface
 
     @cached_property
     def periodic_axes(self) -> list[int]:
