@@ -33,13 +33,13 @@ Run = dict[str, Any]
 
 
 def fitted(number: int, seed: int = 0, patience: float = math.inf) -> Run:
-    """A run that takes more than `patience` seconds is interrupted, and counts as not converged."""
+    """A run that takes more than `patience` seconds of processor time is interrupted, and counts as not converged."""
 
-    case, started, rng = ordinary_model(number, seed), time.perf_counter(), np.random.default_rng([seed, number, 1])
+    case, started, rng = ordinary_model(number, seed), time.process_time(), np.random.default_rng([seed, number, 1])
     run: Run = {"number": number, **case.traits, "converged": False, "ranks": {}, "medians": {}}
 
     def watch(*_: object) -> None:
-        if time.perf_counter() - started > patience:
+        if time.process_time() - started > patience:
             raise TimeoutError
 
     try:
@@ -47,14 +47,14 @@ def fitted(number: int, seed: int = 0, patience: float = math.inf) -> Run:
     except TimeoutError:
         return run | {"warnings": [INTERRUPTED], "seconds": patience}
     except InputError as error:
-        return run | {"warnings": [f"refused: {error}"], "seconds": time.perf_counter() - started}
+        return run | {"warnings": [f"refused: {error}"], "seconds": time.process_time() - started}
     for name, truth in case.truths.items():
         values = draws.element(name).ravel()
         below = (values[np.linspace(0, len(values) - 1, RANKED_DRAWS).astype(int)] < truth).sum()
         run["ranks"][name] = (below + rng.random()) / (RANKED_DRAWS + 1)
     run["medians"] = {name: result.parameters[name].median / unit for name, unit in case.scales.items()}
     warnings = [warning.code.value for warning in result.warnings]
-    return run | {"converged": result.converged, "warnings": warnings, "seconds": time.perf_counter() - started}
+    return run | {"converged": result.converged, "warnings": warnings, "seconds": time.process_time() - started}
 
 
 def _tenth(ranks: np.ndarray) -> float:
@@ -108,7 +108,10 @@ def main() -> int:
     options.output.touch()
     runs = {run["number"]: run for run in map(json.loads, options.output.read_text().splitlines())}
     done = {n for n, run in runs.items() if run["warnings"] != [INTERRUPTED] or run["seconds"] >= options.patience}
-    left = sorted(set(range(0, options.runs, options.step)) - done)
+    # Shuffled, so that a part of the runs is a fair sample of all.
+    left = [
+        n for n in np.random.default_rng(0).permutation(range(0, options.runs, options.step)).tolist() if n not in done
+    ]
     with Pool(options.processes) as pool, options.output.open("a") as file:
         for run in pool.imap_unordered(partial(fitted, seed=options.seed, patience=options.patience), left):
             runs[run["number"]] = run

@@ -44,6 +44,7 @@ def bandwidth(ordered: np.ndarray, ess: float, dimensions: int) -> float:
     """
     low, high = shortest_interval(ordered, 0.3)
     width = 1.5 * (high - low) * ess ** (-1 / (4 + dimensions))
+    low, high = shortest_interval(ordered, 0.1)
     for side in (1, -1):
         rise, to_core = _rise(ordered, ess, side), abs((low + high) / 2 - ordered[0 if side > 0 else -1])
         if rise < math.inf:

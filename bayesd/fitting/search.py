@@ -117,7 +117,8 @@ def search(
     surface = _Surface(objective, pace, {} if kept is None else kept)
     ends, modes = surface.ends, Modes[Summit]()
     for point, scaling in itertools.islice(_starts(objective, start), max(least_starts, 60)):
-        if summit := surface.climb(point, scaling):
+        # Towards a bound at which the density is infinite, the other scalings creep for hundreds of steps.
+        if summit := surface.climb(point, "history" if any(end.is_unbounded for end in ends) else scaling):
             modes.add(summit)
         highest = _highest(ends)
         best = (highest or ends)[0]

@@ -132,9 +132,9 @@ def test_a_mode_that_only_climbing_finds_is_counted_by_auto_and_reported_by_nest
 
 def test_auto_cross_checks_and_thermodynamic_integration_shows_its_stepping_stones():
     assert [(check.method, check.agrees) for check in run(COIN)[0].cross_checks] == [("nested", True)]
-    (stones,) = run(COIN, method="thermodynamic")[0].cross_checks
-    assert stones.method == "stepping_stone"
-    assert abs(stones.log_evidence - COIN_EVIDENCE) < 4 * stones.error
+    checks = run(COIN, method="thermodynamic")[0].cross_checks
+    assert [check.method for check in checks] == ["stepping_stone", "bridge", "nested"]
+    assert all(abs(check.log_evidence - COIN_EVIDENCE) < 4 * check.error for check in checks)
 
 
 def test_points_that_are_not_moved_properly_fail_the_insertion_test(monkeypatch):

@@ -8,6 +8,7 @@ from scipy import optimize, special, stats
 
 from bayesd.errors import InputError
 from bayesd.fitting.fit import fit, run_fit
+from bayesd.fitting.objective import Objective
 from bayesd.fitting.schema import FitJobRequest, FitRequest
 from bayesd.runtime import Runtime
 from tests.modelling import codes
@@ -161,3 +162,10 @@ def test_a_direction_that_is_not_fitted_costs_no_degree_of_freedom():
     result = fitted("a ~ flat(); b ~ flat(); y ~ normal(a + b, 1)", {"y": [1, 2, 4]})
     assert result.chi_squared.dof == 2
     assert result.chi_squared.p_value == pytest.approx(stats.chi2.sf(14 / 3, 2))
+
+
+def test_a_likelihood_without_a_maximum_is_given_up_after_little_work(monkeypatch):
+    steps, linearise = [], Objective.linearise
+    monkeypatch.setattr(Objective, "linearise", lambda *args: steps.append(1) or linearise(*args))
+    assert not fit(FitRequest(model="m ~ flat(); s ~ flat(lower=0); y ~ normal(m, s)", data={"y": 1.3})).valid
+    assert len(steps) < 600
