@@ -42,6 +42,7 @@ class Parameterization:
         self.hyper_axes = np.arange(model.dimension)  # the model's coordinates that lead, and are not standardised
         self._reference = dial(model.free.shape)
         self.integrated_size = 0  # further scores, which are exactly standard normal and so need no chain
+        self.omits_mean = False
 
     @property
     def hyper_size(self) -> int:
@@ -170,13 +171,24 @@ class Standardised(Parameterization):
         return self._to_model.batch(points)[1]
 
 
-def standardised(model: Model, *, may_integrate: bool = True, with_coefficients: bool = True) -> Parameterization:
-    """Coordinates for the model's effects; or its own, if it has none that can be standardised."""
-    dependence = Dependence(model)
+def standardised(
+    model: Model, *, may_integrate: bool = True, with_coefficients: bool = True, with_lone_mean: bool = True
+) -> Parameterization:
+    """Coordinates for the model's effects; or its own, if it has none that can be standardised.
+
+    Normal effects and their mean leave only two parameters, and omitting the mean halves a gradient's cost.
+    """
+    dependence, omits_mean = Dependence(model), False
     blocks = [[block] for block in dependence.blocks()] if dependence.is_shallow else []
     # The error of an intercept changes with the scale of the effects, and by much only if they are few or crossed.
     if blocks and with_coefficients and (len(last := blocks[-1][0]) > 1 or last[0].node.size < _MANY_GROUPS):
-        blocks[-1].insert(0, dependence.with_coefficients(last))
+        families = [last[0].effective_prior, *(term.distribution for term in model.likelihoods)]
+        is_gaussian = all(family and family.is_gaussian for family in families)
+        omits_mean = not with_lone_mean and is_gaussian and model.dimension == last[0].free_size + 2
+        if not omits_mean:
+            blocks[-1].insert(0, dependence.with_coefficients(last))
     with suppress(NoAffineForm):
-        return Standardised(model, blocks, may_integrate=may_integrate)
+        space = Standardised(model, blocks, may_integrate=may_integrate)
+        space.omits_mean = omits_mean
+        return space
     return Parameterization(model)

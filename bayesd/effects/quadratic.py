@@ -43,11 +43,14 @@ class _Design:
         distinct, self.columns = np.unique(np.concatenate([np.empty(0, int), *keys]), return_inverse=True)
         self.form, self.coefficient, self.latent = np.unravel_index(distinct, shape)
         self._shape = (heights[-1], len(distinct))
+        cells, self._cell_of = np.unique(self.rows * len(distinct) + self.columns, return_inverse=True)
+        rows, columns = np.divmod(cells, max(len(distinct), 1))
+        self._pattern = columns, np.searchsorted(rows, np.arange(heights[-1] + 1))
         values = [broadcast_to(part.scaled_values(scale), part.rows.shape) for _, part, scale in parts]
         self._values = Program([], without_repeats(values))
 
     def matrix(self, values: np.ndarray) -> sparse.csr_array:
-        return sparse.csr_array((values, (self.rows, self.columns)), self._shape)
+        return sparse.csr_array((np.bincount(self._cell_of, values), *self._pattern), self._shape)
 
     def values(self) -> np.ndarray:
         return np.nan_to_num(np.concatenate([[], *self._values()]), posinf=0, neginf=0)

@@ -34,6 +34,8 @@ class CompiledSurface:
         self.density, self.size, self.stop = density, size, stop
         self._prior_draws = prior_draws
         self._max_evaluations = max_evaluations
+        self._scratch = density.new_scratch()
+        self._function = (density.address, self._scratch.ctypes.data, density.dimension)
         self.evaluations = 0
         self.modes: Modes[Mode] = Modes()
         self.differ_in_effects = False
@@ -57,9 +59,8 @@ class CompiledSurface:
         """Where a quasi-Newton climb ends, the log density there, and in few dimensions its inverse curvature."""
         if self.size > MAX_DIMENSIONS:
             return *self._ascend_with_little_memory(start), None
-        point, covariance, scratch = start.copy(), np.zeros((self.size, self.size)), self.density.new_scratch()
-        function = (self.density.address, scratch.ctypes.data, self.density.dimension)
-        value, spent = bfgs(function, point, covariance, 150 + 8 * self.size, self.stop)
+        point, covariance = start.copy(), np.zeros((self.size, self.size))
+        value, spent = bfgs(self._function, point, covariance, 150 + 8 * self.size, self.stop)
         self.evaluations += spent
         return point, value, covariance
 

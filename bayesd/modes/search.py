@@ -82,7 +82,7 @@ class Modes(Generic[_Mode]):
 
     def add(self, mode: _Mode) -> _Mode:
         """The known mode at the same place, or else this one."""
-        if known := self.at(mode.point):
+        if known := mode if mode in self.found else self.at(mode.point):
             return known
         self.found = sorted([*self.found, mode], key=lambda each: -each.log_mass)
         return mode

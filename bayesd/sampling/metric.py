@@ -51,8 +51,12 @@ class Metric:
 
     def padded(self, count: int) -> Metric:
         """The same, followed by this many coordinates that are already standard."""
+        if not count:
+            return self
         return Metric(
-            np.append(self.scale, np.ones(count)), np.pad(self.directions, ((0, 0), (0, count))), self.stretch
+            np.append(self.scale, np.ones(count)),
+            np.hstack([self.directions, np.zeros((len(self.stretch), count))]),
+            self.stretch,
         )
 
     @cached_property

@@ -26,8 +26,9 @@ from bayesd.sampling.target import Target
 from bayesd.sampling.verdict import MOST_R_HAT, Verdict
 
 SAMPLERS: dict[Method, type[NutsChain | MetropolisChain]] = {"nuts": NutsChain, "metropolis": MetropolisChain}
-# Each is tried if the one before has no usable point, or loses too many digits.
+# Each is tried if the one before has no usable point, loses too many digits, or is too plain for the posterior.
 _PARAMETERIZATIONS = (
+    lambda model: standardised(model, with_lone_mean=False),
     standardised,
     lambda model: standardised(model, may_integrate=False),
     lambda model: standardised(model, may_integrate=False, with_coefficients=False),
@@ -70,7 +71,11 @@ class McmcRun:
         self.spent = 0  # evaluations by chains that have been replaced
         self.seconds_a_draw = seconds_to_summarise(model)
         # A covariance that the request proposes is meant for the model's own coordinates.
-        self.coordinates = -1 if request.proposal and request.proposal.covariance else 0
+        self.coordinates = -1 if request.proposal and request.proposal.covariance else int(not self._may_retry)
+
+    @property
+    def _may_retry(self) -> bool:
+        return self.request.warmup is None and not self.earlier
 
     def _compile(self) -> None:
         with self.crew.phase(Phase.COMPILE):
@@ -117,7 +122,7 @@ class McmcRun:
                 start.position = last if is_usable else start.position
         self._replace_chains([self._chain(start) for start in starts])
         # Some chains cannot be started again if they turn out not to cross between the modes.
-        if self._may_jump and (self.earlier or request.warmup is not None or target.modes.has_distant_rival):
+        if self._may_jump and (not self._may_retry or target.modes.has_distant_rival):
             self._replace_chains(self._jumping_chains())
         return True
 
@@ -226,11 +231,12 @@ class McmcRun:
         """A brief warm-up does for most models. Where the draws show that it did not, they become more warm-up."""
         if self.crew.time_used > _RETRY_UNTIL or verdict.runaways:
             return False
-        if not verdict.sample.is_exact:
+        is_rough = verdict.diverging.any() or verdict.unreached_tails or verdict.ess < verdict.diverging.size / 10
+        if not verdict.sample.is_exact or (self.target.space.omits_mean and is_rough):
             self.coordinates += 1
             self._start()
             return True
-        if self.request.warmup is not None or self.earlier:
+        if not self._may_retry:
             return False
         if self._may_jump and (verdict.missed_modes or verdict.r_hat > 1.05):
             self._replace_chains(self._jumping_chains())

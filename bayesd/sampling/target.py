@@ -41,6 +41,7 @@ class Target:
         self.modes: Modes[Mode] = Modes()
         self.open_starts = np.empty((0, point.size))  # these led higher than any mode, or there is none
         self.evaluations = 0
+        self._metrics: dict[Mode, Metric] = {}
 
     def state(self) -> dict[str, Any]:
         return {"modes": self.modes, "evaluations": self.evaluations, "reference": self.space.reference}
@@ -146,7 +147,9 @@ class Target:
     def start_near(self, mode: Mode, rng: np.random.Generator) -> Start:
         """Wider than the posterior. A mode is trusted only as a place to start: it may be far from typical."""
         scores = self.density.dimension - len(mode.point)
-        metric, centre = Metric.of_factor(mode.basis).padded(scores), np.append(mode.point, np.zeros(scores))
+        if mode not in self._metrics:
+            self._metrics[mode] = Metric.of_factor(mode.basis).padded(scores)
+        metric, centre = self._metrics[mode], np.append(mode.point, np.zeros(scores))
         offset = 1.5 * metric.coloured(rng.standard_normal(len(centre)))
         for _ in range(60):
             value, slope = self.with_gradient(centre + offset)

@@ -182,3 +182,16 @@ def test_random_models_keep_their_density_in_standardised_coordinates(seed):
     np.testing.assert_allclose(space.to_model(points), original, atol=1e-8)
     expected = Program([model.free], [model.log_density])(original[0])[0] + space.log_jacobian(points)[0]
     assert Program([space.point], [space.log_density])(points[0])[0] == pytest.approx(expected)
+
+
+def test_the_mean_of_a_few_firm_effects_is_integrated_out_once_it_proves_a_funnel():
+    y, taus = np.array([1.0, 1.1, 1.15]), np.geomspace(1e-4, 1e4, 4000)
+    result, _ = sample(
+        "mu ~ flat(); tau ~ half_cauchy(5); a[3] ~ normal(mu, tau); y ~ normal(a, 0.01); s = log(tau)",
+        {"y": y.tolist()},
+    )
+    variances = taus**2 + 1e-4
+    weights = taus * stats.cauchy.pdf(taus, 0, 5) * np.exp(-1.5 * y.var() / variances) / variances
+    assert result.converged
+    assert result.diagnostics.draws < 2000
+    assert_mean(result.parameters["s"], weights @ np.log(taus) / weights.sum())
