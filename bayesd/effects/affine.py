@@ -23,6 +23,7 @@ from bayesd.graph.rows import cells_of, keys_of, on_rows
 OFFSET = -1  # the column of terms that hold no latent
 _ONE = constant(1)
 _MAX_NONZEROS = 20_000_000
+_TURNING = (ew.square, ew.absolute, ew.sin, ew.cos)
 _PRODUCTS = (ew.multiply, ew.times)
 
 
@@ -132,6 +133,7 @@ class Expansion:
         self._columns = columns
         self._varying, self._latent = set(references), set(columns)
         self._nonlinear: set[Node] = set()
+        self._turning: set[Node] = set()  # linear in something that rises and falls, where no tangent would do
         self._seen = set(references)
         self._forms: dict[Node, Form] = {}
         self._changes: dict[Node, Form] = {}
@@ -144,6 +146,9 @@ class Expansion:
             self._seen.add(node)
             if not self._varying.isdisjoint(node.args):
                 self._varying.add(node)
+                turns = node.op in _TURNING and node.args[0].op is not ew.exp
+                if turns or any(arg in self._turning and is_linear_in(node, at) for at, arg in enumerate(node.args)):
+                    self._turning.add(node)
             if latent := [at for at, arg in enumerate(node.args) if arg in self._latent]:
                 self._latent.add(node)
                 is_affine = all(is_linear_in(node, at) and node.args[at] not in self._nonlinear for at in latent)
@@ -289,7 +294,7 @@ class Expansion:
         if node not in self._varying or node.op is ew.held_still:
             return {}
         is_expandable = isinstance(node.op, ew.Elementwise) or node.op in (RESHAPE, FILL, GATHER, SCATTER)
-        if node not in self._nonlinear and (node in self._latent or not is_expandable):
+        if node not in self._nonlinear and (node in self._latent or node in self._turning or not is_expandable):
             return _summed(self.form(node), _offsets(-self.at_reference(node)))
         if node.op is product:
             return _summed(

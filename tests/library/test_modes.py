@@ -96,3 +96,13 @@ def test_a_passage_from_the_prior_that_goes_wrong_is_shown_by_the_bridge(method)
     bridge = next(each for each in result.cross_checks if each.method == "bridge")
     assert abs(bridge.log_evidence - truth) < 4 * bridge.error
     assert abs(result.log_evidence - truth) < 3 * result.error or not result.converged
+
+
+def test_mirrored_modes_beside_effects_that_are_not_normal():
+    rng, group = np.random.default_rng(0), np.arange(60) % 5
+    x = rng.normal(size=60)
+    data = {"g": group.tolist(), "x": (x + group).tolist(), "y": rng.poisson(5 * np.exp(0.8 * (x + group))).tolist()}
+    text = "k ~ lognormal(1, 0.5); u[g] ~ gamma(k, 1); r ~ normal(0, 1); y ~ poisson(u[g] * exp(r^2 * x)); up = r > 0"
+    result, _ = sample(text, data)
+    assert result.converged
+    assert_mean(result.parameters["up"], 0.5)
