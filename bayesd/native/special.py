@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from numpy.polynomial import chebyshev
 from scipy import special
@@ -50,9 +50,9 @@ def positive_digamma(x: Lanes) -> Lanes:
 def _erfcx_series() -> list[float]:
     """In t = (x - 4) / (x + 4), the product (x + 1) erfcx(x) is smooth from zero to infinity."""
 
-    def smooth(t: float) -> float:
+    def smooth(t: Any) -> Any:
         x = _ERFCX_MIDDLE * (1 + t) / (1 - t)
-        return (x + 1) * special.erfcx(x)  # type: ignore[no-any-return]
+        return (x + 1) * special.erfcx(x)
 
     return list(chebyshev.cheb2poly(chebyshev.chebinterpolate(smooth, 23)))
 

@@ -130,7 +130,7 @@ class Target:
 
     @cached_property
     def periodic_axes(self) -> list[int]:
-        return np.flatnonzero(np.isin(self.space.hyper_axes, periodic_axes(self.model))).tolist()  # type: ignore[no-any-return]
+        return np.flatnonzero(np.isin(self.space.hyper_axes, periodic_axes(self.model))).tolist()
 
     def redraws(self, rng: np.random.Generator) -> list[Redraw]:
         """Of the periodic coordinates, whose peaks may be too many for each to have a sampler."""
