@@ -102,6 +102,8 @@ class Conditional:
 
     def _prior_shape(self, prior: Distribution, scores: Node, free: Node) -> tuple[Node, Node]:
         """For each free number: how heavy the prior's tails are, from 0 to 1, and the precision that it gives."""
+        if scores.size != free.size:  # a simplex has a score for each share
+            return broadcast_to(0, free.shape), broadcast_to(0, free.shape)
         trial = placeholder(scores.shape)
         far, near = (
             rewrite([prior.score_precision(trial)], {trial: broadcast_to(at, trial.shape)})[0]

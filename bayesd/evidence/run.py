@@ -13,6 +13,7 @@ import numpy as np
 from bayesd.analysis.posterior import Posterior, seconds_to_summarise
 from bayesd.crew import Crew
 from bayesd.draws import Draws
+from bayesd.effects.blocks import Dependence
 from bayesd.effects.parameterization import Parameterization
 from bayesd.errors import InputError
 from bayesd.evidence import nested, thermodynamic
@@ -26,6 +27,7 @@ from bayesd.evidence.sensitivity import prior_sensitivity
 from bayesd.graph.program import Program
 from bayesd.limits import LIMITS
 from bayesd.long_run import StopReason, random_seed
+from bayesd.model.model import Parameter
 from bayesd.modes.mode import Mode
 from bayesd.modes.search import Modes
 from bayesd.problem import Problem
@@ -138,6 +140,8 @@ class EvidenceRun:
         """A bridge from the final draws owes nothing to the passage from the prior, so it shows that passage's bias."""
         if not estimate.is_finished:
             return estimate
+        if any(not node.is_constant for each in self._effects for node in each.effective_prior.nodes):
+            return self._checked_by_nuts(estimate)
         bridge = self._bridge(estimate.population.points[None, :_DRAWS])
         if not bridge.is_finished or bridge.faults:
             return estimate
@@ -149,6 +153,22 @@ class EvidenceRun:
                 estimate.error = gap
                 if gap > self.request.target_error:
                     estimate.doubt_beside(bridge)
+        return estimate
+
+    @cached_property
+    def _effects(self) -> list[Parameter]:
+        return [each for each in Dependence(self.model).effects if each.free_size > 2]
+
+    def _checked_by_nuts(self, estimate: Estimate) -> Estimate:
+        """A population moves in the model's own coordinates, where it thins out in the funnel of centred effects."""
+        bridge = self.from_nuts(0.95)
+        if not bridge.is_finished or bridge.faults:
+            message = "This method can miss the funnel of group effects, and NUTS could not check it in time."
+            estimate.doubt(f'{message} Use "method": "bridge", or raise `max_seconds`.')
+            return estimate
+        estimate.population, estimate.chains = bridge.population, bridge.chains
+        if not estimate.compare(bridge):
+            estimate.doubt_beside(bridge)
         return estimate
 
     def _checked_by_nested(self, estimate: Estimate) -> Estimate:
@@ -280,6 +300,8 @@ class EvidenceRun:
     def auto(self) -> Estimate:
         if self.model.dimension > LIMITS.max_population_parameters:
             return self.from_nuts()
+        if self._effects and (estimate := self.from_nuts(0.5)).is_finished and not estimate.faults:
+            return estimate
         if self._is_nested_cheap():
             try:
                 return self._nested_and_bridged()

@@ -153,7 +153,10 @@ class _Advice:
                 and each not in standardised
                 and (has_no_prior or inputs_of(*each.distribution.nodes))
             ):
-                remedies.append(f"Or write `{each.name} = mu + tau * z`, with a prior on `z` that has no parameters.")
+                remedies.append(
+                    f"Or build `{each.name}` from a standard normal `z`: as `mu + tau * z`, or if it is a random walk, as "
+                    "`start + cumsum(tau * z)`."
+                )
                 break
         return " ".join(remedies)
 

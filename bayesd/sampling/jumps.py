@@ -26,11 +26,10 @@ _MIN_PROPOSED_SHARE = 0.1  # of the jumps, spread evenly: Laplace's approximatio
 class JumpingChain(Chain):
     def __init__(self, within: list[Chain], modes: list[Mode], redraws: list[Redraw], rng: np.random.Generator) -> None:
         """`within` has a chain that starts at each of the modes."""
-        first = within[0]
-        self.statistics, self.needs_gradient = first.statistics, first.needs_gradient
-        self.default_target_accept = first.default_target_accept
+        first, self.within = within[0], within
+        self.needs_gradient, self.default_target_accept = first.needs_gradient, first.default_target_accept
         super().__init__(first.model, first.density, rng, first.request)
-        self.within, self.generator, self.thin, self.metric = within, rng.spawn(1)[0], first.thin, first.metric
+        self.generator, self.thin, self.metric = rng.spawn(1)[0], first.thin, first.metric
         # Symmetric roots, so that a jump between modes of like shape is a plain shift.
         self.roots = np.array([Metric.of_factor(mode.basis).coloured(np.eye(len(mode.point))) for mode in modes])
         self.inverse_roots, self.centres = np.linalg.inv(self.roots), np.array([mode.point for mode in modes])
@@ -39,6 +38,10 @@ class JumpingChain(Chain):
         self.shares /= self.shares.sum()
         self.redraws, self.redraws_kept = redraws, 0
         self._position, self.record[:] = first.position.copy(), first.record
+
+    @property
+    def statistics(self) -> dict[str, type]:  # type: ignore[override]
+        return self.within[0].statistics
 
     @property
     def position(self) -> np.ndarray:

@@ -67,6 +67,11 @@ def short_slices(monkeypatch):
         {"target_ess": 20_000},
         {"draws": 3000, "thin": 3, "warmup": 2000},
         {"method": "metropolis", "draws": 3000, "thin": 20},
+        {
+            "model": "f ~ uniform(0, 4); a ~ normal(0, 2); y ~ normal(a * sin(f * [1, 2, 3, 5, 8, 13]), 1)",
+            "warmup": 40,
+            "draws": 200,
+        },
     ],
 )
 def test_chains_resume_to_the_same_draws(options, every):

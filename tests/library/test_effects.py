@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from bayesd.distributions import FAMILIES
 from bayesd.effects.parameterization import standardised
+from bayesd.evidence.run import run_evidence
+from bayesd.evidence.schema import EvidenceRequest
 from bayesd.graph.elementwise import LOG_SQRT_2PI
 from bayesd.graph.elimination import minimum_degree
 from bayesd.graph.gradient import gradient
@@ -30,6 +33,8 @@ FORMS = [
     (TOP + "w[4] ~ normal(0, 1); z[3] ~ normal(0, 1); y ~ normal(((mu + tau * z)[up] + tau * w)[g], e)", {"z", "w"}),
     (TOP + "s[2] ~ half_normal(1); a[4, 2] ~ normal(mu, s); y ~ normal(a[g, 0] * a[g, 1], e)", {"a"}),
     (TOP + "a[g] ~ flat(); target += sum(log_density(student_t(3, mu, tau), a)); y ~ normal(a[g], e)", {"a"}),
+    (TOP + "p[4, 3] ~ dirichlet(tau * ones(3)); up ~ categorical(p)", {"p"}),
+    (TOP + "a[4, 2] ~ multi_student_t(3, [mu, 0], tau * eye(2)); y ~ normal(a[g, 0] + a[g, 1] * k, 1)", {"a"}),
     (TOP + "a[g] ~ cauchy(mu, tau); k ~ poisson(log_rate=a[g])", {"a"}),
     (TOP + "a[g] ~ student_t(2 + tau, mu, tau); b[k] ~ laplace(0, tau); y ~ logistic(a[g] + b[k], e)", {"a", "b"}),
     (TOP + "a[g] ~ gamma(tau, exp(mu)); k ~ poisson(a[g])", {"a"}),
@@ -195,3 +200,36 @@ def test_the_mean_of_a_few_firm_effects_is_integrated_out_once_it_proves_a_funne
     assert result.converged
     assert result.diagnostics.draws < 2000
     assert_mean(result.parameters["s"], weights @ np.log(taus) / weights.sum())
+
+
+@pytest.mark.parametrize("name", [name for name, family in FAMILIES.items() if not family.is_discrete])
+def test_every_family_can_describe_effects(name):
+    written = {
+        "truncated": "truncated(student_t(3, 0, h), lower=-1)",
+        "ordered": "ordered(normal(0, h))",
+        "mixture": "mixture([0.3, 0.7], normal(0, h), cauchy(1, h))",
+        "censored": "normal(0, h)",
+        "lkj_corr": "lkj_corr(3, h)",
+        "log_flat": "lognormal(0, h)",
+        "flat": "flat(lower=-h, upper=h)",
+    }
+    family = FAMILIES[name]
+    arguments = (f"(1 + h / 9) * {np.asarray(each.example).tolist()}" for each in family.arguments.values())
+    left = "a" if family.event_rank and name != "ordered" else "a[3]"
+    text = f"h ~ lognormal(0, 0.3); {left} ~ {written.get(name) or name + '(' + ', '.join(arguments) + ')'}"
+    result, _ = sample(text + "; y ~ normal(a[1], 30)", {"y": [1, 2, 3]}, chains=1, draws=200)
+    assert result.parameters["h"].ess_bulk > 20
+
+
+FUNNEL = "tau ~ half_normal(0.7); a[8] ~ student_t(4, 1, tau); y ~ normal(a, 1); low = tau < 0.03"
+
+
+@pytest.mark.parametrize("method", ["auto", "nested"])
+def test_an_evidence_job_reaches_the_neck_of_a_funnel(method):
+    taus = stats.halfnorm(scale=0.7).ppf((np.arange(4000) + 0.5) / 4000)
+    effects = 1 + taus[:, None] * stats.t(4).ppf((np.arange(200) + 0.5) / 200)
+    weights = np.prod([stats.norm.pdf(y, effects).mean(axis=1) for y in WEAK["y"]], axis=0)
+    result, _ = run_evidence(EvidenceRequest(model=FUNNEL, data=WEAK, method=method, seed=0), Runtime())
+    assert result.converged
+    assert abs(result.log_evidence - np.log(weights.mean())) < 4 * result.error
+    assert_mean(result.parameters["low"], weights @ (taus < 0.03) / weights.sum())
