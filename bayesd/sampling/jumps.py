@@ -30,14 +30,18 @@ class JumpingChain(Chain):
         self.needs_gradient, self.default_target_accept = first.needs_gradient, first.default_target_accept
         super().__init__(first.model, first.density, rng, first.request)
         self.generator, self.thin, self.metric = rng.spawn(1)[0], first.thin, first.metric
-        # Symmetric roots, so that a jump between modes of like shape is a plain shift.
-        self.roots = np.array([Metric.of_factor(mode.basis).coloured(np.eye(len(mode.point))) for mode in modes])
-        self.inverse_roots, self.centres = np.linalg.inv(self.roots), np.array([mode.point for mode in modes])
-        self.peaks, self.log_volumes = np.array([(mode.log_density, mode.log_volume) for mode in modes]).T.copy()
-        self.shares = special.softmax(self.peaks + self.log_volumes) + _MIN_PROPOSED_SHARE / len(modes)
-        self.shares /= self.shares.sum()
+        self.centres, self.peaks = np.array([mode.point for mode in modes]), np.array([m.log_density for m in modes])
+        self._shape_jumps([mode.basis for mode in modes])
+        self.has_failed = False
         self.redraws, self.redraws_kept = redraws, 0
         self._position, self.record[:] = first.position.copy(), first.record
+
+    def _shape_jumps(self, bases: list[np.ndarray]) -> None:
+        """The roots are symmetric, so that a jump between modes of like shape is a plain shift."""
+        self.roots = np.array([Metric.of_factor(basis).coloured(np.eye(len(basis))) for basis in bases])
+        self.inverse_roots, self.log_volumes = np.linalg.inv(self.roots), np.linalg.slogdet(self.roots)[1]
+        self.shares = special.softmax(self.peaks + self.log_volumes) + _MIN_PROPOSED_SHARE / len(bases)
+        self.shares /= self.shares.sum()
 
     @property
     def statistics(self) -> dict[str, type]:  # type: ignore[override]
@@ -102,12 +106,15 @@ class JumpingChain(Chain):
     def _first_window(self, effort: int) -> int:
         for chain in self.within:
             chain.begin_warmup(effort)
-        self.redraws_kept = 0
+        self.redraws_kept, self.has_failed = 0, effort > 0
         return 1  # one row stands for the warm-up of all
 
     def _next_window(self, finished: Block, *, hurry: bool) -> int:
         for chain in self.within:
             chain.end_warmup()
+        if self.has_failed and not self.redraws:  # the curvature at a kink misleads, but the learnt metric does not
+            size, whole = self.centres.shape[1], np.eye(self.density.dimension)
+            self._shape_jumps([np.linalg.qr(chain.metric.coloured(whole)[:, :size], "r").T for chain in self.within])
         self.warmup_steps = max(chain.warmup_steps for chain in self.within)
         self.move_to(self.within[0].position.copy())
         return 0

@@ -106,3 +106,11 @@ def test_mirrored_modes_beside_effects_that_are_not_normal():
     result, _ = sample(text, data)
     assert result.converged
     assert_mean(result.parameters["up"], 0.5)
+
+
+def test_jumps_take_their_shape_from_the_draws_where_the_curvature_misleads():
+    text = "r ~ normal(0, 1); y ~ normal(r^2, 0.1); x[6] ~ normal(0, 1); up = r > 0"
+    # A narrow spike on one side holds no mass, but sets the curvature of that mode.
+    result, _ = sample(text + "; target += up * 0.5 * exp(-sum(x^2) / 0.002)", {"y": 2})
+    assert result.converged
+    assert_mean(result.parameters["up"], 0.5)
