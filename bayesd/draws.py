@@ -12,11 +12,24 @@ Label = str | int | float
 
 @dataclass(frozen=True)
 class Axis:
-    """One axis of a reported array. A labelled axis is named after the column that its labels came from."""
+    """One axis of a reported array. A labelled axis is named after the column that its labels came from.
+
+    While a model is lowered, an axis also knows the columns and parameters whose rows it runs over.
+    """
 
     size: int
     name: str | None = None
     labels: tuple[Label, ...] | None = None
+    sources: frozenset[str] = field(default=frozenset(), compare=False)
+    holds_unknowns: bool = field(default=False, compare=False)  # whether its elements have unknowns of their own
+
+    def beside(self, other: Axis) -> Axis:
+        """This axis, once it has met the other element by element."""
+        if other.sources <= self.sources and other.holds_unknowns <= self.holds_unknowns:
+            return self
+        return Axis(
+            self.size, self.name, self.labels, self.sources | other.sources, self.holds_unknowns or other.holds_unknowns
+        )
 
     @property
     def keys(self) -> tuple[Label, ...]:

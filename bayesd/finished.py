@@ -13,7 +13,7 @@ from pydantic import Field
 
 from bayesd.draws import Draws
 from bayesd.errors import InputError
-from bayesd.language.lowering import build_model
+from bayesd.language.lowering import Lowering, lower
 from bayesd.model.model import Model
 from bayesd.problem import Problem
 from bayesd.schema import ResultWarning, WarningCode
@@ -30,8 +30,12 @@ class FinishedJob:
     read_draws: Callable[[], Draws]
 
     @cached_property
+    def lowered(self) -> Lowering:
+        return lower(self.problem)
+
+    @property
     def model(self) -> Model:
-        return build_model(self.problem)
+        return self.lowered.model
 
     @cached_property
     def draws(self) -> Draws:

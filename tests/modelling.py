@@ -61,6 +61,6 @@ def assert_evaluators_agree(model, point, width=None):
 
 
 def finished_job(model, data, **options):
-    request = McmcRequest(model=model, data=data, seed=1, draws=2000, **options)
+    request = McmcRequest(model=model, data=data, **{"seed": 1, "draws": 2000} | options)
     result, draws = run_mcmc(request, Runtime())
     return FinishedJob("id", "mcmc", request, result.model_dump(), lambda: draws)

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from bayesd.analysis.pareto import MOST_RELIABLE_K, smoothed
+from bayesd.analysis.observations import observation_terms
+from bayesd.analysis.pareto import MAX_RELIABLE_K, smoothed
 from bayesd.errors import InputError, listed
 from bayesd.finished import FinishedJob
 from bayesd.graph.layout import broadcast_to
@@ -19,7 +20,9 @@ from bayesd.model.model import Term
 from bayesd.schema import Real, Result, ResultWarning, WarningCode
 
 _MOST_DRAWS = 8000
-_VALUES_AT_ONCE = 1 << 22
+_MIN_DRAWS = 400
+_VALUES_IN_ALL = 200_000_000  # with many rows each has little weight, and needs fewer draws
+_VALUES_AT_ONCE = 1 << 19
 
 
 class LooResult(Result):
@@ -39,52 +42,51 @@ def efficiency_of(job: FinishedJob) -> float:
     return float(np.mean(sizes)) / math.prod(job.draws.shape) if sizes else 1.0
 
 
-def _log_likelihoods(job: FinishedJob, term: Term, values: list[np.ndarray]) -> Iterator[np.ndarray]:
-    """Over the draws, for one observation after another."""
+def _left_out(job: FinishedJob, term: Term, values: list[np.ndarray], efficiency: float) -> Iterator[np.ndarray]:
+    """For some observations at a time: their log densities when left out and when not, and their Pareto k."""
     step = max(_VALUES_AT_ONCE // len(values[0]), 1)
     for start in range(0, term.pointwise.size, step):
         rows = np.arange(start, min(start + step, term.pointwise.size))
         node = broadcast_to(on_rows([term.pointwise], rows)[0], rows.shape)
-        yield from np.ascontiguousarray(
-            Program([each.node for each in job.model.parameters], [node]).batch(*values)[0].T
-        )
+        logs = np.ascontiguousarray(Program([each.node for each in job.model.parameters], [node]).batch(*values)[0].T)
+        weights, shapes = smoothed(-logs, efficiency)
+        top = logs.max(axis=1)
+        relative = np.exp(logs - top[:, None])
+        weighted = np.maximum(np.einsum("ij,ij->i", weights, relative), np.finfo(float).tiny)
+        yield np.array([top + np.log(weighted), top + np.log(relative.mean(axis=1)), shapes])
 
 
 def loo(job: FinishedJob) -> LooResult:
-    count = sum(term.pointwise.size for term in job.model.likelihoods)
+    terms, warnings = observation_terms(job.lowered)
+    count = sum(term.pointwise.size for term in terms)
     if count < 2:
         raise InputError(
             "Leaving one out needs a likelihood with a term for each observation, but this has one term or none, as a "
             'single `multi_normal` has. Compare such models with a job of "kind": "comparison".'
         )
-    if count > LIMITS.max_predicted_values:
+    if count > LIMITS.max_left_out_rows:
         raise InputError(
-            f"There are {count:,} observations; the limit max_predicted_values is {LIMITS.max_predicted_values:,}. "
+            f"There are {count:,} observations; the limit max_left_out_rows is {LIMITS.max_left_out_rows:,}. "
             'Compare models of so many rows with a job of "kind": "comparison".'
         )
-    values = job.parameter_values(_MOST_DRAWS)
+    values = job.parameter_values(int(np.clip(_VALUES_IN_ALL / count, _MIN_DRAWS, _MOST_DRAWS)))
     if (draws := len(values[0])) < 100:
         raise InputError("Leaving one out needs at least 100 draws. Run the job with more `draws`.")
     efficiency = efficiency_of(job) if draws == math.prod(job.draws.shape) else 1.0
     parts: dict[str, list[Real]] = {}
     shapes: dict[str, list[Real]] = {}
     rows: dict[str, list[int]] = {}
-    within, good_k, doubtful = 0.0, min(1 - 1 / math.log10(draws), MOST_RELIABLE_K), []
-    for term in job.model.likelihoods:
+    within, good_k, doubtful = 0.0, min(1 - 1 / math.log10(draws), MAX_RELIABLE_K), []
+    for term in terms:
+        left_out, fitted, own_shapes = np.hstack([*_left_out(job, term, values, efficiency)])
+        numbers = len(parts.get(term.name, [])) + np.arange(len(fitted)) if term.rows is None else term.rows
+        doubtful += [f"{term.name}[{row}]" for row in numbers[own_shapes > good_k]]
         if term.rows is not None:
             rows.setdefault(term.name, []).extend(term.rows.tolist())
-        for at, heights in enumerate(_log_likelihoods(job, term, values)):
-            log_weights, shape = smoothed(-heights, efficiency)
-            top = heights.max()
-            relative = np.exp(heights - top)
-            within += top + math.log(relative.mean())
-            if shape > good_k:
-                row = len(parts.get(term.name, [])) if term.rows is None else term.rows[at]
-                doubtful.append(f"{term.name}[{row}]")
-            weighted = log_weights + heights
-            parts.setdefault(term.name, []).append(weighted.max() + math.log(np.exp(weighted - weighted.max()).sum()))
-            shapes.setdefault(term.name, []).append(shape)
-    pointwise, warnings = np.array([part for own in parts.values() for part in own], float), job.doubts
+        parts.setdefault(term.name, []).extend(left_out.tolist())
+        shapes.setdefault(term.name, []).extend(own_shapes.tolist())
+        within += fitted.sum()
+    pointwise = np.concatenate([np.array(own, float) for own in parts.values()])
     if doubtful:
         message = (
             f"Pareto k is above {good_k:.2f} for {listed(doubtful)}: each moves the posterior so far that "
@@ -100,5 +102,5 @@ def loo(job: FinishedJob) -> LooResult:
         pareto_k=shapes,
         good_k=good_k,
         rows={name: own for name, own in rows.items() if len(own) == len(parts[name])},
-        warnings=warnings,
+        warnings=job.doubts + warnings,
     )

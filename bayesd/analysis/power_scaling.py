@@ -71,7 +71,7 @@ def sensitivity(job: FinishedJob) -> SensitivityResult:
     priors = _top_priors(model)
     sums = [cheaper(added(term.pointwise for term in terms)) for terms in (priors, model.likelihoods)]
     weights = [
-        [np.exp(smoothed((power - 1) * logs)[0]) for power in (1 / _POWER, _POWER)]
+        smoothed(np.outer([1 / _POWER - 1, _POWER - 1], logs))[0]
         for logs in Program([each.node for each in model.parameters], sums).batch(*values)
     ]
     found = {}

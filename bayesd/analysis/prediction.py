@@ -56,7 +56,7 @@ class Prediction:
 
 
 def _expected(distribution: Distribution, drawing: Drawing, shape: Shape) -> np.ndarray | None:
-    if centre := getattr(distribution, "mu", None) if distribution.name != "lognormal" else None:
+    if centre := distribution.centre:
         return drawing.evaluate([broadcast_to(centre, shape)])[0]
     if distribution.parts or distribution.event_rank or any(each.rank for each in distribution.arguments.values()):
         return None
@@ -117,7 +117,7 @@ def _has_own_rows(observation: Observation, observations: list[Observation]) -> 
 
 def predict(job: FinishedJob, request: PredictRequest) -> PredictResult:
     seed = random_seed() if request.seed is None else request.seed
-    rows = for_new_rows(job.problem, request.data)
+    rows = for_new_rows(job.lowered, request.data)
     found, categories = predicted(rows, job, np.random.default_rng(seed)), {}
     names = {
         key: each.name if _has_own_rows(each, rows.observations) else key

@@ -86,7 +86,7 @@ def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult
     model, rng = job.model, np.random.default_rng(seed)
     by_name: dict[str, list[Term]] = {}
     for term in model.likelihoods:
-        if term.distribution and term.distribution.name != "censored":
+        if term.distribution and not term.distribution.is_censored:
             by_name.setdefault(term.name, []).append(term)
     if not by_name:
         raise InputError("Nothing can be simulated: the model observes nothing with `~`, or only censored values.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from copy import copy
 
 import numpy as np
 from pydantic import Field
@@ -15,8 +16,7 @@ from bayesd.finished import FinishedJob
 from bayesd.graph.budget import metered
 from bayesd.graph.program import Program
 from bayesd.language.expressions import CONSTANTS, Scope
-from bayesd.language.lowering import Lowering
-from bayesd.language.parser import one_expression, parse
+from bayesd.language.parser import one_expression
 from bayesd.language.values import Value
 from bayesd.limits import LIMITS
 from bayesd.schema import ChainSummary, Level, Request, Result, ResultWarning, WarningCode
@@ -48,17 +48,16 @@ def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[dict[str, Va
     """`texts` are expressions, by the pointers to them. An element's name, such as `a[control]`, is one too."""
     found, size = {}, 0
     with metered():
-        lowering = Lowering(job.problem, parse(job.problem.model), ())
-        model, shape = lowering.model(), job.draws.shape
+        model, shape, scope = job.model, job.draws.shape, copy(job.lowered.scope)
+        scope.values, scope.warnings = dict(scope.values), {}  # the job's result has the model's own warnings
         stored = model.values_in(job.draws)
-        _name_labels(lowering.scope, job)
-        lowering.scope.warnings.clear()  # the job's result has those of the model
+        _name_labels(scope, job)
         for pointer, text in texts.items():
             if (element := job.draws.element(text)) is not None:
                 found[pointer] = Variable((), element)
                 continue
             with one_expression(text, pointer) as expression:
-                value = lowering.scope.evaluate(expression)
+                value = scope.evaluate(expression)
                 size += value.node.size * math.prod(shape)
             if size > LIMITS.max_stored_values:
                 raise InputError(
@@ -68,7 +67,7 @@ def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[dict[str, Va
                 )
             values = Program([each.node for each in model.parameters], [value.node]).batch(*stored)[0]
             found[pointer] = Variable(value.axes, values.reshape(*shape, *value.shape))
-    return found, [ResultWarning(code=code, message=message) for message, code in lowering.scope.warnings.items()]
+    return found, [ResultWarning(code=code, message=message) for message, code in scope.warnings.items()]
 
 
 def numbers_over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[list[np.ndarray], list[ResultWarning]]:

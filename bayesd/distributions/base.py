@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from types import MappingProxyType
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
@@ -99,6 +99,11 @@ class Distribution(ABC):
     is_observed_only = False
     is_location_family = False  # the density falls with the size of `standard_scores`, and depends on them alone
     is_gaussian = False  # `standard_scores` are exactly standard normal
+    is_categorical = False  # a value is a position among shares, or their label
+    is_yes_or_no = False
+    is_censored = False
+    needs_observed_total = False  # to be drawn from
+    symbol = "x"  # of a value that has no name
     given_as: Mapping[str, Node] = MappingProxyType({})  # the alternatives that were used, before conversion
 
     @property
@@ -121,6 +126,27 @@ class Distribution(ABC):
 
     def scipy(self, *arguments: Any, **_: Any) -> Any:
         """The same distribution in `scipy.stats`, for the arguments as arrays; None if it has none."""
+        return None
+
+    @property
+    def centre(self) -> Node | None:
+        """The argument that is the mean, or the median where there is none."""
+        return getattr(self, "mu", None)
+
+    @property
+    def number_of_trials(self) -> Node | None:
+        """This is set where a value counts successes."""
+        return None
+
+    def stretched(self, factor: float) -> Distribution | None:
+        """The same with its width multiplied and its support kept; None if it has no such width."""
+        return self._with(sigma=vars(self)["sigma"] * factor) if "sigma" in self.arguments else None
+
+    def _with(self, **arguments: Any) -> Distribution:
+        return replace(self, **arguments)  # type: ignore[type-var]
+
+    def place_in_range(self, x: Node) -> Node | None:
+        """For a flat distribution between bounds: from 0 to 1, on the scale in which it is flat."""
         return None
 
     def location_scale(self) -> tuple[Operand, Operand] | None:

@@ -48,6 +48,9 @@ class Uniform(Between):
     lower: Node = argument(REAL, -0.5)
     upper: Node = argument(REAL, 2.5)
 
+    def place_in_range(self, x: Node) -> Node:
+        return (x - self.lower) / (self.upper - self.lower)
+
     def log_density(self, x: Node) -> Node:
         return broadcast_to(-ew.log(self.upper - self.lower), broadcast_shapes(x.shape, self.smallest_shape))
 
@@ -75,6 +78,9 @@ class LogUniform(Between):
     lower: Node = argument(POSITIVE, 0.2)
     upper: Node = argument(POSITIVE, 7.0)
 
+    def place_in_range(self, x: Node) -> Node:
+        return ew.log(x / self.lower) / ew.log(self.upper / self.lower)
+
     def _log_width(self) -> Node:
         return ew.log(_log_ratio(self.upper, self.lower))
 
@@ -100,6 +106,11 @@ class Beta(Distribution):
 
     a: Node = argument(POSITIVE, 2.5)
     b: Node = argument(POSITIVE, 1.5)
+
+    def stretched(self, factor: float) -> Distribution:
+        """It widens about its mean; one that cannot be so wide gets invalid arguments."""
+        share = ((self.a + self.b + 1) / factor**2 - 1) / (self.a + self.b)
+        return self._with(a=ew.where(share > 0, self.a * share, np.nan), b=self.b * share)
 
     @property
     def support(self) -> Support:

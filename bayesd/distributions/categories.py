@@ -34,6 +34,7 @@ class Dirichlet(Distribution):
 
     alpha: Node = argument(POSITIVE, [1.5, 3.0, 2.2], rank=1)
     event_rank = 1
+    symbol = "p"
 
     @property
     def support(self) -> Support:
@@ -84,6 +85,7 @@ class Categorical(Distribution):
 
     p: Node = argument(SIMPLEX, _EXAMPLE_SHARES, rank=1)
     is_discrete = True
+    is_categorical = True
 
     @property
     def support(self) -> Support:
@@ -134,6 +136,7 @@ class Multinomial(Distribution):
     event_rank = 1
     is_discrete = True
     trials = np.ones((), np.int64)
+    needs_observed_total = True
 
     @property
     def support(self) -> Support:

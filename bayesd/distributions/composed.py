@@ -38,6 +38,10 @@ class Wrapping(Distribution):
 
     D: Distribution
 
+    def stretched(self, factor: float) -> Distribution | None:
+        inner = self.D.stretched(factor)
+        return inner and self._with(D=inner)
+
     def __post_init__(self) -> None:
         self.interval = _interval_of(self.D, self.name)
         self.is_discrete, self.is_proper = self.D.is_discrete, self.D.is_proper
@@ -185,6 +189,7 @@ class Censored(Wrapping):
     left: Node = argument(_Flags(1), 0, unless_given=0)
     right: Node = argument(_Flags(1), 1, unless_given=0)
     is_observed_only = True
+    is_censored = True
 
     @property
     def support(self) -> Support:

@@ -55,6 +55,7 @@ class Bernoulli(Trials):
     """Observed only: 1 with probability `p`, else 0."""
 
     p: Node = argument(PROBABILITY, 0.3)
+    is_yes_or_no = True
 
     @property
     def support(self) -> Support:
@@ -88,6 +89,10 @@ class Binomial(Trials):
 
     n: Node = argument(COUNT, 12)
     p: Node = argument(PROBABILITY, 0.3)
+
+    @property
+    def number_of_trials(self) -> Node:
+        return self.n
 
     @property
     def support(self) -> Support:
@@ -189,6 +194,10 @@ class BetaBinomial(Discrete):
     n: Node = argument(COUNT, 12)
     a: Node = argument(POSITIVE, 2.5)
     b: Node = argument(POSITIVE, 1.5)
+
+    @property
+    def number_of_trials(self) -> Node:
+        return self.n
 
     @property
     def support(self) -> Support:

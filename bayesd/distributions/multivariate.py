@@ -242,6 +242,7 @@ class InverseWishart(WishartKind):
     nu: Node = argument(POSITIVE, 12.5)
     scale: Node = argument(COVARIANCE, _EXAMPLE_MATRIX, rank=2)
     power = -1
+    symbol = "cov"
 
     def log_density(self, x: Node) -> Node:
         factor = cholesky(x)

@@ -142,6 +142,7 @@ class LogNormal(Distribution):
     mu: Node = argument(REAL, 0.3)
     sigma: Node = argument(POSITIVE, 1.7)
     is_location_family = is_gaussian = True
+    centre = None  # `mu` is on the log scale
 
     @property
     def support(self) -> Support:
@@ -176,6 +177,9 @@ class Exponential(FromZero):
     rate: Node = argument(POSITIVE, 0.7)
     alternatives: ClassVar = {"scale": Alternative("rate", POSITIVE, lambda scale: 1 / scale)}
 
+    def stretched(self, factor: float) -> Distribution:
+        return self._with(rate=self.rate / factor)
+
     def log_density(self, x: Node) -> Node:
         return ew.log(self.rate) - self.rate * x
 
@@ -198,6 +202,11 @@ class Exponential(FromZero):
         return [step.of(self.rate) / self.rate]
 
 
+def _stretched_gamma(shape: Node, rate: Node, factor: float) -> tuple[Node, Node]:
+    """It widens about its mean if it has a peak, and else from zero like the exponential."""
+    return shape / ew.where(shape > 1, factor**2, 1), rate / ew.where(shape > 1, factor**2, factor)
+
+
 @family("gamma")
 class Gamma(FromZero):
     """Positive, with mean shape / rate."""
@@ -205,6 +214,10 @@ class Gamma(FromZero):
     shape: Node = argument(POSITIVE, 2.5)
     rate: Node = argument(POSITIVE, 0.7)
     alternatives: ClassVar = {"scale": Alternative("rate", POSITIVE, lambda scale: 1 / scale)}
+
+    def stretched(self, factor: float) -> Distribution:
+        shape, rate = _stretched_gamma(self.shape, self.rate, factor)
+        return self._with(shape=shape, rate=rate)
 
     def _standardised(self, x: Node) -> tuple[Node, Node]:
         return ew.log(self.rate) + ew.log(x), self.rate * x
@@ -240,6 +253,10 @@ class InverseGamma(Distribution):
 
     shape: Node = argument(POSITIVE, 4.5)
     scale: Node = argument(POSITIVE, 1.7)
+
+    def stretched(self, factor: float) -> Distribution:
+        shape, scale = _stretched_gamma(self.shape, self.scale, factor)  # as the gamma prior of its reciprocal
+        return self._with(shape=shape, scale=scale)
 
     @property
     def support(self) -> Support:

@@ -165,9 +165,10 @@ def proper_models(request: FactorRequest, jobs: Mapping[str, FinishedJob]) -> di
     by_digest = {digest: name for name, model in models.items() if (digest := digest_of_observations(model))}
     if len(by_digest) > 1 and not request.allow_different_data:
         first, second, *_ = by_digest.values()
+        one, other = (", ".join(models[name].observed) or "nothing" for name in (first, second))
+        what = f"different values or rows of {one}" if one == other else f"different data ({one} against {other})"
         raise InputError(
-            f"`{first}` and `{second}` observe different data ({', '.join(models[first].observed) or 'nothing'} "
-            f"against {', '.join(models[second].observed) or 'nothing'}), so their evidences cannot be compared. Let "
+            f"`{first}` and `{second}` observe {what}, so their evidences cannot be compared. Let "
             "both observe the same values and rows, as with `lognormal` in place of a log; or set "
             "`allow_different_data`.",
             pointer=pointer_to("models", second),

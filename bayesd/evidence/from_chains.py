@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit, logit, logsumexp
 
 from bayesd.analysis.diagnostics import effective_size
-from bayesd.analysis.pareto import MOST_RELIABLE_K, smoothed
+from bayesd.analysis.pareto import MAX_RELIABLE_K, smoothed
 from bayesd.distributions.supports import Interval
 from bayesd.errors import InputError, listed
 from bayesd.evidence.savage_dickey import NestedMethod, SavageDickeyResult, nested_result, tested_values
@@ -185,7 +185,7 @@ def savage_dickey_from_chains(model: Model, points: np.ndarray, at: Values) -> S
             pointer="/at",
         )
     warnings = model.warnings_at(kept)
-    if spread > 1 and smoothed(logs, effective / len(logs))[1] > MOST_RELIABLE_K:
+    if spread > 1 and smoothed(logs[None], effective / len(logs))[1][0] > MAX_RELIABLE_K:
         message = f"A few draws carry much of the estimate at this value of {names}, so `error` may be too small. "
         warnings.append(ResultWarning(code=WarningCode.UNRELIABLE_EVIDENCE, message=message + _INSTEAD))
     error = spread / math.sqrt(effective)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayesd.analysis.pareto import MOST_RELIABLE_K, smoothed
+from bayesd.analysis.pareto import MAX_RELIABLE_K, smoothed
 from bayesd.modes.mode import Mode
 from bayesd.pace import Pace
 
@@ -69,13 +69,13 @@ def integrate(
         log_mean = float(np.logaddexp.reduce(log_weights) - math.log(len(points)))
         if not math.isfinite(log_mean):
             return math.nan, math.nan, False
-        steadier, shape = smoothed(log_weights)
+        (steadier,), (shape,) = smoothed(log_weights[None])
         if count == last or pace.is_over():
             break
-        claims = special.softmax(parts, axis=0) * np.exp(steadier)
+        claims = special.softmax(parts, axis=0) * steadier
         components = [component.refitted(points, claim) for component, claim in zip(components, claims, strict=True)]
     ratios = np.exp(log_weights - log_mean)
     ess = len(ratios) / np.square(ratios).mean()
     # Weights that are all alike have no tail to speak of, whatever shape is fitted to it.
-    is_reliable = ess > _LEAST_ESS and (shape < MOST_RELIABLE_K or ratios.max() < 10)
+    is_reliable = ess > _LEAST_ESS and (shape < MAX_RELIABLE_K or ratios.max() < 10)
     return log_mean, float(ratios.std() / math.sqrt(len(ratios))), bool(is_reliable)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from bayesd.analysis.pareto import smoothed
-from bayesd.distributions.base import Distribution
 from bayesd.graph import elementwise as ew
 from bayesd.graph.node import Node
 from bayesd.graph.program import Program
@@ -40,41 +38,14 @@ class PriorSensitivity(Result):
     narrowed_error: Real
 
 
-def _stretched(prior: Any, factor: float) -> Distribution | None:
-    """The prior with its width multiplied and its support kept; None if it has no such width."""
-    changes: dict[str, Any]
-    match prior.name:
-        case "truncated" | "ordered":
-            changes = {"D": _stretched(prior.D, factor)}
-            if changes["D"] is None:
-                return None
-        case _ if "sigma" in prior.arguments:
-            changes = {"sigma": prior.sigma * factor}
-        case "exponential":
-            changes = {"rate": prior.rate / factor}
-        case "gamma":  # about its mean if it has a peak, else from zero like the exponential
-            shrink = ew.where(prior.shape > 1, factor**2, 1)
-            changes = {"shape": prior.shape / shrink, "rate": prior.rate / ew.where(prior.shape > 1, shrink, factor)}
-        case "inv_gamma":  # as the gamma prior of its reciprocal
-            shrink = ew.where(prior.shape > 1, factor**2, 1)
-            changes = {"shape": prior.shape / shrink, "scale": prior.scale / ew.where(prior.shape > 1, shrink, factor)}
-        case "beta":  # about its mean; one that cannot be so wide gets invalid arguments
-            share = ((prior.a + prior.b + 1) / factor**2 - 1) / (prior.a + prior.b)
-            changes = {"a": ew.where(share > 0, prior.a * share, math.nan), "b": prior.b * share}
-        case _:
-            return None
-    stretched: Distribution = replace(prior, **changes)
-    return stretched
-
-
 def _log_ratio(parameter: Parameter, factor: float) -> Node | None:
     """Of the stretched prior over the prior."""
     prior: Any = parameter.distribution
     x = parameter.node
-    if prior.name in ("multi_normal", "multi_student_t"):
+    if prior.is_location_family and prior.event_rank:
         moved = prior.mu + (x - prior.mu) / factor
         return total(prior.log_density(moved) - prior.log_density(x)) - x.size * math.log(factor)
-    if (stretched := _stretched(prior, factor)) is None:
+    if (stretched := prior.stretched(factor)) is None:
         return None
     ratio = stretched.log_density(x) - prior.log_density(x)
     return total(ratio if parameter.held is None else ew.where(parameter.is_free, ratio, 0))
@@ -92,20 +63,10 @@ def _change(logs: np.ndarray, copies: np.ndarray) -> Change:
     batches = np.arange(len(logs)) * _BATCHES // len(logs)
     by_batch = np.square(np.bincount(batches, deviations)).sum() * _BATCHES / (_BATCHES - 1)
     error = math.sqrt(max(by_batch, np.square(np.bincount(copies, deviations)).sum())) / len(logs)
-    is_heavy = mean * _HARMLESS_WEIGHT < 1 and smoothed(logs)[1] > _FINITE_VARIANCE_K
+    is_heavy = mean * _HARMLESS_WEIGHT < 1 and smoothed(logs[None])[1][0] > _FINITE_VARIANCE_K
     if is_heavy or error**2 * _LEAST_EFFECTIVE > 1:
         return _UNKNOWN
     return float(highest + math.log(mean)), error
-
-
-def _place_in_range(parameter: Parameter) -> Node:
-    """From 0 to 1, on the scale in which the prior is flat."""
-    prior: Any = parameter.distribution
-    x, lower, upper = parameter.node, prior.lower, prior.upper
-    if prior.name == "log_uniform":
-        x, lower, upper = ew.log(x), ew.log(lower), ew.log(upper)
-    place: Node = (x - lower) / (upper - lower)
-    return place
 
 
 def _changes_of_range(places: np.ndarray, copies: np.ndarray) -> list[Change]:
@@ -124,8 +85,7 @@ def prior_sensitivity(model: Model, points: np.ndarray) -> dict[str, PriorSensit
     if not model.dimension:
         return {}
     points = points.reshape(-1, model.dimension)
-    ranged = [each for each in model.parameters if each.distribution.name in ("uniform", "log_uniform")]
-    nodes = {each: [_place_in_range(each)] for each in ranged}
+    nodes = {each: [place] for each in model.parameters if (place := each.distribution.place_in_range(each.node))}
     for each in model.parameters:
         if each not in nodes and (wider := _log_ratio(each, 2)) and (narrower := _log_ratio(each, 0.5)):
             nodes[each] = [wider, narrower]

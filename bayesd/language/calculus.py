@@ -13,6 +13,7 @@ from bayesd.graph.node import placeholder
 from bayesd.graph.quadrature import Integral
 from bayesd.language import syntax
 from bayesd.language.functions import function
+from bayesd.language.rows import RowRule
 from bayesd.language.values import Value, merged_axes, plain
 from bayesd.model.model import Approximation
 
@@ -29,11 +30,14 @@ def _add_of_distribution(name: str, method: str, meaning: str) -> None:
         shape = broadcast_shapes(x.shape, distribution.smallest_shape)
         if distribution.event_rank:
             distribution.check_fits(x.shape[-distribution.event_rank :] and shape, "x")
-        axes = scope.axes_under(distribution, shape, [x, *arguments])[: len(shape) - distribution.event_rank]
+        axes = scope.axes_under(distribution, shape, [x, *arguments])
+        if x.node.is_constant:
+            scope.note_observed(axes, distribution)
+        axes = axes[: len(shape) - distribution.event_rank]
         node = getattr(distribution, method)(broadcast_to(x.node, shape) if distribution.event_rank else x.node)
         return Value(broadcast_to(node, shape[: len(axes)]), axes)
 
-    function(f"{name}(D, x)", meaning, takes_syntax=True)(apply)
+    function(f"{name}(D, x)", meaning, RowRule.EACH, takes_syntax=True)(apply)
 
 
 _add_of_distribution("log_density", "log_density_anywhere", "The log density or log probability of x under `D`.")
@@ -41,8 +45,12 @@ _add_of_distribution("log_cdf", "log_cdf", "log P(X <= x), accurate far into the
 _add_of_distribution("log_sf", "log_sf", "log P(X > x), accurate far into the tail.")
 
 
-@function("interp(x, xs, ys)", "Straight lines between the points, at x; level beyond the ends. `xs` must increase.")
-def _interp(_scope: Scope, x: Value, xs: Value, ys: Value) -> Value:
+@function(
+    "interp(x, xs, ys)",
+    "Straight lines between the points, at x; level beyond the ends. `xs` must increase.",
+    RowRule.EACH,
+)
+def _interp(scope: Scope, x: Value, xs: Value, ys: Value) -> Value:
     if len(xs.shape) != 1 or xs.shape != ys.shape or xs.shape[0] < 2:
         raise InputError(f"`interp` needs `xs` and `ys` of one length, two or more, not {xs.shape} and {ys.shape}.")
     if xs.node.is_constant:
@@ -52,10 +60,16 @@ def _interp(_scope: Scope, x: Value, xs: Value, ys: Value) -> Value:
                 f"`xs` of `interp` must be finite and increase, but row {np.argmax(is_wrong)} (counting from 0) does "
                 "not. Sort the table, and merge repeated values."
             )
+    scope.combine([xs.axes[0], ys.axes[0]], RowRule.MIXES, "interp")
     return Value(interpolate(x.node, xs.node, ys.node), x.axes)
 
 
-@function("integrate(expression, u, lower, upper)", "The integral over the variable named by `u`.", takes_syntax=True)
+@function(
+    "integrate(expression, u, lower, upper)",
+    "The integral over the variable named by `u`.",
+    RowRule.EACH,
+    takes_syntax=True,
+)
 def _integrate(scope: Scope, expression: syntax.Expression, name: syntax.Expression, *ends: syntax.Expression) -> Value:
     if not isinstance(name, syntax.Name):
         with located(name.place):

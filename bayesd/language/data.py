@@ -10,6 +10,7 @@ import numpy as np
 from bayesd.errors import InputError, pointer_to
 
 LONG_INTEGER = 2**53  # from here on, floats skip whole numbers
+_FILL_OR_DROP = 'Fill it in, or send "missing": "drop" to drop the rows of observations that have a null.'
 _BOOLEAN = {bool, type(None)}
 _NUMERIC = {int, float, bool, type(None)}
 _TEXTUAL = {str, type(None)}
@@ -21,8 +22,8 @@ class Table:
     Floats cannot tell that a column was boolean, nor hold a long integer, so the table keeps those facts beside them.
     """
 
-    def __init__(self, data: Mapping[str, Any] | list[dict[str, Any]]) -> None:
-        self._data = data
+    def __init__(self, data: Mapping[str, Any] | list[dict[str, Any]], mend_for_nulls: str = _FILL_OR_DROP) -> None:
+        self._data, self._mend_for_nulls = data, mend_for_nulls
         self.names = dict.fromkeys(name for row in data for name in row) if isinstance(data, list) else data.keys()
         self._read: dict[str, np.ndarray] = {}
         self._booleans: set[str] = set()
@@ -38,8 +39,7 @@ class Table:
             return column[kept]
         if nulls.any():
             position = tuple(np.argwhere(nulls)[0]) if column.ndim else ()
-            mend = 'Fill it in, or send "missing": "drop" to drop the rows of observations that have a null.'
-            self._refuse(name, position, "is null", mend)
+            self._refuse(name, position, "is null", self._mend_for_nulls)
         return column
 
     def exact(self, name: str) -> np.ndarray:

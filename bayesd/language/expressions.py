@@ -12,9 +12,8 @@ import numpy as np
 
 from bayesd.distributions import FAMILIES, Distribution
 from bayesd.distributions.base import Drawing
-from bayesd.distributions.categories import Categorical
-from bayesd.draws import Label
-from bayesd.errors import InputError, located, suggestion
+from bayesd.draws import Axis, Label
+from bayesd.errors import InputError, Place, located, suggestion
 from bayesd.graph import elementwise as ew
 from bayesd.graph.budget import charge
 from bayesd.graph.kernels import matmul
@@ -24,12 +23,14 @@ from bayesd.language import calculus, matrix_functions, syntax  # noqa: F401 (th
 from bayesd.language.data import LONG_INTEGER, Table, with_integers
 from bayesd.language.functions import FUNCTIONS
 from bayesd.language.indexing import EmptySelection, Item, Mask, indexed, is_pair, positions_in
+from bayesd.language.rows import Alignment, RowRule
 from bayesd.language.values import Axes, Value, distinct, merged_axes, plain
 from bayesd.model.model import Approximation, Parameter
 from bayesd.model.starts import draw_trial_values
 from bayesd.schema import WarningCode
 
 _TRIAL_VALUES = 16
+_JOINTLY = "describes the rows jointly"
 CONSTANTS = {"pi": math.pi, "inf": math.inf}
 _OPERATORS: dict[str, Callable[[Node, Node], Node]] = {
     "+": ew.add,
@@ -70,6 +71,11 @@ _WRITTEN_AS = {
 }
 
 
+def rule_of(expression: syntax.Expression) -> RowRule:
+    function = FUNCTIONS.get(expression.function) if isinstance(expression, syntax.Call) else None
+    return function.rule if function else RowRule.EACH
+
+
 class Scope:
     """The names that expressions may use, and what evaluating them has shown."""
 
@@ -85,6 +91,9 @@ class Scope:
         self.approximations: list[Approximation] = []
         self.bound: dict[str, Value] = {}  # variables of integration
         self.drawing = Drawing(np.random.default_rng(0), _TRIAL_VALUES)
+        self.alignment = Alignment()
+        self.summaries: dict[syntax.Expression, Value] = {}  # single numbers, and what takes many rows together
+        self.place = Place(1, 1)  # of the expression at hand
 
     def trial_values(self) -> Drawing:
         """Plausible values of the parameters declared so far."""
@@ -99,9 +108,35 @@ class Scope:
             self.bound = outer
 
     def evaluate(self, expression: syntax.Expression) -> Value:
+        outer, self.place = self.place, expression.place
         with located(expression.place):
             value = self._evaluate(expression)
-        return replace(value, is_condition=True) if syntax.is_condition(expression) else value
+        self.place, value = outer, replace(value, is_condition=True) if syntax.is_condition(expression) else value
+        for axis in value.axes:
+            self.alignment.align([axis])
+        is_summary = not value.shape or rule_of(expression) in (RowRule.SUMMARISES, RowRule.SUMS, RowRule.GROUPS)
+        if is_summary and not (self.bound and any(use.name in self.bound for use in expression.names())):
+            self.summaries[expression] = value
+        return value
+
+    def combine(self, axes: Iterable[Axis], rule: RowRule, name: str) -> None:
+        """Note that the named function takes the elements along these axes together."""
+        if rule in (RowRule.ACCUMULATES, RowRule.MIXES):
+            self.alignment.note_dependence(axes, self.place, _JOINTLY)
+
+    def note_observed(self, axes: Axes, distribution: Distribution) -> None:
+        for axis in axes[:1]:
+            self.alignment.observed |= axis.sources
+            if distribution.event_rank >= len(axes):
+                self.alignment.note_dependence([axis], self.place, _JOINTLY)
+                if not distribution.is_location_family:
+                    self.alignment.categories |= axis.sources
+
+    def axis_of_size(self, size: Value, role: str) -> Axis:
+        """An array that is as long as a column runs over its rows."""
+        if (count := size.whole_number(role)) < 1:
+            raise InputError(f"{role} must be at least 1.")
+        return Axis(count, sources=size.counted.sources if size.counted else frozenset())
 
     def _evaluate(self, expression: syntax.Expression) -> Value:
         match expression:
@@ -135,9 +170,9 @@ class Scope:
             return self.bound[name]
         if name not in self.values:
             if name in self.table.names:
-                self.values[name] = replace(
-                    plain(self.table.exact(name), name), is_condition=self.table.is_boolean(name)
-                )
+                column = plain(self.table.exact(name), name)
+                axes = (*(Axis(size, sources=frozenset([name])) for size in column.shape[:1]), *column.axes[1:])
+                self.values[name] = replace(column, axes=axes, is_condition=self.table.is_boolean(name))
             elif name in CONSTANTS:
                 return Value(constant(CONSTANTS[name]), ())
             else:
@@ -161,6 +196,8 @@ class Scope:
                 index = self.evaluate(expression)
                 is_mask = axes and self._is_mask(expression, index, axes if len(expressions) == 1 else axes[:1])
                 items.append(Mask(index) if is_mask else index)
+            if not isinstance(items[-1], Mask) and items[-1] != slice(None) and axes and axes[0].labels is None:
+                self.alignment.note_dependence(axes[:1], self.place, "picks rows by position")
             axes = axes[1:]
         try:
             return indexed(base, items)
@@ -224,6 +261,8 @@ class Scope:
     def axes_of(self, shape: Shape, values: Iterable[Value]) -> Axes:
         values = list(values)
         axes = merged_axes(shape, (value.axes for value in values))
+        for axis in axes:
+            self.alignment.align([axis])
         if len(axes) == 1 and axes[0].name in self.shuffled_labels:
             for value in values:
                 if value.column and value.shape == shape:
@@ -237,17 +276,20 @@ class Scope:
 
     def axes_under(self, distribution: Distribution, shape: Shape, values: list[Value]) -> Axes:
         """The axes of a value of this distribution. The first of `values` is that value, the rest its arguments."""
-        if not distribution.parts and not distribution.event_rank and not isinstance(distribution, Categorical):
+        if not distribution.parts and not distribution.event_rank and not distribution.is_categorical:
             return self.axes_of(shape, values)
         # The last axis of shares runs over categories, and a matrix describes only the last axis of a vector.
         whole = {node for node in _whole_arguments(distribution) if len(node.shape) > distribution.event_rank}
-        return self.axes_of(shape, [value for value in values if value.is_text or value.node not in whole])
+        axes = self.axes_of(shape, [value for value in values if value.is_text or value.node not in whole])
+        if distribution.event_rank == len(axes):
+            self.alignment.align([*axes, *(axis for value in values for axis in value.axes)])
+        return axes
 
     def variate(self, distribution: Distribution, arguments: list[Value], value: Value) -> Value:
         """The value as the distribution takes it: under labelled shares, labels become positions."""
-        if isinstance(distribution, Categorical) and arguments[0].axes[-1].labels is not None:
+        if distribution.is_categorical and arguments[0].axes[-1].labels is not None:
             return Value(constant(positions_in(arguments[0].axes[-1], value)), value.axes)
-        if isinstance(distribution, Categorical) and value.is_text:
+        if distribution.is_categorical and value.is_text:
             raise InputError(
                 f"Categories that are text need labelled shares: `p[{value.column or 'c'}] ~ dirichlet(1)`."
             )
@@ -268,14 +310,21 @@ class Scope:
     def _binary(self, operator: str, left: Value, right: Value) -> Value:
         if operator == "@":
             node = matmul(left.node, right.node)
-            merged_axes(left.shape[-1:], [left.axes[-1:], right.axes[:1]])
-            return Value(node, left.axes[:-1] + right.axes[1:])
+            (inner,), axes = (
+                merged_axes(left.shape[-1:], [left.axes[-1:], right.axes[:1]]),
+                left.axes[:-1] + right.axes[1:],
+            )
+            self.alignment.align([inner])
+            self.combine(
+                [inner], RowRule.MIXES if any(axis.sources & inner.sources for axis in axes) else RowRule.SUMS, "@"
+            )
+            return Value(node, axes)
         if operator in ("==", "!=") and left.is_text != right.is_text:
             left, right = _as_integers(left), _as_integers(right)
         if operator in ("==", "!=") and left.is_text and right.is_text:
             charge(broadcast_shapes(left.shape, right.shape))
-            self._warn_of_absent_text(left, right)
-            self._warn_of_absent_text(right, left)
+            self._check_compared_text(left, right)
+            self._check_compared_text(right, left)
             _, codes = distinct(np.append(left.known(""), right.known("")))
             split = math.prod(left.shape)
             left = Value(constant(codes[:split].reshape(left.shape)), left.axes)
@@ -287,7 +336,7 @@ class Scope:
             return replace(plain(with_integers(np.asarray(exact, object))), axes=result.axes)
         return result
 
-    def _warn_of_absent_text(self, column: Value, wanted: Value) -> None:
+    def _check_compared_text(self, column: Value, wanted: Value) -> None:
         if column.column and column.shape and not wanted.shape:
             text, present = wanted.known("").item(), set(column.known("").flat)
             if text not in present:

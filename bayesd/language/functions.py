@@ -11,6 +11,7 @@ from bayesd.graph import reductions
 from bayesd.graph.elementwise import Elementwise
 from bayesd.graph.node import ELEMENTWISE, Node, constant
 from bayesd.language import syntax
+from bayesd.language.rows import RowRule
 from bayesd.language.values import Value, plain
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Function:
     parameters: tuple[str, ...]  # an optional one ends in "?", or in "=" if it must be named
     meaning: str
     apply: Callable[..., Value]
+    rule: RowRule  # for all axes of its arguments, or for the one that `axis` names
     takes_syntax: bool = False
 
     @property
@@ -54,14 +56,19 @@ class Function:
         arguments: list[Any] = [given.get(name) for name in names]
         if not self.takes_syntax:
             arguments = [argument and scope.evaluate(argument) for argument in arguments]
+        if self.rule is not RowRule.EACH:
+            axes = [axis for value in arguments if value for axis in value.axes]
+            scope.combine([axes[_axis_number(*arguments)]] if "axis" in given else axes, self.rule, self.name)
         return self.apply(scope, *arguments)
 
 
-def function(signature: str, meaning: str, *, takes_syntax: bool = False) -> Callable[[Callable[..., Value]], Any]:
+def function(
+    signature: str, meaning: str, rule: RowRule, *, takes_syntax: bool = False
+) -> Callable[[Callable[..., Value]], Any]:
     name, parameters = signature.rstrip(")").split("(")
 
     def register(apply: Callable[..., Value]) -> Callable[..., Value]:
-        FUNCTIONS[name] = Function(name, tuple(parameters.split(", ")), meaning, apply, takes_syntax)
+        FUNCTIONS[name] = Function(name, tuple(parameters.split(", ")), meaning, apply, rule, takes_syntax)
         return apply
 
     return register
@@ -69,42 +76,44 @@ def function(signature: str, meaning: str, *, takes_syntax: bool = False) -> Cal
 
 def _add_elementwise(op: Elementwise) -> None:
     parameters = {1: "x", 2: "a, b", 3: "condition, a, b"}[len(op.partials)]
-    function(f"{op.name}({parameters})", "")(lambda scope, *values: scope.elementwise(op, *values))
+    function(f"{op.name}({parameters})", "", RowRule.EACH)(lambda scope, *values: scope.elementwise(op, *values))
 
 
-def _add_reduction(name: str, meaning: str, reduce: Callable[[Node, int | None], Node]) -> None:
+def _axis_number(x: Value, given: Value) -> int:
+    axis, rank = given.whole_number("`axis`"), len(x.shape)
+    if not -rank <= axis < rank:
+        raise InputError(f"Axis {axis:.15g} is out of range for the shape {x.shape}: counting starts at 0.")
+    return axis % rank
+
+
+def _add_reduction(name: str, meaning: str, reduce: Callable[[Node, int | None], Node], rule: RowRule) -> None:
     def apply(_scope: Scope, x: Value, axis_value: Value | None) -> Value:
-        axis = None
-        if axis_value:
-            axis, rank = axis_value.whole_number("`axis`"), len(x.shape)
-            if not -rank <= axis < rank:
-                raise InputError(f"Axis {axis:.15g} is out of range for the shape {x.shape}: counting starts at 0.")
-            axis %= rank
+        axis = _axis_number(x, axis_value) if axis_value else None
         result = reduce(x.node, axis)
         if result.shape == x.shape:
             return Value(result, x.axes)
         return plain(result) if axis is None else Value(result, x.axes[:axis] + x.axes[axis + 1 :])
 
-    function(f"{name}(x, axis=)", meaning)(apply)
+    function(f"{name}(x, axis=)", meaning, rule)(apply)
 
 
 for _op in ELEMENTWISE.values():
     if _op.public:
         _add_elementwise(_op)
 
-_add_reduction("sum", "The sum.", reductions.sum_over)
-_add_reduction("mean", "The mean.", reductions.mean_over)
-_add_reduction("sd", "The standard deviation, dividing by n - 1.", reductions.sd_over)
-_add_reduction("min", "The smallest element.", reductions.min_over)
-_add_reduction("max", "The largest element.", reductions.max_over)
-_add_reduction("cumsum", "Running sums.", reductions.cumsum_over)
-_add_reduction("logsumexp", "log(sum(exp(x))), without overflow.", reductions.logsumexp_over)
-_add_reduction("softmax", "exp(x), scaled to sum to 1.", reductions.softmax_over)
+_add_reduction("sum", "The sum.", reductions.sum_over, RowRule.SUMS)
+_add_reduction("mean", "The mean.", reductions.mean_over, RowRule.SUMMARISES)
+_add_reduction("sd", "The standard deviation, dividing by n - 1.", reductions.sd_over, RowRule.SUMMARISES)
+_add_reduction("min", "The smallest element.", reductions.min_over, RowRule.SUMMARISES)
+_add_reduction("max", "The largest element.", reductions.max_over, RowRule.SUMMARISES)
+_add_reduction("cumsum", "Running sums.", reductions.cumsum_over, RowRule.ACCUMULATES)
+_add_reduction("logsumexp", "log(sum(exp(x))), without overflow.", reductions.logsumexp_over, RowRule.SUMS)
+_add_reduction("softmax", "exp(x), scaled to sum to 1.", reductions.softmax_over, RowRule.SUMS)
 
 
-@function("len(x, axis=)", "The length of the first axis, or of `axis`.")
+@function("len(x, axis=)", "The length of the first axis, or of `axis`.", RowRule.SUMMARISES)
 def _length(_scope: Scope, x: Value, axis_value: Value | None) -> Value:
-    axis = axis_value.whole_number("`axis`") if axis_value else 0
-    if not -len(x.shape) <= axis < len(x.shape):
-        raise InputError(f"`len` needs an array that has axis {axis:.15g}, but the shape is {x.shape}.")
-    return plain(constant(x.shape[axis]))
+    if not x.shape:
+        raise InputError("`len` needs an array, but this is one number.")
+    axis = x.axes[_axis_number(x, axis_value) if axis_value else 0]
+    return Value(constant(axis.size), (), counted=axis)

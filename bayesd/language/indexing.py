@@ -45,7 +45,8 @@ def indexed(base: Value, items: Sequence[Item]) -> Value:
         )
     match items:
         case [Mask(condition)] if len(condition.shape) == 2:
-            return base.taken(_holds(condition, base.axes))
+            picked = base.taken(_holds(condition, base.axes))
+            return replace(picked, axes=(picked.axes[0].beside(base.axes[0]).beside(condition.axes[0]),))
         case [Value(is_condition=True) as condition] if base.shape == (2,) and not condition.node.is_constant:
             if is_pair(base.axes[0]):
                 return Value(ew.where(condition.node, base.taken(1).node, base.taken(0).node), condition.axes)
@@ -64,7 +65,9 @@ def indexed(base: Value, items: Sequence[Item]) -> Value:
             key.append(item)
             axes.append(_sliced(next(remaining), item) if isinstance(item, slice) else Axis(1))
     looked_up = broadcast_shapes(*(lookup.shape for lookup in lookups))
-    axes[lookups_at:lookups_at] = merged_axes(looked_up, (lookup.axes for lookup in lookups))
+    holds_unknowns = not (base.is_text or base.node.is_constant)
+    found = merged_axes(looked_up, (lookup.axes for lookup in lookups))
+    axes[lookups_at:lookups_at] = [replace(axis, holds_unknowns=holds_unknowns) for axis in found]
     shape = tuple(axis.size for axis in axes)
     charge(shape)
     result = base.taken(tuple(key))
@@ -100,7 +103,7 @@ def _without_masks(base: Value, items: Sequence[Item]) -> tuple[Value, Sequence[
         axis = base.axes[at]
         kept = np.flatnonzero(_holds(item.condition, (axis,)))
         thinned = Axis(len(kept), axis.name, axis.labels and tuple(axis.labels[each] for each in kept))
-        axes = (*base.axes[:at], thinned, *base.axes[at + 1 :])
+        axes = (*base.axes[:at], thinned.beside(axis).beside(item.condition.axes[0]), *base.axes[at + 1 :])
         base = replace(base.taken((*[slice(None)] * at, kept)), axes=axes)
     return base, [slice(None) if isinstance(item, Mask) else item for item in items]
 
@@ -118,7 +121,7 @@ def _sliced(axis: Axis, part: slice) -> Axis:
     size = len(range(axis.size)[part]) if part.step != 0 else 0
     if not size:
         raise InputError(f"This slice of {axis.size} elements is empty. Counting starts at 0, and the end is left out.")
-    return Axis(size)
+    return replace(axis, size=size)
 
 
 def _out_of_range(subject: str, axis: Axis, mend: str = "") -> InputError:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from bayesd.graph.node import Node, constant, inputs_of, placeholder
 from bayesd.language import syntax
 from bayesd.language.data import Table
 from bayesd.language.expressions import Scope
-from bayesd.language.missing import drop_incomplete_rows
+from bayesd.language.missing import Gaps
 from bayesd.language.outline import Outline
 from bayesd.language.parser import parse
 from bayesd.language.syntax import Statement
@@ -33,59 +34,65 @@ from bayesd.schema import ResultWarning, WarningCode
 
 
 def build_model(problem: Problem, unseen: Collection[str] = ()) -> Model:
+    return lower(problem, unseen).model
+
+
+def lower(problem: Problem, unseen: Collection[str] = ()) -> Lowering:
     """`unseen` names observations that were not made: each gives a likelihood term whose value is a placeholder."""
-    statements = parse(problem.model)
-    with metered():
-        lowering = Lowering(problem, statements, unseen)
-        try:
-            return lowering.model()
-        except InputError as error:
-            if lowering.dropped_rows and error.place:
-                error.message += f" Rows and shapes are those left after dropping {lowering.dropped_rows}."
-            raise
+    table, dropped = Table(problem.data), 0
+    outline = Outline(parse(problem.model), table.names)
+    if problem.missing == "drop" and (gaps := Gaps(table, outline.columns)).are_present:
+        table.kept_rows = gaps.filled_rows()
+        with metered():
+            table.kept_rows, dropped = gaps.kept_rows(Lowering(problem, outline, table, unseen).scope.alignment)
+    try:
+        with metered():
+            lowering = Lowering(problem, outline, table, unseen, dropped)
+            lowering.check_observed()
+    except InputError as error:
+        if dropped and error.place:
+            error.message += f" Rows and shapes are those left after dropping {dropped}."
+        raise
+    return lowering
 
 
 class Lowering:
+    """A model with the statements and named values that it came from, for the questions that are asked of it later."""
+
     def __init__(
-        self, problem: Problem, statements: list[Statement], unseen: Collection[str], scope: type[Scope] = Scope
+        self, problem: Problem, outline: Outline, table: Table, unseen: Collection[str], dropped_rows: int = 0
     ) -> None:
-        self.problem = problem
-        self.unseen = frozenset(unseen)
-        table = Table(problem.data)
-        self.outline = Outline(statements, table.names)
-        self.scope = scope(table, self.outline.definitions)
-        self.dropped_rows = drop_incomplete_rows(self.outline, table) if problem.missing == "drop" else 0
+        self.problem, self.outline, self.unseen, self.dropped_rows = problem, outline, frozenset(unseen), dropped_rows
+        self.scope = Scope(table, outline.definitions)
         self.parameters = self.scope.parameters
         self.fixed_keys: set[str] = set()
         self.priors: list[Term] = []
         self.likelihoods: list[Term] = []
         self.observed: dict[str, np.ndarray] = {}  # which elements
         self.free_size = 0
-
-    def model(self) -> Model:
-        for statement in self.outline.in_order():
+        for statement in outline.in_order():
             with located(statement.place):
+                self.scope.place = statement.place
                 self._lower(statement)
         self.likelihoods.sort(key=lambda term: term.place)
+        for term in self.likelihoods:
+            term.columns = self.scope.alignment.beside(term.columns).intersection(outline.columns)
+
+    @cached_property
+    def model(self) -> Model:
         declared = [name for name, statement in self.outline.definitions.items() if statement.operator == "~"]
         refuse_unknown(self.problem.fixed, self.fixed_keys, declared, "fixed")
-        model = Model(
-            self.parameters,
-            self.priors,
-            self.likelihoods,
-            self._reported(),
-            self._warnings(),
-            self.dropped_rows,
-            self.scope.approximations,
-        )
-        expected = self.problem.observed
-        if expected is not None and set(expected) != set(model.observed):
+        terms = self.parameters, self.priors, self.likelihoods
+        return Model(*terms, self._reported(), self._warnings(), self.dropped_rows, self.scope.approximations)
+
+    def check_observed(self) -> None:
+        expected, observed = self.problem.observed, self.model.observed
+        if expected is not None and set(expected) != set(observed):
             raise InputError(
-                f"The model observes {model.observed}, but `observed` says {expected}. A name on the left of `~` is "
+                f"The model observes {observed}, but `observed` says {expected}. A name on the left of `~` is "
                 "observed only if it is in the data: check its spelling in both.",
                 pointer="/observed",
             )
-        return model
 
     def _lower(self, statement: Statement) -> None:
         if statement.operator == "=":
@@ -93,7 +100,15 @@ class Lowering:
             self.scope.values[statement.name] = replace(value, column=None)
         elif statement.operator == "+=":
             terms = self.likelihoods if statement.name == "target" else self.priors
-            terms.append(Term(statement.name, statement.place, self.scope.evaluate(statement.right).node))
+            value, reached = (
+                self.scope.evaluate(statement.right),
+                self.outline.reached_from(statement.right, through="="),
+            )
+            terms.append(Term(statement.name, statement.place, value.node))
+            terms[-1].uses_data = any(name in self.scope.table.names for name in reached)
+            if statement.name == "target" and value.shape:
+                terms[-1].columns = value.axes[0].sources
+                self.scope.alignment.observed |= value.axes[0].sources
             self._note_added_prior(statement.right, terms[-1])
         elif self.outline.defines(statement):
             self._declare(statement)
@@ -140,6 +155,12 @@ class Lowering:
             self.scope.values[name] = Value(node, axes)
             self._add_likelihood(statement, distribution, node)
             return
+        own = (
+            Axis(axis.size, sources=frozenset([f"{name}[{at}]"]), holds_unknowns=True) for at, axis in enumerate(axes)
+        )
+        axes = tuple(map(Axis.beside, axes, own))
+        for axis in axes:
+            self.scope.alignment.align([axis])
         held = self._held(name, axes, distribution)
         if held is not None and not np.isnan(held).any():
             self.scope.values[name] = Value(constant(held), axes)
@@ -182,12 +203,10 @@ class Lowering:
             )
         value = self.scope.evaluate(item)
         if not value.shape:
-            size = value.whole_number("The size of a parameter")
-            if size < 1:
-                raise InputError(
-                    "The size of a parameter must be at least 1. An array is declared whole: `b[3] ~ ...`."
-                )
-            return Axis(size)
+            try:
+                return self.scope.axis_of_size(value, "The size of a parameter")
+            except InputError as error:
+                raise InputError(f"{error.message} An array is declared whole: `b[3] ~ ...`.") from None
         labels, codes = self.scope.labels_in(value, "A column of labels")
         name = item.name if isinstance(item, syntax.Name) else "label"
         if len(labels) == len(codes) and (np.diff(codes) < 0).any():
@@ -199,14 +218,14 @@ class Lowering:
         distribution, arguments = self.scope.distribution(statement.right)
         value = self.scope.variate(distribution, arguments, self.scope.evaluate(statement.left))
         node = value.node
-        if not node.is_constant or self._uses_parameters(name):
+        if not node.is_constant or (self.problem.fixed and self._uses_parameters(statement)):
             raise InputError(
                 f"`{name}` depends on parameters, so it cannot be observed, and it is already defined with `=`. "
                 f"For a term of this form, write `target += log_density(D, {name})`."
             )
         part = self._mark_observed(statement)
         distribution.check_fits(node.shape, name)
-        self.scope.axes_under(distribution, node.shape, [value, *arguments])
+        self.scope.note_observed(self.scope.axes_under(distribution, node.shape, [value, *arguments]), distribution)
         if found := violation(distribution.support, node):
             raise InputError(
                 f"Under `{distribution.name}`, `{name}` must be {distribution.support.describe()}, but {found}. "
@@ -220,25 +239,23 @@ class Lowering:
         """`part` has the flat positions of the observed elements, unless they are all."""
         shape = node.shape[: len(node.shape) - distribution.event_rank]
         terms = broadcast_to(distribution.log_density_anywhere(node), shape)
-        whole, kept = self.scope.values[statement.name].shape, self.scope.table.kept_rows
-        masks = [kept[statement.name]] if statement.name in kept else kept.values()
-        length = shape if part is None else whole[:1]
-        rows = next((np.flatnonzero(mask) for mask in masks if (mask.sum(),) == length), None)
+        whole = self.scope.values[statement.name].axes
+        sources, kept = whole[0].sources if whole and shape else frozenset(), self.scope.table.kept_rows
+        rows = next((kept[name] for name in sources if name in kept and len(kept[name]) == whole[0].size), None)
         if part is not None:
-            picked = part.reshape(terms.size, -1)[:, 0] // math.prod(whole[1:])
+            picked = part.reshape(terms.size, -1)[:, 0] // math.prod(axis.size for axis in whole[1:])
             rows = picked if rows is None else rows[picked]
-        self.likelihoods.append(Term(statement.name, statement.place, terms, distribution.observing(node), node, rows))
+        elif len(shape) != 1:
+            rows = None
+        observing = distribution.observing(node)
+        self.likelihoods.append(Term(statement.name, statement.place, terms, observing, node, rows, sources))
 
-    def _uses_parameters(self, name: str) -> bool:
-        """Even if they are all fixed."""
-        waiting, seen = [name], {name}
-        while waiting and self.problem.fixed:
-            if statement := self.outline.definitions.get(waiting.pop()):
-                if statement.operator == "~":
-                    return True
-                waiting += self.outline.uses[statement].keys() - seen
-                seen.update(self.outline.uses[statement])
-        return False
+    def _uses_parameters(self, statement: Statement) -> bool:
+        """Even fixed ones count."""
+        reached = self.outline.reached_from(syntax.Name(statement.place, statement.name))
+        return any(
+            self.outline.definitions[name].operator == "~" for name in reached if name in self.outline.definitions
+        )
 
     def _mark_observed(self, statement: Statement) -> np.ndarray | None:
         """Refuse to count a value twice. Gives the flat positions that an index on the left picks."""

@@ -21,6 +21,8 @@ class Outline:
                 with located(statement.place):
                     self._define(statement, data_names)
         self.uses = {statement: self._names_used(statement) for statement in statements}
+        used = {name for names in self.uses.values() for name in names}
+        self.columns = [name for name in data_names if name in used]
 
     def _define(self, statement: Statement, data_names: Collection[str]) -> None:
         name = statement.name
@@ -45,6 +47,15 @@ class Outline:
             elif isinstance(statement.left, syntax.Index):
                 parts += statement.left.items
         return dict.fromkeys(use.name for part in parts for use in part.names())
+
+    def reached_from(self, *expressions: syntax.Expression, through: str = "=~") -> list[str]:
+        """The names that these use, and those that their definitions by these operators use in turn."""
+        reached = list(seen := dict.fromkeys(use.name for each in expressions for use in each.names()))
+        for name in reached:  # grows as it is read
+            if (definition := self.definitions.get(name)) and definition.operator in through:
+                reached += [use for use in self.uses[definition] if use not in seen]
+                seen.update(self.uses[definition])
+        return reached
 
     def in_order(self) -> list[Statement]:
         needs = {

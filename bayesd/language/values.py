@@ -24,6 +24,7 @@ class Value:
     column: str | None = None  # its name, if it comes straight from the data
     is_condition: bool = False  # a comparison, `and`, `or`, `not` or a boolean column
     exact: np.ndarray | None = None  # Python's numbers, where the floats of `content` have rounded long integers
+    counted: Axis | None = None  # the axis whose length this is
 
     @property
     def shape(self) -> Shape:
@@ -82,18 +83,18 @@ def plain(content: Node | np.ndarray, column: str | None = None) -> Value:
 
 
 def merged_axes(shape: Shape, all_axes: Iterable[Axes]) -> Axes:
-    """The labels of a broadcast result."""
+    """The axes of a broadcast result."""
     merged = list(map(Axis, shape))
     for axes in all_axes:
         for at, axis in enumerate(axes, len(shape) - len(axes)):
-            if axis.labels is None or at < 0 or axis.size != shape[at]:
+            if at < 0 or axis.size != shape[at]:
                 continue
-            if merged[at].labels not in (None, axis.labels):
+            if axis.labels and merged[at].labels not in (None, axis.labels):
                 raise InputError(
                     f"An array labelled by `{merged[at].name}` meets one labelled by `{axis.name}`, and their labels "
                     f"differ. Index each by its column, as in `a[{merged[at].name}] + b[{axis.name}]`."
                 )
-            merged[at] = merged[at] if merged[at].labels else axis
+            merged[at] = merged[at].beside(axis) if merged[at].labels else axis.beside(merged[at])
     return tuple(merged)
 
 

@@ -93,6 +93,8 @@ class Term:
     distribution: Distribution | None = None
     value: Node | None = None
     rows: np.ndarray | None = None  # where rows were dropped: the number of each term's row in the data as sent
+    columns: frozenset[str] = frozenset()  # those whose rows its first axis runs over
+    uses_data: bool = True
 
     def unstructured(self) -> Term:
         return Term(self.name, self.place, self.pointwise)

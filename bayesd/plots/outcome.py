@@ -13,16 +13,12 @@ from bayesd.errors import InputError, listed, suggestion
 from bayesd.finished import FinishedJob
 from bayesd.language import syntax
 from bayesd.language.data import is_text
-from bayesd.language.expressions import Scope
-from bayesd.language.lowering import Lowering
 from bayesd.language.new_rows import for_new_rows
 from bayesd.language.outline import Outline
-from bayesd.language.parser import parse
 
 MOST_ROWS = 1000
 _DRAWS = 2000
 _PROBES = 7
-_OF_TRIALS = ("binomial", "beta_binomial")
 
 Columns = dict[str, np.ndarray]
 
@@ -57,29 +53,26 @@ class Outcome:
         self.job, self.name = job, name or self.names[0]
         term = next(term for term in terms if term.name == self.name)
         assert term.value and term.distribution
-        self._shape, self.family = term.value.shape, term.distribution.name
+        self._shape, self.distribution = term.value.shape, term.distribution
         self.values = np.ravel(term.value.value) / np.ravel(_trials(term.distribution))
-        self.is_yes_or_no = self.family == "bernoulli"
-        self.is_of_trials = self.family in _OF_TRIALS
+        self.is_yes_or_no = term.distribution.is_yes_or_no
+        self.is_of_trials = term.distribution.number_of_trials is not None
         self.categories: tuple[Any, ...] | None = None
         self._rng = np.random.default_rng(job.result["seed"])
 
-        lowering = Lowering(job.problem, parse(job.problem.model), (), Scope)
-        outline, table = lowering.outline, lowering.scope.table
+        outline, table = job.lowered.outline, job.lowered.scope.table
         statement = next(each for each in outline.statements if each.place == term.place)
         namesakes = [each for each in outline.in_order() if each.name == self.name and _observes(outline, each)]
         self._rank, self.statements = namesakes.index(statement), len(namesakes)
-        used = {name: table.exact(name) for names in outline.uses.values() for name in names if name in table.names}
+        used = {name: table.exact(name) for name in outline.columns if name in term.columns}
         is_by_row = len(self._shape) == 1 and isinstance(statement.left, syntax.Name)
         self.columns = {name: each for name, each in used.items() if is_by_row and each.shape[:1] == self._shape}
-        reached = list(dict.fromkeys(use.name for use in statement.right.names()))
-        for each in reached:  # grows as it is read
-            if each in outline.definitions:
-                reached += [use for use in outline.uses[outline.definitions[each]] if use not in reached]
+        reached = outline.reached_from(statement.right)
         self.predictors = [name for name in self.columns if name in reached and name != self.name]
         parts = [part for each in outline.statements for side in (each.left, each.right) for part in side.walk()]
         items = [item for part in parts if isinstance(part, syntax.Index) for item in part.items]
         indices = {use.name for item in items if not syntax.is_condition(item) for use in item.names()}
+        self._has_dependent_rows = not term.columns.isdisjoint(job.lowered.scope.alignment.dependent)
         count = len(self.values)
         self.sample = np.sort(self._rng.choice(count, min(count, MOST_ROWS), replace=False))
         self.labels = {
@@ -100,7 +93,7 @@ class Outcome:
         """For the rows of `sample`."""
         if len(self.sample) == len(self.values):
             return self.simulate({})
-        if self.columns and len(self.values) > 10 * MOST_ROWS:
+        if self.columns and len(self.values) > 10 * MOST_ROWS and not self._has_dependent_rows:
             return self.simulate({name: column[self.sample] for name, column in self.columns.items()})
         whole = self.simulate({})
         return Simulation(None if whole.expected is None else whole.expected[:, self.sample], whole.new[:, self.sample])
@@ -127,7 +120,7 @@ class Outcome:
         return {name: curve.std() for name, curve, does in zip(self.predictors, curves, moves, strict=True) if does}
 
     def simulate(self, columns: Columns) -> Simulation:
-        rows = for_new_rows(self.job.problem, columns)
+        rows = for_new_rows(self.job.lowered, columns)
         observation = [each for each in rows.observations if each.name == self.name][self._rank]
         found = predicted(replace(rows, quantities={}, observations=[observation]), self.job, self._rng, _DRAWS)
         self.categories = observation.categories
@@ -137,7 +130,7 @@ class Outcome:
             return values.reshape(values.shape[0] * values.shape[1], -1) / trials
 
         expected = found.expected.get(self.name)
-        has_curve = expected is not None and self.family != "categorical"
+        has_curve = expected is not None and not self.distribution.is_categorical
         return Simulation(
             by_row(expected.values) if expected and has_curve else None, by_row(found.observations[self.name].values)
         )
@@ -149,4 +142,4 @@ def _observes(outline: Outline, statement: syntax.Statement) -> bool:
 
 def _trials(distribution: Any) -> np.ndarray:
     """Successes are drawn as shares, so that rows with different numbers of trials lie on one curve."""
-    return np.maximum(distribution.n.value, 1) if distribution.name in _OF_TRIALS else np.ones(())
+    return np.maximum(trials.value, 1) if (trials := distribution.number_of_trials) else np.ones(())

@@ -48,7 +48,7 @@ def predictive(job: FinishedJob, x: str | None = None, y: str | None = None) -> 
         panels.append(_histogram(outcome))
     if len(outcome.sample) < len(outcome.values) and (x not in outcome.labels or len(panels) > 1):
         notes.append(f"The data shown are a random sample of {MOST_ROWS:,} of {len(outcome.values):,} rows.")
-    if outcome.family == "censored":
+    if outcome.distribution.is_censored:
         notes.append("Censored rows are drawn as recorded, but predictions are of true values, so the two may differ.")
     if outcome.statements > 1:
         notes.append(f"{outcome.statements} statements observe {short(outcome.name)}; these are the rows of the first.")

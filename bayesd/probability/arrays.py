@@ -53,7 +53,7 @@ class OneArray(SeveralNumbers):
         if isinstance(distribution, Dirichlet) and self.shape[0] < 2:
             raise InputError("`alpha` of `dirichlet` needs two numbers or more.", pointer=f"{pointer}/alpha")
         self.size = math.prod(self.shape)
-        name = {"dirichlet": "p", "inv_wishart": "cov"}.get(distribution.name, "x")
+        name = distribution.symbol
         self.names = [f"{name}[{label}]" for label in labels] or names_of(name, self.shape)
 
     @cached_property

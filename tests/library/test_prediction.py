@@ -87,3 +87,90 @@ def test_faulty_rows_are_refused(new, words):
     job = fitted("a[g] ~ flat(); b[2] ~ flat(); y ~ normal(a[g] + b[0] * x + b[1] * w, 1)")
     with pytest.raises(InputError, match=words):
         ask(job, new)
+
+
+WALK = "step[year] ~ normal(0, 3); level = cumsum(step); y ~ normal(level[year], 0.01)"
+YEARS = {"year": [2020, 2021, 2022, 2023], "y": [1, 3, 2, 4]}
+
+
+def test_a_walk_over_labels_goes_on_from_its_fitted_end():
+    found = ask(fitted(WALK, YEARS), {"year": [2025, 2023, 2024]})
+    for row, variance in enumerate([18, 0, 9]):
+        assert_follows(found.expected[f"y[{row}]"], stats.norm(4, np.sqrt(variance + 1e-4)))
+    assert list(found.quantities) == ["level[2023]", "level[2024]", "level[2025]"]
+
+
+def test_shares_over_labels_keep_all_the_fitted_labels():
+    job = fitted("a[g] ~ normal(0, 1); share = softmax(a); y ~ normal(10 * share[g], 1)")
+    assert ask(job, {"g": "c"}).quantities["share[c]"].mean == pytest.approx(
+        job.result["parameters"]["share[c]"]["mean"]
+    )
+    with pytest.raises(InputError, match="`softmax` takes the labels of `g` together"):
+        ask(job, {"g": "e"})
+
+
+@pytest.mark.parametrize(
+    "unknowns",
+    [
+        "mu ~ normal(b * x, 0.5)",
+        "z[len(x)] ~ normal(0, 1); mu = b * x + z / 2",
+        "z[n] ~ normal(0, 0.5); mu = b * x + z",
+    ],
+)
+@pytest.mark.parametrize("count", [1, 20])
+def test_an_unknown_for_each_row_is_drawn_anew(unknowns, count):
+    found = ask(fitted(f"b ~ flat(); {unknowns}; y ~ normal(mu, 0.2)"), {"x": [30] * count})
+    assert_follows(found.expected["y[0]"], stats.norm(30 * X @ Y / (X @ X), np.sqrt(0.25 + 900 * 0.29 / (X @ X))))
+    assert not found.warnings
+
+
+KERNEL = "exp(-(x[:, None] - x)^2) + 0.01 * eye(len(x))"
+
+
+@pytest.mark.parametrize(
+    ("model", "new", "words"),
+    [
+        (f"z[len(x)] ~ normal(0, 1); y ~ normal(cholesky({KERNEL}) @ z, 1)", {"x": [1] * 20}, "no `z` for new rows"),
+        (f"z[len(x)] ~ normal(0, 1); y ~ normal(cholesky({KERNEL}) @ z, 1)", {"x": [1, 2]}, "no `z` for new rows"),
+        (f"f ~ multi_normal(0 * x, {KERNEL}); y ~ normal(f, 1)", {"x": [1] * 20}, "no `f` for new rows"),
+        ("a[g] ~ normal(0, 1); y ~ normal(cumsum(a[g]), 1)", {"g": "a"}, "`cumsum` takes the unknowns"),
+        ("z[n] ~ normal(0, 9); target += -(z[1:] - z[:-1])^2; y ~ normal(z + x, 1)", {"x": 1}, "no `z` for new rows"),
+        ("a[x] ~ normal(0, 1); c = cumsum(a); y ~ normal(c[x], 1)", {"x": 5}, "every step"),
+        ("a[x] ~ normal(0, 1); y ~ normal(a + w, 1)", {"w": [1] * 20}, "by position"),
+    ],
+)
+def test_a_row_that_the_model_does_not_define_is_refused(model, new, words):
+    job = finished_job(model, DATA, chains=1)
+    assert len(ask(job, {}).observations) == 20
+    with pytest.raises(InputError, match=words):
+        ask(job, new)
+
+
+def test_a_group_keeps_its_fitted_predictor_and_a_new_one_needs_its_own():
+    data = DATA | {"u": [1, 2, 3, 5] * 5}
+    job = fitted("b ~ normal(0, 9); a[g] ~ normal(b * per(g, u), 0.1); y ~ normal(a[g], 1)", data)
+    summaries = job.result["parameters"]
+    assert ask(job, {"g": "c"}).expected["y[0]"].mean == pytest.approx(summaries["a[c]"]["mean"])
+    new = ask(job, {"g": ["e", "a"], "u": [10, 1]}).expected["y[0]"]
+    assert new.mean == pytest.approx(10 * summaries["b"]["mean"], abs=4.5 * 0.1 / np.sqrt(8000))
+    with pytest.raises(InputError, match="needs its `u`"):
+        ask(job, {"g": "e"})
+
+
+def test_doubtful_rows_are_answered_with_a_warning():
+    job = fitted('b[3] ~ normal(0, 9); y ~ normal(b[0] * x + b[1] * (w - mean(w)) + b[2] * (g == "b"), 1)')
+    assert not ask(job, {"x": 1, "w": 1, "g": "a"}).warnings
+    assert codes(ask(job, {"x": 1, "w": 1, "g": "B"})) == {"unseen_label"}
+    (warning,) = ask(job, {"x": [1] * 20, "g": "a"}).warnings
+    assert (warning.code, "`w`" in warning.message) == ("borrowed_column", True)
+    for new, words in (
+        ({"y": [None]}, "`y` holds only nulls"),
+        ({"x": [1, None], "w": 1, "g": "a"}, "leave the row out"),
+    ):
+        with pytest.raises(InputError, match=words):
+            ask(job, new)
+
+
+def test_a_label_is_the_same_as_a_number_and_as_text():
+    job = fitted("a[id] ~ normal(0, 9); y ~ normal(a[id], 1)", {"id": [308, 309], "y": [1, 5]})
+    assert ask(job, {"id": "308"}) == ask(job, {"id": 308})

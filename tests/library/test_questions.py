@@ -124,3 +124,40 @@ def test_an_influential_row_is_named_as_it_was_sent_though_others_were_dropped()
     found = loo(finished_job(MEAN.format(10), {"y": [None, *Y.tolist(), 40]}, missing="drop"))
     assert "`y[31]`" in found.warnings[0].message
     assert found.rows == {"y": list(range(1, 32))}
+
+
+COUNTS = {"k": [1, 2, 1, 4, 3, 1, 2, 2, 1, 3]}
+RATE = "r ~ gamma(2, 1); "
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "k ~ poisson(r); target += -log1p(-exp(-r)) + 0 * k",
+        "target += log_density(poisson(r), k); target += -log1p(-exp(-r)) * ones(len(k))",
+        "k ~ truncated(poisson(r), lower=1); target += 0 * r",
+    ],
+)
+def test_the_terms_of_one_row_are_left_out_together(terms):
+    found, rates = loo(finished_job(RATE + terms, COUNTS)), np.linspace(0.01, 8, 2000)[:, None]
+    each = stats.poisson.pmf(COUNTS["k"], rates) / -np.expm1(-rates)
+    whole = stats.gamma.pdf(rates, 2) * each.prod(axis=1, keepdims=True)
+    (pointwise,) = found.pointwise.values()
+    np.testing.assert_allclose(pointwise, np.log(whole.sum() / (whole / each).sum(axis=0)), atol=0.05)
+    assert codes(found) == ({"ignored_term"} if "0 * r" in terms else set())
+
+
+def test_a_term_for_all_rows_together_cannot_be_left_out():
+    with pytest.raises(InputError, match="does not run over their rows"):
+        loo(finished_job(RATE + "k ~ poisson(r); target += -len(k) * log1p(-exp(-r))", COUNTS))
+
+
+def test_a_bound_that_a_row_could_move_is_warned_of():
+    assert "moving_support" in codes(loo(finished_job("top ~ pareto(1, 1); k ~ uniform(0, top)", COUNTS)))
+
+
+def test_very_many_rows_can_be_left_out():
+    y = np.random.default_rng(0).normal(size=60_000)
+    found = loo(finished_job("m ~ flat(); y ~ normal(m, 1)", {"y": y.tolist()}, chains=1, draws=400))
+    assert found.p_loo == pytest.approx(1, abs=0.45)
+    assert len(found.pointwise["y"]) == len(y)

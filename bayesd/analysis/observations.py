@@ -1,0 +1,56 @@
+"""The observations that can be left out one at a time, from a model's likelihood terms."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from bayesd.distributions.supports import Interval
+from bayesd.errors import InputError, listed
+from bayesd.graph.reductions import sum_over
+from bayesd.language.lowering import Lowering
+from bayesd.model.model import Term
+from bayesd.schema import ResultWarning, WarningCode
+
+
+def _refusal(term: Term, fault: str) -> InputError:
+    mend = "Write it with one element for each row of the data, or as `prior +=` if it belongs to no row."
+    return InputError(
+        f"This `target +=` {fault}, so no row can be left out. {mend}", pointer="/model", place=term.place
+    )
+
+
+def observation_terms(lowered: Lowering) -> tuple[list[Term], list[ResultWarning]]:
+    """Each element of each term is one observation. A `target +=` over the same rows is added to it."""
+    likelihoods, warnings = lowered.model.likelihoods, []
+    terms = [term for term in likelihoods if term.distribution]
+    for added in (term for term in likelihoods if not term.distribution):
+        if not added.uses_data:
+            message = f"The `target +=` on line {added.place.line} uses no data, so it counts as part of the prior."
+            warnings.append(ResultWarning(code=WarningCode.IGNORED_TERM, message=message))
+            continue
+        if not added.columns:
+            raise _refusal(added, "uses the data, but does not run over their rows")
+        by_row = sum_over(added.pointwise, 1) if len(added.pointwise.shape) == 2 else added.pointwise
+        rows = max(len(lowered.scope.table.exact(name)) for name in added.columns)
+        beside = [term for term in terms if term.columns == added.columns]
+        if by_row.size + sum(term.pointwise.size for term in beside) <= rows:  # conditions share the rows out
+            kept = next((lowered.scope.table.kept_rows.get(name) for name in added.columns), None)
+            terms.append(replace(added, pointwise=by_row, rows=kept if by_row.size == rows else None))
+        elif [term.pointwise.shape for term in beside] == [(rows,)] == [by_row.shape]:
+            terms[terms.index(beside[0])] = replace(beside[0], pointwise=beside[0].pointwise + by_row)
+        else:
+            raise _refusal(added, "cannot be matched with the other terms of its rows")
+    if moving := [term.name for term in terms if _has_moving_support(term)]:
+        message = (
+            f"A bound of {listed(moving)} depends on parameters, and could move once a row is left out. The draws "
+            'cannot show that, so `elpd_loo` is too high. Compare such models with a job of "kind": "comparison".'
+        )
+        warnings.append(ResultWarning(code=WarningCode.MOVING_SUPPORT, message=message))
+    return terms, warnings
+
+
+def _has_moving_support(term: Term) -> bool:
+    support = term.distribution.support if term.distribution else None
+    return isinstance(support, Interval) and any(
+        bound and not bound.is_constant for bound in (support.lower, support.upper)
+    )
