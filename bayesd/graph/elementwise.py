@@ -32,6 +32,7 @@ class Elementwise(Operation):
     public: bool = False  # a function of the model language
     masks: bool = False  # a zero in its gradient must wipe out an infinity further on
     unbounded: bool = False  # ordinary arguments can give an infinite value
+    is_streamed = True
 
     def __post_init__(self) -> None:
         ELEMENTWISE[self.name] = self
@@ -51,6 +52,26 @@ class Elementwise(Operation):
     def compute(self, node: Node, *values: np.ndarray) -> np.ndarray:
         result: np.ndarray = self.numpy(*values)
         return result
+
+    def pull_back(self, node: Node, cotangent: Node, position: int, *, is_guarded: bool = True) -> Node | None:
+        """The unguarded product is quicker, and right wherever 0 cannot meet infinity."""
+        from bayesd.graph.reductions import total
+
+        if not (partial := self.partials[position]):
+            return None
+        term = (times if is_guarded else multiply)(cotangent, partial(node, *node.args))
+        # Unsplit, so that all derivatives share the rounding of a residual, which then cancels.
+        return term if node.args[position].shape == node.shape else total(term, splits=False)
+
+    def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> list[Node]:
+        pairs = zip(tangents, self.partials, strict=True)
+        return [times(tangent, partial(node, *node.args)) for tangent, partial in pairs if tangent and partial]
+
+    def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
+        return self(*args)
+
+    def emit(self, node: Node, code: Any) -> Any:
+        return self.native(*map(code.value, node.args))
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return self(*args)

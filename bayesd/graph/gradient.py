@@ -8,10 +8,8 @@ from functools import reduce
 import numpy as np
 
 from bayesd.graph import elementwise as ew
-from bayesd.graph.kernels import Kernel
 from bayesd.graph.layout import GATHER, Index, broadcast_to, scatter
-from bayesd.graph.node import Node, constant, in_order, placeholder
-from bayesd.graph.reductions import total
+from bayesd.graph.node import Node, constant, in_order
 
 
 def gradient(output: Node, wrt: Node) -> Node:
@@ -23,26 +21,10 @@ def push_forward(output: Node, tangent: Node, wrt: Node) -> Node:
     """The Jacobian of `output` times `tangent`."""
     tangents = {wrt: tangent}
     for node in in_order([output], {wrt}):
-        moving = [(position, tangents[arg]) for position, arg in enumerate(node.args) if arg in tangents]
-        if node is wrt or not moving:
-            continue
-        op = node.op
-        if isinstance(op, ew.Elementwise):
-            terms = [ew.times(moved, partial(node, *node.args)) for at, moved in moving if (partial := op.partials[at])]
-        elif isinstance(op, Kernel):
-            terms = [term for at, moved in moving if (term := _through_kernel(node, at, moved))]
-        else:  # all the others are linear
-            terms = [op.rebuild(node, [tangents.get(arg) or broadcast_to(0, arg.shape) for arg in node.args])]
-        if terms:
-            tangents[node] = broadcast_to(reduce(ew.add, terms), node.shape)
+        if node is not wrt and any(moving := [tangents.get(arg) for arg in node.args]):
+            if terms := node.op.push_forward(node, moving):
+                tangents[node] = broadcast_to(reduce(ew.add, terms), node.shape)
     return tangents.get(output) or broadcast_to(0, output.shape)
-
-
-def _through_kernel(node: Node, position: int, tangent: Node) -> Node | None:
-    """The transpose of the linear map that the kernel's `pull_back` is."""
-    cotangent = placeholder(node.shape)
-    pulled = node.op.pull_back(node, cotangent, position)
-    return pulled and pull_back(pulled, tangent, cotangent)
 
 
 def pull_back(output: Node, cotangent: Node, wrt: Node) -> Node:
@@ -62,7 +44,7 @@ def pull_back(output: Node, cotangent: Node, wrt: Node) -> Node:
     for node in reversed(order):
         if node in gathered:
             terms[node].append(scatter(gathered[node], node.shape))
-        if node not in terms or node not in active:
+        if not terms.get(node) or node not in active:
             continue
         incoming = reduce(ew.add, terms[node])
         if node is wrt:
@@ -73,17 +55,13 @@ def pull_back(output: Node, cotangent: Node, wrt: Node) -> Node:
         for position, arg in enumerate(node.args):
             if arg not in active:
                 continue
-            if op is GATHER:
+            if op is GATHER:  # all gathers from one array are pulled back in one scatter
                 gathered[arg].append((incoming, node.detail))
             elif isinstance(op, ew.Elementwise):
-                if partial := op.partials[position]:
-                    # The plain product is quicker, and right wherever 0 cannot meet infinity.
-                    chain = ew.times if node in masked or node in may_be_infinite else ew.multiply
-                    term = chain(incoming, partial(node, *node.args))
-                    # Unsplit, so that all derivatives share the rounding of a residual, which then cancels.
-                    terms[arg].append(term if arg.shape == node.shape else total(term, splits=False))
-            elif (pulled := op.pull_back(node, incoming, position)) is not None:
-                terms[arg].append(pulled)
+                is_guarded = node in masked or node in may_be_infinite
+                terms[arg] += filter(None, [op.pull_back(node, incoming, position, is_guarded=is_guarded)])
+            else:
+                terms[arg] += filter(None, [op.pull_back(node, incoming, position)])
     return broadcast_to(0, wrt.shape)
 
 

@@ -12,8 +12,8 @@ from numba import carray
 
 from bayesd.errors import InputError
 from bayesd.graph import elementwise as ew
-from bayesd.graph.layout import reshape, select, transpose
-from bayesd.graph.node import Node, Operation, Shape, constant, make
+from bayesd.graph.layout import concatenate, reshape, select, transpose
+from bayesd.graph.node import Node, Operation, Shape, constant, make, placeholder
 
 KERNELS: list[Kernel] = []
 
@@ -49,6 +49,28 @@ class Kernel(Operation):
     def pull_back(self, node: Node, cotangent: Node, position: int) -> Node | None:
         rule = self.cotangents[position]
         return rule(cotangent, node, *node.args) if rule else None
+
+    def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> list[Node]:
+        """Each term is the transpose of the linear map that `pull_back` is."""
+        from bayesd.graph.gradient import pull_back
+
+        cotangent = placeholder(node.shape)
+        pulled = [tangent and self.pull_back(node, cotangent, at) for at, tangent in enumerate(tangents)]
+        return [
+            pull_back(each, tangent, cotangent)
+            for each, tangent in zip(pulled, tangents, strict=True)
+            if each and tangent
+        ]
+
+    def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
+        def at(row: int) -> Node:
+            pairs = zip(args, node.args, strict=True)
+            return self(*(reshape(select(rows, row) if rows.shape[0] > 1 else rows, arg.shape) for rows, arg in pairs))
+
+        return reshape(concatenate([at(row) for row in range(count)]), (count, node.size))
+
+    def emit(self, node: Node, code: Any) -> None:
+        code.call(self.loop, node, dimensions(node.args))
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return self(*args)

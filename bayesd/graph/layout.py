@@ -32,6 +32,11 @@ class Index:
     def is_apart_from(self, run: slice) -> bool:
         return bool(self.run and (self.run.stop <= run.start or run.stop <= self.run.start))
 
+    def repeated(self, count: int, stride: int) -> np.ndarray:
+        """These are the same positions in each of `count` rows that lie `stride` apart."""
+        charge((count, len(self.positions)))
+        return stride * np.arange(count)[:, None] + self.positions
+
     @cached_property
     def key(self) -> Hashable:
         return (self.run.start, self.run.stop) if self.run else self.positions.tobytes()
@@ -43,7 +48,18 @@ class Index:
         return sparse.csr_array((np.ones(count), (self.positions, np.arange(count))))
 
 
-class _Reshape(Operation):
+class Linear(Operation):
+    """An operation that is linear in all its arguments together is its own forward derivative."""
+
+    def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> list[Node]:
+        return [
+            self.rebuild(
+                node, [own or broadcast_to(0, arg.shape) for own, arg in zip(tangents, node.args, strict=True)]
+            )
+        ]
+
+
+class _Reshape(Linear):
     name = "reshape"
 
     def compute(self, node: Node, *values: np.ndarray) -> np.ndarray:
@@ -55,11 +71,15 @@ class _Reshape(Operation):
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return reshape(args[0], node.shape)
 
+    def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
+        return args[0]
 
-class _Fill(Operation):
+
+class _Fill(Linear):
     """An array of one repeated scalar. Elementwise operations see through it, so it is rarely computed."""
 
     name = "fill"
+    is_streamed = True
 
     def compute(self, node: Node, *values: np.ndarray) -> np.ndarray:
         return np.broadcast_to(values[0], (len(values[0]), node.size))
@@ -69,13 +89,29 @@ class _Fill(Operation):
 
         return total(cotangent)
 
+    def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
+        return args[0]
 
-class _Gather(Operation):
+    def emit(self, node: Node, code: Any) -> Any:
+        return code.value(node.args[0])
+
+
+class _Gather(Linear):
     name = "gather"
+    is_streamed = True
 
     def compute(self, node: Node, *values: np.ndarray) -> np.ndarray:
         index: Index = node.detail
         return values[0][:, index.run] if index.run else values[0].take(index.positions, axis=1)
+
+    def pull_back(self, node: Node, cotangent: Node, position: int) -> Node:
+        return scatter([(cotangent, node.detail)], node.args[0].shape)
+
+    def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
+        return gather(args[0], node.detail.repeated(count, node.args[0].size))
+
+    def emit(self, node: Node, code: Any) -> Any:
+        return code.gather(node.args[0], node.detail)
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return gather_by(args[0], node.detail, node.shape)
@@ -88,7 +124,7 @@ class _Gather(Operation):
         return math.prod(shape)
 
 
-class _Scatter(Operation):
+class _Scatter(Linear):
     """Adds the elements of each argument into an array of zeros, at that argument's index."""
 
     name = "scatter"
@@ -106,6 +142,15 @@ class _Scatter(Operation):
 
     def pull_back(self, node: Node, cotangent: Node, position: int) -> Node:
         return gather_by(cotangent, node.detail[position], node.args[position].shape)
+
+    def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
+        indices = (Index(index.repeated(count, node.size)) for index in node.detail)
+        return scatter(
+            [*zip((broadcast_to(arg, (count, arg.shape[1])) for arg in args), indices, strict=True)], (count, node.size)
+        )
+
+    def emit(self, node: Node, code: Any) -> None:
+        code.scatter(node)
 
     def identity(self, node: Node) -> Hashable:
         return tuple(index.key for index in node.detail)

@@ -21,13 +21,26 @@ class Operation:
     """
 
     name: str
+    is_streamed = False  # whether native code computes it a few elements at a time, inside a loop
 
     def compute(self, node: Node, *values: np.ndarray) -> np.ndarray:
         raise TypeError(f"a value must be given for this {self.name}")
 
     def pull_back(self, node: Node, cotangent: Node, position: int) -> Node | None:
-        """The cotangent of argument `position`, itself a graph; None where it is zero."""
-        return None
+        """The cotangent of argument `position` is a graph too, or None where it is zero."""
+        raise NotImplementedError(f"{self.name} has no reverse derivative")
+
+    def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> list[Node]:
+        """The node's tangent is the sum of these terms. An argument that does not move has None."""
+        raise NotImplementedError(f"{self.name} has no forward derivative")
+
+    def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
+        """Evaluate the node `count` times, on flat arguments with a row for each time, or one row for all."""
+        raise NotImplementedError(f"{self.name} has no batching rule")
+
+    def emit(self, node: Node, code: Any) -> Any:
+        """Write native code with the emitter's `code`; gives the value, or None if that is left in memory."""
+        raise NotImplementedError(f"{self.name} has no native form")
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         """The same operation on other arguments, simplified afresh."""
@@ -39,7 +52,7 @@ class Operation:
 
     def cost(self, args: Sequence[Node], shape: Shape) -> int:
         """Roughly how many arithmetic operations one evaluation takes."""
-        return max(math.prod(shape), *(arg.size for arg in args))
+        return max(math.prod(shape), 0, *(arg.size for arg in args))
 
 
 class _Input(Operation):

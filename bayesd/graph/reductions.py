@@ -13,6 +13,7 @@ from bayesd.graph.kernels import row_cumsum, row_max
 from bayesd.graph.layout import (
     RESHAPE,
     Index,
+    Linear,
     broadcast_to,
     positions_of,
     repeated_scalar,
@@ -20,12 +21,12 @@ from bayesd.graph.layout import (
     scatter,
     transpose,
 )
-from bayesd.graph.node import Node, Operation, Shape, make
+from bayesd.graph.node import Node, Shape, make
 
 _PUSH_DEPTH = 7
 
 
-class _Total(Operation):
+class _Total(Linear):
     name = "total"
 
     def compute(self, node: Node, *values: np.ndarray) -> np.ndarray:
@@ -37,6 +38,9 @@ class _Total(Operation):
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return total(args[0], splits=not node.detail)
+
+    def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
+        return reshape(sum_over(args[0], 1), (count, 1))
 
 
 TOTAL = _Total()

@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesd.graph.elementwise import Elementwise
-from bayesd.graph.kernels import Kernel, dimensions
-from bayesd.graph.layout import FILL, GATHER, SCATTER, Index
+from bayesd.graph.layout import Index
 from bayesd.graph.node import DIAL, Node
 from bayesd.native import scattering
 from bayesd.native.lanes import Block, Lanes
@@ -54,11 +52,11 @@ class Emitter:
         for number, step in enumerate(self._schedule.steps):
             if isinstance(step, Loop):
                 self._loop(step, f"l{number}")
-            else:
-                self._single(step)
+            elif (value := step.op.emit(step, self)) is not None:
+                self._scalars[step] = value
         if written is not None:
             self._copy(Memory("%out"), written)
-        returned = self._scalar(result).double
+        returned = self.value(result).double
         head = "define double @f(ptr noalias %x, ptr noalias %out, ptr noalias %scratch) nounwind {\nentry:"
         self.ir = "\n".join([head, *self._main.lines, f"ret double {returned}", "}", *sorted(self._declarations)])
 
@@ -88,7 +86,7 @@ class Emitter:
 
     def _copy(self, target: Memory, node: Node) -> None:
         if node.size == 1:
-            self._store(target, self._scalar(node))
+            self._store(target, self.value(node))
         else:
             self._memcpy(target, self._memory_of(node), node.size)
 
@@ -100,7 +98,7 @@ class Emitter:
         args = [f"ptr {self._pointer(memory)}" for memory in arrays] + [f"i64 {size}" for size in sizes]
         self._main.lines.append(f"call void inttoptr (i64 {loop_address(loop)} to ptr)({', '.join(args)})")
 
-    def _scalar(self, node: Node) -> Lanes:
+    def value(self, node: Node) -> Lanes:
         node = flat(node)
         if node.is_constant:
             return self._main.number(node.value.item())
@@ -122,21 +120,14 @@ class Emitter:
                 self._store(self._memory[node], self._scalars[node])
         return self._memory[node]
 
-    def _single(self, node: Node) -> None:
-        op = node.op
-        if isinstance(op, Elementwise):
-            self._scalars[node] = op.native(*map(self._scalar, node.args))
-        elif op is GATHER:
-            self._scalars[node] = self._load(self._memory_of(node.args[0]).plus(int(node.detail.positions[0])))
-        elif op is SCATTER:
-            self._scatter(node)
-        else:
-            assert isinstance(op, Kernel)
-            target = self._memory[node] = self._allocate(node.size)
-            arrays = [target, self._memory_of(node.args[0]), self._memory_of(node.args[-1])]
-            self._call(op.loop, arrays, dimensions(node.args))
+    def gather(self, source: Node, index: Index) -> Lanes:
+        return self._load(self._memory_of(source).plus(int(index.positions[0])))
 
-    def _scatter(self, node: Node) -> None:
+    def call(self, loop: Callable[..., None], node: Node, sizes: Sequence[int]) -> None:
+        target = self._memory[node] = self._allocate(node.size)
+        self._call(loop, [target, self._memory_of(node.args[0]), self._memory_of(node.args[-1])], sizes)
+
+    def scatter(self, node: Node) -> None:
         target = self._memory[node] = self._allocate(node.size)
         indices: Sequence[Index] = node.detail
         hits = np.bincount(np.concatenate([index.positions for index in indices]), minlength=node.size)
@@ -149,7 +140,7 @@ class Emitter:
             if is_copied:
                 self._copy(first, part)
             elif part.size == 1:
-                self._store(first, self._load(first) + self._scalar(part))
+                self._store(first, self._load(first) + self.value(part))
             else:
                 runs = scattering.runs_of(index.positions)
                 in_runs = part.size >= _SHORTEST_USEFUL_RUN * len(runs)
@@ -208,7 +199,7 @@ class _LoopBody:
         first = block.emit(f"insertelement {vector} poison, {element} {value}, i32 0")
         return block.emit(f"shufflevector {vector} {first}, {vector} poison, {self.block.typed('i32')} zeroinitializer")
 
-    def _value(self, node: Node) -> Lanes:
+    def value(self, node: Node) -> Lanes:
         node = flat(node)
         if node in self._values:
             return self._values[node]
@@ -216,19 +207,16 @@ class _LoopBody:
             return self._load(self._emitter._memory_of(node))
         if node.is_constant:
             return self.block.number(node.value.item())
-        return Lanes(self.block, self._splat(self._emitter._main, "double", self._emitter._scalar(node).double))
+        return Lanes(self.block, self._splat(self._emitter._main, "double", self._emitter.value(node).double))
 
     def compute(self, node: Node) -> None:
-        if isinstance(node.op, Elementwise):
-            self._values[node] = node.op.native(*map(self._value, node.args))
-        elif node.op is FILL:
-            self._values[node] = self._value(node.args[0])
-        else:
-            source, index = self._emitter._memory_of(node.args[0]), node.detail
-            self._values[node] = self._load(source.plus(index.run.start)) if index.run else self._gather(source, index)
+        self._values[node] = node.op.emit(node, self)
 
-    def _gather(self, source: Memory, index: Index) -> Lanes:
-        """Lane by lane: on most processors that beats the gather instruction."""
+    def gather(self, array: Node, index: Index) -> Lanes:
+        """It goes lane by lane, which on most processors beats the gather instruction."""
+        source = self._emitter._memory_of(array)
+        if index.run:
+            return self._load(source.plus(index.run.start))
         block = self.block
         positions = self._element(self._emitter._embed(index.positions.astype(np.uint32)), "i32")
         result = "poison"
@@ -241,13 +229,11 @@ class _LoopBody:
         return Lanes(block, result)
 
     def store(self, memory: Memory, node: Node) -> None:
-        self.block.lines.append(
-            f"store {self._vector} {self._value(node).double}, ptr {self._element(memory)}, align 8"
-        )
+        self.block.lines.append(f"store {self._vector} {self.value(node).double}, ptr {self._element(memory)}, align 8")
 
     def within(self, size: int, node: Node) -> Lanes:
         """The node's value, with zeros in the lanes that overhang."""
-        block, value = self.block, self._value(node)
+        block, value = self.block, self.value(node)
         if size % block.width == 0:
             return value
         left = self._splat(block, "i64", block.emit(f"sub i64 {size}, {self._at}"))

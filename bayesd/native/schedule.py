@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bayesd.graph.elementwise import Elementwise
-from bayesd.graph.layout import FILL, GATHER, RESHAPE
+from bayesd.graph.layout import RESHAPE
 from bayesd.graph.node import Node, in_order
 from bayesd.graph.reductions import TOTAL
 
@@ -28,7 +28,7 @@ def flat(node: Node) -> Node:
 
 def is_streamed(node: Node) -> bool:
     """Whether the node is computed a few elements at a time, inside a loop."""
-    return node.size > 1 and (isinstance(node.op, Elementwise) or node.op in (FILL, GATHER))
+    return node.size > 1 and node.op.is_streamed
 
 
 class Schedule:

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from bayesd.graph import elementwise as ew
+from bayesd.graph.batching import at_each
 from bayesd.graph.gradient import gradient, push_forward
-from bayesd.graph.node import ELEMENTWISE, constant, placeholder
+from bayesd.graph.node import ELEMENTWISE, Operation, constant, make, placeholder
 from bayesd.graph.program import Program
 from bayesd.native.emit import Emitter
 from bayesd.native.function import Function
@@ -177,3 +178,14 @@ def test_no_text_of_the_model_reaches_generated_code():
         "`secret name`[g] ~ normal(0, 1); y ~ normal(`secret name`[g], 1)", {"g": ["secret", "b"], "y": [1, 2]}
     )
     assert "secret" not in Emitter(model.free, model.log_density, gradient(model.log_density, model.free), 4).ir
+
+
+def test_an_operation_without_a_rule_raises():
+    class Unfinished(Operation):
+        name = "unfinished"
+
+    x = placeholder(())
+    y = make(Unfinished(), [x], ())
+    for transform in (gradient, lambda y, x: push_forward(y, x, x), lambda y, x: at_each(y, x, placeholder((2, 1)))):
+        with pytest.raises(NotImplementedError, match="unfinished has no"):
+            transform(y, x)
