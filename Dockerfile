@@ -15,7 +15,7 @@ RUN pip install --no-cache-dir --no-deps /src
 USER bayesd
 WORKDIR /data
 ENV BAYESD_HOST=0.0.0.0 BAYESD_DATA_DIR=/data NUMBA_CACHE_DIR=/home/bayesd/numba-cache
-RUN python -c "from bayesd.warm import warm_up; warm_up()"
+RUN python -c "from bayesd.entry_points.warm import warm_up; warm_up()"
 
 VOLUME /data
 EXPOSE 8000

@@ -14,7 +14,7 @@ run: $(VENV)/.requirements.installed programs
 
 test: $(VENV)/.requirements-dev.installed programs
 	@# Compiled once here, or every test process and every server would do it at the same time.
-	$(BIN)/python -c 'from bayesd.warm import warm_up; warm_up()'
+	$(BIN)/python -c 'from bayesd.entry_points.warm import warm_up; warm_up()'
 	OPENBLAS_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 # tests/full runs in a network namespace of its own, so that it can add addresses without root and can reach nothing outside.
@@ -27,7 +27,7 @@ test-full: $(VENV)/.requirements-dev.installed programs
 	@command -v weed >/dev/null || command -v micromamba >/dev/null || \
 		{ echo "These tests need SeaweedFS's weed on PATH, or micromamba to install it."; exit 1; }
 	@command -v weed >/dev/null || micromamba create --yes --quiet --prefix $(abspath $(SEAWEEDFS)) -c conda-forge seaweedfs
-	$(BIN)/python -c 'from bayesd.warm import warm_up; warm_up()'
+	$(BIN)/python -c 'from bayesd.entry_points.warm import warm_up; warm_up()'
 	$(BIN)/pytest tests/browser
 	unshare --map-root-user --net $(BIN)/pytest tests/full $(ARGS)
 
@@ -40,7 +40,7 @@ lint: $(VENV)/.requirements-dev.installed
 format: $(VENV)/.requirements-dev.installed
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	$(BIN)/python -m bayesd.language.reference docs/language.md
+	$(BIN)/python -m bayesd.compiler.language.reference docs/language.md
 
 # Pins the dependencies of pyproject.toml again. The only target that needs uv.
 LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --custom-compile-command 'make lock'

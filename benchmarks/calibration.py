@@ -13,14 +13,14 @@ from unittest.mock import patch
 import numpy as np
 from scipy import stats
 
-from bayesd.distributions.base import Drawing
-from bayesd.graph.node import constant
-from bayesd.language.lowering import build_model
-from bayesd.model.model import Model
-from bayesd.problem import Problem
-from bayesd.runtime import Runtime
-from bayesd.sampling import run
-from bayesd.sampling.schema import McmcRequest, Method
+from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.graph.node import constant
+from bayesd.compiler.language.lowering import build_model
+from bayesd.compiler.model.model import Model
+from bayesd.core.problem import Problem
+from bayesd.execution.runtime import Runtime
+from bayesd.inference.sampling import run
+from bayesd.inference.sampling.schema import McmcRequest, Method
 
 DRAWS = 99
 THIN: dict[Method, int] = {"nuts": 5, "metropolis": 100}  # ranks need draws that are nearly independent

@@ -13,7 +13,7 @@ from redis import Redis
 
 from benchmarks.relay import Relay
 from benchmarks.server import STOP_SECONDS, free_port
-from service.private_redis import PERSISTENCE
+from service.process.private_redis import PERSISTENCE
 
 MACHINES = ("near", "far")  # the far one reaches Redis through the relay
 

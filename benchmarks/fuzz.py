@@ -21,12 +21,12 @@ from random import Random
 import numpy as np
 from pydantic import ValidationError
 
-from bayesd.check import check
-from bayesd.errors import InputError
-from bayesd.graph.gradient import gradient
-from bayesd.language.lowering import build_model
-from bayesd.native.function import Function
-from bayesd.problem import Problem
+from bayesd.compiler.graph.gradient import gradient
+from bayesd.compiler.language.lowering import build_model
+from bayesd.compiler.native.function import CompiledFunction
+from bayesd.core.errors import InputError
+from bayesd.core.problem import Problem
+from bayesd.entry_points.check import check
 from benchmarks.random_problems import Generator
 
 CPU_SECONDS = 2
@@ -52,8 +52,10 @@ def cpu_limit(seconds):
 
 def compare_evaluators(model, rng):
     """Whether they could be compared. An ill-conditioned model is allowed what rounding its input would change."""
-    slope = gradient(model.log_density, model.free)
-    native, numpy = (Function(model.free, model.log_density, slope, engine) for engine in ("native", "numpy"))
+    slope = gradient(model.log_density, model.unconstrained)
+    native, numpy = (
+        CompiledFunction(model.unconstrained, model.log_density, slope, engine) for engine in ("native", "numpy")
+    )
     point = rng.normal(0, 0.7, model.dimension)
     found, expected = np.append(*native(point)), np.append(*numpy(point))
     if not np.isfinite(found).all() and not np.isfinite(expected).all():

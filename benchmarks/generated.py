@@ -18,15 +18,15 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayesd.errors import InputError
-from bayesd.runtime import Runtime
-from bayesd.sampling.run import run_mcmc
-from bayesd.sampling.schema import McmcRequest
+from bayesd.core.errors import InputError
+from bayesd.entry_points.mcmc import run_mcmc
+from bayesd.execution.runtime import Runtime
+from bayesd.inference.sampling.schema import McmcRequest
 from benchmarks.calibration import uniformity
 from benchmarks.ordinary_models import ordinary_model
 
 RANKED_DRAWS = 399  # of an effective thousand, so nearly independent
-LEAST_CONVERGED = 0.98
+MIN_CONVERGED = 0.98
 LEVEL = 0.01
 INTERRUPTED = "interrupted"
 Run = dict[str, Any]
@@ -93,7 +93,7 @@ def report(runs: list[Run]) -> bool:
         print(f"| {name} | {test} | {count} | {p_value:.2g} |")
     adjusted = min(min(p_value for *_, p_value in tests) * len(tests), 1)
     print(f"\nThe smallest p, times the {len(tests)} tests: {adjusted:.2g}")
-    return bool(share >= LEAST_CONVERGED and adjusted > LEVEL)
+    return bool(share >= MIN_CONVERGED and adjusted > LEVEL)
 
 
 def main() -> int:

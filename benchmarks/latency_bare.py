@@ -6,7 +6,7 @@ import sys
 import uvicorn
 from fastapi import FastAPI
 
-from service.catalogue import OPERATIONS
+from service.endpoints.catalogue import ENDPOINTS
 from service.server import server_config
 
 
@@ -21,5 +21,5 @@ if __name__ == "__main__":
     descriptor, *paths = sys.argv[1:]
     app = FastAPI(openapi_url=None)
     for path in paths:
-        app.post(path)(validating(OPERATIONS[path].request))
+        app.post(path)(validating(ENDPOINTS[path].request))
     uvicorn.Server(server_config(app)).run([socket.socket(fileno=int(descriptor))])

@@ -6,8 +6,8 @@ from random import Random
 
 import numpy as np
 
-from bayesd.distributions import FAMILIES
-from bayesd.language.functions import FUNCTIONS
+from bayesd.compiler.distributions import FAMILIES
+from bayesd.compiler.language.functions import FUNCTIONS
 
 OPERATORS = ["+", "-", "*", "/", "+", "-", "*", "^", "**", "@", "<", ">=", "==", "!=", "and", "or"]
 NUMBERS = ["0", "1", "2", "3", "0.5", "0.2", "1.5", "-1", "pi"]

@@ -13,14 +13,14 @@ from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.exceptions import TimeoutError as RedisTimeoutError
 from redis.retry import Retry
 
-from bayesd.datasets import with_datasets
-from bayesd.long_run import random_seed
-from bayesd.problem import Problem
+from bayesd.core.long_run import random_seed
+from bayesd.core.problem import Problem
+from bayesd.datasets.attach import with_datasets
 from jobs.datasets import Datasets
 from jobs.extension import Extension, plan_extension
 from jobs.finished import FinishedJobs, unless_deleted
 from jobs.kinds import KINDS
-from jobs.packed import LEAST_BYTES_TO_PACK, pack, unpack
+from jobs.packed import MIN_BYTES_TO_PACK, pack, unpack
 from jobs.queue import Tickets
 from jobs.records import Idempotency, NewJob, QueueFull, Record, Records
 from jobs.settings import Settings
@@ -93,7 +93,7 @@ class Backend:
     def _keep(self, job_id: str, plan: Plan, finished: FinishedJobs) -> None:
         request = plan.spec.model_dump_json(exclude_unset=True, fallback=np.ndarray.tolist).encode()
         self.store.write_request(job_id, request)
-        if len(request) >= LEAST_BYTES_TO_PACK and isinstance(plan.spec, Problem):
+        if len(request) >= MIN_BYTES_TO_PACK and isinstance(plan.spec, Problem):
             with self.store.writing_packed_request(job_id) as file:
                 pack(plan.spec, file)
         if plan.inputs is not None:

@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable
 from typing import IO
 
-from bayesd.runtime import Checkpoints
+from bayesd.execution.runtime import Checkpoints
 from jobs.records import Attempt
 from jobs.store import Store
 
-_MOST_SHARE_OF_TIME = 0.05
+_MAX_SHARE_OF_TIME = 0.05
 log = logging.getLogger(__name__)
 
 
@@ -49,4 +49,4 @@ class StoredCheckpoints(Checkpoints):
             log.warning("No checkpoint could be written: %s", error, extra={"job_id": self._attempt.job_id})
         if self.is_stopping:
             raise Interrupted
-        self._due_at = self._clock() + max(self._every_seconds, (self._clock() - started) / _MOST_SHARE_OF_TIME)
+        self._due_at = self._clock() + max(self._every_seconds, (self._clock() - started) / _MAX_SHARE_OF_TIME)

@@ -14,8 +14,8 @@ import numpy as np
 from pydantic import Field
 from pydantic_core import from_json, to_json
 
-from bayesd.schema import Result, ResultWarning
-from bayesd.spreadsheets.schema import Assumed, ColumnFacts, Reading
+from bayesd.core.schema import Result, ResultWarning
+from bayesd.datasets.schema import Assumed, ColumnFacts, Reading
 from jobs import FORMAT_VERSION
 from jobs.store import Store
 

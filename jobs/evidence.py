@@ -6,15 +6,15 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from bayesd.evidence.check import check_evidence
-from bayesd.evidence.comparison import ComparisonRequest, Finding, seed_of_part
-from bayesd.evidence.factors import about_model, known_evidences, opened_jobs, proper_models
-from bayesd.evidence.from_job import check_source
-from bayesd.evidence.schema import EvidenceOptions, EvidenceRequest
-from bayesd.finished import FinishedJob, JobId, OpenJob
-from bayesd.long_run import Timings
-from bayesd.problem import ModelText, Problem
-from bayesd.schema import ResultWarning
+from bayesd.analysis.finished import FinishedJob, JobId, OpenJob
+from bayesd.core.long_run import Timings
+from bayesd.core.problem import ModelText, Problem
+from bayesd.core.schema import ResultWarning
+from bayesd.entry_points.bayes_factor import about_model, known_evidences, opened_jobs, proper_models
+from bayesd.entry_points.comparison import ComparisonRequest, Finding, seed_of_part
+from bayesd.entry_points.evidence import check_evidence
+from bayesd.entry_points.stored_evidence import check_source
+from bayesd.inference.evidence.schema import EvidenceOptions, EvidenceRequest
 from jobs.spec import JobSpec, Plan
 
 _NAME_CHARACTERS_IN_METADATA = 200

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import Field
 
-from bayesd.errors import InputError
-from bayesd.finished import FinishedJob
-from bayesd.sampling.check import model_to_sample
-from bayesd.schema import Integer, Number
+from bayesd.analysis.finished import FinishedJob
+from bayesd.core.errors import InputError
+from bayesd.core.schema import Integer, Number
+from bayesd.entry_points.mcmc import model_to_sample
 from jobs.kinds import McmcSpec
 from jobs.spec import JobOptions, JobSpec, Plan
 

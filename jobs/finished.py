@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from pydantic_core import from_json
 
-from bayesd.draws import Draws
-from bayesd.errors import InputError
-from bayesd.finished import FinishedJob
-from bayesd.problem import Problem
+from bayesd.analysis.finished import FinishedJob
+from bayesd.core.draws import Draws
+from bayesd.core.errors import InputError
+from bayesd.core.problem import Problem
 from jobs.netcdf import StoredDraws
 from jobs.records import Record, Records, Status
 from jobs.store import Store

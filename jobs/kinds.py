@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from bayesd.evidence.comparison import ComparisonResult
-from bayesd.evidence.schema import EvidenceResult
-from bayesd.finished import OpenJob
-from bayesd.fitting.fit import check_fit
-from bayesd.fitting.schema import FitJobRequest, FitJobResult
-from bayesd.long_run import RunResult
-from bayesd.sampling.check import check_mcmc
-from bayesd.sampling.schema import McmcRequest, McmcResult
+from bayesd.analysis.finished import OpenJob
+from bayesd.core.long_run import RunResult
+from bayesd.entry_points.comparison import ComparisonResult
+from bayesd.entry_points.fit import check_fit
+from bayesd.entry_points.mcmc import check_mcmc
+from bayesd.inference.evidence.schema import EvidenceResult
+from bayesd.inference.fitting.schema import FitJobRequest, FitJobResult
+from bayesd.inference.sampling.schema import McmcRequest, McmcResult
 from jobs.evidence import ComparisonSpec, EvidenceSpec, plan_comparison, plan_evidence
 from jobs.spec import JobSpec, Plan
 

@@ -18,7 +18,7 @@ import h5py
 import numpy as np
 
 from bayesd import __version__
-from bayesd.draws import Axis, Draws, Variable
+from bayesd.core.draws import Axis, Draws, Variable
 from jobs import FORMAT_VERSION
 
 _SAMPLE_DIMENSIONS = ("chain", "draw")

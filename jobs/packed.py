@@ -8,12 +8,12 @@ from typing import Any, BinaryIO
 import numpy as np
 from pydantic_core import from_json, to_json
 
-from bayesd.errors import InputError
-from bayesd.language.data import Table
-from bayesd.problem import Problem
+from bayesd.compiler.language.data import Table
+from bayesd.core.errors import InputError
+from bayesd.core.problem import Problem
 from jobs import FORMAT_VERSION
 
-LEAST_BYTES_TO_PACK = 2**20
+MIN_BYTES_TO_PACK = 2**20
 
 
 def pack(problem: Problem, file: BinaryIO) -> None:

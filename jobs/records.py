@@ -13,8 +13,8 @@ from pydantic import BaseModel, Json
 from redis import Redis
 from redis.client import Pipeline
 
-from bayesd.runtime import Phase
-from bayesd.schema import Result
+from bayesd.core.schema import Result
+from bayesd.execution.runtime import Phase
 from jobs import FORMAT_VERSION
 from jobs.queue import Tickets
 from jobs.statistics import Statistics, from_counters

@@ -9,8 +9,8 @@ from pathlib import Path
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from bayesd.limits import LIMITS, Limits
-from bayesd.runtime import Engine
+from bayesd.core.limits import LIMITS, Limits
+from bayesd.execution.runtime import Engine
 from jobs.logs import LogFormat
 
 ENV_PREFIX = "BAYESD_"

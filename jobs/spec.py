@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, field_validator
 
-from bayesd.long_run import RunOptions
+from bayesd.core.long_run import RunOptions
 
 MAX_METADATA_BYTES = 4096
 

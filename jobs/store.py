@@ -111,7 +111,7 @@ class Store:
 
 def _files_at(url: str) -> Folder | Bucket:
     if url.startswith("s3://"):
-        from jobs.bucket import Bucket  # s3fs is an extra
+        from jobs.bucket import Bucket
 
         return Bucket(url.removeprefix("s3://"))
     return Folder(url.removeprefix("file://"))

@@ -11,22 +11,22 @@ from fastapi_offline import FastAPIOffline
 from bayesd import __version__
 from jobs.backend import Backend
 from jobs.settings import Settings
-from service.access import GUARDED_PREFIXES, Gate
-from service.calculators.pool import Calculators
-from service.endings import Endings
-from service.errors import install_error_handlers, problem_responses
-from service.openapi import complete_document
+from service.compute.pool import Calculators
+from service.http.access import GUARDED_PREFIXES, Gate
+from service.http.errors import install_error_handlers, problem_responses
+from service.http.openapi import complete_document
+from service.jobs.watcher import JobWatcher
 from service.routes import asking, at_once, datasets, draws, health, jobs, metrics, page
-from service.traffic import RequestCounts, Traffic
+from service.routes.traffic import RequestCounts, Traffic
 
 
 def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
     backend = Backend(settings, client_waits=True)
-    endings = Endings(backend)
+    watcher = JobWatcher(backend)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with endings.listening(), calculators.running():
+        async with watcher.listening(), calculators.running():
             yield
 
     app = FastAPIOffline(
@@ -39,7 +39,7 @@ def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
         lifespan=lifespan,
     )
     app.state.backend = backend
-    app.state.endings = endings
+    app.state.watcher = watcher
     app.state.calculators = calculators
     app.add_middleware(at_once.Shortcut)
     for router in (

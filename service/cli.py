@@ -43,7 +43,7 @@ def serve(
     )
 
     # These load NumPy, which must find the settings applied.
-    from service.access import is_exposed_by_accident
+    from service.http.access import is_exposed_by_accident
     from service.server import run_service
 
     if is_exposed_by_accident(settings):

@@ -15,9 +15,9 @@ from fastapi import FastAPI
 
 from jobs.settings import Settings
 from service.app import create_app
-from service.calculators.pool import Calculators
-from service.child import Child
-from service.private_redis import private_redis
+from service.compute.pool import Calculators
+from service.process.child import Child
+from service.process.private_redis import private_redis
 
 _OPEN_FILES = 10_240  # the most that macOS allows by default
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class _Server(uvicorn.Server):
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._app.state.endings.release_all()
+        self._app.state.watcher.release_all()
         await super().shutdown(sockets)
 
 

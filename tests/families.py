@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import stats
 
-from bayesd.distributions import FAMILIES
-from bayesd.graph.program import Program
+from bayesd.compiler.distributions import FAMILIES
+from bayesd.compiler.graph.program import Program
 
 COMPOSED = [name for name, cls in FAMILIES.items() if any(a.domain is None for a in cls.arguments.values())]
 IMPROPER = [name for name, cls in FAMILIES.items() if name not in COMPOSED and not cls.is_proper]
@@ -30,6 +30,6 @@ def assert_normalised(model, free_draws):
     """The unconstrained density integrates to 1, by importance sampling from a Student-t like the draws."""
     proposal = stats.multivariate_t(free_draws.mean(axis=0), np.cov(free_draws.T), df=4, seed=1)
     points = proposal.rvs(20_000).reshape(-1, model.dimension)
-    log_weights = Program([model.free], [model.log_density]).batch(points)[0] - proposal.logpdf(points)
+    log_weights = Program([model.unconstrained], [model.log_density]).batch(points)[0] - proposal.logpdf(points)
     weights = np.nan_to_num(np.exp(log_weights))  # far out, a matrix rounds to a singular one
     assert abs(weights.mean() - 1) < 4.5 * stats.sem(weights) < 0.05

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from bayesd.finished import FinishedJob
-from bayesd.graph.gradient import gradient
-from bayesd.graph.program import Program
-from bayesd.language.lowering import build_model
-from bayesd.native.function import Function
-from bayesd.problem import Problem
-from bayesd.runtime import Runtime
-from bayesd.sampling.run import run_mcmc
-from bayesd.sampling.schema import McmcRequest
+from bayesd.analysis.finished import FinishedJob
+from bayesd.compiler.graph.gradient import gradient
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.language.lowering import build_model
+from bayesd.compiler.native.function import CompiledFunction
+from bayesd.core.problem import Problem
+from bayesd.entry_points.mcmc import run_mcmc
+from bayesd.execution.runtime import Runtime
+from bayesd.inference.sampling.schema import McmcRequest
 
 
 def model_of(text, data=None, **options):
@@ -23,11 +23,15 @@ def value_of(expression, **data):
 
 
 def density_of(model, engine="native", width=None):
-    return Function(model.free, model.log_density, gradient(model.log_density, model.free), engine, width)
+    return CompiledFunction(
+        model.unconstrained, model.log_density, gradient(model.log_density, model.unconstrained), engine, width
+    )
 
 
 def log_likelihood_at(model, *values):
-    return Program([model.free], [model.log_likelihood])(model.to_free([np.array([v]) for v in values])[0])[0]
+    return Program([model.unconstrained], [model.log_likelihood])(
+        model.to_unconstrained([np.array([v]) for v in values])[0]
+    )[0]
 
 
 def sample(text, data=None, *, runtime=None, seed=1, **options):

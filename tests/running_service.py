@@ -128,7 +128,7 @@ class Service(Command):
 
     def calculators(self):
         children = psutil.Process(self.process.pid).children()
-        (parent,) = (child for child in children if "service.calculators" in child.cmdline())
+        (parent,) = (child for child in children if "service.compute" in child.cmdline())
         return [child for child in parent.children() if not has_ended(child) and child.exe() == parent.exe()]
 
     def files_of(self, job):

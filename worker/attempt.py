@@ -14,8 +14,8 @@ from typing import TypeVar
 from redis import RedisError
 from rq.timeouts import JobTimeoutException
 
-from bayesd.errors import InputError
-from bayesd.runtime import Phase, Runtime
+from bayesd.core.errors import InputError
+from bayesd.execution.runtime import Phase, Runtime
 from jobs.backend import Backend
 from jobs.checkpoints import Interrupted, StoredCheckpoints
 from jobs.finished import NoSuchJob

@@ -28,6 +28,6 @@ def work(
     if settings.workers == 0:
         raise SystemExit("There is nothing to run with 0 workers: give --workers 1 or more.")
 
-    from worker.supervisor import supervise  # loads NumPy, which must find the settings applied
+    from worker.supervisor import supervise
 
     supervise()

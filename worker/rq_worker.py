@@ -21,8 +21,8 @@ from rq.serializers import JSONSerializer
 from jobs.backend import Backend
 from jobs.records import Attempt, Status
 from worker import memory
-from worker.leftovers import expect_leftovers, tidy
-from worker.lifeline import end_with_parent
+from worker.cleanup import expect_leftovers, tidy
+from worker.parent_death import end_with_parent
 
 # A job stops itself at `max_seconds`. RQ's timeout is for one that hangs, and leaves time to summarise and store.
 _OVERTIME_SECONDS = 600

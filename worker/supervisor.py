@@ -13,16 +13,16 @@ import time
 import numpy as np
 from redis import RedisError
 
-from bayesd.checkpoint import code_digest
-from bayesd.draws import Draws, Variable
-from bayesd.warm import warm_up
+from bayesd.core.draws import Draws, Variable
+from bayesd.entry_points.warm import warm_up
+from bayesd.execution.checkpoint import code_digest
 from jobs.backend import Backend
 from jobs.netcdf import to_netcdf
 from jobs.records import Attempt
 from jobs.sweep import sweep
 from worker.attempt import shared_backend
-from worker.leftovers import tidy_all
-from worker.lifeline import end_with_parent
+from worker.cleanup import tidy_all
+from worker.parent_death import end_with_parent
 from worker.rq_worker import GRACE_SECONDS, JobWorker
 
 _ROUND_SECONDS = 1.0

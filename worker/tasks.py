@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-from bayesd.draws import Draws
-from bayesd.evidence.comparison import Finding, joined
-from bayesd.evidence.run import run_evidence
-from bayesd.fitting.fit import run_fit
-from bayesd.long_run import RunResult, StopReason
-from bayesd.runtime import Runtime
-from bayesd.sampling.run import run_mcmc
+from bayesd.core.draws import Draws
+from bayesd.core.long_run import RunResult, StopReason
+from bayesd.entry_points.comparison import Finding, joined
+from bayesd.entry_points.evidence import run_evidence
+from bayesd.entry_points.fit import run_fit
+from bayesd.entry_points.mcmc import run_mcmc
+from bayesd.execution.runtime import Runtime
 from jobs.backend import Backend
 from jobs.evidence import BridgeInputs, ComparisonInputs, ComparisonSpec, EvidenceSpec
 from jobs.finished import NoSuchJob

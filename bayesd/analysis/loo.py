@@ -8,18 +8,18 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
+from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.observations import observation_terms
-from bayesd.analysis.pareto import MAX_RELIABLE_K, smoothed
-from bayesd.errors import InputError, listed
-from bayesd.finished import FinishedJob
-from bayesd.graph.layout import broadcast_to
-from bayesd.graph.program import Program
-from bayesd.graph.rows import on_rows
-from bayesd.limits import LIMITS
-from bayesd.model.model import Term
-from bayesd.schema import Real, Result, ResultWarning, WarningCode
+from bayesd.compiler.graph.layout import broadcast_to
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.graph.rows import on_rows
+from bayesd.compiler.model.model import Term
+from bayesd.core.errors import InputError, listed
+from bayesd.core.limits import LIMITS
+from bayesd.core.schema import Real, Result, ResultWarning, WarningCode
+from bayesd.posterior.pareto import MAX_RELIABLE_K, smoothed
 
-_MOST_DRAWS = 8000
+_MAX_DRAWS = 8000
 _MIN_DRAWS = 400
 _VALUES_IN_ALL = 200_000_000  # with many rows each has little weight, and needs fewer draws
 _VALUES_AT_ONCE = 1 << 19
@@ -69,7 +69,7 @@ def loo(job: FinishedJob) -> LooResult:
             f"There are {count:,} observations; the limit max_left_out_rows is {LIMITS.max_left_out_rows:,}. "
             'Compare models of so many rows with a job of "kind": "comparison".'
         )
-    values = job.parameter_values(int(np.clip(_VALUES_IN_ALL / count, _MIN_DRAWS, _MOST_DRAWS)))
+    values = job.parameter_values(int(np.clip(_VALUES_IN_ALL / count, _MIN_DRAWS, _MAX_DRAWS)))
     if (draws := len(values[0])) < 100:
         raise InputError("Leaving one out needs at least 100 draws. Run the job with more `draws`.")
     efficiency = efficiency_of(job) if draws == math.prod(job.draws.shape) else 1.0

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from bayesd.distributions.supports import Interval
-from bayesd.errors import InputError, listed
-from bayesd.graph.reductions import sum_over
-from bayesd.language.lowering import Lowering
-from bayesd.model.model import Term
-from bayesd.schema import ResultWarning, WarningCode
+from bayesd.compiler.distributions.supports import Interval
+from bayesd.compiler.graph.reductions import sum_over
+from bayesd.compiler.language.lowering import Lowering
+from bayesd.compiler.model.model import Term
+from bayesd.core.errors import InputError, listed
+from bayesd.core.schema import ResultWarning, WarningCode
 
 
 def _refusal(term: Term, fault: str) -> InputError:

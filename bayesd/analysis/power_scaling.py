@@ -12,20 +12,19 @@ import numpy as np
 from pydantic import Field
 from scipy.special import rel_entr
 
-from bayesd.analysis.pareto import smoothed
-from bayesd.draws import element_names
-from bayesd.effects.blocks import Dependence
-from bayesd.errors import InputError, listed
-from bayesd.finished import FinishedJob
-from bayesd.graph.node import inputs_of
-from bayesd.graph.program import Program
-from bayesd.graph.rewrites import cheaper
-from bayesd.model.model import Model, Term, added
-from bayesd.schema import Real, Result, ResultWarning, WarningCode
+from bayesd.analysis.finished import FinishedJob
+from bayesd.compiler.graph.node import inputs_of
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.model.model import Model, Term, added
+from bayesd.core.draws import element_names
+from bayesd.core.errors import InputError, listed
+from bayesd.core.schema import Real, Result, ResultWarning, WarningCode
+from bayesd.inference.effects.blocks import Dependence
+from bayesd.posterior.pareto import smoothed
 
 _POWER = 1.01
 _NOTABLE = 0.05
-_MOST_DRAWS = 8000
+_MAX_DRAWS = 8000
 
 
 class Diagnosis(StrEnum):
@@ -65,18 +64,18 @@ def _distance(gaps: np.ndarray, weights: np.ndarray) -> float:
 
 @np.errstate(all="ignore")
 def sensitivity(job: FinishedJob) -> SensitivityResult:
-    model, values = job.model, job.parameter_values(_MOST_DRAWS)
+    model, values = job.model, job.parameter_values(_MAX_DRAWS)
     if len(values[0]) < 100:
         raise InputError("Power-scaling needs at least 100 draws. Run the job with more `draws`.")
     priors = _top_priors(model)
-    sums = [cheaper(added(term.pointwise for term in terms)) for terms in (priors, model.likelihoods)]
+    sums = [added(term.pointwise for term in priors), model.optimized_sums[1]]
     weights = [
         smoothed(np.outer([1 / _POWER - 1, _POWER - 1], logs))[0]
         for logs in Program([each.node for each in model.parameters], sums).batch(*values)
     ]
     found = {}
     for name, variable in job.draws.variables.items():
-        columns = variable.values[:, job.spaced(_MOST_DRAWS)].reshape(len(values[0]), -1).T
+        columns = variable.values[:, job.spaced(_MAX_DRAWS)].reshape(len(values[0]), -1).T
         for element, column in zip(element_names(name, variable.axes), columns, strict=True):
             order = np.argsort(column)
             gaps = np.diff(column[order])

@@ -8,21 +8,21 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from bayesd.analysis.summary import summaries_by_element
-from bayesd.distributions.base import Distribution, Drawing
-from bayesd.draws import Variable, element_names
-from bayesd.errors import InputError
-from bayesd.finished import FinishedJob
-from bayesd.graph.layout import broadcast_to
-from bayesd.graph.node import Shape
-from bayesd.language.new_rows import NewRows, Observation, for_new_rows
-from bayesd.limits import LIMITS
-from bayesd.long_run import random_seed
-from bayesd.problem import Data, DatasetId
-from bayesd.schema import ChainSummary, Level, Request, Result, ResultWarning, Seed
+from bayesd.analysis.finished import FinishedJob
+from bayesd.compiler.distributions.base import Distribution, Drawing
+from bayesd.compiler.graph.layout import broadcast_to
+from bayesd.compiler.graph.node import Shape
+from bayesd.compiler.language.new_rows import NewRows, Observation, for_new_rows
+from bayesd.core.draws import Variable, element_names
+from bayesd.core.errors import InputError
+from bayesd.core.limits import LIMITS
+from bayesd.core.long_run import random_seed
+from bayesd.core.problem import Data, DatasetId
+from bayesd.core.schema import ChainSummary, Level, Request, Result, ResultWarning, Seed
+from bayesd.posterior.summary import summaries_by_element
 
-_MOST_DRAWS = 8000
-_LEAST_DRAWS = 1000
+_MAX_DRAWS = 8000
+_MIN_DRAWS = 1000
 _VALUES_AT_ONCE = 20_000_000
 
 
@@ -67,7 +67,7 @@ def _expected(distribution: Distribution, drawing: Drawing, shape: Shape) -> np.
     return means if np.isfinite(means).all() else law.median()
 
 
-def predicted(rows: NewRows, job: FinishedJob, rng: np.random.Generator, most_draws: int = _MOST_DRAWS) -> Prediction:
+def predicted(rows: NewRows, job: FinishedJob, rng: np.random.Generator, most_draws: int = _MAX_DRAWS) -> Prediction:
     size = sum(value.node.size for value in rows.quantities.values())
     size += 2 * sum(math.prod(axis.size for axis in each.axes) for each in rows.observations)
     if size > LIMITS.max_predicted_values:
@@ -77,7 +77,7 @@ def predicted(rows: NewRows, job: FinishedJob, rng: np.random.Generator, most_dr
             pointer="/data",
         )
     chains = job.draws.shape[0]
-    wanted = min(most_draws, max(_VALUES_AT_ONCE // max(size, 1), _LEAST_DRAWS))
+    wanted = min(most_draws, max(_VALUES_AT_ONCE // max(size, 1), _MIN_DRAWS))
     values = rows.model.values_in(job.draws, job.spaced(wanted))
     drawing = Drawing(
         rng, len(values[0]), {each.node: own for each, own in zip(rows.model.parameters, values, strict=True)}

@@ -8,15 +8,15 @@ from enum import StrEnum
 import numpy as np
 from pydantic import Field
 
-from bayesd.distributions.base import Drawing
-from bayesd.errors import InputError, listed
-from bayesd.finished import FinishedJob
-from bayesd.graph.node import Node
-from bayesd.model.model import Term
-from bayesd.schema import Real, Result, ResultWarning, WarningCode
+from bayesd.analysis.finished import FinishedJob
+from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.graph.node import Node
+from bayesd.compiler.model.model import Term
+from bayesd.core.errors import InputError, listed
+from bayesd.core.schema import Real, Result, ResultWarning, WarningCode
 
-_MOST_DRAWS = 2000
-_LEAST_DRAWS = 200
+_MAX_DRAWS = 2000
+_MIN_DRAWS = 200
 _VALUES_IN_ALL = 40_000_000
 _VALUES_AT_ONCE = 1 << 21
 _SURPRISING = 0.005
@@ -91,7 +91,7 @@ def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult
     if not by_name:
         raise InputError("Nothing can be simulated: the model observes nothing with `~`, or only censored values.")
     size = sum(term.pointwise.size for term in model.likelihoods)
-    values = job.parameter_values(int(np.clip(_VALUES_IN_ALL / size, _LEAST_DRAWS, _MOST_DRAWS)))
+    values = job.parameter_values(int(np.clip(_VALUES_IN_ALL / size, _MIN_DRAWS, _MAX_DRAWS)))
     posterior = {parameter.node: own for parameter, own in zip(model.parameters, values, strict=True)}
     checks, surprises = {}, []
     for name, terms in by_name.items():

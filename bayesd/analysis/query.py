@@ -9,17 +9,17 @@ from copy import copy
 import numpy as np
 from pydantic import Field
 
-from bayesd.analysis.summary import summaries_by_element
-from bayesd.draws import Variable
-from bayesd.errors import InputError, pointer_to
-from bayesd.finished import FinishedJob
-from bayesd.graph.budget import metered
-from bayesd.graph.program import Program
-from bayesd.language.expressions import CONSTANTS, Scope
-from bayesd.language.parser import one_expression
-from bayesd.language.values import Value
-from bayesd.limits import LIMITS
-from bayesd.schema import ChainSummary, Level, Request, Result, ResultWarning, WarningCode
+from bayesd.analysis.finished import FinishedJob
+from bayesd.compiler.graph.budget import metered
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.language.expressions import CONSTANTS, Scope
+from bayesd.compiler.language.parser import one_expression
+from bayesd.compiler.language.values import Value
+from bayesd.core.draws import Variable
+from bayesd.core.errors import InputError, pointer_to
+from bayesd.core.limits import LIMITS
+from bayesd.core.schema import ChainSummary, Level, Request, Result, ResultWarning, WarningCode
+from bayesd.posterior.summary import summaries_by_element
 
 _NOT_FINITE = "is not finite in some draws. Look for a division by zero, or a log of a negative number."
 

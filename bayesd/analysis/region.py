@@ -9,11 +9,11 @@ import numpy as np
 from pydantic import Field
 from scipy import ndimage
 
-from bayesd.analysis.density import bandwidth
+from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.query import numbers_over_draws
-from bayesd.errors import InputError
-from bayesd.finished import FinishedJob
-from bayesd.schema import Level, Request, Result, ResultWarning
+from bayesd.core.errors import InputError
+from bayesd.core.schema import Level, Request, Result, ResultWarning
+from bayesd.posterior.density import bandwidth
 
 _BINS = 96
 _MARGIN = 24

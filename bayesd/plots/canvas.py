@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from bayesd.finished import FinishedJob
+from bayesd.analysis.finished import FinishedJob
 
 BLUE, MIDDLE_BLUE, PALE_BLUE, INK, GREY, RED = "#17558f", "#7fb0dc", "#d6e6f5", "#22272e", "#5c6570", "#b3261e"
 # Okabe and Ito's, which colour-blind readers can tell apart.

@@ -10,23 +10,23 @@ from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
+from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.region import contours
-from bayesd.analysis.summary import summarise
-from bayesd.finished import FinishedJob
 from bayesd.plots.canvas import BLUE, MIDDLE_BLUE, PALE_BLUE, bulk, padded, sheet, short
 from bayesd.plots.marginal import bandwidth_of, density
 from bayesd.plots.selection import select
+from bayesd.posterior.summary import summarise
 
-USUAL_SIDE, MOST_SIDE = 5, 10
-_MOST_DRAWS = 40_000
+USUAL_SIDE, MAX_SIDE = 5, 10
+_MAX_DRAWS = 40_000
 _DOTS = 200
 
 
 def corner(job: FinishedJob, variables: str | None = None) -> Figure:
-    chosen, notes = select(job, variables, USUAL_SIDE, MOST_SIDE)
+    chosen, notes = select(job, variables, USUAL_SIDE, MAX_SIDE)
     if not variables:  # a yes-or-no quantity has no contours
         chosen = {name: values for name, values in chosen.items() if not np.isin(values, (0, 1)).all()} or chosen
-    names, columns = list(chosen), [values[:, job.spaced(_MOST_DRAWS)].ravel() for values in chosen.values()]
+    names, columns = list(chosen), [values[:, job.spaced(_MAX_DRAWS)].ravel() for values in chosen.values()]
     size, limits = len(names), [bulk(column) for column in columns]
     side = min(max(1.6 * size + 0.6, 5), 13)
     figure = sheet(job, side, side if size > 1 else 3.2, [*notes, "Shaded: the densest 68% and 95% of the draws."])

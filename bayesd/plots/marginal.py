@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesd.analysis.density import bandwidth, smoothed
-from bayesd.analysis.summary import Measures
+from bayesd.posterior.density import bandwidth, smoothed
+from bayesd.posterior.summary import Measures
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.prediction import predicted
-from bayesd.errors import InputError, listed, suggestion
-from bayesd.finished import FinishedJob
-from bayesd.language import syntax
-from bayesd.language.data import is_text
-from bayesd.language.new_rows import for_new_rows
-from bayesd.language.outline import Outline
+from bayesd.compiler.language import syntax
+from bayesd.compiler.language.data import is_text
+from bayesd.compiler.language.new_rows import for_new_rows
+from bayesd.compiler.language.outline import Outline
+from bayesd.core.errors import InputError, listed, suggestion
 
-MOST_ROWS = 1000
+MAX_ROWS = 1000
 _DRAWS = 2000
 _PROBES = 7
 
@@ -62,7 +62,7 @@ class Outcome:
 
         outline, table = job.lowered.outline, job.lowered.scope.table
         statement = next(each for each in outline.statements if each.place == term.place)
-        namesakes = [each for each in outline.in_order() if each.name == self.name and _observes(outline, each)]
+        namesakes = [each for each in outline.toposort() if each.name == self.name and _observes(outline, each)]
         self._rank, self.statements = namesakes.index(statement), len(namesakes)
         used = {name: table.exact(name) for name in outline.columns if name in term.columns}
         is_by_row = len(self._shape) == 1 and isinstance(statement.left, syntax.Name)
@@ -70,11 +70,11 @@ class Outcome:
         reached = outline.reached_from(statement.right)
         self.predictors = [name for name in self.columns if name in reached and name != self.name]
         parts = [part for each in outline.statements for side in (each.left, each.right) for part in side.walk()]
-        items = [item for part in parts if isinstance(part, syntax.Index) for item in part.items]
+        items = [item for part in parts if isinstance(part, syntax.Subscript) for item in part.items]
         indices = {use.name for item in items if not syntax.is_condition(item) for use in item.names()}
         self._has_dependent_rows = not term.columns.isdisjoint(job.lowered.scope.alignment.dependent)
         count = len(self.values)
-        self.sample = np.sort(self._rng.choice(count, min(count, MOST_ROWS), replace=False))
+        self.sample = np.sort(self._rng.choice(count, min(count, MAX_ROWS), replace=False))
         self.labels = {
             name
             for name, column in self.columns.items()
@@ -93,7 +93,7 @@ class Outcome:
         """For the rows of `sample`."""
         if len(self.sample) == len(self.values):
             return self.simulate({})
-        if self.columns and len(self.values) > 10 * MOST_ROWS and not self._has_dependent_rows:
+        if self.columns and len(self.values) > 10 * MAX_ROWS and not self._has_dependent_rows:
             return self.simulate({name: column[self.sample] for name, column in self.columns.items()})
         whole = self.simulate({})
         return Simulation(None if whole.expected is None else whole.expected[:, self.sample], whole.new[:, self.sample])

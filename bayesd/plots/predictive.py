@@ -12,14 +12,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import ndimage
 
-from bayesd.errors import InputError, listed, suggestion
-from bayesd.finished import FinishedJob
-from bayesd.language.values import distinct
+from bayesd.analysis.finished import FinishedJob
+from bayesd.compiler.language.values import distinct
+from bayesd.core.errors import InputError, listed, suggestion
 from bayesd.plots.canvas import BLUE, INK, MIDDLE_BLUE, PALE_BLUE, RED, bulk, padded, sheet, short
-from bayesd.plots.outcome import MOST_ROWS, Outcome
+from bayesd.plots.outcome import MAX_ROWS, Outcome
 
 _GRID = 100
-_MOST_GROUPS = 30
+_MAX_GROUPS = 30
 _NEW, _CURVE = "95% of new observations", "95% for the mean"
 
 Panel = Callable[[Axes], None]
@@ -47,7 +47,7 @@ def predictive(job: FinishedJob, x: str | None = None, y: str | None = None) -> 
     if not panels:
         panels.append(_histogram(outcome))
     if len(outcome.sample) < len(outcome.values) and (x not in outcome.labels or len(panels) > 1):
-        notes.append(f"The data shown are a random sample of {MOST_ROWS:,} of {len(outcome.values):,} rows.")
+        notes.append(f"The data shown are a random sample of {MAX_ROWS:,} of {len(outcome.values):,} rows.")
     if outcome.distribution.is_censored:
         notes.append("Censored rows are drawn as recorded, but predictions are of true values, so the two may differ.")
     if outcome.statements > 1:
@@ -166,17 +166,17 @@ def _text(value: object) -> str:
 def _groups(outcome: Outcome, x: str, notes: list[str]) -> Panel:
     labels, codes = distinct(outcome.columns[x])
     shown = np.arange(len(labels))
-    if len(labels) > _MOST_GROUPS:
+    if len(labels) > _MAX_GROUPS:
         order = np.argsort(np.bincount(codes, outcome.values) / np.bincount(codes))
-        shown = order[np.linspace(0, len(labels) - 1, _MOST_GROUPS).astype(int)]
-        notes.append(f"Showing {_MOST_GROUPS} of {len(labels):,} groups, evenly from the lowest mean to the highest.")
+        shown = order[np.linspace(0, len(labels) - 1, _MAX_GROUPS).astype(int)]
+        notes.append(f"Showing {_MAX_GROUPS} of {len(labels):,} groups, evenly from the lowest mean to the highest.")
     rng = np.random.default_rng(0)
     whole = [np.flatnonzero(codes == code) for code in shown]
-    most = MOST_ROWS if len(codes) <= MOST_ROWS else MOST_ROWS // len(shown)
+    most = MAX_ROWS if len(codes) <= MAX_ROWS else MAX_ROWS // len(shown)
     members = [rng.permutation(rows)[:most] for rows in whole]
     if sum(map(len, members)) < sum(map(len, whole)) and not outcome.is_yes_or_no:
         notes.append(f"Of {len(codes):,} rows, a random sample of at most {most} in each group is shown.")
-    each = [outcome.held(rng.permutation(rows)[:MOST_ROWS], 1) for rows in whole]
+    each = [outcome.held(rng.permutation(rows)[:MAX_ROWS], 1) for rows in whole]
     found = outcome.simulate({name: np.concatenate([row[name] for row in each]) for name in outcome.columns})
     if others := [short(name, 20) for name in outcome.predictors if name != x]:
         names = ", ".join(others[:4]) + ", …" * (len(others) > 4)
@@ -245,7 +245,7 @@ def _histogram(outcome: Outcome) -> Panel:
         label = "data" if counts.sum() == len(values) else f"data ({len(values) - counts.sum()} off scale)"
         axes.plot((edges[1:] + edges[:-1]) / 2, counts, "o", color=INK, ms=4, clip_on=False, label=label)
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-        if outcome.categories and len(outcome.categories) <= _MOST_GROUPS:
+        if outcome.categories and len(outcome.categories) <= _MAX_GROUPS:
             _name_ticks(axes, list(outcome.categories))
         axes.set(xlabel=short(outcome.name, 40) + " / trials" * outcome.is_of_trials, ylabel="number of observations")
 

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from bayesd.draws import element_names
-from bayesd.errors import InputError
-from bayesd.finished import FinishedJob
+from bayesd.analysis.finished import FinishedJob
+from bayesd.core.draws import element_names
+from bayesd.core.errors import InputError
 from bayesd.plots import CONTENT_POLICY
 from bayesd.plots.canvas import rendered
 from bayesd.plots.corner import corner
@@ -23,7 +23,7 @@ from bayesd.plots.predictive import predictive
 from bayesd.plots.rounding import rounded
 from bayesd.plots.trace import trace
 
-OPEN_ROWS, MOST_ROWS = 25, 2000
+OPEN_ROWS, MAX_ROWS = 25, 2000
 
 
 def report(job: FinishedJob) -> str:
@@ -129,11 +129,11 @@ def _estimates(job: FinishedJob) -> str:
     first, rest = names, []
     if len(names) > OPEN_ROWS:
         names.sort(key=lambda name: "[" in name)
-        first, rest = names[:OPEN_ROWS], names[OPEN_ROWS:MOST_ROWS]
+        first, rest = names[:OPEN_ROWS], names[OPEN_ROWS:MAX_ROWS]
     more = f"<details><summary>{len(rest):,} more</summary>{table(rest)}</details>" if rest else ""
     note = "Numbers end at the digit that the Monte Carlo (MC) error puts in doubt. ESS is the effective sample size."
-    if len(names) > MOST_ROWS:
-        note += f" Only {MOST_ROWS:,} of {len(names):,} quantities are listed; the job's result has them all."
+    if len(names) > MAX_ROWS:
+        note += f" Only {MAX_ROWS:,} of {len(names):,} quantities are listed; the job's result has them all."
     return f'{table(first)}{more}<p class="note">{note}</p>'
 
 

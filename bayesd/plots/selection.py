@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesd.draws import element_names
-from bayesd.errors import InputError, listed, suggestion
-from bayesd.finished import FinishedJob
+from bayesd.analysis.finished import FinishedJob
+from bayesd.core.draws import element_names
+from bayesd.core.errors import InputError, listed, suggestion
 
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
 

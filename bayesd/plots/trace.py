@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from bayesd.finished import FinishedJob
+from bayesd.analysis.finished import FinishedJob
 from bayesd.plots.canvas import CHAIN_COLOURS, GREY, RED, bulk, padded, sheet, short
 from bayesd.plots.marginal import bandwidth_of, density
 from bayesd.plots.selection import select
 
-USUAL_ROWS, MOST_ROWS = 6, 20
+USUAL_ROWS, MAX_ROWS = 6, 20
 _POINTS_A_ROW = 1600
 
 
 def trace(job: FinishedJob, variables: str | None = None) -> Figure:
-    chosen, notes = select(job, variables, USUAL_ROWS, MOST_ROWS)
+    chosen, notes = select(job, variables, USUAL_ROWS, MAX_ROWS)
     chains, count = job.draws.shape
     step = math.ceil(chains * count / _POINTS_A_ROW)
     limits = {name: bulk(values) for name, values in chosen.items()}

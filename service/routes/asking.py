@@ -4,13 +4,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from service.bodies import read_body
-from service.calculators import deadlines
-from service.catalogue import QUESTIONS
-from service.dependencies import OwnedJob, calculate
-from service.errors import problem_responses, response_from
-from service.openapi import request_body
-from service.questions import QUESTION_PATH, Question
+from service.compute import deadlines
+from service.endpoints.catalogue import QUESTIONS
+from service.endpoints.question import QUESTION_PATH, Question
+from service.http.bodies import read_body
+from service.http.errors import problem_responses, response_from
+from service.http.openapi import request_body
+from service.routes.dependencies import OwnedJob, calculate
 
 router = APIRouter(prefix="/v1/jobs", tags=["questions"], responses=problem_responses(404, 409, 413, 422, 503))
 

@@ -8,47 +8,47 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from service.batch import BATCH_PATH, BatchRequest, BatchResult
-from service.bodies import json_response, read_body
-from service.calculators import deadlines
-from service.catalogue import OPERATIONS
-from service.dependencies import calculate
-from service.errors import answer_to, problem_responses, response_from
-from service.openapi import request_body
-from service.operations import Operation
+from service.compute import deadlines
+from service.compute.batch import BATCH_PATH, BatchRequest, BatchResult
+from service.endpoints.catalogue import ENDPOINTS
+from service.endpoints.endpoint import Endpoint
+from service.http.bodies import json_response, read_body
+from service.http.errors import answer_to, problem_responses, response_from
+from service.http.openapi import request_body
+from service.routes.dependencies import calculate
 
 router = APIRouter(responses=problem_responses(413, 422, 503))
 
 
-def _dataset_responses(operation: Operation[Any]) -> dict[int | str, Any] | None:
-    return problem_responses(404) if "dataset" in operation.request.model_fields else None
+def _dataset_responses(endpoint: Endpoint[Any]) -> dict[int | str, Any] | None:
+    return problem_responses(404) if "dataset" in endpoint.request.model_fields else None
 
 
-def _add_route(operation: Operation[Any]) -> Callable[[Request], Awaitable[Response]]:
+def _add_route(endpoint: Endpoint[Any]) -> Callable[[Request], Awaitable[Response]]:
     async def respond(request: Request) -> Response:
         body = await read_body(request)
-        if content := operation.answer_if_quick(body):
+        if content := endpoint.answer_if_quick(body):
             return json_response(content)
-        deadline = deadlines.for_operation(operation.path, len(body))
-        return response_from(await calculate(request, operation.path, body, deadline))
+        deadline = deadlines.for_operation(endpoint.path, len(body))
+        return response_from(await calculate(request, endpoint.path, body, deadline))
 
     router.add_api_route(
-        operation.path,
+        endpoint.path,
         respond,
         methods=["POST"],
-        name=operation.path.removeprefix("/v1/").replace("/", "_").replace("-", "_"),
-        tags=[operation.tag],
-        summary=operation.summary,
-        description=operation.description,
-        response_model=operation.result,
-        responses=problem_responses(404, 409) if operation.opens_jobs else _dataset_responses(operation),
-        openapi_extra=request_body([operation.request], {"example": operation.example}),
+        name=endpoint.path.removeprefix("/v1/").replace("/", "_").replace("-", "_"),
+        tags=[endpoint.tag],
+        summary=endpoint.summary,
+        description=endpoint.description,
+        response_model=endpoint.result,
+        responses=problem_responses(404, 409) if endpoint.opens_jobs else _dataset_responses(endpoint),
+        openapi_extra=request_body([endpoint.request], {"example": endpoint.example}),
     )
     return respond
 
 
-_ENDPOINTS = {path: _add_route(operation) for path, operation in OPERATIONS.items()}
-_BATCH_EXAMPLE = {"requests": [{"path": one.path, "body": one.example} for one in list(OPERATIONS.values())[:2]]}
+_ENDPOINTS = {path: _add_route(endpoint) for path, endpoint in ENDPOINTS.items()}
+_BATCH_EXAMPLE = {"requests": [{"path": one.path, "body": one.example} for one in list(ENDPOINTS.values())[:2]]}
 
 
 @router.post(

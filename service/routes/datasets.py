@@ -7,15 +7,15 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
 from pydantic_core import from_json
 
-from bayesd.schema import Result
-from bayesd.spreadsheets.schema import ReadingOptions
+from bayesd.core.schema import Result
+from bayesd.datasets.schema import ReadingOptions
 from jobs.datasets import Dataset
-from service.bodies import json_response, read_body
-from service.calculators import deadlines
-from service.dependencies import Owner, SharedBackend, calculate
-from service.errors import problem_responses, response_from
-from service.query_parameters import QueryParameters
-from service.upload import UPLOAD_PATH, upload_task
+from service.compute import deadlines
+from service.http.bodies import json_response, read_body
+from service.http.errors import problem_responses, response_from
+from service.http.query_parameters import QueryParameters
+from service.jobs.upload import UPLOAD_PATH, upload_task
+from service.routes.dependencies import Owner, SharedBackend, calculate
 
 router = APIRouter(prefix=UPLOAD_PATH, tags=["datasets"], responses=problem_responses(422, 503))
 DatasetId = Annotated[str, Path(description="The dataset's `id`.")]

@@ -9,15 +9,15 @@ from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from bayesd.schema import Real, Result
+from bayesd.core.schema import Real, Result
 from jobs.finished import FinishedJobs
 from jobs.netcdf import StoredDraws
 from jobs.records import Status
-from service.dependencies import OwnedJob, SharedBackend
-from service.draw_archives import as_getdist, as_npz
-from service.draw_formats import as_csv, as_json, select
-from service.errors import problem_responses
-from service.query_parameters import QueryParameters
+from service.export.archives import as_getdist, as_npz
+from service.export.formats import as_csv, as_json, select
+from service.http.errors import problem_responses
+from service.http.query_parameters import QueryParameters
+from service.routes.dependencies import OwnedJob, SharedBackend
 
 router = APIRouter(prefix="/v1/jobs", tags=["draws"], responses=problem_responses(404, 409, 422, 503))
 _NETCDF = "application/x-netcdf"

@@ -5,9 +5,9 @@ from typing import Literal
 from fastapi import APIRouter, HTTPException
 
 from bayesd import __version__
-from bayesd.schema import Result
-from service.dependencies import SharedBackend
-from service.errors import problem_responses
+from bayesd.core.schema import Result
+from service.http.errors import problem_responses
+from service.routes.dependencies import SharedBackend
 
 router = APIRouter(tags=["health"])
 

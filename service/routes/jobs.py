@@ -7,20 +7,20 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from bayesd.errors import InputError
+from bayesd.core.errors import InputError
 from jobs.backend import Backend
 from jobs.extension import Extension
 from jobs.kinds import KINDS
 from jobs.records import Record, Status
-from service import events
-from service.bodies import json_response, read_body, serialise
-from service.calculators import deadlines
-from service.dependencies import OwnedJob, Owner, SharedBackend, calculate, existing
-from service.errors import problem_responses, response_from
-from service.job_view import Job, JobPage, job_json, job_path, overview
-from service.openapi import request_body, schema_of
-from service.query_parameters import QueryParameters
-from service.submission import Submission
+from service.compute import deadlines
+from service.http.bodies import json_response, read_body, serialise
+from service.http.errors import problem_responses, response_from
+from service.http.openapi import request_body, schema_of
+from service.http.query_parameters import QueryParameters
+from service.jobs import events
+from service.jobs.submission import Submission
+from service.jobs.view import Job, JobPage, job_json, job_path, overview
+from service.routes.dependencies import OwnedJob, Owner, SharedBackend, calculate, existing
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=problem_responses(422, 503))
 _SPECS = [kind.spec for kind in KINDS.values()]
@@ -132,7 +132,7 @@ def read_request(record: OwnedJob, backend: SharedBackend) -> Response:
 )
 async def follow_job(request: Request, record: OwnedJob, backend: SharedBackend) -> Response:
     """Server-sent events: `progress`, with the job but not its result; then `end`, with the whole job, or `deleted`."""
-    stream = events.events(record, request.app.state.endings, backend.store)
+    stream = events.events(record, request.app.state.watcher, backend.store)
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}  # or a proxy may hold the events back
     return StreamingResponse(stream, headers=headers, media_type=events.MEDIA_TYPE)
 
@@ -152,4 +152,4 @@ def delete_job(record: OwnedJob, backend: SharedBackend) -> None:
 async def _wait(request: Request, record: Record, seconds: float) -> Record:
     if record.status.ended or not seconds:
         return record
-    return existing(await request.app.state.endings.wait(record.id, seconds))
+    return existing(await request.app.state.watcher.wait(record.id, seconds))

@@ -11,8 +11,8 @@ from redis import RedisError
 
 from jobs.records import Records
 from jobs.statistics import Histogram
-from service.dependencies import SharedBackend
-from service.traffic import RequestCounts
+from service.routes.dependencies import SharedBackend
+from service.routes.traffic import RequestCounts
 
 router = APIRouter(tags=["health"])
 

@@ -1,9 +1,9 @@
 import pytest
 
-from bayesd import pace
+from bayesd.execution import deadline
 
 
 @pytest.fixture(autouse=True)
 def stopped_clock(monkeypatch):
     """Answers given at once ration their effort by counting it. The clock only cuts them off, so it is stopped."""
-    monkeypatch.setattr(pace, "process_time", lambda: 0.0)
+    monkeypatch.setattr(deadline, "process_time", lambda: 0.0)

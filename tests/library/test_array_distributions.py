@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayesd.distributions import FAMILIES
-from bayesd.distributions.base import Drawing
-from bayesd.distributions.supports import Counts
-from bayesd.graph.node import constant
+from bayesd.compiler.distributions import FAMILIES
+from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.supports import Counts
+from bayesd.compiler.graph.node import constant
 from tests.families import ARRAY, assert_follows, assert_normalised, example_of
 from tests.modelling import assert_evaluators_agree, model_of, value_of
 
@@ -23,7 +23,7 @@ def distribution_of(name, **changes):
     return distribution.observing(COUNTS) if distribution.is_discrete and distribution.event_rank else distribution
 
 
-def twin_of(distribution):
+def to_scipy(distribution):
     return distribution.scipy(*(node.value for node in distribution.nodes))
 
 
@@ -34,7 +34,7 @@ def draws_of(distribution, count):
 @pytest.mark.parametrize("name", WITH_TWIN)
 def test_the_density_matches_scipy(name):
     distribution = distribution_of(name)
-    twin = twin_of(distribution)
+    twin = to_scipy(distribution)
     expected = twin.logpmf if distribution.is_discrete else twin.logpdf
     draws = draws_of(distribution, 8)
     for x in draws:
@@ -48,7 +48,7 @@ def test_the_density_matches_scipy(name):
 def test_draws_match_those_of_scipy_along_many_directions(name):
     distribution, rng, count = distribution_of(name), np.random.default_rng(1), 10_000
     ours = draws_of(distribution, count).reshape(count, -1)
-    theirs = twin_of(distribution).rvs(size=count, random_state=rng).reshape(count, -1)
+    theirs = to_scipy(distribution).rvs(size=count, random_state=rng).reshape(count, -1)
     for direction in [*np.eye(ours.shape[1]), *rng.normal(size=(5, ours.shape[1]))]:
         assert stats.ks_2samp(ours @ direction, theirs @ direction, method="asymp").pvalue > 1e-5
 
@@ -60,7 +60,7 @@ def test_draws_match_those_of_scipy_along_many_directions(name):
 def test_the_density_with_its_jacobian_adds_up_to_one(name, changes):
     model = model_of(f"x ~ {name}({', '.join(example_of(name))})", example_of(name) | changes)
     draws = draws_of(distribution_of(name, **changes), 2000)
-    free = model.to_free([draws])
+    free = model.to_unconstrained([draws])
     np.testing.assert_allclose(model.evaluate([model.parameters[0].node], free)[0], draws, atol=1e-9)
     assert_normalised(model, free)
 
@@ -107,7 +107,7 @@ def test_gradients_in_the_value_and_in_every_argument(name):
 
 @pytest.mark.parametrize("form", ["precision=solve(cov, eye(3))", "cholesky=cholesky(cov)"])
 def test_other_forms_of_a_covariance_give_the_same_distribution(form):
-    data, twin = example_of("multi_normal"), twin_of(distribution_of("multi_normal"))
+    data, twin = example_of("multi_normal"), to_scipy(distribution_of("multi_normal"))
     assert value_of(f"log_density(multi_normal(mu, {form}), [1, 2, 0])", **data) == pytest.approx(
         twin.logpdf([1, 2, 0])
     )

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from bayesd.errors import InputError
-from bayesd.evidence.factors import FactorRequest, bayes_factor
+from bayesd.core.errors import InputError
+from bayesd.entry_points.bayes_factor import FactorRequest, bayes_factor
 from tests.modelling import codes
 
 Y = [0.3, 1.9, -0.4, 2.2, 1.1]

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayesd import checkpoint, crew
-from bayesd.evidence.run import run_evidence
-from bayesd.evidence.schema import EvidenceRequest
-from bayesd.fitting.fit import run_fit
-from bayesd.fitting.schema import FitJobRequest
-from bayesd.runtime import Checkpoints, Runtime
-from bayesd.sampling import chain
-from bayesd.sampling.run import run_mcmc
-from bayesd.sampling.schema import McmcRequest
+from bayesd.entry_points.evidence import run_evidence
+from bayesd.entry_points.fit import run_fit
+from bayesd.entry_points.mcmc import run_mcmc
+from bayesd.execution import checkpoint, context
+from bayesd.execution.runtime import Checkpoints, Runtime
+from bayesd.inference.evidence.schema import EvidenceRequest
+from bayesd.inference.fitting.schema import FitJobRequest
+from bayesd.inference.sampling import chain
+from bayesd.inference.sampling.schema import McmcRequest
 
 GROUPS = {
     "model": "mu ~ normal(0, 5); tau ~ half_normal(2); a[6] ~ normal(mu, tau); y ~ normal(a, 0.7)",
@@ -56,7 +56,7 @@ class Cutting(Checkpoints):
 
 @pytest.fixture(autouse=True)
 def short_slices(monkeypatch):
-    monkeypatch.setattr(crew, "_REPORT_SECONDS", 0.0005)
+    monkeypatch.setattr(context, "_REPORT_SECONDS", 0.0005)
     monkeypatch.setattr(chain, "_SLICE_SECONDS", 0.0001)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from bayesd.conjugate import compare
+from bayesd.exact.conjugate import compare
 
 JEFFREYS = {"type": "beta", "a": 0.5, "b": 0.5}
 

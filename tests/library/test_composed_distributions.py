@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp
 
-from bayesd.distributions.base import Drawing
+from bayesd.compiler.distributions.base import Drawing
 from tests.families import COMPOSED, IMPROPER, assert_follows, assert_normalised
 from tests.modelling import assert_evaluators_agree, log_likelihood_at, model_of, value_of
 
@@ -126,5 +126,5 @@ def test_an_ordered_parameter_has_the_law_of_sorted_draws(text, twin):
     (draws,) = drawing.known.values()
     for rank in range(3):
         assert_follows(twin.cdf(draws[:, rank]), stats.beta(rank + 1, 3 - rank).cdf, np.linspace(0.1, 0.9, 9))
-    assert_evaluators_agree(model, model.to_free([draws])[0])
-    assert_normalised(model, model.to_free([draws]))
+    assert_evaluators_agree(model, model.to_unconstrained([draws])[0])
+    assert_normalised(model, model.to_unconstrained([draws]))

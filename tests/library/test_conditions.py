@@ -8,7 +8,7 @@ from bayesd.analysis.loo import loo
 from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.analysis.predictive_checks import predictive_checks
 from bayesd.analysis.query import QueryRequest, query
-from bayesd.errors import InputError
+from bayesd.core.errors import InputError
 from bayesd.plots.predictive import predictive
 from tests.modelling import codes, finished_job, log_likelihood_at, model_of, value_of
 

@@ -4,8 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from bayesd.conjugate import laws, multivariate, normal, proportions, rates, regression
-from bayesd.errors import InputError
+from bayesd.core.errors import InputError
+from bayesd.exact.conjugate import multivariate, normal, proportions, rates, regression
+from bayesd.exact.univariate import closed_forms
 
 FAMILIES = {
     "binomial": (proportions.update_binomial, proportions.BinomialRequest),
@@ -62,14 +63,14 @@ def test_batches_equal_one_update(family, prior, known, value, source):
 @pytest.mark.parametrize(
     ("law", "reference"),
     [
-        (laws.Beta(91, 11), stats.beta(91, 11)),
-        (laws.Beta(0.5, 0.7), stats.beta(0.5, 0.7)),
-        (laws.Gamma(2.5, 4), stats.gamma(2.5, scale=0.25)),
-        (laws.Gamma(2e6, 1), stats.gamma(2e6)),
-        (laws.InverseGamma(3, 2), stats.invgamma(3, scale=2)),
-        (laws.Sigma(3, 4), stats.gengamma(3, -2, scale=2)),
-        (laws.StudentT(4, 1, 2), stats.t(4, 1, 2)),
-        (laws.Lomax(3, 2), stats.lomax(3, scale=2)),
+        (closed_forms.ExactBeta(91, 11), stats.beta(91, 11)),
+        (closed_forms.ExactBeta(0.5, 0.7), stats.beta(0.5, 0.7)),
+        (closed_forms.ExactGamma(2.5, 4), stats.gamma(2.5, scale=0.25)),
+        (closed_forms.ExactGamma(2e6, 1), stats.gamma(2e6)),
+        (closed_forms.ExactInverseGamma(3, 2), stats.invgamma(3, scale=2)),
+        (closed_forms.Sigma(3, 4), stats.gengamma(3, -2, scale=2)),
+        (closed_forms.ExactStudentT(4, 1, 2), stats.t(4, 1, 2)),
+        (closed_forms.Lomax(3, 2), stats.lomax(3, scale=2)),
     ],
 )
 def test_summaries_match_scipy(law, reference):
@@ -79,7 +80,7 @@ def test_summaries_match_scipy(law, reference):
     )
     assert summary.interval == pytest.approx(reference.interval(0.9))
     assert np.diff(reference.cdf(summary.hdi)).sum() == pytest.approx(0.9)
-    inner = [end for piece in summary.hdi for end in piece if end not in law.support]
+    inner = [end for piece in summary.hdi for end in piece if end not in law.bounds]
     assert reference.pdf(inner) == pytest.approx(np.exp(law.log_pdf(inner[0])), rel=1e-5)
 
 

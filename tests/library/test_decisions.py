@@ -6,8 +6,8 @@ import pytest
 from pytest import approx
 from scipy import special, stats
 
-from bayesd.errors import InputError
-from bayesd.probability.decide import DecideRequest, decide
+from bayesd.core.errors import InputError
+from bayesd.entry_points.decide import DecideRequest, decide
 
 NORMAL = {"type": "normal", "mu": 0, "sigma": 1}
 CAUCHY = NORMAL | {"type": "cauchy"}

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from bayesd.analysis.diagnostics import energy_fraction
-from bayesd.analysis.ranking import ranked
-from bayesd.analysis.summary import Measures, summarise
+from bayesd.posterior.diagnostics import energy_fraction
+from bayesd.posterior.ranking import ranked
+from bayesd.posterior.summary import Measures, summarise
 
 
 def autoregressive(correlation, shape, seed=0):

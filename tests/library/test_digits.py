@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from bayesd.graph.gradient import gradient
-from bayesd.graph.node import in_order
-from bayesd.native.function import Function
+from bayesd.compiler.graph.gradient import gradient
+from bayesd.compiler.graph.node import toposort
+from bayesd.compiler.native.function import CompiledFunction
 from tests.families import SCALAR, example_of
 from tests.modelling import model_of, value_of
 
@@ -102,7 +102,7 @@ def test_a_density_and_its_gradient_keep_their_digits(arguments, size):
 
     step, v = Decimal("1e-22"), Decimal(0)
     for engine in ("native", "numpy"):
-        function = Function(model.free, height, gradient(height, model.free), engine)
+        function = CompiledFunction(model.unconstrained, height, gradient(height, model.unconstrained), engine)
         for u in map(Decimal, (-1.5 / size**0.5, 0.031, 2)):
             value, slope = function(np.where(is_u, float(u), 0))
             by_u = (exact(u + step, v) - exact(u - step, v)) / (2 * step)
@@ -165,7 +165,9 @@ def test_the_tails_of_a_huge_shape_follow_the_cube_root_rule(shape, score):
 def test_a_far_tail_has_its_gradient(term, at, height, slope):
     model = model_of(f"u ~ flat(); target += {term}")
     for engine in ("native", "numpy"):
-        function = Function(model.free, model.log_likelihood, gradient(model.log_likelihood, model.free), engine)
+        function = CompiledFunction(
+            model.unconstrained, model.log_likelihood, gradient(model.log_likelihood, model.unconstrained), engine
+        )
         assert np.hstack(function(np.array([at], float))) == pytest.approx([height, slope], rel=1e-10, abs=1e-10)
 
 
@@ -217,5 +219,5 @@ def test_a_narrow_window_has_its_closed_form(expression, expected):
 )
 def test_ordinary_rows_pay_for_no_care(likelihood, expected):
     model = model_of(f"b ~ flat(); {likelihood}", {"x": np.linspace(0.1, 0.9, 50), "k": np.arange(50)})
-    by_row = {node.op.name for node in in_order([model.log_likelihood]) if node.size > 1}
+    by_row = {node.op.name for node in toposort([model.log_likelihood]) if node.size > 1}
     assert by_row - {"constant", "add", "subtract", "multiply", "negative", "times", "where", "less"} == expected

@@ -8,15 +8,15 @@ from scipy import stats
 from scipy.integrate import tanhsinh
 from scipy.special import expit, log_expit, logsumexp
 
-from bayesd.distributions import FAMILIES
-from bayesd.distributions.base import Drawing
-from bayesd.distributions.supports import NON_NEGATIVE, POSITIVE, Counts
-from bayesd.errors import InputError
-from bayesd.graph.gradient import gradient
-from bayesd.graph.layout import gather
-from bayesd.graph.node import constant, placeholder
-from bayesd.graph.reductions import total
-from bayesd.native.function import Function
+from bayesd.compiler.distributions import FAMILIES
+from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.supports import NON_NEGATIVE, POSITIVE, Counts
+from bayesd.compiler.graph.gradient import gradient
+from bayesd.compiler.graph.layout import gather
+from bayesd.compiler.graph.node import constant, placeholder
+from bayesd.compiler.graph.reductions import total
+from bayesd.compiler.native.function import CompiledFunction
+from bayesd.core.errors import InputError
 from tests.families import SCALAR, assert_follows, example_of
 from tests.modelling import differences, value_of
 
@@ -156,7 +156,7 @@ def test_gradients_match_differences_on_both_evaluators(name, method):
     weights = 1 / (1 + abs(values))
     result = total(getattr(FAMILIES[name](**nodes), method)(at) * weights)
     origin, slope = np.zeros(change.size), gradient(result, change)
-    native, numpy = (Function(change, result, slope, engine) for engine in ("native", "numpy"))
+    native, numpy = (CompiledFunction(change, result, slope, engine) for engine in ("native", "numpy"))
     expected = differences(lambda point: native(point)[0], origin, 2e-5)
     for value, found in (native(origin), numpy(origin)):
         assert value == pytest.approx(values @ weights, rel=1e-11)

@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from bayesd.distributions import FAMILIES
-from bayesd.effects.parameterization import standardised
-from bayesd.evidence.run import run_evidence
-from bayesd.evidence.schema import EvidenceRequest
-from bayesd.graph.elementwise import LOG_SQRT_2PI
-from bayesd.graph.elimination import minimum_degree
-from bayesd.graph.gradient import gradient
-from bayesd.graph.node import constant, placeholder
-from bayesd.graph.program import Program
-from bayesd.graph.reductions import total
-from bayesd.graph.sparse import SparseGaussian
-from bayesd.native.function import Function
-from bayesd.runtime import Runtime
+from bayesd.compiler.distributions import FAMILIES
+from bayesd.compiler.graph.elementwise import LOG_SQRT_2PI
+from bayesd.compiler.graph.elimination import minimum_degree
+from bayesd.compiler.graph.gradient import gradient
+from bayesd.compiler.graph.node import constant, placeholder
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.graph.reductions import total
+from bayesd.compiler.graph.sparse import SparseGaussian
+from bayesd.compiler.native.function import CompiledFunction
+from bayesd.entry_points.evidence import run_evidence
+from bayesd.execution.runtime import Runtime
+from bayesd.inference.effects.parameterization import standardised
+from bayesd.inference.evidence.schema import EvidenceRequest
 from tests.library.test_evaluators import random_model
 from tests.modelling import assert_mean, differences, model_of, sample
 
@@ -50,10 +50,10 @@ def test_the_density_changes_by_the_jacobian_alone(text, names):
     space = standardised(model, may_integrate=False)
     assert {each.name for each in space.standardised} >= names
     space.refer_to(rng.normal(0, 0.5, model.dimension))
-    native = Function(space.point, space.log_density, gradient(space.log_density, space.point), "native")
+    native = CompiledFunction(space.point, space.log_density, gradient(space.log_density, space.point), "native")
     point = rng.normal(0, 0.7, model.dimension)
     original, jacobian = space.to_model(point[None]), differences(lambda x: space.to_model(x[None])[0], point)
-    expected = Program([model.free], [model.log_density])(original[0])[0] + np.linalg.slogdet(jacobian)[1]
+    expected = Program([model.unconstrained], [model.log_density])(original[0])[0] + np.linalg.slogdet(jacobian)[1]
     assert native(point)[0] == pytest.approx(expected, abs=1e-6)
     np.testing.assert_allclose(native(point)[1], differences(lambda x: native(x)[0], point), atol=1e-6)
     np.testing.assert_allclose(space.from_model(original)[0], point, atol=1e-9)
@@ -85,13 +85,13 @@ def test_a_sparse_gaussian_is_the_dense_one(engine):
     values[pattern.positions(np.arange(size), np.full(size, size))] = side
     entries, scores = placeholder(values.shape), rng.normal(size=size)
     gaussian = SparseGaussian(entries, pattern)
-    log_volume, drawn = Function(entries, total(gaussian.log_volume), gaussian.value_at(constant(scores)), engine)(
-        values
-    )
+    log_volume, drawn = CompiledFunction(
+        entries, total(gaussian.log_volume), gaussian.value_at(constant(scores)), engine
+    )(values)
     assert log_volume == pytest.approx(-np.linalg.slogdet(precision)[1] / 2)
     np.testing.assert_allclose(np.linalg.cholesky(precision).T @ (drawn - np.linalg.solve(precision, side)), scores)
     result = total(gaussian.log_volume + gaussian.value_at(constant(scores)) * side)
-    function = Function(entries, result, gradient(result, entries), engine)
+    function = CompiledFunction(entries, result, gradient(result, entries), engine)
     np.testing.assert_allclose(function(values)[1], differences(lambda x: function(x)[0], values), atol=1e-8)
 
 
@@ -185,7 +185,7 @@ def test_random_models_keep_their_density_in_standardised_coordinates(seed):
     original = rng.normal(0, 0.3, (1, model.dimension))
     points = space.from_model(original)
     np.testing.assert_allclose(space.to_model(points), original, atol=1e-8)
-    expected = Program([model.free], [model.log_density])(original[0])[0] + space.log_jacobian(points)[0]
+    expected = Program([model.unconstrained], [model.log_density])(original[0])[0] + space.log_jacobian(points)[0]
     assert Program([space.point], [space.log_density])(points[0])[0] == pytest.approx(expected)
 
 

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from bayesd.graph import elementwise as ew
-from bayesd.graph.batching import at_each
-from bayesd.graph.gradient import gradient, push_forward
-from bayesd.graph.node import ELEMENTWISE, Operation, constant, make, placeholder
-from bayesd.graph.program import Program
-from bayesd.native.emit import Emitter
-from bayesd.native.function import Function
+from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.batching import vmap
+from bayesd.compiler.graph.gradient import gradient, push_forward
+from bayesd.compiler.graph.node import ELEMENTWISE, Operation, constant, make, placeholder
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.native.emit import Emitter
+from bayesd.compiler.native.function import CompiledFunction
 from tests.modelling import assert_evaluators_agree, density_of, differences, model_of
 
 UNARY = [
@@ -80,11 +80,11 @@ def test_random_models_agree_with_each_other_and_with_differences(seed):
 def test_batches_and_second_derivatives_of_random_models(seed):
     rng = np.random.default_rng(seed)
     model = random_model(rng)
-    points, tangent = rng.normal(0, 0.5, (3, model.dimension)), placeholder(model.free.shape)
-    slope = gradient(model.log_density, model.free)
-    slopes = Program([model.free], [slope])
+    points, tangent = rng.normal(0, 0.5, (3, model.dimension)), placeholder(model.unconstrained.shape)
+    slope = gradient(model.log_density, model.unconstrained)
+    slopes = Program([model.unconstrained], [slope])
     np.testing.assert_allclose(slopes.batch(points)[0], [slopes(point)[0] for point in points], atol=1e-10)
-    hessian = Program([model.free, tangent], [push_forward(slope, tangent, model.free)])
+    hessian = Program([model.unconstrained, tangent], [push_forward(slope, tangent, model.unconstrained)])
     expected = differences(lambda x: slopes(x)[0], points[0], 1e-5)
     np.testing.assert_allclose(
         hessian.batch(points[0], np.eye(model.dimension))[0], expected, atol=1e-6 * (1 + abs(expected).max())
@@ -110,7 +110,7 @@ def test_each_function_matches_numpy_also_at_the_edges(name):
     edges = EDGES[np.isfinite(EDGES)] if name == "power" else EDGES
     columns = [np.append(grid, rng.normal(0, 3, 500)) for grid in np.meshgrid(*[edges] * len(op.partials))]
     x = placeholder((len(columns[0]),))
-    _, native = Function(x, constant(0), op(x, *columns[1:]), "native")(columns[0])
+    _, native = CompiledFunction(x, constant(0), op(x, *columns[1:]), "native")(columns[0])
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(native, op.numpy(*columns), rtol=2e-13, atol=1e-300)
 
@@ -127,7 +127,7 @@ def test_each_function_has_the_right_derivatives(name):
 def test_vector_polynomials_are_good_to_the_last_digits(op, low, high):
     points = np.random.default_rng(0).uniform(low, high, 100_000)
     x = placeholder(points.shape)
-    np.testing.assert_array_max_ulp(Function(x, constant(0), op(x), "native")(points)[1], op.numpy(points), 3)
+    np.testing.assert_array_max_ulp(CompiledFunction(x, constant(0), op(x), "native")(points)[1], op.numpy(points), 3)
 
 
 SIZES = 10 ** (np.random.default_rng(0).uniform(-1, 1, 20_000) * np.repeat([1, 3, 12, 100], 5000))
@@ -147,7 +147,9 @@ SIZES = 10 ** (np.random.default_rng(0).uniform(-1, 1, 20_000) * np.repeat([1, 3
 )
 def test_vector_special_functions_match_scipy_at_every_size(op, points, rtol, atol):
     x = placeholder(points.shape)
-    np.testing.assert_allclose(Function(x, constant(0), op(x), "native")(points)[1], op.numpy(points), rtol, atol)
+    np.testing.assert_allclose(
+        CompiledFunction(x, constant(0), op(x), "native")(points)[1], op.numpy(points), rtol, atol
+    )
 
 
 @pytest.mark.parametrize(
@@ -177,7 +179,10 @@ def test_no_text_of_the_model_reaches_generated_code():
     model = model_of(
         "`secret name`[g] ~ normal(0, 1); y ~ normal(`secret name`[g], 1)", {"g": ["secret", "b"], "y": [1, 2]}
     )
-    assert "secret" not in Emitter(model.free, model.log_density, gradient(model.log_density, model.free), 4).ir
+    assert (
+        "secret"
+        not in Emitter(model.unconstrained, model.log_density, gradient(model.log_density, model.unconstrained), 4).ir
+    )
 
 
 def test_an_operation_without_a_rule_raises():
@@ -186,6 +191,6 @@ def test_an_operation_without_a_rule_raises():
 
     x = placeholder(())
     y = make(Unfinished(), [x], ())
-    for transform in (gradient, lambda y, x: push_forward(y, x, x), lambda y, x: at_each(y, x, placeholder((2, 1)))):
+    for transform in (gradient, lambda y, x: push_forward(y, x, x), lambda y, x: vmap(y, x, placeholder((2, 1)))):
         with pytest.raises(NotImplementedError, match="unfinished has no"):
             transform(y, x)

@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from bayesd.errors import InputError
-from bayesd.evidence import nested, population
-from bayesd.evidence.check import check_evidence
-from bayesd.evidence.mixture import resembling
-from bayesd.evidence.run import run_evidence
-from bayesd.evidence.schema import EvidenceRequest
-from bayesd.runtime import Runtime
-from bayesd.sampling.run import run_mcmc
-from bayesd.sampling.schema import McmcRequest
+from bayesd.core.errors import InputError
+from bayesd.entry_points.evidence import check_evidence, run_evidence
+from bayesd.entry_points.mcmc import run_mcmc
+from bayesd.execution.runtime import Runtime
+from bayesd.inference.evidence import nested, population
+from bayesd.inference.evidence.mixture import resembling
+from bayesd.inference.evidence.schema import EvidenceRequest
+from bayesd.inference.sampling.schema import McmcRequest
 from tests.modelling import codes
 
 METHODS = ["auto", "nested", "thermodynamic", "bridge"]
@@ -138,12 +137,12 @@ def test_auto_cross_checks_and_thermodynamic_integration_shows_its_stepping_ston
 
 
 def test_points_that_are_not_moved_properly_fail_the_insertion_test(monkeypatch):
-    moved = population.Mover.moved
+    moved = population.PopulationKernel.moved
 
     def biased(self, live, rows, guides, power, floor, stop):
         return moved(self, live, rows, guides, power, np.quantile(live.log_likelihoods[guides], 0.1), stop)
 
-    monkeypatch.setattr(population.Mover, "moved", lambda *a: (biased if a[4] == 0 else moved)(*a))
+    monkeypatch.setattr(population.PopulationKernel, "moved", lambda *a: (biased if a[4] == 0 else moved)(*a))
     result = run(means(3, 10, 1)[0], method="nested")[0]
     assert not result.converged
     assert result.diagnostics.insertion_p_value < 1e-5

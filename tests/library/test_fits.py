@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-from bayesd.errors import InputError
-from bayesd.fitting.fit import fit, run_fit
-from bayesd.fitting.objective import Objective
-from bayesd.fitting.schema import FitJobRequest, FitRequest
-from bayesd.runtime import Runtime
+from bayesd.core.errors import InputError
+from bayesd.entry_points.fit import fit, run_fit
+from bayesd.execution.runtime import Runtime
+from bayesd.inference.fitting.objective import Objective
+from bayesd.inference.fitting.schema import FitJobRequest, FitRequest
 from tests.modelling import codes
 
 RNG = np.random.default_rng(4)

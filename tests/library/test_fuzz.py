@@ -4,10 +4,10 @@ import tracemalloc
 
 import pytest
 
-from bayesd.check import check
-from bayesd.errors import InputError
-from bayesd.graph import elementwise as ew
-from bayesd.problem import Problem
+from bayesd.compiler.graph import elementwise as ew
+from bayesd.core.errors import InputError
+from bayesd.core.problem import Problem
+from bayesd.entry_points.check import check
 from benchmarks import fuzz
 from tests.modelling import value_of
 

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from bayesd.errors import InputError
-from bayesd.gaussian import algebra, schema
-from bayesd.gaussian.forecast import forecast
+from bayesd.core.errors import InputError
+from bayesd.entry_points.forecast import forecast
+from bayesd.inference.gaussian import algebra, schema
 from tests.modelling import codes
 
 LINE = "a ~ flat(); b ~ flat(); y ~ normal(a * x + b, 0.5)"

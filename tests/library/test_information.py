@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayesd.distributions import FAMILIES
-from bayesd.distributions.base import Drawing
-from bayesd.errors import InputError
-from bayesd.gaussian.fiducial import Fiducial
-from bayesd.gaussian.forecast import forecast
-from bayesd.gaussian.schema import FisherRequest
-from bayesd.graph.program import Program
-from bayesd.graph.reductions import total
+from bayesd.compiler.distributions import FAMILIES
+from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.graph.reductions import total
+from bayesd.core.errors import InputError
+from bayesd.entry_points.forecast import forecast
+from bayesd.inference.gaussian.fiducial import Fiducial
+from bayesd.inference.gaussian.schema import FisherRequest
 from tests.families import ARRAY, SCALAR, example_of
 
 BOUNDS = {"lower", "upper", "minimum", "n", "size"}

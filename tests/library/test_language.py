@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from bayesd.check import check
-from bayesd.errors import InputError
-from bayesd.problem import Problem
+from bayesd.core.errors import InputError
+from bayesd.core.problem import Problem
+from bayesd.entry_points.check import check
 from tests.modelling import codes, log_likelihood_at, model_of, value_of
 
 X = np.array([[1.0, 2, 4], [3, 0, 5]])

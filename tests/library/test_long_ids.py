@@ -8,10 +8,10 @@ import pytest
 
 from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.analysis.query import QueryRequest, query
-from bayesd.draws import Axis
+from bayesd.core.draws import Axis
+from bayesd.datasets.read import read_table
+from bayesd.datasets.schema import ReadingOptions
 from bayesd.plots.predictive import predictive
-from bayesd.spreadsheets.read import read_table
-from bayesd.spreadsheets.schema import ReadingOptions
 from tests.modelling import codes, finished_job, model_of, value_of
 
 A, B = 1500000000000000001, 1500000000000000002

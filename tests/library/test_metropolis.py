@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from bayesd.errors import InputError
-from bayesd.modes import compiled
-from bayesd.runtime import Runtime
-from bayesd.sampling import metropolis_loop
-from bayesd.sampling.check import check_mcmc
-from bayesd.sampling.proposal import given_metric
-from bayesd.sampling.schema import McmcRequest
+from bayesd.core.errors import InputError
+from bayesd.entry_points.mcmc import check_mcmc
+from bayesd.execution.runtime import Runtime
+from bayesd.inference.modes import compiled
+from bayesd.inference.sampling import metropolis_loop
+from bayesd.inference.sampling.proposal import given_metric
+from bayesd.inference.sampling.schema import McmcRequest
 from tests.modelling import assert_mean, codes, model_of, sample
 
 INDEPENDENCE = {"type": "independence"}

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from bayesd.evidence.factors import FactorRequest, bayes_factor
-from bayesd.evidence.run import run_evidence
-from bayesd.evidence.schema import EvidenceRequest
-from bayesd.modes.scan import scan
-from bayesd.runtime import Runtime
+from bayesd.entry_points.bayes_factor import FactorRequest, bayes_factor
+from bayesd.entry_points.evidence import run_evidence
+from bayesd.execution.runtime import Runtime
+from bayesd.inference.evidence.schema import EvidenceRequest
+from bayesd.inference.modes.scan import scan
 from tests.modelling import assert_mean, codes, sample
 
 WAVE = (

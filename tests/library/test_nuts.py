@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayesd.runtime import Runtime
-from bayesd.sampling.chain import stranded
-from bayesd.sampling.metric import Metric, learn
+from bayesd.execution.runtime import Runtime
+from bayesd.inference.sampling.chain import stranded
+from bayesd.inference.sampling.metric import Metric, learn
 from tests.modelling import assert_mean, codes, sample
 
 SCHOOLS = {"y": [28, 8, -3, 7, -1, 1, 18, 12], "sigma": [15, 10, 16, 11, 9, 11, 10, 18]}

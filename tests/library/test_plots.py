@@ -9,17 +9,17 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayesd.analysis.summary import summarise
-from bayesd.draws import Axis, Draws, Variable
-from bayesd.errors import InputError
-from bayesd.finished import FinishedJob
+from bayesd.analysis.finished import FinishedJob
+from bayesd.core.draws import Axis, Draws, Variable
+from bayesd.core.errors import InputError
+from bayesd.core.problem import Problem
 from bayesd.plots.canvas import rendered
 from bayesd.plots.corner import corner
 from bayesd.plots.predictive import predictive
 from bayesd.plots.report import report
 from bayesd.plots.rounding import rounded
 from bayesd.plots.trace import trace
-from bayesd.problem import Problem
+from bayesd.posterior.summary import summarise
 from tests.modelling import finished_job
 
 RNG = np.random.default_rng(5)

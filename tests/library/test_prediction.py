@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from bayesd.analysis.prediction import PredictRequest, predict
-from bayesd.errors import InputError
+from bayesd.core.errors import InputError
 from tests.modelling import codes, finished_job
 
 RNG = np.random.default_rng(3)

@@ -5,14 +5,14 @@ import pytest
 from pytest import approx
 from scipy import integrate, stats
 
-from bayesd.evidence.sensitivity import prior_sensitivity
-from bayesd.language.lowering import build_model
-from bayesd.problem import Problem
+from bayesd.compiler.language.lowering import build_model
+from bayesd.core.problem import Problem
+from bayesd.inference.evidence.sensitivity import prior_sensitivity
 
 
 def found_for(text, draws, **problem):
     model = build_model(Problem(model=text, **problem))
-    return prior_sensitivity(model, model.to_free([draws])[None])["x"]
+    return prior_sensitivity(model, model.to_unconstrained([draws])[None])["x"]
 
 
 def normal_draws(mean, sd, shape=2000, seed=0):

@@ -8,10 +8,10 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from bayesd.distributions import FAMILIES
-from bayesd.errors import InputError
-from bayesd.probability.describe import DistributionRequest, describe
-from bayesd.probability.tables import JointRequest, RuleRequest, bayes_rule, joint
+from bayesd.compiler.distributions import FAMILIES
+from bayesd.core.errors import InputError
+from bayesd.exact.probability.describe import DistributionRequest, describe
+from bayesd.exact.probability.tables import JointRequest, RuleRequest, bayes_rule, joint
 from tests.families import ARRAY, SCALAR, assert_follows, example_of
 
 SCALE = [[2.0, 0.3], [0.3, 1.0]]

@@ -11,8 +11,8 @@ from bayesd.analysis.power_scaling import sensitivity
 from bayesd.analysis.predictive_checks import predictive_checks
 from bayesd.analysis.query import QueryRequest, query
 from bayesd.analysis.region import CredibleRegionRequest, contours, region
-from bayesd.errors import InputError
-from bayesd.probability.decide import DecideRequest, decide
+from bayesd.core.errors import InputError
+from bayesd.entry_points.decide import DecideRequest, decide
 from tests.modelling import codes, finished_job
 
 Y = np.random.default_rng(1).normal(3, 1, 30)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from bayesd.language.reference import with_tables
+from bayesd.compiler.language.reference import with_tables
 from tests.modelling import model_of
 from tests.running_service import ROOT
 

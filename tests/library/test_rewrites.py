@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bayesd.graph import rewrites
-from bayesd.graph.gradient import gradient
-from bayesd.graph.program import Program
-from bayesd.language.lowering import build_model
-from bayesd.native.function import Function
-from bayesd.problem import Problem
+from bayesd.compiler.graph import rewrites
+from bayesd.compiler.graph.gradient import gradient
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.language.lowering import build_model
+from bayesd.compiler.native.function import CompiledFunction
+from bayesd.core.problem import Problem
 
 PRIORS = """
 a ~ normal(0, 1); b[3] ~ normal(0, 1); w[11] ~ normal(0, 1); s ~ half_normal(1); t ~ half_normal(1)
@@ -74,10 +74,10 @@ def model_of(likelihood, data):
 )
 def test_density_and_gradient_are_unchanged(rules, terms, likelihood, seed, rows):
     model = model_of(likelihood.format(" + ".join(terms)), table(seed, rows))
-    old, new = model.log_density, rewrites.cheaper(model.log_density, rules)
+    old, new = model.log_density, rewrites.optimize(model.log_density, rules)
     point = np.random.default_rng(seed).normal(size=model.dimension)
-    expected = Program([model.free], [old, gradient(old, model.free)])(point)
-    found = Program([model.free], [new, gradient(new, model.free)])(point)
+    expected = Program([model.unconstrained], [old, gradient(old, model.unconstrained)])(point)
+    found = Program([model.unconstrained], [new, gradient(new, model.unconstrained)])(point)
     assert found[0] == pytest.approx(expected[0], rel=1e-11)
     np.testing.assert_allclose(found[1], expected[1], rtol=1e-9, atol=1e-11 * np.abs(expected[1]).max())
 
@@ -95,11 +95,11 @@ def test_density_and_gradient_are_unchanged(rules, terms, likelihood, seed, rows
 )
 def test_the_work_no_longer_grows_with_the_rows(likelihood):
     model = model_of(likelihood, table(0, 20_000))
-    new = rewrites.cheaper(model.log_density)
-    assert Program([model.free], [new]).operations < 5000
+    new = rewrites.optimize(model.log_density)
+    assert Program([model.unconstrained], [new]).operations < 5000
     point = np.linspace(-1, 1, model.dimension)
-    native = Function(model.free, new, gradient(new, model.free), "native")(point)[0]
-    assert native == pytest.approx(Program([model.free], [model.log_density])(point)[0], rel=1e-11)
+    native = CompiledFunction(model.unconstrained, new, gradient(new, model.unconstrained), "native")(point)[0]
+    assert native == pytest.approx(Program([model.unconstrained], [model.log_density])(point)[0], rel=1e-11)
 
 
 @pytest.mark.parametrize("mean", ["a + b * x", "u[g] + b * x"])
@@ -109,5 +109,7 @@ def test_data_far_from_zero_keep_their_digits(mean):
     data = {"x": x.tolist(), "y": (1e6 + x + rng.normal(0, 0.01, 2000)).tolist(), "g": [0, 1] * 1000}
     text = f"a ~ flat(); u[g] ~ flat(); b ~ flat(); y ~ normal({mean}, 0.01)"
     model = build_model(Problem(model=text, data=data))
-    old, new = Program([model.free], [model.log_density, rewrites.cheaper(model.log_density)])([1e6, 1e6, 1e6, 1])
+    old, new = Program([model.unconstrained], [model.log_density, rewrites.optimize(model.log_density)])(
+        [1e6, 1e6, 1e6, 1]
+    )
     assert new == pytest.approx(old, abs=1e-4)

@@ -5,8 +5,8 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from bayesd.errors import InputError
-from bayesd.evidence.savage_dickey import SavageDickeyRequest, savage_dickey
+from bayesd.core.errors import InputError
+from bayesd.entry_points.savage_dickey import SavageDickeyRequest, savage_dickey
 
 Y = np.array([0.9, 1.7, -0.2, 1.1])
 

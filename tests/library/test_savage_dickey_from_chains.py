@@ -5,10 +5,10 @@ import pytest
 from pytest import approx
 from scipy import integrate, signal, special, stats
 
-from bayesd.errors import InputError
-from bayesd.evidence.from_chains import savage_dickey_from_chains
-from bayesd.language.lowering import build_model
-from bayesd.problem import Problem
+from bayesd.compiler.language.lowering import build_model
+from bayesd.core.errors import InputError
+from bayesd.core.problem import Problem
+from bayesd.inference.evidence.from_chains import savage_dickey_from_chains
 
 X = np.array([[1, 0.5, 0.1], [1, 1.5, -1], [1, 2, 0.7], [1, 3, 0.2], [1, 2.5, 1.5]])
 Y = np.array([0.9, 1.7, -0.2, 1.1, 0.4])
@@ -68,7 +68,9 @@ def test_a_group_scale_of_zero():
     tau = np.interp(rng.random((4, 1000, 1)), mass / mass[-1], grid)
     z = rng.normal(tau * Y / (1 + tau**2), (1 + tau**2) ** -0.5)
     model = model_of("tau ~ half_normal(1); z[5] ~ normal(0, 1); y ~ normal(tau * z, 1)", y=Y)
-    points = model.to_free([{"tau": tau.ravel(), "z": z.reshape(-1, 5)}[each.name] for each in model.parameters])
+    points = model.to_unconstrained(
+        [{"tau": tau.ravel(), "z": z.reshape(-1, 5)}[each.name] for each in model.parameters]
+    )
     found = savage_dickey_from_chains(model, points.reshape(4, 1000, 6), {"tau": 0})
     assert found.log_bayes_factor == approx(np.log(evidence(0) / mass[-1]), abs=4 * found.error)
     assert found.error < 0.03

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from bayesd.errors import InputError
-from bayesd.evidence import t_test as module
+from bayesd.core.errors import InputError
+from bayesd.inference.evidence import t_test as module
 
 
 def answer(**request):

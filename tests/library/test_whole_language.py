@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from bayesd.check import check
-from bayesd.errors import InputError
-from bayesd.graph.gradient import gradient
-from bayesd.graph.layout import select
-from bayesd.graph.program import Program
-from bayesd.problem import Problem
+from bayesd.compiler.graph.gradient import gradient
+from bayesd.compiler.graph.layout import select
+from bayesd.compiler.graph.program import Program
+from bayesd.core.errors import InputError
+from bayesd.core.problem import Problem
+from bayesd.entry_points.check import check
 from tests.modelling import assert_evaluators_agree, codes, differences, log_likelihood_at, model_of, sample, value_of
 
 A = np.array([[2.0, 0.6, -0.3], [0.6, 1.0, 0.2], [-0.3, 0.2, 1.5]])
@@ -77,12 +77,12 @@ def test_first_and_second_derivatives_hold_on_both_evaluators(text):
     model = model_of(text, DATA)
     point = np.random.default_rng(1).uniform(-1, 1, model.dimension)
     assert_evaluators_agree(model, point)
-    slope = gradient(model.log_density, model.free)
-    first_row = Program([model.free], [gradient(select(slope, 0), model.free)])(point)[0]
-    expected = differences(lambda x: Program([model.free], [slope])(x)[0][0], point)
+    slope = gradient(model.log_density, model.unconstrained)
+    first_row = Program([model.unconstrained], [gradient(select(slope, 0), model.unconstrained)])(point)[0]
+    expected = differences(lambda x: Program([model.unconstrained], [slope])(x)[0][0], point)
     np.testing.assert_allclose(first_row, expected, atol=1e-6 * (1 + np.abs(expected).max()))
     nodes = [parameter.node for parameter in model.parameters]
-    np.testing.assert_allclose(model.to_free(model.evaluate(nodes, point[None]))[0], point, atol=1e-10)
+    np.testing.assert_allclose(model.to_unconstrained(model.evaluate(nodes, point[None]))[0], point, atol=1e-10)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,9 @@ def test_log_jacobians_are_those_of_the_transforms(prior, independent):
     model = model_of(prior, DATA)
     point = np.random.default_rng(2).uniform(-1, 1, model.dimension)
     jacobian = differences(lambda z: independent(model.evaluate([model.parameters[0].node], z[None])[0][0]), point)
-    assert Program([model.free], [model.log_jacobian])(point)[0] == pytest.approx(np.linalg.slogdet(jacobian)[1])
+    assert Program([model.unconstrained], [model.log_jacobian])(point)[0] == pytest.approx(
+        np.linalg.slogdet(jacobian)[1]
+    )
 
 
 def test_a_distance_integral_is_good_to_1e_8_and_a_jump_draws_a_warning():
@@ -130,7 +132,7 @@ def test_fixed_parameters_and_elements_leave_the_model_with_their_priors():
     assert model.dimension == 2
     b = np.array([0.5, 1.5])
     expected = stats.gamma.logpdf(b, 2).sum() + np.log(b).sum() + stats.norm.logpdf(V, [0.5, 0, 1.5], 2).sum()
-    assert Program([model.free], [model.log_density])(np.log(b))[0] == pytest.approx(expected)
+    assert Program([model.unconstrained], [model.log_density])(np.log(b))[0] == pytest.approx(expected)
     for fixed in ({"s": -1}, {"t": 1}, {"b[1]": -1}, {"b[3]": 1}):
         with pytest.raises(InputError) as caught:
             model_of(text, DATA, fixed=fixed)

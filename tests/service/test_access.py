@@ -3,7 +3,7 @@ import re
 import pytest
 
 from jobs.settings import Settings
-from service.access import is_exposed_by_accident
+from service.http.access import is_exposed_by_accident
 from tests.running_service import QUICK_JOB, Command, Service
 
 KEYS = {"ann": "first-secret", "ben": "second:secret"}

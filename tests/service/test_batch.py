@@ -4,11 +4,11 @@ import time
 
 import pytest
 
-from bayesd.limits import LIMITS
+from bayesd.core.limits import LIMITS
 from jobs.settings import Settings
-from service.batch import answer_batch
-from service.calculators import deadlines
-from service.catalogue import OPERATIONS
+from service.compute import deadlines
+from service.compute.batch import answer_batch
+from service.endpoints.catalogue import ENDPOINTS
 
 
 def batch(client, entries):
@@ -17,13 +17,13 @@ def batch(client, entries):
 
 
 def examples_in_process(paths, **limits):
-    body = json.dumps({"requests": [{"path": path, "body": OPERATIONS[path].example} for path in paths]})
+    body = json.dumps({"requests": [{"path": path, "body": ENDPOINTS[path].example} for path in paths]})
     return json.loads(answer_batch(body.encode(), Settings(**limits)))["responses"]
 
 
-@pytest.mark.parametrize("path", OPERATIONS)
+@pytest.mark.parametrize("path", ENDPOINTS)
 def test_an_entry_gets_what_it_would_get_alone(client, path):
-    example = OPERATIONS[path].example
+    example = ENDPOINTS[path].example
     bodies = [example, example | {"levle": 1}, dict.fromkeys(example, "?"), []]
     alone = [client.post(path, json=body) for body in bodies]
     assert [response.status_code for response in alone] == [200, 422, 422, 422]
@@ -63,7 +63,7 @@ def test_the_size_of_the_answer_is_limited():
 
 def test_a_stuck_or_broken_entry_spoils_no_other(monkeypatch):
     for path, function in {"/v1/fit": lambda _: time.sleep(60), "/v1/bayes-factor": lambda _: 1 / 0}.items():
-        monkeypatch.setitem(OPERATIONS, path, dataclasses.replace(OPERATIONS[path], function=function))
+        monkeypatch.setitem(ENDPOINTS, path, dataclasses.replace(ENDPOINTS[path], function=function))
     monkeypatch.setattr(LIMITS, "max_answer_seconds", 1)
     monkeypatch.setattr(deadlines, "_MARGIN_SECONDS", 0)
     answers = examples_in_process(["/v1/fit", "/v1/bayes-factor", "/v1/check"])

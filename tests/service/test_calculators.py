@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from service.catalogue import OPERATIONS
+from service.endpoints.catalogue import ENDPOINTS
 from tests.running_service import QUICK_JOB, Service, eventually, has_ended
 
 LIMITS = {
@@ -16,7 +16,7 @@ LIMITS = {
     "MAX_BATCH_SECONDS": 0.05,
     "MAX_BACKLOG_SECONDS": 1,
 }
-PROBLEM = OPERATIONS["/v1/check"].example
+PROBLEM = ENDPOINTS["/v1/check"].example
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def test_stuck_work_stalls_no_quick_request_and_is_ended_with_advice(small):
     calculator = ready_calculator(small)
     calculator.suspend()
     with ThreadPoolExecutor(2) as pool:
-        fits = [pool.submit(small.client.post, "/v1/fit", json=OPERATIONS["/v1/fit"].example) for _ in range(2)]
+        fits = [pool.submit(small.client.post, "/v1/fit", json=ENDPOINTS["/v1/fit"].example) for _ in range(2)]
         update = small.client.post("/v1/conjugate/binomial", json={"data": {"successes": 3, "trials": 9}})
         assert update.status_code == 200
         overdue, turned_away = sorted((fit.result() for fit in fits), key=lambda response: response.status_code)

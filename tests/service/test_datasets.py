@@ -6,8 +6,8 @@ import h5py
 import numpy as np
 import pytest
 
-from bayesd.spreadsheets.read import read_table
-from bayesd.spreadsheets.schema import ReadingOptions
+from bayesd.datasets.read import read_table
+from bayesd.datasets.schema import ReadingOptions
 from jobs.datasets import Datasets, NoSuchDataset
 from jobs.store import Store
 

@@ -14,12 +14,12 @@ import pytest
 from matplotlib.mathtext import MathTextParser
 from scipy import stats
 
-from bayesd.draws import Axis, Draws, Variable
-from bayesd.language.lowering import build_model
-from bayesd.problem import Problem
+from bayesd.compiler.language.lowering import build_model
+from bayesd.core.draws import Axis, Draws, Variable
+from bayesd.core.problem import Problem
 from jobs.netcdf import StoredDraws, to_netcdf
-from service import draw_formats
-from service.draw_archives import as_getdist, as_npz
+from service.export import formats
+from service.export.archives import as_getdist, as_npz
 from tests.running_service import QUICK_JOB
 
 
@@ -162,7 +162,7 @@ def test_getdist_has_minus_the_log_posterior_of_the_parameters_as_written(downlo
 
 
 def test_archives_hold_a_small_part_of_the_draws(monkeypatch, tmp_path):
-    monkeypatch.setattr(draw_formats, "_VALUES_HELD", 1 << 17)
+    monkeypatch.setattr(formats, "_VALUES_HELD", 1 << 17)
     values = np.random.default_rng(0).normal(size=(2, 4000, 500))
     model = build_model(Problem(model="a[i] ~ normal(0, 1)", data={"i": list(range(500))}))
     with (
@@ -175,7 +175,7 @@ def test_archives_hold_a_small_part_of_the_draws(monkeypatch, tmp_path):
         tracemalloc.start()
         try:
             npz.writelines(as_npz(series))
-            chains.writelines(as_getdist(series, draw_formats.select(stored.axes, ["a[7]"]), model))
+            chains.writelines(as_getdist(series, formats.select(stored.axes, ["a[7]"]), model))
             assert tracemalloc.get_traced_memory()[1] < values.nbytes / 3
         finally:
             tracemalloc.stop()

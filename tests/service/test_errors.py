@@ -3,10 +3,10 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import Field
 
-from bayesd.schema import Number, Request
-from service.bodies import parse
-from service.errors import problem_from
-from service.validation import InvalidRequest
+from bayesd.core.schema import Number, Request
+from service.http.bodies import parse
+from service.http.errors import problem_from
+from service.http.validation import InvalidRequest
 
 MODEL = '"model": "mu ~ normal(0, 1); y ~ normal(mu, 1)"'
 VALID = MODEL + ', "data": {"y": [1, 2]}'

@@ -8,22 +8,22 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from bayesd.draws import Axis, Draws, Variable
-from bayesd.runtime import Runtime
-from bayesd.sampling.run import run_mcmc
-from bayesd.sampling.schema import McmcRequest
+from bayesd.core.draws import Axis, Draws, Variable
+from bayesd.entry_points.mcmc import run_mcmc
+from bayesd.execution.runtime import Runtime
+from bayesd.inference.sampling.schema import McmcRequest
 from jobs import netcdf
 from jobs.netcdf import StoredDraws, to_netcdf
-from service import draw_formats
-from service.draw_formats import as_csv, as_json, select
+from service.export import formats
+from service.export.formats import as_csv, as_json, select
 
 
 @pytest.mark.parametrize("held", [20, 500])
 @pytest.mark.parametrize("thin", [1, 3, 1000])
 def test_downloads_are_whole_across_slabs(monkeypatch, thin, held):
     monkeypatch.setattr(netcdf, "_VALUES_AT_ONCE", 50)
-    monkeypatch.setattr(draw_formats, "_VALUES_HELD", held)
-    monkeypatch.setattr(draw_formats, "_NUMBERS_A_PIECE", 30)
+    monkeypatch.setattr(formats, "_VALUES_HELD", held)
+    monkeypatch.setattr(formats, "_NUMBERS_A_PIECE", 30)
     values = np.random.default_rng(0).normal(size=(2, 47, 7))
     variables = {
         "m": Variable((Axis(2), Axis(3)), values[..., :6].reshape(2, 47, 2, 3)),

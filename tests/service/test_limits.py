@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from starlette.exceptions import HTTPException
 
-from bayesd.errors import InputError
-from bayesd.limits import LIMITS
+from bayesd.core.errors import InputError
+from bayesd.core.limits import LIMITS
 from benchmarks.oversized import SMALLEST_JOB, oversized_requests
 from jobs.settings import Settings
-from service.access import RateLimit
-from service.json_depth import check_depth
+from service.http.access import RateLimit
+from service.http.json_depth import check_depth
 from tests.running_service import ROOT, Service, eventually
 
 LOWERED = {

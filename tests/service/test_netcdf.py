@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from bayesd.draws import Axis, Draws, Variable
+from bayesd.core.draws import Axis, Draws, Variable
 from jobs.netcdf import StoredDraws, to_netcdf
 
 names = st.sampled_from(["chain", "draw", "a", "a_1", "a/b", "a_b", "a_dim_0", ".", "", "μ" * 300]) | st.text()

@@ -8,7 +8,7 @@ from pathlib import Path
 import jsonschema_rs
 import pytest
 
-from service.catalogue import OPERATIONS
+from service.endpoints.catalogue import ENDPOINTS
 from tests.running_service import Service
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
@@ -43,12 +43,12 @@ def document(service):
     return service.client.get("/openapi.json").json()
 
 
-@pytest.mark.parametrize("path", OPERATIONS)
+@pytest.mark.parametrize("path", ENDPOINTS)
 def test_examples_with_extreme_numbers(service, document, path):
     responses = document["paths"][path]["post"]["responses"]
     schema = responses["200"]["content"]["application/json"]["schema"]
     validator = jsonschema_rs.validator_for(schema | {"components": document["components"]})
-    example = OPERATIONS[path].example
+    example = ENDPOINTS[path].example
     for body in [example, *with_one_extreme(example)]:
         response = service.client.post(path, json=body)
         assert response.status_code in (200, 422), (body, service.output[-2000:])

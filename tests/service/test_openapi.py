@@ -5,7 +5,7 @@ import jsonschema_rs
 import pytest
 from pydantic import BaseModel
 
-from service.catalogue import OPERATIONS
+from service.endpoints.catalogue import ENDPOINTS
 from tests.running_service import QUICK_JOB
 
 
@@ -76,5 +76,5 @@ def test_no_two_models_share_a_name():
         models.extend(model.__subclasses__())
         if model.__module__.split(".")[0] in ("bayesd", "jobs", "service"):
             homes[model.__name__].add(model.__module__)
-    assert {operation.request.__name__ for operation in OPERATIONS.values()} <= homes.keys()
+    assert {operation.request.__name__ for operation in ENDPOINTS.values()} <= homes.keys()
     assert {name: modules for name, modules in homes.items() if len(modules) > 1} == {}

@@ -2,12 +2,12 @@
 
 import pytest
 
-from bayesd.runtime import Phase
+from bayesd.execution.runtime import Phase
 from jobs.backend import Backend
 from jobs.finished import NoSuchJob, NotSucceeded
 from jobs.records import MAX_CRASHES, ErrorCode, JobError, NewJob, Status
 from jobs.settings import Settings
-from service.private_redis import private_redis
+from service.process.private_redis import private_redis
 
 
 @pytest.fixture(scope="module")

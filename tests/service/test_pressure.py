@@ -7,7 +7,7 @@ import psutil
 import pytest
 from redis import Redis
 
-from service.private_redis import private_redis
+from service.process.private_redis import private_redis
 from tests.running_service import ENDLESS_JOB, QUICK_JOB, Service
 
 OTHER_OWNER = {"Authorization": "Bearer key-of-the-second-owner-0123456789"}

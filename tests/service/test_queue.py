@@ -10,7 +10,7 @@ from jobs.kinds import McmcSpec
 from jobs.records import Idempotency, NewJob, QueueFull, Status
 from jobs.settings import Settings
 from jobs.sweep import sweep
-from service.private_redis import private_redis
+from service.process.private_redis import private_redis
 
 SPEC = McmcSpec(model="a ~ normal(0, 1)")
 

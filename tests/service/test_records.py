@@ -1,12 +1,12 @@
 import pytest
 
-from bayesd.runtime import Phase
+from bayesd.execution.runtime import Phase
 from jobs import records as records_module
 from jobs.backend import Backend
 from jobs.kinds import KINDS
 from jobs.records import ErrorCode, JobError, NewJob, Status
 from jobs.settings import Settings
-from service.private_redis import private_redis
+from service.process.private_redis import private_redis
 from worker.tasks import TASKS
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from redis import Redis
 
-from service.private_redis import private_redis
+from service.process.private_redis import private_redis
 from tests.running_service import ROOT, Service
 
 FIXTURE = ROOT / "tests/fixtures/format-1"

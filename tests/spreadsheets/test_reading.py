@@ -8,10 +8,10 @@ import numpy as np
 import openpyxl
 import pytest
 
-from bayesd.errors import InputError
-from bayesd.limits import LIMITS
-from bayesd.spreadsheets.read import read_table
-from bayesd.spreadsheets.schema import ReadingOptions
+from bayesd.core.errors import InputError
+from bayesd.core.limits import LIMITS
+from bayesd.datasets.read import read_table
+from bayesd.datasets.schema import ReadingOptions
 
 CLEAN = "site,dose,cost\nZürich,0.5,1200.5\nGenève,-1.125,\nBern,4,34000\n"
 COLUMNS = {"site": ["Zürich", "Genève", "Bern"], "dose": [0.5, -1.125, 4], "cost": [1200.5, np.nan, 34000]}

@@ -1,0 +1,75 @@
+"""A run that has ended, as the computations that build on one see it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from bayesd.compiler.language.lowering import Lowering, lower
+from bayesd.compiler.model.model import Model
+from bayesd.core.draws import Draws
+from bayesd.core.errors import InputError
+from bayesd.core.problem import Problem
+from bayesd.core.schema import ResultWarning, WarningCode
+
+JobId = Annotated[str, Field(max_length=100, description="The `id` of a job that has succeeded.")]
+
+
+@dataclass
+class FinishedJob:
+    id: str
+    kind: str
+    problem: Problem
+    result: dict[str, Any]  # as JSON, since an older version may have written it
+    read_draws: Callable[[], Draws]
+
+    @cached_property
+    def lowered(self) -> Lowering:
+        return lower(self.problem)
+
+    @property
+    def model(self) -> Model:
+        return self.lowered.model
+
+    @cached_property
+    def draws(self) -> Draws:
+        return self.read_draws()
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """The draws unconstrained: (chain, draw, dimension)."""
+        return self.model.points_of(self.draws)
+
+    def spaced(self, most: int) -> slice:
+        """The rows of each chain that together are about `most` draws, or all."""
+        return np.s_[:: math.ceil(math.prod(self.draws.shape) / most)]
+
+    def parameter_values(self, most: int) -> list[np.ndarray]:
+        """Those draws of each of the model's parameters, chain after chain."""
+        return self.model.values_in(self.draws, self.spaced(most))
+
+    @property
+    def doubts(self) -> list[ResultWarning]:
+        """What anything computed from the job must pass on."""
+        if self.result["converged"]:
+            return []
+        message = (
+            f"The job {self.id} did not converge, so what is computed from it cannot be trusted either. "
+            "Follow its warnings, and run it again."
+        )
+        return [ResultWarning(code=WarningCode.NOT_CONVERGED, message=message)]
+
+
+# Takes the id of one of the caller's jobs that sampled a posterior. Its InputErrors point to `/job`.
+OpenJob = Callable[[str], FinishedJob]
+
+
+def no_jobs(job_id: str) -> FinishedJob:
+    """The `OpenJob` of a caller who has no store."""
+    raise InputError("No jobs are kept here. Send the problem itself in place of `job`.", pointer="/job")

@@ -1,0 +1,332 @@
+"""What a distribution offers, and how one is declared."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from types import MappingProxyType
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+import numpy as np
+
+from bayesd.compiler.distributions.information import Step, repeated
+from bayesd.compiler.distributions.supports import REAL, Interval, Support, violation
+from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to
+from bayesd.compiler.graph.node import Node, Operand, Shape, constant, placeholder
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.graph.reductions import total
+from bayesd.core.errors import InputError, suggestion
+
+FAMILIES: dict[str, type[Distribution]] = {}
+_NARROW_WINDOW = 1e-5  # as a share of the tail: across so little of it, the density is a straight line
+_Family = TypeVar("_Family", bound="type[Distribution]")
+
+
+@dataclass(frozen=True)
+class Argument:
+    """`example` is a valid value, which the tests use. `domain` is None for an argument that is a distribution."""
+
+    name: str
+    domain: Support | None
+    example: Any
+    default: float | None = None
+    rank: int = 0  # how many trailing axes belong to one draw
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """Another way to give the argument `instead_of`, by name only."""
+
+    instead_of: str
+    domain: Support
+    convert: Callable[[Node], Node]
+
+
+def argument(domain: Support | None, example: Any, *, unless_given: float | None = None, rank: int = 0) -> Any:
+    return field(metadata={"domain": domain, "example": example, "default": unless_given, "rank": rank})
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(argument,))
+def family(name: str) -> Callable[[_Family], _Family]:
+    """Register a distribution. Its fields are its arguments, in positional order."""
+
+    def register(cls: Any) -> Any:
+        cls = dataclass(eq=False)(cls)
+        cls.name = name
+        cls.arguments = {item.name: Argument(item.name, **item.metadata) for item in fields(cls)}
+        FAMILIES[name] = cls
+        return cls
+
+    return register
+
+
+@dataclass
+class Drawing:
+    """`count` joint draws in the making. `known` has the nodes drawn so far, with a leading axis."""
+
+    rng: np.random.Generator
+    count: int
+    known: dict[Node, np.ndarray] = field(default_factory=dict)
+
+    def evaluate(self, nodes: Sequence[Node]) -> list[np.ndarray]:
+        """With a leading axis of `count` or of 1."""
+        if all(node.is_constant for node in nodes):
+            return [node.value[None] for node in nodes]
+        return Program(list(self.known), nodes).batch(*self.known.values())
+
+    def transformed(self, transform: Callable[..., Node], values: np.ndarray) -> np.ndarray:
+        """A function from node to node, which may use the nodes drawn so far, applied to each of `values`."""
+        given = placeholder(values.shape[1:])
+        return Program([*self.known, given], [transform(given)]).batch(*self.known.values(), values)[0]
+
+
+class Distribution(ABC):
+    """A distribution whose arguments are nodes.
+
+    A family gives `support`, `log_density` and `sample`, and if it can, `log_below` and `log_above`. These may assume
+    valid arguments and an `x` inside the support; `log_density_anywhere`, `log_cdf` and `log_sf` do not.
+    """
+
+    name: ClassVar[str]
+    arguments: ClassVar[dict[str, Argument]]
+    alternatives: ClassVar[dict[str, Alternative]] = {}
+    event_rank = 0  # 1 for a distribution of vectors, 2 of matrices
+    is_proper = True
+    is_discrete = False
+    is_observed_only = False
+    is_location_family = False  # the density falls with the size of `standard_scores`, and depends on them alone
+    is_gaussian = False  # `standard_scores` are exactly standard normal
+    is_categorical = False  # a value is a position among shares, or their label
+    is_yes_or_no = False
+    is_censored = False
+    needs_observed_total = False  # to be drawn from
+    symbol = "x"  # of a value that has no name
+    given_as: Mapping[str, Node] = MappingProxyType({})  # the alternatives that were used, before conversion
+
+    @property
+    def support(self) -> Support:
+        return REAL
+
+    @abstractmethod
+    def log_density(self, x: Node) -> Node:
+        """With every normalising constant; one term for each draw in `x`."""
+
+    def log_below(self, x: Node) -> Node:
+        raise InputError(f"`{self.name}` has no cumulative distribution function, which is needed here.")
+
+    def log_above(self, x: Node) -> Node:
+        return ew.log1mexp(self.log_below(x))
+
+    def sample(self, *arguments: Any, **_: Any) -> Any:
+        """Draws, for `(rng, size, *arguments)` with the arguments as arrays that broadcast to `size`."""
+        raise InputError(f"`{self.name}` is improper, so nothing can be drawn from it. Give a proper prior.")
+
+    def scipy(self, *arguments: Any, **_: Any) -> Any:
+        """The same distribution in `scipy.stats`, for the arguments as arrays; None if it has none."""
+        return None
+
+    @property
+    def centre(self) -> Node | None:
+        """The argument that is the mean, or the median where there is none."""
+        return getattr(self, "mu", None)
+
+    @property
+    def number_of_trials(self) -> Node | None:
+        """This is set where a value counts successes."""
+        return None
+
+    def stretched(self, factor: float) -> Distribution | None:
+        """The same with its width multiplied and its support kept; None if it has no such width."""
+        return self._with(sigma=vars(self)["sigma"] * factor) if "sigma" in self.arguments else None
+
+    def _with(self, **arguments: Any) -> Distribution:
+        return replace(self, **arguments)  # type: ignore[type-var]
+
+    def place_in_range(self, x: Node) -> Node | None:
+        """For a flat distribution between bounds: from 0 to 1, on the scale in which it is flat."""
+        return None
+
+    def location_scale(self) -> tuple[Operand, Operand] | None:
+        """The rough centre and spread of a draw on its unconstrained scale; None where the family gives none."""
+        return None
+
+    def standard_scores(self, unconstrained: Node) -> Node | None:
+        """A linear function of an unconstrained draw, whose elements are roughly independent standard normals."""
+        moments = self.location_scale()
+        return moments and (unconstrained - moments[0]) / moments[1]
+
+    def score_precision(self, scores: Node) -> Node:
+        """The precision of a Gaussian that pulls on these scores as this family does: low in a heavy tail."""
+        return constant(1)
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        """Roots of the expected information in one number, in shapes that broadcast; None where it has no form."""
+        return None
+
+    def information(self, step: Step, shape: Shape) -> list[Node] | None:
+        """The same for a whole value of this shape. A family of vectors or matrices gives this instead."""
+        support = self.support
+        has_moving_bound = isinstance(support, Interval) and any(
+            bound and not bound.is_constant for bound in (support.lower, support.upper)
+        )
+        roots = self.unit_information(step)
+        if roots is not None and has_moving_bound:
+            raise InputError(
+                f"A bound of `{self.name}` depends on parameters, so Fisher information does not describe their "
+                "errors. Hold the bound still with `fixed`, or simulate data and sample with an `mcmc` job."
+            )
+        return roots and [repeated(root, shape) for root in roots]
+
+    def check(self) -> None:  # noqa: B027
+        """Refuse arguments that are each valid but do not go together."""
+
+    def observing(self, value: Node) -> Distribution:
+        """The distribution of a repetition of this observation."""
+        return self
+
+    @property
+    def parts(self) -> list[Distribution]:
+        """The distributions that this one is built from."""
+        return []
+
+    @property
+    def nodes(self) -> list[Node]:
+        own = [getattr(self, name) for name, declared in self.arguments.items() if declared.domain]
+        return own + [node for part in self.parts for node in part.nodes]
+
+    @property
+    def smallest_shape(self) -> Shape:
+        """The shape of a value, unless it is declared larger."""
+        return broadcast_shapes(*(node.shape for node in self.nodes))
+
+    def check_fits(self, shape: Shape, name: str) -> None:
+        """Refuse a value of a shape that the arguments do not broadcast up to."""
+        try:
+            fits = broadcast_shapes(self.smallest_shape, shape) == shape
+        except InputError:
+            fits = False
+        if not fits:
+            is_column = (shape[-1:] == (1,)) != (self.smallest_shape[-1:] == (1,))
+            mend = (
+                "a matrix of one column is not a vector: send a flat list, or take `x[:, 0]`"
+                if is_column and len(shape) != len(self.smallest_shape)
+                else "check the columns' lengths, or give each row its group's value, as in `a[group]`"
+            )
+            raise InputError(
+                f"`{name}` has shape {shape}, but the arguments of `{self.name}` have shape {self.smallest_shape}. "
+                f"They must have its shape or broadcast up to it; {mend}."
+            )
+
+    def log_validity(self) -> Node:
+        """0, or minus infinity where parameters make an argument invalid."""
+        penalty = sum((part.log_validity() for part in self.parts), constant(0))
+        for name, declared in self.arguments.items():
+            node, domain = getattr(self, name), declared.domain
+            for other, given in self.given_as.items():
+                if declared.rank and self.alternatives[other].instead_of == name:
+                    node, domain = given, self.alternatives[other].domain
+            if domain and not node.is_constant:
+                penalty = penalty + self._penalty(domain, node, is_whole=bool(declared.rank))
+        return total(penalty) if self.event_rank else penalty
+
+    @staticmethod
+    def _penalty(domain: Support, node: Node, *, is_whole: bool) -> Node:
+        penalty = ew.where(domain.contains(node), 0, -math.inf)
+        return total(penalty) if is_whole else penalty
+
+    def log_density_anywhere(self, x: Node) -> Node:
+        return ew.where(self.support.contains(x), self.log_density(x), -math.inf) + self.log_validity()
+
+    def log_cdf(self, x: Node) -> Node:
+        """log P(X <= x)."""
+        return self._tail(self.log_below, x, -math.inf, 0)
+
+    def log_sf(self, x: Node) -> Node:
+        """log P(X > x)."""
+        return self._tail(self.log_above, x, 0, -math.inf)
+
+    def log_between(self, after: Node, up_to: Node) -> Node:
+        """log P(after < X <= up_to), from the tail in which the difference keeps its digits, if there is one."""
+        if after.equals(-math.inf):
+            return self.log_cdf(up_to)
+        if up_to.equals(math.inf):
+            return self.log_sf(after)
+        below = self.log_cdf(after)
+        is_low = below < -math.log(2)
+        larger = ew.where(is_low, self.log_cdf(up_to), self.log_sf(after))
+        smaller = ew.where(is_low, below, self.log_sf(up_to))
+        gap = ew.where(smaller > -math.inf, ew.minimum(smaller - larger, 0), -math.inf)
+        if self.is_discrete:
+            after, up_to = ew.floor(after) + 0.5, ew.floor(up_to) + 0.5
+        width = ew.maximum(up_to - after, 0)
+        by_midpoint = self.log_density(after + width / 2) + ew.log(width)
+        return ew.where(gap > -_NARROW_WINDOW, by_midpoint, larger + ew.log1mexp(gap))
+
+    def _tail(self, inside: Callable[[Node], Node], x: Node, at_lower: float, at_upper: float) -> Node:
+        value = inside(ew.floor(x) if self.is_discrete else x)
+        support = self.support
+        assert isinstance(support, Interval)
+        lower, upper = support.lower or constant(-math.inf), support.upper or constant(math.inf)
+        value = ew.where(x >= upper, at_upper, value)
+        return ew.where(x < lower if self.is_discrete else x <= lower, at_lower, value) + self.log_validity()
+
+    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
+        """`drawing.count` draws of a value of this shape."""
+        shaped = [broadcast_to(node, shape) for node in self.nodes]
+        with np.errstate(all="ignore"):
+            draws = self.sample(drawing.rng, (drawing.count, *shape), *drawing.evaluate(shaped))
+        return np.asarray(draws, dtype=float)
+
+    @classmethod
+    def signature(cls) -> str:
+        def spelt(declared: Argument) -> str:
+            others = [name for name, other in cls.alternatives.items() if other.instead_of == declared.name]
+            return " | ".join([declared.name, *others]) + ("" if declared.default is None else "=")
+
+        return f"{cls.name}({', '.join(map(spelt, cls.arguments.values()))})"
+
+    @classmethod
+    def bind(cls, positional: Sequence[Any], named: Mapping[str, Any]) -> Distribution:
+        """The distribution for the arguments as a user gives them, checked as far as data allow."""
+        if len(positional) > len(cls.arguments):
+            raise InputError(f"`{cls.name}` got {len(positional)} arguments. Write {cls.signature()}.")
+        bound: dict[str, Any] = {}
+        given_as = {}
+        for name, value in [*zip(cls.arguments, positional, strict=False), *named.items()]:
+            declared = cls.arguments.get(name) or cls.alternatives.get(name)
+            if declared is None:
+                hint = suggestion(name, [*cls.arguments, *cls.alternatives])
+                raise InputError(f"`{cls.name}` has no argument `{name}`.{hint} Write {cls.signature()}.")
+            cls._check_argument(name, declared.domain, value)
+            if isinstance(declared, Alternative):
+                given_as[name] = value
+                name, value = declared.instead_of, declared.convert(value)
+            if name in bound:
+                raise InputError(f"`{cls.name}` got `{name}` twice, or in two forms. Write {cls.signature()}.")
+            bound[name] = value
+        for name, declared in cls.arguments.items():
+            if name not in bound:
+                if declared.default is None:
+                    raise InputError(f"`{cls.name}` needs `{name}`. Write {cls.signature()}.")
+                bound[name] = constant(declared.default)
+        distribution = cls(**bound)
+        distribution.given_as = given_as
+        distribution.check()
+        return distribution
+
+    @classmethod
+    def _check_argument(cls, name: str, domain: Support | None, value: Any) -> None:
+        if isinstance(value, Node) != (domain is not None):
+            kind = "a number or an array" if domain else "a distribution, such as normal(0, 1)"
+            raise InputError(f"`{name}` of `{cls.name}` must be {kind}.")
+        if domain and (found := violation(domain, value)):
+            raise InputError(f"`{name}` of `{cls.name}` must be {domain.describe()}, but {found}.")
+
+
+def check_ordered(lower: Node, upper: Node, name: str) -> None:
+    toposort = lower < upper
+    if toposort.is_constant and not toposort.value.all():
+        raise InputError(f"`lower` of `{name}` must be below `upper`.")

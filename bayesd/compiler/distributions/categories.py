@@ -1,0 +1,168 @@
+"""Distributions of shares, and of choices and counts among categories."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from scipy import stats
+
+from bayesd.compiler.distributions import densities, special
+from bayesd.compiler.distributions.base import Distribution, Drawing, argument, family
+from bayesd.compiler.distributions.information import Step, over_root, repeated, root_of
+from bayesd.compiler.distributions.structured import SIMPLEX, CountVector, as_rows, check_length
+from bayesd.compiler.distributions.supports import POSITIVE, Counts, Support
+from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to, gather, positions_of, reshape
+from bayesd.compiler.graph.node import Node, Shape, constant
+from bayesd.compiler.graph.reductions import along, sum_over
+from bayesd.core.errors import InputError
+
+_EXAMPLE_SHARES = [0.2, 0.5, 0.3]
+
+
+def choices(rng: Generator, size: Shape, shares: np.ndarray) -> np.ndarray:
+    """Positions along the last axis of `shares`, whose other axes broadcast to `size`."""
+    return (rng.random((*size, 1)) > shares.cumsum(axis=-1)[..., :-1]).sum(axis=-1)
+
+
+@family("dirichlet")
+class Dirichlet(Distribution):
+    """Shares that sum to 1, with means proportional to `alpha`."""
+
+    alpha: Node = argument(POSITIVE, [1.5, 3.0, 2.2], rank=1)
+    event_rank = 1
+    symbol = "p"
+
+    @property
+    def support(self) -> Support:
+        return SIMPLEX
+
+    def check_fits(self, shape: Shape, name: str) -> None:
+        check_length(shape, name, self.name)
+        super().check_fits(shape, name)
+
+    def log_density(self, x: Node) -> Node:
+        return densities.log_dirichlet_density(self.alpha, ew.log(x))
+
+    def standard_scores(self, unconstrained: Node) -> Node:
+        """The logits are those of independent gamma variates, less their weighted mean."""
+        offsets = SIMPLEX.logits(as_rows(unconstrained)) - ew.positive_digamma(self.alpha)
+        weights = broadcast_to(1 / special.rough_trigamma(self.alpha), offsets.shape)
+        mean = sum_over(offsets * weights, 1) / sum_over(weights, 1)
+        return (offsets - along(mean, offsets.shape, 1)) * ew.sqrt(weights)
+
+    def sample(self, rng: Generator, size: Shape, alpha: Any) -> Any:
+        # In logs, since gamma variates of a small shape underflow.
+        logs = np.log(rng.standard_gamma(alpha + 1, size)) - rng.standard_exponential(size) / alpha
+        weights = np.exp(np.maximum(logs - logs.max(axis=-1, keepdims=True), -700))
+        return weights / weights.sum(axis=-1, keepdims=True)
+
+    def scipy(self, alpha: Any) -> Any:
+        return stats.dirichlet(alpha)
+
+    def information(self, step: Step, shape: Shape) -> list[Node] | None:
+        # The matrix is a diagonal less a constant; its root is a diagonal less a projection.
+        alpha = broadcast_to(self.alpha, broadcast_shapes(self.alpha.shape, shape[-1:]))
+        own, change = ew.trigamma(alpha), step.of(alpha)
+        whole, length, whole_change = (
+            along(sum_over(node, -1), alpha.shape, len(alpha.shape) - 1) for node in (alpha, 1 / own, change)
+        )
+        projected = (1 - root_of(1 - ew.trigamma(whole) * length)) / length * whole_change
+        return [repeated((own * change - projected) / ew.sqrt(own), shape)]
+
+
+class _Categories(Counts):
+    def describe(self) -> str:
+        return f"{super().describe()} (counting starts at 0; to use labels, declare `p[column] ~ dirichlet(1)`)"
+
+
+@family("categorical")
+class Categorical(Distribution):
+    """Observed only: a position in `p`, counting from 0, or a label if `p` is labelled. `p` may have a row for each."""
+
+    p: Node = argument(SIMPLEX, _EXAMPLE_SHARES, rank=1)
+    is_discrete = True
+    is_categorical = True
+
+    @property
+    def support(self) -> Support:
+        return _Categories(self.p.shape[-1] - 1)
+
+    @property
+    def smallest_shape(self) -> Shape:
+        return self.p.shape[:-1]
+
+    def _log_sum_where(self, relation: Callable[[Node, Node], Node], x: Node) -> Node:
+        """Of the categories that x stands in this relation to."""
+        is_counted = relation(reshape(x, (*x.shape, 1)), constant(np.arange(self.p.shape[-1])))
+        return ew.log(sum_over(is_counted * self.p, -1))
+
+    def log_density(self, x: Node) -> Node:
+        if not x.is_constant:
+            return self._log_sum_where(ew.equal, x)
+        broadcast_shapes(x.shape, self.smallest_shape)
+        chosen = np.nan_to_num(x.value).clip(0, self.p.shape[-1] - 1).astype(np.int64)
+        return gather(ew.log(self.p), positions_of(self.p.shape)[..., 0] + chosen)
+
+    def log_below(self, x: Node) -> Node:
+        return self._log_sum_where(lambda limit, category: category <= limit, x)
+
+    def log_above(self, x: Node) -> Node:
+        return self._log_sum_where(ew.less, x)
+
+    def log_between(self, after: Node, up_to: Node) -> Node:
+        end = reshape(up_to, (*up_to.shape, 1))
+        return self._log_sum_where(lambda start, category: (start < category) & (category <= end), after)
+
+    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
+        (p,) = drawing.evaluate([reshape(self.p, (1,) * (len(shape) + 1 - len(self.p.shape)) + self.p.shape)])
+        return choices(drawing.rng, (drawing.count, *shape), p).astype(float)
+
+    def scipy(self, p: Any) -> Any:
+        return stats.rv_discrete(values=(np.arange(len(p)), p))()
+
+    def information(self, step: Step, shape: Shape) -> list[Node] | None:
+        return [repeated(over_root(step.of(self.p), ew.log(self.p)), (*shape, self.p.shape[-1]))]
+
+
+@family("multinomial")
+class Multinomial(Distribution):
+    """Observed only: a count for each share in `p`. Their sum is taken as given."""
+
+    p: Node = argument(SIMPLEX, _EXAMPLE_SHARES, rank=1)
+    event_rank = 1
+    is_discrete = True
+    trials = np.ones((), np.int64)
+    needs_observed_total = True
+
+    @property
+    def support(self) -> Support:
+        return CountVector()
+
+    def check_fits(self, shape: Shape, name: str) -> None:
+        if shape[-1:] != self.p.shape[-1:]:
+            raise InputError(f"`{name}` has shape {shape}, but needs a count for each share in `p`, {self.p.shape}.")
+        super().check_fits(shape, name)
+
+    def observing(self, value: Node) -> Distribution:
+        if not value.is_constant:
+            raise InputError("`multinomial` takes its totals from the data. Send any counts with the planned totals.")
+        again = Multinomial(self.p)
+        again.trials = value.value.sum(axis=-1).clip(0, 2**62).astype(np.int64)
+        return again
+
+    def log_density(self, x: Node) -> Node:
+        ways = densities.log_rising(sum_over(x, -1) + 1, x.shape[-1] - 1)
+        return densities.log_dirichlet_density(x + 1, ew.log(self.p)) - ways
+
+    def sample(self, rng: Generator, size: Shape, p: Any) -> Any:
+        return rng.multinomial(self.trials, p / p.sum(axis=-1, keepdims=True), size[:-1])
+
+    def scipy(self, p: Any) -> Any:
+        return stats.multinomial(self.trials, p)
+
+    def information(self, step: Step, shape: Shape) -> list[Node] | None:
+        return [repeated(over_root(step.of(self.p), ew.log(self.p)) * np.sqrt(self.trials)[..., None], shape)]

@@ -1,0 +1,9 @@
+"""Array expressions with static shapes: nodes, the operations on them, gradients and NumPy evaluation."""
+
+# Node's operators look these up by name, and kernels are compiled ahead, so all must be registered first.
+from bayesd.compiler.graph import (
+    elementwise,  # noqa: F401
+    interpolation,  # noqa: F401
+    linear_algebra,  # noqa: F401
+    sparse,  # noqa: F401
+)

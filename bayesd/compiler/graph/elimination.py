@@ -1,0 +1,84 @@
+"""The order in which a sparse symmetric system is eliminated, and where the entries of its factor then lie."""
+
+from __future__ import annotations
+
+import heapq
+from functools import cached_property
+
+import numpy as np
+
+from bayesd.compiler.graph.node import Node, constant
+
+_DENSE_SPEEDUP = 4  # contiguous updates run in vector lanes
+
+
+class Elimination:
+    """The pattern of L in `L D L' = Q`, column by column in the order of elimination.
+
+    A column holds its element of D, those of L below it, and last that of the right-hand side, as row `size`.
+    """
+
+    def __init__(self, order: list[int], below: list[set[int]]) -> None:
+        size = self.size = len(order)
+        self.rank = np.append(np.argsort(order), size)  # of each unknown in the order, and of the right-hand side
+        counts = np.array([len(neighbours) for neighbours in below]) + 2
+        self.starts = np.append(0, np.cumsum(counts))
+        self.columns = np.repeat(np.arange(size), counts)
+        rows = [row for unknown, neighbours in zip(order, below, strict=True) for row in (unknown, *neighbours, size)]
+        self._keys = np.sort(self.columns * (size + 1) + self.rank[rows])
+        self.rows = self._keys % (size + 1)
+        self.first_dense = int(np.argmax(counts == size + 1 - np.arange(size)))
+
+    def positions(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Where the entries for these pairs of ranks lie."""
+        return np.searchsorted(self._keys, np.minimum(rows, columns) * (self.size + 1) + np.maximum(rows, columns))
+
+    @cached_property
+    def table(self) -> Node:
+        """The pattern as the compiled loops read it: 32-bit integers, in the bits of a row of doubles.
+
+        They are the size, the first column from which all are dense, how many updates the earlier columns make, the
+        columns' starts, the entries' rows, and the entry that each of those updates goes to.
+        """
+        entries = np.arange(self.starts[self.first_dense])
+        firsts = entries[(self.rows[entries] > self.columns[entries]) & (self.rows[entries] < self.size)]
+        lengths = self.starts[self.columns[firsts] + 1] - firsts
+        targets = self.positions(np.repeat(self.rows[firsts], lengths), self.rows[ranges(firsts, lengths)])
+        table = np.concatenate([[self.size, self.first_dense, len(targets)], self.starts, self.rows, targets])
+        padded = np.append(table, np.zeros(len(table) % 2)).astype(np.uint32)
+        return constant(padded.view(float)[None])
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The runs of whole numbers with these starts and lengths, end to end."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+
+
+def minimum_degree(size: int, rows: np.ndarray, columns: np.ndarray, max_work: float) -> Elimination | None:
+    """Order a matrix with these nonzeros so that its factor stays sparse; None if it needs over `max_work` updates."""
+    neighbours: list[set[int]] = [set() for _ in range(size)]
+    for pair in np.unique((rows * size + columns)[rows != columns]).tolist():
+        row, column = divmod(pair, size)
+        neighbours[row].add(column)
+        neighbours[column].add(row)
+    waiting = sorted((len(own), unknown) for unknown, own in enumerate(neighbours))
+    order: list[int] = []
+    is_done, work = [False] * size, 0.0
+    while len(order) < size and work <= max_work:
+        degree, unknown = heapq.heappop(waiting)
+        own = neighbours[unknown]
+        if is_done[unknown] or degree != len(own):
+            continue
+        if degree == size - len(order) - 1:  # all that is left is dense
+            if work + degree**3 / 6 / _DENSE_SPEEDUP > max_work:
+                return None
+            rest = [unknown, *sorted(own)]
+            below = [neighbours[each] for each in order] + [set(rest[at + 1 :]) for at in range(len(rest))]
+            return Elimination(order + rest, below)
+        order.append(unknown)
+        is_done[unknown], work = True, work + degree * (degree + 3) / 2
+        for other in own:
+            neighbours[other] |= own
+            neighbours[other] -= {other, unknown}
+            heapq.heappush(waiting, (len(neighbours[other]), other))
+    return None

@@ -1,0 +1,255 @@
+"""Nodes, and what every operation must offer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesd.compiler.graph.budget import charge
+
+Shape = tuple[int, ...]
+
+
+class Operation:
+    """One kind of node.
+
+    NumPy values are always `(batch, size)`: flat, with one row for each point evaluated, or one row that stands
+    for all. So scalars, constants and batches combine by plain broadcasting.
+    """
+
+    name: str
+    is_streamed = False  # whether native code computes it a few elements at a time, inside a loop
+
+    def compute(self, node: Node, *values: np.ndarray) -> np.ndarray:
+        raise TypeError(f"a value must be given for this {self.name}")
+
+    def pull_back(self, node: Node, cotangent: Node, position: int) -> Node | None:
+        """The cotangent of argument `position` is a graph too, or None where it is zero."""
+        raise NotImplementedError(f"{self.name} has no reverse derivative")
+
+    def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> list[Node]:
+        """The node's tangent is the sum of these terms. An argument that does not move has None."""
+        raise NotImplementedError(f"{self.name} has no forward derivative")
+
+    def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
+        """Evaluate the node `count` times, on flat arguments with a row for each time, or one row for all."""
+        raise NotImplementedError(f"{self.name} has no batching rule")
+
+    def emit(self, node: Node, code: Any) -> Any:
+        """Write native code with the emitter's `code`; gives the value, or None if that is left in memory."""
+        raise NotImplementedError(f"{self.name} has no native form")
+
+    def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
+        """The same operation on other arguments, simplified afresh."""
+        return make(self, args, node.shape, node.detail)
+
+    def identity(self, node: Node) -> Hashable:
+        """What tells apart two nodes of this operation that have the same arguments and shape."""
+        return node.detail
+
+    def cost(self, args: Sequence[Node], shape: Shape) -> int:
+        """Roughly how many arithmetic operations one evaluation takes."""
+        return max(math.prod(shape), 0, *(arg.size for arg in args))
+
+
+class _Input(Operation):
+    name = "input"
+
+    def identity(self, node: Node) -> Hashable:
+        return id(node)
+
+
+class _Constant(Operation):
+    name = "constant"
+
+    def identity(self, node: Node) -> Hashable:
+        return node.value.tobytes() if node.size <= 64 else id(node.value)
+
+
+class _MutableInput(_Input):
+    name = "mutable_input"
+
+    def compute(self, node: Node, *values: np.ndarray) -> np.ndarray:
+        setting: np.ndarray = node.detail
+        return setting.reshape(1, -1)
+
+    def cost(self, args: Sequence[Node], shape: Shape) -> int:
+        return 0
+
+
+INPUT = _Input()
+MUTABLE_INPUT = _MutableInput()
+CONSTANT = _Constant()
+ELEMENTWISE: dict[str, Any] = {}
+
+
+class Node:
+    """An immutable array expression. `detail` holds what the operation needs besides arguments."""
+
+    __slots__ = ("args", "detail", "op", "shape", "size")
+    __array_ufunc__ = None  # so that `array * node` comes here
+
+    def __init__(self, op: Operation, args: tuple[Node, ...], shape: Shape, detail: Any = None) -> None:
+        self.op = op
+        self.args = args
+        self.shape = shape
+        self.size: int = math.prod(shape)
+        self.detail = detail
+
+    @property
+    def is_constant(self) -> bool:
+        return self.op is CONSTANT
+
+    @property
+    def value(self) -> np.ndarray:
+        assert self.op is CONSTANT
+        value: np.ndarray = self.detail
+        return value
+
+    def equals(self, number: float) -> bool:
+        """Whether this is that constant scalar."""
+        return self.op is CONSTANT and self.size == 1 and self.detail.item() == number
+
+    def __repr__(self) -> str:
+        return f"<{self.op.name} {self.shape}>"
+
+    def __add__(self, other: Operand) -> Node:
+        return _apply("add", self, other)
+
+    def __radd__(self, other: Operand) -> Node:
+        return _apply("add", other, self)
+
+    def __sub__(self, other: Operand) -> Node:
+        return _apply("subtract", self, other)
+
+    def __rsub__(self, other: Operand) -> Node:
+        return _apply("subtract", other, self)
+
+    def __mul__(self, other: Operand) -> Node:
+        return _apply("multiply", self, other)
+
+    def __rmul__(self, other: Operand) -> Node:
+        return _apply("multiply", other, self)
+
+    def __truediv__(self, other: Operand) -> Node:
+        return _apply("divide", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Node:
+        return _apply("divide", other, self)
+
+    def __pow__(self, other: Operand) -> Node:
+        return _apply("power", self, other)
+
+    def __neg__(self) -> Node:
+        return _apply("negative", self)
+
+    def __lt__(self, other: Operand) -> Node:  # type: ignore[misc]
+        return _apply("less", self, other)
+
+    def __le__(self, other: Operand) -> Node:  # type: ignore[misc]
+        return _apply("less_equal", self, other)
+
+    def __gt__(self, other: Operand) -> Node:  # type: ignore[misc]
+        return _apply("less", other, self)
+
+    def __ge__(self, other: Operand) -> Node:  # type: ignore[misc]
+        return _apply("less_equal", other, self)
+
+    def __and__(self, other: Operand) -> Node:
+        return _apply("both", self, other)
+
+    def __or__(self, other: Operand) -> Node:
+        return _apply("either", self, other)
+
+
+Operand = Node | float | np.ndarray
+
+
+def _apply(name: str, *operands: Operand) -> Node:
+    node: Node = ELEMENTWISE[name](*operands)
+    return node
+
+
+def constant(value: Any) -> Node:
+    array = np.asarray(value, dtype=float)
+    return Node(CONSTANT, (), array.shape, array)
+
+
+def as_node(operand: Operand) -> Node:
+    return operand if isinstance(operand, Node) else constant(operand)
+
+
+def placeholder(shape: Shape) -> Node:
+    """A node whose value is given at evaluation."""
+    return Node(INPUT, (), shape)
+
+
+def mutable_input(shape: Shape) -> Node:
+    """Zeros that can be overwritten, in `detail`, after compiling. Vector code may read a little past their end."""
+    size = math.prod(shape)
+    return Node(MUTABLE_INPUT, (), shape, np.zeros(size + 8)[:size].reshape(shape))
+
+
+def make(op: Operation, args: Sequence[Node], shape: Shape, detail: Any = None) -> Node:
+    """A node; or, when its arguments are all constant, its value. So work on data alone is done once."""
+    charge(shape, op.cost(args, shape))
+    node = Node(op, tuple(args), shape, detail)
+    for arg in args:
+        if arg.op is not CONSTANT:
+            return node
+    with np.errstate(all="ignore"):
+        return constant(op.compute(node, *(arg.value.reshape(1, -1) for arg in args)).reshape(shape))
+
+
+def toposort(outputs: Iterable[Node], stop_at: Container[Node] = ()) -> list[Node]:
+    """Every node that the outputs need, each after its arguments. Not recursive: graphs can be deep."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(outputs))]
+    while stack:
+        user, args = stack[-1]
+        for node in args:
+            if node in seen:
+                continue
+            seen.add(node)
+            if node.args and node not in stop_at:
+                stack.append((node, iter(node.args)))
+                break
+            order.append(node)
+        else:
+            stack.pop()
+            if user is not None:
+                order.append(user)
+    return order
+
+
+def rewrite(
+    outputs: Sequence[Node], replacements: Mapping[Node, Node], rule: Callable[[Node], Node] = lambda node: node
+) -> list[Node]:
+    """Rebuild the outputs from the leaves up, with some nodes replaced and `rule` applied to each of the others."""
+    new = dict(replacements)
+    for node in toposort(outputs, replacements):
+        if node not in new:
+            args = tuple([new[arg] for arg in node.args])
+            new[node] = rule(node if args == node.args else node.op.rebuild(node, args))
+    return [new[node] for node in outputs]
+
+
+def eliminate_common_subexpressions(outputs: Sequence[Node]) -> list[Node]:
+    """The same outputs, with equal subexpressions made one."""
+    first: dict[Hashable, Node] = {}
+    new: dict[Node, Node] = {}
+    for node in toposort(outputs):
+        args = tuple([new[arg] for arg in node.args])
+        key = (node.op, args, node.shape, node.op.identity(node))
+        if key not in first:
+            first[key] = node if args == node.args else Node(node.op, args, node.shape, node.detail)
+        new[node] = first[key]
+    return [new[node] for node in outputs]
+
+
+def inputs_of(*outputs: Node) -> set[Node]:
+    return {node for node in toposort(outputs) if node.op is INPUT}

@@ -1,0 +1,110 @@
+"""Rewrites that leave a graph's values as they are and make it cheaper. They look at operations, never at models."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import numpy as np
+from scipy import linalg
+
+from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.kernels import matmul
+from bayesd.compiler.graph.layout import broadcast_to, concatenate, gather, reshape
+from bayesd.compiler.graph.linear_form import LinearTerm, linear_form
+from bayesd.compiler.graph.node import Node, constant, rewrite
+from bayesd.compiler.graph.reductions import TOTAL, total
+from bayesd.compiler.graph.rows import cells_of, is_design_product, keys_of, on_rows
+
+_MIN_ROWS = 32
+_MAX_COLUMNS = 2000
+_MAX_FUSED_COLUMNS = 8
+_ELEMENTS_AT_ONCE = 1 << 20
+
+
+def _weighted(columns: Sequence[np.ndarray], coefficients: Sequence[Node]) -> Node:
+    return reduce(ew.add, (constant(column) * each for column, each in zip(columns, coefficients, strict=True)))
+
+
+def _times_coefficients(matrix: np.ndarray, terms: Sequence[LinearTerm]) -> Node:
+    """The matrix, whose columns are laid out like the terms', times their coefficients."""
+    if matrix.shape[1] > _MAX_FUSED_COLUMNS:
+        return matmul(constant(matrix), concatenate([term.coefficient for term in terms]))
+    return _weighted(list(matrix.T), [single.coefficient for term in terms for single in term.one_by_one()])
+
+
+def _triangle(blocks: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """R of the QR factorisation of the blocks side by side. A Gram matrix would lose half of the digits."""
+    width = sum(block.shape[1] for block in blocks)
+    triangle, step = np.zeros((0, width)), max(_ELEMENTS_AT_ONCE // width, 4 * width)
+    for start in range(0, count, step):
+        part = np.hstack([np.broadcast_to(block, (count, block.shape[1]))[start : start + step] for block in blocks])
+        triangle = linalg.qr(np.vstack([triangle, part]), mode="raw", check_finite=False)[1]
+    return triangle
+
+
+def sufficient_statistics(node: Node) -> Node | None:
+    """A sum of squares of something linear needs a row for each column, in each group, and no more."""
+    if node.op is not TOTAL or node.args[0].op is not ew.square or node.args[0].size < _MIN_ROWS:
+        return None
+    count, terms = node.args[0].size, linear_form(node.args[0].args[0])
+    if terms is None or not all(np.isfinite(term.columns).all() for term in terms):
+        return None
+    grouped, shared = ([term for term in terms if term.is_grouped == kind] for kind in (True, False))
+    blocks = [term.columns for term in shared]
+    if sum(block.shape[1] for block in blocks) > min(count / 2, _MAX_COLUMNS):
+        return None
+    result = constant(0)
+    if grouped:
+        coefficients = [term.coefficient for term in grouped]
+        keys = keys_of(coefficients)
+        if not keys or not (cells := cells_of(keys, count / (1.5 * len(grouped)))):
+            return None
+        coefficients = on_rows(coefficients, cells.firsts)
+        singles = [column for term in grouped + shared for column in term.columns.T]
+        columns = np.array([np.broadcast_to(column, count) for column in singles])
+        # Modified Gram-Schmidt, in all cells at once.
+        for at in range(len(grouped)):
+            lengths = np.sqrt(np.bincount(cells.of_row, np.square(columns[at])))
+            unit = columns[at] / np.where(lengths > 0, lengths, 1)[cells.of_row]
+            along = [lengths]
+            for column in columns[at + 1 :]:
+                along.append(np.bincount(cells.of_row, unit * column))
+                column -= unit * along[-1][cells.of_row]
+            own = len(grouped) - at
+            row = _weighted(along[:own], coefficients[at:])
+            row = row + _times_coefficients(np.array(along[own:]).T, shared) if shared else row
+            result = result + total(ew.square(row))
+        blocks = [columns[len(grouped) :].T]
+    return result + total(ew.square(_times_coefficients(_triangle(blocks, count), shared))) if shared else result
+
+
+def merged_rows(node: Node) -> Node | None:
+    """Rows that are alike are computed once, and counted."""
+    if node.op is not TOTAL or node.args[0].size < _MIN_ROWS:
+        return None
+    keys = keys_of(node.args)
+    if not keys or not (cells := cells_of(keys, 0.6 * node.args[0].size)):
+        return None
+    return total(broadcast_to(on_rows(node.args, cells.firsts)[0], cells.firsts.shape) * np.bincount(cells.of_row))
+
+
+def fused_columns(node: Node) -> Node | None:
+    """A narrow matrix times a vector joins the loop that uses it, in place of two passes of its own."""
+    if not is_design_product(node) or node.args[1].size > _MAX_FUSED_COLUMNS:
+        return None
+    matrix, vector = node.args
+    columns = list(np.ascontiguousarray(matrix.value.T))
+    sums = _weighted(columns, [gather(vector, at) for at in range(vector.size)])
+    return reshape(broadcast_to(sums, (node.size,)), node.shape)
+
+
+Rule = Callable[[Node], Node | None]
+RULES: tuple[Rule, ...] = (sufficient_statistics, merged_rows, fused_columns)
+
+
+def optimize(output: Node, rules: Sequence[Rule] = RULES) -> Node:
+    with np.errstate(all="ignore"):
+        for rule in rules:
+            (output,) = rewrite([output], {}, lambda node, rule=rule: rule(node) or node)  # type: ignore[misc]
+    return output

@@ -1,0 +1,106 @@
+"""The language's functions of distributions, and its interpolation and integration."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesd.compiler.graph.interpolation import interpolate
+from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to
+from bayesd.compiler.graph.node import placeholder
+from bayesd.compiler.graph.quadrature import Integral
+from bayesd.compiler.language import syntax
+from bayesd.compiler.language.functions import function
+from bayesd.compiler.language.rows import RowRule
+from bayesd.compiler.language.values import Value, merged_axes, plain
+from bayesd.compiler.model.model import Approximation
+from bayesd.core.errors import InputError, located
+
+if TYPE_CHECKING:
+    from bayesd.compiler.language.expressions import Scope
+
+_AIM = 1e-10  # with room to spare, since the posterior may be harder than the trial values
+
+
+def _add_of_distribution(name: str, method: str, meaning: str) -> None:
+    def apply(scope: Scope, written: syntax.Expression, at: syntax.Expression) -> Value:
+        distribution, arguments = scope.distribution(written)
+        x = scope.variate(distribution, arguments, scope.evaluate(at))
+        shape = broadcast_shapes(x.shape, distribution.smallest_shape)
+        if distribution.event_rank:
+            distribution.check_fits(x.shape[-distribution.event_rank :] and shape, "x")
+        axes = scope.axes_under(distribution, shape, [x, *arguments])
+        if x.node.is_constant:
+            scope.note_observed(axes, distribution)
+        axes = axes[: len(shape) - distribution.event_rank]
+        node = getattr(distribution, method)(broadcast_to(x.node, shape) if distribution.event_rank else x.node)
+        return Value(broadcast_to(node, shape[: len(axes)]), axes)
+
+    function(f"{name}(D, x)", meaning, RowRule.EACH, takes_syntax=True)(apply)
+
+
+_add_of_distribution("log_density", "log_density_anywhere", "The log density or log probability of x under `D`.")
+_add_of_distribution("log_cdf", "log_cdf", "log P(X <= x), accurate far into the tail.")
+_add_of_distribution("log_sf", "log_sf", "log P(X > x), accurate far into the tail.")
+
+
+@function(
+    "interp(x, xs, ys)",
+    "Straight lines between the points, at x; level beyond the ends. `xs` must increase.",
+    RowRule.EACH,
+)
+def _interp(scope: Scope, x: Value, xs: Value, ys: Value) -> Value:
+    if len(xs.shape) != 1 or xs.shape != ys.shape or xs.shape[0] < 2:
+        raise InputError(f"`interp` needs `xs` and `ys` of one length, two or more, not {xs.shape} and {ys.shape}.")
+    if xs.node.is_constant:
+        is_wrong = ~(np.isfinite(xs.node.value) & np.append(True, xs.node.value[1:] > xs.node.value[:-1]))
+        if is_wrong.any():
+            raise InputError(
+                f"`xs` of `interp` must be finite and increase, but row {np.argmax(is_wrong)} (counting from 0) does "
+                "not. Sort the table, and merge repeated values."
+            )
+    scope.combine([xs.axes[0], ys.axes[0]], RowRule.MIXES, "interp")
+    return Value(interpolate(x.node, xs.node, ys.node), x.axes)
+
+
+@function(
+    "integrate(expression, u, lower, upper)",
+    "The integral over the variable named by `u`.",
+    RowRule.EACH,
+    takes_syntax=True,
+)
+def _integrate(scope: Scope, expression: syntax.Expression, name: syntax.Expression, *ends: syntax.Expression) -> Value:
+    if not isinstance(name, syntax.Name):
+        with located(name.place):
+            raise InputError("The second argument of `integrate` names its variable, as in integrate(u^2, u, 0, 1).")
+    lower, upper = map(scope.evaluate, ends)
+    shape = broadcast_shapes(lower.shape, upper.shape)
+    axes = merged_axes(shape, [lower.axes, upper.axes])
+    limits = [lower.node, upper.node]
+    if shape and all(limit.is_constant and np.isfinite(limit.value).all() for limit in limits):
+        variable = plain(placeholder(()))
+        integrand = scope.evaluate_with(name.name, variable, expression)
+        is_one_function = not integrand.shape
+    else:
+        is_one_function = False
+    if not is_one_function:
+        variable = Value(placeholder(shape), axes)
+        integrand = scope.evaluate_with(name.name, variable, expression)
+    integral = Integral(integrand.node, variable.node, *limits)
+    order = _enough_points(scope, integral)
+    if not scope.bound:  # an inner integral is judged as part of the outer one's value
+        scope.approximations.append(Approximation(expression.place, integral, order))
+    return Value(integral.estimate(order), merged_axes(integral.shape, [axes, integrand.axes]))
+
+
+def _enough_points(scope: Scope, integral: Integral) -> int:
+    """The least order that does at nearly all trial values of the parameters."""
+    if scope.bound:
+        return integral.orders[0] if integral.is_running else integral.orders[:3][-1]
+    for order in integral.orders:
+        (errors,) = scope.trial_values().evaluate([integral.relative_error(order)])
+        worst = errors.reshape(len(errors), -1).max(axis=1)
+        if (worst > _AIM).sum() <= np.isfinite(worst).sum() // 8:
+            break
+    return order

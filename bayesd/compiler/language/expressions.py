@@ -1,0 +1,413 @@
+"""Evaluates syntax to graph."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesd.compiler.distributions import FAMILIES, Distribution
+from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.budget import charge
+from bayesd.compiler.graph.kernels import matmul
+from bayesd.compiler.graph.layout import broadcast_shapes, concatenate, positions_of, reshape
+from bayesd.compiler.graph.node import Node, Shape, constant
+from bayesd.compiler.language import (
+    calculus,  # noqa: F401 (they register functions)
+    matrix_functions,  # noqa: F401 (they register functions)
+    syntax,
+)
+from bayesd.compiler.language.data import LONG_INTEGER, Table, with_integers
+from bayesd.compiler.language.functions import FUNCTIONS
+from bayesd.compiler.language.indexing import EmptySelection, Item, Mask, indexed, is_pair, positions_in
+from bayesd.compiler.language.rows import Alignment, RowRule
+from bayesd.compiler.language.values import Axes, Value, distinct, merged_axes, plain
+from bayesd.compiler.model.model import Approximation, Parameter
+from bayesd.compiler.model.starts import draw_trial_values
+from bayesd.core.draws import Axis, Label
+from bayesd.core.errors import InputError, Place, located, suggestion
+from bayesd.core.schema import WarningCode
+
+_TRIAL_VALUES = 16
+_JOINTLY = "describes the rows jointly"
+CONSTANTS = {"pi": math.pi, "inf": math.inf}
+_OPERATORS: dict[str, Callable[[Node, Node], Node]] = {
+    "+": ew.add,
+    "-": ew.subtract,
+    "*": ew.multiply,
+    "/": ew.divide,
+    "^": ew.power,
+    "**": ew.power,
+    "<": ew.less,
+    "<=": ew.less_equal,
+    ">": lambda a, b: a > b,
+    ">=": lambda a, b: a >= b,
+    "==": ew.equal,
+    "!=": ew.not_equal,
+    "and": ew.both,
+    "or": ew.either,
+}
+# What can be done to long integers without rounding them.
+_EXACT: dict[str, np.ufunc] = {
+    "+": np.add,
+    "-": np.subtract,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,299}")
+_UNARY: dict[str, Callable[[Node], Node]] = {"-": ew.negative, "+": lambda x: x, "not": lambda x: ew.equal(x, 0)}
+_WRITTEN_AS = {
+    "dot": " Write `a @ b`.",
+    "pow": " Write `a ^ b`.",
+    "square": " Write `a ^ 2`.",
+    "bernoulli_logit": " Write bernoulli(logit=...).",
+    "binomial_logit": " Write binomial(n, logit=...).",
+    "poisson_log": " Write poisson(log_rate=...).",
+}
+
+
+def rule_of(expression: syntax.Expression) -> RowRule:
+    function = FUNCTIONS.get(expression.function) if isinstance(expression, syntax.Call) else None
+    return function.rule if function else RowRule.EACH
+
+
+class Scope:
+    """The names that expressions may use, and what evaluating them has shown."""
+
+    def __init__(self, table: Table, names_to_come: Iterable[str] = ()) -> None:
+        self.table = table
+        self.values: dict[str, Value] = {}
+        self._names_to_come = list(names_to_come)
+        # Label columns with one row a label, out of sorted order: matching their arrays by position is a trap.
+        self.shuffled_labels: set[str] = set()
+        self.warnings: dict[str, WarningCode] = {}  # by message
+        self.masks: set[syntax.Expression] = set()  # the indices that pick rows
+        self.parameters: list[Parameter] = []
+        self.approximations: list[Approximation] = []
+        self.bound: dict[str, Value] = {}  # variables of integration
+        self.drawing = Drawing(np.random.default_rng(0), _TRIAL_VALUES)
+        self.alignment = Alignment()
+        self.summaries: dict[syntax.Expression, Value] = {}  # single numbers, and what takes many rows together
+        self.place = Place(1, 1)  # of the expression at hand
+
+    def trial_values(self) -> Drawing:
+        """Plausible values of the parameters declared so far."""
+        draw_trial_values(self.parameters, self.drawing)
+        return self.drawing
+
+    def evaluate_with(self, name: str, value: Value, expression: syntax.Expression) -> Value:
+        outer, self.bound = self.bound, self.bound | {name: value}
+        try:
+            return self.evaluate(expression)
+        finally:
+            self.bound = outer
+
+    def evaluate(self, expression: syntax.Expression) -> Value:
+        outer, self.place = self.place, expression.place
+        with located(expression.place):
+            value = self._evaluate(expression)
+        self.place, value = outer, replace(value, is_condition=True) if syntax.is_condition(expression) else value
+        for axis in value.axes:
+            self.alignment.align([axis])
+        is_summary = not value.shape or rule_of(expression) in (RowRule.SUMMARISES, RowRule.SUMS, RowRule.GROUPS)
+        if is_summary and not (self.bound and any(use.name in self.bound for use in expression.names())):
+            self.summaries[expression] = value
+        return value
+
+    def combine(self, axes: Iterable[Axis], rule: RowRule, name: str) -> None:
+        """Note that the named function takes the elements along these axes together."""
+        if rule in (RowRule.ACCUMULATES, RowRule.MIXES):
+            self.alignment.note_dependence(axes, self.place, _JOINTLY)
+
+    def note_observed(self, axes: Axes, distribution: Distribution) -> None:
+        for axis in axes[:1]:
+            self.alignment.observed |= axis.sources
+            if distribution.event_rank >= len(axes):
+                self.alignment.note_dependence([axis], self.place, _JOINTLY)
+                if not distribution.is_location_family:
+                    self.alignment.categories |= axis.sources
+
+    def axis_of_size(self, size: Value, role: str) -> Axis:
+        """An array that is as long as a column runs over its rows."""
+        if (count := size.whole_number(role)) < 1:
+            raise InputError(f"{role} must be at least 1.")
+        return Axis(count, sources=size.counted.sources if size.counted else frozenset())
+
+    def _evaluate(self, expression: syntax.Expression) -> Value:
+        match expression:
+            case syntax.Name(name=name):
+                return self._look_up(name)
+            case syntax.Number(value=number):
+                return plain(np.array(number, dtype=object)) if number >= LONG_INTEGER else Value(constant(number), ())
+            case syntax.Text(value=text):
+                return Value(np.array(text, dtype=object), ())
+            case syntax.Unary(operator=operator, operand=operand):
+                value = self.evaluate(operand)
+                if value.exact is not None and operator != "not":
+                    return self._binary(operator, Value(constant(0), ()), value)
+                return self.elementwise(_UNARY[operator], value)
+            case syntax.OperatorChain():
+                return self._chain(expression)
+            case syntax.Array(items=items):
+                return _stacked([self.evaluate(item) for item in items])
+            case syntax.Subscript(base=base, items=items):
+                return self.indexed(self.evaluate(base), items)
+        assert isinstance(expression, syntax.Call)
+        name = expression.function
+        if name in FUNCTIONS:
+            return FUNCTIONS[name].call(self, expression)
+        if name in FAMILIES:
+            raise InputError(f"`{name}` is a distribution, not a value. Put it after `~`, or inside `log_density`.")
+        raise InputError(f"There is no function `{name}`.{_WRITTEN_AS.get(name) or suggestion(name, FUNCTIONS)}")
+
+    def _look_up(self, name: str) -> Value:
+        if name in self.bound:
+            return self.bound[name]
+        if name not in self.values:
+            if name in self.table.names:
+                column = plain(self.table.exact(name), name)
+                axes = (*(Axis(size, sources=frozenset([name])) for size in column.shape[:1]), *column.axes[1:])
+                self.values[name] = replace(column, axes=axes, is_condition=self.table.is_boolean(name))
+            elif name in CONSTANTS:
+                return Value(constant(CONSTANTS[name]), ())
+            else:
+                hint = suggestion(name, [*self.table.names, *self.values, *self._names_to_come])
+                raise InputError(
+                    f"`{name}` is not in the data and the model does not define it.{hint or ' Add it to one of them.'}"
+                )
+        return self.values[name]
+
+    def indexed(self, base: Value, expressions: list[syntax.Expression]) -> Value:
+        items: list[Item] = []
+        axes, noticed = base.axes, len(self.warnings)
+        for expression in expressions:
+            if isinstance(expression, syntax.NewAxis):
+                items.append(None)
+                continue
+            if isinstance(expression, syntax.Slice):
+                bounds = [bound and self.evaluate(bound).whole_number("A slice bound") for bound in expression.bounds]
+                items.append(slice(*bounds))
+            else:
+                index = self.evaluate(expression)
+                is_mask = axes and self._is_mask(expression, index, axes if len(expressions) == 1 else axes[:1])
+                items.append(Mask(index) if is_mask else index)
+            if not isinstance(items[-1], Mask) and items[-1] != slice(None) and axes and axes[0].labels is None:
+                self.alignment.note_dependence(axes[:1], self.place, "picks rows by position")
+            axes = axes[1:]
+        try:
+            return indexed(base, items)
+        except EmptySelection as error:
+            error.message = " ".join([error.message, *list(self.warnings)[noticed:]])  # such as a misspelt label
+            raise
+
+    def positions_under(self, index: syntax.Subscript, axes: Axes) -> np.ndarray:
+        """The flat positions that the index picks in an array with these axes."""
+        positions = Value(constant(positions_of(tuple(axis.size for axis in axes))), axes)
+        return self.indexed(positions, index.items).node.value.astype(np.int64)
+
+    def _is_mask(self, expression: syntax.Expression, index: Value, axes: Axes) -> bool:
+        """Whether this index of the first of `axes` picks the rows where it holds, and not an element for each row."""
+        axis, subject = axes[0], f"The index on line {expression.place.line}, column {expression.place.column}"
+        has_its_length = index.shape == (axis.size,)
+        if not index.is_condition:
+            is_numbered = has_its_length and axis.size > 2 and axis.labels is None and not index.is_text
+            if is_numbered and index.node.is_constant and np.isin(index.node.value, (0, 1)).all():
+                message = (
+                    f"{subject} holds only 0 and 1, so it picks the first or the second of {axis.size} elements for "
+                    f"each row. To pick the rows where it is 1, write `[{index.column or '...'} == 1]`."
+                )
+                self.warnings[message] = WarningCode.AMBIGUOUS_INDEX
+            return False
+        if is_pair(axis) and len(index.shape) + len(axes) <= 3:
+            if has_its_length:
+                message = (
+                    f"{subject} is a condition as long as its array, and picks element 0 or 1 for each row. If so, "
+                    "write `1 * (condition)`; to pick the rows where it holds, give their positions."
+                )
+                self.warnings[message] = WarningCode.AMBIGUOUS_INDEX
+            return False
+        is_out_of_order = has_its_length and axis.name in self.shuffled_labels and index.axes[0].labels is None
+        if axis.labels is not None and (is_out_of_order or index.shape[:1] != (axis.size,)):
+            raise InputError(
+                f"This array is labelled by `{axis.name}`, and the condition is not. Pick rows with "
+                f"`a[{axis.name}][condition]`, or labels with a condition on `per({axis.name}, column)`."
+            )
+        self.masks.add(expression)
+        return True
+
+    def labels_in(self, column: Value, role: str) -> tuple[tuple[Label, ...], np.ndarray]:
+        """The labels in sorted order, and the position of each row among them."""
+        cells = column.labels(role)
+        if cells.ndim != 1 or not (column.is_text or np.isfinite(column.node.value).all()):
+            raise InputError("Labels must come from one column of text or finite numbers.")
+        if cells.dtype != object and (abs(cells) >= LONG_INTEGER).any():
+            message = (
+                f"The labels of `{column.column or 'an array'}` are decimal numbers above 2^53, where rounding merges "
+                "ids. Send ids as integers without a point or an exponent, or as text, which a workbook needs."
+            )
+            self.warnings[message] = WarningCode.ROUNDED_LABELS
+        return distinct(cells)
+
+    def elementwise(self, op: Callable[..., Node], *values: Value) -> Value:
+        _check_shapes(values)
+        node = op(*[value.node for value in values])
+        return Value(node, self.axes_of(node.shape, values))
+
+    def axes_of(self, shape: Shape, values: Iterable[Value]) -> Axes:
+        values = list(values)
+        axes = merged_axes(shape, (value.axes for value in values))
+        for axis in axes:
+            self.alignment.align([axis])
+        if len(axes) == 1 and axes[0].name in self.shuffled_labels:
+            for value in values:
+                if value.column and value.shape == shape:
+                    message = (
+                        f"An array labelled by `{axes[0].name}` is in sorted order, but is matched by position with "
+                        f"`{value.column}`, whose rows are in another order. Index the array by its column, as in "
+                        f"`theta[{axes[0].name}]`."
+                    )
+                    self.warnings[message] = WarningCode.LABELS_BY_POSITION
+        return axes
+
+    def axes_under(self, distribution: Distribution, shape: Shape, values: list[Value]) -> Axes:
+        """The axes of a value of this distribution. The first of `values` is that value, the rest its arguments."""
+        if not distribution.parts and not distribution.event_rank and not distribution.is_categorical:
+            return self.axes_of(shape, values)
+        # The last axis of shares runs over categories, and a matrix describes only the last axis of a vector.
+        whole = {node for node in _whole_arguments(distribution) if len(node.shape) > distribution.event_rank}
+        axes = self.axes_of(shape, [value for value in values if value.is_text or value.node not in whole])
+        if distribution.event_rank == len(axes):
+            self.alignment.align([*axes, *(axis for value in values for axis in value.axes)])
+        return axes
+
+    def variate(self, distribution: Distribution, arguments: list[Value], value: Value) -> Value:
+        """The value as the distribution takes it: under labelled shares, labels become positions."""
+        if distribution.is_categorical and arguments[0].axes[-1].labels is not None:
+            return Value(constant(positions_in(arguments[0].axes[-1], value)), value.axes)
+        if distribution.is_categorical and value.is_text:
+            raise InputError(
+                f"Categories that are text need labelled shares: `p[{value.column or 'c'}] ~ dirichlet(1)`."
+            )
+        return value
+
+    def _chain(self, chain: syntax.OperatorChain) -> Value:
+        result = previous = self.evaluate(chain.operands[0])
+        for number, ((operator, place), operand) in enumerate(zip(chain.operators, chain.operands[1:], strict=True)):
+            value = self.evaluate(operand)
+            with located(place):
+                if isinstance(chain, syntax.Comparison) and number:
+                    result = self.elementwise(ew.both, result, self._binary(operator, previous, value))
+                else:
+                    result = self._binary(operator, result, value)
+            previous = value
+        return result
+
+    def _binary(self, operator: str, left: Value, right: Value) -> Value:
+        if operator == "@":
+            node = matmul(left.node, right.node)
+            (inner,), axes = (
+                merged_axes(left.shape[-1:], [left.axes[-1:], right.axes[:1]]),
+                left.axes[:-1] + right.axes[1:],
+            )
+            self.alignment.align([inner])
+            self.combine(
+                [inner], RowRule.MIXES if any(axis.sources & inner.sources for axis in axes) else RowRule.SUMS, "@"
+            )
+            return Value(node, axes)
+        if operator in ("==", "!=") and left.is_text != right.is_text:
+            left, right = _as_integers(left), _as_integers(right)
+        if operator in ("==", "!=") and left.is_text and right.is_text:
+            charge(broadcast_shapes(left.shape, right.shape))
+            self._check_compared_text(left, right)
+            self._check_compared_text(right, left)
+            _, codes = distinct(np.append(left.known(""), right.known("")))
+            split = math.prod(left.shape)
+            left = Value(constant(codes[:split].reshape(left.shape)), left.axes)
+            right = Value(constant(codes[split:].reshape(right.shape)), right.axes)
+        result = self.elementwise(_OPERATORS[operator], left, right)
+        is_long = left.exact is not None or right.exact is not None
+        if is_long and operator in _EXACT and result.node.is_constant and (abs(result.node.value) < 1e300).all():
+            exact = _EXACT[operator](*(with_integers(value.labels("")) for value in (left, right)))
+            return replace(plain(with_integers(np.asarray(exact, object))), axes=result.axes)
+        return result
+
+    def _check_compared_text(self, column: Value, wanted: Value) -> None:
+        if column.column and column.shape and not wanted.shape:
+            text, present = wanted.known("").item(), set(column.known("").flat)
+            if text not in present:
+                hint = suggestion(text, sorted(present)[:1000]) or " Check its spelling."
+                self.warnings[f"No row of `{column.column}` is {text[:40]!r}.{hint}"] = WarningCode.ABSENT_LABEL
+
+    def distribution(self, expression: syntax.Expression) -> tuple[Distribution, list[Value]]:
+        """The distribution, and the values among its arguments."""
+        with located(expression.place):
+            name = getattr(expression, "function", None) or getattr(expression, "name", "")
+            if name not in FAMILIES:
+                hint = _WRITTEN_AS.get(name) or suggestion(name, FAMILIES) or " Write one such as normal(0, 1)."
+                raise InputError(
+                    (f"There is no distribution `{name}`." if name else "A distribution is needed here.") + hint
+                )
+            if not isinstance(expression, syntax.Call):
+                raise InputError(f"`{name}` needs its brackets. Write {FAMILIES[name].signature()}.")
+            values: list[Value] = []
+
+            def argument(item: syntax.Expression) -> Any:
+                if isinstance(item, syntax.Call) and item.function in FAMILIES:
+                    inner, inner_values = self.distribution(item)
+                    values.extend(inner_values)
+                    return inner
+                values.append(self.evaluate(item))
+                with located(item.place):
+                    return values[-1].node
+
+            positional = [argument(item) for item in expression.positional]
+            named = {key: argument(item) for key, item in expression.named.items()}
+            return FAMILIES[name].bind(positional, named), values
+
+
+def _whole_arguments(distribution: Distribution) -> list[Node]:
+    own = [getattr(distribution, name) for name, declared in distribution.arguments.items() if declared.rank]
+    if distribution.event_rank == 1 and hasattr(distribution, "mu"):
+        own = [*own[1:], *distribution.given_as.values()]
+    return own + [node for part in distribution.parts for node in _whole_arguments(part)]
+
+
+def _check_shapes(values: Sequence[Value]) -> None:
+    try:
+        broadcast_shapes(*(value.shape for value in values))
+    except InputError as error:
+        columns = "".join(f" `{value.column}` has shape {value.shape}." for value in values if value.column)
+        product = " For a matrix product, use `@`." if any(len(value.shape) == 2 for value in values) else ""
+        raise InputError(error.message + product + columns) from None
+
+
+def _stacked(items: list[Value]) -> Value:
+    shapes = list(dict.fromkeys(item.shape for item in items))
+    if len(shapes) > 1:
+        raise InputError(f"The items of an array must have one shape, but these have {shapes[0]} and {shapes[1]}.")
+    shape = (len(items), *shapes[0])
+    charge(shape)
+    if all(item.is_text for item in items):
+        return plain(np.stack([item.known("") for item in items]))
+    stacked = plain(reshape(concatenate([item.node for item in items]), shape))
+    if stacked.node.is_constant and any(item.exact is not None for item in items):
+        stacked = plain(np.stack([with_integers(item.labels("")) for item in items]))
+    axes = merged_axes(shape, (item.axes for item in items))
+    return replace(stacked, axes=axes, is_condition=all(item.is_condition for item in items))
+
+
+def _as_integers(value: Value) -> Value:
+    """Ids often come as text, from programs whose numbers would round them."""
+    if not value.is_text or not all(map(_INTEGER.fullmatch, value.known("").flat)):
+        return value
+    integers = np.array(list(map(int, value.known("").flat)), dtype=object).reshape(value.shape)
+    return replace(plain(integers, value.column), axes=value.axes)

@@ -1,0 +1,167 @@
+"""Indexing by position, slice, label and condition."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.budget import charge
+from bayesd.compiler.graph.layout import broadcast_shapes
+from bayesd.compiler.language.values import Axes, Value, distinct, merged_axes, places_of
+from bayesd.core.draws import Axis
+from bayesd.core.errors import InputError, suggestion
+
+
+@dataclass(frozen=True)
+class Mask:
+    """A condition that picks the elements where it holds."""
+
+    condition: Value
+
+
+class EmptySelection(InputError):
+    """A mask holds nowhere, and no array can be empty."""
+
+
+Item = Value | Mask | slice | None  # None adds an axis
+
+
+def is_pair(axis: Axis) -> bool:
+    """Whether a condition can pick one of its elements for each row."""
+    return axis.size == 2 if axis.labels is None else axis.size <= 2 and set(map(str, axis.labels)) <= {"0", "1"}
+
+
+def indexed(base: Value, items: Sequence[Item]) -> Value:
+    given = sum(item is not None for item in items)
+    if given > len(base.shape):
+        raise InputError(
+            f"This has shape {base.shape}, so it cannot take {given} {'index' if given == 1 else 'indices'}. "
+            "An array parameter is declared with its size or column, as in `b[3] ~ ...` or `a[group] ~ ...`."
+        )
+    match items:
+        case [Mask(condition)] if len(condition.shape) == 2:
+            picked = base.taken(_holds(condition, base.axes))
+            return replace(picked, axes=(picked.axes[0].beside(base.axes[0]).beside(condition.axes[0]),))
+        case [Value(is_condition=True) as condition] if base.shape == (2,) and not condition.node.is_constant:
+            if is_pair(base.axes[0]):
+                return Value(ew.where(condition.node, base.taken(1).node, base.taken(0).node), condition.axes)
+    base, items = _without_masks(base, items)
+    remaining = iter(base.axes)
+    key: list[Any] = []
+    axes: list[Axis] = []
+    lookups: list[Value] = []
+    lookups_at = 0
+    for item in [*items, *[slice(None)] * (len(base.shape) - given)]:
+        if isinstance(item, Value):
+            lookups_at = lookups_at if lookups else len(axes)
+            lookups.append(item)
+            key.append(positions_in(next(remaining), item))
+        else:
+            key.append(item)
+            axes.append(_sliced(next(remaining), item) if isinstance(item, slice) else Axis(1))
+    looked_up = broadcast_shapes(*(lookup.shape for lookup in lookups))
+    holds_unknowns = not (base.is_text or base.node.is_constant)
+    found = merged_axes(looked_up, (lookup.axes for lookup in lookups))
+    axes[lookups_at:lookups_at] = [replace(axis, holds_unknowns=holds_unknowns) for axis in found]
+    shape = tuple(axis.size for axis in axes)
+    charge(shape)
+    result = base.taken(tuple(key))
+    return replace(result, axes=tuple(axes)) if result.shape == shape else result
+
+
+def _holds(condition: Value, axes: Axes) -> np.ndarray:
+    shape = tuple(axis.size for axis in axes)
+    if condition.shape != shape:
+        raise InputError(
+            f"A condition as an index picks the rows where it holds, so it needs the array's shape {shape}, not "
+            f"{condition.shape}. Only on an array of two elements does it pick one for each row, as in `b[x > 2]`."
+        )
+    merged_axes(shape, [axes, condition.axes])
+    if not condition.node.is_constant:
+        raise InputError("A condition that picks rows cannot depend on parameters. Write `where(condition, a, b)`.")
+    holds = condition.node.value != 0
+    if not holds.any():
+        raise EmptySelection("This condition holds in no row, so it picks nothing. Check it against the data.")
+    return holds
+
+
+def _without_masks(base: Value, items: Sequence[Item]) -> tuple[Value, Sequence[Item]]:
+    """Each mask thins its own axis, so that two of them give a block of a matrix."""
+    for at, item in enumerate(item for item in items if item is not None):
+        if not isinstance(item, Mask):
+            continue
+        if any(isinstance(other, Value) and other.shape for other in items):
+            raise InputError(
+                "A condition beside an array of indices could mean a block or pairs. Index in two steps, as in "
+                "`X[condition][:, columns]`."
+            )
+        axis = base.axes[at]
+        kept = np.flatnonzero(_holds(item.condition, (axis,)))
+        thinned = Axis(len(kept), axis.name, axis.labels and tuple(axis.labels[each] for each in kept))
+        axes = (*base.axes[:at], thinned.beside(axis).beside(item.condition.axes[0]), *base.axes[at + 1 :])
+        base = replace(base.taken((*[slice(None)] * at, kept)), axes=axes)
+    return base, [slice(None) if isinstance(item, Mask) else item for item in items]
+
+
+def _sliced(axis: Axis, part: slice) -> Axis:
+    if part == slice(None):
+        return axis
+    if axis.labels is not None:
+        raise InputError(
+            f"An array labelled by `{axis.name}` is indexed by label, so it cannot be sliced. List the labels."
+        )
+    for bound in (part.start, part.stop):
+        if bound is not None and abs(bound) > axis.size:
+            raise _out_of_range(f"The slice bound {bound:.15g}", axis)
+    size = len(range(axis.size)[part]) if part.step != 0 else 0
+    if not size:
+        raise InputError(f"This slice of {axis.size} elements is empty. Counting starts at 0, and the end is left out.")
+    return replace(axis, size=size)
+
+
+def _out_of_range(subject: str, axis: Axis, mend: str = "") -> InputError:
+    return InputError(
+        f"{subject} is out of range for {axis.size} elements: counting starts at 0, so the last is "
+        f"{axis.size - 1}.{mend}"
+    )
+
+
+def positions_in(axis: Axis, lookup: Value) -> np.ndarray:
+    if axis.labels is not None:
+        return _positions_of_labels(axis, lookup.labels("An index"))
+    wanted = lookup.known("An index")
+    by_label = f" For one element for each of its values, declare the array as `a[{lookup.column or 'group'}] ~ ...`."
+    if lookup.is_text:
+        raise InputError(f"This array has no labels, so it cannot be indexed by text.{by_label}")
+    # Only a single index may count from the end: in a column, a negative number is more likely a code for "missing".
+    lowest = 0 if wanted.shape else -axis.size
+    is_wrong = (wanted != np.floor(wanted)) | (wanted < lowest) | (wanted >= axis.size)
+    if is_wrong.any():
+        at = int(np.argmax(is_wrong))
+        value = float(wanted.flat[at])
+        subject = f"The index {value:.15g}" + (
+            f" (row {at} of `{lookup.column}`)" if lookup.column and wanted.shape else ""
+        )
+        if math.isfinite(value) and not value.is_integer():
+            raise InputError(f"{subject} is not a whole number.{by_label}")
+        raise _out_of_range(subject, axis, f" Subtract 1 if it counts from 1.{by_label}" if wanted.shape else "")
+    return wanted.astype(np.int64)
+
+
+def _positions_of_labels(axis: Axis, wanted: np.ndarray) -> np.ndarray:
+    labels, codes = distinct(wanted)
+    places = places_of(labels, axis)
+    if (places < 0).any():
+        label = labels[np.argmin(places)]
+        known = ", ".join(map(repr, axis.keys[:8])) + (", ..." if axis.size > 8 else "")
+        hint = suggestion(label, map(str, axis.keys[:1000])) if isinstance(label, str) else ""
+        raise InputError(
+            f"{label!r} is not a label of this array, which is indexed by the values of `{axis.name}`, "
+            f"not by position: {known}.{hint}"
+        )
+    return places[codes]

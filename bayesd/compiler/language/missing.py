@@ -1,0 +1,67 @@
+"""Which rows to drop for `missing: "drop"`. Columns that the model uses side by side lose the same rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from bayesd.compiler.language.data import Table, is_null
+from bayesd.compiler.language.rows import Alignment
+from bayesd.core.errors import InputError, pointer_to
+
+
+class Gaps:
+    """The rows with a null, in each of the columns that a model uses."""
+
+    def __init__(self, table: Table, used: Iterable[str]) -> None:
+        self._columns = {name: column for name in sorted(used) if (column := table.with_nulls(name)).ndim}
+        self._gaps = {
+            name: np.asarray(is_null(each).reshape(len(each), -1).any(axis=1)) for name, each in self._columns.items()
+        }
+        self.are_present = any(gaps.any() for gaps in self._gaps.values())
+
+    def _incomplete(self, name: str, others: Iterable[str]) -> tuple[list[str], np.ndarray]:
+        """Those of the others that are as long as this column, and the rows in which any of them has a null."""
+        alike = [each for each in self._gaps if each in others and len(self._gaps[each]) == len(self._gaps[name])]
+        return alike, np.any([self._gaps[each] for each in alike], axis=0)
+
+    def _refuse_all(self, culprit: str) -> InputError:
+        message = f"Every row has a null, most often in `{culprit}`, so none would be left. Fill it in or omit it."
+        return InputError(message, pointer=pointer_to("data", culprit))
+
+    def filled_rows(self) -> dict[str, np.ndarray]:
+        """Rows for a trial that shows the alignment: a complete row stands in for each of the others."""
+        rows = {}
+        for name, gaps in self._gaps.items():
+            if gaps.all():
+                raise self._refuse_all(name)
+            is_replaced = self._incomplete(name, self._gaps)[1]
+            if is_replaced.all() or self._columns[name].shape == gaps.shape * 2:  # a square matrix may be a covariance
+                is_replaced = gaps
+            rows[name] = np.where(is_replaced, np.argmin(is_replaced), np.arange(len(gaps)))
+        return rows
+
+    def kept_rows(self, alignment: Alignment) -> tuple[dict[str, np.ndarray], int]:
+        """The rows of each column that loses any, and how many are dropped."""
+        kept: dict[str, np.ndarray] = {}
+        dropped = 0
+        for name in sorted(alignment.beside(alignment.observed) & self._gaps.keys()):
+            group = alignment.beside([name])
+            columns, is_incomplete = self._incomplete(name, group)
+            if name in kept or not is_incomplete.any():
+                continue
+            culprit = max(columns, key=lambda each: self._gaps[each].sum())
+            for source in sorted(group & alignment.dependent.keys()):
+                place, how = alignment.dependent[source]
+                raise InputError(
+                    f"`{culprit}` has a null, but its row cannot be dropped: the rows are not independent, since the "
+                    f"model {how} here. Fill in the value, or remove the row yourself from all that depends on it.",
+                    pointer="/model",
+                    place=place,
+                )
+            if is_incomplete.all():
+                raise self._refuse_all(culprit)
+            kept.update(dict.fromkeys(columns, np.flatnonzero(~is_incomplete)))
+            dropped += int(is_incomplete.sum())
+        return kept, dropped

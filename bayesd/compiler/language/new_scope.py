@@ -1,0 +1,179 @@
+"""Evaluates a fitted model's expressions on new rows.
+
+Whatever summarised the fitted rows, such as `mean(x)` in a centred predictor, keeps the value that it had in the fit.
+A labelled array keeps all its fitted labels, and grows by those that the fit never saw.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from bayesd.compiler.language import syntax
+from bayesd.compiler.language.data import Table, is_null
+from bayesd.compiler.language.expressions import Scope, rule_of
+from bayesd.compiler.language.lowering import Lowering
+from bayesd.compiler.language.rows import RowRule, Sources
+from bayesd.compiler.language.values import Axes, Value, places_of, plain
+from bayesd.core.draws import Axis, Label
+from bayesd.core.errors import InputError, listed, pointer_to, suggestion
+from bayesd.core.problem import Data
+from bayesd.core.schema import WarningCode
+
+
+class NotSent(InputError):
+    """A statement needs a column that the new rows lack."""
+
+
+class Undefined(InputError):
+    """The model does not say what a statement would be for the new rows."""
+
+
+class NewRowScope(Scope):
+    def __init__(self, fitted: Lowering, data: Data) -> None:
+        self.outline, self.old = fitted.outline, fitted.scope
+        columns = self._sent_columns(
+            Table(data, mend_for_nulls="Fill it in, or leave the row out."), fitted.outline.columns
+        )
+        alignment = self.old.alignment
+        observed = alignment.beside(alignment.observed) - alignment.beside(alignment.categories)
+        sets: dict[tuple[Sources, int], list[str]] = {}
+        for name in columns:
+            if name in observed:
+                sets.setdefault((alignment.beside([name]), self.old.values[name].shape[0]), []).append(name)
+        self._counts = {key: self._give_one_length(names, columns) for key, names in sets.items()}
+        super().__init__(Table(columns), fitted.outline.definitions)
+        self.has_rows = bool(sets)
+        # Data that are not rows describe another case of the same shape.
+        self.changed = {name for name in columns if name not in observed}
+        self.failures: dict[str, InputError] = {}
+        self.borrowed: set[str] = set()
+        self.asked_labels: dict[Axis, tuple[Label, ...]] = {}
+        self._fitted_sizes: dict[Axis, int] = {}  # of the axes that have grown
+        self.notices: dict[str, WarningCode] = {}
+
+    @staticmethod
+    def _sent_columns(given: Table, used: list[str]) -> dict[str, np.ndarray]:
+        # A sheet of new rows often has the outcome's column too, left empty.
+        known = [name for name in given.names if name in used]
+        columns = {name: given.exact(name) for name in known if not is_null(given.with_nulls(name)).all()}
+        if given.names and not columns:
+            name = next((name for name in given.names if name not in known), known[0] if known else "")
+            fault = f"`{name}` holds only nulls." if name in known else f"The model uses no column `{name}`."
+            hint = suggestion(name, set(used) - set(known)) or f" The model's columns are {listed(used)}."
+            raise InputError(fault + hint, pointer=pointer_to("data", name))
+        return columns
+
+    def _give_one_length(self, names: list[str], columns: dict[str, np.ndarray]) -> int:
+        singles = [name for name in names if columns[name].ndim < len(self.old.values[name].shape)]
+        lengths = {len(columns[name]) for name in names if name not in singles}
+        if len(lengths) > 1:
+            raise InputError(f"The new columns {listed(names)} must have one length.", pointer="/data")
+        count = max(lengths, default=1)
+        columns.update({name: np.repeat(columns[name][None], count, axis=0) for name in singles})
+        return count
+
+    def count_of(self, fitted: Axis) -> int | None:
+        """How many new rows take the place of those of this axis, if any do."""
+        return self._counts.get((self.old.alignment.beside(fitted.sources), fitted.size))
+
+    def axis_of_size(self, size: Value, role: str) -> Axis:
+        axis = super().axis_of_size(size, role)
+        return replace(axis, size=self.count_of(axis) or axis.size)
+
+    def is_sent(self, expression: syntax.Expression) -> bool:
+        """Whether it uses any of the new data."""
+        return any(name in self.table.names for name in self.outline.reached_from(expression))
+
+    def grown(self, fitted: Axis, labels: tuple[Label, ...]) -> Axis:
+        unseen = tuple(label for label, at in zip(labels, places_of(labels, fitted), strict=True) if at < 0)
+        axis = replace(fitted, size=fitted.size + len(unseen), labels=fitted.keys + unseen)
+        self.asked_labels[axis] = labels
+        if unseen:
+            self._fitted_sizes[axis] = fitted.size
+        return axis
+
+    def evaluate(self, expression: syntax.Expression) -> Value:
+        earlier, rule = self.old.summaries.get(expression), rule_of(expression)
+        if earlier is None:
+            return super().evaluate(expression)
+        if rule is RowRule.GROUPS:
+            return self._regrouped(expression, earlier)
+        grown_from = {(axis.name, size) for axis, size in self._fitted_sizes.items()}
+        has_same_axes = not any(self.count_of(axis) or (axis.name, axis.size) in grown_from for axis in earlier.axes)
+        if has_same_axes and (
+            rule is RowRule.SUMMARISES or self.changed.isdisjoint(self.outline.reached_from(expression))
+        ):
+            return earlier
+        return super().evaluate(expression)
+
+    def _regrouped(self, call: syntax.Expression, earlier: Value) -> Value:
+        """A value for each label: the one that was sent, or else the fitted one."""
+        group, column = call.children()
+        if not self.is_sent(column):
+            labels = self.labels_in(self.evaluate(group), "A column of labels")[0] if self.is_sent(group) else ()
+            if labels and places_of(labels, earlier.axes[0]).min() < 0:
+                wanted = listed([name for name in self.outline.reached_from(column) if name in self.old.table.names])
+                raise NotSent(f"A group that the fit never saw needs its {wanted}. Send it in `data` too.")
+            return earlier
+        sent = super().evaluate(call)
+        axis = self.grown(earlier.axes[0], sent.axes[0].keys)
+        places = places_of(axis.keys, sent.axes[0])
+        both = np.concatenate([earlier.labels(""), sent.labels("")])
+        merged = plain(both[np.where(places < 0, np.arange(axis.size), earlier.shape[0] + places)])
+        return replace(merged, axes=(axis, *earlier.axes[1:]), is_condition=earlier.is_condition)
+
+    def _continues(self, axis: Axis) -> bool:
+        """Whether the unseen labels follow the fitted ones at their own spacing, as the next years do."""
+        numbers = axis.numbers
+        if numbers is None:
+            return False
+        steps, fitted = np.diff(numbers), self._fitted_sizes[axis]
+        return fitted > 1 and bool(np.allclose(steps[fitted - 1 :], steps[: fitted - 1].min(), rtol=1e-6, atol=0))
+
+    def combine(self, axes: Iterable[Axis], rule: RowRule, name: str) -> None:
+        for axis in axes if rule is not RowRule.GROUPS else ():
+            if axis in self._fitted_sizes and not (rule is RowRule.ACCUMULATES and self._continues(axis)):
+                mend = " Send every step from the last fitted one on." if rule is RowRule.ACCUMULATES else ""
+                raise Undefined(
+                    f"`{name}` takes the labels of `{axis.name}` together, so it has no value for a new one such as "
+                    f"{axis.keys[-1]!r}.{mend or ' Predict for fitted labels, or fit again with this one.'}"
+                )
+            if axis.labels is None and any(axis.sources & group for group, _ in self._counts):
+                if axis.holds_unknowns:
+                    raise Undefined(
+                        f"`{name}` takes the unknowns of all fitted rows together, so it has no value for other rows. "
+                        "Leave out `data` for the fitted rows. To forecast, declare steps by label, as in "
+                        "`step[t] ~ ...; level = cumsum(step)`, and use `level[t]`."
+                    )
+                message = f"`{name}` is computed over the new rows alone, as if they were a separate data set."
+                self.notices[message] = WarningCode.NOT_CONDITIONED
+
+    def _check_compared_text(self, column: Value, wanted: Value) -> None:
+        if column.column and column.column in self.table.names and self.old.values[column.column].is_text:
+            unseen = sorted(set(column.known("").flat) - set(self.old.values[column.column].known("").flat))
+            if unseen:
+                message = f"No fitted row of `{column.column}` is {listed(unseen)}. If that is a slip, mend the label."
+                self.notices[message] = WarningCode.UNSEEN_LABEL
+
+    def _is_mask(self, expression: syntax.Expression, index: Value, axes: Axes) -> bool:
+        """An index is read as in the fit, whatever the number of new rows and however they write a boolean."""
+        if expression not in self.old.masks:
+            return False
+        if self.has_rows and axes[0].labels is not None and all(axis.labels is None for axis in index.axes):
+            raise NotSent(f"The labels of `{axes[0].name}` cannot be matched with new rows by position.")
+        return True
+
+    def _look_up(self, name: str) -> Value:
+        if name in self.failures:
+            raise self.failures[name]
+        if name in self.bound or name in self.values or name in self.table.names or name not in self.old.table.names:
+            return super()._look_up(name)
+        value = self.old.values[name]
+        if value.shape and (count := self.count_of(value.axes[0])):
+            if count != value.shape[0]:
+                raise NotSent(f"The new rows have no `{name}`. Send it in `data` too.", pointer="/data")
+            self.borrowed.add(name)
+        return value

@@ -1,0 +1,42 @@
+"""Writes the tables of the language's reference from the code: `python -m bayesd.compiler.language.reference PAGE`."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+from pathlib import Path
+
+from bayesd.compiler.distributions import FAMILIES
+from bayesd.compiler.language.expressions import FUNCTIONS
+
+
+def _table(heading: str, rows: list[tuple[str, str]]) -> str:
+    lines = [f"| `{signature.replace('|', chr(92) + '|')}` | {meaning} |" for signature, meaning in rows]
+    return "\n".join([f"| {heading} | meaning |", "| --- | --- |", *lines])
+
+
+def _functions() -> str:
+    elementwise = [function for function in FUNCTIONS.values() if not function.meaning]
+    listed = ", ".join(f"`{f.name if len(f.parameters) == 1 else f.signature}`" for f in elementwise)
+    others = [(function.signature, function.meaning) for function in FUNCTIONS.values() if function.meaning]
+    return f"Element by element: {listed}.\n\n{_table('function', others)}"
+
+
+def _distributions() -> str:
+    rows = [
+        (family.signature(), " ".join(inspect.cleandoc(family.__doc__ or "").split())) for family in FAMILIES.values()
+    ]
+    return _table("distribution", rows)
+
+
+def with_tables(page: str) -> str:
+    tables = {"functions": _functions(), "distributions": _distributions()}
+    return re.sub(
+        r"(<!-- (\w+) -->\n).*?(<!-- end -->)", lambda at: f"{at[1]}{tables[at[2]]}\n{at[3]}", page, flags=re.S
+    )
+
+
+if __name__ == "__main__":
+    path = Path(sys.argv[1])
+    path.write_text(with_tables(path.read_text()))

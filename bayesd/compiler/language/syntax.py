@@ -1,0 +1,144 @@
+"""The syntax tree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from bayesd.core.errors import InputError, Place
+from bayesd.core.limits import LIMITS
+
+
+@dataclass(eq=False)
+class Expression:
+    place: Place
+    depth: int = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.depth = 1 + max((child.depth for child in self.children()), default=0)
+        if self.depth > LIMITS.max_nesting:
+            raise InputError(
+                f"Expressions nest more than {LIMITS.max_nesting} deep (the limit max_nesting). "
+                "Name the inner parts in statements of their own.",
+                pointer="/model",
+                place=self.place,
+            )
+
+    def children(self) -> list[Expression]:
+        return []
+
+    def walk(self) -> Iterator[Expression]:
+        yield self
+        for child in self.children():
+            yield from child.walk()
+
+    def names(self) -> Iterator[Name]:
+        """Every use of a name that is defined outside this expression."""
+        for child in self.children():
+            yield from child.names()
+
+
+@dataclass(eq=False)
+class Number(Expression):
+    value: float  # an `int` if it is written as one, so that a long label keeps its digits
+
+
+@dataclass(eq=False)
+class Text(Expression):
+    value: str
+
+
+@dataclass(eq=False)
+class Name(Expression):
+    name: str
+
+    def names(self) -> Iterator[Name]:
+        yield self
+
+
+@dataclass(eq=False)
+class Array(Expression):
+    items: list[Expression]
+
+    def children(self) -> list[Expression]:
+        return self.items
+
+
+@dataclass(eq=False)
+class Unary(Expression):
+    operator: str
+    operand: Expression
+
+    def children(self) -> list[Expression]:
+        return [self.operand]
+
+
+@dataclass(eq=False)
+class OperatorChain(Expression):
+    """Operators of one precedence, applied from the left. Flat, so that a long sum is not deep."""
+
+    operands: list[Expression]
+    operators: list[tuple[str, Place]]
+
+    def children(self) -> list[Expression]:
+        return self.operands
+
+
+class Comparison(OperatorChain):
+    """`a < b < c` means `a < b and b < c`."""
+
+
+def is_condition(expression: Expression) -> bool:
+    """Whether its outermost operator makes it one."""
+    if isinstance(expression, OperatorChain):
+        return isinstance(expression, Comparison) or expression.operators[0][0] in ("and", "or")
+    return isinstance(expression, Unary) and expression.operator == "not"
+
+
+@dataclass(eq=False)
+class Call(Expression):
+    function: str
+    positional: list[Expression]
+    named: dict[str, Expression]
+
+    def children(self) -> list[Expression]:
+        return [*self.positional, *self.named.values()]
+
+    def names(self) -> Iterator[Name]:
+        given = dict(zip(("expression", "u"), self.positional, strict=False)) | self.named
+        variable = given.get("u") if self.function == "integrate" else None
+        for child in self.children():
+            is_bound = child is variable or child is given.get("expression")
+            yield from (use for use in child.names() if not is_bound or use.name != getattr(variable, "name", None))
+
+
+@dataclass(eq=False)
+class Slice(Expression):
+    bounds: tuple[Expression | None, ...]  # start, stop, step
+
+    def children(self) -> list[Expression]:
+        return [bound for bound in self.bounds if bound]
+
+
+class NewAxis(Expression):
+    pass
+
+
+@dataclass(eq=False)
+class Subscript(Expression):
+    base: Expression
+    items: list[Expression]
+
+    def children(self) -> list[Expression]:
+        return [self.base, *self.items]
+
+
+@dataclass(eq=False)
+class Statement:
+    """`name[items] operator right`, where the operator is `~`, `=` or `+=`."""
+
+    place: Place
+    name: str
+    left: Name | Subscript
+    operator: str
+    right: Expression

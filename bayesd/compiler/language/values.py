@@ -1,0 +1,115 @@
+"""What an expression evaluates to: numbers or text, with the labels of its axes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesd.compiler.graph.layout import select
+from bayesd.compiler.graph.node import Node, Shape, constant
+from bayesd.compiler.language.data import LONG_INTEGER, is_text
+from bayesd.core.draws import Axis, Label
+from bayesd.core.errors import InputError
+
+Axes = tuple[Axis, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    content: Node | np.ndarray  # the array holds text
+    axes: Axes
+    column: str | None = None  # its name, if it comes straight from the data
+    is_condition: bool = False  # a comparison, `and`, `or`, `not` or a boolean column
+    exact: np.ndarray | None = None  # Python's numbers, where the floats of `content` have rounded long integers
+    counted: Axis | None = None  # the axis whose length this is
+
+    @property
+    def shape(self) -> Shape:
+        return self.content.shape
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.content, np.ndarray)
+
+    @property
+    def node(self) -> Node:
+        if isinstance(self.content, np.ndarray):
+            raise InputError(
+                f"{f'`{self.column}`' if self.column else 'This'} is text, such as {str(self.content.flat[0])[:40]!r}, "
+                "where numbers are needed. Send numbers without quotes; text can only label an array, as in "
+                '`a[group]`, or be compared, as in `group == "control"`.'
+            )
+        return self.content
+
+    def known(self, role: str) -> np.ndarray:
+        """The value, which in this role must follow from data alone."""
+        if isinstance(self.content, np.ndarray):
+            return self.content
+        if not self.content.is_constant:
+            raise InputError(f"{role} cannot depend on parameters. Use a number or a name from the data.")
+        return self.content.value
+
+    def labels(self, role: str) -> np.ndarray:
+        """The known value with all its digits."""
+        return self.known(role) if self.exact is None else self.exact
+
+    def taken(self, key: Any) -> Value:
+        """NumPy's `value[key]`, without labels."""
+        content = self.content
+        part = plain(np.asarray(content[key], object) if isinstance(content, np.ndarray) else select(content, key))
+        exact = None if self.exact is None else np.asarray(self.exact[key], object)
+        return replace(part, is_condition=self.is_condition, exact=exact)
+
+    def whole_number(self, role: str) -> int:
+        value = self.known(role)
+        if self.is_text or value.shape or not float(value).is_integer():
+            raise InputError(f"{role} must be one whole number.")
+        return int(value)
+
+
+def plain(content: Node | np.ndarray, column: str | None = None) -> Value:
+    """A value without labels."""
+    exact = None
+    if isinstance(content, np.ndarray) and not is_text(content):
+        numbers = constant(content)
+        exact = content if content.dtype == object and (abs(numbers.value) >= LONG_INTEGER).any() else None
+        content = numbers
+    if len(content.shape) > 2:
+        raise InputError(f"This array would have shape {content.shape}, but arrays have at most two dimensions.")
+    return Value(content, tuple(map(Axis, content.shape)), column, exact=exact)
+
+
+def merged_axes(shape: Shape, all_axes: Iterable[Axes]) -> Axes:
+    """The axes of a broadcast result."""
+    merged = list(map(Axis, shape))
+    for axes in all_axes:
+        for at, axis in enumerate(axes, len(shape) - len(axes)):
+            if at < 0 or axis.size != shape[at]:
+                continue
+            if axis.labels and merged[at].labels not in (None, axis.labels):
+                raise InputError(
+                    f"An array labelled by `{merged[at].name}` meets one labelled by `{axis.name}`, and their labels "
+                    f"differ. Index each by its column, as in `a[{merged[at].name}] + b[{axis.name}]`."
+                )
+            merged[at] = merged[at].beside(axis) if merged[at].labels else axis.beside(merged[at])
+    return tuple(merged)
+
+
+def places_of(labels: Iterable[Label], axis: Axis) -> np.ndarray:
+    """The position of each label in the axis, or -1. Labels that results write alike are one, as 7 and "7" are."""
+    place = {str(label): at for at, label in enumerate(axis.keys)}
+    return np.array([place.get(str(label), -1) for label in labels])
+
+
+def distinct(column: np.ndarray) -> tuple[tuple[Label, ...], np.ndarray]:
+    """The labels in sorted order, and the position of each element among them."""
+    if column.dtype == object:
+        labels = sorted(set(column.flat))
+        position = {label: at for at, label in enumerate(labels)}
+        codes = np.fromiter(map(position.__getitem__, column.flat), np.int64, column.size)
+        return tuple(labels), codes.reshape(column.shape)
+    numbers, codes = np.unique(column, return_inverse=True)
+    return tuple(int(n) if n.is_integer() and abs(n) < 2**63 else n for n in numbers.tolist()), codes

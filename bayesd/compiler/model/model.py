@@ -1,0 +1,245 @@
+"""A model as graphs: its terms in the user's parameters, and the same in one unconstrained vector."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from bayesd.compiler.distributions.base import Distribution, Drawing
+from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.layout import Index, gather, reshape, scatter
+from bayesd.compiler.graph.node import Node, constant, placeholder, rewrite
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.graph.quadrature import Integral
+from bayesd.compiler.graph.reductions import total
+from bayesd.compiler.graph.rewrites import optimize
+from bayesd.core.draws import Axis, Draws, element_names
+from bayesd.core.errors import Place, located
+from bayesd.core.schema import ResultWarning, WarningCode
+
+_INTEGRAL_ACCURACY = 1e-8
+_INTEGRAL_FAILURE = 1e-2
+
+
+@dataclass(eq=False)
+class Parameter:
+    name: str
+    place: Place
+    axes: tuple[Axis, ...]
+    node: Node  # a placeholder
+    distribution: Distribution
+    fixed: np.ndarray | None = None  # the values of the elements that are fixed, and NaN for the others
+    added_prior: tuple[Distribution, Term] | None = None  # where the prior is flat, and a `+=` gives the real one
+
+    @property
+    def effective_prior(self) -> Distribution:
+        return self.added_prior[0] if self.added_prior else self.distribution
+
+    @property
+    def element_names(self) -> list[str]:
+        return element_names(self.name, self.axes)
+
+    @property
+    def is_free(self) -> np.ndarray:
+        return np.ones(self.node.shape, bool) if self.fixed is None else np.isnan(self.fixed)
+
+    @property
+    def free_size(self) -> int:
+        return self.distribution.support.free_size(self.node.shape) if self.fixed is None else int(self.is_free.sum())
+
+    @property
+    def is_transformed(self) -> bool:
+        return self.distribution.support.unconstrain(self.node) is not self.node
+
+    def constrain(self, unconstrained: Node) -> tuple[Node, Node]:
+        support, shape = self.distribution.support, self.node.shape
+        if self.fixed is None:
+            return support.constrain(unconstrained, shape)
+        value, log_jacobian = support.constrain(
+            scatter([(unconstrained, Index(np.flatnonzero(self.is_free)))], shape), shape
+        )
+        return ew.where(self.is_free, value, np.nan_to_num(self.fixed)), ew.where(self.is_free, log_jacobian, 0)
+
+    def unconstrain(self) -> Node:
+        unconstrained = self.distribution.support.unconstrain(self.node)
+        return unconstrained if self.fixed is None else gather(unconstrained, np.flatnonzero(self.is_free))
+
+    def standard_scores(self, unconstrained: Node) -> Node | None:
+        """The prior's scores for these free numbers, as a graph of the other parameters."""
+        shape, prior = self.node.shape, self.effective_prior
+        if prior.event_rank == 2:
+            return None
+        if self.fixed is None:  # a simplex has one free number fewer than shares
+            last = (unconstrained.size // math.prod(shape[:-1]),) if shape else ()
+            return prior.standard_scores(reshape(unconstrained, shape[:-1] + last))
+        positions = np.flatnonzero(self.is_free)
+        scores = prior.standard_scores(scatter([(unconstrained, Index(positions))], shape))
+        return scores and gather(scores, positions)
+
+    def draw(self, drawing: Drawing) -> np.ndarray:
+        with located(self.place):
+            draws = self.distribution.draw(drawing, self.node.shape)
+        return draws if self.fixed is None else np.where(self.is_free, draws, self.fixed)
+
+
+@dataclass(eq=False)
+class Term:
+    """One statement's part of the log prior or log likelihood. `+=` statements have no distribution or value."""
+
+    name: str
+    place: Place
+    pointwise: Node
+    distribution: Distribution | None = None
+    value: Node | None = None
+    rows: np.ndarray | None = None  # where rows were dropped: the number of each term's row in the data as sent
+    columns: frozenset[str] = frozenset()  # those whose rows its first axis runs over
+    uses_data: bool = True
+
+    def unstructured(self) -> Term:
+        return Term(self.name, self.place, self.pointwise)
+
+
+@dataclass(eq=False)
+class Quantity:
+    name: str
+    axes: tuple[Axis, ...]
+    node: Node
+    is_parameter: np.ndarray  # for each element, flat: whether it is a parameter that is not fixed
+
+    @property
+    def element_names(self) -> list[str]:
+        return element_names(self.name, self.axes)
+
+
+@dataclass(eq=False)
+class Approximation:
+    place: Place
+    integral: Integral
+    order: int
+
+
+def added(nodes: Iterable[Node]) -> Node:
+    """The sum of all elements of all the nodes."""
+    return sum(map(total, nodes), constant(0))
+
+
+@dataclass(eq=False)
+class Model:
+    """Terms and quantities are graphs of the parameters' placeholders; `on_unconstrained` replaces those.
+
+    Each parameter comes after those that its prior depends on. `reported` is in the order of the text.
+    """
+
+    parameters: list[Parameter]
+    priors: list[Term]
+    likelihoods: list[Term]
+    reported: list[Quantity]
+    warnings: list[ResultWarning] = field(default_factory=list)
+    dropped_rows: int = 0
+    approximations: list[Approximation] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.dimension = sum(parameter.free_size for parameter in self.parameters)
+        self.unconstrained = placeholder((self.dimension,))
+        ends = np.cumsum([parameter.free_size for parameter in self.parameters]).tolist()
+        self.slices = {each: slice(end - each.free_size, end) for each, end in zip(self.parameters, ends, strict=True)}
+        self._constrained, self.log_jacobian = self.constrained(self.split(self.unconstrained))
+
+    def split(self, vector: Node) -> dict[Parameter, Node]:
+        """Each parameter's part of an unconstrained vector."""
+        return {each: gather(vector, np.arange(part.start, part.stop)) for each, part in self.slices.items()}
+
+    def constrained(self, parts_of: Mapping[Parameter, Node]) -> tuple[dict[Node, Node], Node]:
+        """What replaces each parameter's placeholder when these are its free numbers, and the log Jacobian."""
+        values: dict[Node, Node] = {}
+        log_jacobians = []
+        for parameter in self.parameters:
+            with located(parameter.place):
+                values[parameter.node], log_jacobian = rewrite(parameter.constrain(parts_of[parameter]), values)
+            log_jacobians.append(log_jacobian)
+        return values, added(log_jacobians)
+
+    @cached_property
+    def optimized_sums(self) -> tuple[Node, Node]:
+        """The log prior and the log likelihood are rewritten for speed once, as graphs of the parameters."""
+        return optimize(added(term.pointwise for term in self.priors)), optimize(
+            added(term.pointwise for term in self.likelihoods)
+        )
+
+    def log_density_of(self, parts_of: Mapping[Parameter, Node]) -> Node:
+        """The unnormalised posterior density of these free numbers."""
+        values, log_jacobian = self.constrained(parts_of)
+        return added(rewrite(self.optimized_sums, values)) + log_jacobian
+
+    def on_unconstrained(self, nodes: Sequence[Node]) -> list[Node]:
+        return rewrite(nodes, self._constrained)
+
+    @cached_property
+    def log_prior(self) -> Node:
+        """Of the user's parameters, so without `log_jacobian`."""
+        return added(self.on_unconstrained([term.pointwise for term in self.priors]))
+
+    @cached_property
+    def log_likelihood(self) -> Node:
+        return added(self.on_unconstrained([term.pointwise for term in self.likelihoods]))
+
+    @cached_property
+    def log_density(self) -> Node:
+        """The unnormalised posterior density of `unconstrained`."""
+        return self.log_prior + self.log_jacobian + self.log_likelihood
+
+    @property
+    def observed(self) -> list[str]:
+        return list(dict.fromkeys(term.name for term in self.likelihoods if term.distribution))
+
+    @property
+    def improper_priors(self) -> list[Term]:
+        return [term for term in self.priors if term.distribution is None or not term.distribution.is_proper]
+
+    def evaluate(self, nodes: Sequence[Node], points: np.ndarray) -> list[np.ndarray]:
+        """Graphs of the parameters, at each row of unconstrained `points`."""
+        return Program([self.unconstrained], self.on_unconstrained(nodes)).batch(points)
+
+    def to_unconstrained(self, values: Sequence[np.ndarray]) -> np.ndarray:
+        """Unconstrained points, from each parameter's values along a leading axis."""
+        inputs = [parameter.node for parameter in self.parameters]
+        parts = Program(inputs, [parameter.unconstrain() for parameter in self.parameters]).batch(*values)
+        return np.hstack([part.reshape(len(part), -1) for part in parts])
+
+    def values_in(self, draws: Draws, rows: slice = np.s_[:]) -> list[np.ndarray]:
+        """Each parameter's stored draws at these rows, chain after chain."""
+        return [draws.variables[each.name].values[:, rows].reshape(-1, *each.node.shape) for each in self.parameters]
+
+    def points_of(self, draws: Draws, rows: slice = np.s_[:]) -> np.ndarray:
+        """Stored draws unconstrained: (chain, draw, dimension)."""
+        points = self.to_unconstrained(self.values_in(draws, rows))
+        # A draw may have been rounded onto its bound.
+        return np.nan_to_num(points, posinf=36, neginf=-700).reshape(draws.shape[0], -1, self.dimension)
+
+    def draw_prior(self, drawing: Drawing) -> None:
+        """Draw the parameters that `drawing` does not know yet."""
+        for parameter in self.parameters:
+            if parameter.node not in drawing.known:
+                drawing.known[parameter.node] = parameter.draw(drawing)
+
+    def warnings_at(self, points: np.ndarray) -> list[ResultWarning]:
+        """All that there is to say of the model, for a result at these unconstrained points."""
+        spaced = points.reshape(-1, self.dimension or 1)[:: max(1, points.size // (self.dimension or 1) // 32)]
+        found = list(self.warnings)
+        for approximation in self.approximations:
+            node = approximation.integral.relative_error(approximation.order)
+            error = np.fmax.reduce(self.evaluate([node], spaced if self.dimension else np.zeros(1))[0], axis=None)
+            if error > _INTEGRAL_ACCURACY:
+                has_failed = error > _INTEGRAL_FAILURE
+                fault = "cannot be trusted" if has_failed else f"is off by {error:.0e} of its size, not under 1e-08"
+                message = (
+                    f"The integral on line {approximation.place.line} {fault}. Put its limits close around where the "
+                    "integrand matters, split it at a jump or a kink, or change the variable to remove a singularity."
+                )
+                code = WarningCode.FAILED_INTEGRAL if has_failed else WarningCode.INEXACT_INTEGRAL
+                found.append(ResultWarning(code=code, message=message))
+        return found

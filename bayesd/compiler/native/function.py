@@ -1,0 +1,111 @@
+"""A graph behind a C function pointer, for compiled samplers to call."""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cache
+from typing import Any
+
+import numpy as np
+from llvmlite import binding as llvm
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from bayesd.compiler.graph.node import Node, eliminate_common_subexpressions, toposort
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.native.emit import PADDING, Emitter, aligned_zeros
+from bayesd.execution.jit import compiled
+from bayesd.execution.runtime import Engine
+
+_Signature = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+
+
+class CompiledFunction:
+    """`double f(x, out, scratch)` returns the scalar `result` at `x`, and writes the vector `written` to `out`.
+
+    It may read `PADDING` elements past the end of `x`. Each thread needs a `new_scratch()` of its own.
+    """
+
+    def __init__(self, x: Node, result: Node, written: Node, engine: Engine, width: int | None = None) -> None:
+        result, written = eliminate_common_subexpressions([result, written])
+        self.dimension = x.size
+        self.out_size = written.size
+        self.operations = sum(node.op.cost(node.args, node.shape) for node in toposort([result, written]) if node.args)
+        self._scratch_size = 0
+        if engine == "native":
+            emitter = Emitter(x, result, written, width or _host()[2])
+            self._scratch_size = emitter.scratch_size
+            module = llvm.parse_assembly(emitter.ir)
+            machine = llvm.Target.from_default_triple().create_target_machine(*_host()[:2], opt=1, jit=True)
+            jit = llvm.create_mcjit_compiler(module, machine)
+            jit.finalize_object()
+            self.address: int = jit.get_function_address("f")
+            self._keep_alive: Any = (jit, emitter.arrays)
+        else:
+            self._keep_alive = _numpy_callback(Program([x], [result, written]), x.size, written.size)
+            self.address = ctypes.cast(self._keep_alive, ctypes.c_void_p).value or 0
+
+    def new_scratch(self) -> np.ndarray:
+        return aligned_zeros(self._scratch_size)
+
+    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        padded, out, scratch = np.append(x, np.zeros(PADDING)), np.empty(self.out_size), self.new_scratch()
+        return _Signature(self.address)(padded.ctypes.data, out.ctypes.data, scratch.ctypes.data), out
+
+    def at_rows(self, points: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The results and what is written, for rows that go on with zeros if they are short. NaN once `stop` is set."""
+        out, scratch = np.full((len(points), self.out_size), np.nan), self.new_scratch()
+        padded = np.zeros(self.dimension + PADDING)
+        return _evaluate_rows(self.address, scratch.ctypes.data, np.ascontiguousarray(points), padded, out, stop), out
+
+
+@cache
+def _host() -> tuple[str, str, int]:
+    """The processor's name, its features, and how many doubles a vector register holds."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    features = llvm.get_host_cpu_features()
+    width = 8 if features.get("avx512f") else 4 if features.get("avx") else 2
+    return llvm.get_host_cpu_name(), features.flatten(), width
+
+
+def _numpy_callback(program: Program, dimension: int, out_size: int) -> Any:
+    point_type: Any = ctypes.c_double * dimension
+    out_type: Any = ctypes.c_double * out_size
+
+    def evaluate(x: int, out: int, _scratch: int) -> float:
+        result, written = program(np.frombuffer(point_type.from_address(x)))
+        np.frombuffer(out_type.from_address(out))[:] = written.ravel()
+        return float(result)
+
+    return _Signature(evaluate)
+
+
+@intrinsic
+def call(_typing: Any, address: Any, x: Any, out: Any, scratch: Any) -> Any:
+    """Call a `CompiledFunction` from compiled code, with the addresses of its arrays.
+
+    Addresses are plain integers, so that numba can cache the caller and counts no references.
+    """
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        doubles = ir.DoubleType().as_pointer()
+        function = builder.inttoptr(args[0], ir.FunctionType(ir.DoubleType(), [doubles] * 3).as_pointer())
+        return builder.call(function, [builder.inttoptr(arg, doubles) for arg in args[1:]])
+
+    return types.float64(types.int64, types.int64, types.int64, types.int64), generate
+
+
+@compiled
+def _evaluate_rows(
+    address: int, scratch: int, points: np.ndarray, padded: np.ndarray, out: np.ndarray, stop: np.ndarray
+) -> np.ndarray:
+    results = np.full(len(points), np.nan)
+    for row in range(len(points)):
+        if stop[0]:
+            break
+        for at in range(points.shape[1]):
+            padded[at] = points[row, at]
+        results[row] = call(address, padded.ctypes.data, out[row].ctypes.data, scratch)
+    return results

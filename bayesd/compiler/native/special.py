@@ -1,0 +1,71 @@
+"""Special functions as straight-line vector code, with SciPy's values to within rounding."""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from numpy.polynomial import chebyshev
+from scipy import special
+
+from bayesd.compiler.native.polynomials import polynomial
+
+if TYPE_CHECKING:
+    from bayesd.compiler.native.lanes import Lanes
+
+_SHIFT = 8  # from here on, the terms below of Stirling's series give every digit
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+_LGAMMA_SERIES = [number / (2 * order * (2 * order - 1)) for order, number in enumerate(_BERNOULLI, 1)]
+_DIGAMMA_SERIES = [number / (2 * order) for order, number in enumerate(_BERNOULLI, 1)]
+_ERFCX_MIDDLE = 4.0
+
+
+def _shifted(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The argument, raised to Stirling's range; the product of the numbers passed on the way, and its derivative."""
+    # The factors x + k and x + 7 - k multiply to `outer` + k (7 - k).
+    outer = x * (x + 7)
+    first, second = outer * (outer + 12), (outer + 6) * (outer + 10)
+    slope = (x * 2 + 7) * ((outer * 2 + 12) * second + (outer * 2 + 16) * first)
+    is_small = x < _SHIFT
+    return is_small.select(x + _SHIFT, x), is_small.select(first * second, 1), is_small.select(slope, 0)
+
+
+def positive_lgamma(x: Lanes) -> Lanes:
+    """Near its zeros the error is absolute, a few times 1e-15, which is all that a log density needs."""
+    large, product, _ = _shifted(x)
+    inverse = x.block.number(1) / large
+    series = inverse * polynomial(inverse * inverse, _LGAMMA_SERIES) + 0.5 * math.log(2 * math.pi / math.e)
+    return (large - 0.5) * (large.log() - 1) + series - product.log()
+
+
+def positive_digamma(x: Lanes) -> Lanes:
+    large, product, slope = _shifted(x)
+    inverse = x.block.number(1) / large
+    series = inverse * (inverse * polynomial(inverse * inverse, _DIGAMMA_SERIES) + 0.5)
+    return large.log() - series - slope / product
+
+
+@cache
+def _erfcx_series() -> list[float]:
+    """In t = (x - 4) / (x + 4), the product (x + 1) erfcx(x) is smooth from zero to infinity."""
+
+    def smooth(t: Any) -> Any:
+        x = _ERFCX_MIDDLE * (1 + t) / (1 - t)
+        return (x + 1) * special.erfcx(x)
+
+    return list(chebyshev.cheb2poly(chebyshev.chebinterpolate(smooth, 23)))
+
+
+def _erfcx_of_size(x: Lanes) -> Lanes:
+    size = abs(x)
+    return polynomial(1 - x.block.number(2 * _ERFCX_MIDDLE) / (size + _ERFCX_MIDDLE), _erfcx_series()) / (size + 1)
+
+
+def erfcx(x: Lanes) -> Lanes:
+    return (x < 0).select((x * x).exp() * 2 - _erfcx_of_size(x), _erfcx_of_size(x))
+
+
+def log_normal_cdf(x: Lanes) -> Lanes:
+    scaled_tail, exponent = _erfcx_of_size(x * -math.sqrt(0.5)) * 0.5, x * x * -0.5
+    return (x < 0).select(scaled_tail.log() + exponent, (-scaled_tail * exponent.exp()).log1p())

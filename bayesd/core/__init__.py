@@ -1,0 +1,1 @@
+"""Errors, limits, and the types that requests and results are made of."""

@@ -1,0 +1,47 @@
+"""The spellings of numbers, of truth and of a missing value."""
+
+from __future__ import annotations
+
+import re
+
+from bayesd.datasets.schema import DecimalMark
+
+_MISSING = (
+    *("na", "n/a", "n.a.", "n.a", "nan", "NaN", "null", "<na>", "#n/a", "#na", "\\N", "(blank)", "(null)", "NaT"),
+    *("", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#nv"),
+)
+# Among labels, these may be labels too.
+_MISSING_AMONG_NUMBERS = ("none", "nil", "missing", "unknown", "n.d.", "nd", "-", "--", "---", "–", "—", "?", ".", "..")
+
+
+def _in_any_case(words: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(spelling for word in words for spelling in (word, word.upper(), word.title()))
+
+
+MISSING = _in_any_case(_MISSING)
+MISSING_AMONG_NUMBERS = MISSING | _in_any_case(_MISSING_AMONG_NUMBERS)
+TRUTHS = (("true", "false"), ("yes", "no"), ("wahr", "falsch"), ("vrai", "faux"), ("verdadero", "falso"))
+SHORT_TRUTHS = (("t", "f"), ("y", "n"))
+SPACERS = " '’\u00a0\u202f\u2009"
+UNIT = re.compile(r"[$€£¥%]")
+
+
+def _number(mark: str, grouper: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:{grouper}\d\d(?={grouper}))*(?:[{grouper}{SPACERS}]\d{{3}})+"
+    return rf"[-+−]?(?:(?:\d+|{grouped})(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+−]?\d+)?"
+
+
+_NUMBERS = {DecimalMark.POINT: _number(r"\.", ","), DecimalMark.COMMA: _number(",", r"\.")}
+# For a whole column at once, with a line for each cell: several times as fast as a match for each.
+NUMBER_LINES = {mark: re.compile(rf"(?:{number}\n)*+", re.ASCII) for mark, number in _NUMBERS.items()}
+_ANY_NUMBER = re.compile("|".join(_NUMBERS.values()), re.ASCII)
+
+
+def bare(cell: str) -> str:
+    """Without a currency or percent sign, and with a minus for an accountant's brackets."""
+    cell = UNIT.sub("", cell).strip()
+    return "-" + cell[1:-1].strip() if cell[:1] == "(" and cell[-1:] == ")" else cell
+
+
+def is_number(cell: str) -> bool:
+    return _ANY_NUMBER.fullmatch(bare(cell)) is not None

@@ -1,0 +1,158 @@
+"""Finds the table among a file's rows: its header, and the rows that hold data."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from itertools import islice
+from operator import itemgetter
+from typing import NamedTuple
+
+from bayesd.core.schema import WarningCode
+from bayesd.datasets.cells import MISSING_AMONG_NUMBERS, is_number
+from bayesd.datasets.schema import Reading, refuse, shown
+
+_SAMPLE_ROWS = 200
+_SUMMARY = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+Rows = dict[int, list[str]]  # by number, counted from 1 as a spreadsheet does
+
+
+class WrittenColumn(NamedTuple):
+    name: str
+    heading: str
+    cells: list[str]
+    rows: list[int]
+
+
+def columns_in(all_rows: list[list[str]], reading: Reading) -> list[WrittenColumn]:
+    skipped = set(reading.options.skip_rows)
+    rows = {number: row for number, row in enumerate(all_rows, 1) if "".join(row).strip() and number not in skipped}
+    if not rows:
+        refuse("The file is empty. Send a CSV, TSV or xlsx file as the body, with a row of names above the values.")
+    start = reading.options.header_row
+    reading.assumed.header_row = start = _header_row(rows, reading) if start is None else start
+    if start and start not in rows:
+        refuse(f"Row {start} is empty. Give as `header_row` the row of names, counted from 1.", "header_row")
+    header = rows[start] if start else [""] * max(map(len, rows.values()))
+    rows = {number: row for number, row in rows.items() if number > start and row != header}
+    _drop_notes(rows, header, reading)
+    if not rows:
+        refuse(f"There are no values below the names in row {start}. Send a table, or give `header_row`.", "header_row")
+    _square(rows, len(header), reading)
+    columns: dict[str, WrittenColumn] = {}
+    numbers = list(rows)
+    for at, heading in enumerate(map(str.strip, header)):
+        cells = list(map(str.strip, map(itemgetter(at), rows.values())))
+        if heading or any(cells):
+            name = _name_for(heading, len(columns) + 1)
+            if name in columns:
+                refuse(
+                    f"Two columns in row {start} would both be called `{name}`. Rename one, or give `header_row` if "
+                    "the names are in another row.",
+                    "header_row",
+                )
+            if heading and name != heading:
+                reading.warn(WarningCode.RENAMED_COLUMN, f"In a model, the column {shown(heading)} is `{name}`.")
+            columns[name] = WrittenColumn(name, heading, cells, numbers)
+    return list(columns.values())
+
+
+def _name_for(heading: str, position: int) -> str:
+    name = "_".join(re.findall(r"\w+", unicodedata.normalize("NFC", heading)))
+    return f"column_{name or position}" if not name or name[0].isdigit() else name
+
+
+def _filled(row: list[str]) -> list[int]:
+    return [at for at, cell in enumerate(row) if cell.strip()]
+
+
+def _header_row(rows: Rows, reading: Reading) -> int:
+    sample = {number: [cell.strip() for cell in row] for number, row in islice(rows.items(), _SAMPLE_ROWS)}
+    lower = list(sample.values())[len(sample) // 2 :]
+    numeric = Counter(at for row in lower for at, cell in enumerate(row) if is_number(cell))
+    written = Counter(at for row in lower for at, cell in enumerate(row) if cell not in MISSING_AMONG_NUMBERS)
+    numeric_columns = [at for at, count in numeric.items() if 2 * count >= written[at]]
+    used = [at for at, count in written.items() if 2 * count >= len(lower)] or [0]
+
+    def has_numbers(row: list[str]) -> bool:
+        return any(is_number(row[at]) for at in numeric_columns if at < len(row))
+
+    def names_all(row: list[str]) -> bool:
+        """But for the first column, which pandas and R leave without a name."""
+        return set(sorted(used)[1:] or used) <= set(_filled(row))
+
+    wide = [number for number, row in sample.items() if names_all(row)] or list(sample)
+    first = wide[0]
+    above = sample.get(first - 1, [])
+    if has_numbers(sample[first]) and 2 * len(_filled(above)) > len(used):
+        return first - 1
+    # A block of notes may be as wide as the table, but an empty row then parts it from the names.
+    for number in wide[1:10]:
+        row = sample[number]
+        is_names = numeric_columns and all(_is_word(row, at) for at in numeric_columns)
+        if is_names and row != sample[first] and has_numbers(sample.get(number + 1, [])):
+            if number - 1 not in rows and number - 1 not in reading.options.skip_rows:
+                return number
+            if number == wide[1] and len(used) > 1 and len(numeric_columns) > 1:
+                refuse(
+                    f"Rows {first} and {number} both look like names. Give `header_row={number}` if those are the "
+                    f"names, or `skip_rows={number}` if that row holds units.",
+                    "header_row",
+                )
+    if (
+        numeric_columns
+        and not any(_is_word(sample[first], at) for at in numeric_columns)
+        and has_numbers(sample[first])
+    ):
+        refuse(
+            f"Row {first} holds numbers where names are expected. Give `header_row=0` if the file has no names, or "
+            f"`header_row={first}` if these are the names. If the cells are split wrongly, give `separator`.",
+            "header_row",
+        )
+    return first
+
+
+def _is_word(row: list[str], at: int) -> bool:
+    return at < len(row) and row[at] not in MISSING_AMONG_NUMBERS and not is_number(row[at])
+
+
+def _drop_notes(rows: Rows, header: list[str], reading: Reading) -> None:
+    """Comments anywhere; and below the table, totals and remarks."""
+    is_wide = len(_filled(header)) > 1
+    notes = [
+        number
+        for number, row in rows.items()
+        if row[0].startswith("# ") or (is_wide and row[0].startswith("#") and len(row) == 1)
+        if len(_filled(row)) == 1 or len(row) != len(header)
+    ]
+    last = list(islice(reversed(rows), min(10, len(rows) - 1))) if rows else []
+    for position, number in enumerate(last):
+        filled = _filled(row := rows[number])
+        lead = row[filled[0]].strip()
+        is_remark = is_wide and len(filled) == 1 and not is_number(lead)
+        is_total = _SUMMARY.fullmatch(lead) and sum(lead in other for other in rows.values()) == 1
+        if not (is_remark or is_total):
+            break
+        if is_total or number - 1 not in rows or len(row) == 1:
+            notes += last[: position + 1]
+    for number in sorted(set(notes)):
+        lead = " ".join(rows.pop(number)).strip()
+        reading.warn(WarningCode.IGNORED_ROW, f"Row {number}, {shown(lead)}, was left out as a total or a remark.")
+
+
+def _square(rows: Rows, width: int, reading: Reading) -> None:
+    short = []
+    for number, row in rows.items():
+        if len(row) < width:
+            short.append(number)
+            row += [""] * (width - len(row))
+        elif len(row) > width and "".join(row[width:]).strip():
+            refuse(
+                f"Row {number} has {len(row)} cells, but row {reading.assumed.header_row} has {width} names. Put "
+                "cells that hold the separator in quotes, or give `separator`, `header_row` or `skip_rows`.",
+                "separator",
+            )
+    if short:
+        message = f"Rows with too few cells: {len(short):,}, first row {short[0]}. Their last values count as missing."
+        reading.warn(WarningCode.GUESSED_READING, message)

@@ -1,0 +1,97 @@
+"""Columns of numbers, under either decimal mark."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesd.compiler.language.data import LONG_INTEGER
+from bayesd.core.schema import WarningCode
+from bayesd.datasets.cells import NUMBER_LINES, SPACERS, UNIT, bare
+from bayesd.datasets.layout import WrittenColumn
+from bayesd.datasets.schema import DecimalMark, Reading, Separator, refuse, shown
+
+_PLAIN = {
+    DecimalMark.POINT: str.maketrans("−", "-", "," + SPACERS),
+    DecimalMark.COMMA: str.maketrans("−,", "-.", "." + SPACERS),
+}
+_STAND_INS = (-99, -999, -9999)
+
+
+@dataclass
+class Numerals:
+    """A column whose every value is a number under each of `marks`."""
+
+    column: WrittenColumn
+    present: np.ndarray
+    lines: str
+    marks: list[DecimalMark]
+    is_percent: bool
+
+    @classmethod
+    def of(cls, column: WrittenColumn, missing: frozenset[str], reading: Reading) -> Numerals | None:
+        cells = [cell for cell in column.cells if cell not in missing]
+        lines = "\n".join([*cells, ""])
+        units = set(UNIT.findall(lines))
+        is_percent = "%" in units
+        if len(units) > 1 or (is_percent and lines.count("%") != len(cells)) or lines.count("\n") != len(cells):
+            return None
+        if units or "(" in lines:
+            lines = "\n".join([*map(bare, cells), ""])
+        allowed = [reading.options.decimal] if reading.options.decimal else list(DecimalMark)
+        marks = [mark for mark in allowed if NUMBER_LINES[mark].fullmatch(lines)]
+        if not marks:
+            return None
+        return cls(column, np.array([cell not in missing for cell in column.cells]), lines, marks, is_percent)
+
+    @property
+    def are_codes(self) -> bool:
+        """Whole numbers that would lose a leading zero."""
+        is_whole = self.lines.replace("\n", "").isdigit()
+        return is_whole and re.search(r"^0\d", self.lines, re.MULTILINE) is not None
+
+    def values(self, mark: DecimalMark, reading: Reading) -> np.ndarray:
+        name, values = self.column.name, np.full(len(self.present), np.nan)
+        plain = self.lines.translate(_PLAIN[self.marks[0] if len(self.marks) == 1 else mark])
+        values[self.present] = np.array(plain.split(), dtype=float)
+        for at in np.flatnonzero(np.isinf(values)):
+            refuse(f"Row {self.column.rows[at]} of `{name}` is too large a number. Rescale it, or give `text={name}`.")
+        if self.is_percent:
+            reading.warn(WarningCode.RESCALED, f"`{name}` holds percentages, which were divided by 100.")
+            return values / 100
+        if (abs(values) >= LONG_INTEGER).any() and re.fullmatch(r"(?:[-+]?\d{1,300}\n)*+", plain):
+            integers = np.full(len(values), None)
+            integers[self.present] = np.array(list(map(int, plain.split())), dtype=object)
+            return integers
+        if np.count_nonzero(values < 0) == np.count_nonzero(odd := np.isin(values, _STAND_INS)) > 0:
+            stand_in = f"{values[odd][0]:g}"
+            message = f"`{name}` holds {stand_in}, read as a number. If it marks a gap, give `missing={stand_in}`."
+            reading.warn(WarningCode.GUESSED_READING, message)
+        return values
+
+
+def decimal_mark(columns: list[Numerals], reading: Reading) -> DecimalMark:
+    """The file's own, which settles columns such as 1,234 that could be read either way."""
+    if reading.options.decimal:
+        return reading.options.decimal
+    proven = {each.marks[0] for each in columns if len(each.marks) == 1}
+    if len(proven) == 1:
+        return proven.pop()
+    for each in columns:
+        if len(each.marks) == 1 or not ("," in each.lines or "." in each.lines):
+            continue
+        row, cell = next(pair for pair in zip(each.column.rows, each.column.cells, strict=True) if _has_mark(pair[1]))
+        doubt = f"In row {row} of `{each.column.name}`, {shown(cell)} may have a decimal mark or a thousands separator."
+        if proven or "," in each.lines or reading.assumed.separator in (Separator.SEMICOLON, None):
+            refuse(f"{doubt} Give `decimal=point` or `decimal=comma`.", "decimal")
+        if reading.assumed.separator is not Separator.COMMA:
+            reading.warn(
+                WarningCode.GUESSED_READING, f"{doubt} It was read as a decimal; if not, give `decimal=comma`."
+            )
+    return DecimalMark.POINT
+
+
+def _has_mark(cell: str) -> bool:
+    return re.search(r"\d[.,]", cell) is not None

@@ -1,0 +1,1 @@
+"""One function for each request: it builds the model from its text, and hands that to an algorithm."""

@@ -1,0 +1,78 @@
+"""What a problem means, without fitting it."""
+
+from __future__ import annotations
+
+from pydantic import Field
+
+from bayesd.compiler.language.lowering import build_model
+from bayesd.compiler.model.starts import check_startable
+from bayesd.core.draws import Label
+from bayesd.core.problem import Problem
+from bayesd.core.schema import Result, ResultWarning
+
+
+class Shaped(Result):
+    shape: list[int]
+    labels: list[list[Label] | None] = Field(description="For each axis, its labels if it has any.")
+
+
+class CheckedParameter(Shaped):
+    distribution: str
+    support: str
+    line: int
+
+
+class CheckedObservation(Result):
+    name: str
+    shape: list[int]
+    distribution: str
+    line: int
+
+
+class CheckResult(Result):
+    parameters: dict[str, CheckedParameter]
+    derived: dict[str, Shaped] = Field(description="The derived quantities that a result would report.")
+    observations: list[CheckedObservation]
+    observed: list[str]
+    dimension: int = Field(description="How many free numbers the parameters hold.")
+    proper: bool = Field(description="Whether every prior is proper, as evidence needs.")
+    dropped_rows: int
+    warnings: list[ResultWarning]
+
+
+def check(problem: Problem) -> CheckResult:
+    model = build_model(problem)
+    check_startable(model, problem.start)
+    shaped = {
+        quantity.name: Shaped(
+            shape=list(quantity.node.shape),
+            labels=[None if axis.labels is None else list(axis.labels) for axis in quantity.axes],
+        )
+        for quantity in model.reported
+    }
+    parameters = {
+        parameter.name: CheckedParameter(
+            **dict(shaped.pop(parameter.name)),
+            distribution=parameter.distribution.name,
+            support=parameter.distribution.support.describe(),
+            line=parameter.place.line,
+        )
+        for parameter in sorted(model.parameters, key=lambda parameter: parameter.place)
+    }
+    observations = [
+        CheckedObservation(
+            name=term.name, shape=list(term.value.shape), distribution=term.distribution.name, line=term.place.line
+        )
+        for term in model.likelihoods
+        if term.distribution and term.value
+    ]
+    return CheckResult(
+        parameters=parameters,
+        derived=shaped,
+        observations=observations,
+        observed=model.observed,
+        dimension=model.dimension,
+        proper=not model.improper_priors,
+        dropped_rows=model.dropped_rows,
+        warnings=model.warnings,
+    )

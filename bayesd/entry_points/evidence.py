@@ -1,0 +1,55 @@
+"""An `evidence` job: its check before it is queued, and its run."""
+
+from __future__ import annotations
+
+from bayesd.compiler.language.lowering import build_model
+from bayesd.compiler.model.model import Model
+from bayesd.compiler.model.starts import check_startable
+from bayesd.core.draws import Draws
+from bayesd.core.errors import InputError
+from bayesd.core.limits import LIMITS
+from bayesd.execution.context import RunContext
+from bayesd.execution.runtime import Phase, Runtime
+from bayesd.inference.evidence.auto import auto
+from bayesd.inference.evidence.direct import refuse_improper
+from bayesd.inference.evidence.result import result_of
+from bayesd.inference.evidence.run import EvidenceRun
+from bayesd.inference.evidence.schema import EvidenceRequest, EvidenceResult
+
+_METHODS = {
+    "auto": auto,
+    "nested": EvidenceRun.nested,
+    "thermodynamic": EvidenceRun.thermodynamic,
+    "bridge": EvidenceRun.bridge,
+}
+
+
+def proper_model(request: EvidenceRequest) -> Model:
+    model = build_model(request)
+    refuse_improper(model.improper_priors)
+    if request.method in ("nested", "thermodynamic") and model.dimension > LIMITS.max_population_parameters:
+        raise InputError(
+            f"The model has {model.dimension:,} parameters, and `{request.method}` takes at most "
+            f'{LIMITS.max_population_parameters:,} (the limit max_population_parameters). Use "method": "auto".',
+            pointer="/method",
+        )
+    if request.live_points is not None and request.live_points < 3 * model.dimension:
+        message = f"`live_points` must be at least three times the parameters: {3 * model.dimension}. Or leave it out."
+        raise InputError(message, pointer="/live_points")
+    return model
+
+
+def check_evidence(request: EvidenceRequest) -> None:
+    check_startable(proper_model(request), request.start)
+
+
+def run_evidence(
+    request: EvidenceRequest, runtime: Runtime, chains: Draws | None = None
+) -> tuple[EvidenceResult, Draws | None]:
+    """With the `chains` of an earlier run on the same problem, it bridges from those."""
+    with RunContext(runtime, request.max_seconds) as context:
+        with context.phase(Phase.COMPILE):
+            run = EvidenceRun(request, context, proper_model(request))
+        if not run.model.dimension:
+            return result_of(run, run.exact())
+        return result_of(run, _METHODS[request.method](run) if chains is None else run.from_stored(chains))

@@ -1,0 +1,60 @@
+"""A fit, answered at once or run as a job."""
+
+from __future__ import annotations
+
+from bayesd.compiler.language.lowering import build_model
+from bayesd.compiler.model.model import Model
+from bayesd.compiler.model.starts import check_startable
+from bayesd.core.errors import InputError
+from bayesd.core.limits import LIMITS
+from bayesd.core.long_run import StopReason, random_seed
+from bayesd.execution.context import RunContext
+from bayesd.execution.deadline import at_once_or_as_job
+from bayesd.execution.runtime import Phase, Runtime
+from bayesd.inference.fitting.fit import Fit
+from bayesd.inference.fitting.schema import (
+    FitJobRequest,
+    FitJobResult,
+    FitRequest,
+    FitResult,
+)
+
+
+def fit(request: FitRequest) -> FitResult:
+    return Fit(request, _model_to_fit(request), at_once_or_as_job("fit")).result()
+
+
+def check_fit(request: FitRequest) -> None:
+    check_startable(_model_to_fit(request), request.start)
+
+
+def run_fit(request: FitJobRequest, runtime: Runtime) -> tuple[FitJobResult, None]:
+    with RunContext(runtime, request.max_seconds) as context:
+        context.kept = context.journal.recall("fit") or {}
+        context.journal.keep("fit", lambda: context.kept)
+        with context.phase(Phase.COMPILE):
+            fitting = Fit(request, _model_to_fit(request), context)
+        with context.phase(Phase.SAMPLING):
+            result = fitting.result()
+    reason = StopReason.CONVERGED if result.valid else StopReason.NO_PROGRESS
+    if context.time_used >= 1:
+        reason = StopReason.MAX_SECONDS
+        result.warnings.append(context.out_of_time)
+    seed = random_seed() if request.seed is None else request.seed
+    is_converged = reason is StopReason.CONVERGED
+    return FitJobResult(
+        **dict(result), converged=is_converged, stop_reason=reason, seed=seed, timings=context.timings
+    ), None
+
+
+def _model_to_fit(request: FitRequest) -> Model:
+    model = build_model(request)
+    if not model.dimension:
+        raise InputError("The model has no free parameter to fit. Declare one, as in `a ~ flat()`.", pointer="/model")
+    if model.dimension > LIMITS.max_fit_parameters:
+        raise InputError(
+            f"The model has {model.dimension:,} parameters; the limit max_fit_parameters is "
+            f"{LIMITS.max_fit_parameters:,}. Sample it with an `mcmc` job.",
+            pointer="/model",
+        )
+    return model

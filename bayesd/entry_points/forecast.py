@@ -1,0 +1,46 @@
+"""A Fisher forecast, in which the observations have not been made."""
+
+from __future__ import annotations
+
+from bayesd.compiler.language.data import Table
+from bayesd.compiler.language.lowering import build_model
+from bayesd.compiler.language.outline import Outline
+from bayesd.compiler.language.parser import parse
+from bayesd.compiler.model.given import refuse_unknown
+from bayesd.compiler.model.model import Model
+from bayesd.core.errors import InputError, suggestion
+from bayesd.inference.gaussian.factorised import check_size
+from bayesd.inference.gaussian.fiducial import Fiducial, owner_of
+from bayesd.inference.gaussian.forecast import forecast_at
+from bayesd.inference.gaussian.schema import FisherRequest, FisherResult
+
+
+def _model_of(request: FisherRequest) -> Model:
+    outline = Outline(parse(request.model), Table(request.data).names)
+    declared = [name for name, statement in outline.definitions.items() if statement.operator == "~"]
+    for field in ("fiducial", "fixed"):
+        given = getattr(request, field)
+        refuse_unknown(given, {key for key in given if owner_of(key) in outline.definitions}, declared, field)
+    valued = set(map(owner_of, [*request.fiducial, *request.fixed]))
+    unseen = [name for name in declared if name not in valued]
+    used = {name for names in outline.uses.values() for name in names}
+    for name in unseen:
+        if name in used:
+            raise InputError(
+                f"`{name}` has no fiducial value, but other statements use it. Give it one in `fiducial`, hold it "
+                f"still with `fixed`, or send it as data.{suggestion(name, Table(request.data).names)}",
+                pointer="/fiducial",
+            )
+    model = build_model(request, unseen)
+    for term in model.likelihoods:
+        if term.name in unseen and term.distribution and not term.distribution.is_proper:
+            message = f"`{term.name}` has no fiducial value, and is improper so cannot be an observation. Give it one."
+            raise InputError(message, pointer="/fiducial")
+    if not model.dimension:
+        raise InputError("There is no free parameter to forecast. Give one a value in `fiducial`.", pointer="/fiducial")
+    check_size(model.dimension, "/model")
+    return model
+
+
+def forecast(request: FisherRequest) -> FisherResult:
+    return forecast_at(Fiducial(request, _model_of(request)))

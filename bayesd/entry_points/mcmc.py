@@ -1,0 +1,47 @@
+"""An `mcmc` job: its check before it is queued, and its run."""
+
+from __future__ import annotations
+
+from bayesd.compiler.language.lowering import build_model
+from bayesd.compiler.model.model import Model
+from bayesd.compiler.model.starts import check_startable
+from bayesd.core.draws import Draws
+from bayesd.core.errors import InputError
+from bayesd.core.limits import LIMITS
+from bayesd.execution.context import RunContext
+from bayesd.execution.runtime import Phase, Runtime
+from bayesd.inference.sampling.proposal import check_proposal
+from bayesd.inference.sampling.run import FIRST_DRAWS, McmcRun, most_draws
+from bayesd.inference.sampling.schema import McmcRequest, McmcResult
+
+
+def model_to_sample(request: McmcRequest) -> Model:
+    model = build_model(request)
+    if not model.dimension:
+        raise InputError(
+            "The model has no free parameter, so there is nothing to sample. Declare one with a prior, "
+            "as in `mu ~ normal(0, 1)`.",
+            pointer="/model",
+        )
+    check_proposal(request, model)
+    most = most_draws(model, request.chains)
+    if (request.draws or FIRST_DRAWS) > most:
+        raise InputError(
+            f"The draws would hold more than {LIMITS.max_stored_values:,} values (the limit max_stored_values). "
+            f"Ask for at most {most:,} `draws`, with `thin` if need be, or for fewer `chains` or less in `keep`.",
+            pointer="/draws",
+        )
+    return model
+
+
+def check_mcmc(request: McmcRequest) -> None:
+    check_startable(model_to_sample(request), request.start)
+
+
+def run_mcmc(request: McmcRequest, runtime: Runtime, earlier: Draws | None = None) -> tuple[McmcResult, Draws]:
+    """The chains of `earlier` draws are continued; those count among the request's `draws`."""
+    with RunContext(runtime, request.max_seconds) as context:
+        with context.phase(Phase.COMPILE):
+            model = model_to_sample(request)
+        run = McmcRun(request, context, model, earlier)
+        return run.result(*run.sample())

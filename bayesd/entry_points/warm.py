@@ -1,0 +1,25 @@
+"""Compiles or loads everything that jobs share, so that no job waits for it."""
+
+from __future__ import annotations
+
+from bayesd.compiler.graph.kernels import KERNELS
+from bayesd.compiler.native import scattering
+from bayesd.entry_points.evidence import run_evidence
+from bayesd.entry_points.mcmc import run_mcmc
+from bayesd.execution.runtime import Runtime
+from bayesd.execution.symbols import loop_address
+from bayesd.inference.evidence.schema import EvidenceRequest
+from bayesd.inference.sampling.run import SAMPLERS
+from bayesd.inference.sampling.schema import McmcRequest
+
+
+def warm_up() -> None:
+    for loop in (*(kernel.loop for kernel in KERNELS), scattering.add_at, scattering.add_runs):
+        loop_address(loop)
+    problem = {"model": "mu ~ normal(0, 1); sigma ~ half_normal(1); y ~ normal(mu, sigma)", "data": {"y": [1, 2, 4]}}
+    for method in SAMPLERS:
+        request = McmcRequest.model_validate(problem | {"method": method, "seed": 0, "draws": 100})
+        run_mcmc(request, Runtime())[0].model_dump_json()
+    effects = {"model": "s ~ half_normal(1); m ~ normal(0, 1); a[3] ~ normal(m, s); y ~ poisson(exp(a))"}
+    run_mcmc(McmcRequest.model_validate(problem | effects | {"seed": 0, "draws": 10, "warmup": 20}), Runtime())
+    run_evidence(EvidenceRequest.model_validate(problem | {"seed": 0}), Runtime())[0].model_dump_json()

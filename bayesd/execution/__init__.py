@@ -1,0 +1,1 @@
+"""Deadlines, threads, checkpoints, and the loops that numba compiles."""

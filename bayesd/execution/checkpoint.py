@@ -1,0 +1,128 @@
+"""The state of a long computation as a file: JSON and plain arrays in one NumPy archive, with nothing pickled.
+
+Only the code that wrote a checkpoint reads it. Any other ignores it, and the computation starts afresh.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import numpy as np
+
+from bayesd.execution.runtime import Checkpoints
+
+FORMAT = 1
+_CLASSES: dict[str, Any] = {f"builtins.{kind.__name__}": kind for kind in (tuple, list, frozenset)}
+_Class = TypeVar("_Class", bound=type)
+
+# Objects that are built anew after a restart, such as a compiled model, by the names under which states refer to them.
+Shared = Mapping[str, object]
+
+
+def savable(kind: _Class) -> _Class:
+    """Let instances be saved: by their attributes, or by what their `to_save` gives to their `restore`."""
+    _CLASSES[f"{kind.__module__}.{kind.__name__}"] = kind
+    return kind
+
+
+def _frozen(value: Any, names: Mapping[int, str]) -> Any:
+    if id(value) in names:
+        return {"shared": names[id(value)]}
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or type(value) in (bool, int, float, str, np.ndarray):
+        return value
+    if isinstance(value, np.random.Generator):
+        seeds: Any = value.bit_generator.seed_seq
+        return {"generator": _frozen([value.bit_generator.state, seeds.state], names)}
+    if isinstance(value, dict):
+        return {"pairs": [[key, _frozen(item, names)] for key, item in value.items()]}
+    name = f"{type(value).__module__}.{type(value).__name__}"
+    assert _CLASSES.get(name) is type(value), f"{name} is not savable"
+    if isinstance(value, tuple | list | frozenset):
+        return {"class": name, "items": [_frozen(item, names) for item in value]}
+    return {"class": name, "fields": _frozen(value.to_save() if hasattr(value, "to_save") else vars(value), names)}
+
+
+def _thawed(tree: Any, shared: Shared) -> Any:
+    match tree:
+        case {"shared": name}:
+            return shared[name]
+        case {"pairs": pairs}:
+            return {key: _thawed(item, shared) for key, item in pairs}
+        case {"generator": states}:
+            state, seeds = _thawed(states, shared)
+            rng = np.random.default_rng(np.random.SeedSequence(**seeds))
+            rng.bit_generator.state = state
+            return rng
+        case {"class": name, "items": items}:
+            return getattr(_CLASSES[name], "_make", _CLASSES[name])(_thawed(item, shared) for item in items)
+        case {"class": name, "fields": fields}:
+            value = object.__new__(_CLASSES[name])
+            getattr(value, "restore", vars(value).update)(_thawed(fields, shared))
+            return value
+    return tree
+
+
+@cache
+def code_digest() -> str:
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+
+
+class Journal:
+    """Named states: those of the last checkpoint, until the computation comes to each and keeps it anew."""
+
+    def __init__(self, checkpoints: Checkpoints) -> None:
+        self.checkpoints = checkpoints
+        self._earlier: dict[str, Any] = {}
+        self._kept: dict[str, tuple[Callable[[], Any], Shared]] = {}
+        if (file := checkpoints.open()) is not None:
+            try:
+                with file:
+                    self._earlier = _read(file)
+            except (zipfile.BadZipFile, EOFError, KeyError, ValueError):
+                self._earlier = {}  # a damaged checkpoint costs only time
+
+    def recall(self, name: str, shared: Shared | None = None) -> Any:
+        """None if there is no such state."""
+        return _thawed(self._earlier.pop(name, None), shared or {})
+
+    def keep(self, name: str, state: Callable[[], Any], shared: Shared | None = None) -> None:
+        """`state` is called at each checkpoint, while nothing else runs."""
+        self._kept[name] = (state, shared or {})
+
+    def save(self) -> None:
+        states = self._earlier | {
+            name: _frozen(state(), {id(each): key for key, each in shared.items()})
+            for name, (state, shared) in self._kept.items()
+        }
+        self.checkpoints.save(lambda file: _write(states, file))
+
+
+def _write(states: dict[str, Any], file: IO[bytes]) -> None:
+    arrays: dict[str, Any] = {}
+
+    def set_aside(array: np.ndarray) -> dict[str, str]:
+        name = str(len(arrays))
+        arrays[name] = array
+        return {"array": name}
+
+    text = json.dumps(states, default=set_aside)
+    np.savez(file, format=FORMAT, code=code_digest(), states=np.frombuffer(text.encode(), np.uint8), **arrays)
+
+
+def _read(file: IO[bytes]) -> dict[str, Any]:
+    with np.load(file, allow_pickle=False) as archive:
+        if archive["format"] != FORMAT or archive["code"] != code_digest():
+            return {}
+        states: dict[str, Any] = json.loads(
+            archive["states"].tobytes(), object_hook=lambda tree: archive[tree["array"]] if "array" in tree else tree
+        )
+        return states

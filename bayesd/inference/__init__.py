@@ -1,0 +1,1 @@
+"""The algorithms. Each takes a model, and never sees the language."""

@@ -1,0 +1,120 @@
+"""Finds a model's group effects, and the parameters that can be standardised together with them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from bayesd.compiler.distributions.base import Distribution
+from bayesd.compiler.graph.layout import repeated_scalar
+from bayesd.compiler.graph.node import Node, as_node, placeholder, rewrite, toposort
+from bayesd.compiler.model.model import Model, Parameter
+from bayesd.inference.effects.affine import is_linear_in, is_product
+
+_MIN_NON_CENTRED = 3  # a shorter array of standard scores is more likely a few coefficients
+_MAX_DEPTH = 150  # expansion is recursive
+
+
+class Reach(NamedTuple):
+    """The parameters that a node depends on, as bits: all of them, and those in which it is not linear."""
+
+    every: int = 0
+    nonlinear: int = 0
+    depth: int = 0
+
+    @property
+    def linear(self) -> int:
+        return self.every & ~self.nonlinear
+
+
+def _is_standard(prior: Distribution) -> bool:
+    moments = prior.location_scale()
+    location = repeated_scalar(as_node(moments[0]) if moments else getattr(prior, "mu", placeholder(())))
+    return prior.is_location_family and bool(location and location.equals(0))
+
+
+class Dependence:
+    """How the arguments of a model's distributions depend on its unconstrained parameters."""
+
+    def __init__(self, model: Model) -> None:
+        self.parameters = model.parameters
+        self._bit = {each: 1 << at for at, each in enumerate(model.parameters)}
+        parts_of = {each: placeholder((each.free_size,)) for each in model.parameters}
+        values, _ = model.constrained(parts_of)
+        self._reach = {parts_of[each]: Reach(bit) for each, bit in self._bit.items()}
+        self._scaled_by: dict[int, int] = defaultdict(int)  # by the bits of what is scaled
+        self._sums: set[int] = set()  # parameters in which some node is linear at once
+        for term in model.priors + model.likelihoods:
+            self._follow(rewrite(term.distribution.nodes if term.distribution else [term.pointwise], values))
+        self.effects = [each for each in model.parameters if self._is_effect(each)]
+        self._in_prior: dict[Parameter, Reach] = {}
+        for each in model.parameters:
+            if (scores := each.standard_scores(parts_of[each])) is not None:
+                reach = self._follow(rewrite([scores], values))
+                if not reach.nonlinear & self._bit[each]:
+                    self._in_prior[each] = reach
+        self.effects = [each for each in self.effects if each in self._in_prior]
+        self.is_shallow = max((reach.depth for reach in self._reach.values()), default=0) <= _MAX_DEPTH
+
+    def _follow(self, outputs: list[Node]) -> Reach:
+        for node in toposort(outputs, self._reach):
+            if node in self._reach:
+                continue
+            args = [self._reach[arg] for arg in node.args]
+            every = nonlinear = 0
+            for at, arg in enumerate(args):
+                every |= arg.every
+                nonlinear |= arg.nonlinear if is_linear_in(node, at) else arg.every
+                if is_product(node) and is_linear_in(node, at) and args[1 - at].every:
+                    self._scaled_by[arg.linear] |= args[1 - at].every
+                    nonlinear |= arg.every & args[1 - at].every
+            self._reach[node] = Reach(every, nonlinear, 1 + max((arg.depth for arg in args), default=0))
+            self._sums.add(every & ~nonlinear)
+        return self._reach[outputs[0]] if outputs else Reach()
+
+    def _scales_of(self, parameter: Parameter) -> int:
+        scales = 0
+        for scaled, bits in self._scaled_by.items():
+            scales |= bits if scaled & self._bit[parameter] else 0
+        return scales
+
+    def _is_effect(self, parameter: Parameter) -> bool:
+        prior = parameter.effective_prior
+        if not all(node.is_constant for node in prior.nodes):
+            return True
+        return parameter.node.size >= _MIN_NON_CENTRED and _is_standard(prior) and bool(self._scales_of(parameter))
+
+    def _governs(self, parameter: Parameter, other: Parameter) -> bool:
+        """Whether the first must be known before the other is linear in the model and in its own prior."""
+        return bool((self._scales_of(other) | self._in_prior[other].nonlinear) & self._bit[parameter])
+
+    def _fits(self, parameter: Parameter, block: Iterable[Parameter]) -> bool:
+        return not any(self._governs(parameter, each) or self._governs(each, parameter) for each in block)
+
+    def blocks(self) -> list[list[Parameter]]:
+        """The effects in sets that are linear together. A set's scales and shapes come in earlier sets, or in none."""
+        waiting, blocks = sorted(self.effects, key=lambda each: -each.free_size), []
+        while waiting:
+            block: list[Parameter] = []
+            for each in waiting:
+                is_needed_first = any(
+                    self._governs(each, other) and not self._governs(other, each) for other in waiting
+                )
+                if not is_needed_first and self._fits(each, block):
+                    block.append(each)
+            if not block:
+                break
+            blocks.append(block)
+            waiting = [each for each in waiting if each not in block]
+        return blocks[::-1]
+
+    def with_coefficients(self, block: list[Parameter]) -> list[Parameter]:
+        """The block and what is added to its members, such as their mean, an intercept or a slope."""
+        block = list(block)
+        for each in reversed(self.parameters):
+            if each in self._in_prior and each not in self.effects and self._fits(each, block):
+                members = sum(self._bit[member] for member in block)
+                if any(bits & self._bit[each] and bits & members for bits in self._sums):
+                    block.append(each)
+        return block

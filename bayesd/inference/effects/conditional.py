@@ -1,0 +1,174 @@
+"""A Gaussian approximation to a block of latents given the other parameters, as a graph of those others."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from bayesd.compiler.distributions.base import Distribution
+from bayesd.compiler.distributions.composed import Wrapping
+from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.gradient import push_forward
+from bayesd.compiler.graph.layout import broadcast_to, concatenate, gather, reshape
+from bayesd.compiler.graph.node import Node, constant, mutable_input, placeholder, rewrite, toposort
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.graph.reductions import total
+from bayesd.compiler.model.model import Model, Parameter, Term
+from bayesd.core.errors import InputError
+from bayesd.inference.effects.affine import Expansion, Form, NoAffineForm, scaled
+from bayesd.inference.effects.quadratic import Expanded, Quadratic
+
+_TAIL_SCORE = 3.0
+_HEAVINESS_POWER = 5  # which leaves much for a Cauchy prior, a little for a Student-t, and next to none for a logistic
+
+
+class _SymbolicStep:
+    """Stands for the change of each node by a placeholder, to be expanded afterwards."""
+
+    def __init__(self) -> None:
+        self.changes: dict[Node, Node] = {}
+
+    def of(self, node: Node) -> Node:
+        return (
+            broadcast_to(0, node.shape) if node.is_constant else self.changes.setdefault(node, placeholder(node.shape))
+        )
+
+    def start(self, node: Node) -> np.ndarray:
+        raise NoAffineForm
+
+    def spend(self, operations: float) -> None:
+        raise NoAffineForm
+
+
+class Conditional:
+    """`parts_of` are the unconstrained parameters: placeholders, or for those held at their reference, `references`."""
+
+    def __init__(
+        self,
+        model: Model,
+        block: list[Parameter],
+        parts_of: Mapping[Parameter, Node],
+        references: Mapping[Parameter, Node],
+        max_work: float,
+        *,
+        is_coupled: bool,
+    ) -> None:
+        self.block = block
+        ends = np.cumsum([each.free_size for each in block])
+        self._columns = {each: np.arange(end - each.free_size, end) for each, end in zip(block, ends, strict=True)}
+        self.size = int(ends[-1])
+        self._reference = concatenate([references[each] for each in block])
+        self._values, _ = model.constrained(parts_of)
+        self._expansion = expansion = Expansion(
+            {
+                unconstrained: references[each]
+                for each, unconstrained in parts_of.items()
+                if unconstrained is not references[each]
+            },
+            {parts_of[each]: self._columns[each] for each in block},
+        )
+        self.is_exact = is_coupled
+        terms, priors = [], []
+        for each in block:
+            scores = each.standard_scores(parts_of[each])
+            assert scores
+            priors.append(self._prior_shape(each.effective_prior, scores, parts_of[each]))
+            terms.append(Expanded([self._weighted(each.effective_prior, self._placed(scores))]))
+        members = {each.node for each in block}
+        added_priors = [each.added_prior[1] for each in block if each.added_prior]
+        for term in model.priors + model.likelihoods:
+            if term.value in members or term in added_priors or not expansion.has_latents(self._placed(term.pointwise)):
+                continue
+            if term.value and not term.value.is_constant:  # another parameter's prior says nothing once that is sampled
+                self.is_exact = False
+            else:
+                terms.append(self._likelihood(term))
+                terms[-1].is_coupled = is_coupled
+        self._quadratic = Quadratic(terms, self.size, max_work)
+        self.gaussian = self._quadratic.gaussian
+        self._stretch: Node | None = None
+        if any(not heaviness.is_constant or heaviness.value.any() for heaviness, _ in priors):
+            heaviness, precision = (
+                gather(concatenate(each), np.argsort(self._quadratic.rank)) for each in zip(*priors, strict=True)
+            )
+            share = ew.minimum(precision * ew.exp(2 * self.gaussian.log_volume), 1)
+            at_reference = {unconstrained: references[each] for each, unconstrained in parts_of.items()}
+            self._stretch_at_reference = Program([], rewrite([heaviness * ew.square(share)], at_reference))
+            self._stretch = mutable_input((self.size,))
+
+    def refresh(self) -> None:
+        """Follow a move of the reference."""
+        self._quadratic.refresh()
+        if self._stretch:
+            self._stretch.detail[:] = np.nan_to_num(self._stretch_at_reference()[0])
+
+    def _prior_shape(self, prior: Distribution, scores: Node, unconstrained: Node) -> tuple[Node, Node]:
+        """For each free number: how heavy the prior's tails are, from 0 to 1, and the precision that it gives."""
+        if scores.size != unconstrained.size:  # a simplex has a score for each share
+            return broadcast_to(0, unconstrained.shape), broadcast_to(0, unconstrained.shape)
+        trial = placeholder(scores.shape)
+        far, near = (
+            rewrite([prior.score_precision(trial)], {trial: broadcast_to(at, trial.shape)})[0]
+            for at in (_TAIL_SCORE, 0)
+        )
+        heaviness = ew.maximum(1 - far / near, 0) ** _HEAVINESS_POWER
+        precision = prior.score_precision(scores) * ew.square(
+            push_forward(scores, broadcast_to(1, unconstrained.shape), unconstrained)
+        )
+        heaviness, precision = (broadcast_to(self._placed(node), scores.shape) for node in (heaviness, precision))
+        return reshape(heaviness, unconstrained.shape), reshape(precision, unconstrained.shape)
+
+    def stretched(self, scores: Node) -> tuple[Node, Node]:
+        """The Gaussian's scores and the log Jacobian. Tails are drawn in where a heavy prior outweighs the data."""
+        if not self._stretch:
+            return scores, constant(0)
+        excess = self._stretch * ew.square(scores)
+        factor = ew.sqrt(1 + excess)
+        return scores * factor, total(ew.log((1 + 2 * excess) / factor))
+
+    def _placed(self, node: Node) -> Node:
+        order = toposort([node], self._values)
+        self._values.update(zip(order, rewrite(order, self._values), strict=True))
+        return self._values[node]
+
+    def _weighted(self, distribution: Distribution, scores: Node) -> Form:
+        self.is_exact &= distribution.is_gaussian and self._expansion.is_affine(scores)
+        precision = self._expansion.at_reference(self._placed(distribution.score_precision(scores)))
+        return scaled(self._expansion.form(scores), ew.sqrt(precision))
+
+    def _likelihood(self, term: Term) -> Expanded:
+        distribution, value = term.distribution, term.value
+        if distribution and value and distribution.is_location_family:
+            scores = distribution.standard_scores(distribution.support.unconstrain(value))
+            assert scores
+            spread = [node for node in distribution.nodes if node is not getattr(distribution, "mu", None)]
+            if not any(self._expansion.has_latents(self._placed(node)) for node in spread):
+                return Expanded([self._weighted(distribution, self._placed(broadcast_to(scores, value.shape)))])
+        self.is_exact = False
+        slopes = self._expansion.change(self._placed(term.pointwise))
+        # Where the information has no closed form, the squares of the rows' slopes estimate it.
+        return Expanded(self._information_roots(term) or [slopes], slopes)
+
+    def _information_roots(self, term: Term) -> list[Form] | None:
+        distribution, step = term.distribution, _SymbolicStep()
+        while isinstance(distribution, Wrapping):
+            distribution = distribution.D
+        with suppress(NoAffineForm, InputError):
+            if distribution and term.value and (roots := distribution.information(step, term.value.shape)):
+                changes = {self._placed(node): change for node, change in step.changes.items()}
+                return [self._expansion.linear_in_changes(self._placed(root), changes) for root in roots]
+        return None
+
+    def unconstrained_at(self, offsets: Node) -> dict[Parameter, Node]:
+        """The block's unconstrained parameters, from their offsets in elimination order."""
+        ranks = self._quadratic.rank
+        return {each: gather(self._reference, own) + gather(offsets, ranks[own]) for each, own in self._columns.items()}
+
+    def scores_of(self, parts_of: Mapping[Parameter, Node]) -> Node:
+        offsets = concatenate([parts_of[each] for each in self.block]) - self._reference
+        scores = self.gaussian.scores_of(gather(offsets, np.argsort(self._quadratic.rank)))
+        if not self._stretch:
+            return scores
+        return scores * ew.sqrt(2 / (1 + ew.sqrt(1 + 4 * self._stretch * ew.square(scores))))

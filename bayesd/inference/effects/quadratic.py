@@ -1,0 +1,128 @@
+"""A quadratic log density of the latents, from sparse affine forms, as the entries of a sparse system."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import sparse
+
+from bayesd.compiler.graph.elimination import minimum_degree
+from bayesd.compiler.graph.layout import Index, broadcast_to, concatenate, gather, scatter
+from bayesd.compiler.graph.node import Node, constant, eliminate_common_subexpressions, mutable_input
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.graph.sparse import SparseGaussian
+from bayesd.inference.effects.affine import OFFSET, Form, NoAffineForm
+
+_MAX_GRAM_PRODUCTS = 3e8  # about a second, for each move of the reference
+_DENSE_SHARE = 1 / 8  # of the entries: a vector pass over all is then quicker than picking those out
+
+
+@dataclass
+class Expanded:
+    """One statement's log density: minus half the sum of the squared `residuals`, plus the sum of the `linear` rows."""
+
+    residuals: list[Form]
+    linear: Form = field(default_factory=dict)
+    is_coupled: bool = True  # if not, each latent sees the others as fixed at their reference
+
+
+class _Design:
+    """Forms as the rows of one matrix, with a column for each latent under each coefficient in each form."""
+
+    def __init__(self, forms: Sequence[Form], size: int, first_of: dict[Node, int]) -> None:
+        parts = [(number, part, scale) for number, form in enumerate(forms) for part, scale in form.items()]
+        heights = np.cumsum([0, *(max((part.rows.max() + 1 for part in form), default=0) for form in forms)])
+        self.rows = np.concatenate([np.empty(0, int), *(heights[number] + part.rows for number, part, _ in parts)])
+        shape = (len(forms) or 1, sum(node.size for node in first_of) or 1, size + 1)
+        keys = [
+            np.ravel_multi_index((number, first_of[part.coefficient] + part.at, part.columns % (size + 1)), shape)
+            for number, part, _ in parts
+        ]
+        distinct, self.columns = np.unique(np.concatenate([np.empty(0, int), *keys]), return_inverse=True)
+        self.form, self.coefficient, self.latent = np.unravel_index(distinct, shape)
+        self._shape = (heights[-1], len(distinct))
+        cells, self._cell_of = np.unique(self.rows * len(distinct) + self.columns, return_inverse=True)
+        rows, columns = np.divmod(cells, max(len(distinct), 1))
+        self._pattern = columns, np.searchsorted(rows, np.arange(heights[-1] + 1))
+        values = [broadcast_to(part.scaled_values(scale), part.rows.shape) for _, part, scale in parts]
+        self._values = Program([], eliminate_common_subexpressions(values))
+
+    def matrix(self, values: np.ndarray) -> sparse.csr_array:
+        return sparse.csr_array((np.bincount(self._cell_of, values), *self._pattern), self._shape)
+
+    def values(self) -> np.ndarray:
+        return np.nan_to_num(np.concatenate([[], *self._values()]), posinf=0, neginf=0)
+
+
+class Quadratic:
+    """`gaussian` is the density of the latents less their reference. Call `refresh` when the reference has moved.
+
+    Sums over the rows of the data are made in `refresh`, so that a gradient pays only for their coefficients.
+    """
+
+    def __init__(self, terms: Sequence[Expanded], size: int, max_work: float) -> None:
+        residuals = [form for term in terms for form in term.residuals]
+        linear = [{p: scale for p, scale in term.linear.items() if (p.columns != OFFSET).any()} for term in terms]
+        coefficients = list(
+            dict.fromkeys([constant(1), *(part.coefficient for form in residuals + linear for part in form)])
+        )
+        first_of = dict(zip(coefficients, np.cumsum([0, *(node.size for node in coefficients)]).tolist(), strict=False))
+        squared = self._squared = _Design(residuals, size, first_of)
+        summed = self._summed = _Design(linear, size, first_of)
+
+        pattern = squared.matrix(np.ones(len(squared.rows)))
+        if np.square(np.diff(pattern.indptr), dtype=float).sum() > _MAX_GRAM_PRODUCTS:
+            raise NoAffineForm
+        left, right = sparse.triu(pattern.T @ pattern).coords
+        rows, columns = squared.latent[left], squared.latent[right]
+        is_side = np.maximum(rows, columns) == size
+        is_coupled = np.array([term.is_coupled for term in terms for _ in term.residuals])[squared.form[left]]
+        is_kept = (np.minimum(rows, columns) < size) & (is_coupled | is_side | (rows == columns))
+        left, right, rows, columns, is_side = (each[is_kept] for each in (left, right, rows, columns, is_side))
+        elimination = minimum_degree(size, rows[~is_side], columns[~is_side], max_work - len(rows))
+        if elimination is None:
+            raise NoAffineForm
+        self.rank = elimination.rank[:-1]
+        self._pairs = left, right
+        self._signs = np.where(is_side, -1, 1 + ((rows == columns) & (left != right)))
+        self._slopes = np.flatnonzero(summed.latent < size)
+
+        rows, columns = np.append(rows, summed.latent[self._slopes]), np.append(columns, [size] * len(self._slopes))
+        positions = elimination.positions(elimination.rank[rows], elimination.rank[columns.astype(int)])
+        first = np.append(squared.coefficient[left], summed.coefficient[self._slopes])
+        second = np.append(squared.coefficient[right], np.zeros(len(self._slopes), int))
+        entries = self._assembled(concatenate(coefficients), first, second, positions, len(elimination.rows))
+        self.gaussian = SparseGaussian(entries, elimination)
+
+    def _assembled(
+        self, coefficients: Node, first: np.ndarray, second: np.ndarray, positions: np.ndarray, count: int
+    ) -> Node:
+        """The entries, where each term adds its weight times two coefficients to its position."""
+        keys = np.minimum(first, second) * coefficients.size + np.maximum(first, second)
+        pairs, pair_of, uses = np.unique(keys, return_inverse=True, return_counts=True)
+        products = gather(coefficients, pairs // coefficients.size) * gather(coefficients, pairs % coefficients.size)
+        entries = broadcast_to(0, (count,))
+        self._weights: list[
+            tuple[np.ndarray, np.ndarray, np.ndarray]
+        ] = []  # each mutable input, its terms and their places
+        is_dense = uses > _DENSE_SHARE * count
+        for pair in np.flatnonzero(is_dense):
+            weights, terms = mutable_input((count,)), np.flatnonzero(pair_of == pair)
+            entries = entries + weights * gather(products, int(pair))
+            self._weights.append((weights.detail, terms, positions[terms]))
+        if len(terms := np.flatnonzero(~is_dense[pair_of])):
+            cells, places = np.unique(pair_of[terms] * count + positions[terms], return_inverse=True)
+            weights = mutable_input(cells.shape)
+            entries = entries + scatter([(weights * gather(products, cells // count), Index(cells % count))], (count,))
+            self._weights.append((weights.detail, terms, places))
+        return entries
+
+    def refresh(self) -> None:
+        matrix = self._squared.matrix(self._squared.values())
+        squares = (matrix.T @ matrix)[self._pairs] * self._signs
+        slopes = np.bincount(self._summed.columns, self._summed.values())[self._slopes]
+        values = np.append(squares, slopes)
+        for weights, terms, places in self._weights:
+            weights[:] = np.bincount(places, values[terms], len(weights))

@@ -1,0 +1,1 @@
+"""Markov chains, their warm-up, and the verdict on them."""

@@ -1,0 +1,120 @@
+"""A NUTS chain and its warm-up: windows that grow until the metric has settled, then one for the step size alone."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayesd.compiler.model.model import Model
+from bayesd.compiler.native.function import CompiledFunction
+from bayesd.execution.checkpoint import savable
+from bayesd.inference.sampling import nuts_loop
+from bayesd.inference.sampling.chain import Block, Chain, Start, is_drifting
+from bayesd.inference.sampling.metric import Metric, learn
+from bayesd.inference.sampling.schema import McmcRequest
+from bayesd.inference.sampling.step_size import new_tuner, tuned_step
+
+_FIRST_WINDOW = 20
+_LONGEST_WINDOW = 320
+_MAX_WINDOWS = 40
+_MAX_VALUES_IN_WINDOW = 4_000_000
+_MAX_HALVINGS = 8
+_CAUTIOUS_ACCEPTS = (0.9, 0.98)
+_EARLY_DEPTH = 6  # until the metric is roughly right, long trajectories are wasted
+
+
+@savable
+class NutsChain(Chain):
+    statistics = nuts_loop.STATISTICS
+    needs_gradient = True
+    default_target_accept = 0.8
+
+    def __init__(
+        self, model: Model, density: CompiledFunction, start: Start, rng: np.random.Generator, request: McmcRequest
+    ) -> None:
+        super().__init__(model, density, rng, request)
+        dimension = density.dimension
+        self.work = nuts_loop.new_workspace(dimension)
+        self.move_to(start.position)
+        gradient = self.work[nuts_loop.GRADIENT, :dimension]
+        self.metric = start.metric or Metric.diagonal(1 / np.sqrt(np.maximum(np.abs(gradient), 1)))
+        self.tuner = new_tuner((0.5 if start.metric else 0.1) * 2 / dimension**0.25, self.target_accept)
+        self.max_depth = _EARLY_DEPTH
+        self.max_halvings = 0
+        self.effort = 0
+        self.windows = 0
+        self.is_last_window = False
+
+    @property
+    def position(self) -> np.ndarray:
+        return self.work[nuts_loop.POSITION, : self.density.dimension]
+
+    def move_to(self, position: np.ndarray) -> None:
+        self.position[:] = position
+        self.record[0], self.work[nuts_loop.GRADIENT, : len(position)] = self.density(position)
+
+    def take_more_care(self) -> None:
+        """Split the steps that need it; and unless the request says how large they should be, shrink all."""
+        self.max_halvings = _MAX_HALVINGS
+        if self.request.target_accept is None:
+            self.target_accept = next(
+                (each for each in _CAUTIOUS_ACCEPTS if each > self.target_accept), self.target_accept
+            )
+
+    def _run(self, budget: int, stop: np.ndarray) -> tuple[int, int]:
+        done, spent = nuts_loop.run(
+            self.density.address,
+            self.scratch.ctypes.data,
+            self.work,
+            self.metric.compiled,
+            self.rng,
+            self.tuner,
+            (nuts_loop.MAX_DEPTH if self.is_warm else self.max_depth, self.max_halvings),
+            stop,
+            self.record,
+            self.block.compiled,
+            budget,
+        )
+        return done, spent
+
+    def _first_window(self, effort: int) -> int:
+        self.effort, self.windows, self.is_last_window = effort, 0, False
+        self.tuner = new_tuner(tuned_step(self.tuner), self.target_accept)
+        return self._within_plan(_FIRST_WINDOW * 4**effort)
+
+    def _next_window(self, finished: Block, *, hurry: bool) -> int:
+        self.tuner = new_tuner(tuned_step(self.tuner), self.target_accept)
+        length = len(finished.draws)
+        if hurry or (self.is_last_window and self.request.warmup is None):
+            return 0
+        if self.is_last_window:
+            return self._within_plan(length)
+        self.windows += 1
+        if is_drifting(finished.statistics[:, 0]):
+            # On the way to the bulk, only the latest draws tell about the place, and short windows learn sooner.
+            late = slice(length // 2, None)
+            self.metric, _, _ = learn(self.metric, finished.draws[late], finished.gradients[late])
+            self.max_depth = min(self.max_depth + (self.windows % 4 == 0), nuts_loop.MAX_DEPTH)
+            is_settled, following = False, length + length // 8
+        else:
+            self.metric, before, after = learn(self.metric, finished.draws, finished.gradients)
+            self.max_depth = min(self.max_depth + 1, nuts_loop.MAX_DEPTH)
+            is_gaussian = before < 1.1 and not self.effort
+            is_long = length >= _LONGEST_WINDOW * 2**self.effort
+            is_settled = is_gaussian or is_long or (length >= 80 * 4**self.effort and before < 1.15 * after)
+            following = 2 * length
+        if self.request.warmup is None and (is_settled or self.windows >= _MAX_WINDOWS):
+            self.is_last_window, self.max_depth = True, nuts_loop.MAX_DEPTH
+            following = 50 * 2**self.effort
+        return self._within_plan(following)
+
+    def _within_plan(self, length: int) -> int:
+        """If the request sets the length of warm-up, its last fifth tunes the step size."""
+        longest = min(4 * _LONGEST_WINDOW, max(80, _MAX_VALUES_IN_WINDOW // self.density.dimension))
+        planned = self.request.warmup
+        if planned is None:
+            return min(length, longest)
+        for_metric = planned - max(planned // 5, _FIRST_WINDOW) - self.warmup_steps
+        if for_metric < _FIRST_WINDOW // 2:
+            self.is_last_window, self.max_depth = True, nuts_loop.MAX_DEPTH
+            return min(planned - self.warmup_steps, longest)
+        return min(length if for_metric >= 2 * length else for_metric, longest)

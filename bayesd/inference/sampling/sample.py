@@ -1,0 +1,66 @@
+"""The draws of all chains so far, in the chains' coordinates and in the model's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesd.compiler.graph.elementwise import LOG_SQRT_2PI
+from bayesd.inference.effects.parameterization import Standardised
+from bayesd.inference.sampling.chain import Chain
+from bayesd.inference.sampling.jumps import JumpingChain
+from bayesd.inference.sampling.target import Target
+
+_CHECKED_DRAWS = 16  # of each chain
+_MAX_LOG_ERROR = 0.01
+
+
+@dataclass
+class Sample:
+    """Points are (chain, draw, dimension), and statistics (chain, draw)."""
+
+    points: np.ndarray
+    model_points: np.ndarray
+    statistics: dict[str, np.ndarray]
+    has_jumped: bool
+    redraws_kept: float  # as a share of the draws
+    is_exact: bool = True  # whether effects that were integrated out are as Gaussian in floating point as on paper
+
+    @staticmethod
+    def of(chains: list[Chain], target: Target, seed: int) -> Sample:
+        rows = min(chain.block.rows_done for chain in chains)
+        if rows:
+            points = np.empty((len(chains), rows, target.density.dimension))
+            for chain, own in zip(chains, points, strict=True):
+                own[:] = chain.block.draws[:rows]
+                if rows == len(chain.block.draws):
+                    chain.block.draws = own  # a full block is never written again, so one copy serves both
+            records = np.stack([chain.block.statistics[:rows] for chain in chains])
+        else:
+            points = np.stack([chain.position[None] for chain in chains])
+            records = np.stack([chain.record[None] for chain in chains])
+        kinds = chains[0].statistics.items()
+        statistics: dict[str, np.ndarray] = {
+            name: records[:, :, at].astype(kind) for at, (name, kind) in enumerate(kinds)
+        }
+        jumping = [chain for chain in chains if isinstance(chain, JumpingChain)]
+        kept = min((chain.redraws_kept for chain in jumping), default=0) / max(rows, 1)
+        sample = Sample(points, points, statistics, bool(jumping), kept)
+        if target.space.standardised:
+            sample._draw_effects(target, seed)
+        return sample
+
+    def _draw_effects(self, target: Target, seed: int) -> None:
+        space, (chains, rows, size) = target.space, self.points.shape
+        self.model_points = np.empty((chains, rows, target.model.dimension))
+        for chain, (own, whole) in enumerate(zip(self.points, self.model_points, strict=True)):
+            scores = np.random.default_rng([seed, 0, chain]).standard_normal((rows, space.integrated_size))
+            whole[:, :size], whole[:, size:] = own, scores
+            if isinstance(space, Standardised) and space.integrated_size:
+                checked = np.r_[: rows : 1 + rows // _CHECKED_DRAWS, own.argmin(axis=0)[:8], own.argmax(axis=0)[:8]]
+                marginal = target.density.at_rows(own[checked], np.zeros(1, np.int64))[0]
+                expected = marginal - (0.5 * np.square(scores[checked]) + LOG_SQRT_2PI).sum(axis=1)
+                found = space.written_log_density(space.to_model(whole[checked])) + space.log_jacobian(whole[checked])
+                self.is_exact &= bool((np.abs(found - expected) < _MAX_LOG_ERROR).all())
+            whole[:] = target.to_model(whole)

@@ -1,0 +1,173 @@
+"""What chains sample: a model in chosen coordinates, compiled, with its modes and the places to start from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesd.compiler.graph.gradient import gradient
+from bayesd.compiler.graph.node import constant
+from bayesd.compiler.model.starts import finite_starts, is_remote, prior_points, pulled_in
+from bayesd.compiler.native.function import CompiledFunction
+from bayesd.execution.runtime import Engine
+from bayesd.inference.effects.parameterization import Parameterization, Standardised
+from bayesd.inference.modes.compiled import MAX_DIMENSIONS, CompiledSurface
+from bayesd.inference.modes.mode import Mode
+from bayesd.inference.modes.search import Modes, periodic_axes
+from bayesd.inference.sampling.chain import Start
+from bayesd.inference.sampling.metric import Metric
+from bayesd.inference.sampling.redraw import Redraw
+from bayesd.inference.sampling.reference import fit_reference
+
+_SEARCH_SHARE = 0.05  # of `max_seconds`
+_VALUES_WORTH_COMPILING = 25_000
+_PRIOR_DRAWS = 2000
+_REFIT_GAIN = 3.0  # a mode this much higher than the reference is a better place for it
+
+
+class Target:
+    """`modes` may cover only the leading coordinates, if the others are standard scores."""
+
+    def __init__(self, space: Parameterization, engine: Engine, *, needs_gradient: bool = True) -> None:
+        self.space, self.model = space, space.model
+        self._engine = engine
+        point, log_density = space.point, space.log_density
+        self.density = self.with_gradient = CompiledFunction(point, log_density, gradient(log_density, point), engine)
+        if not needs_gradient:
+            self.density = CompiledFunction(point, log_density, constant(np.zeros(1)), engine)
+        self.modes: Modes[Mode] = Modes()
+        self.open_starts = np.empty((0, point.size))  # these led higher than any mode, or there is none
+        self.evaluations = 0
+        self._metrics: dict[Mode, Metric] = {}
+
+    def state(self) -> dict[str, Any]:
+        return {"modes": self.modes, "evaluations": self.evaluations, "reference": self.space.reference}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.modes, self.evaluations = state["modes"], state["evaluations"]
+        self.space.refer_to(state["reference"])
+
+    @property
+    def seconds_an_evaluation(self) -> float:
+        """An estimate, by a count of operations and not by the clock, so that a seed always gives the same result."""
+        return 1e-7 + 4e-10 * self.with_gradient.operations
+
+    def _usable_values(self, points: np.ndarray) -> np.ndarray:
+        """The log density, or minus infinity where a chain could not start."""
+        values, slopes = self.density.at_rows(points, np.zeros(1, np.int64))
+        return np.where(np.isfinite(values) & np.isfinite(slopes).all(axis=1), values, -np.inf)
+
+    def is_usable(self, points: np.ndarray) -> np.ndarray:
+        return self._usable_values(points) > -np.inf
+
+    def from_model(self, points: np.ndarray) -> np.ndarray:
+        """The model's points in the coordinates of the chains."""
+        return self.space.from_model(points)[:, : self.density.dimension]
+
+    def to_model(self, points: np.ndarray) -> np.ndarray:
+        """The model's points, for rows that hold the integrated scores too."""
+        if len(points) * self.model.dimension < _VALUES_WORTH_COMPILING or self._engine != "native":
+            return self.space.to_model(points)
+        return self._compiled_to_model.at_rows(points, np.zeros(1, np.int64))[1]
+
+    @cached_property
+    def _compiled_to_model(self) -> CompiledFunction:
+        assert isinstance(self.space, Standardised)
+        return CompiledFunction(self.model.unconstrained, constant(0), self.space.model_point, "native")
+
+    def _surface(self, size: int, max_seconds: float, stop: np.ndarray) -> CompiledSurface:
+        def prior_draws(count: int, rng: np.random.Generator) -> np.ndarray:
+            points = prior_points(self.model, rng, count)
+            return points[:, self.space.hyper_axes] if size == len(self.space.hyper_axes) else self.from_model(points)
+
+        affordable = _SEARCH_SHARE * max_seconds / self.seconds_an_evaluation
+        return CompiledSurface(self.with_gradient, size, prior_draws, affordable, stop)
+
+    def find_modes(
+        self, start: Mapping[str, Any], count: int, rng: np.random.Generator, max_seconds: float, stop: np.ndarray
+    ) -> bool:
+        """Climb from this many dispersed points; gives whether the coordinates are usable at any."""
+        space, dimension = self.space, self.density.dimension
+        log_densities = space.written_log_density if isinstance(space, Standardised) else self._usable_values
+        points = finite_starts(self.model, start, rng, count, log_densities)
+        points, values = pulled_in(self.model, start, points, log_densities)
+        best = points[np.argmax(values)]
+        for _ in range(3):
+            size = dimension
+            if isinstance(space, Standardised):
+                fit_reference(space, hyper := self._surface(space.hyper_size, max_seconds, stop), best)
+                self.evaluations += hyper.evaluations
+                size = space.hyper_size if space.is_gaussian or dimension > MAX_DIMENSIONS else dimension
+            starts = self.from_model(np.vstack([space.reference, points]) if space.standardised else points)
+            starts[:, size:] = rng.standard_normal((len(starts), dimension - size))
+            starts = starts[self.is_usable(starts)]
+            if not len(starts):
+                return False
+            surface = self._search(starts, size, max_seconds, stop)
+            size = surface.size
+            if stop[0] or not (space.standardised and self.modes.found):
+                break
+            mode = self.modes.found[0]
+            if not mode.log_density > surface.values(self.from_model(space.reference[None])[:, :size])[0] + _REFIT_GAIN:
+                break
+            (best,) = space.to_model(np.append(mode.point, np.zeros(self.model.dimension - size))[None])
+        return True
+
+    def _search(self, starts: np.ndarray, size: int, max_seconds: float, stop: np.ndarray) -> CompiledSurface:
+        """Where the effects get in the way of a search, the other coordinates are searched alone."""
+        surface, hyper_size = self._surface(size, max_seconds, stop), self.space.hyper_size
+        is_open = surface.find_modes(starts, self.periodic_axes, hyper_size)
+        self.evaluations += surface.evaluations
+        if size > hyper_size and (surface.differ_in_effects or (self.periodic_axes and not surface.modes.found)):
+            alone = self._search(starts, hyper_size, max_seconds, stop)
+            if self.periodic_axes or alone.modes.important[1:]:
+                return alone
+        self.modes, self.open_starts = surface.modes, self._least_remote(starts[is_open])
+        return surface
+
+    @cached_property
+    def periodic_axes(self) -> list[int]:
+        return np.flatnonzero(np.isin(self.space.hyper_axes, periodic_axes(self.model))).tolist()
+
+    def redraws(self, rng: np.random.Generator) -> list[Redraw]:
+        """Of the periodic coordinates, whose peaks may be too many for each to have a sampler."""
+        if not self.periodic_axes:
+            return []
+        draws = prior_points(self.model, rng, _PRIOR_DRAWS)[:, self.space.hyper_axes]
+        return [redraw for axis in self.periodic_axes if (redraw := Redraw.of(axis, draws[:, axis]))]
+
+    def _least_remote(self, starts: np.ndarray) -> np.ndarray:
+        """Without those from which a chain would never come down."""
+        values = self._usable_values(starts)
+        return starts[~is_remote(values, values.max(initial=-np.inf), self.density.dimension)]
+
+    def start_near(self, mode: Mode, rng: np.random.Generator) -> Start:
+        """Wider than the posterior. A mode is trusted only as a place to start: it may be far from typical."""
+        scores = self.density.dimension - len(mode.point)
+        if mode not in self._metrics:
+            self._metrics[mode] = Metric.of_factor(mode.basis).padded(scores)
+        metric, centre = self._metrics[mode], np.append(mode.point, np.zeros(scores))
+        offset = 1.5 * metric.coloured(rng.standard_normal(len(centre)))
+        for _ in range(60):
+            value, slope = self.with_gradient(centre + offset)
+            if mode.log_density - value < 10 + 3 * len(offset) and np.isfinite(slope).all():
+                break
+            offset /= 2
+        return Start(centre + offset, metric)
+
+    def starts(self, count: int, rng: np.random.Generator) -> list[Start]:
+        """Around each mode in turn, since chains that all start in one agree about a posterior that has two.
+
+        Open starts take every second chain.
+        """
+        modes, starts = self.modes.important, []
+        for chain in range(count):
+            turn = chain // 2 if modes and len(self.open_starts) else chain
+            if len(self.open_starts) and (chain % 2 or not modes):
+                starts.append(Start(self.open_starts[turn % len(self.open_starts)]))
+            else:
+                starts.append(self.start_near(modes[turn % len(modes)], rng))
+        return starts

@@ -1,0 +1,1 @@
+"""Diagnostics, summaries and densities of draws."""

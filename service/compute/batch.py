@@ -1,0 +1,127 @@
+"""Many requests in one, each with its own status. This runs in a calculator's main thread."""
+
+from __future__ import annotations
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from typing import Any
+
+from fastapi import HTTPException
+from pydantic import Field, ValidationError
+from pydantic_core import to_json
+
+from bayesd.analysis.finished import OpenJob, no_jobs
+from bayesd.core.errors import InputError
+from bayesd.core.schema import Request, Result
+from bayesd.datasets.attach import OpenDataset, no_datasets
+from jobs.settings import Settings
+from service.compute import deadlines
+from service.endpoints.catalogue import ENDPOINTS
+from service.http.bodies import parse
+from service.http.errors import Answer, answer_to
+from service.http.validation import unknown_name
+
+BATCH_PATH = "/v1/batch"
+
+
+class BatchEntry(Request):
+    path: str = Field(description="A route that answers at once, such as `/v1/conjugate/binomial`.")
+    body: Any = Field(description="What that route takes.")
+
+
+class BatchRequest(Request):
+    """Requests that do not depend on one another."""
+
+    requests: list[BatchEntry]
+
+
+class BatchAnswer(Result):
+    status: int = Field(description="The HTTP status that the request would get alone.")
+    body: dict[str, Any] = Field(description="The route's result, or problem details that point into the entry's body.")
+
+
+class BatchResult(Result):
+    responses: list[BatchAnswer] = Field(description="In the order of `requests`.")
+
+
+class _Overdue(BaseException):
+    """Not an Exception, which the library might catch."""
+
+
+def answer_batch(
+    body: bytes, settings: Settings, open_job: OpenJob = no_jobs, open_dataset: OpenDataset = no_datasets
+) -> bytes:
+    entries = parse(BatchRequest, body).requests
+    if len(entries) > settings.max_batch_requests:
+        raise InputError(
+            f"A batch holds at most {settings.max_batch_requests} requests (the limit max_batch_requests), not "
+            f"{len(entries)}. Send them in several batches.",
+            pointer="/requests",
+        )
+    result_of = partial(_result, open_job=open_job, open_dataset=lru_cache(1)(open_dataset))
+    answers = _answers(entries, settings, deadlines.for_operation("", len(body)).seconds, result_of)
+    return b'{"responses":[%s]}' % b",".join(b'{"status":%d,"body":%s}' % answer for answer in answers)
+
+
+def _answers(
+    entries: list[BatchEntry], settings: Settings, seconds_each: float, result_of: Callable[[BatchEntry], bytes]
+) -> Iterator[Answer]:
+    until = time.monotonic() + settings.max_batch_seconds
+    size = 0
+    for done, entry in enumerate(entries):
+        if size > settings.max_body_bytes:
+            cause = f"its answers are over {settings.max_body_bytes} bytes (the limit max_body_bytes)"
+        elif time.monotonic() > until:
+            cause = f"it has taken {settings.max_batch_seconds:g} s (the limit max_batch_seconds)"
+        else:
+            answer = _answer(entry, seconds_each, result_of)
+            size += len(answer.body)
+            yield answer
+            continue
+        refusal = InputError(f"The batch stopped before this request, because {cause}. Send it in another batch.")
+        yield from [answer_to(refusal)] * (len(entries) - done)
+        return
+
+
+def _answer(entry: BatchEntry, seconds: float, result_of: Callable[[BatchEntry], bytes]) -> Answer:
+    try:
+        with _interrupted_after(seconds):
+            return Answer(200, result_of(entry))
+    except _Overdue:
+        return answer_to(deadlines.for_operation(entry.path, 0).refusal())
+    except Exception as error:
+        return answer_to(error)
+
+
+def _result(entry: BatchEntry, open_job: OpenJob, open_dataset: OpenDataset) -> bytes:
+    if entry.path == BATCH_PATH:
+        raise InputError("A batch cannot hold another batch. List all the requests in one.")
+    endpoint = ENDPOINTS.get(entry.path)
+    if endpoint is None:
+        is_job = entry.path.startswith("/v1/jobs")
+        unknown = "Post each job by itself." if is_job else unknown_name("route", entry.path, list(ENDPOINTS))
+        raise HTTPException(404, f"A batch takes only the routes that answer at once. {unknown}")
+    try:
+        request = endpoint.request.model_validate(entry.body)
+    except ValidationError:
+        # Pydantic words its complaints about Python objects otherwise than those about JSON.
+        request = parse(endpoint.request, to_json(entry.body))
+    return endpoint.answer_parsed(request, open_job, open_dataset)
+
+
+@contextmanager
+def _interrupted_after(seconds: float) -> Iterator[None]:
+    """Killing the calculator for one slow entry would lose the answers to all the others."""
+
+    def interrupt(*_: object) -> None:
+        raise _Overdue
+
+    signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)

@@ -1,0 +1,1 @@
+"""The tables of library functions that the API offers."""

@@ -1,0 +1,79 @@
+"""Questions to a job's draws."""
+
+from pydantic import Field
+
+from bayesd.analysis.finished import FinishedJob
+from bayesd.analysis.loo import LooResult, loo
+from bayesd.analysis.power_scaling import SensitivityResult, sensitivity
+from bayesd.analysis.prediction import PredictRequest, PredictResult, predict
+from bayesd.analysis.predictive_checks import ChecksResult, predictive_checks
+from bayesd.analysis.query import QueryRequest, QueryResult, query
+from bayesd.analysis.region import CredibleRegionRequest, CredibleRegionResult, region
+from service.endpoints.question import Question
+from service.http.query_parameters import QueryParameters
+
+
+class ChecksQuery(QueryParameters):
+    level: float = Field(0.95, gt=0, lt=1, description="The mass of every interval.")
+    seed: int | None = Field(None, ge=0, lt=2**53, description="By default, the job's.")
+
+
+def _checks(job: FinishedJob, asked: ChecksQuery) -> ChecksResult:
+    return predictive_checks(job, asked.level, job.result["seed"] if asked.seed is None else asked.seed)
+
+
+QUESTIONS = [
+    Question(
+        name="query",
+        function=query,
+        request=QueryRequest,
+        result=QueryResult,
+        summary="Summarise expressions",
+        description="Any expression in the model's names, over the draws. The mean of `a > b` is its probability.",
+        example={
+            "quantities": {"better": "a[treated] > a[control]", "effect_size": "(a[treated] - a[control]) / sigma"}
+        },
+    ),
+    Question(
+        name="region",
+        function=region,
+        request=CredibleRegionRequest,
+        result=CredibleRegionResult,
+        summary="Find a credible region",
+        description="The densest regions of two quantities, as closed lines.",
+        example={"x": "a[control]", "y": "a[treated]"},
+    ),
+    Question(
+        name="predict",
+        function=predict,
+        request=PredictRequest,
+        result=PredictResult,
+        summary="Predict new rows",
+        description="The curve and a new observation for each new row. Unseen groups are drawn from their prior.",
+        example={"data": {"arm": ["treated"]}},
+    ),
+    Question(
+        name="checks",
+        function=_checks,
+        request=ChecksQuery,
+        result=ChecksResult,
+        summary="Check the model against its data",
+        description="Compares statistics of the data with those of data simulated from the prior and the posterior.",
+    ),
+    Question(
+        name="loo",
+        function=lambda job, _: loo(job),
+        request=QueryParameters,
+        result=LooResult,
+        summary="Cross-validate",
+        description="Leave-one-out cross-validation by Pareto-smoothed importance sampling.",
+    ),
+    Question(
+        name="sensitivity",
+        function=lambda job, _: sensitivity(job),
+        request=QueryParameters,
+        result=SensitivityResult,
+        summary="Measure the pull of the priors",
+        description="How far each result leans on the priors and on the likelihood, by power-scaling.",
+    ),
+]

@@ -1,0 +1,93 @@
+"""Plots of a job, and its report. Matplotlib is imported by the first request that draws."""
+
+from __future__ import annotations
+
+from functools import partial
+from importlib import import_module
+
+from pydantic import Field
+
+from bayesd.analysis.finished import FinishedJob
+from bayesd.core.schema import Request
+from bayesd.plots import CONTENT_POLICY
+from service.endpoints.question import Question
+
+_HEADERS = {"Content-Security-Policy": CONTENT_POLICY, "X-Content-Type-Options": "nosniff"}
+_MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml"}
+
+
+class VariablesOptions(Request):
+    variables: str | None = Field(
+        None,
+        max_length=4000,
+        description="Names or elements, with commas between. By default scalars first, then those that mixed worst.",
+        examples=["a,sigma"],
+    )
+
+
+class PredictiveOptions(Request):
+    x: str | None = Field(
+        None, description="The column to plot against. By default, the numeric one that moves the curve most."
+    )
+    y: str | None = Field(None, description="The observed name to plot. By default, the model's first.")
+
+
+class ReportOptions(Request):
+    pass
+
+
+# Each is drawn by the function of its name, in the module of its name.
+_PLOTS: list[tuple[str, type[Request], str, str]] = [
+    ("trace", VariablesOptions, "Trace plot", "Each chain's path and density: 6 quantities, or up to 20 by name."),
+    (
+        "corner",
+        VariablesOptions,
+        "Corner plot",
+        "The 68% and 95% regions of every pair, and each density: 5 quantities, or up to 10 by name.",
+    ),
+    (
+        "predictive",
+        PredictiveOptions,
+        "Data and predictions",
+        "The data, with 95% bands for the mean and for a new observation. Above 1,000 rows, a sample is shown.",
+    ),
+]
+
+
+def _plot(name: str, file_format: str, job: FinishedJob, options: Request) -> bytes:
+    from bayesd.plots.canvas import rendered
+
+    draw = getattr(import_module(f"bayesd.plots.{name}"), name)
+    return rendered(lambda: draw(job, **options.model_dump()), file_format)
+
+
+def _report(job: FinishedJob, _options: ReportOptions) -> bytes:
+    from bayesd.plots.report import report
+
+    return report(job).encode(errors="replace")
+
+
+QUESTIONS = [
+    *(
+        Question(
+            f"plots/{name}.{file_format}",
+            partial(_plot, name, file_format),
+            options,
+            media_type,
+            f"{summary} as {file_format.upper()}",
+            description,
+            headers=_HEADERS,
+        )
+        for name, options, summary, description in _PLOTS
+        for file_format, media_type in _MEDIA_TYPES.items()
+    ),
+    Question(
+        "report",
+        _report,
+        ReportOptions,
+        "text/html",
+        "Report",
+        "One HTML page with the verdict, the model, the table and the plots. It has no script and fetches nothing.",
+        headers=_HEADERS,
+    ),
+]

@@ -1,0 +1,33 @@
+"""Routes that ask something of a finished job. Each is a library function, which a calculator runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+
+from bayesd.analysis.finished import FinishedJob
+from bayesd.datasets.attach import OpenDataset, no_datasets, with_datasets
+from service.http.bodies import parse, serialise
+
+QUESTION_PATH = "question"  # for a calculator: followed by the question's name and the job's id
+
+
+@dataclass(frozen=True)
+class Question:
+    """With an `example`, it is a POST of `request`. Without, it is a GET, and `request` holds the query parameters."""
+
+    name: str  # the path below the job's
+    function: Callable[[FinishedJob, Any], BaseModel | bytes]
+    request: type[BaseModel]
+    result: type[BaseModel] | str  # a media type, where `function` gives bytes
+    summary: str
+    description: str
+    example: dict[str, Any] | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    def answer(self, job: FinishedJob, body: bytes, open_dataset: OpenDataset = no_datasets) -> bytes:
+        answer = self.function(job, with_datasets(parse(self.request, body), open_dataset))
+        return answer if isinstance(answer, bytes) else serialise(answer)

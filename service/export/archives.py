@@ -1,0 +1,183 @@
+"""Writes draws as zip archives, a piece at a time: NumPy's npz, and GetDist's chains."""
+
+from __future__ import annotations
+
+import io
+import json
+import math
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic_core import to_json
+
+from bayesd.compiler.distributions.supports import Interval
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.model.model import Model, added
+from bayesd.core.draws import Axis
+from jobs.netcdf import Series
+from service.export.formats import Selection, tables
+
+_Member = tuple[str, Iterable[bytes]]
+
+_MAX_NAME_CHARACTERS = 60
+_LABELS_A_PIECE = 100
+_GREEK = frozenset(
+    re.findall(
+        r"\w+",
+        "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
+        "omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega",
+    )
+)
+# TeX gives a meaning to most other marks, and GetDist to `!` and `#`.
+_NOT_PLAIN_IN_TEX = re.compile(r"[^\w,.+\-=/()\[\]:;<>]+")
+
+
+def as_npz(draws: Mapping[str, Series]) -> Iterator[bytes]:
+    return _zipped(_npz_members(draws), zipfile.ZIP_STORED)
+
+
+def _npz_members(draws: Mapping[str, Series]) -> Iterator[_Member]:
+    # A key has no dot, so the names of the other arrays are never taken.
+    keys = _identifiers(list(draws))
+    for key, series in zip(keys, draws.values(), strict=True):
+        yield f"{key}.npy", _npy(series.shape, series.dtype, (slab for _, _, slab in series.slabs()))
+        for position, axis in enumerate(series.axes):
+            if axis.labels is not None:
+                yield f"{key}.labels_{position}.npy", _labels(axis)
+    names = np.array([keys, list(draws)]).T
+    yield "bayesd.names.npy", _npy(names.shape, names.dtype, [names])
+
+
+def _labels(axis: Axis) -> Iterator[bytes]:
+    if (numbers := axis.numbers) is not None:
+        return _npy(numbers.shape, numbers.dtype, [numbers])
+    # Each is padded to the longest, so all at once could take far more room than the labels do.
+    texts = [str(label) for label in axis.keys]
+    pieces = (np.array(texts[at : at + _LABELS_A_PIECE]) for at in range(0, len(texts), _LABELS_A_PIECE))
+    return _npy((len(texts),), np.array(max(texts, key=len)).dtype, pieces)
+
+
+def _npy(shape: tuple[int, ...], dtype: np.dtype, pieces: Iterable[np.ndarray]) -> Iterator[bytes]:
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    yield header.getvalue()
+    for piece in pieces:
+        yield piece.astype(dtype, copy=False).tobytes()
+
+
+class _Column(NamedTuple):
+    variable: str
+    element: str
+    is_derived: bool
+    lower: float
+    upper: float
+
+
+def as_getdist(draws: Mapping[str, Series], selection: Selection, model: Model) -> Iterator[bytes]:
+    """`draws` holds the model's parameters as well as the selection."""
+    columns = list(_columns(selection, model))
+    # GetDist takes the first columns for the parameters, and the rest for derived.
+    order = np.argsort([column.is_derived for column in columns], kind="stable")
+    columns = [columns[at] for at in order]
+    named = dict(zip(_identifiers([column.element for column in columns]), columns, strict=True))
+    paramnames = (
+        f"{name}{'*' * column.is_derived}\t{_tex(column)}\t#{json.dumps(column.element)}\n".encode()
+        for name, column in named.items()
+    )
+    ranges = (
+        f"{name} {_limit(column.lower)} {_limit(column.upper)}\n".encode()
+        for name, column in named.items()
+        if math.isfinite(column.lower) or math.isfinite(column.upper)
+    )
+    # The stored `lp` is the density of the sampler's coordinates, which peaks elsewhere.
+    log_posterior = Program(
+        [parameter.node for parameter in model.parameters],
+        [added(term.pointwise for term in model.priors + model.likelihoods)],
+    )
+    blocks = [(draws[name], list(elements)) for name, elements in selection.items()]
+    blocks += [(draws[each.name], list(range(each.node.size))) for each in model.parameters]
+    ends = np.cumsum([len(columns), *(each.node.size for each in model.parameters)])[:-1]
+
+    def rows(chain: int) -> Iterator[bytes]:
+        for _, table in tables(blocks, chain):
+            chosen, *flat = np.split(table, ends, axis=1)
+            values = [part.reshape(-1, *each.node.shape) for part, each in zip(flat, model.parameters, strict=True)]
+            numbers = np.column_stack([np.ones(len(table)), -log_posterior.batch(*values)[0], chosen[:, order]])
+            yield to_json(numbers.tolist())[2:-2].replace(b"],[", b"\n").replace(b",", b" ") + b"\n"
+
+    members: list[_Member] = [("draws.paramnames", paramnames), ("draws.ranges", ranges)]
+    members += [(f"draws_{chain + 1}.txt", rows(chain)) for chain in range(blocks[0][0].shape[0])]
+    return _zipped(members, zipfile.ZIP_DEFLATED)
+
+
+def _columns(selection: Selection, model: Model) -> Iterator[_Column]:
+    is_parameter = {quantity.name: quantity.is_parameter for quantity in model.reported}
+    parameters = {parameter.name: parameter for parameter in model.parameters}
+    for name, elements in selection.items():
+        bounds = np.full((2, len(is_parameter[name])), np.nan)
+        if (parameter := parameters.get(name)) and isinstance(support := parameter.distribution.support, Interval):
+            for row, bound in zip(bounds, (support.lower, support.upper), strict=True):
+                if bound is not None and bound.is_constant:
+                    row[:] = np.broadcast_to(bound.value, parameter.node.shape).ravel()
+        for place, element in elements.items():
+            yield _Column(name, element, not is_parameter[name][place], *bounds[:, place].tolist())
+
+
+def _limit(bound: float) -> str:
+    return repr(bound) if math.isfinite(bound) else "N"
+
+
+def _tex(column: _Column) -> str:
+    def upright(text: str) -> str:
+        plain = _NOT_PLAIN_IN_TEX.sub(" ", text[:_MAX_NAME_CHARACTERS]) or " "
+        return r"\mathrm{" + plain.replace("_", r"\_").replace(" ", r"\ ") + "}"
+
+    symbol = f"\\{column.variable}" if column.variable in _GREEK else upright(column.variable)
+    keys = column.element[len(column.variable) + 1 : -1]
+    return f"{symbol}_{{{upright(keys)}}}" if keys else symbol
+
+
+def _identifiers(names: list[str]) -> list[str]:
+    """Distinct names of letters, digits and `_`. Those that are so already stay as they are."""
+    stems = {name: "_".join(re.findall(r"\w+", name))[:_MAX_NAME_CHARACTERS] or "_" for name in names}
+    taken = {name for name, stem in stems.items() if name == stem}
+    last_number: dict[str, int] = {}
+    found = []
+    for name in names:
+        candidate = stem = stems[name]
+        while name != stem and candidate in taken:
+            last_number[stem] = last_number.get(stem, 0) + 1
+            candidate = f"{stem}_{last_number[stem]}"
+        taken.add(candidate)
+        found.append(candidate)
+    return found
+
+
+class _Outbox(io.RawIOBase):
+    """It cannot seek, so `zipfile` never goes back to bytes that have been sent."""
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+
+    def write(self, piece: Any) -> int:
+        self._pieces.append(bytes(piece))
+        return len(self._pieces[-1])
+
+    def take(self) -> bytes:
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)
+
+
+def _zipped(members: Iterable[_Member], compression: int) -> Iterator[bytes]:
+    outbox = _Outbox()
+    with zipfile.ZipFile(outbox, "w", compression, compresslevel=1) as archive:
+        for name, pieces in members:
+            with archive.open(name, "w", force_zip64=True) as member:
+                for piece in pieces:
+                    member.write(piece)
+                    if ready := outbox.take():
+                        yield ready
+    yield outbox.take()

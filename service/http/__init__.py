@@ -1,0 +1,1 @@
+"""Bodies, errors and access: what every route shares."""

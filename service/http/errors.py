@@ -1,0 +1,157 @@
+"""Every error as RFC 9457 problem details."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from enum import StrEnum
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from redis import RedisError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from bayesd.core.errors import InputError
+from jobs.datasets import NoSuchDataset
+from jobs.finished import NoSuchJob, NotSucceeded
+from service.http.openapi import schema_of
+from service.http.validation import InvalidRequest, query_faults
+
+MEDIA_TYPE = "application/problem+json"
+log = logging.getLogger(__name__)
+
+
+class ProblemType(StrEnum):
+    BAD_REQUEST = "urn:bayesd:bad-request"
+    UNAUTHORIZED = "urn:bayesd:unauthorized"
+    FORBIDDEN = "urn:bayesd:forbidden"
+    NOT_FOUND = "urn:bayesd:not-found"
+    METHOD_NOT_ALLOWED = "urn:bayesd:method-not-allowed"
+    CONFLICT = "urn:bayesd:conflict"
+    TOO_LARGE = "urn:bayesd:too-large"
+    INVALID_REQUEST = "urn:bayesd:invalid-request"
+    TOO_MANY_REQUESTS = "urn:bayesd:too-many-requests"
+    INTERNAL = "urn:bayesd:internal"
+    UNAVAILABLE = "urn:bayesd:unavailable"
+
+
+_TYPES = {
+    400: (ProblemType.BAD_REQUEST, "Bad request"),
+    401: (ProblemType.UNAUTHORIZED, "An API key is needed"),
+    403: (ProblemType.FORBIDDEN, "Not allowed from there"),
+    404: (ProblemType.NOT_FOUND, "Not found"),
+    405: (ProblemType.METHOD_NOT_ALLOWED, "Method not allowed"),
+    409: (ProblemType.CONFLICT, "Not possible in the job's present state"),
+    413: (ProblemType.TOO_LARGE, "The body is too large"),
+    422: (ProblemType.INVALID_REQUEST, "The request is not valid"),
+    429: (ProblemType.TOO_MANY_REQUESTS, "Too many requests"),
+    500: (ProblemType.INTERNAL, "Internal error"),
+    503: (ProblemType.UNAVAILABLE, "Not available at the moment"),
+}
+
+
+class Fault(BaseModel):
+    pointer: str = Field(description="A JSON pointer into the body; for a query parameter, `/query/` and its name.")
+    message: str
+    line: int | None = Field(None, description="The place in the model's text, counted from 1.")
+    column: int | None = None
+
+
+class ProblemDetails(BaseModel):
+    type: ProblemType
+    title: str
+    status: int
+    detail: str = Field(description="The cause, and how to mend it.")
+    errors: list[Fault] | None = Field(None, description="Given with status 422.")
+
+
+class Answer(NamedTuple):
+    """A result's JSON with the status 200, or that of problem details."""
+
+    status: int
+    body: bytes
+
+
+def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """The `responses` of a route that can fail with these statuses."""
+    return {
+        status: {"description": _TYPES[status][1], "content": {MEDIA_TYPE: {"schema": schema_of(ProblemDetails)}}}
+        for status in statuses
+    }
+
+
+def problem_from(error: Exception) -> ProblemDetails:
+    """What a client is told of any exception. Nothing of an unexpected one leaves the service."""
+    match error:
+        case InputError():
+            return _invalid([error])
+        case InvalidRequest():
+            return _invalid(error.faults)
+        case RequestValidationError():
+            return _invalid(query_faults(error.errors()))
+        case NoSuchJob() | NoSuchDataset():
+            return _problem(404, str(error))
+        case NotSucceeded():
+            return _problem(409, str(error))
+        case HTTPException():
+            return _problem(error.status_code, error.detail)
+        case ClientDisconnect():
+            return _problem(400, "The connection closed before the whole body had arrived.")
+        case RedisError() | OSError():
+            part = "Redis" if isinstance(error, RedisError) else "The store"
+            log.warning("%s failed: %s", part, error)
+            return _problem(503, f"{part} is not available. Try again shortly; the service's log has the cause.")
+    return _problem(500, "The service met an unexpected error. Its log has the details.")
+
+
+def answer_to(error: Exception) -> Answer:
+    """For an exception that goes no further, and which the server will therefore not log."""
+    problem = problem_from(error)
+    if problem.status == 500 and not isinstance(error, HTTPException):
+        log.error("A request met an unexpected error.", exc_info=error)
+    return _as_answer(problem)
+
+
+def response_from(answer: Answer, headers: Mapping[str, str] | None = None) -> Response:
+    if answer.status in (429, 503):
+        headers = {"Retry-After": "5", **(headers or {})}
+    return Response(answer.body, answer.status, headers, "application/json" if answer.status == 200 else MEDIA_TYPE)
+
+
+def install_error_handlers(app: FastAPI) -> None:
+    expected = (InputError, InvalidRequest, RequestValidationError, ClientDisconnect, RedisError, OSError)
+    for kind in (*expected, NoSuchJob, NoSuchDataset, NotSucceeded, Exception):
+        app.add_exception_handler(kind, _handle)
+    app.exception_handler(HTTPException)(_handle_http)
+
+
+async def _handle(request: Request, error: Exception) -> Response:
+    return response_from(_as_answer(problem_from(error)))
+
+
+async def _handle_http(request: Request, error: HTTPException) -> Response:
+    problem = problem_from(error)
+    if error.detail == HTTPStatus(error.status_code).phrase:  # raised by the router, with no explanation
+        problem.detail = f"There is no route {request.method} {request.scope['path'][:200]}. /docs lists the routes."
+    return response_from(_as_answer(problem), error.headers)
+
+
+def _as_answer(problem: ProblemDetails) -> Answer:
+    return Answer(problem.status, problem.model_dump_json(exclude_none=True).encode())
+
+
+def _problem(status: int, detail: str, errors: list[Fault] | None = None) -> ProblemDetails:
+    problem_type, title = _TYPES.get(status, _TYPES[400])
+    return ProblemDetails(type=problem_type, title=title, status=status, detail=detail, errors=errors)
+
+
+def _invalid(errors: list[InputError]) -> ProblemDetails:
+    faults = [
+        Fault(pointer=error.pointer, message=error.message, **(error.place._asdict() if error.place else {}))
+        for error in errors
+    ]
+    return _problem(422, str(errors[0]) + (" `errors` lists more." if errors[1:] else ""), faults)

@@ -1,0 +1,1 @@
+"""Submitting, showing and watching jobs and datasets."""

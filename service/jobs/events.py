@@ -1,0 +1,46 @@
+"""A job's progress as server-sent events."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
+
+from fastapi.concurrency import run_in_threadpool
+
+from jobs.records import Record
+from jobs.store import Store
+from service.http.bodies import serialise
+from service.jobs.view import job_json, overview
+from service.jobs.watcher import JobWatcher
+
+MEDIA_TYPE = "text/event-stream"
+SCHEMA = {  # of each event
+    "type": "object",
+    "properties": {
+        "event": {"type": "string", "enum": ["progress", "end", "deleted"]},
+        "data": {"type": "string", "contentMediaType": "application/json"},
+    },
+}
+_KEEP_ALIVE_SECONDS = 15
+
+
+async def events(record: Record, watcher: JobWatcher, store: Store) -> AsyncIterator[bytes]:
+    """If the service stops or the store fails, the stream closes without a last event: the client connects again."""
+    if not record.status.ended:
+        yield _event(b"progress", serialise(overview(record)))
+        async with aclosing(watcher.follow(record, _KEEP_ALIVE_SECONDS)) as states:
+            async for state in states:
+                if state is None:
+                    yield _event(b"deleted", b'{"id":"%s"}' % record.id.encode())
+                    return
+                before, record = record, state
+                if record.status.ended:
+                    break
+                yield b": waiting\n\n" if record == before else _event(b"progress", serialise(overview(record)))
+    if record.status.ended:
+        with suppress(OSError):
+            yield _event(b"end", await run_in_threadpool(job_json, record, store))
+
+
+def _event(name: bytes, one_line: bytes) -> bytes:
+    return b"event: %s\ndata: %s\n\n" % (name, one_line)

@@ -1,0 +1,75 @@
+"""Checks a job and queues it. That builds the model, so it is a calculator's work."""
+
+from __future__ import annotations
+
+import json
+from hashlib import sha256
+from typing import NamedTuple
+
+from fastapi import HTTPException
+from pydantic import BaseModel
+from pydantic_core import from_json
+
+from bayesd.core.errors import InputError
+from jobs.backend import Backend
+from jobs.extension import Extension
+from jobs.kinds import DEFAULT_KIND, KINDS
+from jobs.records import Idempotency, QueueFull, Record
+from service.http.bodies import parse
+from service.jobs.view import KindName
+
+SUBMISSION_PATH = "/v1/jobs"
+
+
+class Submission(NamedTuple):
+    """What a calculator is told beside the body. It travels as the task's path."""
+
+    extends: str = ""  # a job's id
+    key: str = ""  # the digest of the Idempotency-Key
+
+    @classmethod
+    def of(cls, idempotency_key: str | None, extends: str = "") -> Submission:
+        return cls(extends, sha256(idempotency_key.encode()).hexdigest() if idempotency_key else "")
+
+    @classmethod
+    def from_path(cls, path: str) -> Submission:
+        return cls(*path.split(" ")[1:])
+
+    @property
+    def path(self) -> str:
+        return " ".join((SUBMISSION_PATH, *self))
+
+
+class _KindOnly(BaseModel):
+    kind: KindName = DEFAULT_KIND
+
+
+def submit(submission: Submission, body: bytes, owner: str, backend: Backend) -> bytes:
+    """Gives the job's Record."""
+    try:
+        return _record_for(submission, body, owner, backend).model_dump_json(round_trip=True).encode()
+    except QueueFull as error:
+        raise HTTPException(429, str(error)) from None
+
+
+def _record_for(submission: Submission, body: bytes, owner: str, backend: Backend) -> Record:
+    # The kind is read first, so that errors speak only of that kind's fields.
+    request = parse(Extension, body) if submission.extends else parse(KINDS[parse(_KindOnly, body).kind].spec, body)
+    idempotency = Idempotency(submission.key, _fingerprint(submission, body)) if submission.key else None
+    record = backend.records.admit(owner, idempotency)
+    if record is None and isinstance(request, Extension):
+        record = backend.extend(submission.extends, request, owner, idempotency)
+    elif record is None:
+        assert not isinstance(request, Extension)
+        record = backend.submit(request, owner, idempotency)
+    if idempotency and record.fingerprint != idempotency.fingerprint:
+        raise InputError(
+            f"This Idempotency-Key came with another request, which made the job `{record.id}`. "
+            "Send that request again, or give a new key.",
+            pointer="/header/Idempotency-Key",
+        )
+    return record
+
+
+def _fingerprint(submission: Submission, body: bytes) -> str:
+    return sha256(json.dumps([submission.extends, from_json(body)], sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,107 @@
+"""A job as clients see it."""
+
+import operator
+from datetime import datetime
+from functools import reduce
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from bayesd.core.long_run import RunResult
+from bayesd.core.schema import Result
+from bayesd.execution.runtime import Phase
+from jobs.kinds import KINDS
+from jobs.records import JobError, Record, Status
+from jobs.store import Store
+from service.http.bodies import serialise
+
+if TYPE_CHECKING:
+    KindName = str
+    AnyResult = RunResult
+else:
+    KindName = Literal[tuple(KINDS)]
+    AnyResult = reduce(operator.or_, (kind.result for kind in KINDS.values()))
+
+
+class Progress(Result):
+    phase: Phase
+    fraction: float = Field(description="An estimate of how much of the whole job is done, from 0 to 1.")
+
+
+class Links(Result):
+    self: str
+    request: str
+    cancel: str
+    draws: str
+    events: str
+
+
+class JobOverview(Result):
+    """A job without its result."""
+
+    id: str
+    kind: KindName
+    status: Status
+    progress: Progress
+    error: JobError | None = Field(description="Null unless the job has failed.")
+    metadata: dict[str, Any]
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    attempts: int = Field(description="How often a worker has started it.")
+    parts: dict[str, str] = Field(description="Of a comparison: the id of the job that runs each model, by its name.")
+    part_of: str | None = Field(description="The id of the comparison that this job runs a model for.")
+    extends: str | None = Field(description="The id of the job whose chains this one continues.")
+    links: Links
+
+
+def _tie_result_to_kind(schema: dict[str, Any]) -> None:
+    """So that a generated client knows the result's type once it has looked at `kind`."""
+    *results, null = schema["properties"]["result"]["anyOf"]
+    schema["oneOf"] = [
+        {"properties": {"kind": {"const": name}, "result": {"anyOf": [result, null]}}, "required": ["kind", "result"]}
+        for name, result in zip(KINDS, results, strict=True)
+    ]
+
+
+class Job(JobOverview):
+    """A long computation, and its result once there is one."""
+
+    model_config = ConfigDict(json_schema_extra=_tie_result_to_kind)
+
+    result: AnyResult | None = Field(description="Null unless the job has succeeded.")
+
+
+class JobPage(Result):
+    jobs: list[JobOverview] = Field(description="Newest first.")
+    next_cursor: str | None = Field(description="The `cursor` of the next page; null on the last.")
+
+
+def job_path(record: Record) -> str:
+    return f"/v1/jobs/{record.id}"
+
+
+def overview(record: Record) -> JobOverview:
+    path = job_path(record)
+    return JobOverview(
+        id=record.id,
+        kind=record.kind,
+        status=record.status,
+        progress=Progress(phase=record.phase, fraction=record.fraction),
+        error=record.error,
+        metadata=record.metadata,
+        created_at=record.created_at,
+        started_at=record.started_at,
+        finished_at=record.finished_at,
+        attempts=record.attempt,
+        parts=record.parts or {},
+        part_of=record.whole,
+        extends=record.extends,
+        links=Links(self=path, **{name: f"{path}/{name}" for name in ("request", "cancel", "draws", "events")}),
+    )
+
+
+def job_json(record: Record, store: Store) -> bytes:
+    """A Job. The stored result is spliced in as it is, so an old one needs no model of its day."""
+    result = store.read_result(record.latest_attempt) if record.status is Status.SUCCEEDED else b"null"
+    return b'%s,"result":%s}' % (serialise(overview(record))[:-1], result)
