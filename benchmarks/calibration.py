@@ -18,8 +18,8 @@ from bayesd.compiler.graph.node import constant
 from bayesd.compiler.language.lowering import build_model
 from bayesd.compiler.model.model import Model
 from bayesd.core.problem import Problem
+from bayesd.entry_points.mcmc import run_mcmc
 from bayesd.execution.runtime import Runtime
-from bayesd.inference.sampling import run
 from bayesd.inference.sampling.schema import McmcRequest, Method
 
 DRAWS = 99
@@ -88,7 +88,7 @@ def ranks(name: str, method: Method, replicates: int, seed: int = 0, *, has_jaco
             warmup=None if has_jacobian else 40 * THIN[method],
         )
         with nullcontext() if has_jacobian else without_jacobian():
-            variables = run.run_mcmc(request, Runtime())[1].variables
+            variables = run_mcmc(request, Runtime())[1].variables
         draws = np.hstack([variables[parameter.name].values.reshape(DRAWS, -1) for parameter in model.parameters])
         below[at] = (draws < truths[at]).sum(axis=0)
     # Constants and the mirror halves of matrices would be counted for nothing.

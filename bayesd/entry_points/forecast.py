@@ -15,7 +15,7 @@ from bayesd.inference.gaussian.forecast import forecast_at
 from bayesd.inference.gaussian.schema import FisherRequest, FisherResult
 
 
-def _model_of(request: FisherRequest) -> Model:
+def model_to_forecast(request: FisherRequest) -> Model:
     outline = Outline(parse(request.model), Table(request.data).names)
     declared = [name for name, statement in outline.definitions.items() if statement.operator == "~"]
     for field in ("fiducial", "fixed"):
@@ -43,4 +43,4 @@ def _model_of(request: FisherRequest) -> Model:
 
 
 def forecast(request: FisherRequest) -> FisherResult:
-    return forecast_at(Fiducial(request, _model_of(request)))
+    return forecast_at(Fiducial(request, model_to_forecast(request)))

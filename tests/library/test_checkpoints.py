@@ -28,16 +28,17 @@ class Cut(Exception):
 
 
 class Cutting(Checkpoints):
-    """Saves whenever asked, and ends the work at every `every`-th save."""
+    """Saves whenever asked, and ends the work at every `every`-th save, six times."""
 
-    def __init__(self, every):
+    def __init__(self, every, *, goes_on_saving=False):
+        self.goes_on_saving = goes_on_saving
         self.every, self.saves, self.cuts, self.content = every, 0, 0, None
 
     def open(self):
         return self.content and io.BytesIO(self.content)
 
     def is_due(self):
-        return True
+        return self.cuts < 6 or self.goes_on_saving
 
     def save(self, write):
         write(file := io.BytesIO())
@@ -97,7 +98,7 @@ def test_a_fit_resumes_without_repeating_its_work():
         data={"x": x.tolist(), "y": (3 * np.exp(-x / 2) + 0.1 * np.cos(9 * x)).tolist()},
         profile=True,
     )
-    unbroken, cutting = Cutting(10**9), Cutting(4)
+    unbroken, cutting = Cutting(10**9), Cutting(4, goes_on_saving=True)
     whole, resumed = unbroken.finish(run_fit, request)[0], cutting.finish(run_fit, request)[0]
     assert cutting.cuts == 6
     assert cutting.saves < unbroken.saves + 6 * 4

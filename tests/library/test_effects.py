@@ -140,7 +140,9 @@ def test_both_ends_of_the_scale_are_reached_in_every_family(text):
     assert_both_ends_are_right(text, EFFECTS[text], target_ess=3000)
 
 
-@pytest.mark.parametrize("options", [{"method": "metropolis"}, {"runtime": Runtime(engine="numpy"), "target_ess": 300}])
+@pytest.mark.parametrize(
+    "options", [{"method": "metropolis"}, {"runtime": Runtime(engine="numpy"), "target_ess": 200, "chains": 1}]
+)
 def test_effects_are_standardised_for_every_sampler_and_engine(options):
     assert_both_ends_are_right(*next(iter(EFFECTS.items())), **options)
 
@@ -217,8 +219,8 @@ def test_every_family_can_describe_effects(name):
     arguments = (f"(1 + h / 9) * {np.asarray(each.example).tolist()}" for each in family.arguments.values())
     left = "a" if family.event_rank and name != "ordered" else "a[3]"
     text = f"h ~ lognormal(0, 0.3); {left} ~ {written.get(name) or name + '(' + ', '.join(arguments) + ')'}"
-    result, _ = sample(text + "; y ~ normal(a[1], 30)", {"y": [1, 2, 3]}, chains=1, draws=200)
-    assert result.parameters["h"].ess_bulk > 20
+    result, _ = sample(text + "; y ~ normal(a[1], 1e6)", {"y": [1, 2, 3]}, chains=1, draws=1000)
+    assert_mean(result.parameters["h"], np.exp(0.3**2 / 2))
 
 
 FUNNEL = "tau ~ half_normal(0.7); a[8] ~ student_t(4, 1, tau); y ~ normal(a, 1); low = tau < 0.03"

@@ -9,7 +9,7 @@ from bayesd.compiler.distributions.base import Drawing
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.reductions import total
 from bayesd.core.errors import InputError
-from bayesd.entry_points.forecast import forecast
+from bayesd.entry_points.forecast import forecast, model_to_forecast
 from bayesd.inference.gaussian.fiducial import Fiducial
 from bayesd.inference.gaussian.schema import FisherRequest
 from tests.families import ARRAY, SCALAR, example_of
@@ -36,7 +36,7 @@ def moving_call(name):
 
 
 def assert_is_variance_of_score(request):
-    point = Fiducial(request)
+    point = Fiducial(request, model_to_forecast(request))
     (term,) = point.model.likelihoods
     known = {parameter.node: values[None] for parameter, values in point.values.items()}
     draws = term.distribution.draw(Drawing(np.random.default_rng(3), 10_000, known), term.value.shape)

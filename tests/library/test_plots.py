@@ -176,5 +176,5 @@ def test_rounding_ends_at_the_first_digit_of_the_error(value, error, text):
 
 
 def test_the_service_starts_without_matplotlib():
-    code = "import sys, service.catalogue; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, service.endpoints.catalogue; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -274,7 +274,8 @@ class McmcRun:
         draws, ess = self.history[-1]
         if not verdict.needs_only_draws:
             return True
-        if any(draws >= 16 * earlier and ess < 2 * earlier_ess + 1 for earlier, earlier_ess in self.history):
+        growth = 16 if ess < _POOR_ESS else 100  # a fair ESS may dip, when a chain makes its first visit to a tail
+        if any(draws >= growth * earlier and ess < 2 * earlier_ess + 1 for earlier, earlier_ess in self.history):
             return True
         room = min(self._most_draws / draws, self.context.max_seconds / (self.context.timings.sampling + 1e-9))
         return len(self.history) > 1 and ess < _POOR_ESS and self.request.target_ess > 5 * room * ess

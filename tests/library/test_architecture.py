@@ -1,0 +1,53 @@
+"""The worked examples of the architecture page run, and what that page promises of the code holds."""
+
+import ast
+import re
+from collections import Counter
+
+import pytest
+from rq.utils import import_attribute
+from scipy import stats
+
+from bayesd.compiler.distributions import FAMILIES
+from bayesd.compiler.language.functions import FUNCTIONS
+from bayesd.entry_points.mcmc import model_to_sample
+from bayesd.execution.context import RunContext
+from bayesd.execution.runtime import Runtime
+from bayesd.inference.sampling.run import SAMPLERS, McmcRun
+from bayesd.inference.sampling.schema import McmcRequest
+from tests.running_service import ROOT
+
+PAGE = (ROOT / "docs/architecture.md").read_text()
+
+
+def test_the_worked_examples_sample_a_known_density(monkeypatch):
+    for table, name in ((FAMILIES, "rayleigh"), (FUNCTIONS, "hypot"), (SAMPLERS, "unit_walk")):
+        monkeypatch.setitem(table, name, None)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)), {"__name__": __name__})
+    request = McmcRequest(model="x ~ rayleigh(hypot(3, 4))", seed=0, draws=1500).model_copy(
+        update={"method": "unit_walk"}
+    )
+    with RunContext(Runtime(), 120) as context:
+        verdict, _ = McmcRun(request, context, model_to_sample(request)).sample()
+    summary = verdict.posterior.summaries(0.95)["x"]
+    assert verdict.converged
+    assert summary.mean == pytest.approx(stats.rayleigh(scale=5).mean(), abs=4.5 * summary.mcse)
+
+
+def test_every_package_is_described():
+    folders = [path.parent for top in ("bayesd", "service") for path in (ROOT / top).glob("*/**/__init__.py")]
+    assert [folder for folder in folders if not re.search(rf"[`/]{folder.name}[`/]", PAGE)] == []
+
+
+def test_no_two_classes_share_a_name():
+    trees = [
+        ast.parse(path.read_text())
+        for top in ("bayesd", "jobs", "service", "worker")
+        for path in (ROOT / top).rglob("*.py")
+    ]
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_tickets_queued_by_earlier_releases_still_name_a_function():
+    assert callable(import_attribute("worker.attempt.run_attempt"))
