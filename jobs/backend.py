@@ -1,7 +1,5 @@
 """Redis and the store: all that the processes of one service share."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Iterable
 from contextlib import suppress

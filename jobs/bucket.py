@@ -1,7 +1,5 @@
 """Files in an S3 bucket, where an object appears whole or not at all by itself. Every failure is an OSError."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import tempfile

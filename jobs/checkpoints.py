@@ -1,7 +1,5 @@
 """An attempt's checkpoints: kept in the store, as often as is cheap, and once more when it must stop."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable

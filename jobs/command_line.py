@@ -1,7 +1,5 @@
 """What the `bayesd` and `bayesd-worker` commands have in common."""
 
-from __future__ import annotations
-
 import re
 from importlib.util import find_spec
 from typing import Any

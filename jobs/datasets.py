@@ -1,7 +1,5 @@
 """An owner's uploaded tables. They live in the store alone, in a folder for each owner."""
 
-from __future__ import annotations
-
 import re
 import secrets
 import time

@@ -1,7 +1,5 @@
 """The kinds `evidence` and `comparison`, which build on other jobs."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator

@@ -1,7 +1,5 @@
 """A job that continues the chains of an `mcmc` job. It is an ordinary one, with a copy of the earlier draws."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pydantic import Field

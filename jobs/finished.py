@@ -1,7 +1,5 @@
 """Opens an owner's finished jobs, for every request that takes a `job`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass

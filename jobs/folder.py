@@ -1,7 +1,5 @@
 """Files in a folder. Each appears whole or not at all, and is on the disk when its write returns."""
 
-from __future__ import annotations
-
 import errno
 import os
 import secrets

@@ -1,7 +1,5 @@
 """The table of job kinds. A kind is one row here and one task in `worker.tasks`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """Log lines for every process. Give a job's id as `extra={"job_id": ...}`."""
 
-from __future__ import annotations
-
 import json
 import logging
 import sys

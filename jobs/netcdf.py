@@ -4,8 +4,6 @@ NetCDF-4 is HDF5 with dimension scales. Writing those with h5py takes a seventh 
 most of a small job. NetCDF restricts names and cannot hold every label, so a manifest keeps the exact ones.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """A large request with its numeric columns as arrays: as parsed JSON, they take several times the memory."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from typing import Any, BinaryIO
 

@@ -1,7 +1,5 @@
 """The RQ queue. An RQ job is only a ticket: the records say which job it starts, if there is work to do."""
 
-from __future__ import annotations
-
 from redis import Redis
 from redis.client import Pipeline
 from rq import Queue

@@ -1,7 +1,5 @@
 """Jobs' records in Redis: the one truth about a job's state. The transitions themselves are in records.lua."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Mapping
 from datetime import datetime

@@ -1,7 +1,5 @@
 """Every setting, each read from a `BAYESD_*` variable. Importing this does not load NumPy."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

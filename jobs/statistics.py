@@ -1,7 +1,5 @@
 """Figures over all owners' jobs. The transitions in records.lua count them, so every process reads the same."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import accumulate
 from typing import NamedTuple

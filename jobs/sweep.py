@@ -1,7 +1,5 @@
 """Housekeeping that any number of supervisors may do at once."""
 
-from __future__ import annotations
-
 import logging
 
 from jobs.backend import Backend

@@ -1,7 +1,5 @@
 """`bayesd serve`: starts Redis, the calculators, the workers and the API, and stops them in the opposite order."""
 
-from __future__ import annotations
-
 import logging
 import os
 import resource

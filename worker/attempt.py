@@ -1,7 +1,5 @@
 """One attempt at a job, in the process forked for it."""
 
-from __future__ import annotations
-
 import logging
 import os
 import signal

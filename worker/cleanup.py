@@ -1,7 +1,5 @@
 """Removes the files that an ended job no longer needs, even if it ended while no worker held it."""
 
-from __future__ import annotations
-
 import logging
 from typing import Any
 

@@ -1,7 +1,5 @@
 """RQ's forking worker, made to answer to our own records. RQ calls the forked process the work horse."""
 
-from __future__ import annotations
-
 import logging
 import os
 import signal

@@ -1,7 +1,5 @@
 """Keeps the workers running, and returns to the queue the jobs of any worker that died, on any machine."""
 
-from __future__ import annotations
-
 import gc
 import logging
 import multiprocessing

@@ -1,7 +1,5 @@
 """A run that has ended, as the computations that build on one see it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Leave-one-out cross-validation by Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry, 2017)."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

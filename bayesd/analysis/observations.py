@@ -1,7 +1,5 @@
 """The observations that can be left out one at a time, from a model's likelihood terms."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from bayesd.compiler.distributions.supports import Interval

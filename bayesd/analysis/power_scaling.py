@@ -3,8 +3,6 @@
 The measure is that of Kallioinen, Paananen, Bürkner and Vehtari (2024).
 """
 
-from __future__ import annotations
-
 import math
 from enum import StrEnum
 

@@ -1,7 +1,5 @@
 """What a fitted model says of new rows: the curve, and the next observation."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

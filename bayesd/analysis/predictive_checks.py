@@ -1,7 +1,5 @@
 """Whether data simulated from the prior, and from the posterior, look like the data that were observed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from enum import StrEnum
 

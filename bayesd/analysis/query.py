@@ -1,7 +1,5 @@
 """Expressions in the model's names, over a job's draws."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from copy import copy

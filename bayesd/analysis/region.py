@@ -1,7 +1,5 @@
 """The densest region of two quantities, from a kernel estimate of their joint density."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import contourpy

@@ -1,7 +1,5 @@
 """The one error that means "the request is at fault"."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Checks on a covariance or a precision that a request gives, which do not depend on its units."""
 
-from __future__ import annotations
-
 import numpy as np
 
 ROUNDING = 3e-15  # of the largest eigenvalue

@@ -1,7 +1,5 @@
 """A model with its data: what every route that takes a model starts from."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, WithJsonSchema

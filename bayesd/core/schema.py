@@ -1,7 +1,5 @@
 """The pieces that requests and results are made of."""
 
-from __future__ import annotations
-
 from enum import StrEnum
 from typing import Annotated, Any
 

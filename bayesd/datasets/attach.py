@@ -1,7 +1,5 @@
 """Puts a stored table's columns into a request's `data`, so that nothing further on knows of datasets."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, TypeVar
 

@@ -1,7 +1,5 @@
 """The spellings of numbers, of truth and of a missing value."""
 
-from __future__ import annotations
-
 import re
 
 from bayesd.datasets.schema import DecimalMark

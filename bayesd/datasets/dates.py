@@ -1,7 +1,5 @@
 """Dates, rewritten as ISO 8601 text, so that one day has one label and labels sort by time."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from datetime import datetime

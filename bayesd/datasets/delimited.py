@@ -1,7 +1,5 @@
 """The rows of a text file."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

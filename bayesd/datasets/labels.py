@@ -1,7 +1,5 @@
 """Columns that are not numbers: truth values, dates and labels."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Finds the table among a file's rows: its header, and the rows that hold data."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter

@@ -1,7 +1,5 @@
 """From a file's bytes to its columns."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayesd.compiler.language.data import LONG_INTEGER, is_null, is_text

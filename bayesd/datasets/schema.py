@@ -1,7 +1,5 @@
 """How a file is to be read, and what reading it found."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NoReturn

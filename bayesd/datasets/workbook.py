@@ -1,7 +1,5 @@
 """The rows of an xlsx file, as text, so that they take the same way as those of a CSV file."""
 
-from __future__ import annotations
-
 import io
 import re
 import zipfile

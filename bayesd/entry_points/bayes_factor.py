@@ -1,7 +1,5 @@
 """Bayes factors and model probabilities, from the models' evidences."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Iterator, Mapping

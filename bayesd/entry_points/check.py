@@ -1,7 +1,5 @@
 """What a problem means, without fitting it."""
 
-from __future__ import annotations
-
 from pydantic import Field
 
 from bayesd.compiler.language.lowering import build_model

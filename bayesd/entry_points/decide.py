@@ -1,7 +1,5 @@
 """The estimate or the action with the least expected loss."""
 
-from __future__ import annotations
-
 import math
 from enum import StrEnum
 from typing import Annotated, Self

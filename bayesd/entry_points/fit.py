@@ -1,7 +1,5 @@
 """A fit, answered at once or run as a job."""
 
-from __future__ import annotations
-
 from bayesd.compiler.language.lowering import build_model
 from bayesd.compiler.model.model import Model
 from bayesd.compiler.model.starts import check_startable

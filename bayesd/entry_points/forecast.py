@@ -1,7 +1,5 @@
 """A Fisher forecast, in which the observations have not been made."""
 
-from __future__ import annotations
-
 from bayesd.compiler.language.data import Table
 from bayesd.compiler.language.lowering import build_model
 from bayesd.compiler.language.outline import Outline

@@ -1,7 +1,5 @@
 """An `mcmc` job: its check before it is queued, and its run."""
 
-from __future__ import annotations
-
 from bayesd.compiler.language.lowering import build_model
 from bayesd.compiler.model.model import Model
 from bayesd.compiler.model.starts import check_startable

@@ -1,7 +1,5 @@
 """The Bayes factor of a model with some parameters held still, over the model in which they are free."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

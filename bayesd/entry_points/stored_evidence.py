@@ -1,7 +1,5 @@
 """What a finished job says of evidence: its own figure, a bridge from its chains, or a Savage-Dickey ratio."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +8,8 @@ import numpy as np
 
 from bayesd.analysis.finished import FinishedJob, OpenJob
 from bayesd.compiler.graph.program import Program
+from bayesd.compiler.language.lowering import build_model
+from bayesd.compiler.model.model import Model
 from bayesd.core.draws import Draws, Variable
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
@@ -62,17 +62,17 @@ def bridged_at_once(job: FinishedJob, deadline: Deadline) -> Evidence:
         return integrated(model, job.problem, deadline)
     density = Program([model.unconstrained], [model.log_density])
     deadline.expect(2 * size["chains"] * size["draws"] * estimated_seconds(len(density), density.operations))
-    evidence = _bridged(job, deadline)
+    evidence = _bridged(job.problem, job.model, job.draws, deadline)
     evidence.warnings[:0] = job.doubts
     return evidence
 
 
-def _bridged(job: FinishedJob, deadline: Deadline) -> Evidence:
+def _bridged(problem: Problem, model: Model, chains: Draws, deadline: Deadline) -> Evidence:
     # A fixed seed, as every answer given at once repeats exactly.
-    request = EvidenceRequest.model_construct(**dict(job.problem), seed=0)
+    request = EvidenceRequest.model_construct(**dict(problem), seed=0)
     with RunContext(Runtime("numpy", report=lambda *_: _keep(deadline)), math.inf) as context:
-        run = EvidenceRun(request, context, job.model)
-        estimate = run.from_stored(job.draws)
+        run = EvidenceRun(request, context, model)
+        estimate = run.from_stored(chains)
     warnings = run.model.warnings_at(estimate.population.points) + estimate.faults
     return Evidence(estimate.log_evidence, estimate.error, estimate.method, warnings)
 
@@ -97,4 +97,5 @@ def load_loops() -> None:
     """Load the compiled loops, so that no request waits for them."""
     chains = Draws({"x": Variable((), np.random.default_rng(0).standard_normal((2, 60)))})
     summaries_by_element(chains.variables, 0.95)
-    _bridged(Problem(model="x ~ normal(0, 1)"), chains, Deadline(math.inf))
+    problem = Problem(model="x ~ normal(0, 1)")
+    _bridged(problem, build_model(problem), chains, Deadline(math.inf))

@@ -1,7 +1,5 @@
 """Compiles or loads everything that jobs share, so that no job waits for it."""
 
-from __future__ import annotations
-
 from bayesd.compiler.graph.kernels import KERNELS
 from bayesd.compiler.native import scattering
 from bayesd.entry_points.evidence import run_evidence

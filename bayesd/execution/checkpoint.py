@@ -3,8 +3,6 @@
 Only the code that wrote a checkpoint reads it. Any other ignores it, and the computation starts afresh.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import zipfile

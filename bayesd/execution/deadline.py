@@ -1,7 +1,5 @@
 """The time that work may take."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from time import perf_counter, process_time
 from typing import Any

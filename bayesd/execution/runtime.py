@@ -1,7 +1,5 @@
 """What a long computation needs from whoever runs it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum

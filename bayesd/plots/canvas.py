@@ -1,7 +1,5 @@
 """The look that all pictures share, and their rendering to bytes."""
 
-from __future__ import annotations
-
 import io
 import textwrap
 import warnings

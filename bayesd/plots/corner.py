@@ -1,7 +1,5 @@
 """Every pair of quantities with its 68% and 95% regions, under the density of each."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

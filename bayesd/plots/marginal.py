@@ -1,7 +1,5 @@
 """The density of one quantity, as a curve to draw: the one that gives its `mode` and `hdi`."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayesd.posterior.density import bandwidth, smoothed

@@ -1,7 +1,5 @@
 """One observed quantity, the columns that it depends on, and its predictions for any values of them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """The data beside what the fitted model predicts of them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

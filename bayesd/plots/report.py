@@ -1,7 +1,5 @@
 """One HTML page that holds a job's verdict, model, table and pictures, and needs nothing else."""
 
-from __future__ import annotations
-
 import base64
 import math
 import re

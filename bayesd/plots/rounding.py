@@ -1,7 +1,5 @@
 """Numbers with no more digits than their error warrants."""
 
-from __future__ import annotations
-
 import math
 
 

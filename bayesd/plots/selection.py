@@ -1,7 +1,5 @@
 """Which of a job's quantities a picture shows."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

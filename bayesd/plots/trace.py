@@ -1,7 +1,5 @@
 """Each chain's path beside its density."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import Any

@@ -1,7 +1,5 @@
 """How heavy the tail of importance weights is, and weights with that tail smoothed (Vehtari et al., 2024)."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A model's reported quantities over a set of draws."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The calculators' parent. It loads the library once, and forks a calculator for each socket that the API sends."""
 
-from __future__ import annotations
-
 import gc
 import os
 import signal

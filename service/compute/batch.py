@@ -1,7 +1,5 @@
 """Many requests in one, each with its own status. This runs in a calculator's main thread."""
 
-from __future__ import annotations
-
 import signal
 import time
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """When work is stopped by force. Where it can, the library stops itself sooner."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from bayesd.core.errors import InputError

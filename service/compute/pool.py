@@ -1,7 +1,5 @@
 """The API's side of the calculators: lends them out, and replaces those that die or overrun."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import os

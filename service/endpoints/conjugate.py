@@ -1,7 +1,5 @@
 """Conjugate updates, and comparisons of arms."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

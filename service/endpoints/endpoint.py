@@ -1,7 +1,5 @@
 """Routes that are answered at once. Each is a library function from a request model to a result model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic

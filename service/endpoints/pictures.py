@@ -1,7 +1,5 @@
 """Plots of a job, and its report. Matplotlib is imported by the first request that draws."""
 
-from __future__ import annotations
-
 from functools import partial
 from importlib import import_module
 

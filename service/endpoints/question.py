@@ -1,7 +1,5 @@
 """Routes that ask something of a finished job. Each is a library function, which a calculator runs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any

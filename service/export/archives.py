@@ -1,7 +1,5 @@
 """Writes draws as zip archives, a piece at a time: NumPy's npz, and GetDist's chains."""
 
-from __future__ import annotations
-
 import io
 import json
 import math

@@ -1,7 +1,5 @@
 """Chooses among a job's draws, and writes them as text a piece at a time."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

@@ -1,7 +1,5 @@
 """Who may ask, and how often. This runs before every request, so it touches neither Redis nor the body."""
 
-from __future__ import annotations
-
 import hashlib
 import hmac
 import ipaddress

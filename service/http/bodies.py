@@ -1,7 +1,5 @@
 """Bytes to models and back, in Pydantic's compiled code: FastAPI's own path is six times slower on large bodies."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import TypeVar
 

@@ -1,7 +1,5 @@
 """Every error as RFC 9457 problem details."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from enum import StrEnum

@@ -1,7 +1,5 @@
 """Documents the bodies that routes parse themselves, and the API keys: FastAPI can see neither."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Turns Pydantic's errors into sentences, one for each fault, with a pointer to where it is."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin

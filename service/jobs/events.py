@@ -1,7 +1,5 @@
 """A job's progress as server-sent events."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 

@@ -1,7 +1,5 @@
 """Reads an uploaded file and stores it as a dataset. That is a calculator's work."""
 
-from __future__ import annotations
-
 import gc
 
 from bayesd.datasets.read import read_table

@@ -1,7 +1,5 @@
 """Wakes the requests that wait for a job to end, or follow its progress. One Redis subscription serves them all."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress

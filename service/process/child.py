@@ -1,7 +1,5 @@
 """A program that runs for as long as `bayesd serve` does, and no longer."""
 
-from __future__ import annotations
-
 import logging
 import subprocess
 import time

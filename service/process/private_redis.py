@@ -1,7 +1,5 @@
 """The Redis that `bayesd serve` starts when it is given none."""
 
-from __future__ import annotations
-
 import fcntl
 import shutil
 import sys

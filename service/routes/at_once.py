@@ -1,7 +1,5 @@
 """The HTTP side of the routes that answer at once: quick work is done here, and the rest in a calculator."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Gives every request an id, and counts the answers."""
 
-from __future__ import annotations
-
 import logging
 import re
 import secrets

@@ -1,7 +1,5 @@
 """Distributions between two bounds."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

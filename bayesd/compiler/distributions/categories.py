@@ -1,7 +1,5 @@
 """Distributions of shares, and of choices and counts among categories."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Distributions that are built from others."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce

@@ -4,8 +4,6 @@ Their usual forms subtract terms that grow with the shapes, and have no digits l
 they are expanded about their peak instead. They take logs, which stay exact where a value underflows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Distributions of counts. They can only be observed."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, ClassVar
 

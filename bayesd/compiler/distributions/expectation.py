@@ -1,7 +1,5 @@
 """Expected information with no closed form: the covariance of the score, by summation or quadrature."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

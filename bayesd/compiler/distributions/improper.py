@@ -1,7 +1,5 @@
 """Priors that do not integrate to one."""
 
-from __future__ import annotations
-
 import math
 
 from bayesd.compiler.distributions.base import Distribution, argument, check_ordered, family

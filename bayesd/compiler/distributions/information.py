@@ -4,8 +4,6 @@ Information is given by its *roots*: nodes, linear in a small step of the parame
 information along that step. Roots keep twice the digits that the matrix itself would.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Protocol
 

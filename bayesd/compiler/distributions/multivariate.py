@@ -1,7 +1,5 @@
 """Distributions of real vectors and of matrices."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, ClassVar
 

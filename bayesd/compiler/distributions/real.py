@@ -1,7 +1,5 @@
 """Distributions on the whole real line."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from typing import Any, ClassVar

@@ -3,8 +3,6 @@
 SciPy gives the bulk. Beyond it a continued fraction takes over, and so far out a few terms are enough.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable
 

@@ -1,7 +1,5 @@
 """Supports of vectors and matrices. A matrix under a support of vectors holds one vector a row."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

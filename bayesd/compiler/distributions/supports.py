@@ -1,7 +1,5 @@
 """Where a distribution lives, and the map onto it from unconstrained space."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A graph at many values of one of its inputs, as one graph."""
 
-from __future__ import annotations
-
 from bayesd.compiler.graph.layout import broadcast_to, reshape
 from bayesd.compiler.graph.node import Node, toposort
 

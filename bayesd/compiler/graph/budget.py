@@ -1,7 +1,5 @@
 """Refuses a model that is too large while it is being built, before its memory is taken."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager

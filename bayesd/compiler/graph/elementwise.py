@@ -1,7 +1,5 @@
 """The table of elementwise operations. Each is one record: NumPy value, derivatives and native form."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The order in which a sparse symmetric system is eliminated, and where the entries of its factor then lie."""
 
-from __future__ import annotations
-
 import heapq
 from functools import cached_property
 

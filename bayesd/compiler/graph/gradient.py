@@ -1,7 +1,5 @@
 """Derivatives. The result is a graph like any other, so it can be compiled or differentiated again."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from functools import reduce
 

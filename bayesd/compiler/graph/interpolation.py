@@ -1,7 +1,5 @@
 """Linear interpolation, with the look-ups that it needs where positions depend on parameters."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

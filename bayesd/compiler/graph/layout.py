@@ -1,7 +1,5 @@
 """Operations that move elements about. Slices, transposes and broadcasts are all gathers by a constant index."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Sequence
 from functools import cached_property

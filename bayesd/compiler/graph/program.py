@@ -1,7 +1,5 @@
 """Evaluates a graph with NumPy, at one point or at many at once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Any

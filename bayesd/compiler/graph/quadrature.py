@@ -1,7 +1,5 @@
 """Definite integrals as graphs, by Gauss-Legendre rules."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cache, cached_property

@@ -1,7 +1,5 @@
 """Sums, and the reductions built on them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Rewrites that leave a graph's values as they are and make it cheaper. They look at operations, never at models."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import reduce
 

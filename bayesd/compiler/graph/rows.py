@@ -1,7 +1,5 @@
 """An elementwise expression seen as a table: what varies from row to row, and the same expression on fewer rows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

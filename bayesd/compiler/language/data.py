@@ -1,7 +1,5 @@
 """A request's data as arrays. A column is read only when the model names it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NoReturn
 

@@ -1,7 +1,5 @@
 """Evaluates syntax to graph."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence

@@ -1,7 +1,5 @@
 """Indexing by position, slice, label and condition."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

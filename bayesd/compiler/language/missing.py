@@ -1,7 +1,5 @@
 """Which rows to drop for `missing: "drop"`. Columns that the model uses side by side lose the same rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

@@ -4,8 +4,6 @@ A parameter keeps its draws. It gets new ones from its prior for labels that the
 if it has one element a row.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple

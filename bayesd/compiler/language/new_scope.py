@@ -4,8 +4,6 @@ Whatever summarised the fitted rows, such as `mean(x)` in a centred predictor, k
 A labelled array keeps all its fitted labels, and grows by those that the fit never saw.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """What each statement is, and the order in which statements can be evaluated."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from graphlib import CycleError, TopologicalSorter
 

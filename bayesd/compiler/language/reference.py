@@ -1,7 +1,5 @@
 """Writes the tables of the language's reference from the code: `python -m bayesd.compiler.language.reference PAGE`."""
 
-from __future__ import annotations
-
 import inspect
 import re
 import sys

@@ -1,7 +1,5 @@
 """Which arrays lie side by side in rows, as evaluating a model shows it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from enum import Enum, auto
 

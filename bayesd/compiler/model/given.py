@@ -1,7 +1,5 @@
 """Values that a request gives for parameters, by name or by element."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Dispersed starting points at which the density is finite."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn

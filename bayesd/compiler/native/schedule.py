@@ -1,7 +1,5 @@
 """Decides which loops a graph becomes, in what order, and which arrays must pass through memory."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass

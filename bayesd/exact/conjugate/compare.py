@@ -1,7 +1,5 @@
 """Which of several arms is best, and by how much each differs from a control."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Generic, NamedTuple, Self, TypeVar

@@ -1,7 +1,5 @@
 """The laws of the difference and the ratio of two independent posteriors. Moments are exact; the rest is quadrature."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from math import inf, nan

@@ -1,7 +1,5 @@
 """Summaries of the next observation where that is a count."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The multivariate normal update, with the mean known or not."""
 
-from __future__ import annotations
-
 import math
 from typing import Annotated
 

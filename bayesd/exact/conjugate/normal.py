@@ -1,7 +1,5 @@
 """The normal update, with sigma known or not."""
 
-from __future__ import annotations
-
 import math
 from typing import Annotated, NamedTuple, Self
 

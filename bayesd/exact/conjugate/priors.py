@@ -4,8 +4,6 @@ A parameter may sit on the edge of its range (a rate of 0, say), which makes the
 `marginals` is for proper ones only.
 """
 
-from __future__ import annotations
-
 from math import sqrt
 from typing import Annotated, Literal, Self
 

@@ -1,7 +1,5 @@
 """Binomial and multinomial updates."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Poisson and exponential updates. Both likelihoods are rate^events * exp(-rate * exposure)."""
 
-from __future__ import annotations
-
 import math
 from typing import Annotated, Self
 

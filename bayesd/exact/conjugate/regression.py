@@ -1,7 +1,5 @@
 """The linear regression update, by QR: X'X is never formed from the data."""
 
-from __future__ import annotations
-
 import math
 from typing import Self
 

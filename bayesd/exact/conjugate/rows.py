@@ -1,7 +1,5 @@
 """Tables of numbers in a request, as arrays."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayesd.core.errors import InputError

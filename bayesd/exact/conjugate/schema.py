@@ -1,7 +1,5 @@
 """What every update shares: its result, and the checks on its data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Generic, TypeVar

@@ -1,7 +1,5 @@
 """Distributions of a vector or a matrix, and of their elements."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property

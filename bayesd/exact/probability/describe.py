@@ -1,7 +1,5 @@
 """The summary, densities, probabilities, quantiles and draws of a distribution."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The conjugate distributions of normal means together with their scale."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence

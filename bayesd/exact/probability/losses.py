@@ -1,7 +1,5 @@
 """A loss written as an expression in `theta`."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayesd.compiler.graph import elementwise as ew

@@ -1,7 +1,5 @@
 """From a Distribution object to what it describes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Bayes' rule on a partition, and the joint table of two variables."""
 
-from __future__ import annotations
-
 import math
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """What a Distribution object describes: a number, an array, or several named ones."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence

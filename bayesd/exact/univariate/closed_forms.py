@@ -1,7 +1,5 @@
 """Continuous laws of one number, in closed form. Scalar calls keep a whole Summary to some tens of microseconds."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Any continuous distribution of one number, from what the table of families gives."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from functools import cached_property, partial
 from warnings import catch_warnings

@@ -1,7 +1,5 @@
 """A distribution of whole numbers, as a table of every value that matters."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Numbers from a distribution whose arguments are constants."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from typing import Any

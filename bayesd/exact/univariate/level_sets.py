@@ -1,7 +1,5 @@
 """The mode and the densest region of a density with any number of peaks, jumps and flat parts."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from itertools import pairwise

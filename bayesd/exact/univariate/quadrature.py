@@ -4,8 +4,6 @@ The integral runs over probability, not over the variable, so no distribution is
 the median and at the integrand's breaks, and each piece gets the tanh-sinh rule, whose nodes crowd towards its ends.
 """
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
 from typing import Protocol

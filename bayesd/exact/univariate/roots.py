@@ -1,7 +1,5 @@
 """A root finder for costly functions: it needs no bracket to start, and stops without a confirming call."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

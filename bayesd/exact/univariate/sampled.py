@@ -1,7 +1,5 @@
 """The distribution of one number, as its draws give it."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What is asked of the distribution of one number, wherever it comes from."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable

@@ -3,8 +3,6 @@
 What is affine is kept exact. What is not is expanded to first order around a reference point.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property

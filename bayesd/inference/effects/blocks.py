@@ -1,7 +1,5 @@
 """Finds a model's group effects, and the parameters that can be standardised together with them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A Gaussian approximation to a block of latents given the other parameters, as a graph of those others."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 

@@ -5,8 +5,6 @@ is non-centred where the data say little and centred where they say much, at eve
 such Gaussian gives an exact change of variables: a good one only makes sampling quick.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A quadratic log density of the latents, from sparse affine forms, as the entries of a sparse system."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """The policy of `auto`: which methods suit a posterior, and in what order."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Bridge sampling (Meng and Wong, 1996) between posterior draws and a density fitted to other draws."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The integral of a density over one or two unconstrained dimensions, by cells that split where they disagree."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 

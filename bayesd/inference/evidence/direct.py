@@ -1,7 +1,5 @@
 """Evidence within the time of a request: exactly, by quadrature or by importance sampling."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from enum import StrEnum

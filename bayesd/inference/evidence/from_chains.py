@@ -5,8 +5,6 @@ both are unnormalised posteriors. That is the ratio of densities with Verdinelli
 it never needs the tested prior at the point, which at a bound may be zero or infinite.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -3,8 +3,6 @@
 So points may leave in batches, tied points leave together, and runs merge by being put side by side.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

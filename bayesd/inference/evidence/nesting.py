@@ -1,7 +1,5 @@
 """The Bayes factor for a model that is another with some parameters held at given values."""
 
-from __future__ import annotations
-
 import math
 from enum import StrEnum
 

@@ -1,7 +1,5 @@
 """The verdict on an evidence run, and its result."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The methods of a long evidence run, each with the checks that it needs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from contextlib import suppress

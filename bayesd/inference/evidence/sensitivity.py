@@ -1,7 +1,5 @@
 """How far the evidence moves when a prior is made wider or narrower, by reweighting the posterior's draws."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The default Bayesian t-test: a Cauchy prior on the standardised effect, and Jeffreys's prior on the rest."""
 
-from __future__ import annotations
-
 import math
 from typing import Literal, NamedTuple
 

@@ -4,8 +4,6 @@ Each rung of the ladder is as far above the last as the population can be reweig
 stepping-stone estimate. That one also covers the first step, since the mean log under a prior may be infinite.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """A fit from model to result."""
 
-from __future__ import annotations
-
 from functools import cached_property, partial
 
 import numpy as np

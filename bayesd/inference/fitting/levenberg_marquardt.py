@@ -1,7 +1,5 @@
 """Levenberg-Marquardt ascent inside a box."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal, Protocol
 

@@ -1,7 +1,5 @@
 """The last steps to a maximum, by Newton's method in a whitened basis, and the verdict on what was reached."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What is maximised, with its exact derivatives and whatever least-squares structure it has."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -3,8 +3,6 @@
 They are the user's own wherever a box describes the support, so that a maximum can lie on a bound and be known to.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Profile intervals: how far a quantity can move, with all else fitted again, before the fit is too much worse."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

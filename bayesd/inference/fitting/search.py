@@ -1,7 +1,5 @@
 """Climbs from one start after another, until there is reason to trust the highest maximum."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """What to tell the user about a fit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

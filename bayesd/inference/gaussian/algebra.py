@@ -1,7 +1,5 @@
 """Products, marginals, conditionals and regions of Gaussians."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

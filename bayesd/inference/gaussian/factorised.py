@@ -1,7 +1,5 @@
 """A request's Gaussian, checked and factorised on a unit diagonal so that its units do not matter."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 

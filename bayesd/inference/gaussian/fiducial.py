@@ -1,7 +1,5 @@
 """A model at its fiducial point, and small steps from there in the user's own parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

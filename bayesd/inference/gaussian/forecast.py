@@ -1,7 +1,5 @@
 """Fisher forecasts: the errors that an experiment would give."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayesd.compiler.graph.gradient import gradient

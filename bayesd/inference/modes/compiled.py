@@ -1,7 +1,5 @@
 """The search for modes on a compiled density."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

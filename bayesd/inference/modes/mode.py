@@ -1,7 +1,5 @@
 """A maximum of a density, with the Gaussian that fits there."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A scan along one coordinate, made as fine as its peaks need: the way to a period or a change point."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Collects the modes that climbs end in, and looks harder wherever there is a sign of several."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar

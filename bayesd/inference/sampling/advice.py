@@ -1,7 +1,5 @@
 """A verdict in words: which parameter is the culprit, and what would help in this model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

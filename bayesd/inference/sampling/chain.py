@@ -1,7 +1,5 @@
 """One chain of any sampler: a state that advances in short slices, first through warm-up and then through draws."""
 
-from __future__ import annotations
-
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

@@ -6,8 +6,6 @@ scores and changes the mode, so chains spend time in each mode in proportion to 
 the coordinates that separate the modes reach those that have no sampler of their own.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

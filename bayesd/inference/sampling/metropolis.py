@@ -4,8 +4,6 @@ Warm-up moves along one axis of the covariance at a time. Each axis then finds i
 guess was, where one step for all would shrink to suit the narrowest and learn nothing about the others.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A NUTS chain and its warm-up: windows that grow until the metric has settled, then one for the step size alone."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayesd.compiler.model.model import Model

@@ -1,7 +1,5 @@
 """A proposal as a request gives it: in the user's own parameters, while chains move in unconstrained space."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayesd.compiler.graph.gradient import pull_back

@@ -1,7 +1,5 @@
 """Moves the reference of standardised coordinates to where the posterior lies, by turns in effects and in the rest."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayesd.inference.effects.parameterization import Standardised

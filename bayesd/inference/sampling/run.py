@@ -1,7 +1,5 @@
 """An MCMC run from start to verdict: compile, find starts, warm up, and sample until there is reason to stop."""
 
-from __future__ import annotations
-
 import math
 import time
 

@@ -1,7 +1,5 @@
 """The request and the result of an MCMC run."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from pydantic import Field

@@ -1,7 +1,5 @@
 """What chains sample: a model in chosen coordinates, compiled, with its modes and the places to start from."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """Whether chains can be trusted."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
