@@ -58,7 +58,7 @@ def _evidence(spec: EvidenceSpec, runtime: Runtime, backend: Backend, job_id: st
 
 
 def _comparison(spec: ComparisonSpec, _runtime: Runtime, backend: Backend, job_id: str) -> Outcome:
-    """Only the joining: the job is claimed when all its parts have succeeded."""
+    """Only join the results: the job is claimed when all its parts have succeeded."""
     record = _record(backend, job_id)
     finished = backend.finished_jobs(record.owner)
     known = ComparisonInputs.model_validate_json(backend.store.read_inputs(job_id)).known

@@ -41,7 +41,7 @@ def efficiency_of(job: FinishedJob) -> float:
 
 
 def _left_out(job: FinishedJob, term: Term, values: list[np.ndarray], efficiency: float) -> Iterator[np.ndarray]:
-    """For some observations at a time: their log densities when left out and when not, and their Pareto k."""
+    """Yield, for some observations at a time, their log densities when left out and when not, and their Pareto k."""
     step = max(_VALUES_AT_ONCE // len(values[0]), 1)
     for start in range(0, term.pointwise.size, step):
         rows = np.arange(start, min(start + step, term.pointwise.size))

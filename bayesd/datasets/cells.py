@@ -36,7 +36,7 @@ _ANY_NUMBER = re.compile("|".join(_NUMBERS.values()), re.ASCII)
 
 
 def bare(cell: str) -> str:
-    """Without a currency or percent sign, and with a minus for an accountant's brackets."""
+    """Strip a currency or percent sign, and put a minus for an accountant's brackets."""
     cell = UNIT.sub("", cell).strip()
     return "-" + cell[1:-1].strip() if cell[:1] == "(" and cell[-1:] == ")" else cell
 

@@ -77,7 +77,7 @@ def _header_row(rows: Rows, reading: Reading) -> int:
         return any(is_number(row[at]) for at in numeric_columns if at < len(row))
 
     def names_all(row: list[str]) -> bool:
-        """But for the first column, which pandas and R leave without a name."""
+        """The first column is excused, since pandas and R leave it without a name."""
         return set(sorted(used)[1:] or used) <= set(_filled(row))
 
     wide = [number for number, row in sample.items() if names_all(row)] or list(sample)

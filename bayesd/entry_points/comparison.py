@@ -53,7 +53,7 @@ class Finding(BaseModel):
 
 
 def seed_of_part(seed: int, name: str) -> int:
-    """By name, so that the order of the models and the presence of others change nothing."""
+    """The seed follows the name, so that the order of the models and the presence of others change nothing."""
     return int.from_bytes(hashlib.sha256(f"{seed}:{name}".encode()).digest()) % 2**53
 
 

@@ -47,7 +47,7 @@ def check_source(job: FinishedJob) -> None:
 
 
 def stored_evidence(job: FinishedJob) -> Evidence:
-    """Of an `evidence` job."""
+    """Read the evidence that an `evidence` job found."""
     log_evidence, error = (
         math.nan if job.result[key] is None else job.result[key] for key in ("log_evidence", "error")
     )
@@ -56,7 +56,7 @@ def stored_evidence(job: FinishedJob) -> Evidence:
 
 
 def bridged_at_once(job: FinishedJob, deadline: Deadline) -> Evidence:
-    """Of an `mcmc` job."""
+    """Estimate the evidence of an `mcmc` job from its chains."""
     model, size = job.model, job.result["diagnostics"]
     if not model.dimension:
         return integrated(model, job.problem, deadline)

@@ -9,7 +9,7 @@ from bayesd.core.limits import LIMITS
 
 
 def estimated_seconds(steps: int, operations: float) -> float:
-    """Of NumPy evaluation. Effort is rationed by this and not by the clock, so that answers repeat exactly."""
+    """Estimate NumPy's time. Effort is rationed by this and not by the clock, so that answers repeat exactly."""
     return 3e-6 * steps + 2e-9 * operations
 
 

@@ -16,10 +16,10 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def compiled_in_place(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function that allocates nothing. It then counts no references, which would cost more than a small model."""
+    """Compile a function that allocates nothing, without the counting of references that would outweigh a small model."""
     return numba.njit(cache=True, _nrt=False, **_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a small step of a `compiled_in_place` function."""
+    """Compile a small step of a `compiled_in_place` function into its caller."""
     return numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function)

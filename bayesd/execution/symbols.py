@@ -25,7 +25,7 @@ def c_library_address(name: str) -> int:
 
 @cache
 def special_address(name: str, arity: int) -> int:
-    """Of the variants that SciPy exports under one name, the one on real doubles."""
+    """Find, among the variants that SciPy exports under one name, the one on real doubles."""
     wanted = f"double ({'double, ' * arity}int __pyx_skip_dispatch)".encode()
     for exported, capsule in cython_special.__pyx_capi__.items():
         if exported.removeprefix("__pyx_fuse_").lstrip("0123456789_") == name and _capsule_name(capsule) == wanted:

@@ -88,7 +88,7 @@ class Outcome:
 
     @cached_property
     def fitted(self) -> Simulation:
-        """For the rows of `sample`."""
+        """Simulate the rows of `sample`."""
         if len(self.sample) == len(self.values):
             return self.simulate({})
         if self.columns and len(self.values) > 10 * MAX_ROWS and not self._has_dependent_rows:

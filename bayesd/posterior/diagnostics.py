@@ -69,7 +69,7 @@ def _batch_means(series: np.ndarray) -> np.ndarray:
 
 @compiled
 def effective_size(original: np.ndarray) -> float:
-    """For (chain, draw), by Geyer's initial monotone sequence.
+    """Estimate the ESS of (chain, draw) by Geyer's initial monotone sequence.
 
     A series that stays correlated over very many lags is replaced by means of batches, which keeps the cost linear.
     """

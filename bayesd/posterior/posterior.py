@@ -58,7 +58,7 @@ class Posterior:
         return dict(zip(self.names, measures.summaries(), strict=True))
 
     def covariance(self) -> tuple[list[str] | None, list[list[float | None]] | None]:
-        """Of the parameters, with their names; None for too many."""
+        """Give the parameters' names and their covariance, or None if they are too many."""
         rows = np.flatnonzero(self.is_parameter)
         if len(rows) > MAX_IN_COVARIANCE:
             return None, None

@@ -46,7 +46,7 @@ class BatchResult(Result):
 
 
 class _Overdue(BaseException):
-    """Not an Exception, which the library might catch."""
+    """This is not an Exception, which the library might catch."""
 
 
 def answer_batch(

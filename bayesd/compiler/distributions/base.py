@@ -112,7 +112,7 @@ class Distribution(ABC):
 
     @abstractmethod
     def log_density(self, x: Node) -> Node:
-        """With every normalising constant; one term for each draw in `x`."""
+        """The log density has every normalising constant, and one term for each draw in `x`."""
 
     def log_below(self, x: Node) -> Node:
         raise InputError(f"`{self.name}` has no cumulative distribution function, which is needed here.")
@@ -146,7 +146,7 @@ class Distribution(ABC):
         return replace(self, **arguments)  # type: ignore[type-var]
 
     def place_in_range(self, x: Node) -> Node | None:
-        """For a flat distribution between bounds: from 0 to 1, on the scale in which it is flat."""
+        """A flat distribution between bounds places x from 0 to 1, on the scale in which it is flat."""
         return None
 
     def location_scale(self) -> tuple[Operand, Operand] | None:

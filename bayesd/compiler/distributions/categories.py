@@ -94,7 +94,7 @@ class Categorical(Distribution):
         return self.p.shape[:-1]
 
     def _log_sum_where(self, relation: Callable[[Node, Node], Node], x: Node) -> Node:
-        """Of the categories that x stands in this relation to."""
+        """Give the log probability of the categories that x stands in this relation to."""
         is_counted = relation(reshape(x, (*x.shape, 1)), constant(np.arange(self.p.shape[-1])))
         return ew.log(sum_over(is_counted * self.p, -1))
 

@@ -27,7 +27,7 @@ class Step(Protocol):
 
 
 def repeated(root: Node, shape: Shape) -> Node:
-    """As informative as `root` broadcast to this shape, without its size."""
+    """Give a root as informative as `root` broadcast to this shape, without its size."""
     return root * math.sqrt(math.prod(shape) / root.size)
 
 
@@ -47,7 +47,7 @@ def gamma_roots(step: Step, shape: Node, rate: Node) -> list[Node]:
 
 
 def t_spread_roots(step: Step, nu: Node, log_determinant_change: Node, size: int) -> list[Node]:
-    """Of a Student-t's `nu`, and of the overall size of its scale matrix."""
+    """Give the information roots of a Student-t's `nu`, and of the overall size of its scale matrix."""
     wider = nu + size
     of_size, shared = nu / (2 * size * (wider + 2)), -1 / (wider * (wider + 2))
     of_nu = (ew.trigamma(nu / 2) - ew.trigamma(wider / 2)) / 4 + size * (wider + 4) * shared / (2 * nu)

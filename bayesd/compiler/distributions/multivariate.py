@@ -73,7 +73,7 @@ class Elliptical(Distribution):
         return self.given_as.get("cholesky") or cholesky(self.given_as.get("precision", self.matrix))
 
     def whitened(self, offsets: Node) -> Node:
-        """In the shape of `offsets`."""
+        """The whitened offsets have the shape of `offsets`."""
         rows = as_rows(offsets)
         if "precision" in self.given_as:
             return reshape(product(rows, self._factor()), offsets.shape)
@@ -94,7 +94,7 @@ class Elliptical(Distribution):
         return (-0.5 if "precision" in self.given_as else 0.5) * log_determinant(self._factor())
 
     def _whitened_changes(self, step: Step) -> tuple[Node, Node]:
-        """Of `mu` and of the matrix."""
+        """Give the whitened changes of `mu` and of the matrix."""
         of_mu = self.whitened(broadcast_to(step.of(self.mu), self.smallest_shape))
         if self.matrix.is_constant:
             return of_mu, broadcast_to(0, self.matrix.shape)

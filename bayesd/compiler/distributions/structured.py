@@ -140,7 +140,7 @@ class Covariance(Support):
 
 
 class Correlation(Covariance):
-    """By partial correlations, each the tanh of a free number."""
+    """A correlation matrix is built from partial correlations, each the tanh of a free number."""
 
     def describe(self) -> str:
         return f"{super().describe()}, with ones on its diagonal"

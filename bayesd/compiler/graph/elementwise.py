@@ -338,7 +338,7 @@ positive_lgamma = Elementwise(
 
 
 def trigamma(x: Node) -> Node:
-    """By recurrence up to x + 10 and the asymptotic series there; reflected for negative x."""
+    """Use the recurrence up to x + 10 and the asymptotic series there, reflected for negative x."""
     positive = where(x < 0, 1 - x, x)
     shifted = 1 / (positive + 10)
     series = constant(0)

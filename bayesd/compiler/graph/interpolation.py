@@ -67,7 +67,7 @@ _spread: Kernel = Kernel(
 
 
 def interpolate(x: Node, knots: Node, values: Node) -> Node:
-    """As `numpy.interp`: level beyond the ends."""
+    """Interpolate as `numpy.interp` does, level beyond the ends."""
     segment = _segment(reshape(x, (1, x.size)), reshape(knots, (1, knots.size)))
 
     def at(table: Node, offset: int) -> Node:

@@ -14,7 +14,7 @@ from bayesd.core.errors import InputError
 
 
 class Index:
-    """Flat positions in an array, all in range."""
+    """An index holds flat positions in an array, all in range."""
 
     def __init__(self, positions: Any) -> None:
         self.positions = np.ascontiguousarray(positions, dtype=np.int64).ravel()

@@ -101,7 +101,7 @@ class Integral:
         return broadcast_to(above - below, self.shape)
 
     def relative_error(self, order: int) -> Node:
-        """Of `estimate(order)`, as a share of the integral of the integrand's size.
+        """Give the error of `estimate(order)`, as a share of the integral of the integrand's size.
 
         The rule that judges is as fine as can be afforded, so that it meets narrow peaks. If it meets nothing at all
         on an infinite range, it has most likely missed one.

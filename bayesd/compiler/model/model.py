@@ -180,7 +180,7 @@ class Model:
 
     @cached_property
     def log_prior(self) -> Node:
-        """Of the user's parameters, so without `log_jacobian`."""
+        """The log prior is that of the user's parameters, so it lacks `log_jacobian`."""
         return added(self.on_unconstrained([term.pointwise for term in self.priors]))
 
     @cached_property

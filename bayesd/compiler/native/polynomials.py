@@ -22,7 +22,7 @@ _ONE_BITS = 0x3FF0000000000000
 
 
 def polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
-    """Even and odd terms apart, which halves the chain of dependent operations."""
+    """Sum even and odd terms apart, which halves the chain of dependent operations."""
     square = x * x
     halves = []
     for part in (coefficients[0::2], coefficients[1::2]):

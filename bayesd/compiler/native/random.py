@@ -34,7 +34,7 @@ def uniform(state: np.ndarray) -> float:
 
 @inlined
 def fill_normal(state: np.ndarray, out: np.ndarray, count: int) -> None:
-    """By Marsaglia's polar method. `out` needs room for one more than `count`."""
+    """Draw by Marsaglia's polar method. `out` needs room for one more than `count`."""
     for at in range(0, count, 2):
         while True:
             a, b = 2 * uniform(state) - 1, 2 * uniform(state) - 1

@@ -34,7 +34,7 @@ def summaries(laws: Mapping[str, ClosedForm], level: float) -> dict[str, Summary
 
 
 def check_one_form(data: Request, *statistics: str) -> None:
-    """For a validator: the data are raw `values`, or else all of these statistics."""
+    """Check that the data are raw `values`, or else all of these statistics."""
     given = [getattr(data, name) is not None for name in statistics]
     if all(given) and getattr(data, "values", None) is None:
         return

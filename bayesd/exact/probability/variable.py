@@ -41,7 +41,7 @@ class RandomVariable(ABC):
 
     @abstractmethod
     def log_densities(self, points: Sequence[Any]) -> np.ndarray:
-        """At the values of `pdf`."""
+        """Give the log densities at the values of `pdf`."""
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, count: int) -> list[Any]: ...

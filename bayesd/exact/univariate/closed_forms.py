@@ -68,7 +68,7 @@ class ClosedForm(Scalar):
         return self.quantile(1 - p)
 
     def hdi(self, level: float) -> Intervals:
-        """For a density with one peak."""
+        """This holds for a density with one peak."""
         if self.mode == self.bounds[0]:
             return [(self.mode, self.quantile(level))]
         if self.mode == self.bounds[1]:
@@ -132,7 +132,7 @@ class ExactBeta(ClosedForm):
         return self.log_pdf_at(x, 1 - x) if 0 <= x <= 1 else -inf
 
     def log_pdf_at(self, x: float, rest: float) -> float:
-        """With 1 - x given apart. Taken relative to the mean, so that huge counts do not cancel."""
+        """`rest` is 1 - x. The density is taken relative to the mean, so that huge counts do not cancel."""
         offset = x - self.mean if x < 0.5 else self._rest - rest
         rise = _log_power(self.a - 1, x, self.mean, offset)
         return self._at_mean + rise + _log_power(self.b - 1, rest, self._rest, -offset)

@@ -22,7 +22,7 @@ _GRID_TAILS = np.append(
 
 
 def sign_changes(function: Elementwise, grid: np.ndarray) -> np.ndarray:
-    """Where the function changes sign between neighbours of the grid, to the last digit."""
+    """Find where the function changes sign between neighbours of the grid, to the last digit."""
     signs = np.sign(function(grid))
     at = np.flatnonzero((signs[:-1] != signs[1:]) & ~(np.isnan(signs[:-1]) & np.isnan(signs[1:])))
     before, after = grid[at], grid[at + 1]

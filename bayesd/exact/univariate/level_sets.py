@@ -35,7 +35,7 @@ class LevelSets:
         return float(highest[np.argmin(np.abs(highest))]) if is_alone else math.nan
 
     def _edges(self, log_value: float) -> np.ndarray:
-        """Where the region at least this high begins and ends, in turn."""
+        """Find where the region at least this high begins and ends, in turn."""
         knots = self._knots
 
         def edge(after: int) -> float:

@@ -103,7 +103,7 @@ class Conditional:
             self._stretch.detail[:] = np.nan_to_num(self._stretch_at_reference()[0])
 
     def _prior_shape(self, prior: Distribution, scores: Node, unconstrained: Node) -> tuple[Node, Node]:
-        """For each free number: how heavy the prior's tails are, from 0 to 1, and the precision that it gives."""
+        """Give each free number the heaviness of its prior's tails, from 0 to 1, and that prior's precision."""
         if scores.size != unconstrained.size:  # a simplex has a score for each share
             return broadcast_to(0, unconstrained.shape), broadcast_to(0, unconstrained.shape)
         trial = placeholder(scores.shape)

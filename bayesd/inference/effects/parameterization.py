@@ -161,7 +161,7 @@ class Standardised(Parameterization):
         )
 
     def written_log_density(self, points: np.ndarray) -> np.ndarray:
-        """Of the model's own points."""
+        """Give the log density at the model's own points."""
         return self._written.batch(*(points[:, part] for part in self.model.slices.values()))[0]
 
     def _inverse(self) -> Node:

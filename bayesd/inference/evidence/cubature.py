@@ -40,7 +40,7 @@ class _Cells:
 
 
 def _spill(corners: np.ndarray, widths: np.ndarray, heavy: np.ndarray, log_masses: np.ndarray) -> np.ndarray:
-    """For each cell, the mass of its heaviest much smaller neighbour: a ridge may run on between its points unseen."""
+    """Give each cell the mass of its heaviest much smaller neighbour: a ridge may run on between its points unseen."""
     volumes = widths.prod(axis=1)
     touches = volumes > 1.5 * 2 ** corners.shape[1] * volumes[heavy, None]
     for low, high in zip(corners.T, (corners + widths).T, strict=True):

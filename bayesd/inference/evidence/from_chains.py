@@ -56,7 +56,7 @@ def _columns(model: Model, tested: Tested) -> np.ndarray:
 
 
 def _nested_density(model: Model, tested: Tested) -> Node:
-    """As a function of the general model's unconstrained vector, whose tested elements it ignores."""
+    """The density is a function of the general model's unconstrained vector, whose tested elements it ignores."""
     values: dict[Node, Node] = {}
     jacobians = []
     for parameter, part in model.slices.items():

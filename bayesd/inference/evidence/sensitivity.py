@@ -37,7 +37,7 @@ class PriorSensitivity(Result):
 
 
 def _log_ratio(parameter: Parameter, factor: float) -> Node | None:
-    """Of the stretched prior over the prior."""
+    """Give the log of the stretched prior over the prior."""
     prior: Any = parameter.distribution
     x = parameter.node
     if prior.is_location_family and prior.event_rank:

@@ -20,7 +20,7 @@ _WIDEST_RATIO = 2.0
 
 
 def _log_mean(log_weights: np.ndarray) -> tuple[float, float]:
-    """And its variance."""
+    """Give the log of the mean weight, and its variance."""
     mean = log_weights.max() + math.log(np.exp(log_weights - log_weights.max()).mean())
     return mean, max(1 / effective_count(log_weights) - 1 / len(log_weights), 0)
 

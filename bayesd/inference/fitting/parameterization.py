@@ -17,7 +17,7 @@ from bayesd.compiler.model.model import Model, Parameter, added
 
 
 class BoxParameterization:
-    """With `is_free`, simply the model's unconstrained space."""
+    """These are the coordinates of a fit. With `is_free`, they are the model's unconstrained space."""
 
     def __init__(self, model: Model, *, is_free: bool = False) -> None:
         self.model = model
@@ -76,7 +76,7 @@ class BoxParameterization:
             return np.where(has_lower, above - np.where(has_upper, below, 0), np.where(has_upper, below, point))
 
     def names_of(self, is_chosen: np.ndarray) -> list[str]:
-        """Of the elements that these coordinates stand for; where there are none, of their whole parameter."""
+        """Name the elements that these coordinates stand for; where there are none, their whole parameter."""
         names = []
         for parameter, part in self.model.slices.items():
             if isinstance(parameter.distribution.support, Interval):

@@ -54,7 +54,7 @@ class CompiledSurface:
         return 0 if self.stop[0] else self._max_evaluations - self.evaluations
 
     def ascend(self, start: np.ndarray) -> tuple[np.ndarray, float, np.ndarray | None]:
-        """Where a quasi-Newton climb ends, the log density there, and in few dimensions its inverse curvature."""
+        """Give the end of a quasi-Newton ascent, the log density there, and in few dimensions its inverse curvature."""
         if self.size > MAX_DIMENSIONS:
             return *self._ascend_with_little_memory(start), None
         point, covariance = start.copy(), np.zeros((self.size, self.size))

@@ -36,6 +36,6 @@ class Mode:
         return np.linalg.inv(self.basis / self.errors[:, None]).T
 
     def squared_distance(self, points: np.ndarray) -> np.ndarray:
-        """In errors, over the leading coordinates of each point."""
+        """The distance is in errors, over the leading coordinates of each point."""
         offsets = (points[..., : len(self.point)] - self.point) / self.errors
         return np.asarray(np.square(offsets @ self._whitening).sum(axis=-1))

@@ -38,7 +38,7 @@ class Surface(Protocol[_Found]):
         """Minus infinity where the density is not finite."""
 
     def maximize(self, point: np.ndarray) -> _Found | None:
-        """None if the climb ends at no maximum with a curvature."""
+        """Give the maximum that an ascent ends at, or None if it has no curvature."""
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> np.ndarray: ...
 
@@ -105,7 +105,7 @@ def periodic_axes(model: Model) -> list[int]:
 
 
 def search_further(surface: Surface[_Mode], modes: Modes[_Mode], periodic_axes: list[int]) -> None:
-    """After the first climbs: scan and climb in rounds, until they have stopped finding modes that matter."""
+    """Scan and ascend in rounds, until they have stopped finding modes that matter."""
     if len(modes.found) > 1 or (modes.found and periodic_axes):
         _Search(surface, modes, periodic_axes).run()
     elif not modes.found:

@@ -34,7 +34,7 @@ class Metric:
 
     @staticmethod
     def of_factor(factor: np.ndarray) -> Metric:
-        """For the covariance `factor @ factor.T`."""
+        """Give the metric of the covariance `factor @ factor.T`."""
         scale = np.linalg.norm(factor, axis=1)
         directions, stretch, _ = np.linalg.svd(factor / scale[:, None])
         return Metric(scale, np.ascontiguousarray(directions.T), stretch)

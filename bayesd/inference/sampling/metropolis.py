@@ -108,7 +108,7 @@ class MetropolisChain(Chain):
 
     @property
     def _enough_sweeps(self) -> int:
-        """For a fair covariance. An independence proposal needs a good one."""
+        """Count the sweeps that give a fair covariance, or for an independence proposal a good one."""
         rank = self.dimension if self.dimension <= _MAX_DENSE else 1
         return min((20 * rank + 200) * 4 ** (self.effort + self._is_independent), self._longest)
 

@@ -55,7 +55,7 @@ def _squared_length(work: np.ndarray, row: int, count: int) -> float:
 
 @inlined
 def _log_student_t(work: np.ndarray, row: int, dimension: int) -> float:
-    """Up to a constant."""
+    """The log density is right up to a constant."""
     return (
         -0.5 * (DEGREES_OF_FREEDOM + dimension) * math.log1p(_squared_length(work, row, dimension) / DEGREES_OF_FREEDOM)
     )

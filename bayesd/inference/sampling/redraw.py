@@ -34,7 +34,7 @@ class Redraw:
         return Redraw(axis, edges) if len(edges) > 1 else None
 
     def _widths_at(self, values: np.ndarray) -> np.ndarray:
-        """Infinite beyond the histogram, from where no redraw leads back."""
+        """The width is infinite beyond the histogram, from where no redraw leads back."""
         return np.pad(np.diff(self.edges), 1, constant_values=np.inf)[np.searchsorted(self.edges, values, "right")]
 
     def reaches(self, mode: Mode) -> bool:

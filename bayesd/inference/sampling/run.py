@@ -160,7 +160,7 @@ class McmcRun:
 
     @property
     def evaluations(self) -> int:
-        """By the chains, warm-up included."""
+        """Count the chains' evaluations, warm-up included."""
         return self.spent + sum(chain.evaluations for chain in self.chains)
 
     def _make_room(self) -> None:

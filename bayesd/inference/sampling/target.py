@@ -143,7 +143,7 @@ class Target:
         return starts[~is_remote(values, values.max(initial=-np.inf), self.density.dimension)]
 
     def start_near(self, mode: Mode, rng: np.random.Generator) -> Start:
-        """Wider than the posterior. A mode is trusted only as a place to start: it may be far from typical."""
+        """Start wider than the posterior. A mode is trusted only as a place to start: it may be far from typical."""
         scores = self.density.dimension - len(mode.point)
         if mode not in self._metrics:
             self._metrics[mode] = Metric.of_factor(mode.basis).padded(scores)
