@@ -16,7 +16,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def compiled_in_place(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that allocates nothing, without the counting of references that would outweigh a small model."""
+    """Compile a function that allocates nothing, without counting references: that would outweigh a small model."""
     return numba.njit(cache=True, _nrt=False, **_OPTIONS)(function)
 
 
