@@ -128,7 +128,11 @@ def _write_group(file: h5py.File, title: str, variables: Mapping[str, Series]) -
 
     group.attrs["bayesd_manifest"] = json.dumps(
         [
-            {"name": name, "stored_as": stored_names[name], "axes": [vars(axis) for axis in variable.axes]}
+            {
+                "name": name,
+                "stored_as": stored_names[name],
+                "axes": [{"size": axis.size, "name": axis.name, "labels": axis.labels} for axis in variable.axes],
+            }
             for name, variable in variables.items()
         ]
     )

@@ -12,6 +12,7 @@ from bayesd.analysis.predictive_checks import predictive_checks
 from bayesd.analysis.query import QueryRequest, query
 from bayesd.analysis.region import CredibleRegionRequest, contours, region
 from bayesd.core.errors import InputError
+from bayesd.core.limits import LIMITS
 from bayesd.entry_points.decide import DecideRequest, decide
 from tests.modelling import codes, finished_job
 
@@ -154,6 +155,12 @@ def test_a_term_for_all_rows_together_cannot_be_left_out():
 
 def test_a_bound_that_a_row_could_move_is_warned_of():
     assert "moving_support" in codes(loo(finished_job("top ~ pareto(1, 1); k ~ uniform(0, top)", COUNTS)))
+
+
+def test_too_many_rows_are_told_the_limit(monkeypatch):
+    monkeypatch.setattr(LIMITS, "max_left_out_rows", 9)
+    with pytest.raises(InputError, match="max_left_out_rows is 9"):
+        loo(finished_job(RATE + "k ~ poisson(r)", COUNTS))
 
 
 def test_very_many_rows_can_be_left_out():
