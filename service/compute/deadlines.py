@@ -11,7 +11,7 @@ _SECONDS_A_BYTE = 0.5e-6  # for reading the body, several times what it takes on
 _JOB_KINDS = {"/v1/fit": "fit", "/v1/bayes-factor": "comparison"}
 
 
-class Deadline(NamedTuple):
+class HardLimit(NamedTuple):
     seconds: float
     limit: str
     mend: str
@@ -22,34 +22,34 @@ class Deadline(NamedTuple):
         return InputError(f"This takes too long to answer at once (the limit {self.limit}). {self.mend}")
 
 
-def for_operation(path: str, size: int) -> Deadline:
+def for_operation(path: str, size: int) -> HardLimit:
     kind = _JOB_KINDS.get(path)
     mend = f'Send it to POST /v1/jobs with "kind": "{kind}".' if kind else "Send a smaller problem."
     return _deadline("max_answer_seconds", LIMITS.max_answer_seconds, size, mend)
 
 
-def for_batch(settings: Settings, size: int) -> Deadline:
+def for_batch(settings: Settings, size: int) -> HardLimit:
     batch = _deadline("max_batch_seconds", settings.max_batch_seconds, size, "Send it in smaller batches.")
     # The last entry may begin just before the time is up.
     return batch._replace(seconds=batch.seconds + for_operation("", size).seconds, lengthy=True)
 
 
-def for_submission(settings: Settings, size: int) -> Deadline:
+def for_submission(settings: Settings, size: int) -> HardLimit:
     mend = "The job was still being checked. Simplify the model, or send less data."
     check = _deadline("max_check_seconds", settings.max_check_seconds, size, mend)
     # A burst of jobs is ordinary use, and its last must wait until all the others are checked.
     return check._replace(lengthy=True, wait_limit="max_backlog_seconds")
 
 
-def for_question(settings: Settings, size: int) -> Deadline:
+def for_question(settings: Settings, size: int) -> HardLimit:
     mend = "Ask about fewer quantities or rows, or run the job again with fewer `draws`."
     return _deadline("max_question_seconds", settings.max_question_seconds, size, mend)._replace(lengthy=True)
 
 
-def for_upload(settings: Settings) -> Deadline:
+def for_upload(settings: Settings) -> HardLimit:
     upload = _deadline("max_upload_seconds", settings.max_upload_seconds, 0, "Send a smaller table, as CSV.")
     return upload._replace(lengthy=True)
 
 
-def _deadline(name: str, seconds: float, size: int, mend: str) -> Deadline:
-    return Deadline(seconds + _MARGIN_SECONDS + _SECONDS_A_BYTE * size, f"{name}, {seconds:g} s", mend)
+def _deadline(name: str, seconds: float, size: int, mend: str) -> HardLimit:
+    return HardLimit(seconds + _MARGIN_SECONDS + _SECONDS_A_BYTE * size, f"{name}, {seconds:g} s", mend)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from fastapi import HTTPException
 
 from jobs.settings import Settings
-from service.compute.deadlines import Deadline
+from service.compute.deadlines import HardLimit
 from service.compute.wire import ANSWER, GREETING, TASK
 from service.http.errors import Answer
 from service.process.child import Child
@@ -69,7 +69,7 @@ class Calculators:
             for task in self._starting:
                 task.cancel()
 
-    async def answer(self, path: str, owner: str, body: bytes, deadline: Deadline) -> Answer:
+    async def answer(self, path: str, owner: str, body: bytes, deadline: HardLimit) -> Answer:
         patience = getattr(self._settings, deadline.wait_limit)
         try:
             async with (
@@ -87,7 +87,7 @@ class Calculators:
                 f"{deadline.wait_limit}). Try again shortly.",
             ) from None
 
-    async def _ask(self, calculator: _Calculator, path: str, owner: str, body: bytes, deadline: Deadline) -> Answer:
+    async def _ask(self, calculator: _Calculator, path: str, owner: str, body: bytes, deadline: HardLimit) -> Answer:
         answer = None
         try:
             async with asyncio.timeout(deadline.seconds):

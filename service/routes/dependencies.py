@@ -8,7 +8,7 @@ from fastapi import Depends, HTTPException, Path, Request
 
 from jobs.backend import Backend
 from jobs.records import Record
-from service.compute.deadlines import Deadline
+from service.compute.deadlines import HardLimit
 from service.compute.pool import Calculators
 from service.http.errors import Answer
 from service.jobs.submission import SUBMISSION_PATH
@@ -31,7 +31,7 @@ SharedBackend = Annotated[Backend, Depends(_backend)]
 Owner = Annotated[str, Depends(_owner)]
 
 
-async def calculate(request: Request, path: str, body: bytes, deadline: Deadline) -> Answer:
+async def calculate(request: Request, path: str, body: bytes, deadline: HardLimit) -> Answer:
     """Have a calculator answer for the request's owner."""
     calculators: Calculators = request.app.state.calculators
     owner = await _owner(request)

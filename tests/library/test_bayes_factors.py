@@ -87,8 +87,8 @@ def test_pairs_probabilities_and_strengths():
     [
         ("m ~ flat(); y ~ normal(m, 1)", "improper", "/models/b/model"),
         ("prior += 0; y ~ normal(0, 1)", "improper", "/models/b/model"),
-        ("w = exp(y); w ~ normal(0, 1)", "observe different", "/models/b"),
-        ("y[1:] ~ normal(0, 1)", "observe different", "/models/b"),
+        ("w = exp(y); w ~ normal(0, 1)", "different data", "/models/b"),
+        ("y[1:] ~ normal(0, 1)", "different data", "/models/b"),
     ],
 )
 def test_models_that_cannot_be_compared_are_refused(other, words, pointer):
