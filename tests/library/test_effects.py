@@ -220,7 +220,8 @@ def test_every_family_can_describe_effects(name):
     left = "a" if family.event_rank and name != "ordered" else "a[3]"
     text = f"h ~ lognormal(0, 0.3); {left} ~ {written.get(name) or name + '(' + ', '.join(arguments) + ')'}"
     result, _ = sample(text + "; y ~ normal(a[1], 1e6)", {"y": [1, 2, 3]}, chains=1, draws=1000)
-    assert_mean(result.parameters["h"], np.exp(0.3**2 / 2))
+    power = 3 if name == "flat" else 0  # its density is 1, so each element weighs h by its range
+    assert_mean(result.parameters["h"], np.exp((power + 0.5) * 0.3**2))
 
 
 FUNNEL = "tau ~ half_normal(0.7); a[8] ~ student_t(4, 1, tau); y ~ normal(a, 1); low = tau < 0.03"
