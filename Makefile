@@ -14,8 +14,9 @@ run: $(VENV)/.requirements.installed programs
 
 test: $(VENV)/.requirements-dev.installed programs
 	@# Compiled once here, or every test process and every server would do it at the same time.
+	$(BIN)/python -m compileall -q bayesd benchmarks client/src jobs service tests worker
 	$(BIN)/python -c 'from bayesd.entry_points.warm import warm_up; warm_up()'
-	OPENBLAS_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	OPENBLAS_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # tests/full runs in a network namespace of its own, so that it can add addresses without root and can reach nothing outside.
 test-full: export PATH := $(PATH):/usr/sbin:/sbin:$(abspath $(SEAWEEDFS))/bin

@@ -1,6 +1,9 @@
 """What the `bayesd` and `bayesd-worker` commands have in common."""
 
+import gc
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
@@ -29,6 +32,15 @@ def configure(**flags: Any) -> Settings:
     settings.apply()
     start_logging(settings.log_format)
     return settings
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """Keep what is loaded here from the garbage collector, which would slow the start and copy a fork's pages."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
 
 
 def _check_store(url: str) -> None:

@@ -1,5 +1,6 @@
 """Every setting, each read from a `BAYESD_*` variable. Importing this does not load NumPy."""
 
+import ipaddress
 import os
 import re
 from pathlib import Path
@@ -59,6 +60,15 @@ class Settings(BaseSettings, Limits):
     @property
     def owners_by_key(self) -> dict[str, str]:
         return _owners_by_key(self.api_keys)
+
+    @property
+    def is_exposed_by_accident(self) -> bool:
+        if self.api_keys or self.allow_open_access:
+            return False
+        try:
+            return not ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host != "localhost"
 
     @property
     def storage_location(self) -> str:

@@ -7,6 +7,7 @@ import typer
 
 from bayesd import __version__
 from jobs.command_line import configure, flag
+from service.server import run_service
 
 app = typer.Typer(
     help="Bayesian inference as a REST service.",
@@ -41,12 +42,7 @@ def serve(
         threads=threads,
         allow_open_access=allow_open_access,
     )
-
-    # These load NumPy, which must find the settings applied.
-    from service.http.access import is_exposed_by_accident
-    from service.server import run_service
-
-    if is_exposed_by_accident(settings):
+    if settings.is_exposed_by_accident:
         raise SystemExit(
             f"Without API keys, anyone who reaches {settings.host} could read and run jobs. Set BAYESD_API_KEYS, "
             "or give --allow-open-access (BAYESD_ALLOW_OPEN_ACCESS=true) if something else guards the service."

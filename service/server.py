@@ -7,13 +7,12 @@ import signal
 import socket
 import sys
 from contextlib import ExitStack
+from typing import Any
 
 import uvicorn
-from fastapi import FastAPI
 
+from jobs.command_line import loading
 from jobs.settings import Settings
-from service.app import create_app
-from service.compute.pool import Calculators
 from service.process.child import Child
 from service.process.private_redis import private_redis
 
@@ -21,12 +20,12 @@ _OPEN_FILES = 10_240  # the most that macOS allows by default
 log = logging.getLogger(__name__)
 
 
-def server_config(app: FastAPI) -> uvicorn.Config:
+def server_config(app: Any) -> uvicorn.Config:
     return uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3)
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, app: FastAPI, children: list[Child]) -> None:
+    def __init__(self, app: Any, children: list[Child]) -> None:
         super().__init__(server_config(app))
         self._app = app
         self._children = children
@@ -58,14 +57,17 @@ def run_service(settings: Settings) -> None:
             children.append(redis)
         # Without this, macOS aborts a forked process that first touches a system framework.
         os.environ["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
-        calculators = Calculators(settings)
-        stack.callback(calculators.parent.stop)
-        children.append(calculators.parent)
         if settings.workers:
             # -P: a folder named `jobs` or `worker` in the current directory must not be imported.
             supervisor = Child("The workers' supervisor", [sys.executable, "-P", "-m", "worker"])
             stack.callback(supervisor.stop)
             children.append(supervisor)
+        with loading():  # only now, since NumPy must find the settings applied, and the workers can load meanwhile
+            from service.app import create_app
+            from service.compute.pool import Calculators
+        calculators = Calculators(settings)
+        stack.callback(calculators.parent.stop)
+        children.append(calculators.parent)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         log.info("Listening on http://%s:%d (try /docs). Ctrl-C stops.", host, listener.getsockname()[1])
         _Server(create_app(settings, calculators), children).run([listener])

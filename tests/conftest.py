@@ -1,6 +1,12 @@
+import gc
+
 import pytest
 
 from tests.running_service import Service
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection of garbage would search all that has been imported
 
 
 @pytest.fixture(scope="session")

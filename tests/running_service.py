@@ -26,10 +26,10 @@ ENDLESS_JOB = QUICK_JOB | {"draws": 10_000, "thin": 1_000_000, "max_seconds": 36
 
 def eventually(probe):
     """The first true value of `probe()`."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.01
     while not (value := probe()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
+        time.sleep(pause := min(1.2 * pause, 0.1))  # probes take processor time from what is awaited
     return value
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from jobs.command_line import configure, flag
+from jobs.command_line import configure, flag, loading
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -28,6 +28,8 @@ def work(
     if settings.workers == 0:
         raise SystemExit("There is nothing to run with 0 workers: give --workers 1 or more.")
 
-    from worker.supervisor import supervise
+    with loading():
+        from worker.supervisor import prepare_to_fork, supervise
 
+        prepare_to_fork()
     supervise()

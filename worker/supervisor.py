@@ -1,6 +1,5 @@
 """Keeps the workers running, and returns to the queue the jobs of any worker that died, on any machine."""
 
-import gc
 import logging
 import multiprocessing
 import os
@@ -59,7 +58,6 @@ class _Worker:
 def supervise() -> None:
     """Run until SIGINT or SIGTERM."""
     backend = shared_backend()
-    _prepare_to_fork()
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: sys.exit())
     workers: list[_Worker] = []
@@ -84,15 +82,12 @@ def supervise() -> None:
         _stop(workers)
 
 
-def _prepare_to_fork() -> None:
+def prepare_to_fork() -> None:
     """Whatever is loaded here is loaded once, for every worker and every job."""
     log.info("Loading the samplers. The first start compiles them, which takes about a minute; jobs queue meanwhile.")
     code_digest()  # of the code that is loaded, which an upgrade may replace on disk before we stop
     warm_up()
     to_netcdf(Draws({"x": Variable((), np.zeros((1, 1)))})).close()
-    # A collection in a child would touch, and so copy, every page of inherited objects.
-    gc.collect()
-    gc.freeze()
     log.info("Ready to run jobs.")
 
 

@@ -82,9 +82,8 @@ def numbers_over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[list
 
 
 def query(job: FinishedJob, request: QueryRequest) -> QueryResult:
-    found, warnings = over_draws(
-        job, {pointer_to("quantities", name): text for name, text in request.quantities.items()}
-    )
+    texts = {pointer_to("quantities", name): text for name, text in request.quantities.items()}
+    found, warnings = over_draws(job, texts)
     variables = dict(zip(request.quantities, found.values(), strict=True))
     warnings += [
         ResultWarning(

@@ -164,11 +164,8 @@ def proper_models(request: FactorRequest, jobs: Mapping[str, FinishedJob]) -> di
     if len(by_digest) > 1 and not request.allow_different_data:
         first, second, *_ = by_digest.values()
         one, other = (", ".join(models[name].observed) or "nothing" for name in (first, second))
-        what = (
-            f"different data (other values or rows of {one})"
-            if one == other
-            else f"different data ({one} against {other})"
-        )
+        which = f"other values or rows of {one}" if one == other else f"{one} against {other}"
+        what = f"different data ({which})"
         raise InputError(
             f"`{first}` and `{second}` observe {what}, so their evidences cannot be compared. Let "
             "both observe the same values and rows, as with `lognormal` in place of a log; or set "

@@ -97,9 +97,8 @@ def _choose(posterior: Scalar, actions: dict[str, str | float]) -> Decision:
 
 
 def _linear(posterior: Scalar, under: float, over: float) -> tuple[float, Expectation]:
-    best = (posterior.upper_quantile if under > over else posterior.quantile)(
-        1 / (1 + max(under, over) / min(under, over))
-    )
+    tail = 1 / (1 + max(under, over) / min(under, over))
+    best = posterior.upper_quantile(tail) if under > over else posterior.quantile(tail)
     loss = Integrand(lambda x: np.maximum(under * (x - best), over * (best - x)), lambda grid: np.array([best]))
     return best, posterior.expect(loss)
 
@@ -124,9 +123,8 @@ def best_under(posterior: Scalar, loss: Loss) -> Decision:
         estimate, sd = posterior.moments()
         found = Expectation(sd * sd)
     else:
-        estimate, found = _linear(
-            posterior, *((loss.under or 1, loss.over or 1) if isinstance(loss, Costs) else (1, 1))
-        )
+        costs = (loss.under or 1, loss.over or 1) if isinstance(loss, Costs) else (1, 1)
+        estimate, found = _linear(posterior, *costs)
     name = loss.value if isinstance(loss, NamedLoss) else "under, over"
     return Decision(estimate=estimate, expected_loss=found.value, warnings=_doubts({name: found}))
 

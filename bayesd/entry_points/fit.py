@@ -10,12 +10,7 @@ from bayesd.execution.context import RunContext
 from bayesd.execution.deadline import at_once_or_as_job
 from bayesd.execution.runtime import Phase, Runtime
 from bayesd.inference.fitting.fit import Fit
-from bayesd.inference.fitting.schema import (
-    FitJobRequest,
-    FitJobResult,
-    FitRequest,
-    FitResult,
-)
+from bayesd.inference.fitting.schema import FitJobRequest, FitJobResult, FitRequest, FitResult
 
 
 def fit(request: FitRequest) -> FitResult:
@@ -39,10 +34,8 @@ def run_fit(request: FitJobRequest, runtime: Runtime) -> tuple[FitJobResult, Non
         reason = StopReason.MAX_SECONDS
         result.warnings.append(context.out_of_time)
     seed = random_seed() if request.seed is None else request.seed
-    is_converged = reason is StopReason.CONVERGED
-    return FitJobResult(
-        **dict(result), converged=is_converged, stop_reason=reason, seed=seed, timings=context.timings
-    ), None
+    of_run = {"converged": reason is StopReason.CONVERGED, "stop_reason": reason, "timings": context.timings}
+    return FitJobResult.model_validate(dict(result) | of_run | {"seed": seed}), None
 
 
 def _model_to_fit(request: FitRequest) -> Model:

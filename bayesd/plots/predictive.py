@@ -152,13 +152,9 @@ def _curve(outcome: Outcome, x: str, notes: list[str]) -> Panel:
 
 
 def _text(value: object) -> str:
-    return (
-        "its medians"
-        if isinstance(value, np.ndarray)
-        else f"{value:.4g}"
-        if isinstance(value, float)
-        else short(value, 20)
-    )
+    if isinstance(value, np.ndarray):
+        return "its medians"
+    return f"{value:.4g}" if isinstance(value, float) else short(value, 20)
 
 
 def _groups(outcome: Outcome, x: str, notes: list[str]) -> Panel:

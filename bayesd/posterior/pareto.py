@@ -38,8 +38,7 @@ def smoothed(log_weights: np.ndarray, efficiency: float = 1.0) -> tuple[np.ndarr
     quantiles = np.expm1(-shapes * np.log((np.arange(length, 0, -1) - 0.5) / counts)) * scales / shapes
     has_no_tail = cutoffs > 1 - 1e-9
     is_fitted = (counts > 4) & ~has_no_tail & np.isfinite(quantiles[:, -1:])
-    weights[rows, tails] = np.where(
-        is_fitted & (excesses > 0), np.minimum(quantiles + cutoffs, 1), weights[rows, tails]
-    )
+    smoothed = np.minimum(quantiles + cutoffs, 1)
+    weights[rows, tails] = np.where(is_fitted & (excesses > 0), smoothed, weights[rows, tails])
     shapes = np.where(has_no_tail, -np.inf, np.where((counts > 4) & ~np.isnan(shapes), shapes, np.inf))
     return weights / weights.sum(axis=1, keepdims=True), shapes[:, 0]

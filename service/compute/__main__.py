@@ -1,79 +1,11 @@
-"""The calculators' parent. It loads the library once, and forks a calculator for each socket that the API sends."""
-
-import gc
-import os
-import signal
 import socket
 import sys
-from contextlib import suppress
 
-from pydantic_core import to_json
+from jobs.command_line import configure, loading
 
-from bayesd.entry_points.stored_evidence import load_loops
-from jobs.backend import Backend
-from jobs.command_line import configure
-from jobs.settings import Settings
-from service.compute.batch import BATCH_PATH, answer_batch
-from service.compute.wire import ANSWER, GREETING, TASK
-from service.endpoints.catalogue import ENDPOINTS, QUESTIONS
-from service.endpoints.question import QUESTION_PATH
-from service.http.errors import Answer, answer_to
-from service.jobs.submission import SUBMISSION_PATH, Submission, submit
-from service.jobs.upload import UPLOAD_PATH, upload
+settings = configure()
+with loading():
+    from service.compute.parent import fork_calculators, warm_up
 
-# Enough to let the API go first. More would starve answers while jobs fill the cores.
-_NICENESS = 3
-
-
-def _answer(path: str, body: bytes, owner: str, backend: Backend) -> Answer:
-    open_job, datasets = backend.finished_jobs(owner).open, backend.datasets(owner)
-    try:
-        if path.startswith(SUBMISSION_PATH):
-            return Answer(200, submit(Submission.from_path(path), body, owner, backend))
-        if path.startswith(QUESTION_PATH):
-            _, name, job_id = path.split(" ")
-            return Answer(200, QUESTIONS[name].answer(open_job(job_id), body, datasets.open))
-        if path == UPLOAD_PATH:
-            return Answer(200, upload(body, datasets))
-        if path == BATCH_PATH:
-            return Answer(200, answer_batch(body, backend.settings, open_job, datasets.open))
-        return Answer(200, ENDPOINTS[path].answer(body, open_job, datasets.open))
-    except Exception as error:
-        return answer_to(error)
-
-
-def _serve(connection: socket.socket, settings: Settings) -> None:
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    os.nice(_NICENESS)
-    backend = Backend(settings, client_waits=True)
-    with suppress(ConnectionError), connection.makefile("rb") as tasks:
-        connection.sendall(GREETING.pack(os.getpid()))
-        while header := tasks.read(TASK.size):
-            path, owner, body = map(tasks.read, TASK.unpack(header))
-            status, content = _answer(path.decode(), body, owner.decode(), backend)
-            connection.sendall(ANSWER.pack(status, len(content)) + content)
-            del body, content  # an idle calculator should not hold on to them
-
-
-def _warm_up() -> None:
-    for endpoint in ENDPOINTS.values():
-        with suppress(Exception):  # low limits may refuse an example
-            endpoint.answer(to_json(endpoint.example))
-    load_loops()
-    gc.freeze()  # collections then leave the shared pages alone
-
-
-def main(orders: socket.socket) -> None:
-    settings = configure()
-    _warm_up()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps them
-    while True:
-        _, (descriptor,), _, _ = socket.recv_fds(orders, 1, 1)
-        with socket.socket(fileno=descriptor) as connection:
-            if os.fork() == 0:
-                orders.close()
-                return _serve(connection, settings)
-
-
-if __name__ == "__main__":
-    main(socket.socket(fileno=int(sys.argv[1])))
+    warm_up()
+fork_calculators(socket.socket(fileno=int(sys.argv[1])), settings)

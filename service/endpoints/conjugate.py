@@ -13,90 +13,67 @@ _UPDATE = "Gives the exact posterior, which can be the next `prior`, with summar
 _COMPARE = "Gives each arm's probability of being best and expected loss, and its difference and lift over a `control`."
 
 
-def _update(
-    family: str, subject: str, parts: tuple[Any, Any, Any], example: dict[str, Any], inline: bool
-) -> Endpoint[Any]:
-    function, request, result = parts
-    return Endpoint(
-        path=f"/v1/conjugate/{family}",
-        function=function,
-        request=request,
-        result=result,
-        tag="Conjugate updates",
-        summary=f"Update {subject}",
-        description=_UPDATE,
-        example=example,
-        inline=inline,
-    )
+def _update(family: str, subject: str, function: Callable[..., Any], example: dict[str, Any], inline: bool) -> Endpoint:
+    path = f"/v1/conjugate/{family}"
+    return Endpoint(path, function, "Conjugate updates", f"Update {subject}", _UPDATE, example, inline)
 
 
 def _few_arms(request: compare.ArmsRequest[Any, Any]) -> bool:
     return len(request.arms) <= 3
 
 
-def _compare(
-    family: str, subject: str, function: Callable[[Any], Any], request: Any, *arms: dict[str, float]
-) -> Endpoint[Any]:
-    return Endpoint(
-        path=f"/v1/compare/{family}",
-        function=function,
-        request=request,
-        result=compare.ArmsResult,
-        tag="Comparing arms",
-        summary=f"Compare {subject}",
-        description=_COMPARE,
-        example={"arms": dict(zip(("old", "new"), arms, strict=True)), "control": "old"},
-        inline=_few_arms,
-    )
+def _compare(family: str, subject: str, function: Callable[..., Any], old: Any, new: Any) -> Endpoint:
+    path, example = f"/v1/compare/{family}", {"arms": {"old": old, "new": new}, "control": "old"}
+    return Endpoint(path, function, "Comparing arms", f"Compare {subject}", _COMPARE, example, _few_arms)
 
 
 ENDPOINTS = [
     _update(
         "binomial",
         "a proportion",
-        (proportions.update_binomial, proportions.BinomialRequest, proportions.BinomialResult),
+        proportions.update_binomial,
         {"data": {"successes": 140, "trials": 250}},
         inline=True,
     ),
     _update(
         "poisson",
         "a rate from a count",
-        (rates.update_poisson, rates.PoissonRequest, rates.RateResult),
+        rates.update_poisson,
         {"data": {"count": 12, "exposure": 4}},
         inline=True,
     ),
     _update(
         "exponential",
         "a rate from waiting times",
-        (rates.update_exponential, rates.ExponentialRequest, rates.RateResult),
+        rates.update_exponential,
         {"data": {"events": 8, "total_time": 120}},
         inline=True,
     ),
     _update(
         "multinomial",
         "the shares of categories",
-        (proportions.update_multinomial, proportions.MultinomialRequest, proportions.MultinomialResult),
+        proportions.update_multinomial,
         {"data": {"counts": {"red": 12, "green": 7, "blue": 1}}},
         inline=False,
     ),
     _update(
         "normal",
         "a mean, and a spread",
-        (normal.update_normal, normal.NormalRequest, normal.NormalResult),
+        normal.update_normal,
         {"data": {"n": 12, "mean": 4.7, "sd": 2.7}},
         inline=True,
     ),
     _update(
         "multivariate-normal",
         "means and a covariance",
-        (multivariate.update_multivariate, multivariate.MultivariateRequest, multivariate.MultivariateResult),
+        multivariate.update_multivariate,
         {"data": {"values": [[1, 2], [2, 1], [3, 5], [4, 4], [6, 7]]}},
         inline=False,
     ),
     _update(
         "regression",
         "a linear regression",
-        (regression.update_regression, regression.RegressionRequest, regression.RegressionResult),
+        regression.update_regression,
         {"data": {"x": [[1, 0], [1, 1], [1, 2], [1, 3]], "y": [1.1, 2.9, 5.2, 6.8]}, "new_x": [[1, 4]]},
         inline=False,
     ),
@@ -104,7 +81,6 @@ ENDPOINTS = [
         "binomial",
         "proportions",
         compare.compare_binomial,
-        compare.BinomialArms,
         {"successes": 120, "trials": 1000},
         {"successes": 145, "trials": 1000},
     ),
@@ -112,7 +88,6 @@ ENDPOINTS = [
         "poisson",
         "rates from counts",
         compare.compare_poisson,
-        compare.PoissonArms,
         {"count": 30, "exposure": 100},
         {"count": 45, "exposure": 110},
     ),
@@ -120,7 +95,6 @@ ENDPOINTS = [
         "exponential",
         "rates from waiting times",
         compare.compare_exponential,
-        compare.ExponentialArms,
         {"events": 20, "total_time": 400},
         {"events": 25, "total_time": 380},
     ),
@@ -128,7 +102,6 @@ ENDPOINTS = [
         "normal",
         "means",
         compare.compare_normal,
-        compare.NormalArms,
         {"n": 40, "mean": 10.2, "sd": 2.1},
         {"n": 42, "mean": 11.0, "sd": 2.4},
     ),

@@ -1,20 +1,16 @@
 """Forecasts, Gaussian algebra and the t-test."""
 
-from typing import Any
-
 from bayesd.entry_points.forecast import forecast
-from bayesd.inference.evidence.t_test import TTestRequest, TTestResult, t_test
-from bayesd.inference.gaussian import algebra, schema
+from bayesd.inference.evidence.t_test import t_test
+from bayesd.inference.gaussian import algebra
 from service.endpoints.endpoint import Endpoint
 
 _GAUSSIAN = {"names": ["a", "b"], "mean": [1.0, 2.0], "covariance": [[2.0, 0.6], [0.6, 1.0]]}
 
-ENDPOINTS: list[Endpoint[Any]] = [
+ENDPOINTS = [
     Endpoint(
         path="/v1/fisher",
         function=forecast,
-        request=schema.FisherRequest,
-        result=schema.FisherResult,
         tag="gaussians",
         summary="Forecast errors",
         description=(
@@ -29,8 +25,6 @@ ENDPOINTS: list[Endpoint[Any]] = [
     Endpoint(
         path="/v1/gaussian/product",
         function=algebra.product,
-        request=schema.ProductRequest,
-        result=schema.ProductResult,
         tag="gaussians",
         summary="Multiply Gaussians",
         description="Joins independent results, matched by name. Precisions may be singular.",
@@ -39,8 +33,6 @@ ENDPOINTS: list[Endpoint[Any]] = [
     Endpoint(
         path="/v1/gaussian/marginal",
         function=algebra.marginal,
-        request=schema.MarginalRequest,
-        result=schema.ReducedResult,
         tag="gaussians",
         summary="Marginalise a Gaussian",
         description="The Gaussian of some names, whatever the values of the others.",
@@ -49,8 +41,6 @@ ENDPOINTS: list[Endpoint[Any]] = [
     Endpoint(
         path="/v1/gaussian/conditional",
         function=algebra.conditional,
-        request=schema.ConditionalRequest,
-        result=schema.ReducedResult,
         tag="gaussians",
         summary="Condition a Gaussian",
         description="The Gaussian of the other names, once some are known.",
@@ -59,8 +49,6 @@ ENDPOINTS: list[Endpoint[Any]] = [
     Endpoint(
         path="/v1/gaussian/region",
         function=algebra.region,
-        request=schema.RegionRequest,
-        result=schema.RegionResult,
         tag="gaussians",
         summary="Find a joint region",
         description="The rise in chi-squared that encloses `level`, and in two dimensions its ellipse.",
@@ -69,8 +57,6 @@ ENDPOINTS: list[Endpoint[Any]] = [
     Endpoint(
         path="/v1/bayes-factor/t-test",
         function=t_test,
-        request=TTestRequest,
-        result=TTestResult,
         tag="models",
         summary="Test for a difference in means",
         description="The Bayes factor of an effect over none, for one sample, pairs, or two samples of equal variance.",

@@ -1,18 +1,20 @@
 """Routes that take a model and answer at once."""
 
-from bayesd.entry_points.bayes_factor import FactorRequest, FactorResult, bayes_factor
+from bayesd.entry_points.bayes_factor import bayes_factor
 from bayesd.entry_points.check import CheckResult, check
 from bayesd.entry_points.fit import fit
-from bayesd.inference.fitting.schema import FitRequest, FitResult
 from jobs.kinds import KINDS, McmcSpec
 from service.endpoints.endpoint import Endpoint
+
+
+def _check(request: McmcSpec) -> CheckResult:
+    return check(request)
+
 
 ENDPOINTS = [
     Endpoint(
         path="/v1/check",
-        function=check,
-        request=McmcSpec,
-        result=CheckResult,
+        function=_check,
         tag="models",
         summary="Check a model",
         description=(
@@ -27,8 +29,6 @@ ENDPOINTS = [
     Endpoint(
         path="/v1/fit",
         function=fit,
-        request=FitRequest,
-        result=FitResult,
         tag="models",
         summary="Fit a model",
         description="The maximum of the posterior or of the likelihood, with errors from the curvature there.",
@@ -37,9 +37,6 @@ ENDPOINTS = [
     Endpoint(
         path="/v1/bayes-factor",
         function=bayes_factor,
-        opens_jobs=True,
-        request=FactorRequest,
-        result=FactorResult,
         tag="models",
         summary="Compare models",
         description="Each model's evidence and probability, and the Bayes factor of every pair.",

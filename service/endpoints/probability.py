@@ -1,21 +1,15 @@
 """Bayes' rule, tables, distributions and decisions."""
 
-from typing import Any
-
-from bayesd.entry_points.decide import DecideRequest, Decision, decide
-from bayesd.entry_points.savage_dickey import SavageDickeyRequest
+from bayesd.entry_points.decide import decide
 from bayesd.entry_points.stored_evidence import savage_dickey_of_any
-from bayesd.exact.probability.describe import Description, DistributionRequest, describe
-from bayesd.exact.probability.tables import JointRequest, JointResult, RuleRequest, RuleResult, bayes_rule, joint
-from bayesd.inference.evidence.nesting import SavageDickeyResult
+from bayesd.exact.probability.describe import describe
+from bayesd.exact.probability.tables import bayes_rule, joint
 from service.endpoints.endpoint import Endpoint
 
-ENDPOINTS: list[Endpoint[Any]] = [
+ENDPOINTS = [
     Endpoint(
         path="/v1/bayes-rule",
         function=bayes_rule,
-        request=RuleRequest,
-        result=RuleResult,
         tag="probability",
         summary="Apply Bayes' rule",
         description="The probability of each of several hypotheses, after data of a known likelihood under each.",
@@ -25,8 +19,6 @@ ENDPOINTS: list[Endpoint[Any]] = [
     Endpoint(
         path="/v1/joint",
         function=joint,
-        request=JointRequest,
-        result=JointResult,
         tag="probability",
         summary="Read a joint table",
         description="The marginals, conditionals and moments of two variables, and whether they are independent.",
@@ -36,8 +28,6 @@ ENDPOINTS: list[Endpoint[Any]] = [
     Endpoint(
         path="/v1/distribution",
         function=describe,
-        request=DistributionRequest,
-        result=Description,
         tag="probability",
         summary="Describe a distribution",
         description="A summary, and whichever densities, cumulative probabilities, quantiles and draws are asked for.",
@@ -46,8 +36,6 @@ ENDPOINTS: list[Endpoint[Any]] = [
     Endpoint(
         path="/v1/decide",
         function=decide,
-        request=DecideRequest,
-        result=Decision,
         tag="probability",
         summary="Decide under a loss",
         description="The estimate or the action with the least expected loss under a posterior.",
@@ -55,14 +43,10 @@ ENDPOINTS: list[Endpoint[Any]] = [
             "posterior": {"type": "beta", "a": 4, "b": 60},
             "loss": {"actions": {"ship": "1000 * maximum(theta - 0.05, 0)", "inspect": "15"}},
         },
-        opens_jobs=True,
     ),
     Endpoint(
         path="/v1/bayes-factor/savage-dickey",
         function=savage_dickey_of_any,
-        opens_jobs=True,
-        request=SavageDickeyRequest,
-        result=SavageDickeyResult,
         tag="models",
         summary="Test a value of a parameter",
         description="The Bayes factor of a model with `at` held still, over the model in which it is free.",

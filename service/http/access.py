@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-import ipaddress
 import math
 import time
 
@@ -20,15 +19,6 @@ _PROBES = ("/healthz", "/readyz")
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
 Headers = dict[bytes, bytes]
-
-
-def is_exposed_by_accident(settings: Settings) -> bool:
-    if settings.api_keys or settings.allow_open_access:
-        return False
-    try:
-        return not ipaddress.ip_address(settings.host).is_loopback
-    except ValueError:
-        return settings.host != "localhost"
 
 
 class Gate:

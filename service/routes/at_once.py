@@ -18,11 +18,11 @@ from service.routes.dependencies import calculate
 router = APIRouter(responses=problem_responses(413, 422, 503))
 
 
-def _dataset_responses(endpoint: Endpoint[Any]) -> dict[int | str, Any] | None:
+def _dataset_responses(endpoint: Endpoint) -> dict[int | str, Any] | None:
     return problem_responses(404) if "dataset" in endpoint.request.model_fields else None
 
 
-def _add_route(endpoint: Endpoint[Any]) -> Callable[[Request], Awaitable[Response]]:
+def _add_route(endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
     async def respond(request: Request) -> Response:
         body = await read_body(request)
         if content := endpoint.answer_if_quick(body):

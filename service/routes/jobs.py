@@ -1,6 +1,6 @@
 """Submit, extend, read, follow, list, cancel and delete jobs."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -22,6 +22,12 @@ from service.jobs.submission import Submission
 from service.jobs.view import Job, JobPage, job_json, job_path, overview
 from service.routes.dependencies import OwnedJob, Owner, SharedBackend, calculate, existing
 
+_SUBMITTED: dict[str, Any] = {
+    "status_code": 202,
+    "response_model": Job,
+    "response_description": "The new job is queued or running. `Location` is its address.",
+    "responses": {200: {"model": Job, "description": "It ended within `wait`."}, **problem_responses(404, 409, 413)},
+}
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=problem_responses(422, 503))
 _SPECS = [kind.spec for kind in KINDS.values()]
 _EXTENSION_BODY = request_body([Extension], {"more": {"draws": 500}, "until": {"target_ess": 2000}})["requestBody"]
@@ -51,11 +57,8 @@ class Listing(QueryParameters):
 @router.post(
     "",
     summary="Submit a job",
-    status_code=202,
-    response_model=Job,
-    response_description="The job is queued or running. `Location` is its address.",
-    responses={200: {"model": Job, "description": "The job ended within `wait`."}, **problem_responses(404, 409, 413)},
     openapi_extra=request_body(_SPECS, {name: kind.example for name, kind in KINDS.items()}),
+    **_SUBMITTED,
 )
 async def submit_job(
     request: Request, query: Annotated[Waiting, Query()], backend: SharedBackend, key: IdempotencyKey = None
@@ -67,11 +70,8 @@ async def submit_job(
 @router.post(
     "/{id}/extend",
     summary="Continue a job's chains",
-    status_code=202,
-    response_model=Job,
-    response_description="The new job is queued or running. `Location` is its address.",
-    responses={200: {"model": Job, "description": "The job ended within `wait`."}, **problem_responses(404, 409, 413)},
     openapi_extra={"requestBody": _EXTENSION_BODY | {"required": False}},
+    **_SUBMITTED,
 )
 async def extend_job(
     request: Request,

@@ -169,3 +169,34 @@ def test_a_likelihood_without_a_maximum_is_given_up_after_little_work(monkeypatc
     monkeypatch.setattr(Objective, "linearise", lambda *args: steps.append(1) or linearise(*args))
     assert not fit(FitRequest(model="m ~ flat(); s ~ flat(lower=0); y ~ normal(m, s)", data={"y": 1.3})).valid
     assert len(steps) < 600
+
+
+# Curves of NIST's hardest regressions, with the certified values as the truth, on simulated data.
+KOWALIK = "b0 * (x^2 + x * b1) / (x^2 + x * b2 + b3)", lambda x, a, b, c, d: a * (x**2 + x * b) / (x**2 + x * c + d)
+GROWTH = "b0 / (1 + exp(b1 - b2 * x))^(1 / b3)", lambda x, a, b, c, d: a / (1 + np.exp(b - c * x)) ** (1 / d)
+VALLEY = "b0 * (b1 + x)^(-1 / b2)", lambda x, a, b, c: a * (b + x) ** (-1 / c)
+BREAKDOWN = "b0 - b1 * exp(-b2 * x)", lambda x, a, b, c: a - b * np.exp(-c * x)
+HARD_CURVES = {
+    "far start": (*KOWALIK, 4 / np.arange(1, 65, 3), [0.193, 0.191, 0.123, 0.136], 0.002, [25, 39, 41.5, 39]),
+    "in the data's units": (*GROWTH, np.arange(1.0, 16), [700, 5.28, 0.76, 1.28], 10, []),
+    "bent valley": (*VALLEY, np.linspace(7.4, 12.3, 150), [-2523, 46.7, 0.932], 0.0002, [-2000, 50, 0.8]),
+    "bent valley, no start": (*VALLEY, np.linspace(7.4, 12.3, 150), [-2523, 46.7, 0.932], 0.00185, []),
+    "negative rate": (*BREAKDOWN, np.repeat([180.0, 225, 250, 275], 30), [2.59, 2e-7, -0.0577], 0.05, []),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "is_noise_known"),
+    [*((name, True) for name in HARD_CURVES), ("far start", False), ("bent valley, no start", False)],
+)
+def test_a_hard_curve_is_fitted_as_scipy_does_from_the_truth(name, is_noise_known):
+    text, curve, x, truth, noise, start = HARD_CURVES[name]
+    y = np.random.default_rng(0).normal(curve(x, *truth), noise)
+    expected, covariance = optimize.curve_fit(curve, x, y, truth, maxfev=10_000)
+    names = [f"b{at}" for at in range(len(truth))]
+    priors = [f"{name} ~ flat()" for name in names] + [f"s = {noise}" if is_noise_known else "s ~ flat(lower=0)"]
+    data = {"x": x.tolist(), "y": y.tolist()}
+    result = fitted([*priors, f"y ~ normal({text}, s)"], data, start=dict(zip(names, start, strict=False)))
+    assert result.valid
+    found = [result.parameters[name].estimate for name in names]
+    np.testing.assert_array_less(abs(found - expected), 0.01 * covariance.diagonal() ** 0.5)

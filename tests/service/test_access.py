@@ -3,7 +3,6 @@ import re
 import pytest
 
 from jobs.settings import Settings
-from service.http.access import is_exposed_by_accident
 from tests.running_service import QUICK_JOB, Command, Service
 
 KEYS = {"ann": "first-secret", "ben": "second:secret"}
@@ -143,10 +142,10 @@ def test_allowed_hosts_are_served(tmp_path):
 
 def test_listening_beyond_loopback_needs_keys_or_consent(tmp_path):
     for host in ("0.0.0.0", "::", "", "bayes.example"):
-        assert is_exposed_by_accident(Settings(host=host))
-        assert not is_exposed_by_accident(Settings(host=host, allow_open_access=True))
-        assert not is_exposed_by_accident(Settings(host=host, api_keys="ann:key"))
-    assert not any(is_exposed_by_accident(Settings(host=host)) for host in ("127.0.0.2", "::1", "localhost"))
+        assert Settings(host=host).is_exposed_by_accident
+        assert not Settings(host=host, allow_open_access=True).is_exposed_by_accident
+        assert not Settings(host=host, api_keys="ann:key").is_exposed_by_accident
+    assert not any(Settings(host=host).is_exposed_by_accident for host in ("127.0.0.2", "::1", "localhost"))
     with Command(tmp_path, ["bayesd", "serve", "--host", "0.0.0.0", "--port", "0"]) as command:
         assert command.process.wait(60) == 1
     assert "--allow-open-access" in command.output

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import time
 
@@ -62,8 +61,8 @@ def test_the_size_of_the_answer_is_limited():
 
 
 def test_a_stuck_or_broken_entry_spoils_no_other(monkeypatch):
-    for path, function in {"/v1/fit": lambda _: time.sleep(60), "/v1/bayes-factor": lambda _: 1 / 0}.items():
-        monkeypatch.setitem(ENDPOINTS, path, dataclasses.replace(ENDPOINTS[path], function=function))
+    for path, function in {"/v1/fit": lambda _: time.sleep(60), "/v1/bayes-factor": lambda *_: 1 / 0}.items():
+        monkeypatch.setattr(ENDPOINTS[path], "function", function)
     monkeypatch.setattr(LIMITS, "max_answer_seconds", 1)
     monkeypatch.setattr(deadlines, "_MARGIN_SECONDS", 0)
     answers = examples_in_process(["/v1/fit", "/v1/bayes-factor", "/v1/check"])

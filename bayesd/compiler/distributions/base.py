@@ -327,6 +327,6 @@ class Distribution(ABC):
 
 
 def check_ordered(lower: Node, upper: Node, name: str) -> None:
-    toposort = lower < upper
-    if toposort.is_constant and not toposort.value.all():
+    is_ordered = lower < upper
+    if is_ordered.is_constant and not is_ordered.value.all():
         raise InputError(f"`lower` of `{name}` must be below `upper`.")

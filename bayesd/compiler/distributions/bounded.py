@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.random import Generator
-from scipy import stats
 
 from bayesd.compiler.distributions import densities, special
 from bayesd.compiler.distributions.base import Distribution, argument, check_ordered, family
@@ -62,7 +62,7 @@ class Uniform(Between):
         return lower + (upper - lower) * rng.random(size)
 
     def scipy(self, lower: Any, upper: Any) -> Any:
-        return stats.uniform(lower, upper - lower)
+        return scipy.stats.uniform(lower, upper - lower)
 
 
 def _log_ratio(larger: Node, smaller: Node) -> Node:
@@ -95,7 +95,7 @@ class LogUniform(Between):
         return lower * (upper / lower) ** rng.random(size)
 
     def scipy(self, lower: Any, upper: Any) -> Any:
-        return stats.loguniform(lower, upper)
+        return scipy.stats.loguniform(lower, upper)
 
 
 @family("beta")
@@ -104,15 +104,12 @@ class Beta(Distribution):
 
     a: Node = argument(POSITIVE, 2.5)
     b: Node = argument(POSITIVE, 1.5)
+    support = PROBABILITY
 
     def stretched(self, factor: float) -> Distribution:
         """It widens about its mean; one that cannot be so wide gets invalid arguments."""
         share = ((self.a + self.b + 1) / factor**2 - 1) / (self.a + self.b)
         return self._with(a=ew.where(share > 0, self.a * share, np.nan), b=self.b * share)
-
-    @property
-    def support(self) -> Support:
-        return PROBABILITY
 
     def log_density(self, x: Node) -> Node:
         return densities.log_beta_density(self.a, self.b, *special.log_shares(x))
@@ -131,7 +128,7 @@ class Beta(Distribution):
         return rng.beta(a, b, size)
 
     def scipy(self, a: Any, b: Any) -> Any:
-        return stats.beta(a, b)
+        return scipy.stats.beta(a, b)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         shared = ew.trigamma(self.a + self.b)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.random import Generator
-from scipy import stats
 
 from bayesd.compiler.distributions import densities, special
 from bayesd.compiler.distributions.base import Distribution, Drawing, argument, family
@@ -33,10 +33,7 @@ class Dirichlet(Distribution):
     alpha: Node = argument(POSITIVE, [1.5, 3.0, 2.2], rank=1)
     event_rank = 1
     symbol = "p"
-
-    @property
-    def support(self) -> Support:
-        return SIMPLEX
+    support = SIMPLEX
 
     def check_fits(self, shape: Shape, name: str) -> None:
         check_length(shape, name, self.name)
@@ -59,7 +56,7 @@ class Dirichlet(Distribution):
         return weights / weights.sum(axis=-1, keepdims=True)
 
     def scipy(self, alpha: Any) -> Any:
-        return stats.dirichlet(alpha)
+        return scipy.stats.dirichlet(alpha)
 
     def information(self, step: Step, shape: Shape) -> list[Node] | None:
         # The matrix is a diagonal less a constant; its root is a diagonal less a projection.
@@ -120,7 +117,7 @@ class Categorical(Distribution):
         return choices(drawing.rng, (drawing.count, *shape), p).astype(float)
 
     def scipy(self, p: Any) -> Any:
-        return stats.rv_discrete(values=(np.arange(len(p)), p))()
+        return scipy.stats.rv_discrete(values=(np.arange(len(p)), p))()
 
     def information(self, step: Step, shape: Shape) -> list[Node] | None:
         return [repeated(over_root(step.of(self.p), ew.log(self.p)), (*shape, self.p.shape[-1]))]
@@ -160,7 +157,7 @@ class Multinomial(Distribution):
         return rng.multinomial(self.trials, p / p.sum(axis=-1, keepdims=True), size[:-1])
 
     def scipy(self, p: Any) -> Any:
-        return stats.multinomial(self.trials, p)
+        return scipy.stats.multinomial(self.trials, p)
 
     def information(self, step: Step, shape: Shape) -> list[Node] | None:
         return [repeated(over_root(step.of(self.p), ew.log(self.p)) * np.sqrt(self.trials)[..., None], shape)]

@@ -4,18 +4,12 @@ import math
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 from numpy.random import Generator
-from scipy import stats
 
-from bayesd.compiler.distributions import special
+from bayesd.compiler.distributions import densities, special
 from bayesd.compiler.distributions.base import Alternative, Distribution, argument, family
-from bayesd.compiler.distributions.densities import (
-    log_beta,
-    log_beta_density,
-    log_gamma_density,
-    log_rising,
-    may_be_large,
-)
+from bayesd.compiler.distributions.densities import log_beta_density, log_rising
 from bayesd.compiler.distributions.expectation import score_roots
 from bayesd.compiler.distributions.information import Step, over_root
 from bayesd.compiler.distributions.supports import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Counts, Support
@@ -81,7 +75,7 @@ class Bernoulli(Trials):
         return rng.random(size) < p
 
     def scipy(self, p: Any) -> Any:
-        return stats.bernoulli(p)
+        return scipy.stats.bernoulli(p)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         return Binomial(constant(1), self.p).unit_information(step)
@@ -115,7 +109,7 @@ class Binomial(Trials):
         return rng.binomial(n.astype(np.int64), p, size)
 
     def scipy(self, n: Any, p: Any) -> Any:
-        return stats.binom(n, p)
+        return scipy.stats.binom(n, p)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         return [over_root(step.of(self.p), ew.log(self.p) + ew.log(1 - self.p) - ew.log(self.n))]
@@ -141,7 +135,7 @@ class Poisson(Discrete):
         return self.given_as.get("log_rate") or ew.log(self.rate)
 
     def log_density(self, x: Node) -> Node:
-        return log_gamma_density(x + 1, self._log_rate, self.rate)
+        return densities.log_gamma_density(x + 1, self._log_rate, self.rate)
 
     def log_below(self, x: Node) -> Node:
         return special.log_gamma_q(x + 1, self._log_rate, self.rate)
@@ -153,7 +147,7 @@ class Poisson(Discrete):
         return _poisson_draws(rng, size, rate)
 
     def scipy(self, rate: Any) -> Any:
-        return stats.poisson(rate)
+        return scipy.stats.poisson(rate)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         return [over_root(step.of(self.rate), ew.log(self.rate))]
@@ -167,7 +161,7 @@ class NegativeBinomial(Discrete):
     phi: Node = argument(POSITIVE, 2.2)
 
     def log_density(self, x: Node) -> Node:
-        if may_be_large(x):
+        if densities.may_be_large(x):
             log_p, log_q = special.log_shares_at(ew.log(self.phi) - ew.log(self.mu))
             return log_beta_density(self.phi, x + 1, log_p, log_q) + log_p - ew.log(self.phi + x)
         kernel = special.xlogy(x, self.mu) - x * ew.log(self.phi) - (x + self.phi) * ew.log1p(self.mu / self.phi)
@@ -183,7 +177,7 @@ class NegativeBinomial(Discrete):
         return _poisson_draws(rng, size, rng.standard_gamma(phi, size) * mu / phi)
 
     def scipy(self, mu: Any, phi: Any) -> Any:
-        return stats.nbinom(phi, phi / (phi + mu))
+        return scipy.stats.nbinom(phi, phi / (phi + mu))
 
     def unit_information(self, step: Step) -> list[Node] | None:
         if self.phi.is_constant:
@@ -221,8 +215,8 @@ class BetaBinomial(Discrete):
 
     def log_density(self, x: Node) -> Node:
         n, a, b = self.nodes
-        if not may_be_large(n):
-            log_choose = -ew.log1p(n) - log_beta(x + 1, n - x + 1)
+        if not densities.may_be_large(n):
+            log_choose = -ew.log1p(n) - densities.log_beta(x + 1, n - x + 1)
             return log_rising(a, x) + log_rising(b, n - x) - log_rising(a + b, n) + log_choose
         # By Bayes' rule, which holds at any p. The posterior's mean keeps each term small.
         after = a + x, b + (n - x)
@@ -239,7 +233,7 @@ class BetaBinomial(Discrete):
         return rng.binomial(n.astype(np.int64), rng.beta(a, b, size))
 
     def scipy(self, n: Any, a: Any, b: Any) -> Any:
-        return stats.betabinom(n, a, b)
+        return scipy.stats.betabinom(n, a, b)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         return score_roots(self, Counts(self.n), step)

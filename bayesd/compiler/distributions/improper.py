@@ -39,10 +39,7 @@ class LogFlat(Distribution):
     """Improper: density 1 / x for positive x."""
 
     is_proper = False
-
-    @property
-    def support(self) -> Support:
-        return POSITIVE
+    support = POSITIVE
 
     def log_density(self, x: Node) -> Node:
         return -ew.log(x)

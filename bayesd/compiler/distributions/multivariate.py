@@ -4,13 +4,13 @@ import math
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from bayesd.compiler.distributions import densities
 from bayesd.compiler.distributions.base import Alternative, Distribution, Drawing, argument, family
 from bayesd.compiler.distributions.information import Step, repeated, root_of, t_spread_roots
 from bayesd.compiler.distributions.structured import CORRELATION, COVARIANCE, CholeskyFactor, as_rows
-from bayesd.compiler.distributions.supports import COUNT, POSITIVE, REAL, Support
+from bayesd.compiler.distributions.supports import COUNT, POSITIVE, REAL
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.kernels import product
 from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to, reshape, transpose
@@ -121,7 +121,7 @@ class MultiNormal(Elliptical):
         return drawing.transformed(self._coloured, drawing.rng.standard_normal((drawing.count, *shape)))
 
     def scipy(self, mu: Any, cov: Any) -> Any:
-        return stats.multivariate_normal(np.broadcast_to(mu, len(cov)), cov)
+        return scipy.stats.multivariate_normal(np.broadcast_to(mu, len(cov)), cov)
 
     def information(self, step: Step, shape: Shape) -> list[Node] | None:
         of_mu, of_matrix = self._whitened_changes(step)
@@ -150,7 +150,7 @@ class MultiStudentT(Elliptical):
         return drawing.transformed(self._coloured, spread * drawing.rng.standard_normal((drawing.count, *shape)))
 
     def scipy(self, nu: Any, mu: Any, scale: Any) -> Any:
-        return stats.multivariate_t(np.broadcast_to(mu, len(scale)), scale, float(nu))
+        return scipy.stats.multivariate_t(np.broadcast_to(mu, len(scale)), scale, float(nu))
 
     def information(self, step: Step, shape: Shape) -> list[Node] | None:
         of_mu, of_matrix = self._whitened_changes(step)
@@ -176,10 +176,7 @@ class WishartKind(OfMatrices):
     nu: Node
     scale: Node
     power: ClassVar[int]  # to which the matrix is raised to make it a Wishart one
-
-    @property
-    def support(self) -> Support:
-        return COVARIANCE
+    support = COVARIANCE
 
     @property
     def smallest_shape(self) -> Shape:
@@ -230,7 +227,7 @@ class Wishart(WishartKind):
         return drawing.transformed(lambda unit: gram(product(cholesky(self.scale), unit)), self._bartlett(drawing))
 
     def scipy(self, nu: Any, scale: Any) -> Any:
-        return stats.wishart(float(nu), scale)
+        return scipy.stats.wishart(float(nu), scale)
 
 
 @family("inv_wishart")
@@ -254,7 +251,7 @@ class InvWishart(WishartKind):
         return drawing.transformed(scaled, self._bartlett(drawing))
 
     def scipy(self, nu: Any, scale: Any) -> Any:
-        return stats.invwishart(float(nu), scale)
+        return scipy.stats.invwishart(float(nu), scale)
 
 
 @family("lkj_corr")
@@ -263,10 +260,7 @@ class Lkj(OfMatrices):
 
     size: Node = argument(COUNT, 3)
     eta: Node = argument(POSITIVE, 1.8)
-
-    @property
-    def support(self) -> Support:
-        return CORRELATION
+    support = CORRELATION
 
     @property
     def smallest_shape(self) -> Shape:

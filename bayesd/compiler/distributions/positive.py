@@ -4,9 +4,8 @@ import math
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 from numpy.random import Generator
-from scipy import stats
-from scipy.special import gammaln
 
 from bayesd.compiler.distributions import densities, special
 from bayesd.compiler.distributions.base import Alternative, Distribution, argument, family
@@ -20,9 +19,7 @@ from bayesd.compiler.graph.node import Node, Operand, Shape, constant
 class FromZero(Distribution):
     """A distribution on the numbers from zero up."""
 
-    @property
-    def support(self) -> Support:
-        return NON_NEGATIVE
+    support = NON_NEGATIVE
 
 
 @family("half_normal")
@@ -47,7 +44,7 @@ class HalfNormal(FromZero):
         return sigma * abs(rng.standard_normal(size))
 
     def scipy(self, sigma: Any) -> Any:
-        return stats.halfnorm(0, sigma)
+        return scipy.stats.halfnorm(0, sigma)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         return [math.sqrt(2) * step.of(self.sigma) / self.sigma]
@@ -75,7 +72,7 @@ class HalfCauchy(FromZero):
         return sigma * abs(rng.standard_cauchy(size))
 
     def scipy(self, sigma: Any) -> Any:
-        return stats.halfcauchy(0, sigma)
+        return scipy.stats.halfcauchy(0, sigma)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         return [math.sqrt(0.5) * step.of(self.sigma) / self.sigma]
@@ -104,33 +101,12 @@ class HalfStudentT(FromZero):
         return sigma * abs(rng.standard_t(nu, size))
 
     def scipy(self, nu: Any, sigma: Any) -> Any:
-        return _HalfT(a=0)(nu, 0, sigma)
+        from bayesd.compiler.distributions.half_t import HalfT
+
+        return HalfT(a=0)(nu, 0, sigma)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         return t_spread_roots(step, self.nu, 2 * step.of(self.sigma) / self.sigma, 1)
-
-
-class _HalfT(stats.rv_continuous):
-    """SciPy has no half Student-t; its square is an F variate."""
-
-    def _pdf(self, x: Any, nu: Any) -> Any:
-        return 2 * stats.t.pdf(x, nu)
-
-    def _cdf(self, x: Any, nu: Any) -> Any:
-        return stats.f.cdf(x**2, 1, nu)
-
-    def _sf(self, x: Any, nu: Any) -> Any:
-        return 2 * stats.t.sf(x, nu)
-
-    def _ppf(self, q: Any, nu: Any) -> Any:
-        return np.sqrt(stats.f.ppf(q, 1, nu))
-
-    def _munp(self, order: int, nu: Any) -> Any:
-        log_ratio = gammaln((order + 1) / 2) + gammaln((nu - order) / 2) - gammaln(0.5) - gammaln(nu / 2)
-        return np.where(nu > order, nu ** (order / 2) * np.exp(log_ratio), np.inf)
-
-    def _isf(self, q: Any, nu: Any) -> Any:
-        return stats.t.isf(q / 2, nu)
 
 
 @family("lognormal")
@@ -141,10 +117,7 @@ class LogNormal(Distribution):
     sigma: Node = argument(POSITIVE, 1.7)
     is_location_family = is_gaussian = True
     centre = None  # `mu` is on the log scale
-
-    @property
-    def support(self) -> Support:
-        return POSITIVE
+    support = POSITIVE
 
     def log_density(self, x: Node) -> Node:
         return Normal(self.mu, self.sigma).log_density(ew.log(x)) - ew.log(x)
@@ -162,7 +135,7 @@ class LogNormal(Distribution):
         return np.exp(mu + sigma * rng.standard_normal(size))
 
     def scipy(self, mu: Any, sigma: Any) -> Any:
-        return stats.lognorm(sigma, 0, np.exp(mu))
+        return scipy.stats.lognorm(sigma, 0, np.exp(mu))
 
     def unit_information(self, step: Step) -> list[Node] | None:
         return Normal(self.mu, self.sigma).unit_information(step)
@@ -194,7 +167,7 @@ class Exponential(FromZero):
         return rng.standard_exponential(size) / rate
 
     def scipy(self, rate: Any) -> Any:
-        return stats.expon(0, 1 / rate)
+        return scipy.stats.expon(0, 1 / rate)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         return [step.of(self.rate) / self.rate]
@@ -239,7 +212,7 @@ class Gamma(FromZero):
         return rng.standard_gamma(shape, size) / rate
 
     def scipy(self, shape: Any, rate: Any) -> Any:
-        return stats.gamma(shape, 0, 1 / rate)
+        return scipy.stats.gamma(shape, 0, 1 / rate)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         return gamma_roots(step, self.shape, self.rate)
@@ -251,14 +224,11 @@ class InverseGamma(Distribution):
 
     shape: Node = argument(POSITIVE, 4.5)
     scale: Node = argument(POSITIVE, 1.7)
+    support = POSITIVE
 
     def stretched(self, factor: float) -> Distribution:
         shape, scale = _stretched_gamma(self.shape, self.scale, factor)  # as the gamma prior of its reciprocal
         return self._with(shape=shape, scale=scale)
-
-    @property
-    def support(self) -> Support:
-        return POSITIVE
 
     def _standardised(self, x: Node) -> tuple[Node, Node]:
         return ew.log(self.scale) - ew.log(x), self.scale / x
@@ -282,7 +252,7 @@ class InverseGamma(Distribution):
         return scale / rng.standard_gamma(shape, size)
 
     def scipy(self, shape: Any, scale: Any) -> Any:
-        return stats.invgamma(shape, 0, scale)
+        return scipy.stats.invgamma(shape, 0, scale)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         return gamma_roots(step, self.shape, self.scale)
@@ -310,7 +280,7 @@ class ChiSquare(FromZero):
         return rng.chisquare(nu, size)
 
     def scipy(self, nu: Any) -> Any:
-        return stats.chi2(nu)
+        return scipy.stats.chi2(nu)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         return gamma_roots(step, self.nu / 2, constant(0.5))
@@ -347,7 +317,7 @@ class Weibull(FromZero):
         return scale * rng.weibull(shape, size)
 
     def scipy(self, shape: Any, scale: Any) -> Any:
-        return stats.weibull_min(shape, 0, scale)
+        return scipy.stats.weibull_min(shape, 0, scale)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         shape, scale = step.of(self.shape) / self.shape, step.of(self.scale) / self.scale
@@ -381,7 +351,7 @@ class Pareto(Distribution):
         return minimum * np.exp(rng.standard_exponential(size) / shape)
 
     def scipy(self, minimum: Any, shape: Any) -> Any:
-        return stats.pareto(shape, 0, minimum)
+        return scipy.stats.pareto(shape, 0, minimum)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         return [step.of(self.shape) / self.shape]

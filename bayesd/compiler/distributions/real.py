@@ -4,8 +4,8 @@ import math
 from abc import abstractmethod
 from typing import Any, ClassVar
 
+import scipy
 from numpy.random import Generator
-from scipy import stats
 
 from bayesd.compiler.distributions import special
 from bayesd.compiler.distributions.base import Distribution, argument, family
@@ -76,7 +76,7 @@ class Normal(Symmetric):
         return mu + sigma * rng.standard_normal(size)
 
     def scipy(self, mu: Any, sigma: Any) -> Any:
-        return stats.norm(mu, sigma)
+        return scipy.stats.norm(mu, sigma)
 
 
 @family("student_t")
@@ -97,7 +97,7 @@ class StudentT(Symmetric):
         return mu + sigma * rng.standard_t(nu, size)
 
     def scipy(self, nu: Any, mu: Any, sigma: Any) -> Any:
-        return stats.t(nu, mu, sigma)
+        return scipy.stats.t(nu, mu, sigma)
 
     def unit_information(self, step: Step) -> list[Node] | None:
         of_mu = ew.sqrt((self.nu + 1) / (self.nu + 3)) * step.of(self.mu) / self.sigma
@@ -122,7 +122,7 @@ class Cauchy(Symmetric):
         return mu + sigma * rng.standard_cauchy(size)
 
     def scipy(self, mu: Any, sigma: Any) -> Any:
-        return stats.cauchy(mu, sigma)
+        return scipy.stats.cauchy(mu, sigma)
 
 
 @family("laplace")
@@ -143,7 +143,7 @@ class Laplace(Symmetric):
         return mu + sigma * rng.laplace(size=size)
 
     def scipy(self, mu: Any, sigma: Any) -> Any:
-        return stats.laplace(mu, sigma)
+        return scipy.stats.laplace(mu, sigma)
 
 
 @family("logistic")
@@ -164,4 +164,4 @@ class Logistic(Symmetric):
         return mu + sigma * rng.logistic(size=size)
 
     def scipy(self, mu: Any, sigma: Any) -> Any:
-        return stats.logistic(mu, sigma)
+        return scipy.stats.logistic(mu, sigma)

@@ -86,6 +86,10 @@ CONSTANT = _Constant()
 ELEMENTWISE: dict[str, Any] = {}
 
 
+def _operator(name: str, *, is_reflected: bool = False) -> Callable[[Node, Operand], Node]:
+    return lambda node, other: _apply(name, other, node) if is_reflected else _apply(name, node, other)
+
+
 class Node:
     """An immutable array expression. `detail` holds what the operation needs besides arguments."""
 
@@ -116,53 +120,16 @@ class Node:
     def __repr__(self) -> str:
         return f"<{self.op.name} {self.shape}>"
 
-    def __add__(self, other: Operand) -> Node:
-        return _apply("add", self, other)
-
-    def __radd__(self, other: Operand) -> Node:
-        return _apply("add", other, self)
-
-    def __sub__(self, other: Operand) -> Node:
-        return _apply("subtract", self, other)
-
-    def __rsub__(self, other: Operand) -> Node:
-        return _apply("subtract", other, self)
-
-    def __mul__(self, other: Operand) -> Node:
-        return _apply("multiply", self, other)
-
-    def __rmul__(self, other: Operand) -> Node:
-        return _apply("multiply", other, self)
-
-    def __truediv__(self, other: Operand) -> Node:
-        return _apply("divide", self, other)
-
-    def __rtruediv__(self, other: Operand) -> Node:
-        return _apply("divide", other, self)
-
-    def __pow__(self, other: Operand) -> Node:
-        return _apply("power", self, other)
+    __add__, __radd__ = _operator("add"), _operator("add", is_reflected=True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", is_reflected=True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", is_reflected=True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", is_reflected=True)
+    __lt__, __gt__ = _operator("less"), _operator("less", is_reflected=True)
+    __le__, __ge__ = _operator("less_equal"), _operator("less_equal", is_reflected=True)
+    __pow__, __and__, __or__ = _operator("power"), _operator("both"), _operator("either")
 
     def __neg__(self) -> Node:
         return _apply("negative", self)
-
-    def __lt__(self, other: Operand) -> Node:  # type: ignore[misc]
-        return _apply("less", self, other)
-
-    def __le__(self, other: Operand) -> Node:  # type: ignore[misc]
-        return _apply("less_equal", self, other)
-
-    def __gt__(self, other: Operand) -> Node:  # type: ignore[misc]
-        return _apply("less", other, self)
-
-    def __ge__(self, other: Operand) -> Node:  # type: ignore[misc]
-        return _apply("less_equal", other, self)
-
-    def __and__(self, other: Operand) -> Node:
-        return _apply("both", self, other)
-
-    def __or__(self, other: Operand) -> Node:
-        return _apply("either", self, other)
 
 
 Operand = Node | float | np.ndarray

@@ -177,11 +177,8 @@ def _compare(request: ArmsRequest[Data, ArmPrior], arms: dict[str, _Arm]) -> Arm
 def _lift(arm: Tabulable, control: Tabulable, tables: list[Array] | None) -> Ratio:
     """Over a negative control it is 1 - arm / control, so that a smaller loss is a gain."""
     if isinstance(arm, ExactNormal | ExactStudentT) and control.mode < 0:
-        arm = (
-            ExactNormal(-arm.mu, arm.sigma)
-            if isinstance(arm, ExactNormal)
-            else ExactStudentT(arm.nu, -arm.mu, arm.sigma)
-        )
+        mirrored = -arm.mu, arm.sigma
+        arm = ExactNormal(*mirrored) if isinstance(arm, ExactNormal) else ExactStudentT(arm.nu, *mirrored)
         return Ratio(arm, control, tabulate(arm), tabulate(control), offset=1.0)
     of_arm, of_control = tables or (tabulate(arm), tabulate(control))
     return Ratio(arm, control, of_arm, of_control, offset=-1.0)

@@ -38,11 +38,9 @@ class NormalData(Request):
 
     def statistics(self) -> SampleStatistics:
         if not self.values:
-            return (
-                SampleStatistics(self.n, self.mean or 0, (self.n - 1) * (self.sd or 0) ** 2)
-                if self.n
-                else SampleStatistics(0, 0, 0)
-            )
+            if not self.n:
+                return SampleStatistics(0, 0, 0)
+            return SampleStatistics(self.n, self.mean or 0, (self.n - 1) * (self.sd or 0) ** 2)
         n, first = len(self.values), self.values[0]
         offsets = [value - first for value in self.values]
         shift = math.fsum(offsets) / n

@@ -168,10 +168,8 @@ class _Covariance(Prior):
         """cov[i,j] is the slope of j on i, a Student-t, over 1 / cov[i,i], an independent gamma."""
         first, shared, nu = self.scale[i][i], self.scale[i][j], self.freedom + 1
         residual = self.scale[j][j] - shared / first * shared
-        slope, precision = (
-            ExactStudentT(nu, shared / first, sqrt(residual / first / nu)),
-            ExactGamma(self.freedom / 2, first / 2),
-        )
+        slope = ExactStudentT(nu, shared / first, sqrt(residual / first / nu))
+        precision = ExactGamma(self.freedom / 2, first / 2)
         return Ratio(slope, precision, tabulate(slope), tabulate(precision))
 
 

@@ -95,9 +95,8 @@ def _result(
     (shape, rate), (events, exposure) = _shape_and_rate(prior), request.data.statistics()
     evidence = None
     if min(shape, rate) > 0:  # likelihood times prior over posterior, at the posterior mean
-        evidence = (
-            _log_likelihood(request.data, law.mean) + ExactGamma(shape, rate).log_pdf(law.mean) - law.log_pdf(law.mean)
-        )
+        log_prior = ExactGamma(shape, rate).log_pdf(law.mean)
+        evidence = _log_likelihood(request.data, law.mean) + log_prior - law.log_pdf(law.mean)
     return RateResult(
         posterior=posterior,
         parameters={"rate": law.summary(request.level)},

@@ -105,17 +105,8 @@ def is_linear_in(node: Node, position: int) -> bool:
         return position == (op is solve_lower)
     if op is ew.where:
         return position > 0 and node.args[0].is_constant
-    return is_product(node) or op in (
-        RESHAPE,
-        FILL,
-        GATHER,
-        SCATTER,
-        TOTAL,
-        row_cumsum,
-        ew.add,
-        ew.subtract,
-        ew.negative,
-    )
+    linear = RESHAPE, FILL, GATHER, SCATTER, TOTAL, row_cumsum, ew.add, ew.subtract, ew.negative
+    return is_product(node) or op in linear
 
 
 def is_product(node: Node) -> bool:
@@ -204,10 +195,8 @@ class Expansion:
         """Apply an operation that is linear in all these arguments together, or its derivative at the reference."""
         op, rows = node.op, np.arange(node.size)
         if isinstance(op, ew.Elementwise):
-            slopes = [
-                partial(node, *node.args) if partial and form else None
-                for partial, form in zip(op.partials, forms, strict=True)
-            ]
+            pairs = zip(op.partials, forms, strict=True)
+            slopes = [partial(node, *node.args) if partial and form else None for partial, form in pairs]
             return _summed(
                 *(
                     scaled(_spread(form, arg, node), self.at_reference(ew.add(slope, 0)))
@@ -260,10 +249,8 @@ class Expansion:
         source, result = _flat(source) ** power, {}
         for part, scale in form.items():
             if not source.shape and not part.coefficient.shape:
-                at, coefficient = (
-                    part.at,
-                    self._products.setdefault((part.coefficient, source), part.coefficient * source),
-                )
+                at = part.at
+                coefficient = self._products.setdefault((part.coefficient, source), part.coefficient * source)
             else:
                 own = positions[part.rows] if source.shape else 0
                 pairs, at = np.unique(part.at * source.size + own, return_inverse=True)
@@ -302,6 +289,5 @@ class Expansion:
                 )
             )
         partials = node.op.partials if isinstance(node.op, ew.Elementwise) else node.args
-        return self._linear(
-            node, [self.change(arg) if has else {} for arg, has in zip(node.args, partials, strict=True)]
-        )
+        changes = [self.change(arg) if has else {} for arg, has in zip(node.args, partials, strict=True)]
+        return self._linear(node, changes)

@@ -107,14 +107,11 @@ class Conditional:
         if scores.size != unconstrained.size:  # a simplex has a score for each share
             return broadcast_to(0, unconstrained.shape), broadcast_to(0, unconstrained.shape)
         trial = placeholder(scores.shape)
-        far, near = (
-            rewrite([prior.score_precision(trial)], {trial: broadcast_to(at, trial.shape)})[0]
-            for at in (_TAIL_SCORE, 0)
-        )
+        sides = ({trial: broadcast_to(at, trial.shape)} for at in (_TAIL_SCORE, 0))
+        far, near = (rewrite([prior.score_precision(trial)], side)[0] for side in sides)
         heaviness = ew.maximum(1 - far / near, 0) ** _HEAVINESS_POWER
-        precision = prior.score_precision(scores) * ew.square(
-            push_forward(scores, broadcast_to(1, unconstrained.shape), unconstrained)
-        )
+        slope = push_forward(scores, broadcast_to(1, unconstrained.shape), unconstrained)
+        precision = prior.score_precision(scores) * ew.square(slope)
         heaviness, precision = (broadcast_to(self._placed(node), scores.shape) for node in (heaviness, precision))
         return reshape(heaviness, unconstrained.shape), reshape(precision, unconstrained.shape)
 

@@ -91,9 +91,8 @@ class Standardised(Parameterization):
         if not self._conditionals:
             raise NoAffineForm
         self._hyper = [each for each in model.parameters if each not in self.standardised]
-        self.hyper_axes = np.concatenate(
-            [self.hyper_axes[:0], *(self.hyper_axes[model.slices[each]] for each in self._hyper)]
-        )
+        parts = [self.hyper_axes[model.slices[each]] for each in self._hyper]
+        self.hyper_axes = np.concatenate([self.hyper_axes[:0], *parts])
         last = self._conditionals[-1]
         if may_integrate and last.is_exact:
             self.integrated_size = max(min(last.size, model.dimension - _MIN_DIMENSION), 0)
@@ -137,16 +136,12 @@ class Standardised(Parameterization):
                 scores, log_stretch = conditional.stretched(gather(point, start + np.arange(size)))
                 offsets, log_jacobian = gaussian.value_at(scores), log_jacobian + log_stretch
             else:  # at its conditional mode, the density does not notice that the block moves
-                offsets, log_jacobian = (
-                    ew.stop_gradient(gaussian.mean),
-                    log_jacobian + self.integrated_size * ew.LOG_SQRT_2PI,
-                )
+                offsets = ew.stop_gradient(gaussian.mean)
+                log_jacobian += self.integrated_size * ew.LOG_SQRT_2PI
                 if start < point.size:
                     log_jacobian -= total(ew.square(gather(point, np.arange(start, point.size)))) / 2
-            own, known = (
-                conditional.unconstrained_at(offsets),
-                {self._parts_of[each]: node for each, node in parts_of.items()},
-            )
+            own = conditional.unconstrained_at(offsets)
+            known = {self._parts_of[each]: node for each, node in parts_of.items()}
             log_volume, *nodes = rewrite([total(gaussian.log_volume), *own.values()], known)
             parts_of |= dict(zip(own, nodes, strict=True))
             start, log_jacobian = start + size, log_jacobian + log_volume
@@ -155,19 +150,16 @@ class Standardised(Parameterization):
     @cached_property
     def log_density(self) -> Node:
         parts_of, log_jacobian = self._forward(self.point)
-        return (
-            rewrite([self._written_density], {self._parts_of[each]: parts_of[each] for each in parts_of})[0]
-            + log_jacobian
-        )
+        replacements = {self._parts_of[each]: parts_of[each] for each in parts_of}
+        return rewrite([self._written_density], replacements)[0] + log_jacobian
 
     def written_log_density(self, points: np.ndarray) -> np.ndarray:
         """Give the log density at the model's own points."""
         return self._written.batch(*(points[:, part] for part in self.model.slices.values()))[0]
 
     def _inverse(self) -> Node:
-        parts = [self._parts_of[each] for each in self._hyper] + [
-            each.scores_of(self._parts_of) for each in self._conditionals
-        ]
+        parts = [self._parts_of[each] for each in self._hyper]
+        parts += [each.scores_of(self._parts_of) for each in self._conditionals]
         given = {self._parts_of[each]: node for each, node in self.model.split(self.model.unconstrained).items()}
         return rewrite([concatenate(parts)], given)[0]
 

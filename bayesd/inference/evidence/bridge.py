@@ -76,9 +76,8 @@ def bridged(
     )
     if chains.shape[1] < MIN_DRAWS:
         return estimate
-    log_values = np.array_split(
-        _log_densities(density, chains.reshape(-1, size), stop).reshape(chains.shape[:2]), _FOLDS, axis=1
-    )
+    at_draws = _log_densities(density, chains.reshape(-1, size), stop).reshape(chains.shape[:2])
+    log_values = np.array_split(at_draws, _FOLDS, axis=1)
     folds = [fold.reshape(-1, size) for fold in np.array_split(chains, _FOLDS, axis=1)]
     solutions = []
     for at, fold in enumerate(folds):

@@ -49,9 +49,8 @@ class EvidenceEstimate:
     def compare(self, other: EvidenceEstimate) -> bool:
         """Note the other's figure as a cross-check; gives whether the two agree."""
         agrees = abs(self.log_evidence - other.log_evidence) < 4 * math.hypot(self.error, other.error) + 0.01
-        self.cross_checks.append(
-            CrossCheck(method=other.method, log_evidence=other.log_evidence, error=other.error, agrees=agrees)
-        )
+        check = CrossCheck(method=other.method, log_evidence=other.log_evidence, error=other.error, agrees=agrees)
+        self.cross_checks.append(check)
         return agrees
 
     def widen_to_scatter(self, runs: Sequence[EvidenceEstimate]) -> None:

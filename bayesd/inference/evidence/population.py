@@ -64,9 +64,8 @@ class TemperedTarget:
         self.model = model
         self.rounded_share = 0.0  # of the prior's draws, that floating point could not hold
         log_prior = reshape(model.log_prior + model.log_jacobian, (1,))
-        self.function = CompiledFunction(
-            model.unconstrained, model.on_unconstrained(model.optimized_sums[1:])[0], log_prior, engine
-        )
+        (log_likelihood,) = model.on_unconstrained(model.optimized_sums[1:])
+        self.function = CompiledFunction(model.unconstrained, log_likelihood, log_prior, engine)
 
     def at(self, points: np.ndarray, stop: np.ndarray) -> Population:
         """Where either log is not a finite number, the likelihood counts as zero."""

@@ -182,9 +182,8 @@ class EvidenceRun:
             if mode.log_mass > estimate.log_evidence - 5:
                 near, squares = self.around(mode, 100)
                 shortfalls = np.minimum(near.logs.sum(axis=1) - mode.log_density + squares / 2, 0)
-                share = np.mean(np.exp(shortfalls) * (squares < reach)) * math.exp(
-                    min(mode.log_mass - estimate.log_evidence, 9)
-                )
+                mode_share = math.exp(min(mode.log_mass - estimate.log_evidence, 9))
+                share = np.mean(np.exp(shortfalls) * (squares < reach)) * mode_share
                 seen = np.mean(mode.squared_distance(estimate.population.points) < reach)
                 if share > 0.01 and seen < share / 4:
                     missed.append(mode)
@@ -258,9 +257,8 @@ class EvidenceRun:
                 or self.context.time_used > until / 2
             ):
                 return best or estimate
-            target_ess = verdict.ess * float(
-                np.fmin(max(1.3 * (estimate.error / self.request.target_error) ** 2, 2), 8)
-            )
+            growth = 1.3 * (estimate.error / self.request.target_error) ** 2
+            target_ess = verdict.ess * float(np.fmin(max(growth, 2), 8))
 
     def from_stored(self, draws: Draws) -> EvidenceEstimate:
         if draws.shape[1] < MIN_DRAWS:
@@ -280,8 +278,7 @@ class EvidenceRun:
     def is_nested_cheap(self) -> bool:
         """By a count of operations and not by the clock, so that a seed gives the same result every time."""
         size = self.model.dimension
-        seconds_each = (
-            4e-10 * Program([self.model.unconstrained], [self.target.space.log_density]).operations + 2e-9 * size**2
-        )
+        operations = Program([self.model.unconstrained], [self.target.space.log_density]).operations
+        seconds_each = 4e-10 * operations + 2e-9 * size**2
         evaluations = self.size * (8 + 4 * size) * (10 + 3 * size)
         return seconds_each * evaluations < _SHARE_FOR_PILOT * self.request.max_seconds

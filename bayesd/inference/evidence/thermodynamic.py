@@ -89,10 +89,8 @@ def pooled(runs: Sequence[TemperedRun]) -> EvidenceEstimate:
         estimate.doubt(f"The ladder had only reached the power {runs[0].power:.2g}, so there is no evidence yet.")
         return estimate
     sizes = np.array([run.size for run in runs])
-    shares, (values, variances, biases, stones, stone_variances) = (
-        sizes / sizes.sum(),
-        np.array([*map(_integral, runs)]).T,
-    )
+    shares = sizes / sizes.sum()
+    values, variances, biases, stones, stone_variances = np.array([*map(_integral, runs)]).T
     discretisation = max(abs(shares @ biases), abs(shares @ (values - stones)) / 2)
     error = math.hypot(math.sqrt(np.square(shares) @ variances), discretisation)
     estimate = EvidenceEstimate(method, shares @ values, error, population)

@@ -18,13 +18,7 @@ from bayesd.inference.fitting.maximum import Maximum, find_maximum
 from bayesd.inference.fitting.objective import Objective, gaussian_offsets
 from bayesd.inference.fitting.parameterization import BoxParameterization
 from bayesd.inference.fitting.profile import profile_end
-from bayesd.inference.fitting.schema import (
-    ChiSquared,
-    Estimate,
-    FitRequest,
-    FitResult,
-    FittedMode,
-)
+from bayesd.inference.fitting.schema import ChiSquared, Estimate, FitRequest, FitResult, FittedMode
 from bayesd.inference.fitting.search import search
 from bayesd.inference.fitting.validity import faults, on_edge
 from bayesd.inference.gaussian.schema import GaussianResult
@@ -55,9 +49,8 @@ class Fit:
         )
         tangent = placeholder(parameterization.point.shape)
         self._sums = Program([parameterization.point], sums)
-        self._reported = Program(
-            [parameterization.point, tangent], [reported, push_forward(reported, tangent, parameterization.point)]
-        )
+        slopes = push_forward(reported, tangent, parameterization.point)
+        self._reported = Program([parameterization.point, tangent], [reported, slopes])
 
     @cached_property
     def _posterior(self) -> Objective:
@@ -113,9 +106,7 @@ class Fit:
         errors, conditional = np.linalg.norm(spread, axis=1), np.full(len(values), np.nan)
         if maximum.is_valid:
             conditional[self.is_parameter] = self._conditional_errors(spread[self.is_parameter])
-        edges = (
-            set() if maximum.is_valid else set(self.parameterization.names_of(on_edge(self.parameterization, maximum)))
-        )
+        edges = [] if maximum.is_valid else self.parameterization.names_of(on_edge(self.parameterization, maximum))
         owners = [quantity.name for quantity in self.model.reported for _ in range(quantity.node.size)]
         return {
             name: Estimate(

@@ -9,12 +9,12 @@ from scipy.linalg import lapack
 from bayesd.execution.deadline import Deadline
 from bayesd.inference.fitting.objective import Linearisation
 
-# What a damped step is measured against: the steepest that each coordinate has been, is now, or its own size.
-Scaling = Literal["history", "present", "relative"]
+# What a damped step is measured against: the steepest that each coordinate has been, or its own size.
+Scaling = Literal["history", "relative"]
 
-_TO_BOUND = 0.9
-_CLOSE_ENOUGH = 1e-7
-_MAX_PRESSES = 40
+_TO_BOUND = 0.9  # the share of the way to a bound that one step may go
+_CLOSE_ENOUGH = 1e-7  # of promised gain, at which Newton's method takes over
+_MAX_PRESSES = 40  # steps towards one bound, after which a density that still rises has no maximum
 _UNDAMPED = 1e-22
 
 
@@ -74,11 +74,8 @@ class _Steps:
 
 
 def _scale_of(scaling: Scaling, steepest: np.ndarray, steepness: np.ndarray, point: np.ndarray) -> np.ndarray:
-    if scaling == "relative":
-        sizes = np.where(point == 0, 1, np.abs(point))
-        scale = (steepness * sizes).max() / sizes
-    else:
-        scale = steepest if scaling == "history" else steepness
+    sizes = np.where(point == 0, 1, np.abs(point))
+    scale = steepest if scaling == "history" else (steepness * sizes).max() / sizes
     return np.where(scale > 1e-150, scale, 1)
 
 
@@ -89,23 +86,22 @@ def levenberg_marquardt(
     *,
     movable: np.ndarray | None = None,
     scaling: Scaling = "history",
-    most_steps: int = 300,
+    max_steps: int = 300,
 ) -> Ascent:
     """Ends near a maximum, or where no step gains."""
     size = len(point)
     movable = np.ones(size, bool) if movable is None else movable
     damping, steepest, presses = 1e-3 if scaling == "history" else 1.0, np.zeros(size), np.zeros(size)
     local, pressed = surface.linearise(point), np.zeros(size)
-    for count in range(most_steps):
+    for _ in range(max_steps):
         steepness = np.sqrt(np.einsum("ij,ij->j", local.jacobian, local.jacobian))
         if not np.isfinite(steepness + local.gradient).all() or deadline.is_over():
             break
-        steepest = np.maximum(0.7 * steepest, steepness)
+        steepest = np.maximum(steepest, steepness)
         room = _TO_BOUND * np.array([surface.lower - point, surface.upper - point])
         steps = _Steps(local, _scale_of(scaling, steepest, steepness, point), room, movable)
         _, promise, pressed = steps.take(local.gradient, _UNDAMPED)
-        # Where large residuals slow these steps down, Newton's take over sooner.
-        if 0 <= promise < (1e-4 if count > 100 and not pressed.any() else _CLOSE_ENOUGH):
+        if 0 <= promise < _CLOSE_ENOUGH:
             break
         moved, damping, stopped = _one_step(surface, point, local, steps, damping, room)
         if moved is None:

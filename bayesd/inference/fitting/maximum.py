@@ -38,15 +38,8 @@ def find_maximum(objective: Objective, point: np.ndarray, deadline: Deadline, sc
             # A scale that is far off distorts every other step, so those settle first.
             is_scale = np.count_nonzero(objective.linearise(point).jacobian[: objective.mean_rows], axis=0) == 0
             if is_scale.any():
-                point = levenberg_marquardt(objective, point, deadline, movable=is_scale, most_steps=4).point
-        for _ in range(4):
-            maximum, escape = _Polish(objective, levenberg_marquardt(objective, point, deadline, scaling=scaling)).run(
-                deadline
-            )
-            if escape is None:
-                break
-            point = escape
-    return maximum
+                point = levenberg_marquardt(objective, point, deadline, movable=is_scale, max_steps=4).point
+        return _Polish(objective, levenberg_marquardt(objective, point, deadline, scaling=scaling)).run(deadline)
 
 
 class _Polish:
@@ -102,15 +95,14 @@ class _Polish:
         is_unbounded, flat = self.ascent.is_unbounded, min(flat_directions.shape[1], int(is_undetermined.sum()))
         return Maximum(point, value, self.basis, self.on_bound, is_undetermined, is_converged, is_unbounded, flat)
 
-    def run(self, deadline: Deadline) -> tuple[Maximum, np.ndarray | None]:
-        """The maximum; and if it is only a saddle, a higher point to go on from."""
+    def run(self, deadline: Deadline) -> Maximum:
         none = self.basis[:, :0]
         if not self.is_finite or self.on_bound.all() or self.ascent.is_unbounded:
-            return self._maximum(self.ascent.local.value, none, self.is_finite), None
+            return self._maximum(self.ascent.local.value, none, self.is_finite)
         previous = np.inf
         for _ in range(30):
             if (whitened := self._whiten()) is None:
-                return self._maximum(self.ascent.local.value, none, is_converged=False), None
+                return self._maximum(self.ascent.local.value, none, is_converged=False)
             value, slope, signs = whitened
             step = slope * np.abs(signs)
             remaining = step @ step
@@ -124,12 +116,8 @@ class _Polish:
         is_vast = (np.abs(self.basis[self.objective.parameterization.is_unitless]) > _VAST).any(axis=0)
         flat = np.hstack([self.basis[:, (signs == 0) | is_vast], self._spurious(signs)])
         is_converged = bool(remaining < 1e-3 and (np.abs(slope[signs == 0]) < 1).all())
-        if signs.min() < 0 and not flat.size:
-            downhill = self.basis[:, np.argmin(signs)]
-            escapes = (self._towards(side * downhill, value + 1e-9) for side in (1, -1))
-            escape = next((point for point in escapes if point is not None), None) if remaining < 1 else None
-            return self._maximum(value, none, False), escape
-        return self._maximum(value, flat, is_converged), None
+        is_saddle = signs.min() < 0 and not flat.size
+        return self._maximum(value, flat, is_converged and not is_saddle)
 
     def _spurious(self, signs: np.ndarray) -> np.ndarray:
         """Directions whose curvature is an accident of where we stopped, as along a bent ridge or towards infinity."""

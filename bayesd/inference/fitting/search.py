@@ -14,11 +14,10 @@ from bayesd.inference.fitting.maximum import Maximum, find_maximum
 from bayesd.inference.fitting.objective import Objective
 from bayesd.inference.modes.search import Modes, periodic_axes, search_further
 
-_SHARE_OF_TIME = 0.3
+_SHARE_OF_TIME = 0.3  # the errors, the evidence and the profiles need the rest
 _SHARE_OF_TIME_WITH_SCANS = 0.5
 _CANDIDATES = 24
 _RUGGED = 6  # modes: with more, scans find the highest sooner than further starts do
-_SCALINGS: tuple[Scaling, ...] = ("history", "relative", "present")
 
 
 def _numbers_in(objective: Objective, rng: np.random.Generator) -> np.ndarray:
@@ -31,12 +30,8 @@ def _numbers_in(objective: Objective, rng: np.random.Generator) -> np.ndarray:
 
 
 def _starts(objective: Objective, start: Mapping[str, Any]) -> Iterator[tuple[np.ndarray, Scaling]]:
-    parameterization, model, rng = (
-        objective.parameterization,
-        objective.parameterization.model,
-        np.random.default_rng(0),
-    )
-    size = model.dimension
+    parameterization, rng = objective.parameterization, np.random.default_rng(0)
+    model, size = parameterization.model, parameterization.model.dimension
 
     def best_of(points: np.ndarray, count: int) -> np.ndarray:
         values = objective.values(points)
@@ -46,16 +41,15 @@ def _starts(objective: Objective, start: Mapping[str, Any]) -> Iterator[tuple[np
     def log_densities(free: np.ndarray) -> np.ndarray:
         return objective.values(parameterization.from_unconstrained(free))
 
-    # Not all alike, so that a symmetry of the model does not hold the climb on a saddle.
-    plain = with_start(model, np.vstack([1 + 0.1 * np.cos(np.arange(size)), rng.uniform(-2, 2, (7, size))]), start)
+    plain = with_start(model, np.vstack([np.ones(size), rng.uniform(-2, 2, (7, size))]), start)
     plain, values = pulled_in(model, start, plain, log_densities)
     first = parameterization.from_unconstrained(
         plain[values.argmax()] if len(plain) else finite_starts(model, start, rng, 16, log_densities, 1)[0]
     )
     yield first, "history"
     if start:
-        yield from ((first, scaling) for scaling in _SCALINGS[1:])
-    numbers, scalings = _numbers_in(objective, rng), itertools.cycle(_SCALINGS[:2])
+        yield first, "relative"
+    numbers = _numbers_in(objective, rng)
     is_open = np.zeros(size, bool)
     for parameter, part in model.slices.items():
         is_open[part] = not parameter.distribution.is_proper
@@ -63,16 +57,11 @@ def _starts(objective: Objective, start: Mapping[str, Any]) -> Iterator[tuple[np
         from_priors = parameterization.from_unconstrained(prior_points(model, rng, _CANDIDATES))
         shape = from_priors.shape
         guessed = rng.choice(numbers, shape) * rng.lognormal(0, 0.5, shape) * rng.choice([1, 1, 1, -1], shape)
-        guessed = np.where(
-            is_open & (parameterization.lower < guessed) & (guessed < parameterization.upper), guessed, from_priors
-        )
-        around = (
-            first * rng.lognormal(0, 1.5, shape)
-            if start
-            else parameterization.from_unconstrained(rng.uniform(-2, 2, shape))
-        )
+        is_usable = is_open & (parameterization.lower < guessed) & (guessed < parameterization.upper)
+        guessed = np.where(is_usable, guessed, from_priors)
+        around = parameterization.from_unconstrained(rng.uniform(-2, 2, shape))
         picked = [best_of(around, 1), best_of(guessed, 2), best_of(from_priors[:1], 1), best_of(-first[None], 1)]
-        yield from zip(np.vstack(picked[: 3 if attempt else 4]), scalings, strict=False)
+        yield from ((point, "history") for point in np.vstack(picked[: 3 if attempt else 4]))
 
 
 class _Surface:
@@ -92,17 +81,12 @@ class _Surface:
         return self.ends[-1] if self.ends[-1].is_valid else None
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return self.objective.parameterization.from_unconstrained(
-            prior_points(self.objective.parameterization.model, rng, count)
-        )
+        parameterization = self.objective.parameterization
+        return parameterization.from_unconstrained(prior_points(parameterization.model, rng, count))
 
     def affordable_points(self) -> float:
-        seconds = (
-            0
-            if self.deadline.is_over()
-            else _SHARE_OF_TIME_WITH_SCANS * self.deadline.max_seconds - self.objective.seconds
-        )
-        return seconds / self.objective.seconds_a_value
+        seconds = _SHARE_OF_TIME_WITH_SCANS * self.deadline.max_seconds - self.objective.seconds
+        return 0 if self.deadline.is_over() else seconds / self.objective.seconds_a_value
 
 
 class Found(NamedTuple):
@@ -114,9 +98,7 @@ def _highest(ends: list[Maximum]) -> list[Maximum]:
     """Those that tie for the top, the valid ones first."""
     bounded = [maximum for maximum in ends if not maximum.is_unbounded]
     top = max((maximum.log_density for maximum in bounded), default=np.inf)
-    return sorted(
-        (maximum for maximum in bounded if maximum.log_density > top - 1e-3), key=lambda each: not each.is_valid
-    )
+    return sorted((each for each in bounded if each.log_density > top - 1e-3), key=lambda each: not each.is_valid)
 
 
 def search(
@@ -133,8 +115,7 @@ def search(
     surface = _Surface(objective, deadline, {} if kept is None else kept)
     ends, modes = surface.ends, Modes[Maximum]()
     for point, scaling in itertools.islice(_starts(objective, start), max(least_starts, 60)):
-        # Towards a bound at which the density is infinite, the other scalings creep for hundreds of steps.
-        if maximum := surface.maximize(point, "history" if any(end.is_unbounded for end in ends) else scaling):
+        if maximum := surface.maximize(point, scaling):
             modes.add(maximum)
         highest = _highest(ends)
         best = (highest or ends)[0]

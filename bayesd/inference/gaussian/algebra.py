@@ -10,19 +10,8 @@ from bayesd.core.errors import InputError, listed, pointer_to
 from bayesd.core.limits import LIMITS
 from bayesd.core.schema import ResultWarning, WarningCode
 from bayesd.execution.deadline import estimated_seconds
+from bayesd.inference.gaussian import schema
 from bayesd.inference.gaussian.factorised import Factorised, check_distinct, check_size, column_lengths, moved_by
-from bayesd.inference.gaussian.schema import (
-    ConditionalRequest,
-    Ellipse,
-    GaussianResult,
-    MarginalRequest,
-    ProductRequest,
-    ProductResult,
-    ReducedResult,
-    RegionRequest,
-    RegionResult,
-    SingularGaussian,
-)
 
 _FLAT = 1e-9  # of a root with unit columns: its square is lost in a precision's rounding
 
@@ -32,9 +21,8 @@ def _least_squares(root: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, n
     size, scales = root.shape[1], column_lengths(root)
     stacked = np.vstack([np.column_stack([root / scales, offsets]), np.zeros(size + 1)])
     # With the heavy rows first, reflections keep the digits of the light ones.
-    reduced = np.asarray(
-        np.linalg.qr(stacked[np.argsort(-np.abs(stacked[:, :size]).max(axis=1), kind="stable")], mode="r")
-    )
+    heavy_first = np.argsort(-np.abs(stacked[:, :size]).max(axis=1), kind="stable")
+    reduced = np.asarray(np.linalg.qr(stacked[heavy_first], mode="r"))
     triangle = reduced[:size, :size]
     spread = linalg.solve_triangular(triangle, np.eye(size), check_finite=False) / scales[:, None]
     log_volume = size * LOG_SQRT_2PI - np.log(np.abs(triangle.diagonal()) * scales).sum()
@@ -49,7 +37,7 @@ def _unconstrained(root: np.ndarray, names: list[str]) -> list[str]:
     return moved_by(axes[lengths < _FLAT].T, names) if lengths[-1] < _FLAT else []
 
 
-def _check_affordable(request: ProductRequest, size: int) -> None:
+def _check_affordable(request: schema.ProductRequest, size: int) -> None:
     check_size(size, "/gaussians")
     rows = sum(len(gaussian.names) for gaussian in request.gaussians)
     if estimated_seconds(50 * len(request.gaussians), rows * size * (20 + size / 20)) > LIMITS.max_answer_seconds:
@@ -61,7 +49,7 @@ def _check_affordable(request: ProductRequest, size: int) -> None:
 
 
 @np.errstate(all="ignore")
-def product(request: ProductRequest) -> ProductResult:
+def product(request: schema.ProductRequest) -> schema.ProductResult:
     names = list(dict.fromkeys(name for gaussian in request.gaussians for name in gaussian.names))
     _check_affordable(request, len(names))
     factors = [
@@ -90,33 +78,32 @@ def product(request: ProductRequest) -> ProductResult:
             f"The product is singular: nothing constrains {'a combination of ' if loose[1:] else ''}{listed(loose)}. "
             "It is given as a precision, and its mean is one of many. Multiply it by a Gaussian that does."
         )
-        return ProductResult(
-            gaussian=SingularGaussian(names=names, mean=mean.tolist(), precision=(root.T @ root).tolist()),
+        return schema.ProductResult(
+            gaussian=schema.SingularGaussian(names=names, mean=mean.tolist(), precision=(root.T @ root).tolist()),
             log_normalisation=None,
             warnings=[ResultWarning(code=WarningCode.SINGULAR, message=message)],
         )
     shift, covariance, log_integral = _least_squares(root, offsets)
     log_normalisation = log_integral + sum(factor.log_determinant for factor in factors) - len(root) * LOG_SQRT_2PI
-    return ProductResult(
-        gaussian=GaussianResult(names=names, mean=(origin + shift).tolist(), covariance=covariance.tolist()),
+    return schema.ProductResult(
+        gaussian=schema.GaussianResult(names=names, mean=(origin + shift).tolist(), covariance=covariance.tolist()),
         log_normalisation=None if math.isnan(log_normalisation) else log_normalisation,
         warnings=[],
     )
 
 
 @np.errstate(all="ignore")
-def marginal(request: MarginalRequest) -> ReducedResult:
+def marginal(request: schema.MarginalRequest) -> schema.ReducedResult:
     whole = Factorised(request.gaussian, "/gaussian")
     check_distinct(request.keep, "/keep")
     kept = [whole.position(name, pointer_to("keep", at)) for at, name in enumerate(request.keep)]
     mean, covariance = whole.mean[kept], whole.covariance()[np.ix_(kept, kept)]
-    return ReducedResult(
-        gaussian=GaussianResult(names=request.keep, mean=mean.tolist(), covariance=covariance.tolist())
-    )
+    reduced = schema.GaussianResult(names=request.keep, mean=mean.tolist(), covariance=covariance.tolist())
+    return schema.ReducedResult(gaussian=reduced)
 
 
 @np.errstate(all="ignore")
-def conditional(request: ConditionalRequest) -> ReducedResult:
+def conditional(request: schema.ConditionalRequest) -> schema.ReducedResult:
     whole = Factorised(request.gaussian, "/gaussian")
     values = whole.mean.copy()
     for name, value in request.given.items():
@@ -126,11 +113,13 @@ def conditional(request: ConditionalRequest) -> ReducedResult:
         raise InputError("`given` holds every name, so no Gaussian is left. Leave at least one out.", pointer="/given")
     shift, covariance, _ = _least_squares(whole.root[:, rest], whole.root @ (whole.mean - values))
     names, mean = [whole.names[at] for at in rest], whole.mean[rest] + shift
-    return ReducedResult(gaussian=GaussianResult(names=names, mean=mean.tolist(), covariance=covariance.tolist()))
+    return schema.ReducedResult(
+        gaussian=schema.GaussianResult(names=names, mean=mean.tolist(), covariance=covariance.tolist())
+    )
 
 
 @np.errstate(all="ignore")
-def region(request: RegionRequest) -> RegionResult:
+def region(request: schema.RegionRequest) -> schema.RegionResult:
     whole = Factorised(request.gaussian, "/gaussian") if request.gaussian else None
     dof = len(whole.names) if whole else request.dof
     if dof is None:
@@ -140,13 +129,13 @@ def region(request: RegionRequest) -> RegionResult:
         raise InputError(message, pointer="/dof")
     delta = 2 * float(special.gammaincinv(dof / 2, request.level))
     ellipse = _ellipse(whole, math.sqrt(delta)) if whole and dof == 2 else None
-    return RegionResult(delta_chi_squared=delta, dof=dof, ellipse=ellipse)
+    return schema.RegionResult(delta_chi_squared=delta, dof=dof, ellipse=ellipse)
 
 
-def _ellipse(whole: Factorised, radius: float) -> Ellipse:
+def _ellipse(whole: Factorised, radius: float) -> schema.Ellipse:
     (first, shared), (_, second) = whole.covariance()
     major = np.sqrt(first / 2 + second / 2 + np.hypot((first - second) / 2, shared))
     # From the area, since the smaller eigenvalue is lost in the larger one's rounding.
     minor = min(np.exp(-whole.log_determinant - np.log(major)), major)
     angle = np.arctan2(shared + 0.0, (first - second) / 2) / 2
-    return Ellipse(centre=tuple(whole.mean), semi_axes=(radius * major, radius * minor), angle=angle)
+    return schema.Ellipse(centre=tuple(whole.mean), semi_axes=(radius * major, radius * minor), angle=angle)

@@ -11,12 +11,7 @@ from bayesd.core.matrices import diagonal_scales
 from bayesd.core.schema import ResultWarning, WarningCode
 from bayesd.inference.gaussian.factorised import column_lengths, moved_by
 from bayesd.inference.gaussian.fiducial import Fiducial
-from bayesd.inference.gaussian.schema import (
-    FisherResult,
-    ForecastError,
-    GaussianResult,
-    SingularGaussian,
-)
+from bayesd.inference.gaussian.schema import FisherResult, ForecastError, GaussianResult, SingularGaussian
 
 # Whitening stretches no direction by more than 1 / _SHORTEST. One whose curvature is then still below _FLAT is
 # under 1e-12 of the columns that make it, which is too near their rounding to be trusted.

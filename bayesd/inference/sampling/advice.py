@@ -26,11 +26,8 @@ def warnings_of(verdict: Verdict, request: McmcRequest) -> list[ResultWarning]:
 class _Advice:
     def __init__(self, verdict: Verdict, request: McmcRequest) -> None:
         self.verdict, self.request = verdict, request
-        self.posterior, self.model, self.statistics = (
-            verdict.posterior,
-            verdict.posterior.model,
-            verdict.sample.statistics,
-        )
+        self.posterior, self.model = verdict.posterior, verdict.posterior.model
+        self.statistics = verdict.sample.statistics
 
     def _on_axes(self, axes: np.ndarray | list[int]) -> str:
         """The parameters behind these coordinates of the chains."""

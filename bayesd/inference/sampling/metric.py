@@ -82,9 +82,8 @@ class Metric:
         """1 if the centred draws and gradients are those of a Gaussian that this metric whitens; else larger."""
         white, white_gradients = self.whitened(offsets), self._stretched(gradients * self.scale, 1)
         alignment = np.vdot(white, white_gradients) ** 2
-        return float(
-            np.nan_to_num(np.vdot(white, white) * np.vdot(white_gradients, white_gradients) / alignment, nan=np.inf)
-        )
+        spreads = np.vdot(white, white) * np.vdot(white_gradients, white_gradients)
+        return float(np.nan_to_num(spreads / alignment, nan=np.inf))
 
 
 @inlined

@@ -54,9 +54,8 @@ class NutsChain(Chain):
         """Split the steps that need it; and unless the request says how large they should be, shrink all."""
         self.max_halvings = _MAX_HALVINGS
         if self.request.target_accept is None:
-            self.target_accept = next(
-                (each for each in _CAUTIOUS_ACCEPTS if each > self.target_accept), self.target_accept
-            )
+            higher = (each for each in _CAUTIOUS_ACCEPTS if each > self.target_accept)
+            self.target_accept = next(higher, self.target_accept)
 
     def _run(self, budget: int, stop: np.ndarray) -> tuple[int, int]:
         done, spent = nuts_loop.run(

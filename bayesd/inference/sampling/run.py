@@ -133,9 +133,7 @@ class McmcRun:
     def _jumping_chains(self) -> list[Chain]:
         modes, redraws, chains = self.target.modes.important, self.target.redraws(self.rng), []
         if len(redraws) == 1:
-            modes = modes[:_SAMPLED_BROAD_MODES] + [
-                m for m in modes[_SAMPLED_BROAD_MODES:] if not redraws[0].reaches(m)
-            ]
+            modes = [m for at, m in enumerate(modes) if at < _SAMPLED_BROAD_MODES or not redraws[0].reaches(m)]
         for number in range(self.request.chains):
             turned = modes[number % len(modes) :] + modes[: number % len(modes)]
             within = [self._chain(self.target.start_near(mode, self.rng)) for mode in turned]
@@ -217,9 +215,8 @@ class McmcRun:
         least_ess = min(request.target_ess, _MIN_ESS_OF_FIXED_DRAWS) if request.draws else request.target_ess
         verdict = Verdict(posterior, sample, self.target, least_ess)
         # Judging is about half of the work that is left once the chains have stopped.
-        self.seconds_a_draw = min(
-            2 * (time.perf_counter() - started) / sample.statistics["lp"].size, 4 * self.seconds_a_draw
-        )
+        measured = 2 * (time.perf_counter() - started) / sample.statistics["lp"].size
+        self.seconds_a_draw = min(measured, 4 * self.seconds_a_draw)
         return verdict
 
     def _try_again(self, verdict: Verdict) -> bool:

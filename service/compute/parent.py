@@ -1,0 +1,71 @@
+"""The calculators' parent. It loads the library once, and forks a calculator for each socket that the API sends."""
+
+import os
+import signal
+import socket
+from contextlib import suppress
+from importlib import import_module
+
+from pydantic_core import to_json
+
+from bayesd.entry_points.stored_evidence import load_loops
+from jobs.backend import Backend
+from jobs.settings import Settings
+from service.compute.batch import BATCH_PATH, answer_batch
+from service.compute.wire import ANSWER, GREETING, TASK
+from service.endpoints.catalogue import ENDPOINTS, QUESTIONS
+from service.endpoints.question import QUESTION_PATH
+from service.http.errors import Answer, answer_to
+from service.jobs.submission import SUBMISSION_PATH, Submission, submit
+from service.jobs.upload import UPLOAD_PATH, upload
+
+# Enough to let the API go first. More would starve answers while jobs fill the cores.
+_NICENESS = 3
+
+
+def _answer(path: str, body: bytes, owner: str, backend: Backend) -> Answer:
+    open_job, datasets = backend.finished_jobs(owner).open, backend.datasets(owner)
+    try:
+        if path.startswith(SUBMISSION_PATH):
+            return Answer(200, submit(Submission.from_path(path), body, owner, backend))
+        if path.startswith(QUESTION_PATH):
+            _, name, job_id = path.split(" ")
+            return Answer(200, QUESTIONS[name].answer(open_job(job_id), body, datasets.open))
+        if path == UPLOAD_PATH:
+            return Answer(200, upload(body, datasets))
+        if path == BATCH_PATH:
+            return Answer(200, answer_batch(body, backend.settings, open_job, datasets.open))
+        return Answer(200, ENDPOINTS[path].answer(body, open_job, datasets.open))
+    except Exception as error:
+        return answer_to(error)
+
+
+def _serve(connection: socket.socket, settings: Settings) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.nice(_NICENESS)
+    backend = Backend(settings, client_waits=True)
+    with suppress(ConnectionError), connection.makefile("rb") as tasks:
+        connection.sendall(GREETING.pack(os.getpid()))
+        while header := tasks.read(TASK.size):
+            path, owner, body = map(tasks.read, TASK.unpack(header))
+            status, content = _answer(path.decode(), body, owner.decode(), backend)
+            connection.sendall(ANSWER.pack(status, len(content)) + content)
+            del body, content  # an idle calculator should not hold on to them
+
+
+def warm_up() -> None:
+    for endpoint in ENDPOINTS.values():
+        with suppress(Exception):  # low limits may refuse an example
+            endpoint.answer(to_json(endpoint.example))
+    load_loops()
+    import_module("scipy.stats")  # which the API and the workers do without
+
+
+def fork_calculators(orders: socket.socket, settings: Settings) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps them
+    while True:
+        _, (descriptor,), _, _ = socket.recv_fds(orders, 1, 1)
+        with socket.socket(fileno=descriptor) as connection:
+            if os.fork() == 0:
+                orders.close()
+                return _serve(connection, settings)
