@@ -17,9 +17,8 @@ def start_logging(log_format: LogFormat | None) -> None:
     """With no format given, a terminal gets text and anything else JSON."""
     as_text = log_format == "text" if log_format else sys.stderr.isatty()
     handler = logging.StreamHandler()
-    handler.setFormatter(
-        TextLines("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S") if as_text else JsonLines()
-    )
+    text = TextLines("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
+    handler.setFormatter(text if as_text else JsonLines())
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
     for package in ("service", "worker", "jobs"):

@@ -22,18 +22,12 @@ def pack(problem: Problem, file: BinaryIO) -> None:
         for name in data:
             with suppress(InputError):  # the request has been checked, so the model does not use this column
                 column = table.with_nulls(name)
-                if (
-                    column.dtype != object
-                    and column.ndim
-                    and not (table.is_boolean(name) or table.has_long_integers(name))
-                ):
+                is_plain = column.dtype != object and not (table.is_boolean(name) or table.has_long_integers(name))
+                if is_plain and column.ndim:
                     arrays[name] = column
         data = {name: None if name in arrays else column for name, column in data.items()}
-    head = to_json(
-        {"format": FORMAT_VERSION, "request": request | {"data": data}, "arrays": list(arrays)},
-        fallback=np.ndarray.tolist,
-    )
-    np.savez(file, *arrays.values(), head=np.frombuffer(head, np.uint8))
+    head = {"format": FORMAT_VERSION, "request": request | {"data": data}, "arrays": list(arrays)}
+    np.savez(file, *arrays.values(), head=np.frombuffer(to_json(head, fallback=np.ndarray.tolist), np.uint8))
 
 
 def unpack(file: BinaryIO) -> dict[str, Any]:

@@ -2,19 +2,23 @@
 
 from dataclasses import replace
 
-from bayesd.compiler.distributions.supports import Interval
 from bayesd.compiler.graph.reductions import sum_over
 from bayesd.compiler.language.lowering import Lowering
-from bayesd.compiler.model.model import Term
+from bayesd.compiler.model.model import Model, Term
 from bayesd.core.errors import InputError, listed
 from bayesd.core.schema import ResultWarning, WarningCode
 
 
 def _refusal(term: Term, fault: str) -> InputError:
-    mend = "Write it with one element for each row of the data, or as `prior +=` if it belongs to no row."
-    return InputError(
-        f"This `target +=` {fault}, so no row can be left out. {mend}", pointer="/model", place=term.place
-    )
+    mend = "Give it one element for each row that it counts, as in `y[c == 1]`, or make it `prior +=` if it has none."
+    return InputError(f"This `target +=` {fault}: no row can be left out. {mend}", pointer="/model", place=term.place)
+
+
+def unsimulated_terms(model: Model) -> list[ResultWarning]:
+    """Warn of each part of the likelihood that simulated observations cannot follow."""
+    mend = "is left out of new observations. Write it with `~`, as with `truncated`, `censored` or `mixture`."
+    lines = [term.place.line for term in model.likelihoods if term.uses_data and not term.distribution]
+    return [ResultWarning(code=WarningCode.IGNORED_TERM, message=f"The `target +=` on line {n} {mend}") for n in lines]
 
 
 def observation_terms(lowered: Lowering) -> tuple[list[Term], list[ResultWarning]]:
@@ -38,17 +42,10 @@ def observation_terms(lowered: Lowering) -> tuple[list[Term], list[ResultWarning
             terms[terms.index(beside[0])] = replace(beside[0], pointwise=beside[0].pointwise + by_row)
         else:
             raise _refusal(added, "cannot be matched with the other terms of its rows")
-    if moving := [term.name for term in terms if _has_moving_support(term)]:
+    if moving := [term.name for term in terms if term.distribution and term.distribution.has_moving_bound]:
         message = (
             f"A bound of {listed(moving)} depends on parameters, and could move once a row is left out. The draws "
             'cannot show that, so `elpd_loo` is too high. Compare such models with a job of "kind": "comparison".'
         )
         warnings.append(ResultWarning(code=WarningCode.MOVING_SUPPORT, message=message))
     return terms, warnings
-
-
-def _has_moving_support(term: Term) -> bool:
-    support = term.distribution.support if term.distribution else None
-    return isinstance(support, Interval) and any(
-        bound and not bound.is_constant for bound in (support.lower, support.upper)
-    )

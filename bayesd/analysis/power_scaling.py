@@ -81,9 +81,8 @@ def sensitivity(job: FinishedJob) -> SensitivityResult:
                 sum(_distance(gaps, own[order]) for own in pair) / (2 * math.log2(_POWER)) for pair in weights
             )
             leaning = Diagnosis.CONFLICT if likelihood > _NOTABLE else Diagnosis.WEAK_LIKELIHOOD
-            found[element] = Leaning(
-                prior=prior, likelihood=likelihood, diagnosis=leaning if prior > _NOTABLE else Diagnosis.NONE
-            )
+            diagnosis = leaning if prior > _NOTABLE else Diagnosis.NONE
+            found[element] = Leaning(prior=prior, likelihood=likelihood, diagnosis=diagnosis)
     advice = {
         Diagnosis.CONFLICT: "The priors and the data pull {} different ways. Check that the priors are what you mean.",
         Diagnosis.WEAK_LIKELIHOOD: "The data say little about {}, so the priors decide. Check that you mean them.",
@@ -93,6 +92,5 @@ def sensitivity(job: FinishedJob) -> SensitivityResult:
         for diagnosis, text in advice.items()
         if (names := [name for name, leaning in found.items() if leaning.diagnosis is diagnosis])
     ]
-    return SensitivityResult(
-        parameters=found, scaled_priors=[term.name for term in priors], warnings=job.doubts + warnings
-    )
+    names = [term.name for term in priors]
+    return SensitivityResult(parameters=found, scaled_priors=names, warnings=job.doubts + warnings)

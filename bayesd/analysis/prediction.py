@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from bayesd.analysis.finished import FinishedJob
+from bayesd.analysis.observations import unsimulated_terms
 from bayesd.compiler.distributions.base import Distribution, Drawing
 from bayesd.compiler.graph.layout import broadcast_to
 from bayesd.compiler.graph.node import Shape
@@ -25,9 +26,7 @@ _VALUES_AT_ONCE = 20_000_000
 
 
 class PredictRequest(Request):
-    data: Data = Field(
-        default_factory=dict, description="The new rows, without what is to be predicted. By default, the fitted rows."
-    )
+    data: Data = Field(default_factory=dict, description="The new rows, without outcomes. By default, the fitted ones.")
     dataset: DatasetId | None = None
     level: Level = 0.95
     seed: Seed | None = None
@@ -35,9 +34,7 @@ class PredictRequest(Request):
 
 class PredictResult(Result):
     quantities: dict[str, ChainSummary] = Field(description="What the model defines with `=`, for the new rows.")
-    expected: dict[str, ChainSummary] = Field(
-        description="The curve: each new observation's mean, or its median where it has no mean."
-    )
+    expected: dict[str, ChainSummary] = Field(description="Each new observation's mean; its median if it has no mean.")
     observations: dict[str, ChainSummary] = Field(description="A new observation in each row, with its noise.")
     categories: dict[str, dict[str, float]] = Field(description="For observed labels: the probability of each.")
     seed: int
@@ -77,9 +74,8 @@ def predicted(rows: NewRows, job: FinishedJob, rng: np.random.Generator, most_dr
     chains = job.draws.shape[0]
     wanted = min(most_draws, max(_VALUES_AT_ONCE // max(size, 1), _MIN_DRAWS))
     values = rows.model.values_in(job.draws, job.spaced(wanted))
-    drawing = Drawing(
-        rng, len(values[0]), {each.node: own for each, own in zip(rows.model.parameters, values, strict=True)}
-    )
+    nodes = (each.node for each in rows.model.parameters)
+    drawing = Drawing(rng, len(values[0]), dict(zip(nodes, values, strict=True)))
     for parameter in rows.unseen:
         drawing.known[parameter.node] = parameter.draw(drawing)
 
@@ -139,5 +135,5 @@ def predict(job: FinishedJob, request: PredictRequest) -> PredictResult:
         observations=summaries(found.observations),
         categories=categories,
         seed=seed,
-        warnings=job.doubts + rows.warnings,
+        warnings=job.doubts + rows.warnings + unsimulated_terms(job.model),
     )

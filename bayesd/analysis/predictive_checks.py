@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from bayesd.analysis.finished import FinishedJob
+from bayesd.analysis.observations import unsimulated_terms
 from bayesd.compiler.distributions.base import Drawing
 from bayesd.compiler.graph.node import Node
 from bayesd.compiler.model.model import Term
@@ -63,12 +64,9 @@ def _replicated(terms: list[Term], known: dict[Node, np.ndarray], rng: np.random
     count, parts = len(next(iter(known.values()))), []
     step = max(_VALUES_AT_ONCE // sum(term.pointwise.size for term in terms), 1)
     for start in range(0, count, step):
-        drawing = Drawing(
-            rng, min(step, count - start), {node: own[start : start + step] for node, own in known.items()}
-        )
-        draws = [
-            term.distribution.draw(drawing, term.value.shape) for term in terms if term.distribution and term.value
-        ]
+        part = np.s_[start : start + step]
+        drawing = Drawing(rng, min(step, count - start), {node: own[part] for node, own in known.items()})
+        draws = [one.distribution.draw(drawing, one.value.shape) for one in terms if one.distribution and one.value]
         parts.append(_statistics(np.hstack([own.reshape(drawing.count, -1) for own in draws])))
     return np.hstack(parts)
 
@@ -114,7 +112,7 @@ def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult
             for statistic, check in checks[name].items()
             if check.posterior and abs((check.posterior.p_value or 0) - 0.5) > 0.5 - _SURPRISING
         ]
-    warnings = job.doubts
+    warnings = job.doubts + unsimulated_terms(model)
     if surprises:
         message = (
             f"The fitted model almost never gives a {listed(surprises)} like the observed one. Try a likelihood with "

@@ -56,6 +56,8 @@ def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[dict[str, Va
                 continue
             with one_expression(text, pointer) as expression:
                 value = scope.evaluate(expression)
+                if scope.table.kept_rows.keys() & job.lowered.outline.reached_from(expression, through="="):
+                    scope.warnings[job.lowered.renumbering] = WarningCode.DROPPED_ROWS
                 size += value.node.size * math.prod(shape)
             if size > LIMITS.max_stored_values:
                 raise InputError(
@@ -86,10 +88,7 @@ def query(job: FinishedJob, request: QueryRequest) -> QueryResult:
     found, warnings = over_draws(job, texts)
     variables = dict(zip(request.quantities, found.values(), strict=True))
     warnings += [
-        ResultWarning(
-            code=WarningCode.UNDEFINED_QUANTITY,
-            message=f"`{name}` {_NOT_FINITE}",
-        )
+        ResultWarning(code=WarningCode.UNDEFINED_QUANTITY, message=f"`{name}` {_NOT_FINITE}")
         for name, variable in variables.items()
         if not np.isfinite(variable.values).all()
     ]

@@ -85,15 +85,12 @@ def _doubts(expectations: dict[str, Expectation]) -> list[ResultWarning]:
 
 def _choose(posterior: Scalar, actions: dict[str, str | float]) -> Decision:
     deadline = at_once("Send fewer actions at a time, or simpler losses.")
-    losses = {
-        name: loss_from(str(text), pointer_to("loss", "actions", name), deadline) for name, text in actions.items()
-    }
+    losses = {key: loss_from(str(text), pointer_to("loss", "actions", key), deadline) for key, text in actions.items()}
     found = {name: loss if isinstance(loss, Expectation) else posterior.expect(loss) for name, loss in losses.items()}
     values = {name: expectation.value for name, expectation in found.items()}
     best = min(sorted(name for name in values if math.isfinite(values[name])), key=values.__getitem__, default=None)
-    return Decision(
-        action=best, expected_loss=None if best is None else values[best], actions={**values}, warnings=_doubts(found)
-    )
+    least = None if best is None else values[best]
+    return Decision(action=best, expected_loss=least, actions={**values}, warnings=_doubts(found))
 
 
 def _linear(posterior: Scalar, under: float, over: float) -> tuple[float, Expectation]:

@@ -48,9 +48,7 @@ def check_source(job: FinishedJob) -> None:
 
 def stored_evidence(job: FinishedJob) -> Evidence:
     """Read the evidence that an `evidence` job found."""
-    log_evidence, error = (
-        math.nan if job.result[key] is None else job.result[key] for key in ("log_evidence", "error")
-    )
+    log_evidence, error = np.array([job.result["log_evidence"], job.result["error"]], float).tolist()
     warnings = [ResultWarning.model_validate(warning) for warning in job.result["warnings"]]
     return Evidence(log_evidence, error, EvidenceMethod(job.result["method"]), job.doubts + warnings)
 

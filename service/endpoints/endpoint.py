@@ -43,6 +43,5 @@ class Endpoint:
         if not self.inline or len(body) > _INLINE_BYTES:
             return None
         request = parse(self.request, body)
-        return (
-            self.answer_parsed(request, no_jobs, no_datasets) if self.inline is True or self.inline(request) else None
-        )
+        is_quick = self.inline is True or self.inline(request)
+        return self.answer_parsed(request, no_jobs, no_datasets) if is_quick else None

@@ -114,10 +114,10 @@ def answer_to(error: Exception) -> Answer:
     return _as_answer(problem)
 
 
-def response_from(answer: Answer, headers: Mapping[str, str] | None = None) -> Response:
+def response_from(answer: Answer, headers: Mapping[str, str] | None = None, kind: str = "application/json") -> Response:
     if answer.status in (429, 503):
         headers = {"Retry-After": "5", **(headers or {})}
-    return Response(answer.body, answer.status, headers, "application/json" if answer.status == 200 else MEDIA_TYPE)
+    return Response(answer.body, answer.status, headers, kind if answer.status == 200 else MEDIA_TYPE)
 
 
 def install_error_handlers(app: FastAPI) -> None:

@@ -12,9 +12,8 @@ _BEARER = {"type": "http", "scheme": "bearer", "description": "Needed only if th
 
 def schema_of(*models: type[BaseModel]) -> dict[str, Any]:
     """The schema of any one of `models`. It carries its `$defs` until `complete_document` moves them."""
-    references, definitions = models_json_schema(
-        [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
-    )
+    inputs: Any = [(model, "validation") for model in models]
+    references, definitions = models_json_schema(inputs, ref_template="#/components/schemas/{model}")
     choices = list(references.values())
     return {"allOf" if len(choices) == 1 else "anyOf": choices} | definitions
 

@@ -21,9 +21,7 @@ def _add_route(question: Question) -> None:
     async def ask(request: Request, job_id: str, body: bytes) -> Response:
         deadline = deadlines.for_question(request.app.state.backend.settings, len(body))
         answer = await calculate(request, f"{QUESTION_PATH} {question.name} {job_id}", body, deadline)
-        return (
-            Response(answer.body, 200, question.headers, media_type) if answer.status == 200 else response_from(answer)
-        )
+        return response_from(answer, question.headers, media_type)
 
     async def post(request: Request, record: OwnedJob) -> Response:
         return await ask(request, record.id, await read_body(request))

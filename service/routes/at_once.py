@@ -1,7 +1,6 @@
 """The HTTP side of the routes that answer at once: quick work is done here, and the rest in a calculator."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -18,10 +17,6 @@ from service.routes.dependencies import calculate
 router = APIRouter(responses=problem_responses(413, 422, 503))
 
 
-def _dataset_responses(endpoint: Endpoint) -> dict[int | str, Any] | None:
-    return problem_responses(404) if "dataset" in endpoint.request.model_fields else None
-
-
 def _add_route(endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
     async def respond(request: Request) -> Response:
         body = await read_body(request)
@@ -30,6 +25,7 @@ def _add_route(endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
         deadline = deadlines.for_operation(endpoint.path, len(body))
         return response_from(await calculate(request, endpoint.path, body, deadline))
 
+    refusals = (404, 409) if endpoint.opens_jobs else (404,) if "dataset" in endpoint.request.model_fields else ()
     router.add_api_route(
         endpoint.path,
         respond,
@@ -39,7 +35,7 @@ def _add_route(endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
         summary=endpoint.summary,
         description=endpoint.description,
         response_model=endpoint.result,
-        responses=problem_responses(404, 409) if endpoint.opens_jobs else _dataset_responses(endpoint),
+        responses=problem_responses(*refusals),
         openapi_extra=request_body([endpoint.request], {"example": endpoint.example}),
     )
     return respond

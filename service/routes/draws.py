@@ -77,9 +77,8 @@ def read_draws(record: OwnedJob, query: Annotated[DrawsQuery, Query()], backend:
             return _download(_then_close(pieces, opened.pop_all()), _ZIP, f"{record.id}.zip")
         if query.format is DrawsFormat.CSV:
             return _download(_then_close(as_csv(draws, selection), opened.pop_all()), "text/csv", f"{record.id}.csv")
-        return StreamingResponse(
-            _then_close(as_json(draws, selection), opened.pop_all()), media_type="application/json"
-        )
+        pieces = _then_close(as_json(draws, selection), opened.pop_all())
+        return StreamingResponse(pieces, media_type="application/json")
 
 
 def _then_close(pieces: Iterator[bytes], opened: ExitStack) -> Iterator[bytes]:

@@ -43,9 +43,7 @@ IdempotencyKey = Annotated[
 
 
 class Waiting(QueryParameters):
-    wait: float = Field(
-        0, ge=0, le=3600, allow_inf_nan=False, description="Seconds to wait for the job to end.", examples=[30]
-    )
+    wait: float = Field(0, ge=0, le=3600, allow_inf_nan=False, description="Seconds to wait at most.", examples=[30])
 
 
 class Listing(QueryParameters):

@@ -36,9 +36,7 @@ class _Figures(Collector):
         self._requests = requests.copy()  # the event loop goes on counting
 
     def collect(self) -> Iterator[Metric]:
-        requests = CounterMetricFamily(
-            "bayesd_http_requests", "Requests answered", labels=["method", "route", "status"]
-        )
+        requests = CounterMetricFamily("bayesd_http_requests", "Answers given", labels=["method", "route", "status"])
         for (method, route, status), count in self._requests.items():
             requests.add_metric([method, route, str(status)], count)
         yield requests

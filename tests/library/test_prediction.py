@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.core.errors import InputError
-from tests.modelling import codes, finished_job
+from tests.modelling import codes, finished_job, model_of
 
 RNG = np.random.default_rng(3)
 X, W = RNG.uniform(0, 10, 20), RNG.normal(size=20)
@@ -174,3 +174,48 @@ def test_doubtful_rows_are_answered_with_a_warning():
 def test_a_label_is_the_same_as_a_number_and_as_text():
     job = fitted("a[id] ~ normal(0, 9); y ~ normal(a[id], 1)", {"id": [308, 309], "y": [1, 5]})
     assert ask(job, {"id": "308"}) == ask(job, {"id": 308})
+
+
+STEPS = "step[t] ~ normal(0, 1); level = cumsum(step); y ~ normal(level[t], 0.1)"
+
+
+def test_a_measurement_of_a_new_rows_unknown_is_not_ignored():
+    job = fitted("b ~ normal(0, 9); true[len(x)] ~ normal(5, 3); x ~ normal(true, 0.1); y ~ normal(b * true, 1)")
+    with pytest.raises(InputError, match="`x` measures `true`"):
+        ask(job, {"x": [1, 6]})
+
+
+def test_a_walk_keeps_its_steps_and_their_order_or_says_so():
+    with pytest.raises(InputError, match="would remove steps of `t`"):
+        model_of(STEPS, {"t": [1, 2, 3], "y": [1, None, 3]}, missing="drop")
+    assert model_of(STEPS, {"t": [1, 2, 2, 3], "y": [1, None, 2, None]}, missing="drop").dropped_rows == 2
+    assert codes(model_of(STEPS, {"t": ["9", "10"], "y": [1, 2]})) == {"labels_by_position"}
+    assert not model_of(STEPS, {"t": ["2020-09", "2020-10"], "y": [1, 2]}).warnings
+    job = fitted(STEPS, {"t": [8, 9], "y": [1, 2]})
+    assert ask(job, {"t": ["10", "11"]}).expected == ask(job, {"t": [10, 11]}).expected
+
+
+@pytest.mark.parametrize(
+    ("model", "new", "code"),
+    [
+        ("y ~ normal(b * x, 2); target += -log_sf(normal(b * x, 2), 0)", {"x": 0}, "ignored_term"),
+        ("y ~ normal(70 * exp(b * x) / sum(exp(b * x)), 1)", {"x": [1, 2]}, "not_conditioned"),
+        ("a[g] ~ normal(b * per(g, u), 1); y ~ normal(a[g], 1)", {"g": "a", "u": 5}, "not_conditioned"),
+    ],
+)
+def test_what_a_prediction_leaves_as_it_was_draws_a_warning(model, new, code):
+    assert codes(ask(fitted(f"b ~ normal(0, 1); {model}", DATA | {"u": [1, 2, 3, 5] * 5}), new)) == {code}
+
+
+def test_new_rows_of_a_matrix_keep_its_columns():
+    job = fitted("b[2] ~ normal(0, 9); y ~ normal(sum(X * b, axis=1), 1)", DATA | {"X": np.c_[X, W].tolist()})
+    with pytest.raises(InputError, match="Send the same columns"):
+        ask(job, {"X": [[5], [1]]})
+
+
+def test_shares_for_each_row_follow_the_new_rows():
+    job = fitted("b[g] ~ normal(0, 1); g ~ categorical(softmax(w[:, None] * b, axis=1))")
+    found = ask(job, {"w": [3, 0]}).categories
+    shares = special.softmax(3 * job.draws.variables["b"].values, axis=-1).mean(axis=(0, 1))
+    assert list(found) == ["g[0]", "g[1]"]
+    assert list(found["g[0]"].values()) == pytest.approx(shares, abs=4.5 * 0.5 / np.sqrt(8000))

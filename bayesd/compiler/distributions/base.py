@@ -138,6 +138,11 @@ class Distribution(ABC):
         """This is set where a value counts successes."""
         return None
 
+    @property
+    def has_moving_bound(self) -> bool:
+        bounds = (own.lower, own.upper) if isinstance(own := self.support, Interval) else ()
+        return any(bound and not bound.is_constant for bound in bounds)
+
     def stretched(self, factor: float) -> Distribution | None:
         """The same with its width multiplied and its support kept; None if it has no such width."""
         return self._with(sigma=vars(self)["sigma"] * factor) if "sigma" in self.arguments else None
@@ -168,12 +173,8 @@ class Distribution(ABC):
 
     def information(self, step: Step, shape: Shape) -> list[Node] | None:
         """The same for a whole value of this shape. A family of vectors or matrices gives this instead."""
-        support = self.support
-        has_moving_bound = isinstance(support, Interval) and any(
-            bound and not bound.is_constant for bound in (support.lower, support.upper)
-        )
         roots = self.unit_information(step)
-        if roots is not None and has_moving_bound:
+        if roots is not None and self.has_moving_bound:
             raise InputError(
                 f"A bound of `{self.name}` depends on parameters, so Fisher information does not describe their "
                 "errors. Hold the bound still with `fixed`, or simulate data and sample with an `mcmc` job."

@@ -111,8 +111,7 @@ def log_dirichlet_density(alpha: Node, log_x: Node) -> Node:
     alpha = broadcast_to(alpha, broadcast_shapes(alpha.shape, log_x.shape[-1:]))
     whole = sum_over(alpha, -1)
     if not may_be_large(alpha) or is_spread_sample(log_x, alpha):
-        return sum_over(ew.multiply_no_nan(alpha - 1, log_x), -1) + (
-            ew.positive_lgamma(whole) - sum_over(ew.positive_lgamma(alpha), -1)
-        )
+        normaliser = ew.positive_lgamma(whole) - sum_over(ew.positive_lgamma(alpha), -1)
+        return sum_over(ew.multiply_no_nan(alpha - 1, log_x), -1) + normaliser
     shares = _log_share_density(alpha, log_x, along(whole, alpha.shape, len(alpha.shape) - 1))
     return sum_over(shares, -1) + ((alpha.shape[-1] - 1) * ew.log(whole + 1) - _log_peak(whole))

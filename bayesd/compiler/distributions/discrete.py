@@ -118,9 +118,8 @@ class Binomial(Trials):
 def _poisson_draws(rng: Generator, size: Shape, rate: Any) -> Any:
     """NumPy refuses enormous rates, at which the normal limit is exact to rounding."""
     is_huge = rate > 1e15
-    return np.where(
-        is_huge, rate + np.sqrt(rate) * rng.standard_normal(size), rng.poisson(np.where(is_huge, 0, rate), size)
-    )
+    limit = rate + np.sqrt(rate) * rng.standard_normal(size)
+    return np.where(is_huge, limit, rng.poisson(np.where(is_huge, 0, rate), size))
 
 
 @family("poisson")

@@ -81,9 +81,8 @@ class _Score:
             )
         scores = np.where(is_usable, scores, 0)
         # Renormalising only shifts the score, to a mean of zero.
-        return np.asarray(
-            np.linalg.qr(np.sqrt(weights) * (scores - (weights * scores).sum(axis=1, keepdims=True)), mode="r")
-        )
+        centred = scores - (weights * scores).sum(axis=1, keepdims=True)
+        return np.asarray(np.linalg.qr(np.sqrt(weights) * centred, mode="r"))
 
 
 def _quadrature(frozen: Any, lower: np.ndarray, upper: np.ndarray) -> Rule:

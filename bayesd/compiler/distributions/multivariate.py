@@ -282,9 +282,7 @@ class Lkj(OfMatrices):
         _, columns = np.tril_indices(shape[0], -1)
         shapes = drawing.evaluate([self.eta])[0][:, None] + (shape[0] - 2 - columns) / 2
         first, second = drawing.rng.standard_gamma(shapes, (2, drawing.count, len(columns)))
-        return drawing.transformed(
-            lambda unconstrained: CORRELATION.constrain(unconstrained, shape)[0], np.log(first / second) / 2
-        )
+        return drawing.transformed(lambda free: CORRELATION.constrain(free, shape)[0], np.log(first / second) / 2)
 
     def information(self, step: Step, shape: Shape) -> list[Node] | None:
         counts = np.arange(1.0, shape[0])

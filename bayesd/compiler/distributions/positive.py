@@ -297,11 +297,8 @@ class Weibull(FromZero):
         return ew.log(x) - ew.log(self.scale)
 
     def log_density(self, x: Node) -> Node:
-        return (
-            ew.log(self.shape / self.scale)
-            + ew.multiply_no_nan(self.shape - 1, self._log_scaled(x))
-            + self.log_above(x)
-        )
+        log_power = ew.multiply_no_nan(self.shape - 1, self._log_scaled(x))
+        return ew.log(self.shape / self.scale) + log_power + self.log_above(x)
 
     def log_below(self, x: Node) -> Node:
         log_hazard = self.shape * self._log_scaled(x)

@@ -63,9 +63,7 @@ class Elementwise(Operation):
 
     def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> list[Node]:
         pairs = zip(tangents, self.partials, strict=True)
-        return [
-            multiply_no_nan(tangent, partial(node, *node.args)) for tangent, partial in pairs if tangent and partial
-        ]
+        return [multiply_no_nan(tangent, rule(node, *node.args)) for tangent, rule in pairs if tangent and rule]
 
     def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
         return self(*args)

@@ -56,11 +56,8 @@ class Kernel(Operation):
 
         cotangent = placeholder(node.shape)
         pulled = [tangent and self.pull_back(node, cotangent, at) for at, tangent in enumerate(tangents)]
-        return [
-            pull_back(each, tangent, cotangent)
-            for each, tangent in zip(pulled, tangents, strict=True)
-            if each and tangent
-        ]
+        pairs = zip(pulled, tangents, strict=True)
+        return [pull_back(each, tangent, cotangent) for each, tangent in pairs if each and tangent]
 
     def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
         def at(row: int) -> Node:

@@ -50,11 +50,8 @@ class Linear(Operation):
     """An operation that is linear in all its arguments together is its own forward derivative."""
 
     def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> list[Node]:
-        return [
-            self.rebuild(
-                node, [own or broadcast_to(0, arg.shape) for own, arg in zip(tangents, node.args, strict=True)]
-            )
-        ]
+        filled = [own or broadcast_to(0, arg.shape) for own, arg in zip(tangents, node.args, strict=True)]
+        return [self.rebuild(node, filled)]
 
 
 class _Reshape(Linear):
@@ -143,9 +140,8 @@ class _Scatter(Linear):
 
     def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
         indices = (Index(index.repeated(count, node.size)) for index in node.detail)
-        return scatter(
-            [*zip((broadcast_to(arg, (count, arg.shape[1])) for arg in args), indices, strict=True)], (count, node.size)
-        )
+        parts = (broadcast_to(arg, (count, arg.shape[1])) for arg in args)
+        return scatter([*zip(parts, indices, strict=True)], (count, node.size))
 
     def emit(self, node: Node, code: Any) -> None:
         code.scatter(node)

@@ -29,9 +29,8 @@ class LinearTerm(NamedTuple):
         return [LinearTerm(self.columns[:, [at]], gather(self.coefficient, at)) for at in range(self.columns.shape[1])]
 
     def times(self, other: LinearTerm) -> LinearTerm:
-        return LinearTerm(
-            self.columns * other.columns, self.coefficient * other.coefficient, self.is_grouped or other.is_grouped
-        )
+        is_grouped = self.is_grouped or other.is_grouped
+        return LinearTerm(self.columns * other.columns, self.coefficient * other.coefficient, is_grouped)
 
 
 @dataclass

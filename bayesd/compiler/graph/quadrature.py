@@ -66,9 +66,8 @@ class Integral:
         roots, weights = (part[:, None] for part in _legendre(order))
         if self.is_running:
             return self._running(integrand, (roots + 1) / 2, weights / 2)
-        points, slopes = (
-            broadcast_to(part, (order, self.variable.size)) for part in self._mapped((roots + 1) / 2, weights / 2)
-        )
+        mapped = self._mapped((roots + 1) / 2, weights / 2)
+        points, slopes = (broadcast_to(part, (order, self.variable.size)) for part in mapped)
         values = vmap(broadcast_to(integrand, self.shape), self.variable, points)
         by_element = np.broadcast_to(positions_of(self.variable.shape), self.shape).ravel()
         terms = values * gather(slopes, positions_of(slopes.shape)[:, by_element])
@@ -76,10 +75,8 @@ class Integral:
 
     def _mapped(self, shares: np.ndarray, weights: np.ndarray) -> tuple[Node, Node]:
         """The points and weights of a rule on (0, 1), moved between the limits."""
-        lower, upper = (
-            reshape(broadcast_to(limit, self.variable.shape), (self.variable.size,))
-            for limit in (self.lower, self.upper)
-        )
+        shape, size = self.variable.shape, self.variable.size
+        lower, upper = (reshape(broadcast_to(limit, shape), (size,)) for limit in (self.lower, self.upper))
         from_far, to_far = _is_infinite(self.lower, -1), _is_infinite(self.upper, 1)
         if not (from_far or to_far):
             return lower + (upper - lower) * shares, (upper - lower) * weights

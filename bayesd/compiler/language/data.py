@@ -57,10 +57,8 @@ class Table:
 
     def with_nulls(self, name: str) -> np.ndarray:
         if name not in self._read:
-            data = self._data
-            self._read[name] = self._array(
-                name, [row.get(name) for row in data] if isinstance(data, list) else data[name]
-            )
+            raw = [row.get(name) for row in self._data] if isinstance(self._data, list) else self._data[name]
+            self._read[name] = self._array(name, raw)
         return self._read[name]
 
     def _refuse(self, name: str, position: tuple[int, ...], fault: str, mend: str) -> NoReturn:
@@ -113,9 +111,7 @@ class Table:
             return (len(raw),), raw
         for number, row in enumerate(raw):
             if not isinstance(row, list) or len(row) != width or not row:
-                self._refuse(
-                    name, (number,), "breaks the matrix", "Give every row the same number of values, one or more."
-                )
+                self._refuse(name, (number,), "breaks the matrix", "Give every row as many values, one or more.")
         return (len(raw), width), [cell for row in raw for cell in row]
 
 

@@ -23,7 +23,7 @@ from bayesd.compiler.language import (
 from bayesd.compiler.language.data import LONG_INTEGER, Table, with_integers
 from bayesd.compiler.language.functions import FUNCTIONS
 from bayesd.compiler.language.indexing import EmptySelection, Item, Mask, indexed, is_pair, positions_in
-from bayesd.compiler.language.rows import Alignment, RowRule
+from bayesd.compiler.language.rows import Alignment, RowRule, Sources
 from bayesd.compiler.language.values import Axes, Value, distinct, merged_axes, plain
 from bayesd.compiler.model.model import Approximation, Parameter
 from bayesd.compiler.model.starts import draw_trial_values
@@ -61,7 +61,7 @@ _EXACT: dict[str, np.ufunc] = {
     "==": np.equal,
     "!=": np.not_equal,
 }
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,299}")
+INTEGER = re.compile(r"0|-?[1-9][0-9]{0,299}")
 _UNARY: dict[str, Callable[[Node], Node]] = {"-": ew.negative, "+": lambda x: x, "not": lambda x: ew.equal(x, 0)}
 _WRITTEN_AS = {
     "dot": " Write `a @ b`.",
@@ -87,6 +87,8 @@ class Scope:
         self._names_to_come = list(names_to_come)
         # Label columns with one row a label, out of sorted order: matching their arrays by position is a trap.
         self.shuffled_labels: set[str] = set()
+        self.label_sources: dict[str | None, Sources] = {}  # the columns that each labelled axis came from
+        self.summed: dict[Place, list[Axis]] = {}  # the axes that the expression at each place takes together
         self.warnings: dict[str, WarningCode] = {}  # by message
         self.masks: set[syntax.Expression] = set()  # the indices that pick rows
         self.parameters: list[Parameter] = []
@@ -123,8 +125,18 @@ class Scope:
 
     def combine(self, axes: Iterable[Axis], rule: RowRule, name: str) -> None:
         """Note that the named function takes the elements along these axes together."""
+        self.summed[self.place] = axes = list(axes)
         if rule in (RowRule.ACCUMULATES, RowRule.MIXES):
             self.alignment.note_dependence(axes, self.place, _JOINTLY)
+        for axis in axes if rule is RowRule.ACCUMULATES else ():
+            self.alignment.steps |= dict.fromkeys(self.label_sources.get(axis.name, ()), self.place)
+            forms = {re.sub(r"\d", "0", label) for label in axis.labels or () if isinstance(label, str)}
+            if len(forms) > 1 or any("/" in form for form in forms):
+                message = (
+                    f"`{name}` takes the labels of `{axis.name}` in alphabetical order, from {axis.keys[0]!r} to "
+                    f"{axis.keys[-1]!r}. For another order, send them as numbers, or dates as year-month-day."
+                )
+                self.warnings[message] = WarningCode.LABELS_BY_POSITION
 
     def note_observed(self, axes: Axes, distribution: Distribution) -> None:
         for axis in axes[:1]:
@@ -281,8 +293,11 @@ class Scope:
         if not distribution.parts and not distribution.event_rank and not distribution.is_categorical:
             return self.axes_of(shape, values)
         # The last axis of shares runs over categories, and a matrix describes only the last axis of a vector.
-        whole = {node for node in _whole_arguments(distribution) if len(node.shape) > distribution.event_rank}
-        axes = self.axes_of(shape, [value for value in values if value.is_text or value.node not in whole])
+        ranks = {own: rank for own, rank in _whole_arguments(distribution) if len(own.shape) > distribution.event_rank}
+        axes = self.axes_of(shape, [value for value in values if value.is_text or value.node not in ranks])
+        for value in values:
+            if not value.is_text and len(value.shape) > ranks.get(value.node, 2):  # shares for each row
+                self.alignment.align([*axes[:1], value.axes[0]])
         if distribution.event_rank == len(axes):
             self.alignment.align([*axes, *(axis for value in values for axis in value.axes)])
         return axes
@@ -312,14 +327,11 @@ class Scope:
     def _binary(self, operator: str, left: Value, right: Value) -> Value:
         if operator == "@":
             node = matmul(left.node, right.node)
-            (inner,), axes = (
-                merged_axes(left.shape[-1:], [left.axes[-1:], right.axes[:1]]),
-                left.axes[:-1] + right.axes[1:],
-            )
+            (inner,) = merged_axes(left.shape[-1:], [left.axes[-1:], right.axes[:1]])
+            axes = left.axes[:-1] + right.axes[1:]
             self.alignment.align([inner])
-            self.combine(
-                [inner], RowRule.MIXES if any(axis.sources & inner.sources for axis in axes) else RowRule.SUMS, "@"
-            )
+            is_mixing = any(axis.sources & inner.sources for axis in axes)
+            self.combine([inner], RowRule.MIXES if is_mixing else RowRule.SUMS, "@")
             return Value(node, axes)
         if operator in ("==", "!=") and left.is_text != right.is_text:
             left, right = _as_integers(left), _as_integers(right)
@@ -372,11 +384,11 @@ class Scope:
             return FAMILIES[name].bind(positional, named), values
 
 
-def _whole_arguments(distribution: Distribution) -> list[Node]:
-    own = [getattr(distribution, name) for name, declared in distribution.arguments.items() if declared.rank]
+def _whole_arguments(distribution: Distribution) -> list[tuple[Node, int]]:
+    own = [(getattr(distribution, name), each.rank) for name, each in distribution.arguments.items() if each.rank]
     if distribution.event_rank == 1 and hasattr(distribution, "mu"):
-        own = [*own[1:], *distribution.given_as.values()]
-    return own + [node for part in distribution.parts for node in _whole_arguments(part)]
+        own = [*own[1:], *((node, 2) for node in distribution.given_as.values())]
+    return own + [pair for part in distribution.parts for pair in _whole_arguments(part)]
 
 
 def _check_shapes(values: Sequence[Value]) -> None:
@@ -405,7 +417,7 @@ def _stacked(items: list[Value]) -> Value:
 
 def _as_integers(value: Value) -> Value:
     """Ids often come as text, from programs whose numbers would round them."""
-    if not value.is_text or not all(map(_INTEGER.fullmatch, value.known("").flat)):
+    if not value.is_text or not all(map(INTEGER.fullmatch, value.known("").flat)):
         return value
     integers = np.array(list(map(int, value.known("").flat)), dtype=object).reshape(value.shape)
     return replace(plain(integers, value.column), axes=value.axes)

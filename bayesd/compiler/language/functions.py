@@ -49,9 +49,7 @@ class Function:
                     )
             given[name] = expression
         if len(call.positional) > len(unnamed) or not set(required) <= set(given):
-            hint = (
-                f" For the {self.name}imum of two arrays, use `{self.name}imum`." if self.name in ("min", "max") else ""
-            )
+            hint = f" For that of two arrays, use `{self.name}imum`." if self.name in ("min", "max") else ""
             raise InputError(f"`{self.name}` got the wrong number of arguments. Write {self.signature}.{hint}")
         arguments: list[Any] = [given.get(name) for name in names]
         if not self.takes_syntax:

@@ -123,10 +123,8 @@ def _sliced(axis: Axis, part: slice) -> Axis:
 
 
 def _out_of_range(subject: str, axis: Axis, mend: str = "") -> InputError:
-    return InputError(
-        f"{subject} is out of range for {axis.size} elements: counting starts at 0, so the last is "
-        f"{axis.size - 1}.{mend}"
-    )
+    last = f"counting starts at 0, so the last is {axis.size - 1}"
+    return InputError(f"{subject} is out of range for {axis.size} elements: {last}.{mend}")
 
 
 def positions_in(axis: Axis, lookup: Value) -> np.ndarray:
@@ -142,9 +140,8 @@ def positions_in(axis: Axis, lookup: Value) -> np.ndarray:
     if is_wrong.any():
         at = int(np.argmax(is_wrong))
         value = float(wanted.flat[at])
-        subject = f"The index {value:.15g}" + (
-            f" (row {at} of `{lookup.column}`)" if lookup.column and wanted.shape else ""
-        )
+        where = f" (row {at} of `{lookup.column}`)" if lookup.column and wanted.shape else ""
+        subject = f"The index {value:.15g}{where}"
         if math.isfinite(value) and not value.is_integer():
             raise InputError(f"{subject} is not a whole number.{by_label}")
         raise _out_of_range(subject, axis, f" Subtract 1 if it counts from 1.{by_label}" if wanted.shape else "")

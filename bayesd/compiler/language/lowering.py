@@ -85,6 +85,10 @@ class Lowering:
         terms = self.parameters, self.priors, self.likelihoods
         return Model(*terms, self._reported(), self._warnings(), self.dropped_rows, self.scope.approximations)
 
+    @property
+    def renumbering(self) -> str:
+        return f"Rows are numbered without those dropped for missing values: {self.dropped_rows:,}."
+
     def check_observed(self) -> None:
         expected, observed = self.problem.observed, self.model.observed
         if expected is not None and set(expected) != set(observed):
@@ -100,10 +104,8 @@ class Lowering:
             self.scope.values[statement.name] = replace(value, column=None)
         elif statement.operator == "+=":
             terms = self.likelihoods if statement.name == "target" else self.priors
-            value, reached = (
-                self.scope.evaluate(statement.right),
-                self.outline.reached_from(statement.right, through="="),
-            )
+            value = self.scope.evaluate(statement.right)
+            reached = self.outline.reached_from(statement.right, through="=")
             terms.append(Term(statement.name, statement.place, value.node))
             terms[-1].uses_data = any(name in self.scope.table.names for name in reached)
             if statement.name == "target" and value.shape:
@@ -155,9 +157,7 @@ class Lowering:
             self.scope.values[name] = Value(node, axes)
             self._add_likelihood(statement, distribution, node)
             return
-        own = (
-            Axis(axis.size, sources=frozenset([f"{name}[{at}]"]), holds_unknowns=True) for at, axis in enumerate(axes)
-        )
+        own = (Axis(one.size, sources=frozenset([f"{name}[{at}]"]), holds_unknowns=True) for at, one in enumerate(axes))
         axes = tuple(map(Axis.beside, axes, own))
         for axis in axes:
             self.scope.alignment.align([axis])
@@ -209,6 +209,7 @@ class Lowering:
                 raise InputError(f"{error.message} An array is declared whole: `b[3] ~ ...`.") from None
         labels, codes = self.scope.labels_in(value, "A column of labels")
         name = item.name if isinstance(item, syntax.Name) else "label"
+        self.scope.label_sources[name] = value.axes[0].sources
         if len(labels) == len(codes) and (np.diff(codes) < 0).any():
             self.scope.shuffled_labels.add(name)
         return Axis(len(labels), name, labels)
@@ -253,9 +254,7 @@ class Lowering:
     def _uses_parameters(self, statement: Statement) -> bool:
         """Even fixed ones count."""
         reached = self.outline.reached_from(syntax.Name(statement.place, statement.name))
-        return any(
-            self.outline.definitions[name].operator == "~" for name in reached if name in self.outline.definitions
-        )
+        return any(self.outline.definitions[name].operator == "~" for name in self.outline.definitions.keys() & reached)
 
     def _mark_observed(self, statement: Statement) -> np.ndarray | None:
         """Refuse to count a value twice. Gives the flat positions that an index on the left picks."""
@@ -304,9 +303,7 @@ class Lowering:
             message = f"`{parameter.name}` is not in the data and nothing uses it, so it only follows its prior. {hint}"
             warnings.append(ResultWarning(code=WarningCode.UNUSED_PARAMETER, message=message))
         if not self.likelihoods:
-            message = (
-                "Nothing is observed, so the result is the prior. A name left of `~` is observed if it is in the data."
-            )
+            message = "Nothing is observed, so the result is the prior. To observe a name, send it in the data."
             warnings.append(ResultWarning(code=WarningCode.NO_LIKELIHOOD, message=message))
         noticed = [ResultWarning(code=code, message=message) for message, code in self.scope.warnings.items()]
         return warnings + noticed[:20]

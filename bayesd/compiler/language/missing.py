@@ -60,6 +60,16 @@ class Gaps:
                 )
             if is_incomplete.all():
                 raise self._refuse_all(culprit)
+            for source in sorted(alignment.steps.keys() & columns):
+                labels = self._columns[source]
+                left = set(labels[~is_incomplete].flat)
+                if (lost := set(labels[~self._gaps[source]].flat) - left) and min(lost) < max(left):
+                    raise InputError(
+                        f"Dropping the rows with a null in `{culprit}` would remove steps of `{source}`, which the "
+                        f"model takes in order here. Put any number there and observe the others: `{culprit}[seen] ~`.",
+                        pointer="/model",
+                        place=alignment.steps[source],
+                    )
             kept.update(dict.fromkeys(columns, np.flatnonzero(~is_incomplete)))
             dropped += int(is_incomplete.sum())
         return kept, dropped

@@ -81,6 +81,7 @@ class _Evaluation:
                 else:
                     unmet.append((name, error))
         found.quantities = {name: found.quantities[name] for name in outline.definitions if name in found.quantities}
+        self._check_measurements()
         has_arrays = any(value.shape for value in found.quantities.values())
         for name, lack in unmet:
             if not found.observations and (isinstance(lack, Undefined) or not has_arrays):
@@ -90,17 +91,26 @@ class _Evaluation:
         if borrowed := sorted(scope.borrowed.intersection(outline.reached_from(*used))):
             message = f"The new rows have no {listed(borrowed)}, so the fitted rows' values are used, in their order."
             scope.notices[message] = WarningCode.BORROWED_COLUMN
-        if found.model.dropped_rows and not scope.has_rows:
-            message = f"Rows are numbered without those dropped for missing values: {found.model.dropped_rows:,}."
-            scope.notices[message] = WarningCode.DROPPED_ROWS
         found.warnings = [ResultWarning(code=code, message=message) for message, code in scope.notices.items()]
         return found
 
+    def _check_measurements(self) -> None:
+        """Refuse to ignore a sent column that measures a new row's unknown, on which another outcome depends."""
+        by_row = [each for each in self.found.unseen if each.axes[0].labels is None]
+        for parameter in by_row if len(self.found.observations) > 1 else ():
+            names = {
+                name for name, _, family, _ in self.found.observations if parameter.node in inputs_of(*family.nodes)
+            }
+            if len(names) > 1 and (sent := sorted(names.intersection(self.scope.table.names))):
+                raise InputError(
+                    f"{listed(sent)} measures `{parameter.name}`, which a prediction draws from its prior, so it "
+                    f"would be ignored. Use `query` with a known value in place of `{parameter.name}`.",
+                    pointer="/data",
+                )
+
     def _at_asked_labels(self, value: Value) -> Value:
         asked = [self.scope.asked_labels.get(axis) for axis in value.axes]
-        axes = tuple(
-            Axis(len(own), axis.name, own) if own else axis for axis, own in zip(value.axes, asked, strict=True)
-        )
+        axes = tuple(Axis(len(own), old.name, own) if own else old for old, own in zip(value.axes, asked, strict=True))
         return Value(select(value.node, np.ix_(*map(_places, axes, value.axes))), axes) if any(asked) else value
 
     def _new_axis(self, statement: syntax.Statement, at: int, fitted: Axis) -> Axis:
@@ -126,6 +136,7 @@ class _Evaluation:
         scope, name, old = self.scope, statement.name, self.scope.old.values[statement.name]
         axes = tuple(self._new_axis(statement, at, fitted) for at, fitted in enumerate(old.axes))
         rows = [fitted for fitted in old.axes if fitted.labels is None and scope.count_of(fitted)]
+        scope.check_groups(statement.right)
         if axes == old.axes and not rows:
             return old
         places = [
@@ -143,9 +154,8 @@ class _Evaluation:
         is_tied = old.node in added or any(not axis.sources.isdisjoint(scope.old.alignment.dependent) for axis in rows)
         if not distribution.is_proper or is_joint or is_tied or (rows and old.node.is_constant):
             mend = f"Check the spelling, or give it a prior that groups share: `{name}[group] ~ normal(mu, tau)`."
-            mend = (
-                "Leave out `data` for the fitted rows, or give each row's element a prior of its own." if rows else mend
-            )
+            if rows:
+                mend = "Leave out `data` for the fitted rows, or give each row's element a prior of its own."
             raise Undefined(f"{subject}, and its prior cannot give one. {mend}")
         charge(shape)
         distribution.check_fits(shape, name)

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.data import Table, is_null
-from bayesd.compiler.language.expressions import Scope, rule_of
+from bayesd.compiler.language.expressions import INTEGER, Scope, rule_of
 from bayesd.compiler.language.lowering import Lowering
 from bayesd.compiler.language.rows import RowRule, Sources
 from bayesd.compiler.language.values import Axes, Value, places_of, plain
@@ -32,9 +32,7 @@ class Undefined(InputError):
 class NewRowScope(Scope):
     def __init__(self, fitted: Lowering, data: Data) -> None:
         self.outline, self.old = fitted.outline, fitted.scope
-        columns = self._sent_columns(
-            Table(data, mend_for_nulls="Fill it in, or leave the row out."), fitted.outline.columns
-        )
+        columns = self._sent_columns(Table(data, "Fill it in, or leave the row out."), fitted.outline.columns)
         alignment = self.old.alignment
         observed = alignment.beside(alignment.observed) - alignment.beside(alignment.categories)
         sets: dict[tuple[Sources, int], list[str]] = {}
@@ -50,7 +48,7 @@ class NewRowScope(Scope):
         self.borrowed: set[str] = set()
         self.asked_labels: dict[Axis, tuple[Label, ...]] = {}
         self._fitted_sizes: dict[Axis, int] = {}  # of the axes that have grown
-        self.notices: dict[str, WarningCode] = {}
+        self.notices = {fitted.renumbering: WarningCode.DROPPED_ROWS} if fitted.dropped_rows and not sets else {}
 
     @staticmethod
     def _sent_columns(given: Table, used: list[str]) -> dict[str, np.ndarray]:
@@ -66,6 +64,11 @@ class NewRowScope(Scope):
 
     def _give_one_length(self, names: list[str], columns: dict[str, np.ndarray]) -> int:
         singles = [name for name in names if columns[name].ndim < len(self.old.values[name].shape)]
+        for name in names:
+            sent, fitted = columns[name].shape[name not in singles :], self.old.values[name].shape[1:]
+            if sent != fitted:
+                message = f"Each row of `{name}` has shape {sent}, but had {fitted} in the fit. Send the same columns."
+                raise InputError(message, pointer=pointer_to("data", name))
         lengths = {len(columns[name]) for name in names if name not in singles}
         if len(lengths) > 1:
             raise InputError(f"The new columns {listed(names)} must have one length.", pointer="/data")
@@ -87,6 +90,8 @@ class NewRowScope(Scope):
 
     def grown(self, fitted: Axis, labels: tuple[Label, ...]) -> Axis:
         unseen = tuple(label for label, at in zip(labels, places_of(labels, fitted), strict=True) if at < 0)
+        if fitted.numbers is not None and all(INTEGER.fullmatch(str(label)) for label in unseen):
+            unseen = tuple(sorted(map(int, unseen)))
         axis = replace(fitted, size=fitted.size + len(unseen), labels=fitted.keys + unseen)
         self.asked_labels[axis] = labels
         if unseen:
@@ -100,12 +105,24 @@ class NewRowScope(Scope):
         if rule is RowRule.GROUPS:
             return self._regrouped(expression, earlier)
         grown_from = {(axis.name, size) for axis, size in self._fitted_sizes.items()}
-        has_same_axes = not any(self.count_of(axis) or (axis.name, axis.size) in grown_from for axis in earlier.axes)
-        if has_same_axes and (
-            rule is RowRule.SUMMARISES or self.changed.isdisjoint(self.outline.reached_from(expression))
-        ):
-            return earlier
-        return super().evaluate(expression)
+
+        def have_changed(axes: Iterable[Axis]) -> bool:
+            return any(self.count_of(axis) or (axis.name, axis.size) in grown_from for axis in axes)
+
+        is_same_case = rule is RowRule.SUMMARISES or self.changed.isdisjoint(self.outline.reached_from(expression))
+        if have_changed(earlier.axes) or not is_same_case:
+            return super().evaluate(expression)
+        if rule is RowRule.SUMS and not earlier.node.is_constant and have_changed(self.old.summed[expression.place]):
+            message = f"The sum on line {expression.place.line} runs over the fitted rows and labels, not the new ones."
+            self.notices[message] = WarningCode.NOT_CONDITIONED
+        return earlier
+
+    def check_groups(self, prior: syntax.Expression) -> None:
+        """Compare the groups' values with the fitted ones, also in a prior that no new label needs."""
+        if rule_of(prior) is RowRule.GROUPS and all(map(self.is_sent, prior.children())):
+            self.evaluate(prior)
+        for child in prior.children():
+            self.check_groups(child)
 
     def _regrouped(self, call: syntax.Expression, earlier: Value) -> Value:
         """A value for each label: the one that was sent, or else the fitted one."""
@@ -121,6 +138,12 @@ class NewRowScope(Scope):
         places = places_of(axis.keys, sent.axes[0])
         both = np.concatenate([earlier.labels(""), sent.labels("")])
         merged = plain(both[np.where(places < 0, np.arange(axis.size), earlier.shape[0] + places)])
+        if not np.array_equal(merged.labels("")[: earlier.shape[0]], earlier.labels("")):
+            message = (
+                f"A fitted label of `{axis.name}` has another value in `per` than in the fit, but keeps its fitted "
+                "unknowns. For a group that is like it but for that value, send a new label."
+            )
+            self.notices[message] = WarningCode.NOT_CONDITIONED
         return replace(merged, axes=(axis, *earlier.axes[1:]), is_condition=earlier.is_condition)
 
     def _continues(self, axis: Axis) -> bool:
@@ -134,7 +157,8 @@ class NewRowScope(Scope):
     def combine(self, axes: Iterable[Axis], rule: RowRule, name: str) -> None:
         for axis in axes if rule is not RowRule.GROUPS else ():
             if axis in self._fitted_sizes and not (rule is RowRule.ACCUMULATES and self._continues(axis)):
-                mend = " Send every step from the last fitted one on." if rule is RowRule.ACCUMULATES else ""
+                steps = " Send every step from the last fitted one on, as evenly spaced numbers."
+                mend = steps if rule is RowRule.ACCUMULATES else ""
                 raise Undefined(
                     f"`{name}` takes the labels of `{axis.name}` together, so it has no value for a new one such as "
                     f"{axis.keys[-1]!r}.{mend or ' Predict for fitted labels, or fit again with this one.'}"

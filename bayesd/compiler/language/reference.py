@@ -1,6 +1,5 @@
 """Writes the tables of the language's reference from the code: `python -m bayesd.compiler.language.reference PAGE`."""
 
-import inspect
 import re
 import sys
 from pathlib import Path
@@ -22,9 +21,7 @@ def _functions() -> str:
 
 
 def _distributions() -> str:
-    rows = [
-        (family.signature(), " ".join(inspect.cleandoc(family.__doc__ or "").split())) for family in FAMILIES.values()
-    ]
+    rows = [(family.signature(), " ".join((family.__doc__ or "").split())) for family in FAMILIES.values()]
     return _table("distribution", rows)
 
 

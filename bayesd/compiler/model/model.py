@@ -59,9 +59,8 @@ class Parameter:
         support, shape = self.distribution.support, self.node.shape
         if self.fixed is None:
             return support.constrain(unconstrained, shape)
-        value, log_jacobian = support.constrain(
-            scatter([(unconstrained, Index(np.flatnonzero(self.is_free)))], shape), shape
-        )
+        placed = scatter([(unconstrained, Index(np.flatnonzero(self.is_free)))], shape)
+        value, log_jacobian = support.constrain(placed, shape)
         return ew.where(self.is_free, value, np.nan_to_num(self.fixed)), ew.where(self.is_free, log_jacobian, 0)
 
     def unconstrain(self) -> Node:

@@ -138,9 +138,8 @@ def _blame(model: Model, points: np.ndarray) -> NoReturn:
             pointer="/model",
         )
     term = terms[int(np.argmin(finite))]
-    is_bad = ~np.isfinite(model.evaluate([term.pointwise], points)[0]).reshape(
-        len(points), *term.pointwise.shape[:1], -1
-    )
+    values = model.evaluate([term.pointwise], points)[0]
+    is_bad = ~np.isfinite(values).reshape(len(points), *term.pointwise.shape[:1], -1)
     rows = np.flatnonzero(is_bad.any(axis=-1).all(axis=0)).tolist() if term.pointwise.shape else []
     where = f" Row {rows[0]} (counting from 0) always fails." if rows else ""
     is_one_row = 0 < len(rows) < is_bad.shape[1] / 2

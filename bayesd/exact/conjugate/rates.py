@@ -85,14 +85,10 @@ def gamma_posterior(
     return GammaPrior(type="gamma", shape=shape, rate=rate), law
 
 
-def _result(
-    request: PoissonRequest | ExponentialRequest,
-    prior: RatePrior,
-    posterior: GammaPrior,
-    law: ExactGamma,
-    predictive: Summary,
-) -> RateResult:
+def _result(request: PoissonRequest | ExponentialRequest, prior: RatePrior) -> RateResult:
     (shape, rate), (events, exposure) = _shape_and_rate(prior), request.data.statistics()
+    posterior, law = gamma_posterior(prior, events, exposure)
+    is_count = isinstance(request, PoissonRequest)
     evidence = None
     if min(shape, rate) > 0:  # likelihood times prior over posterior, at the posterior mean
         log_prior = ExactGamma(shape, rate).log_pdf(law.mean)
@@ -100,7 +96,7 @@ def _result(
     return RateResult(
         posterior=posterior,
         parameters={"rate": law.summary(request.level)},
-        predictive=predictive,
+        predictive=next_count(law, request.level) if is_count else Lomax(law.shape, law.rate).summary(request.level),
         log_evidence=evidence,
         ml={"rate": events / exposure if exposure else None},
         map={"rate": law.mode},
@@ -121,13 +117,9 @@ def _log_likelihood(data: PoissonData | ExponentialData, rate: float) -> float:
 
 @within_range
 def update_poisson(request: PoissonRequest) -> RateResult:
-    prior = request.prior or JEFFREYS
-    posterior, law = gamma_posterior(prior, *request.data.statistics())
-    return _result(request, prior, posterior, law, next_count(law, request.level))
+    return _result(request, request.prior or JEFFREYS)
 
 
 @within_range
 def update_exponential(request: ExponentialRequest) -> RateResult:
-    prior = request.prior or RECIPROCAL
-    posterior, law = gamma_posterior(prior, *request.data.statistics())
-    return _result(request, prior, posterior, law, Lomax(law.shape, law.rate).summary(request.level))
+    return _result(request, request.prior or RECIPROCAL)
