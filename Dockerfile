@@ -1,8 +1,8 @@
 FROM python:3.11-slim
 
-# With Redis inside, the image also runs alone. docker-compose.yml uses a separate one.
+# With Redis inside, the image also runs alone. docker-compose.yml uses a separate one. The fonts are for plots.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends redis-server \
+    && apt-get install -y --no-install-recommends redis-server fonts-noto-core fonts-noto-cjk \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 bayesd \
     && install -d -o bayesd -g bayesd /data

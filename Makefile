@@ -1,6 +1,6 @@
-# `make run` and `make test` first install whatever is missing. They need only Python 3.11 or newer.
-PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11,$(shell \
-	$(name) -c 'import sys; sys.version_info >= (3, 11) and print("$(name)")' 2>/dev/null)))
+# `make run` and `make test` first install whatever is missing. They need only Python 3.11 to 3.14.
+PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 python3.11,$(shell \
+	$(name) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) and print("$(name)")' 2>/dev/null)))
 VENV ?= .venv
 BIN := $(VENV)/bin
 SEAWEEDFS := $(VENV)/seaweedfs
@@ -18,11 +18,12 @@ test: $(VENV)/.requirements-dev.installed programs
 	$(BIN)/python -c 'from bayesd.entry_points.warm import warm_up; warm_up()'
 	OPENBLAS_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-# tests/full runs in a network namespace of its own, so that it can add addresses without root and can reach nothing outside.
+# tests/full runs in namespaces of its own, so that it can add addresses and disks without root and can reach nothing outside.
 test-full: export PATH := $(PATH):/usr/sbin:/sbin:$(abspath $(SEAWEEDFS))/bin
 test-full: $(VENV)/.requirements-dev.installed programs
 	@{ command -v ip && command -v openssl; } >/dev/null || { $(APT_INSTALL) iproute2 openssl; }
 	@command -v chromium >/dev/null || { $(APT_INSTALL) chromium; }
+	@command -v firefox-esr >/dev/null || { $(APT_INSTALL) firefox-esr; }
 	@command -v npm >/dev/null || { $(APT_INSTALL) npm; }
 	cd tests/typescript && npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts
 	@command -v weed >/dev/null || command -v micromamba >/dev/null || \
@@ -30,7 +31,7 @@ test-full: $(VENV)/.requirements-dev.installed programs
 	@command -v weed >/dev/null || micromamba create --yes --quiet --prefix $(abspath $(SEAWEEDFS)) -c conda-forge seaweedfs
 	$(BIN)/python -c 'from bayesd.entry_points.warm import warm_up; warm_up()'
 	$(BIN)/pytest tests/browser
-	unshare --map-root-user --net $(BIN)/pytest tests/full $(ARGS)
+	unshare --map-root-user --net --mount $(BIN)/pytest tests/full $(ARGS)
 
 lint: $(VENV)/.requirements-dev.installed
 	$(BIN)/ruff check .
@@ -56,7 +57,7 @@ programs:
 	fi
 
 $(BIN)/pip:
-	@test -n "$(PYTHON)" || { echo "bayesd needs Python 3.11 or newer: install it, or set PYTHON."; exit 1; }
+	@test -n "$(PYTHON)" || { echo "bayesd needs Python 3.11 to 3.14: install it, or set PYTHON."; exit 1; }
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(APT_INSTALL) python3-venv; }
 	$(PYTHON) -m venv $(VENV)
 

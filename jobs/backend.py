@@ -1,22 +1,21 @@
 """Redis and the store: all that the processes of one service share."""
 
 import secrets
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
-from redis import Redis
-from redis.backoff import ExponentialBackoff
-from redis.exceptions import ConnectionError as RedisConnectionError
-from redis.exceptions import TimeoutError as RedisTimeoutError
-from redis.retry import Retry
+from redis import ResponseError
 
 from bayesd.core.long_run import random_seed
 from bayesd.core.problem import Problem
 from bayesd.datasets.attach import with_datasets
+from jobs.connection import connect
+from jobs.damage import Damaged, decoding
 from jobs.datasets import Datasets
 from jobs.extension import Extension, plan_extension
-from jobs.finished import FinishedJobs, unless_deleted
+from jobs.finished import FinishedJobs, files_of
 from jobs.kinds import KINDS
 from jobs.packed import MIN_BYTES_TO_PACK, pack, unpack
 from jobs.queue import Tickets
@@ -31,15 +30,10 @@ _WRITING_SECONDS = 600
 
 class Backend:
     def __init__(self, settings: Settings, *, client_waits: bool = False) -> None:
-        """Where a client waits for the answer, a Redis that has gone silent is given up on at once."""
         assert settings.redis_url, "a command finds or starts Redis first"
         self.settings = settings
         self.redis_url = settings.redis_url
-        # `from_url` does not retry unless told to. Every transition is safe to repeat.
-        retried = (RedisConnectionError,) if client_waits else (RedisConnectionError, RedisTimeoutError)
-        retry = Retry(ExponentialBackoff(cap=0.5, base=0.02), retries=4, supported_errors=retried)
-        seconds = 3 if client_waits else 5
-        self.redis = Redis.from_url(self.redis_url, retry=retry, socket_timeout=seconds, socket_connect_timeout=seconds)
+        self.redis = connect(self.redis_url, client_waits=client_waits)
         self.tickets = Tickets(self.redis)
         self.records = Records(self.redis, self.tickets, settings.max_queued_jobs)
         self.store = Store(settings.storage_location)
@@ -48,7 +42,7 @@ class Backend:
         return FinishedJobs(self.records, self.store, owner)
 
     def datasets(self, owner: str) -> Datasets:
-        return Datasets(self.store, owner)
+        return Datasets(self.store, owner, self.settings.max_datasets, self.settings.max_dataset_bytes)
 
     def submit(self, spec: JobSpec, owner: str, idempotency: Idempotency | None = None) -> Record:
         """Check a job, keep its request with the seed settled, and queue it with its parts."""
@@ -58,7 +52,7 @@ class Backend:
 
     def extend(self, job_id: str, extension: Extension, owner: str, idempotency: Idempotency | None) -> Record:
         earlier = self.finished_jobs(owner).open(job_id)
-        with unless_deleted(job_id):
+        with files_of(job_id, self.records):
             spec = self.read_spec(job_id, earlier.kind)
         return self._queue(plan_extension(extension, earlier, spec), owner, idempotency)
 
@@ -101,14 +95,23 @@ class Backend:
 
     def read_spec(self, job_id: str, kind: str) -> JobSpec:
         try:
-            with self.store.open_packed_request(job_id) as file:
+            with self.store.open_packed_request(job_id) as file, decoding("request"):
                 return KINDS[kind].spec.model_validate(unpack(file))
-        except FileNotFoundError:  # only a large request is packed
+        except (FileNotFoundError, Damaged):  # only a large request is packed, and that is a copy
             return KINDS[kind].spec.model_validate_json(self.store.read_request(job_id))
 
     def delete(self, job_id: str) -> None:
         # The records go first: that stops a running attempt, and lists the files for the sweep in case any remain.
-        self._discard((*self.records.delete(job_id), job_id))
+        try:
+            parts = self.records.delete(job_id)
+        except ResponseError as error:
+            if "MISCONF" not in str(error) or (record := self.records.get(job_id)) is None:
+                raise
+            # Redis's disk is full, and may be the store's. It tries to write again every second.
+            self._discard((*(record.parts or {}).values(), job_id))
+            time.sleep(1.5)
+            parts = self.records.delete(job_id)
+        self._discard((*parts, job_id))
 
 
 def _new_id() -> str:

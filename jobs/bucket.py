@@ -4,7 +4,7 @@ import asyncio
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, BinaryIO
 
 from aiohttp import ClientError
@@ -75,13 +75,27 @@ class Bucket:
         return file
 
     def names(self, folder: str) -> list[str]:
+        with suppress(FileNotFoundError), self._client() as client:
+            return [key.rstrip("/").rpartition("/")[2] for key in client.ls(self._key(folder))]
+        return []
+
+    def size(self, folder: str) -> int:
         with self._client() as client:
-            return [key.rpartition("/")[2] for key in client.find(self._key(folder))]
+            return sum(each["size"] for each in client.find(self._key(folder), detail=True).values())
 
     def delete(self, folder: str) -> None:
         with self._client() as client:
             for key in client.find(self._key(folder)):
                 client.rm_file(key)  # a bulk delete would not report what it was refused
+
+    def _check_bucket(self, client: _Client) -> None:
+        """s3fs reports a missing bucket as it does a missing file."""
+        bucket = self._root.partition("/")[0]
+        try:
+            with suppress(PermissionError):  # the keys may be allowed a prefix alone
+                client.call_s3("head_bucket", Bucket=bucket)
+        except FileNotFoundError:
+            raise OSError(f"there is no bucket `{bucket}`") from None
 
     def _key(self, path: str) -> str:
         return f"{self._root}/{path}"
@@ -96,7 +110,11 @@ class Bucket:
                 config_kwargs={"retries": {"mode": "standard", "total_max_attempts": 2}},
             )
         try:
-            yield self._clients[process]
+            try:
+                yield self._clients[process]
+            except FileNotFoundError:
+                self._check_bucket(self._clients[process])
+                raise
         except (BotoCoreError, ClientError, ResponseParserError) as error:
             raise OSError(f"S3 failed: {error}") from error
 

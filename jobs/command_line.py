@@ -17,7 +17,7 @@ from jobs.settings import ENV_PREFIX, Settings
 def flag(setting: str) -> Any:
     """The option that overrides a setting."""
     field = Settings.model_fields[setting]
-    default = "" if field.default is None else f", default {field.default}"
+    default = "" if field.default in (None, "") else f", default {field.default}"
     return typer.Option(help=f"{field.description} ({ENV_PREFIX}{setting.upper()}{default}).", show_default=False)
 
 

@@ -1,5 +1,6 @@
 """An owner's uploaded tables. They live in the store alone, in a folder for each owner."""
 
+import math
 import re
 import secrets
 import time
@@ -12,9 +13,11 @@ import numpy as np
 from pydantic import Field
 from pydantic_core import from_json, to_json
 
+from bayesd.core.errors import InputError
 from bayesd.core.schema import Result, ResultWarning
 from bayesd.datasets.schema import Assumed, ColumnFacts, Reading
 from jobs import FORMAT_VERSION
+from jobs.damage import Damaged, decoding
 from jobs.store import Store
 
 _ID = re.compile(r"[0-9a-f]{28}")
@@ -27,6 +30,9 @@ class Dataset(Result):
     assumed: Assumed
     warnings: list[ResultWarning]
     created_at: datetime
+    row_ranges: list[tuple[int, int]] | None = Field(
+        None, description="The file's rows that hold the values, counted from 1; null if there are over 1,000 ranges."
+    )
 
 
 class NoSuchDataset(Exception):
@@ -42,6 +48,8 @@ class NoSuchDataset(Exception):
 class Datasets:
     store: Store
     owner: str
+    max_count: float = math.inf
+    max_bytes: float = math.inf
 
     def add(self, reading: Reading) -> Dataset:
         dataset = Dataset(
@@ -51,6 +59,7 @@ class Datasets:
             assumed=reading.assumed,
             warnings=reading.warnings,
             created_at=datetime.now(UTC),
+            row_ranges=_ranges(np.array(reading.row_numbers)),
         )
         # Text, booleans and long integers go as JSON: NumPy would pickle them, or pad every label to the longest.
         texts = {name: values.tolist() if values.dtype == object else None for name, values in reading.columns.items()}
@@ -59,12 +68,24 @@ class Datasets:
         try:
             with self.store.writing_columns(self.owner, dataset.id) as file:
                 np.savez(file, allow_pickle=False, head=np.frombuffer(head, np.uint8), **numbers)
+            self._check_quota()  # with this one in it, so that uploads at the same time cannot pass it together
             self.store.write_dataset(self.owner, dataset.id, dataset.model_dump_json().encode())  # now it exists
-        except OSError:
+        except (OSError, InputError):
             with suppress(OSError):
                 self.store.delete_dataset(self.owner, dataset.id)
             raise
         return dataset
+
+    def _check_quota(self) -> None:
+        for used, limit, name in (
+            (len(self.store.dataset_ids(self.owner)), self.max_count, "max_datasets"),
+            (self.store.dataset_bytes(self.owner), self.max_bytes, "max_dataset_bytes"),
+        ):
+            if used > limit:
+                raise InputError(
+                    f"With this table your datasets would pass their quota: the limit {name} is {limit:,}. "
+                    "GET /v1/datasets lists them; DELETE those that you no longer need."
+                )
 
     def read(self, dataset_id: str) -> Dataset:
         with _if_it_exists(dataset_id):
@@ -75,6 +96,7 @@ class Datasets:
         with (
             _if_it_exists(dataset_id),
             self.store.open_columns(self.owner, dataset_id) as file,
+            decoding("dataset"),
             np.load(file) as stored,
         ):
             head = from_json(stored["head"].tobytes())
@@ -85,14 +107,26 @@ class Datasets:
                 for at, (name, text) in enumerate(head["texts"].items())
             }
 
-    def newest(self, before: str | None) -> Iterator[Dataset]:
+    def newest(self, before: str | None) -> Iterator[Dataset | str]:
+        """Of one that is damaged, only its id."""
         for dataset_id in sorted(self.store.dataset_ids(self.owner), reverse=True):
             if before is None or dataset_id < before:
-                with suppress(NoSuchDataset):  # being written, or being deleted
+                try:
                     yield self.read(dataset_id)
+                except NoSuchDataset:  # being written, or being deleted
+                    continue
+                except Damaged:
+                    yield dataset_id
 
     def delete(self, dataset_id: str) -> None:
-        self.store.delete_dataset(self.owner, self.read(dataset_id).id)
+        with suppress(Damaged):
+            self.read(dataset_id)
+        self.store.delete_dataset(self.owner, dataset_id)
+
+
+def _ranges(numbers: np.ndarray) -> list[tuple[int, int]] | None:
+    gaps = np.flatnonzero(np.diff(numbers) > 1)
+    return [(int(run[0]), int(run[-1])) for run in np.split(numbers, gaps + 1)] if len(gaps) < 1000 else None
 
 
 @contextmanager

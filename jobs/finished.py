@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from pydantic_core import from_json
 
@@ -10,6 +12,7 @@ from bayesd.analysis.finished import FinishedJob
 from bayesd.core.draws import Draws
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
+from jobs.damage import Damaged
 from jobs.netcdf import StoredDraws
 from jobs.records import Record, Records, Status
 from jobs.store import Store
@@ -42,17 +45,21 @@ class FinishedJobs:
         if record.kind not in _KINDS_WITH_DRAWS:
             message = f"A `{record.kind}` job has no draws. Give an `mcmc` or `evidence` job."
             raise InputError(message, pointer="/job")
-        with unless_deleted(job_id):
+        with files_of(job_id, self.records):
             request = from_json(self.store.read_request(job_id))
+            level = request.get("level", 0.95)
             if request.get("job") is not None:
                 request = from_json(self.store.read_inputs(job_id))["problem"]
             result = from_json(self.store.read_result(record.latest_attempt))
         problem = Problem.model_validate({name: request[name] for name in Problem.model_fields if name in request})
-        return FinishedJob(job_id, record.kind, problem, result, lambda: self._draws(record))
+        return FinishedJob(job_id, record.kind, problem, result, partial(self._draws, record, result), level)
 
     def copy_draws(self, job_id: str, *, to: str) -> None:
-        with unless_deleted(job_id):
-            self.store.copy_chains(self._succeeded(job_id).latest_attempt, to)
+        attempt = self._succeeded(job_id).latest_attempt
+        with files_of(job_id, self.records):
+            self.store.copy_chains(attempt, to)
+            with self.store.open_chains(to) as file:
+                StoredDraws(file).close()  # so that damage is told now, and not by a worker
 
     def _succeeded(self, job_id: str) -> Record:
         record = self.records.get(job_id)
@@ -62,9 +69,11 @@ class FinishedJobs:
             raise NotSucceeded(record)
         return record
 
-    def _draws(self, record: Record) -> Draws:
+    def _draws(self, record: Record, result: dict[str, Any]) -> Draws:
+        if not result["parameters"]:
+            raise InputError("The model has no unknowns, so the job has no draws. Its result has the evidence.")
         with (
-            unless_deleted(record.id),
+            files_of(record.id, self.records),
             self.store.open_draws(record.latest_attempt) as file,
             closing(StoredDraws(file)) as stored,
         ):
@@ -72,9 +81,9 @@ class FinishedJobs:
 
 
 @contextmanager
-def unless_deleted(job_id: str) -> Iterator[None]:
+def files_of(job_id: str, records: Records) -> Iterator[None]:
     """A job may be deleted between the reading of its record and that of its files."""
     try:
         yield
     except FileNotFoundError:
-        raise NoSuchJob(job_id) from None
+        raise (Damaged("job") if records.get(job_id) else NoSuchJob(job_id)) from None

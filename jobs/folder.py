@@ -53,6 +53,13 @@ class Folder:
             return os.listdir(self._root / folder)
         return []
 
+    def size(self, folder: str) -> int:
+        total = 0
+        for parent, _, names in os.walk(self._root / folder):
+            with suppress(FileNotFoundError):  # being deleted
+                total += sum(os.stat(f"{parent}/{name}").st_size for name in names)
+        return total
+
     def delete(self, folder: str) -> None:
         shutil.rmtree(self._root / folder, onerror=_unless_raced)
 

@@ -18,6 +18,7 @@ import numpy as np
 from bayesd import __version__
 from bayesd.core.draws import Axis, Draws, Variable
 from jobs import FORMAT_VERSION
+from jobs.damage import decoding
 
 _SAMPLE_DIMENSIONS = ("chain", "draw")
 _FORBIDDEN_IN_NAMES = re.compile(r"[/\x00-\x1f\x7f]|^\W|\s$")
@@ -53,19 +54,19 @@ class Series:
 def to_netcdf(draws: Draws) -> BinaryIO:
     """A temporary file, open at its start."""
     return _temporary_file(
-        {name: Series(variable.axes, variable.values) for name, variable in draws.variables.items()},
-        {name: Series((), values) for name, values in draws.statistics.items()},
+        posterior={name: Series(variable.axes, variable.values) for name, variable in draws.variables.items()},
+        sample_stats={name: Series((), values) for name, values in draws.statistics.items()},
     )
 
 
-def _temporary_file(variables: Mapping[str, Series], statistics: Mapping[str, Series]) -> BinaryIO:
+def _temporary_file(**groups: Mapping[str, Series]) -> BinaryIO:
     """It has no name, so a killed process leaves nothing behind."""
     with ExitStack() as on_failure:
         target = on_failure.enter_context(tempfile.TemporaryFile())
         with h5py.File(target, "w", libver=("v108", "v108"), track_order=True) as file:
             file.attrs["bayesd_format"] = FORMAT_VERSION
-            _write_group(file, "posterior", variables)
-            _write_group(file, "sample_stats", statistics)
+            for title, variables in groups.items():
+                _write_group(file, title, variables)
         target.seek(0)
         on_failure.pop_all()
     return target
@@ -75,25 +76,26 @@ class StoredDraws:
     """Reads only what is asked for. `axes` lists the variables, in model order."""
 
     def __init__(self, source: BinaryIO) -> None:
-        self._file = h5py.File(source, "r")
-        if self._file.attrs["bayesd_format"] != FORMAT_VERSION:
-            raise ValueError(f"the draws are not in storage format {FORMAT_VERSION}")
-        self._variables = _read_manifest(self._file["posterior"])
+        with decoding("job"):
+            self._file = h5py.File(source, "r")
+            if self._file.attrs["bayesd_format"] != FORMAT_VERSION:
+                raise ValueError(f"the draws are not in storage format {FORMAT_VERSION}")
+            self._variables = _read_manifest(self._file["posterior"])
+            self._statistics = _read_manifest(self._file["sample_stats"])
         self.axes = {name: axes for name, (_, axes) in self._variables.items()}
 
+    @decoding("job")
     def read(self) -> Draws:
         variables = {name: Variable(axes, _read_values(dataset)) for name, (dataset, axes) in self._variables.items()}
-        statistics = _read_manifest(self._file["sample_stats"])
-        return Draws(variables, {name: _read_values(dataset) for name, (dataset, _) in statistics.items()})
+        return Draws(variables, {name: _read_values(dataset) for name, (dataset, _) in self._statistics.items()})
 
     def series(self, names: Iterable[str], thin: int) -> dict[str, Series]:
         return {name: Series(self.axes[name], self._variables[name][0], thin) for name in names}
 
-    def extract(self, names: Iterable[str], thin: int) -> BinaryIO:
+    def extract(self, names: Iterable[str], thin: int, **more_groups: Mapping[str, Series]) -> BinaryIO:
         """A temporary NetCDF file of these variables, open at its start."""
-        statistics = _read_manifest(self._file["sample_stats"])
-        thinned = {name: Series((), dataset, thin) for name, (dataset, _) in statistics.items()}
-        return _temporary_file(self.series(names, thin), thinned)
+        thinned = {name: Series((), dataset, thin) for name, (dataset, _) in self._statistics.items()}
+        return _temporary_file(posterior=self.series(names, thin), sample_stats=thinned, **more_groups)
 
     def close(self) -> None:
         self._file.close()

@@ -27,6 +27,9 @@ local function record(id) return redis.call('HGETALL', key(id)) end
 local function parts(id) return cjson.decode(get(id, 'parts') or '{}') end
 local function is_live(id) return get(id, 'status') == 'queued' or get(id, 'status') == 'running' end
 
+-- A script that fails is not rolled back, so a refused channel must not stop it halfway.
+local function announce(channel, id) redis.pcall('PUBLISH', channel, id) end
+
 -- The fence: only the latest attempt of a running job may change it.
 local function held_by(id, attempt) return get(id, 'status') == 'running' and get(id, 'attempt') == attempt end
 
@@ -91,7 +94,7 @@ local function move(id, status)
   leave_line(id)
   set(id, 'status', status)
   if is_live(id) then redis.call('SADD', 'bayesd:all:' .. status, id) end
-  redis.call('PUBLISH', 'bayesd:changed', id)
+  announce('bayesd:changed', id)
 end
 
 local function start(id)
@@ -105,7 +108,7 @@ local function finish(id, status)
   redis.call('HINCRBY', COUNTERS, 'outcome:' .. get(id, 'kind') .. ':' .. status, 1)
   if get(id, 'started_at') then observe('duration', id, get(id, 'started_at')) end
   if not get(id, 'whole') then redis.call('ZADD', ENDED, timestamp, id) end
-  redis.call('PUBLISH', 'bayesd:ended', id)
+  announce('bayesd:ended', id)
   for _, part in pairs(parts(id)) do
     if is_live(part) then finish(part, 'cancelled') end
   end
@@ -125,10 +128,10 @@ end
 
 local function progress(id, phase, fraction)
   set(id, 'phase', phase, 'fraction', fraction)
-  redis.call('PUBLISH', 'bayesd:changed', id)
+  announce('bayesd:changed', id)
   local whole = live_whole(id)
   if not whole then return end
-  redis.call('PUBLISH', 'bayesd:changed', whole)
+  announce('bayesd:changed', whole)
   local sum, count = 0, 0
   for _, part in pairs(parts(whole)) do
     sum, count = sum + get(part, 'fraction'), count + 1
@@ -188,8 +191,22 @@ function transitions.expect_files(id, seconds)
   redis.call('ZADD', LOOSE_FILES, now + seconds, id)
 end
 
+function transitions.unknown(...)
+  local found = {}
+  for _, id in ipairs({...}) do
+    if not get(id, 'status') and not redis.call('ZSCORE', LOOSE_FILES, id) then table.insert(found, id) end
+  end
+  return found
+end
+
 -- There are at least as many tickets as jobs in the lines, so any ticket may start any of them.
-function transitions.claim(named, lease_seconds)
+-- A claim whose reply was lost comes again with the same token, and gets the same attempt.
+function transitions.claim(named, lease_seconds, token)
+  local earlier = redis.call('GET', 'bayesd:claim:' .. token)
+  if earlier then
+    local id, attempt = earlier:match('^(.*):(.*)$')
+    return held_by(id, attempt) and record(id) or {}
+  end
   local id = next_job() or named
   if not is_ready(id) then return {} end
   start(id)
@@ -198,6 +215,7 @@ function transitions.claim(named, lease_seconds)
   redis.call('HSET', TURNS, get(id, 'owner'), timestamp)
   redis.call('DEL', 'bayesd:making-way-for:' .. get(id, 'owner'))
   redis.call('ZADD', LEASES, now + lease_seconds, lease(id))
+  redis.call('SET', 'bayesd:claim:' .. token, lease(id), 'EX', 60)
   local whole = live_whole(id)
   if whole then start(whole) end
   progress(id, get(id, 'parts') and 'summary' or 'compile', get(id, 'fraction'))

@@ -1,6 +1,7 @@
 """Jobs' records in Redis: the one truth about a job's state. The transitions themselves are in records.lua."""
 
 import json
+import secrets
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from enum import StrEnum
@@ -17,8 +18,6 @@ from jobs import FORMAT_VERSION
 from jobs.queue import Tickets
 from jobs.statistics import Statistics, from_counters
 
-ENDED_CHANNEL = "bayesd:ended"
-CHANGED_CHANNEL = "bayesd:changed"
 LEASE_SECONDS = 10
 TURN_SECONDS = 3
 # What a job waits that has itself given way. Two long jobs then change places seldom, as each change costs a start.
@@ -179,7 +178,7 @@ class Records:
 
     def claim(self, job_id: str) -> Record | None:
         """Spend a ticket: begin an attempt at the job whose turn it is, which need not be the one that it names."""
-        pairs = _change(self._redis, "claim", job_id, LEASE_SECONDS)
+        pairs = _change(self._redis, "claim", job_id, LEASE_SECONDS, secrets.token_hex(8))
         return _from_pairs(pairs) if pairs else None
 
     def renew(self, attempt: Attempt) -> bool:
@@ -232,6 +231,11 @@ class Records:
     def with_loose_files(self) -> list[str]:
         """Some ids of jobs that were deleted or never recorded, and whose files may remain."""
         return self._older(_LOOSE_FILES, 0)
+
+    def unknown(self, job_ids: list[str]) -> list[str]:
+        """Those that have no record, and whose files are not expected or due to be removed either."""
+        batches = (job_ids[at : at + 1000] for at in range(0, len(job_ids), 1000))
+        return [job_id.decode() for batch in batches for job_id in _change(self._redis, "unknown", *batch)]
 
     def forget_files(self, job_id: str) -> None:
         self._redis.zrem(_LOOSE_FILES, job_id)

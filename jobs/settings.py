@@ -10,10 +10,11 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from bayesd.core.limits import LIMITS, Limits
 from bayesd.execution.runtime import Engine
+from jobs.cores import usable_cores
 from jobs.logs import LogFormat
 
 ENV_PREFIX = "BAYESD_"
-_CORES = os.cpu_count() or 1
+_CORES = usable_cores()
 _BLAS_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _OWNER_AND_KEY = re.compile(r"([\w.@-]{1,64}):([!-~]+)", re.ASCII)
 
@@ -23,6 +24,7 @@ class Settings(BaseSettings, Limits):
 
     host: str = Field("127.0.0.1", description="The address to listen on")
     port: int = Field(8000, ge=0, le=65535, description="The port to listen on; 0 takes any free one")
+    root_path: str = Field("", description="The path under which a proxy serves the API, such as /bayes")
     data_dir: Path = Field(Path("bayesd-data"), description="The folder for stored jobs and the private Redis")
     workers: int = Field(max(2, _CORES // 4), ge=0, description="Jobs that run at once; 0 serves the API alone")
     redis_url: str | None = Field(
@@ -47,9 +49,24 @@ class Settings(BaseSettings, Limits):
     max_check_seconds: float = Field(60, gt=0, description="Seconds to check a job before it is queued")
     max_upload_seconds: float = Field(120, gt=0, description="Seconds to read and store an uploaded table")
     max_queued_jobs: int = Field(10_000, gt=0, description="Jobs that one owner may have in the queue")
+    max_datasets: int = Field(10_000, gt=0, description="Datasets that one owner may keep")
+    max_dataset_bytes: int = Field(20 * 2**30, gt=0, description="Bytes of the store that one owner's datasets take")
     retention_seconds: float | None = Field(None, gt=0, description="Seconds after its end at which a job is deleted")
     max_backlog_seconds: float = Field(300, gt=0, description="Seconds that a job waits for its turn to be checked")
     max_wait_seconds: float = Field(30, gt=0, description="Seconds that a request waits for a free calculator")
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _ignore_address(cls, port: object) -> object:
+        """Kubernetes sets BAYESD_PORT=tcp://... in every container, once a Service is named bayesd."""
+        return cls.model_fields["port"].default if str(port).startswith("tcp://") else port
+
+    @field_validator("root_path")
+    @classmethod
+    def _check_root_path(cls, path: str) -> str:
+        if not re.fullmatch(r"(?!/v1(/|$))(/[\w~-][\w.~-]*)*/?", path, re.ASCII):
+            raise ValueError("give a path such as /bayes, which does not begin with /v1")
+        return path.rstrip("/")
 
     @field_validator("api_keys")
     @classmethod

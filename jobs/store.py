@@ -5,15 +5,22 @@ from __future__ import annotations
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, BinaryIO
 
+from pydantic import BaseModel
+
 from jobs import FORMAT_VERSION
+from jobs.damage import decoding
 from jobs.folder import Folder
 from jobs.records import Attempt
 
 if TYPE_CHECKING:
     from jobs.bucket import Bucket
 
-# JSON is wrapped and unwrapped as bytes, so that a large document is never parsed just to be passed on.
+# JSON is wrapped and unwrapped as bytes, so that a large document never becomes objects just to be passed on.
 _ENVELOPE_START = b'{"format":%d,"content":' % FORMAT_VERSION
+
+
+class _Whole(BaseModel):
+    """Any JSON object is valid, but not one that was cut short."""
 
 
 class Store:
@@ -87,10 +94,13 @@ class Store:
         self._write_json(_dataset_file(owner, dataset_id, "json"), description)
 
     def read_dataset(self, owner: str, dataset_id: str) -> bytes:
-        return self._read_json(_dataset_file(owner, dataset_id, "json"))
+        return self._read_json(_dataset_file(owner, dataset_id, "json"), "dataset")
 
     def dataset_ids(self, owner: str) -> set[str]:
-        return {name.partition(".")[0] for name in self._files.names(_datasets_folder(owner))}
+        return set(self._files.names(_datasets_folder(owner)))
+
+    def dataset_bytes(self, owner: str) -> int:
+        return self._files.size(_datasets_folder(owner))
 
     def delete_dataset(self, owner: str, dataset_id: str) -> None:
         self._files.delete(f"{_datasets_folder(owner)}/{dataset_id}")
@@ -99,13 +109,26 @@ class Store:
         """Raise OSError unless the store can be written."""
         self._files.write("format", b"%d\n" % FORMAT_VERSION)
 
+    def job_ids(self) -> list[str]:
+        return [name for name in self._files.names("jobs") if name.isalnum()]
+
+    def check_in_use(self) -> None:
+        """Raise OSError unless an API has written here. A misspelt folder or bucket could be written to as well."""
+        try:
+            self._files.read("format")
+        except FileNotFoundError:
+            if not self.job_ids():
+                raise OSError("no API has used it. Give the API and the workers the same store") from None
+
     def _write_json(self, path: str, content: bytes) -> None:
         self._files.write(path, b"".join((_ENVELOPE_START, content, b"}")))
 
-    def _read_json(self, path: str) -> bytes:
+    def _read_json(self, path: str, what: str = "job") -> bytes:
         stored = self._files.read(path)
-        if not stored.startswith(_ENVELOPE_START):
-            raise ValueError(f"{path} is not in storage format {FORMAT_VERSION}")
+        with decoding(what):
+            if not stored.startswith(_ENVELOPE_START):
+                raise ValueError(f"{path} is not in storage format {FORMAT_VERSION}")
+            _Whole.model_validate_json(stored)
         return stored[len(_ENVELOPE_START) : -1]
 
 
@@ -127,7 +150,6 @@ def _datasets_folder(owner: str) -> str:
 
 
 def _dataset_file(owner: str, dataset_id: str, suffix: str) -> str:
-    """The file repeats the id: a folder lists its folders, but a bucket lists the files inside them."""
     return f"{_datasets_folder(owner)}/{dataset_id}/{dataset_id}.{suffix}"
 
 

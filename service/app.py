@@ -1,30 +1,44 @@
 """The FastAPI application."""
 
+import logging
+import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from redis import RedisError
 
 from bayesd import __version__
 from jobs.backend import Backend
 from jobs.settings import Settings
 from service.compute.pool import Calculators
 from service.http.access import GUARDED_PREFIXES, Gate
+from service.http.addressing import Canonical, WithRootPath
 from service.http.errors import install_error_handlers, problem_responses
 from service.http.openapi import complete_document
+from service.jobs.orphans import Orphans
 from service.jobs.watcher import JobWatcher
 from service.routes import asking, at_once, datasets, draws, health, jobs, metrics, page
 from service.routes.traffic import RequestCounts, Traffic
 
+log = logging.getLogger(__name__)
+
 
 def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
     backend = Backend(settings, client_waits=True)
-    watcher = JobWatcher(backend)
+    watcher, orphans = JobWatcher(backend), Orphans(backend)
+
+    def look_at_store() -> None:
+        with suppress(OSError, RedisError):  # `/readyz` tells of these
+            backend.store.probe()  # the workers wait for this mark
+            for warning in orphans.warnings():
+                log.warning("%s", warning)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with watcher.listening(), calculators.running():
+            threading.Thread(target=look_at_store, daemon=True).start()
             yield
 
     app = FastAPIOffline(
@@ -35,10 +49,14 @@ def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
         lifespan=lifespan,
+        root_path=settings.root_path,
+        redirect_slashes=False,
     )
     app.state.backend = backend
     app.state.watcher = watcher
     app.state.calculators = calculators
+    app.state.orphans = orphans
+    app.add_middleware(WithRootPath)
     app.add_middleware(at_once.Shortcut)
     for router in (
         at_once.router,
@@ -55,5 +73,6 @@ def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
     complete_document(app, GUARDED_PREFIXES, problem_responses(401, 403, 429))
     app.state.request_counts = RequestCounts()
     # `add_middleware` would put these inside the layer that answers an unexpected error, and that needs an id too.
-    app.middleware_stack = Traffic(Gate(app.build_middleware_stack(), settings), app.state.request_counts)
+    counted = Traffic(Gate(app.build_middleware_stack(), settings), app.state.request_counts)
+    app.middleware_stack = Canonical(counted, settings.root_path)
     return app

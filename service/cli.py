@@ -22,6 +22,7 @@ app = typer.Typer(
 def serve(
     host: Annotated[str | None, flag("host")] = None,
     port: Annotated[int | None, flag("port")] = None,
+    root_path: Annotated[str | None, flag("root_path")] = None,
     data_dir: Annotated[Path | None, flag("data_dir")] = None,
     workers: Annotated[int | None, flag("workers")] = None,
     redis_url: Annotated[str | None, flag("redis_url")] = None,
@@ -34,6 +35,7 @@ def serve(
     settings = configure(
         host=host,
         port=port,
+        root_path=root_path,
         data_dir=data_dir,
         workers=workers,
         redis_url=redis_url,

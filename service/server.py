@@ -12,7 +12,9 @@ from typing import Any
 import uvicorn
 
 from jobs.command_line import loading
+from jobs.connection import require_channels
 from jobs.settings import Settings
+from service.http.protocol import IgnoringUpgrades
 from service.process.child import Child
 from service.process.private_redis import private_redis
 
@@ -21,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def server_config(app: Any) -> uvicorn.Config:
-    return uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3)
+    return uvicorn.Config(app, http=IgnoringUpgrades, log_config=None, access_log=False, timeout_graceful_shutdown=3)
 
 
 class _Server(uvicorn.Server):
@@ -55,6 +57,7 @@ def run_service(settings: Settings) -> None:
                 raise SystemExit(f"Cannot use the data folder: {error}. Give another --data-dir.") from None
             settings.apply()
             children.append(redis)
+        require_channels(settings.redis_url)
         # Without this, macOS aborts a forked process that first touches a system framework.
         os.environ["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
         if settings.workers:

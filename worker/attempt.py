@@ -16,6 +16,7 @@ from bayesd.core.errors import InputError
 from bayesd.execution.runtime import Phase, Runtime
 from jobs.backend import Backend
 from jobs.checkpoints import Interrupted, StoredCheckpoints
+from jobs.damage import Damaged
 from jobs.finished import NoSuchJob
 from jobs.netcdf import to_netcdf
 from jobs.records import Attempt, ErrorCode, JobError
@@ -67,6 +68,8 @@ class _Run:
             self._patiently(lambda: self._store(outcome))
         except (InputError, NoSuchJob) as error:
             return JobError(code=ErrorCode.INVALID_REQUEST, message=str(error))
+        except Damaged as error:
+            return JobError(code=ErrorCode.STORAGE_FAILED, message=str(error))
         except JobTimeoutException:
             message = "The job ran far beyond `max_seconds` without reaching a point at which to stop."
             return JobError(code=ErrorCode.TIMED_OUT, message=f"{message} Simplify the model.")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from jobs.command_line import configure, flag, loading
+from jobs.connection import require_channels
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -28,6 +29,7 @@ def work(
     if settings.workers == 0:
         raise SystemExit("There is nothing to run with 0 workers: give --workers 1 or more.")
 
+    require_channels(settings.redis_url)
     with loading():
         from worker.supervisor import prepare_to_fork, supervise
 

@@ -50,6 +50,7 @@ class JobWorker(Worker):
         self._grace_ends_at = 0.0
 
     def execute_job(self, job: Job, queue: Queue) -> None:
+        self._wait_for_store()
         self._busy = True
         # Claimed before the fork, while the ticket is still in transit: a lease or a ticket covers every moment.
         record = self._backend.records.claim(job.args[0])
@@ -68,6 +69,13 @@ class JobWorker(Worker):
                 super().execute_job(job, queue)
             self._settle_once_redis_answers(attempt)
         self._busy = False
+
+    def _wait_for_store(self) -> None:
+        """Meanwhile a supervisor issues the ticket again, for a worker that can do the job."""
+        while True:
+            with suppress(OSError):  # the supervisor logs it
+                return self._backend.store.check_in_use()
+            time.sleep(0.5)
 
     def _settle_once_redis_answers(self, attempt: Attempt) -> None:
         while True:

@@ -1,5 +1,6 @@
 """Keeps the workers running, and returns to the queue the jobs of any worker that died, on any machine."""
 
+import errno
 import logging
 import multiprocessing
 import os
@@ -23,6 +24,7 @@ from worker.parent_death import end_with_parent
 from worker.rq_worker import GRACE_SECONDS, JobWorker
 
 _ROUND_SECONDS = 1.0
+_STORE_CHECK_SECONDS = 5.0
 _STOP_SECONDS = GRACE_SECONDS + 3
 # While Redis was away nobody could renew a lease, so living workers get this long to do so.
 _RENEWAL_SECONDS = 3.0
@@ -55,13 +57,35 @@ class _Worker:
             log.warning("A worker stops without Redis: %s", error)
 
 
+class _StoreCheck:
+    def __init__(self, backend: Backend) -> None:
+        self._store = backend.store
+        self._good_until, self._fault = 0.0, ""
+
+    def is_usable(self) -> bool:
+        if time.monotonic() < self._good_until:
+            return True
+        try:
+            self._store.check_in_use()
+            self._store.probe()
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # jobs wait for room, which the sweep may make
+                return True
+            if str(error) != self._fault:
+                log.warning("No job is taken, as the store cannot be used: %s", error)
+            self._fault = str(error)
+            return False
+        self._good_until, self._fault = time.monotonic() + _STORE_CHECK_SECONDS, ""
+        return True
+
+
 def supervise() -> None:
     """Run until SIGINT or SIGTERM."""
     backend = shared_backend()
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: sys.exit())
     workers: list[_Worker] = []
-    leases_count_from = 0.0
+    leases_count_from, store = 0.0, _StoreCheck(backend)
     in_transit: set[str] | None = None
     try:
         while True:
@@ -70,10 +94,12 @@ def supervise() -> None:
                     for attempt in backend.records.abandoned():
                         _give_up(backend, attempt)
                 in_transit = _reissue_lost_tickets(backend, in_transit)
-                _replace_dead(backend, workers)
-                tidy_all(backend)
-                sweep(backend)  # before the next step, which a full Redis refuses
-                backend.tickets.announce_workers()
+                _remove_dead(backend, workers)
+                if store.is_usable():  # also before anything is taken for deleted from it
+                    workers += [_Worker() for _ in range(backend.settings.workers - len(workers))]
+                    tidy_all(backend)
+                    sweep(backend)  # before the next step, which a full Redis refuses
+                    backend.tickets.announce_workers()
             except RedisError as error:
                 log.warning("Waiting for Redis: %s", error)
                 leases_count_from = time.monotonic() + _RENEWAL_SECONDS
@@ -91,13 +117,11 @@ def prepare_to_fork() -> None:
     log.info("Ready to run jobs.")
 
 
-def _replace_dead(backend: Backend, workers: list[_Worker]) -> None:
+def _remove_dead(backend: Backend, workers: list[_Worker]) -> None:
     for dead in [worker for worker in workers if not worker.process.is_alive()]:
         if attempt := dead.latest_attempt:
             _give_up(backend, attempt)
         workers.remove(dead)
-    while len(workers) < backend.settings.workers:
-        workers.append(_Worker())
 
 
 def _give_up(backend: Backend, attempt: Attempt) -> None:

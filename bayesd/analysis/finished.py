@@ -26,6 +26,7 @@ class FinishedJob:
     problem: Problem
     result: dict[str, Any]  # as JSON, since an older version may have written it
     read_draws: Callable[[], Draws]
+    level: float = 0.95  # the mass of the result's intervals
 
     @cached_property
     def lowered(self) -> Lowering:

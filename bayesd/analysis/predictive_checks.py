@@ -1,6 +1,7 @@
 """Whether data simulated from the prior, and from the posterior, look like the data that were observed."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from enum import StrEnum
 
 import numpy as np
@@ -9,7 +10,6 @@ from pydantic import Field
 from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.observations import unsimulated_terms
 from bayesd.compiler.distributions.base import Drawing
-from bayesd.compiler.graph.node import Node
 from bayesd.compiler.model.model import Term
 from bayesd.core.errors import InputError, listed
 from bayesd.core.schema import Real, Result, ResultWarning, WarningCode
@@ -60,12 +60,12 @@ def _statistics(values: np.ndarray) -> np.ndarray:
     return np.array([statistic(values.reshape(len(values), -1), axis=1) for statistic in _STATISTICS.values()])
 
 
-def _replicated(terms: list[Term], known: dict[Node, np.ndarray], rng: np.random.Generator) -> np.ndarray:
-    count, parts = len(next(iter(known.values()))), []
-    step = max(_VALUES_AT_ONCE // sum(term.pointwise.size for term in terms), 1)
-    for start in range(0, count, step):
+def _replicated(terms: list[Term], whole: Drawing) -> np.ndarray:
+    known = whole.needed_by([node for term in terms if term.distribution for node in term.distribution.nodes])
+    step, parts = max(_VALUES_AT_ONCE // sum(term.pointwise.size for term in terms), 1), []
+    for start in range(0, whole.count, step):
         part = np.s_[start : start + step]
-        drawing = Drawing(rng, min(step, count - start), {node: own[part] for node, own in known.items()})
+        drawing = Drawing(whole.rng, min(step, whole.count - start), {node: own[part] for node, own in known.items()})
         draws = [one.distribution.draw(drawing, one.value.shape) for one in terms if one.distribution and one.value]
         parts.append(_statistics(np.hstack([own.reshape(drawing.count, -1) for own in draws])))
     return np.hstack(parts)
@@ -88,17 +88,17 @@ def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult
         raise InputError("Nothing can be simulated: the model observes nothing with `~`, or only censored values.")
     size = sum(term.pointwise.size for term in model.likelihoods)
     values = job.parameter_values(int(np.clip(_VALUES_IN_ALL / size, _MIN_DRAWS, _MAX_DRAWS)))
-    posterior = {parameter.node: own for parameter, own in zip(model.parameters, values, strict=True)}
+    prior, posterior = Drawing(rng, len(values[0])), Drawing(rng, len(values[0]))
+    posterior.known = {parameter.node: own for parameter, own in zip(model.parameters, values, strict=True)}
+    with suppress(ValueError):  # the prior allows arguments that a distribution does not
+        if not model.improper_priors:
+            model.draw_prior(prior)
     checks, surprises = {}, []
     for name, terms in by_name.items():
         observed = _statistics(np.hstack([term.value.value.reshape(1, -1) for term in terms if term.value]))[:, 0]
-        before, after = None, _replicated(terms, posterior, rng)
-        if not model.improper_priors:
-            try:
-                model.draw_prior(drawing := Drawing(rng, len(values[0])))
-                before = _replicated(terms, drawing.known, rng)
-            except ValueError:  # the prior allows arguments that the likelihood does not
-                before = None
+        before, after = None, _replicated(terms, posterior)
+        with suppress(ValueError):
+            before = _replicated(terms, prior) if len(prior.known) == len(posterior.known) else None
         checks[name] = {
             statistic: Check(
                 observed=observed[at],

@@ -18,8 +18,7 @@ def _in_any_case(words: tuple[str, ...]) -> frozenset[str]:
 
 MISSING = _in_any_case(_MISSING)
 MISSING_AMONG_NUMBERS = MISSING | _in_any_case(_MISSING_AMONG_NUMBERS)
-TRUTHS = (("true", "false"), ("yes", "no"), ("wahr", "falsch"), ("vrai", "faux"), ("verdadero", "falso"))
-SHORT_TRUTHS = (("t", "f"), ("y", "n"))
+TRUTHS = (("true", "false"), ("t", "f"), ("wahr", "falsch"), ("vrai", "faux"), ("verdadero", "falso"))
 SPACERS = " '’\u00a0\u202f\u2009"
 UNIT = re.compile(r"[$€£¥%]")
 

@@ -6,13 +6,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
+from operator import itemgetter
 
 from charset_normalizer import from_bytes
 
+from bayesd.core.limits import LIMITS
 from bayesd.core.schema import WarningCode
 from bayesd.datasets.cells import is_number
-from bayesd.datasets.schema import FileFormat, Reading, Separator, check_size, refuse
+from bayesd.datasets.schema import FileFormat, Reading, Rows, Separator, check_size, refuse
 
 # The earlier wins a tie: commas and spaces are also found inside cells.
 _CHARACTERS = {
@@ -27,9 +29,11 @@ _ENCODINGS = (["utf_8"], ["utf_16", "utf_32"], ["cp1252", "cp1251"])
 _SAMPLE_CHARACTERS = 2**18
 _SAMPLE_ROWS = 200
 _EXCEL_HINT = re.compile(r"sep=([\t;|,])[\t;|,]*(?=[\r\n])")
+_LEADING_COMMENTS = re.compile(r"(?:[\r\n]*+#[^\r\n]*+(?:\r\n?|\n))*+")
+_COMMENT, _SAMPLE_LINE, _LETTER = re.compile(r"#[^\r\n]*"), re.compile(r"[^\r\n]+"), re.compile(r"[^\W\d]")
 
 
-def rows_of_text(content: bytes, reading: Reading) -> list[list[str]]:
+def rows_of_text(content: bytes, reading: Reading) -> Rows:
     text = _decoded(content, reading).lstrip("\ufeff").rstrip("\x1a")
     if "\0" in text:
         refuse("The file is not text. Send CSV, TSV or xlsx as the body itself, or name its `encoding`.", "encoding")
@@ -39,21 +43,77 @@ def rows_of_text(content: bytes, reading: Reading) -> list[list[str]]:
     if hint := _EXCEL_HINT.match(text):
         text = text[hint.end() :]
         separator = separator or next(name for name, character in _CHARACTERS.items() if character == hint[1])
-    reading.assumed.separator = separator = separator or _separator_of(text[:_SAMPLE_CHARACTERS])
+    comments = _LEADING_COMMENTS.match(text)
+    assert comments
+    head, text = (comments[0], text[comments.end() :]) if comments.end() < len(text) else ("", text)
+    sample = _SAMPLE_LINE.findall(text.lstrip("\r\n")[:_SAMPLE_CHARACTERS])[:_SAMPLE_ROWS]
+    reading.assumed.separator = separator = separator or _separator_of(sample)
     reading.assumed.format = FileFormat.TSV if separator is Separator.TAB else FileFormat.CSV
-    rows: list[list[str]] = []
-    records, width = _records(text, separator), 1
+    rows: Rows = {}
+    records = filter(itemgetter(1), enumerate(_records(text.rstrip("\r\n"), separator), _line_count(head) + 1))
+    width = 1
     try:
-        while more := list(islice(records, 1000)):
-            rows += more
-            check_size(len(rows), width := max(width, *map(len, more)))
+        for number, row in records:
+            if "".join(row).strip():
+                rows[number], width = row, max(width, len(row))
+                if len(rows) % 1000 == 0 or len(row) > LIMITS.max_dataset_columns:
+                    check_size(len(rows), width)
     except csv.Error as error:
         refuse(
-            f"The file cannot be split into cells at `separator={separator}`: {error}, after row {len(rows)}. Close "
-            "each quotation mark, and double those inside a quoted cell, or name the right `separator`.",
+            f"The file cannot be split into cells at `separator={separator}`: {error}, after row {max(rows, default=0)}"
+            ". Close each quotation mark, and double those inside a quoted cell, or name the right `separator`.",
             "separator",
         )
+    check_size(len(rows), width)
+    if rows:
+        rows = _commented_header(head, rows, separator, reading) | rows
+        _name_row_names(rows, separator, is_quoted=sample[-1].startswith('"'), reading=reading)
     return rows
+
+
+def _line_count(text: str) -> int:
+    return text.count("\n") + text.count("\r") - text.count("\r\n")
+
+
+def _commented_header(head: str, rows: Rows, separator: Separator, reading: Reading) -> Rows:
+    """Find the names among the comments above a table, where NumPy and gnuplot put them."""
+    first, *below = islice(rows.values(), _SAMPLE_ROWS)
+    has_numbers = any(map(is_number, first))
+    if reading.options.header_row is None and not has_numbers and any(is_number(cell) for row in below for cell in row):
+        return {}
+    width = max(map(len, [first, *below]))
+    for comment in list(islice(_COMMENT.finditer(head), 10_000))[::-1][:_SAMPLE_ROWS]:
+        line, number = comment[0], _line_count(head[: comment.start()]) + 1
+        # The mark may also be the name of a column, and NumPy leaves the header's separator to the user.
+        for names, by in ((line.lstrip("# \t"), separator), (line, separator), (line.lstrip("# "), Separator.SPACE)):
+            with suppress(csv.Error):
+                cells = next(_records(names, by), [])
+                if len(cells) != width or reading.options.header_row not in (None, number):
+                    continue
+                if reading.options.header_row or _LETTER.search(names):
+                    if not has_numbers and reading.options.header_row is None:
+                        message = f"The names were read from the comment in row {number}. If not, give `header_row`."
+                        reading.warn(WarningCode.GUESSED_READING, message)
+                    return {number: cells}
+    return {}
+
+
+def _name_row_names(rows: Rows, separator: Separator, *, is_quoted: bool, reading: Reading) -> None:
+    """R leaves the column of row names out of the header."""
+    (number, header), *below = islice(rows.items(), _SAMPLE_ROWS)
+    values = [row for _, row in below]
+    if not values or number + 1 not in rows or reading.options.header_row not in (None, number):
+        return
+    is_one_short = all(len(row) == len(header) + 1 for row in values) and any(row[-1].strip() for row in values)
+    if not is_one_short or len({row[0] for row in values}) < len(values) or any(map(is_number, header)):
+        return
+    # Without quotes, a cell too many may as well be a decimal comma, and a line of words above words may be a title.
+    may_be_decimal = separator is Separator.COMMA and any(is_number(",".join(pair)) for pair in pairwise(values[0]))
+    if any(map(is_number, values[0])) and (is_quoted or not may_be_decimal):
+        header.insert(0, "")
+        if not is_quoted:
+            message = f"Row {number} has one name too few, so the first column was read as row names, as R writes them."
+            reading.warn(WarningCode.GUESSED_READING, message)
 
 
 def _encoding_of(content: bytes, reading: Reading) -> str:
@@ -93,9 +153,10 @@ def _records(text: str, separator: Separator) -> Iterator[list[str]]:
     )
 
 
-def _separator_of(sample: str) -> Separator:
+def _separator_of(lines: list[str]) -> Separator:
     """That which splits the most rows into the same number of cells."""
-    lines = [line for line in sample.splitlines()[:_SAMPLE_ROWS] if line.strip()]
+    lines = [line for line in lines if line.strip()]
+    sample = "\n".join(lines)
     commas_in_numbers = lines and "," not in lines[0] and all(is_number(line) for line in lines if "," in line)
     if commas_in_numbers and is_number(lines[-1]) and not re.search(r"[\t;|]", sample):
         return Separator.NONE

@@ -1,16 +1,26 @@
 """Columns that are not numbers: truth values, dates and labels."""
 
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from bayesd.compiler.language.data import YES_AND_NO
 from bayesd.core.schema import WarningCode
-from bayesd.datasets.cells import MISSING, MISSING_AMONG_NUMBERS, SHORT_TRUTHS, TRUTHS, is_number
+from bayesd.datasets.cells import MISSING, MISSING_AMONG_NUMBERS, TRUTHS, is_number
 from bayesd.datasets.dates import iso_dates
 from bayesd.datasets.layout import WrittenColumn
 from bayesd.datasets.schema import Reading, shown
+
+_FULL_STOP = re.compile(r"(?<!\d)[.。]|[.。](?!\d)")
+# Each also ignores the differences before it.
+_SLIGHT_DIFFERENCES: dict[str, Callable[[str], str]] = {
+    "letter case": str.casefold,
+    "the width or form of characters": lambda label: unicodedata.normalize("NFKC", label).casefold(),
+    "a full stop": lambda label: _FULL_STOP.sub("", unicodedata.normalize("NFKC", label).casefold()),
+}
 
 
 def as_written(column: WrittenColumn, reading: Reading) -> np.ndarray:
@@ -22,8 +32,11 @@ def interpreted(column: WrittenColumn, gaps: frozenset[str], reading: Reading) -
     counts = Counter(column.cells)
     values = [cell for cell in counts if cell not in gaps]
     folded = {cell.casefold() for cell in values}
-    for pair in TRUTHS + SHORT_TRUTHS:
-        if folded == set(pair) or (pair in TRUTHS and folded < set(pair)):
+    if any(folded == set(pair) or (len(pair[0]) > 1 and folded < set(pair)) for pair in YES_AND_NO):
+        spellings = {cell.casefold(): cell for cell in reversed(values)}
+        return _mapped(column, {cell: spellings[cell.casefold()] for cell in values})
+    for pair in TRUTHS:
+        if folded == set(pair) or (len(pair[0]) > 1 and folded < set(pair)):
             return _mapped(column, {cell: cell.casefold() == pair[0] for cell in values})
     if dates := iso_dates(column.name, values, reading):
         return _mapped(column, dict(zip(values, dates, strict=True)))
@@ -51,22 +64,28 @@ def _warn_of_gaps(name: str, counts: Counter[str], reading: Reading) -> None:
 
 def _warn_of_strays(column: WrittenColumn, values: list[str], counts: Counter[str], reading: Reading) -> None:
     words = [cell for cell in values if not is_number(cell)]
-    if 2 * sum(counts[cell] for cell in words) > sum(counts[cell] for cell in values):
+    is_signed = bool(words) and all(cell[-1] in "-−" and is_number(cell[:-1]) for cell in words)
+    if not is_signed and 2 * sum(counts[cell] for cell in words) > sum(counts[cell] for cell in values):
         return
     if words:
         row = column.rows[column.cells.index(words[0])]
         cause = f"row {row} holds {shown(words[0])}. Correct it, or name it in `missing`, or the row in `skip_rows`"
+        if is_signed:
+            cause = f"{shown(words[0])} in row {row} has a trailing minus. Put each minus sign before its number"
+        elif row == column.rows[0] and len(words) == counts[words[0]] == 1:
+            cause = f"row {row} holds {shown(words[0])}. If that is a row of units, give `skip_rows={row}`"
     else:
         cause = "its numbers differ in their decimal mark or unit, or go against `decimal`. Write them all one way"
     reading.warn(WarningCode.MIXED_COLUMN, f"`{column.name}` looks like numbers but was read as text: {cause}.")
 
 
 def _warn_of_twins(name: str, labels: list[str], reading: Reading) -> None:
-    seen: dict[str, str] = {}
-    for label in labels:
-        if (twin := seen.setdefault(label.casefold(), label)) != label:
-            return reading.warn(
-                WarningCode.SIMILAR_LABELS,
-                f"In `{name}`, {shown(twin)} and {shown(label)} differ only in letter case, and count as two labels. "
-                "If they are one, spell them alike.",
-            )
+    for difference, without_it in _SLIGHT_DIFFERENCES.items():
+        labels_by_key: dict[str, str] = {}
+        for label in labels:
+            if (twin := labels_by_key.setdefault(without_it(label), label)) != label:
+                return reading.warn(
+                    WarningCode.SIMILAR_LABELS,
+                    f"In `{name}`, {shown(twin)} and {shown(label)} differ only in {difference}, and count as two "
+                    "labels. If they are one, spell them alike.",
+                )

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from bayesd.core.schema import WarningCode
 from bayesd.datasets.cells import MISSING_AMONG_NUMBERS, is_number
-from bayesd.datasets.schema import Reading, refuse, shown
+from bayesd.datasets.schema import Reading, Rows, refuse, shown
 
 _SAMPLE_ROWS = 200
 _SUMMARY = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
-Rows = dict[int, list[str]]  # by number, counted from 1 as a spreadsheet does
 
 
 class WrittenColumn(NamedTuple):
@@ -23,9 +22,9 @@ class WrittenColumn(NamedTuple):
     rows: list[int]
 
 
-def columns_in(all_rows: list[list[str]], reading: Reading) -> list[WrittenColumn]:
+def columns_in(all_rows: Rows, reading: Reading) -> list[WrittenColumn]:
     skipped = set(reading.options.skip_rows)
-    rows = {number: row for number, row in enumerate(all_rows, 1) if "".join(row).strip() and number not in skipped}
+    rows = {number: row for number, row in all_rows.items() if "".join(row).strip() and number not in skipped}
     if not rows:
         refuse("The file is empty. Send a CSV, TSV or xlsx file as the body, with a row of names above the values.")
     start = reading.options.header_row
@@ -39,7 +38,13 @@ def columns_in(all_rows: list[list[str]], reading: Reading) -> list[WrittenColum
         refuse(f"There are no values below the names in row {start}. Send a table, or give `header_row`.", "header_row")
     _square(rows, len(header), reading)
     columns: dict[str, WrittenColumn] = {}
-    numbers = list(rows)
+    reading.row_numbers = numbers = list(rows)
+    for number, at in reading.uncalculated:
+        if number in rows or number == start:
+            refuse(
+                f"The column {shown(header[at])} has formulas that were never calculated, as in row {number}. Open "
+                "the file in a spreadsheet program and save it, then send it again."
+            )
     for at, heading in enumerate(map(str.strip, header)):
         cells = list(map(str.strip, map(itemgetter(at), rows.values())))
         if heading or any(cells):
@@ -92,7 +97,7 @@ def _header_row(rows: Rows, reading: Reading) -> int:
         if is_names and row != sample[first] and has_numbers(sample.get(number + 1, [])):
             if number - 1 not in rows and number - 1 not in reading.options.skip_rows:
                 return number
-            if number == wide[1] and len(used) > 1 and len(numeric_columns) > 1:
+            if number == wide[1] and len(numeric_columns) > 1:
                 refuse(
                     f"Rows {first} and {number} both look like names. Give `header_row={number}` if those are the "
                     f"names, or `skip_rows={number}` if that row holds units.",
@@ -121,7 +126,7 @@ def _drop_notes(rows: Rows, header: list[str], reading: Reading) -> None:
     notes = [
         number
         for number, row in rows.items()
-        if row[0].startswith("# ") or (is_wide and row[0].startswith("#") and len(row) == 1)
+        if row[0].partition(" ")[0] == "#" or (is_wide and row[0].startswith("#") and len(row) == 1)
         if len(_filled(row)) == 1 or len(row) != len(header)
     ]
     last = list(islice(reversed(rows), min(10, len(rows) - 1))) if rows else []

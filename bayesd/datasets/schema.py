@@ -12,6 +12,7 @@ from bayesd.core.limits import LIMITS
 from bayesd.core.schema import Request, Result, ResultWarning, WarningCode
 
 _MAX_WARNINGS = 50
+Rows = dict[int, list[str]]  # by number, counted from 1 as a spreadsheet does
 
 
 class FileFormat(StrEnum):
@@ -86,7 +87,9 @@ class Reading:
     assumed: Assumed
     warnings: list[ResultWarning] = field(default_factory=list)
     facts: list[ColumnFacts] = field(default_factory=list)
-    columns: dict[str, np.ndarray] = field(default_factory=dict)  # as `bayesd.language.data.Table` takes them
+    columns: dict[str, np.ndarray] = field(default_factory=dict)  # as the language's `Table` takes them
+    row_numbers: list[int] = field(default_factory=list)  # of the rows of `columns`, in the file
+    uncalculated: list[tuple[int, int]] = field(default_factory=list)  # the row and position of formulas without values
 
     def warn(self, code: WarningCode, message: str) -> None:
         if len(self.warnings) < _MAX_WARNINGS:

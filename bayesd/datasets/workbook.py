@@ -1,12 +1,11 @@
 """The rows of an xlsx file, as text, so that they take the same way as those of a CSV file."""
 
 import io
-import re
 import zipfile
 import zlib
 from datetime import datetime
-from functools import reduce
 from typing import Any
+from xml.parsers.expat import ExpatError
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -14,75 +13,82 @@ from bayesd.compiler.language.data import LONG_INTEGER
 from bayesd.core.errors import listed
 from bayesd.core.limits import LIMITS
 from bayesd.core.schema import WarningCode
-from bayesd.datasets.schema import DecimalMark, Reading, check_size, refuse
+from bayesd.datasets.schema import DecimalMark, Reading, Rows, check_size, refuse
+from bayesd.datasets.sheet_survey import SheetSurvey, WorkbookSurvey
 
-# The corner that a sheet claims, and the place of each cell that has content.
-_PLACE = re.compile(
-    rb"""[<:](?:dimension\s+ref=["'](?:\w{1,12}:)?|c\s(?=[^<>]{0,200}+(?<!/)>)[^<>]*?\br\s*=\s*["'])"""
-    rb"([A-Za-z]{1,9})(\d{1,18})"
-)
-_CHUNK_BYTES = 2**22
-_DAMAGED = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError)
+_DAMAGED = (CalamineError, ExpatError, zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, ValueError)
+# The reader makes room for the whole rectangle around a sheet's filled cells, however few they are.
+_SMALL_RECTANGLE = 1_000_000
+_MAX_ROOM_A_FILLED_CELL = 50
 
 
-def rows_of_workbook(content: bytes, reading: Reading) -> list[list[str]]:
+def rows_of_workbook(content: bytes, reading: Reading) -> Rows:
     try:
-        _check_unpacked(content)
-        cells = _chosen_sheet(CalamineWorkbook.from_filelike(io.BytesIO(content)), reading)
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            _check_unpacked(archive)
+            survey, book = WorkbookSurvey(archive), CalamineWorkbook.from_filelike(io.BytesIO(content))
+            name, found = _chosen_sheet(book, survey, reading)
+        if found is None or not found.filled:
+            return {}
+        _check_room(found)
+        sheet = book.get_sheet_by_name(name)
+        cells, (top, first) = sheet.to_python(), sheet.start or (0, 0)
     except _DAMAGED:
         refuse("The file is not an xlsx workbook, or it is damaged. Save it again as xlsx or as CSV.")
-    mark = "," if reading.options.decimal is DecimalMark.COMMA else "."
-    return [[_written(cell, mark) for cell in row] for row in cells]
+    reading.assumed.sheet, mark = name, "," if reading.options.decimal is DecimalMark.COMMA else "."
+    left, right = min(found.columns), max(found.columns)
+    rows = {number: [""] * (right - left + 1) for number in sorted(found.rows)}
+    for number, row in enumerate(cells, top + 1):
+        if number in rows:
+            written = [_written(cell, mark) for cell in row[max(left - 1 - first, 0) : right - first]]
+            start = max(first + 1 - left, 0)
+            rows[number][start : start + len(written)] = written
+    for number, column in found.uncalculated:
+        rows[number][column - left] = "0"
+        reading.uncalculated.append((number, column - left))
+    return rows
 
 
-def _check_unpacked(content: bytes) -> None:
-    """The reader makes room for the whole rectangle around a sheet's cells, however few they are."""
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-        if size > LIMITS.max_unpacked_bytes:
-            refuse(
-                f"The workbook unpacks to {size:,} bytes; the limit max_unpacked_bytes is "
-                f"{LIMITS.max_unpacked_bytes:,}. Save the one sheet as CSV."
-            )
-        archive.getinfo("xl/workbook.xml")
-        for member in archive.infolist():
-            # Reading to the end also finds a member that is larger than it says, by its checksum.
-            with archive.open(member) as file:
-                rows, columns, chunk = 0, 0, b""
-                while more := file.read(_CHUNK_BYTES):
-                    chunk = chunk[-256:] + more
-                    if places := _PLACE.findall(chunk):
-                        letters, numbers = zip(*places, strict=True)
-                        rows = max(rows, *map(int, set(numbers)))
-                        columns = max(columns, *map(_column_number, set(letters)))
-                        check_size(rows, columns)
+def _check_unpacked(archive: zipfile.ZipFile) -> None:
+    size = sum(member.file_size for member in archive.infolist())
+    if size > LIMITS.max_unpacked_bytes:
+        refuse(
+            f"The workbook unpacks to {size:,} bytes; the limit max_unpacked_bytes is "
+            f"{LIMITS.max_unpacked_bytes:,}. Save the one sheet as CSV."
+        )
 
 
-def _column_number(letters: bytes) -> int:
-    return reduce(lambda number, letter: 26 * number + letter - ord("@"), letters.upper(), 0)
+def _check_room(sheet: SheetSurvey) -> None:
+    height, width = (max(places) - min(places) + 1 for places in (sheet.rows, sheet.columns))
+    if height * width > max(_SMALL_RECTANGLE, _MAX_ROOM_A_FILLED_CELL * sheet.filled):
+        refuse(
+            f"The sheet has {sheet.filled:,} filled cells, but they reach row {max(sheet.rows):,} and column "
+            f"{max(sheet.columns):,}. Delete what lies far from the table, or save the table alone as CSV."
+        )
+    check_size(height, width)
+    if sheet.shared_characters > LIMITS.max_dataset_characters:
+        refuse(
+            f"The sheet's cells hold {sheet.shared_characters:,} characters; the limit max_dataset_characters is "
+            f"{LIMITS.max_dataset_characters:,}. Remove the columns of long text."
+        )
 
 
-def _chosen_sheet(book: CalamineWorkbook, reading: Reading) -> list[list[Any]]:
+def _chosen_sheet(book: CalamineWorkbook, survey: WorkbookSurvey, reading: Reading) -> tuple[str, SheetSurvey | None]:
     if (wanted := reading.options.sheet) is not None:
         if wanted not in book.sheet_names:
             refuse(f"The workbook has no sheet `{wanted}`. Give as `sheet` one of {listed(book.sheet_names)}.", "sheet")
-        reading.assumed.sheet = wanted
-        return book.get_sheet_by_name(wanted).to_python(skip_empty_area=False)
-    sizes: dict[str, int] = {}
-    for each in book.sheets_metadata:
-        if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible:
-            sheet = book.get_sheet_by_name(each.name)
-            if size := sheet.height * sheet.width:
-                if size > max(sizes.values(), default=0):
-                    largest = sheet
-                sizes[each.name] = size
-    if not sizes:
-        return []
-    reading.assumed.sheet = largest.name
-    if others := [name for name in sizes if name != largest.name]:
-        message = f"The largest sheet, `{largest.name}`, was read, and not {listed(others)}. `sheet` chooses another."
+        return wanted, survey.sheet(wanted)
+    sheets = {
+        each.name: found
+        for each in book.sheets_metadata
+        if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible
+        if (found := survey.sheet(each.name)).filled
+    }
+    largest = max(sheets, key=lambda name: sheets[name].filled, default="")
+    if others := [name for name in sheets if name != largest]:
+        message = f"The largest sheet, `{largest}`, was read, and not {listed(others)}. `sheet` chooses another."
         reading.warn(WarningCode.GUESSED_READING, message)
-    return largest.to_python(skip_empty_area=False)
+    return largest, sheets.get(largest)
 
 
 def _written(cell: Any, mark: str) -> str:

@@ -166,9 +166,14 @@ def proper_models(request: FactorRequest, jobs: Mapping[str, FinishedJob]) -> di
         one, other = (", ".join(models[name].observed) or "nothing" for name in (first, second))
         which = f"other values or rows of {one}" if one == other else f"{one} against {other}"
         what = f"different data ({which})"
+        mend = "Let both observe the same values and rows, as with `lognormal` in place of a log"
+        if any(dropped := [models[name].dropped_rows for name in (first, second)]) and one == other:
+            mend = (
+                f"Rows with missing values were dropped: {dropped[0]:,} from `{first}`, and {dropped[1]:,} from "
+                f"`{second}`, which uses other columns. Remove the incomplete rows from the data, for both"
+            )
         raise InputError(
-            f"`{first}` and `{second}` observe {what}, so their evidences cannot be compared. Let "
-            "both observe the same values and rows, as with `lognormal` in place of a log; or set "
+            f"`{first}` and `{second}` observe {what}, so their evidences cannot be compared. {mend}; or set "
             "`allow_different_data`.",
             pointer=pointer_to("models", second),
         )

@@ -81,6 +81,10 @@ class RunContext(Deadline):
         self._phase, self._fraction = phase, max(self._fraction, fraction)
         self.report()
 
+    def start_again(self) -> None:
+        """Let the reported fraction fall, since work that it counted is to be done again."""
+        self._fraction = 0.0
+
     def report(self) -> None:
         self._fraction = min(max(self._fraction, self.progress(), self.time_used), 0.99)
         self.runtime.report(self._phase, self._fraction)

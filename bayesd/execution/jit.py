@@ -1,23 +1,23 @@
 """How the samplers' loops are compiled: once, cached on disk, and free of the interpreter's lock."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
 import numba
+
+from bayesd.execution.jit_cache import with_cache
 
 # Flags that assume finite numbers would break every test for infinity.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    return numba.njit(cache=True, **_OPTIONS)(function)
+    return with_cache(numba.njit(**_OPTIONS)(function), function)
 
 
 def compiled_in_place(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that allocates nothing, without counting references: that would outweigh a small model."""
-    return numba.njit(cache=True, _nrt=False, **_OPTIONS)(function)
+    return with_cache(numba.njit(_nrt=False, **_OPTIONS)(function), function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

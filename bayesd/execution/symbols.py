@@ -7,11 +7,13 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
+from numba.core.ccallback import CFunc
 from numba.extending import get_cython_function_address, intrinsic
 from scipy.special import cython_special
+
+from bayesd.execution.jit_cache import with_cache
 
 _DOUBLES = types.CPointer(types.float64)
 _LOOP = types.void(_DOUBLES, _DOUBLES, _DOUBLES, types.int64, types.int64, types.int64)
@@ -35,7 +37,10 @@ def special_address(name: str, arity: int) -> int:
 
 @cache
 def _compiled(loop: Callable[..., None]) -> Any:
-    return numba.cfunc(_LOOP, cache=True, error_model="numpy", fastmath={"reassoc", "contract"})(loop)
+    options = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    function = with_cache(CFunc(loop, (_LOOP.args, _LOOP.return_type), locals={}, options=options), loop)
+    function.compile()
+    return function
 
 
 def loop_address(loop: Callable[..., None]) -> int:

@@ -1,19 +1,24 @@
 """The look that all pictures share, and their rendering to bytes."""
 
 import io
+import re
 import textwrap
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
 from bayesd.analysis.finished import FinishedJob
+from bayesd.plots.fonts import families_for
 
 BLUE, MIDDLE_BLUE, PALE_BLUE, INK, GREY, RED = "#17558f", "#7fb0dc", "#d6e6f5", "#22272e", "#5c6570", "#b3261e"
 # Okabe and Ito's, which colour-blind readers can tell apart.
 CHAIN_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#999999")
+PIXELS_AN_INCH = 96  # as CSS has it
 _LINE_INCHES = 0.18
 _CHARACTERS_AN_INCH = 15
 _STYLE = {
@@ -37,9 +42,22 @@ _STYLE = {
 
 
 def short(label: object, most: int = 28) -> str:
-    """One printable line. The end is kept, since that is where similar labels differ."""
+    """One printable line, with its start and its end."""
     text = "".join(character if character.isprintable() else " " for character in str(label))
     return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
+
+
+def told_apart(labels: Sequence[object], most: int) -> list[str]:
+    """Shorten each label. Those that would then look alike keep the part where they differ, or else get a number."""
+    whole, texts = [short(label, 10**9) for label in labels], [short(label, most) for label in labels]
+    for text, count in Counter(texts).items():
+        alike = [at for at, own in enumerate(texts) if own == text] if count > 1 else []
+        columns = zip(*(whole[at] for at in alike), strict=False)
+        start = sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns)) - most // 4
+        for at in alike if start > most // 4 else ():
+            texts[at] = f"{whole[at][: most // 4]}…{whole[at][start:][: most - most // 4 - 2]}…"
+    counts = Counter(texts)
+    return [text if counts[text] == 1 else f"{text} #{at}" for at, text in enumerate(texts, 1)]
 
 
 def bulk(values: np.ndarray, reach: float = 1.5) -> tuple[float, float]:
@@ -80,8 +98,24 @@ def sheet(job: FinishedJob, width: float, height: float, notes: Sequence[str]) -
 
 def rendered(draw: Callable[[], Figure], file_format: str) -> bytes:
     """The bytes of a `png` or an `svg`."""
-    content = io.BytesIO()
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(), np.errstate(all="ignore"):  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    content, missing = _attempt(draw, file_format, [])
+    if missing:
+        families = families_for(missing)
+        content, missing = _attempt(draw, file_format, families)
+        if missing and file_format == "png":  # an SVG is drawn with the viewer's fonts
+            content, _ = _attempt(lambda: _with_font_notice(draw()), file_format, families)
+    return content
+
+
+def _with_font_notice(figure: Figure) -> Figure:
+    figure.text(0.99, 0.995, "A font is missing: ask for the SVG.", color=RED, size=8, ha="right", va="top")
+    return figure
+
+
+def _attempt(draw: Callable[[], Figure], file_format: str, families: list[str]) -> tuple[bytes, set[int]]:
+    """Also gives the characters that no font had."""
+    content, style = io.BytesIO(), _STYLE | {"font.family": ["DejaVu Sans", *families, "sans-serif"]}
+    with matplotlib.rc_context(style), warnings.catch_warnings(record=True) as said, np.errstate(all="ignore"):  # type: ignore[arg-type]
+        warnings.simplefilter("always")
         draw().savefig(content, format=file_format, dpi=130, metadata={"Date": None})
-    return content.getvalue()
+    return content.getvalue(), {int(at[1]) for each in said if (at := re.match(r"Glyph (\d+)", str(each.message)))}

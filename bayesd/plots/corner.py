@@ -10,7 +10,7 @@ from matplotlib.path import Path
 
 from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.region import contours
-from bayesd.plots.canvas import BLUE, MIDDLE_BLUE, PALE_BLUE, bulk, padded, sheet, short
+from bayesd.plots.canvas import BLUE, MIDDLE_BLUE, PALE_BLUE, PIXELS_AN_INCH, bulk, padded, sheet, told_apart
 from bayesd.plots.marginal import bandwidth_of, density
 from bayesd.plots.selection import select
 from bayesd.posterior.summary import summarise
@@ -20,13 +20,14 @@ _MAX_DRAWS = 40_000
 _DOTS = 200
 
 
-def corner(job: FinishedJob, variables: str | None = None) -> Figure:
+def corner(job: FinishedJob, variables: str | None = None, width: int | None = None) -> Figure:
     chosen, notes = select(job, variables, USUAL_SIDE, MAX_SIDE)
     if not variables:  # a yes-or-no quantity has no contours
         chosen = {name: values for name, values in chosen.items() if not np.isin(values, (0, 1)).all()} or chosen
     names, columns = list(chosen), [values[:, job.spaced(_MAX_DRAWS)].ravel() for values in chosen.values()]
     size, limits = len(names), [bulk(column) for column in columns]
-    side = min(max(1.6 * size + 0.6, 5), 13)
+    side = max(width / PIXELS_AN_INCH, 1.1 * size + 0.5) if width else min(max(1.6 * size + 0.6, 5), 13)
+    titles = told_apart(names, min(24, int(11.5 * (side - 0.5) / size)))
     figure = sheet(job, side, side if size > 1 else 3.2, [*notes, "Shaded: the densest 68% and 95% of the draws."])
     grid = figure.add_gridspec(size, size)
     for row in range(size):
@@ -35,17 +36,17 @@ def corner(job: FinishedJob, variables: str | None = None) -> Figure:
             axes.locator_params(nbins=3 if size > 2 else 5)
             if row == column:
                 _margin(axes, chosen[names[row]], limits[row])
-                axes.set_title(short(names[row], 18), weight="bold", loc="center")
+                axes.set_title(titles[row], weight="bold", loc="center")
             else:
                 _pair(axes, columns[column], columns[row])
                 axes.set_ylim(padded(limits[row]))
                 if column:
                     axes.set_yticks([])
                 else:
-                    axes.set_ylabel(short(names[row], 18))
+                    axes.set_ylabel(titles[row])
             axes.set_xlim(padded(limits[column]))
             if row == size - 1:
-                axes.set_xlabel(short(names[column], 18), labelpad=10)
+                axes.set_xlabel(titles[column], labelpad=10)
             else:
                 axes.set_xticks([])
     figure.align_ylabels()

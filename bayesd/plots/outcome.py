@@ -79,6 +79,13 @@ class Outcome:
             if column.ndim == 1 and (is_text(column) or name in indices or np.isin(column, (0, 1)).all())
         }
 
+    def band(self, draws: np.ndarray) -> np.ndarray:
+        """The lower end, the median and the upper end for each row, at the job's level."""
+        return np.quantile(draws, [(1 - self.job.level) / 2, 0.5, (1 + self.job.level) / 2], axis=0)
+
+    def share(self, of_what: str) -> str:
+        return f"{100 * self.job.level:g}% {of_what}"
+
     def held(self, rows: np.ndarray, count: int) -> Columns:
         """So many copies of a row that is typical of these."""
         return {

@@ -13,17 +13,30 @@ from scipy import ndimage
 from bayesd.analysis.finished import FinishedJob
 from bayesd.compiler.language.values import distinct
 from bayesd.core.errors import InputError, listed, suggestion
-from bayesd.plots.canvas import BLUE, INK, MIDDLE_BLUE, PALE_BLUE, RED, bulk, padded, sheet, short
+from bayesd.plots.canvas import (
+    BLUE,
+    INK,
+    MIDDLE_BLUE,
+    PALE_BLUE,
+    PIXELS_AN_INCH,
+    RED,
+    bulk,
+    padded,
+    sheet,
+    short,
+    told_apart,
+)
 from bayesd.plots.outcome import MAX_ROWS, Outcome
 
 _GRID = 100
 _MAX_GROUPS = 30
-_NEW, _CURVE = "95% of new observations", "95% for the mean"
+_NEW, _CURVE = "of new observations", "for the mean"
+_SIDE_BY_SIDE_INCHES = 7.5
 
 Panel = Callable[[Axes], None]
 
 
-def predictive(job: FinishedJob, x: str | None = None, y: str | None = None) -> Figure:
+def predictive(job: FinishedJob, x: str | None = None, y: str | None = None, width: int | None = None) -> Figure:
     outcome, notes = Outcome(job, y), list[str]()
     is_chosen, x = x is not None, _predictor(outcome, x)
     panels: list[Panel] = []
@@ -41,7 +54,7 @@ def predictive(job: FinishedJob, x: str | None = None, y: str | None = None) -> 
         if np.ptp(centres) > 0:
             panels.append(_against_prediction(outcome, centres))
             if x is not None:
-                notes.append("The data on the left also vary with those columns; on the right each row uses its own.")
+                notes.append("The data also vary with those columns; in the second panel each row uses its own.")
     if not panels:
         panels.append(_histogram(outcome))
     if len(outcome.sample) < len(outcome.values) and (x not in outcome.labels or len(panels) > 1):
@@ -52,15 +65,19 @@ def predictive(job: FinishedJob, x: str | None = None, y: str | None = None) -> 
         notes.append(f"{outcome.statements} statements observe {short(outcome.name)}; these are the rows of the first.")
     if len(outcome.names) > 1:
         notes.append(f"The model observes {len(outcome.names)} quantities; choose another with y=.")
-    figure = sheet(job, 8 if len(panels) == 1 else 10, 4.6, notes)
+    inches = width / PIXELS_AN_INCH if width else 8 if len(panels) == 1 else 10
+    is_narrow = inches < _SIDE_BY_SIDE_INCHES
+    figure = sheet(job, inches, 3.4 * len(panels) + 0.4 if is_narrow else 4.6, notes)
+    grid = figure.subplots(*(len(panels), 1)[:: 1 if is_narrow else -1], squeeze=False)
     legend: dict[str, Artist] = {}
-    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+    for axes, panel in zip(grid.flat, panels, strict=True):
         panel(axes)
         handles, labels = axes.get_legend_handles_labels()
         legend |= dict(zip(labels, handles, strict=True))
     # The key belongs to the first axes, so that the layout makes room for it, but may run over the second.
-    figure.axes[0].set_title(" ", pad=14)
-    key = figure.axes[0].legend(legend.values(), legend, loc=(0, 1.02), ncols=6, borderpad=0, columnspacing=1.2)
+    columns = max(int(inches / 1.7), 1) if is_narrow else 6
+    figure.axes[0].set_title(" ", pad=14 * math.ceil(len(legend) / columns))
+    key = figure.axes[0].legend(legend.values(), legend, loc=(0, 1.02), ncols=columns, borderpad=0, columnspacing=1.2)
     key.set_in_layout(False)
     return figure
 
@@ -74,11 +91,6 @@ def _predictor(outcome: Outcome, x: str | None) -> str | None:
         hint = suggestion(x, usable) or (f" Choose from {listed(usable)}." if usable else " Leave `x` out.")
         raise InputError(f"`{outcome.name}` does not depend on a column `{x[:100]}`.{hint}", pointer="/x")
     return x
-
-
-def _band(draws: np.ndarray) -> np.ndarray:
-    """The lower end, the median and the upper end for each row."""
-    return np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
 
 
 def _dots(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
@@ -130,16 +142,16 @@ def _curve(outcome: Outcome, x: str, notes: list[str]) -> Panel:
         notes.append(f"The bands hold other columns at typical values: {', '.join(values)}{', …' * (len(others) > 4)}.")
 
     def draw(axes: Axes) -> None:
-        new = _band(found.new)
+        new = outcome.band(found.new)
         if len(grid) > _GRID // 3:
             # Each place has random numbers of its own, which fray the edges. Only the width is smoothed, not the curve.
             centre = new[1] if found.expected is None else np.median(found.expected, axis=0)
             new = (centre + ndimage.gaussian_filter1d(new - centre, 2.5, mode="nearest")).clip(new.min(), new.max())
         if not outcome.is_yes_or_no:
-            axes.fill_between(grid, new[0], new[2], color=PALE_BLUE, lw=0, label=_NEW)
+            axes.fill_between(grid, new[0], new[2], color=PALE_BLUE, lw=0, label=outcome.share(_NEW))
         if found.expected is not None:
-            low, middle, high = _band(found.expected)
-            axes.fill_between(grid, low, high, color=MIDDLE_BLUE, lw=0, label=_CURVE)
+            low, middle, high = outcome.band(found.expected)
+            axes.fill_between(grid, low, high, color=MIDDLE_BLUE, lw=0, label=outcome.share(_CURVE))
             axes.plot(grid, middle, color=BLUE, lw=1.4)
         (_shares if outcome.is_yes_or_no else _dots)(axes, seen, outcome.values[sample])
         if is_logarithmic:
@@ -177,12 +189,12 @@ def _groups(outcome: Outcome, x: str, notes: list[str]) -> Panel:
         notes.append(f"The bars hold other columns at values typical of each group: {names}.")
 
     def draw(axes: Axes) -> None:
-        places, new, width = np.arange(len(shown)), _band(found.new), min(0.6, 0.1 * len(shown))
+        places, new, width = np.arange(len(shown)), outcome.band(found.new), min(0.6, 0.1 * len(shown))
         if not outcome.is_yes_or_no:
-            axes.bar(places, new[2] - new[0], width, new[0], color=PALE_BLUE, label=_NEW)
+            axes.bar(places, new[2] - new[0], width, new[0], color=PALE_BLUE, label=outcome.share(_NEW))
         if found.expected is not None:
-            low, middle, high = _band(found.expected)
-            axes.bar(places, high - low, width, low, color=MIDDLE_BLUE, label=_CURVE)
+            low, middle, high = outcome.band(found.expected)
+            axes.bar(places, high - low, width, low, color=MIDDLE_BLUE, label=outcome.share(_CURVE))
             axes.hlines(middle, places - width / 2, places + width / 2, color=BLUE, lw=1.4)
         values = outcome.values[np.concatenate(members)]
         if outcome.is_yes_or_no:
@@ -198,17 +210,17 @@ def _groups(outcome: Outcome, x: str, notes: list[str]) -> Panel:
 
 
 def _name_ticks(axes: Axes, labels: list[object]) -> None:
-    texts = [short(label, 16) for label in labels]
-    is_crowded = len(texts) * (max(map(len, texts)) + 1) > 55
+    texts = told_apart(labels, 24)
+    is_crowded = len(texts) * (max(map(len, texts)) + 1) > 12 * axes.bbox.width / axes.figure.dpi
     axes.set_xticks(range(len(texts)), texts, rotation=90 if is_crowded else 0)
 
 
 def _against_prediction(outcome: Outcome, centres: np.ndarray) -> Panel:
     def draw(axes: Axes) -> None:
-        values, new = outcome.values[outcome.sample], _band(outcome.fitted.new)
+        values, new = outcome.values[outcome.sample], outcome.band(outcome.fitted.new)
         if not outcome.is_yes_or_no:
             width = 3 if len(values) < 150 else 1.5
-            axes.vlines(centres, new[0], new[2], color=PALE_BLUE, lw=width, label=_NEW, rasterized=True)
+            axes.vlines(centres, new[0], new[2], color=PALE_BLUE, lw=width, label=outcome.share(_NEW), rasterized=True)
         ends = [centres.min(), centres.max()]
         axes.plot(ends, ends, "--", color=BLUE, lw=1.1, label="as predicted")
         (_shares if outcome.is_yes_or_no else _dots)(axes, centres, values)
@@ -232,8 +244,10 @@ def _histogram(outcome: Outcome) -> Panel:
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         else:
             edges = np.linspace(low, high, bins + 1)
-        least, middle, most = _band(np.array([np.histogram(row, edges)[0] for row in new]))
-        axes.stairs(most, edges, baseline=least, fill=True, color=PALE_BLUE, label="95% of simulated data sets")
+        least, middle, most = outcome.band(np.array([np.histogram(row, edges)[0] for row in new]))
+        axes.stairs(
+            most, edges, baseline=least, fill=True, color=PALE_BLUE, label=outcome.share("of simulated data sets")
+        )
         axes.stairs(middle, edges, baseline=None, color=BLUE, lw=1.2, label="their median")
         counts = np.histogram(values, edges)[0]
         label = "data" if counts.sum() == len(values) else f"data ({len(values) - counts.sum()} off scale)"

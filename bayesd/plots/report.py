@@ -1,18 +1,15 @@
 """One HTML page that holds a job's verdict, model, table and pictures, and needs nothing else."""
 
 import base64
-import math
 import re
 from collections.abc import Callable
 from html import escape
 from importlib.resources import files
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from bayesd.analysis.finished import FinishedJob
-from bayesd.core.draws import element_names
 from bayesd.core.errors import InputError
 from bayesd.plots import CONTENT_POLICY
 from bayesd.plots.canvas import rendered
@@ -88,13 +85,13 @@ def _verdict(result: dict[str, Any]) -> str:
     )
 
 
-def _row(name: str, summary: dict[str, Any], draws: np.ndarray) -> str:
+def _row(name: str, summary: dict[str, Any]) -> str:
     error, r_hat = summary["mcse"], rounded(summary["r_hat"], 0.001)
     if summary["r_hat"] and summary["r_hat"] > 1.01:
         r_hat = f"<strong>{r_hat}</strong>"
-    low, high = np.quantile(draws, [0.025, 0.975]).tolist() if np.isfinite(draws).all() else (None, None)
+    low, high = summary["interval"]
     # A heavy tail makes the mean's error large, but not that of the quantiles.
-    errors = [error, (high - low) / 20 if low is not None else None]
+    errors = [error, (high - low) / 20 if None not in (low, high) else None]
     quantile_error = min(filter(None, errors), default=None)
     cells = [
         *(rounded(summary[key], error) for key in ("mean", "sd")),
@@ -109,18 +106,11 @@ def _row(name: str, summary: dict[str, Any], draws: np.ndarray) -> str:
 
 def _estimates(job: FinishedJob) -> str:
     summaries = job.result["parameters"]
-    columns = {
-        element: column
-        for name, variable in job.draws.variables.items()
-        for element, column in zip(
-            element_names(name, variable.axes), variable.values.reshape(math.prod(job.draws.shape), -1).T, strict=True
-        )
-    }
-    titles = ("quantity", "mean", "sd", "median", "95% interval", "MC error", "ESS", "R-hat")
+    titles = ("quantity", "mean", "sd", "median", f"{100 * job.level:g}% interval", "MC error", "ESS", "R-hat")
     head = "".join(f'<th scope="col">{title}</th>' for title in titles)
 
     def table(names: list[str]) -> str:
-        body = "\n".join(_row(name, summaries[name], columns[name]) for name in names)
+        body = "\n".join(_row(name, summaries[name]) for name in names)
         return f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table></div>'
 
     names = list(summaries)
@@ -140,4 +130,5 @@ def _picture(title: str, draw: Callable[[], Figure]) -> str:
         content = base64.b64encode(rendered(draw, "svg")).decode()
     except InputError as error:
         return f'<h2>{title}</h2><p class="note">Not drawn. {_prose(error.message)}</p>'
-    return f'<h2>{title}</h2><img alt="Plot: {title.lower()}" src="data:image/svg+xml;base64,{content}">'
+    image = f'<img alt="Plot: {title.lower()}" src="data:image/svg+xml;base64,{content}">'
+    return f'<h2>{title}</h2><div class="plot">{image}</div>'

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayesd.analysis.finished import FinishedJob
-from bayesd.plots.canvas import CHAIN_COLOURS, GREY, RED, bulk, padded, sheet, short
+from bayesd.plots.canvas import CHAIN_COLOURS, GREY, PIXELS_AN_INCH, RED, bulk, padded, sheet, told_apart
 from bayesd.plots.marginal import bandwidth_of, density
 from bayesd.plots.selection import select
 
@@ -16,7 +16,7 @@ USUAL_ROWS, MAX_ROWS = 6, 20
 _POINTS_A_ROW = 1600
 
 
-def trace(job: FinishedJob, variables: str | None = None) -> Figure:
+def trace(job: FinishedJob, variables: str | None = None, width: int | None = None) -> Figure:
     chosen, notes = select(job, variables, USUAL_ROWS, MAX_ROWS)
     chains, count = job.draws.shape
     step = math.ceil(chains * count / _POINTS_A_ROW)
@@ -32,25 +32,29 @@ def trace(job: FinishedJob, variables: str | None = None) -> Figure:
         notes.append("Red ticks mark divergences.")
     if any(((values < limits[name][0]) | (values > limits[name][1])).any() for name, values in chosen.items()):
         notes.append("Far tails are cut off.")
-    figure = sheet(job, 9, 1.2 * len(chosen) + 0.4, notes)
+    inches = width / PIXELS_AN_INCH if width else 9
+    titles = dict(zip(chosen, told_apart(list(chosen), min(50, int(5.5 * inches))), strict=True))
+    figure = sheet(job, inches, 1.2 * len(chosen) + 0.4, notes)
     rows = figure.subplots(len(chosen), 2, squeeze=False, width_ratios=[4, 1])
     for (path, side), (name, values) in zip(rows, chosen.items(), strict=True):
-        (low, high), width = limits[name], bandwidth_of(values)
+        (low, high), bandwidth = limits[name], bandwidth_of(values)
         for chain, colour in zip(values, itertools.cycle(CHAIN_COLOURS)):
             near = chain[::step].clip(2 * low - high, 2 * high - low)
             path.plot(np.arange(0, count, step), near, "-" if count > 1 else ".", color=colour, lw=0.6, alpha=0.75)
-            side.plot(*density(chain, width, (low, high))[::-1], color=colour, lw=1)
+            side.plot(*density(chain, bandwidth, (low, high))[::-1], color=colour, lw=1)
         if divergent.size:
             ticks = np.unique(divergent // step * step)[:200]
             path.plot(ticks, np.zeros(len(ticks)), "|", color=RED, transform=path.get_xaxis_transform())
         path.set(ylim=padded((low, high)), xlim=(0, max(count - 1, 1)))
-        path.set_title(short(name, 50), loc="left", weight="bold")
+        path.set_title(titles[name], loc="left", weight="bold")
         path.locator_params(axis="y", nbins=4)
         path.tick_params(labelbottom=path is rows[-1, 0])
         side.set(ylim=padded((low, high)), xlim=(0, None), xticks=[], yticks=[])
         side.spines["bottom"].set_visible(False)
         text, is_bad = _mixing(job.result["parameters"].get(name, {}), values)
-        path.set_title(text, loc="right", size=8, color=RED if is_bad else GREY)
+        (path if inches > 6 else side).set_title(
+            text if inches > 6 else text.replace(", ", "\n"), loc="right", size=8, color=RED if is_bad else GREY
+        )
     rows[-1, 0].set_xlabel("draw")
     rows[-1, 1].set_xlabel("density")
     return figure

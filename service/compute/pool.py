@@ -6,8 +6,9 @@ import os
 import signal
 import socket
 import sys
+from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from fastapi import HTTPException
@@ -18,6 +19,7 @@ from service.compute.wire import ANSWER, GREETING, TASK
 from service.http.errors import Answer
 from service.process.child import Child
 
+_GREETING_SECONDS = 120  # a parent that died with our order gives no sign; a first start may need a minute
 _BROKEN = (asyncio.IncompleteReadError, ConnectionError)
 log = logging.getLogger(__name__)
 
@@ -44,6 +46,14 @@ class _Calculator:
         self.writer.transport.abort()
 
 
+class _Share:
+    """The calculators that one owner may use at once. One of them is kept from work that may be lengthy."""
+
+    def __init__(self, count: int) -> None:
+        self.first, self.all = asyncio.Semaphore(1), asyncio.Semaphore(count)
+        self.lengthy = asyncio.Semaphore(max(1, count - 1))
+
+
 class Calculators:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -56,8 +66,11 @@ class Calculators:
         self._idle: asyncio.LifoQueue[_Calculator] = asyncio.LifoQueue()
         self._starting: set[asyncio.Task[None]] = set()
         self._ordering = asyncio.Lock()
-        # One calculator is kept from work that may be lengthy.
-        self._lengthy = asyncio.Semaphore(max(1, settings.calculators - 1))
+        self._shares: defaultdict[str, _Share] = defaultdict(lambda: _Share(settings.calculators))
+        # There may be twice as many as one owner can use, and half are kept for owners who are using none.
+        self._all = asyncio.Semaphore(2 * settings.calculators)
+        self._beyond_first = asyncio.Semaphore(settings.calculators)
+        self._count, self._working = settings.calculators, 0
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -69,13 +82,26 @@ class Calculators:
             for task in self._starting:
                 task.cancel()
 
+    @asynccontextmanager
+    async def _turn(self, share: _Share, is_lengthy: bool) -> AsyncIterator[None]:
+        async with AsyncExitStack() as held:
+            for room in (share.lengthy, share.all)[not is_lengthy :]:
+                await held.enter_async_context(room)
+            for room in (self._beyond_first, self._all) if share.first.locked() else (share.first, self._all):
+                await held.enter_async_context(room)
+            self._working += 1
+            if self._working > self._count:
+                self._count += 1
+                self._add()
+            try:
+                yield
+            finally:
+                self._working -= 1
+
     async def answer(self, path: str, owner: str, body: bytes, deadline: HardLimit) -> Answer:
         patience = getattr(self._settings, deadline.wait_limit)
         try:
-            async with (
-                asyncio.timeout(patience) as waiting,
-                self._lengthy if deadline.lengthy else nullcontext(),
-            ):
+            async with asyncio.timeout(patience) as waiting, self._turn(self._shares[owner], deadline.lengthy):
                 while not (calculator := await self._idle.get()).alive:
                     self._replace(calculator)
                 waiting.reschedule(None)
@@ -121,13 +147,18 @@ class Calculators:
                 try:
                     return self._idle.put_nowait(await self._order())
                 except (asyncio.IncompleteReadError, OSError) as error:
-                    log.warning("A calculator did not start: %s", error)
+                    log.warning("A calculator did not start: %r", error)
                     await asyncio.sleep(0.5)
 
     async def _order(self) -> _Calculator:
         ours, theirs = socket.socketpair()
-        with theirs:
-            socket.send_fds(self._orders, [b"+"], [theirs.fileno()])
         reader, writer = await asyncio.open_unix_connection(sock=ours, limit=2**20)
-        (pid,) = GREETING.unpack(await reader.readexactly(GREETING.size))
+        try:
+            with theirs:  # open until it has been received, or macOS may lose it
+                socket.send_fds(self._orders, [b"+"], [theirs.fileno()])
+                async with asyncio.timeout(_GREETING_SECONDS):
+                    (pid,) = GREETING.unpack(await reader.readexactly(GREETING.size))
+        except BaseException:
+            writer.transport.abort()
+            raise
         return _Calculator(pid, reader, writer)

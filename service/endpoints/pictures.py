@@ -14,7 +14,11 @@ _HEADERS = {"Content-Security-Policy": CONTENT_POLICY, "X-Content-Type-Options":
 _MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml"}
 
 
-class VariablesOptions(Request):
+class PlotOptions(Request):
+    width: int | None = Field(None, ge=300, le=2000, description="In CSS pixels. The text keeps its size.")
+
+
+class VariablesOptions(PlotOptions):
     variables: str | None = Field(
         None,
         max_length=4000,
@@ -23,7 +27,7 @@ class VariablesOptions(Request):
     )
 
 
-class PredictiveOptions(Request):
+class PredictiveOptions(PlotOptions):
     x: str | None = Field(
         None, description="The column to plot against. By default, the numeric one that moves the curve most."
     )
@@ -47,7 +51,7 @@ _PLOTS: list[tuple[str, type[Request], str, str]] = [
         "predictive",
         PredictiveOptions,
         "Data and predictions",
-        "The data, with 95% bands for the mean and for a new observation. Above 1,000 rows, a sample is shown.",
+        "The data, or a sample of 1,000 rows, with bands at the job's `level` for the mean and a new observation.",
     ),
 ]
 

@@ -15,6 +15,7 @@ from bayesd.compiler.distributions.supports import Interval
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.model.model import Model, added
 from bayesd.core.draws import Axis
+from bayesd.core.errors import InputError
 from jobs.netcdf import Series
 from service.export.formats import Selection, tables
 
@@ -76,6 +77,13 @@ class _Column(NamedTuple):
 
 def as_getdist(draws: Mapping[str, Series], selection: Selection, model: Model) -> Iterator[bytes]:
     """`draws` holds the model's parameters as well as the selection."""
+    # One number that is not finite would spoil all of GetDist's statistics.
+    finite = {name: _finite(draws[name], elements) for name, elements in selection.items()}
+    omitted = [own for name, elements in selection.items() for at, own in elements.items() if at not in finite[name]]
+    selection = {name: elements for name, elements in finite.items() if elements}
+    if not selection:
+        message = "Every chosen quantity is undefined in some draws, which GetDist cannot read. Use another `format`."
+        raise InputError(message, pointer="/query/variables")
     columns = list(_columns(selection, model))
     # GetDist takes the first columns for the parameters, and the rest for derived.
     order = np.argsort([column.is_derived for column in columns], kind="stable")
@@ -107,8 +115,17 @@ def as_getdist(draws: Mapping[str, Series], selection: Selection, model: Model) 
             yield to_json(numbers.tolist())[2:-2].replace(b"],[", b"\n").replace(b",", b" ") + b"\n"
 
     members: list[_Member] = [("draws.paramnames", paramnames), ("draws.ranges", ranges)]
+    if omitted:
+        members.append(("omitted.json", [to_json({"not finite in some draws": omitted})]))
     members += [(f"draws_{chain + 1}.txt", rows(chain)) for chain in range(blocks[0][0].shape[0])]
     return _zipped(members, zipfile.ZIP_DEFLATED)
+
+
+def _finite(series: Series, elements: dict[int, str]) -> dict[int, str]:
+    is_finite = np.ones(math.prod(series.shape[2:]), bool)
+    for _, _, slab in series.slabs():
+        is_finite &= np.isfinite(slab).reshape(len(slab), -1).all(axis=0)
+    return {place: element for place, element in elements.items() if is_finite[place]}
 
 
 def _columns(selection: Selection, model: Model) -> Iterator[_Column]:

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from pydantic import BaseModel, Field
 from redis import RedisError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from bayesd.core.errors import InputError
+from jobs.damage import Damaged
 from jobs.datasets import NoSuchDataset
 from jobs.finished import NoSuchJob, NotSucceeded
 from service.http.openapi import schema_of
@@ -30,6 +32,7 @@ class ProblemType(StrEnum):
     NOT_FOUND = "urn:bayesd:not-found"
     METHOD_NOT_ALLOWED = "urn:bayesd:method-not-allowed"
     CONFLICT = "urn:bayesd:conflict"
+    DAMAGED = "urn:bayesd:damaged"
     TOO_LARGE = "urn:bayesd:too-large"
     INVALID_REQUEST = "urn:bayesd:invalid-request"
     TOO_MANY_REQUESTS = "urn:bayesd:too-many-requests"
@@ -44,6 +47,7 @@ _TYPES = {
     404: (ProblemType.NOT_FOUND, "Not found"),
     405: (ProblemType.METHOD_NOT_ALLOWED, "Method not allowed"),
     409: (ProblemType.CONFLICT, "Not possible in the job's present state"),
+    410: (ProblemType.DAMAGED, "What was stored is damaged"),
     413: (ProblemType.TOO_LARGE, "The body is too large"),
     422: (ProblemType.INVALID_REQUEST, "The request is not valid"),
     429: (ProblemType.TOO_MANY_REQUESTS, "Too many requests"),
@@ -75,10 +79,10 @@ class Answer(NamedTuple):
 
 
 def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """The `responses` of a route that can fail with these statuses."""
+    """The `responses` of a route that can fail with these statuses. What may be missing may be damaged too."""
     return {
         status: {"description": _TYPES[status][1], "content": {MEDIA_TYPE: {"schema": schema_of(ProblemDetails)}}}
-        for status in statuses
+        for status in (*statuses, *[410] * (404 in statuses))
     }
 
 
@@ -95,6 +99,9 @@ def problem_from(error: Exception) -> ProblemDetails:
             return _problem(404, str(error))
         case NotSucceeded():
             return _problem(409, str(error))
+        case Damaged():
+            log.warning("A stored file is damaged: %r", error.__cause__)
+            return _problem(410, str(error))
         case HTTPException():
             return _problem(error.status_code, error.detail)
         case ClientDisconnect():
@@ -122,7 +129,7 @@ def response_from(answer: Answer, headers: Mapping[str, str] | None = None, kind
 
 def install_error_handlers(app: FastAPI) -> None:
     expected = (InputError, InvalidRequest, RequestValidationError, ClientDisconnect, RedisError, OSError)
-    for kind in (*expected, NoSuchJob, NoSuchDataset, NotSucceeded, Exception):
+    for kind in (*expected, NoSuchJob, NoSuchDataset, NotSucceeded, Damaged, Exception):
         app.add_exception_handler(kind, _handle)
     app.exception_handler(HTTPException)(_handle_http)
 
@@ -135,7 +142,15 @@ async def _handle_http(request: Request, error: HTTPException) -> Response:
     problem = problem_from(error)
     if error.detail == HTTPStatus(error.status_code).phrase:  # raised by the router, with no explanation
         problem.detail = f"There is no route {request.method} {request.scope['path'][:200]}. /docs lists the routes."
-    return response_from(_as_answer(problem), error.headers)
+    return response_from(_as_answer(problem), {"Allow": _allowed(request)} if problem.status == 405 else error.headers)
+
+
+def _allowed(request: Request) -> str:
+    """The router names only the methods of the first route with this path."""
+    path = request.scope["path"].removeprefix(request.scope["root_path"])
+    routes = [route for route in iter_route_contexts(request.app.routes) if route.methods]
+    methods = {method for route in routes if route.path_regex.match(path) for method in route.methods or ()} or {"GET"}
+    return ", ".join(sorted(methods | ({"HEAD"} if "GET" in methods else set())))
 
 
 def _as_answer(problem: ProblemDetails) -> Answer:

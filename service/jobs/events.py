@@ -5,8 +5,10 @@ from contextlib import aclosing, suppress
 
 from fastapi.concurrency import run_in_threadpool
 
+from jobs.backend import Backend
+from jobs.damage import Damaged
+from jobs.finished import NoSuchJob
 from jobs.records import Record
-from jobs.store import Store
 from service.http.bodies import serialise
 from service.jobs.view import job_json, overview
 from service.jobs.watcher import JobWatcher
@@ -22,10 +24,10 @@ SCHEMA = {  # of each event
 _KEEP_ALIVE_SECONDS = 15
 
 
-async def events(record: Record, watcher: JobWatcher, store: Store) -> AsyncIterator[bytes]:
+async def events(record: Record, watcher: JobWatcher, backend: Backend) -> AsyncIterator[bytes]:
     """If the service stops or the store fails, the stream closes without a last event: the client connects again."""
     if not record.status.ended:
-        yield _event(b"progress", serialise(overview(record)))
+        yield _event(b"progress", serialise(overview(record, backend)))
         async with aclosing(watcher.follow(record, _KEEP_ALIVE_SECONDS)) as states:
             async for state in states:
                 if state is None:
@@ -34,10 +36,11 @@ async def events(record: Record, watcher: JobWatcher, store: Store) -> AsyncIter
                 before, record = record, state
                 if record.status.ended:
                     break
-                yield b": waiting\n\n" if record == before else _event(b"progress", serialise(overview(record)))
+                progress = _event(b"progress", serialise(overview(record, backend)))
+                yield b": waiting\n\n" if record == before else progress
     if record.status.ended:
-        with suppress(OSError):
-            yield _event(b"end", await run_in_threadpool(job_json, record, store))
+        with suppress(OSError, Damaged, NoSuchJob):
+            yield _event(b"end", await run_in_threadpool(job_json, record, backend))
 
 
 def _event(name: bytes, one_line: bytes) -> bytes:

@@ -10,9 +10,10 @@ from pydantic import ConfigDict, Field
 from bayesd.core.long_run import RunResult
 from bayesd.core.schema import Result
 from bayesd.execution.runtime import Phase
+from jobs.backend import Backend
+from jobs.finished import files_of
 from jobs.kinds import KINDS
 from jobs.records import JobError, Record, Status
-from jobs.store import Store
 from service.http.bodies import serialise
 
 if TYPE_CHECKING:
@@ -77,12 +78,12 @@ class JobPage(Result):
     next_cursor: str | None = Field(description="The `cursor` of the next page; null on the last.")
 
 
-def job_path(record: Record) -> str:
-    return f"/v1/jobs/{record.id}"
+def job_path(record: Record, backend: Backend) -> str:
+    return f"{backend.settings.root_path}/v1/jobs/{record.id}"
 
 
-def overview(record: Record) -> JobOverview:
-    path = job_path(record)
+def overview(record: Record, backend: Backend) -> JobOverview:
+    path = job_path(record, backend)
     return JobOverview(
         id=record.id,
         kind=record.kind,
@@ -101,7 +102,8 @@ def overview(record: Record) -> JobOverview:
     )
 
 
-def job_json(record: Record, store: Store) -> bytes:
+def job_json(record: Record, backend: Backend) -> bytes:
     """A Job. The stored result is spliced in as it is, so an old one needs no model of its day."""
-    result = store.read_result(record.latest_attempt) if record.status is Status.SUCCEEDED else b"null"
-    return b'%s,"result":%s}' % (serialise(overview(record))[:-1], result)
+    with files_of(record.id, backend.records):
+        result = backend.store.read_result(record.latest_attempt) if record.status is Status.SUCCEEDED else b"null"
+    return b'%s,"result":%s}' % (serialise(overview(record, backend))[:-1], result)

@@ -6,13 +6,24 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from fastapi.concurrency import run_in_threadpool
-from redis import RedisError
+from redis import ReadOnlyError, RedisError, ResponseError
 from redis.asyncio import Redis
 
 from jobs.backend import Backend
-from jobs.records import CHANGED_CHANNEL, ENDED_CHANNEL, Record
+from jobs.connection import CHANGED_CHANNEL, ENDED_CHANNEL, PROBE, PROBE_SECONDS
+from jobs.records import Record
 
 _RELAY_SECONDS = 0.2
+
+
+async def _check_primary(redis: Redis) -> None:
+    """A subscription cannot tell that its Redis has been demoted or has gone silent, but a write beside it can."""
+    try:
+        async with asyncio.timeout(5):
+            await redis.execute_command(*PROBE)
+    except ResponseError as error:
+        if isinstance(error, ReadOnlyError):
+            raise
 
 
 class _Follower:
@@ -93,8 +104,13 @@ class JobWatcher:
                 redis = Redis.from_url(self._backend.redis_url, socket_timeout=None)
                 async with redis, redis.pubsub() as subscription:
                     await subscription.subscribe(ENDED_CHANNEL, CHANGED_CHANNEL)
-                    async for message in subscription.listen():
-                        self._hear(message)
+                    probe_at, clock = 0.0, asyncio.get_running_loop().time
+                    while True:
+                        if clock() >= probe_at:
+                            await _check_primary(redis)
+                            probe_at = clock() + PROBE_SECONDS
+                        if message := await subscription.get_message(timeout=PROBE_SECONDS):
+                            self._hear(message)
             await asyncio.sleep(0.5)
 
     def _hear(self, message: dict[str, Any]) -> None:

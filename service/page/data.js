@@ -1,23 +1,27 @@
 // The table: JSON goes into each request, and anything else is stored as a dataset.
 import { get, send } from "./api.js";
 import { afterPause, byId, failure, hint, note, table, warnings } from "./dom.js";
-import { recall, remember } from "./memory.js";
+import { putAside, showReading, source, tableSignature } from "./draft.js";
+import { keepLarge, newKey, recall, remember, tab } from "./memory.js";
+import { inPageWords } from "./messages.js";
 import { parseExactly } from "./numbers.js";
 import { counted } from "./words.js";
 
-const [text, picker, options, status] = ["data", "file", "reading", "data-status"].map(byId);
+const [text, picker, options, status, uploadStatus] = ["data", "file", "reading", "data-status", "upload-status"].map(byId);
 const LIST_OPTIONS = ["skip_rows", "text", "missing"];
 const NOTHING = { fields: {}, columns: [] };
+const isGone = (error) => error.status === 404 || error.status === 410;
 
-// The dataset in use: {id, fileName, text, query, kept}.
+// The dataset in use: {id, signature, tab, kept}.
 let stored = recall("dataset");
-let file = null;
 let reading = null;
+// A file that has not been read yet. Until it has, the earlier table stays.
+let offered = null;
 
-function fromJson(source) {
+function fromJson(written) {
   let data;
   try {
-    data = parseExactly(source);
+    data = parseExactly(written);
   } catch (error) {
     if (error instanceof RangeError) throw error;
     throw new Error(`This starts as JSON does, but is not valid: ${error.message}`);
@@ -30,48 +34,48 @@ function fromJson(source) {
     const example = first?.rawJSON ?? first;
     const type = first?.rawJSON ? "number" : typeof first === "string" ? "text" : typeof first;
     const missing = cells.filter((cell) => cell === null).length;
-    return { name, type, example, missing, constant: !Array.isArray(values) };
+    return { name, type, example, missing, constant: !Array.isArray(values), length: values?.length };
   });
   return { fields: { data }, columns, summary: `JSON with ${counted(columns.length, "name")}.` };
 }
 
-function fromDataset(dataset, origin) {
+function fromDataset(dataset, file) {
   const size = `${counted(dataset.rows, "row")}, ${counted(dataset.columns.length, "column")}.`;
-  const summary = origin.fileName ? `${origin.fileName}: ${size}` : size;
-  return { ...dataset, fields: { dataset: dataset.id }, summary, origin: { ...origin, id: dataset.id } };
+  return { ...dataset, fields: { dataset: dataset.id }, summary: file ? `${file.name}: ${size}` : size };
 }
 
-function readingQuery() {
-  const pairs = [...new FormData(options)].flatMap(([name, value]) =>
+async function upload(body, values) {
+  const pairs = Object.entries(values).flatMap(([name, value]) =>
     (LIST_OPTIONS.includes(name) ? value.split(";") : [value]).map((each) => [name, each.trim()]),
   );
-  return String(new URLSearchParams(pairs.filter(([, value]) => value)));
+  const query = new URLSearchParams(pairs.filter(([, value]) => value));
+  return (await send(`datasets?${query}`, { method: "POST", body })).json();
+}
+
+const discard = (id) => send(`datasets/${id}`, { method: "DELETE" }).catch(console.warn);
+
+/** Each pause in typing stores a dataset. This tab removes those that it made, unless a command names them. */
+function adopt(id) {
+  if (stored?.tab === tab && !stored.kept) discard(stored.id);
+  remember("dataset", (stored = id && { id, tab, signature: tableSignature() }));
 }
 
 async function read() {
-  const source = text.value;
-  const query = readingQuery();
-  if (/^\s*(\{|\[\s*\{)/.test(source)) return fromJson(source);
-  if (!file && stored?.text === source && (stored.query === query || stored.fileName)) {
-    const origin = stored;
-    if (origin.query !== query) throw new Error("Upload the file again to read it another way.");
+  const [{ file, reading: values }, written, signature] = [source, text.value, tableSignature()];
+  if (!file && /^\s*($|\{|\[\s*\{)/.test(written)) {
+    adopt(null);
+    return written.trim() ? fromJson(written) : NOTHING;
+  }
+  if (stored?.signature === signature) {
     try {
-      return fromDataset(await get(`datasets/${origin.id}`), origin);
+      return fromDataset(await get(`datasets/${stored.id}`), file);
     } catch (error) {
-      if (error.status !== 404) throw error;
-      if (origin.fileName) throw new Error(`The service no longer has ${origin.fileName}. Upload it again.`);
+      if (!isGone(error)) throw error;
     }
   }
-  if (!file && !source.trim()) return NOTHING;
-  const origin = { fileName: file?.name, text: source, query };
-  const response = await send(`datasets?${query}`, { method: "POST", body: file ?? source });
-  return fromDataset(await response.json(), origin);
-}
-
-/** Each pause in typing stores a dataset. Those that were never run or copied are removed. */
-function discard(origin) {
-  if (!origin || origin.kept || origin.id === stored?.id) return;
-  send(`datasets/${origin.id}`, { method: "DELETE" }).catch(console.warn);
+  const dataset = await upload(file ?? written, values);
+  (signature === tableSignature() ? adopt : discard)(dataset.id);
+  return fromDataset(dataset, file);
 }
 
 function assumptions(assumed) {
@@ -89,61 +93,118 @@ function show(found) {
   if (found.assumed) byId("columns").append(assumptions(found.assumed));
 }
 
+function showFault(place, error, ...more) {
+  place.replaceChildren(failure(error), ...more);
+  if (error.errors?.[0]?.pointer.startsWith("/query/")) options.closest("details").open = true;
+}
+
 /** A promise of the table as it now stands: the `fields` that a request needs, and its `columns`. */
 export function currentData() {
   if (reading) return reading;
-  const mine = (reading = read());
+  const mine = (reading = read().catch((error) => Promise.reject(Object.assign(error, { isOfTable: true }))));
   status.replaceChildren(note("", "Reading…"));
   byId("columns").replaceChildren();
   text.ariaInvalid = "false";
   mine.then(
-    (found) => {
-      if (reading !== mine) return discard(found.origin);
-      const earlier = stored;
-      stored = found.origin ?? null;
-      remember("dataset", stored);
-      discard(earlier);
-      show(found);
-    },
+    (found) => reading === mine && show(found),
     (error) => {
       if (reading !== mine) return;
       reading = null;
       text.ariaInvalid = "true";
-      status.replaceChildren(failure(error));
-      if (error.errors?.[0]?.pointer.startsWith("/query/")) options.closest("details").open = true;
+      showFault(status, error);
     },
   );
   return mine;
 }
 
-export function keepDataset() {
-  if (stored) remember("dataset", Object.assign(stored, { kept: true }));
+/** Makes a request with the table, which is sent again if the service no longer has it. */
+export async function withData(request, mayResend = true) {
+  const mine = currentData();
+  const found = await mine;
+  try {
+    return await request(found);
+  } catch (error) {
+    if (mayResend && isGone(error) && found.id) {
+      if (reading === mine) reading = stored = null;
+      return withData(request, false);
+    }
+    for (const each of [error, ...(error.errors ?? [])]) each.message = inPageWords(each.message, found);
+    throw error;
+  }
 }
+
+export const keepDataset = () =>
+  withData(async (found) => {
+    if (found.id) await get(`datasets/${found.id}`);
+    if (stored) remember("dataset", Object.assign(stored, { kept: true }));
+    return found;
+  });
 
 export function dataReplaced() {
-  file = reading = null;
-  picker.value = "";
-  if (stored?.fileName) stored.text = null;
+  reading = offered = null;
+  uploadStatus.replaceChildren();
+  showReading(source.reading);
 }
 
-export function watchData(changed) {
-  const soon = afterPause(changed, 500);
-  text.addEventListener("input", () => {
+function replaceTable(written, file, values) {
+  putAside();
+  text.value = written;
+  Object.assign(source, { file, fileKey: file && newKey(), reading: values });
+  dataReplaced();
+}
+
+async function tryOffered(values, changed) {
+  const mine = (offered = { file: offered.file });
+  uploadStatus.replaceChildren(note("", `Reading ${mine.file.name}…`));
+  try {
+    const { id } = await upload(mine.file, values);
+    if (offered !== mine) return discard(id);
+    replaceTable("", mine.file, values);
+    adopt(id);
+    await keepLarge(source.fileKey, mine.file);
+    changed();
+  } catch (error) {
+    const outcome = hint(`${mine.file.name} was not read, so the earlier table is still in use.`);
+    if (offered === mine) showFault(uploadStatus, error, outcome);
+  }
+}
+
+/** `changed` is for a change made here; `typed` follows a pause in typing. */
+export function watchData(changed, typed) {
+  const soon = afterPause(typed, 500);
+  let before = text.value;
+  text.addEventListener("beforeinput", () => {
+    before = text.value;
+    if (source.file) putAside();
+  });
+  text.addEventListener("input", (event) => {
+    // A decimal mark that suited one table would silently misread the next.
+    const isSmallEdit = /^(delete|insertLineBreak|insertParagraph)/.test(event.inputType) || event.data?.length === 1;
+    const isSameTable = isSmallEdit && before && text.value.length > 1 && !source.file;
+    Object.assign(source, { file: null, fileKey: null, reading: isSameTable ? source.reading : {} });
     dataReplaced();
     soon();
   });
   options.addEventListener("submit", (event) => event.preventDefault());
   options.addEventListener("change", () => {
+    const values = Object.fromEntries([...new FormData(options)].filter(([, value]) => value));
+    if (offered) return tryOffered(values, changed);
+    source.reading = values;
     reading = null;
     changed();
   });
   picker.addEventListener("change", async () => {
     const [chosen] = picker.files;
     if (!chosen) return;
-    const isJson = /\.json$/i.test(chosen.name);
-    text.value = isJson ? await chosen.text() : "";
-    file = isJson ? null : chosen;
-    reading = null;
-    changed();
+    // A copy, since the file may be saved again meanwhile.
+    const file = new File([await chosen.arrayBuffer()], chosen.name);
+    picker.value = ""; // or choosing the corrected file would change nothing
+    if (/\.json$/i.test(file.name)) {
+      replaceTable(await file.text(), null, {});
+      return changed();
+    }
+    offered = { file };
+    showReading({});
+    tryOffered({}, changed);
   });
 }

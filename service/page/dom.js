@@ -26,11 +26,23 @@ export function table(label, headings, rows) {
   const body = rows.map(([name, ...cells]) =>
     element("tr", {}, element("th", { scope: "row" }, name), cells.map((cell) => element("td", {}, cell))),
   );
-  return element(
-    "div",
-    { className: "scroll", tabIndex: 0, role: "region", ariaLabel: label },
-    element("table", {}, element("thead", {}, head), element("tbody", {}, body)),
-  );
+  const whole = element("table", {}, element("thead", {}, head), element("tbody", {}, body));
+  return scrollable(label, whole, `all ${rows.length.toLocaleString("en")} rows`);
+}
+
+/** Says what is hidden, since a phone shows no scroll bar. */
+export function scrollable(label, content, below = "the rest") {
+  const region = element("div", { className: "scroll", tabIndex: 0, role: "region", ariaLabel: label }, content);
+  const sign = hint();
+  const observer = new ResizeObserver(() => {
+    const ways = [
+      region.scrollHeight > region.clientHeight + 1 && `down for ${below}`,
+      region.scrollWidth > region.clientWidth + 1 && "sideways for more",
+    ].filter(Boolean);
+    sign.textContent = ways.length ? `Scroll ${ways.join(", and ")}.` : "";
+  });
+  for (const each of [region, content]) observer.observe(each);
+  return element("div", {}, region, sign);
 }
 
 export function card(title, ...children) {

@@ -1,5 +1,4 @@
 // A model's text, with line numbers and what /v1/check says of it.
-import { post } from "./api.js";
 import { afterPause, element, note, prose, warnings } from "./dom.js";
 import { counted } from "./words.js";
 
@@ -7,12 +6,12 @@ export class Editor {
   #checks = 0;
   #faultyLines = [];
 
-  /** `problemOf(text)` promises the body of a request for this model. */
-  constructor(root, problemOf) {
+  /** `checked(text)` promises what the service says of this model. */
+  constructor(root, checked) {
     this.field = root.querySelector("textarea");
     this.gutter = root.querySelector("pre");
     this.status = root.querySelector("[role=status]");
-    this.problemOf = problemOf;
+    this.checked = checked;
     const checkSoon = afterPause(() => this.check(), 400);
     this.field.addEventListener("input", () => {
       this.#numberLines();
@@ -30,12 +29,10 @@ export class Editor {
     this.#numberLines();
     let notes = [];
     let faults = [];
-    // A fault in the table is shown beside the table.
-    const problem = await this.problemOf(this.field.value).catch(() => null);
     try {
-      if (problem?.model.trim()) notes = this.#described(await post("check", problem));
+      if (this.field.value.trim()) notes = this.#described(await this.checked(this.field.value));
     } catch (error) {
-      faults = error.errors ?? [error];
+      if (!error.isOfTable) faults = error.errors ?? [error]; // a fault in the table is shown beside the table
     }
     if (turn !== this.#checks) return;
     this.#faultyLines = faults.map((fault) => fault.line);
@@ -51,8 +48,7 @@ export class Editor {
     return [note(observed.length ? "good" : "warn", prose(sentence)), ...warnings(doubts)];
   }
 
-  #located({ message: said, line, column }) {
-    const message = said.replace(/send "missing": "drop".*/, 'tick "Leave out rows with missing values".');
+  #located({ message, line, column }) {
     if (!line) return note("bad", prose(message));
     // The service counts characters, and a selection counts UTF-16 units.
     const characters = [...(this.lines[line - 1] ?? "")];
@@ -62,6 +58,11 @@ export class Editor {
     const onclick = () => {
       this.field.focus();
       this.field.setSelectionRange(start, start + culprit.length);
+      // A selection is not scrolled to by itself. The font has one width for all characters, about 0.6 of its size.
+      const { lineHeight, fontSize } = getComputedStyle(this.field);
+      this.field.scrollTop = (line - 0.5) * parseFloat(lineHeight) - this.field.clientHeight / 2;
+      this.field.scrollLeft = 0.6 * before.length * parseFloat(fontSize) - this.field.clientWidth / 2;
+      this.field.scrollIntoView({ block: "nearest" });
     };
     return note(
       "bad",

@@ -1,60 +1,74 @@
 // Joins the table, the editors and the results.
 import { post } from "./api.js";
 import { curlCommand } from "./curl.js";
-import { currentData, dataReplaced, keepDataset, watchData } from "./data.js";
+import { currentData, dataReplaced, keepDataset, watchData, withData } from "./data.js";
 import { byId, element, note, whileBusy } from "./dom.js";
+import { bringBack, CHOICES, fill, putAside, restore, save, tableSignature, TEXTS } from "./draft.js";
 import { Editor } from "./editor.js";
-import { recall, remember } from "./memory.js";
+import { fingerprint, randomNumber, recall, remember } from "./memory.js";
+import { withPlainNames } from "./messages.js";
 import { finished } from "./progress.js";
+import { remedies } from "./remedies.js";
 import { clearResults, comparisonCards, fitCard } from "./results.js";
 
-const TEXTS = ["data", "model-a", "model-b"];
-const CHOICES = ["compare", "drop"];
-const [runButton, status, results] = ["run", "run-status", "result"].map(byId);
+const [runButton, status, results, menu] = ["run", "run-status", "result", "example"].map(byId);
 
-async function dataFields() {
-  return { ...(await currentData()).fields, ...(byId("drop").checked && { missing: "drop" }) };
-}
+const dataFields = ({ fields }) => ({ ...fields, ...(byId("drop").checked && { missing: "drop" }) });
+const checked = (model) =>
+  withData((table) => post("check", { model: withPlainNames(model, table.columns), ...dataFields(table) }));
+const [first, second] = ["editor-a", "editor-b"].map((id) => new Editor(byId(id), checked));
 
-const problemOf = async (model) => ({ model, ...(await dataFields()) });
-const [first, second] = ["editor-a", "editor-b"].map((id) => new Editor(byId(id), problemOf));
-
-// The job on show: {id, request, columns}.
+// The job on show: {id, signature, request, columns}. The request is without its data.
 let lastRun = recall("run");
+let nextSeed = randomNumber();
 
-function draft() {
-  return Object.fromEntries([
-    ...TEXTS.map((id) => [id, byId(id).value]),
-    ...CHOICES.map((id) => [id, byId(id).checked]),
-    ["reading", Object.fromEntries(new FormData(byId("reading")))],
-  ]);
+function options() {
+  try {
+    const given = JSON.parse(byId("options").value.trim() || "{}");
+    if (given?.constructor === Object) return given;
+  } catch (error) {
+    console.warn(error);
+  }
+  throw new Error('"More options" must be a JSON object, such as {"max_seconds": 600}.');
 }
 
-function fill(values) {
-  for (const id of TEXTS) byId(id).value = [values[id] ?? ""].flat().join("\n");
-  for (const id of CHOICES) byId(id).checked = Boolean(values[id]);
-  for (const field of byId("reading").elements) field.value = values.reading?.[field.name] ?? "";
+/** A request without its data. */
+function settings({ columns }, seed) {
+  const [a, b] = [first, second].map(({ field }) => ({ model: withPlainNames(field.value, columns).split("\n") }));
+  const problem = byId("compare").checked ? { kind: "comparison", models: { "Model A": a, "Model B": b } } : a;
+  return { ...problem, level: Number(byId("level").value), seed, ...options() };
 }
 
-async function jobRequest() {
-  if (!byId("compare").checked) return { model: first.lines, ...(await dataFields()) };
-  const models = { "Model A": { model: first.lines }, "Model B": { model: second.lines } };
-  return { kind: "comparison", models, ...(await dataFields()) };
+function signature() {
+  const used = ["model-a", "options", "level", ...(byId("compare").checked ? ["model-b"] : [])];
+  return fingerprint(JSON.stringify([used.map((id) => byId(id).value), byId("drop").checked, tableSignature()]));
 }
 
-async function markIfStale() {
-  const request = await jobRequest().catch(() => null);
-  byId("stale").hidden = !results.hasChildNodes() || JSON.stringify(request) === JSON.stringify(lastRun?.request);
+/** Takes away whatever spoke of the inputs as they were. */
+function edited() {
+  save();
+  byId("curl").hidden = true;
+  if (runButton.ariaDisabled !== "true") status.replaceChildren();
+  markIfStale();
+}
+
+function markIfStale() {
+  byId("stale").hidden = !results.hasChildNodes() || signature() === lastRun?.signature;
 }
 
 function refresh() {
   const comparing = byId("compare").checked;
   byId("editor-b").hidden = !comparing;
+  byId("options").closest("details").open ||= Boolean(byId("options").value);
   runButton.textContent = comparing ? "Compare the models" : "Fit the model";
-  remember("draft", draft());
+  currentData().catch(() => null); // it shows its own faults
   first.check();
   if (comparing) second.check();
-  markIfStale();
+}
+
+function changed() {
+  edited();
+  refresh();
 }
 
 async function show({ id, request, columns }) {
@@ -64,23 +78,38 @@ async function show({ id, request, columns }) {
   if (job.status === "cancelled") return status.replaceChildren(note("", "Cancelled."));
   if (job.status === "failed") throw new Error(`The run failed. ${job.error.message}`);
   status.replaceChildren(note("", "Finished."));
-  if (request.models) results.append(...comparisonCards(job, request.models, columns));
-  else results.append(fitCard("Result", job, request.model, columns));
+  const shown = { columns, level: request.level ?? 0.95, remedies: remedies(request, job.result, runWith) };
+  if (request.models) results.append(...comparisonCards(job, request.models, shown));
+  else results.append(fitCard(job, { ...shown, model: request.model }));
   markIfStale();
 }
 
 const run = whileBusy(runButton, status, async () => {
   status.replaceChildren(note("", "Checking…"));
-  const [request, { columns }] = await Promise.all([jobRequest(), currentData()]);
-  keepDataset();
-  lastRun = { id: (await post("jobs", request)).id, request, columns };
+  byId("curl").hidden = true;
+  lastRun = await withData(async (table) => {
+    const [request, before] = [settings(table, nextSeed), signature()];
+    const { id } = await post("jobs", { ...request, ...dataFields(table) });
+    return { id, request, signature: before, columns: table.columns };
+  });
+  nextSeed = randomNumber();
   remember("run", lastRun);
   const focused = document.activeElement;
   await show(lastRun);
   // Someone who has moved on to another field is left there.
-  if (document.activeElement === focused) results.querySelector("h2")?.focus();
+  if ([focused, document.body].includes(document.activeElement)) results.querySelector("h2")?.focus();
   if (document.activeElement.tagName === "H2") results.scrollIntoView();
 });
+
+function runWith(more) {
+  try {
+    byId("options").value = JSON.stringify({ ...options(), ...more });
+    changed();
+  } finally {
+    runButton.focus();
+    run();
+  }
+}
 
 const resume = whileBusy(runButton, status, () =>
   show(lastRun).catch((error) => {
@@ -90,8 +119,9 @@ const resume = whileBusy(runButton, status, () =>
 );
 
 const copy = whileBusy(byId("copy"), status, async () => {
-  const command = curlCommand(await jobRequest());
-  keepDataset();
+  const table = await keepDataset();
+  const seed = signature() === lastRun?.signature ? lastRun.request.seed : nextSeed;
+  const command = curlCommand({ ...settings(table, seed), ...dataFields(table) });
   Object.assign(byId("curl"), { textContent: command, hidden: false });
   try {
     await navigator.clipboard.writeText(command);
@@ -103,50 +133,42 @@ const copy = whileBusy(byId("copy"), status, async () => {
   }
 });
 
-function offerExamples(examples) {
-  const [menu, undo] = ["example", "undo"].map(byId);
-  const isExample = () => examples.some((each) => TEXTS.every((id) => byId(id).value === each[id].join("\n")));
-  const replaceAll = (values) => {
-    fill(values);
-    dataReplaced();
-    undo.hidden = !recall("own");
-    byId("curl").hidden = true;
-    refresh();
-  };
-  menu.append(...examples.map(({ title }, at) => element("option", { value: at }, title)));
-  menu.onchange = () => {
-    if (!menu.value) return;
-    if (!isExample()) remember("own", draft());
-    replaceAll(examples[menu.value]);
-  };
-  undo.hidden = !recall("own");
-  undo.onclick = () => {
-    const own = recall("own");
-    remember("own", null);
-    menu.value = "";
-    menu.focus();
-    replaceAll(own);
-  };
+function replaced() {
+  dataReplaced();
+  changed();
 }
 
 const examples = await (await fetch("page/examples.json")).json();
-offerExamples(examples);
-if (!recall("draft")) byId("example").value = "0";
-fill(recall("draft") ?? examples[0]);
-watchData(refresh);
-for (const id of CHOICES) byId(id).addEventListener("change", refresh);
+menu.append(...examples.map(({ title }, at) => element("option", { value: at }, title)));
+if (!(await restore(examples))) menu.value = "0";
+menu.onchange = () => {
+  if (!menu.value) return;
+  putAside();
+  fill(examples[menu.value]).then(replaced);
+};
+byId("undo").onclick = () => {
+  menu.value = "";
+  bringBack().then(() => {
+    if (byId("undo").hidden) menu.focus();
+    replaced();
+  });
+};
+watchData(changed, refresh);
+for (const id of [...CHOICES, "level"]) byId(id).addEventListener("change", changed);
 for (const id of TEXTS) {
   byId(id).addEventListener("input", () => {
-    remember("draft", draft());
-    byId("example").value = "";
-    byId("curl").hidden = true;
-    if (id !== "data") markIfStale();
+    menu.value = "";
+    edited();
   });
 }
 runButton.onclick = run;
 byId("copy").onclick = copy;
 document.addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) run(event);
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+  if (!results.contains(event.target.form ?? null)) return run(event);
+  event.preventDefault();
+  event.target.form.requestSubmit();
 });
+document.querySelector("main").inert = false;
 refresh();
 if (lastRun) resume();

@@ -2,7 +2,8 @@
 import { post } from "./api.js";
 import { element, hint, table, warnings, whileBusy } from "./dom.js";
 import { isLongInteger, parseExactly } from "./numbers.js";
-import { estimate, percent, range } from "./words.js";
+import { inPageWords } from "./messages.js";
+import { estimate, levelText, percent, range } from "./words.js";
 
 /** The columns that the model reads and does not observe. */
 function predictors(model, columns, observed) {
@@ -19,19 +20,29 @@ function parsed(cell, { name, type }) {
   throw new Error(`"${cell}" is not a number. For \`${name}\`, write numbers such as 1.5; 2; 10.`);
 }
 
-function newRows(columns, fields) {
-  const given = columns
-    .map((column, at) => {
-      const cells = fields[at].value.split(";").map((cell) => cell.trim());
-      return [column.name, cells.filter(Boolean).map((cell) => parsed(cell, column))];
-    })
-    .filter(([, values]) => values.length);
-  if (!given.length) throw new Error("Give a value to predict at.");
-  const length = Math.max(...given.map(([, values]) => values.length));
-  return given.map(([name, values]) => [name, values.length === 1 ? Array(length).fill(values[0]) : values]);
+/** Semicolons part the values, unless they are in double quotes or in a label that the fit knows. */
+function cellsIn(written, fitted) {
+  if (written.includes(";") && fitted.some((name) => name.endsWith(`[${written.trim()}]`))) return [written.trim()];
+  const cells = written.match(/\s*"[^"]*"\s*(?=;|$)|[^;]+/g) ?? [];
+  return cells.map((cell) => cell.trim().replace(/^"(.*)"$/s, "$1")).filter(Boolean);
 }
 
-function answer({ quantities, expected, observations, categories, warnings: doubts }, given) {
+function newRows(columns, fields, fitted, rows) {
+  const all = columns.map((column, at) => [column, cellsIn(fields[at].value, fitted).map((cell) => parsed(cell, column))]);
+  // In JSON, a list of another length than the observations is not a column of their rows, and may stay as it is.
+  const blank = all.findIndex(([{ length }, values]) => !values.length && length === rows);
+  if (blank >= 0) {
+    fields[blank].focus();
+    throw new Error(`Give a value for \`${columns[blank].name}\`.`);
+  }
+  const given = all.filter(([, values]) => values.length);
+  if (!given.length) throw new Error("Give a value to predict at.");
+  const length = Math.max(...given.map(([, values]) => values.length));
+  return given.map(([{ name }, values]) => [name, values.length === 1 ? Array(length).fill(values[0]) : values]);
+}
+
+function answer({ quantities, expected, observations, categories, warnings: doubts }, given, level) {
+  const share = levelText(level);
   const labelled = (name) => {
     const [, variable, row] = name.match(/^(.*)\[(\d+)\]$/) ?? [];
     if (!row || given.some(([, values]) => row >= values.length)) return name;
@@ -49,32 +60,36 @@ function answer({ quantities, expected, observations, categories, warnings: doub
     "div",
     {},
     warnings(doubts),
-    outcomes.length && table("Predictions", ["Prediction", "Expected", "The average (95%)", "One new value (95%)"], outcomes),
+    outcomes.length && table("Predictions", ["Prediction", "Expected", `The average (${share})`, `One new value (${share})`], outcomes),
     shares.length && table("Predicted labels", ["Prediction", "Label", "Probability"], shares),
     derived.length &&
       element(
         "details",
         {},
         element("summary", {}, "The model's other quantities at these values"),
-        table("Derived quantities", ["Quantity", "Median", "95% interval"], derived),
+        table("Derived quantities", ["Quantity", "Median", `${share} interval`], derived),
       ),
   );
 }
 
-export function predictionForm(job, model, allColumns) {
+export function predictionForm(job, { model, columns: allColumns, level }) {
   const columns = predictors(model, allColumns, job.result.observed);
   if (!columns.length) return [];
   const fields = columns.map(({ example }) => element("input", { placeholder: `such as ${example}` }));
   const button = element("button", {}, "Predict");
   const output = element("div", { role: "status" });
   const onsubmit = whileBusy(button, output, async () => {
-    const given = newRows(columns, fields);
-    output.replaceChildren(answer(await post(`jobs/${job.id}/predict`, { data: Object.fromEntries(given) }), given));
+    const outcome = allColumns.find(({ name }) => job.result.observed.includes(name)) ?? columns[0];
+    const given = newRows(columns, fields, Object.keys(job.result.parameters), outcome.length);
+    const found = await post(`jobs/${job.id}/predict`, { data: Object.fromEntries(given), level }).catch((error) => {
+      throw new Error(inPageWords(error.message));
+    });
+    output.replaceChildren(answer(found, given, level));
   });
   const labels = columns.map(({ name }, at) => element("label", {}, name, fields[at]));
   return [
     element("h3", {}, "Predict"),
-    hint("Give new values, with semicolons between them."),
+    hint("Give new values, with semicolons between them. Put a label that holds a semicolon in double quotes."),
     element("form", { className: "fields", ariaLabel: "Predict", onsubmit }, labels, button),
     output,
   ];

@@ -1,6 +1,7 @@
 // Follows a job to its end.
 import { get, post } from "./api.js";
-import { byId, failure, note } from "./dom.js";
+import { byId, note } from "./dom.js";
+import { recall, remember } from "./memory.js";
 
 const PHASES = {
   queued: "Waiting for a worker…",
@@ -20,20 +21,27 @@ function say(text) {
 }
 
 export async function finished(id) {
-  cancel.onclick = () => post(`jobs/${id}/cancel`).catch((error) => status.replaceChildren(failure(error)));
+  // The wish is kept, and sent with each look at the job until the service has heard it.
+  const isCancelling = () => recall("cancel") === id;
+  cancel.onclick = () => {
+    remember("cancel", id);
+    say("Cancelling…");
+  };
   bar.removeAttribute("value");
   bar.hidden = cancel.hidden = false;
   try {
     for (;;) {
       try {
-        const job = await get(`jobs/${id}?wait=0.5`);
+        const job = await (isCancelling() ? post(`jobs/${id}/cancel`) : get(`jobs/${id}?wait=0.5`));
         if (job.status !== "queued" && job.status !== "running") return job;
-        say(PHASES[job.progress.phase]);
-        if (job.progress.fraction) bar.value = job.progress.fraction;
+        if (!isCancelling()) say(PHASES[job.progress.phase]);
+        // Nobody knows how long a warm-up will take.
+        if (["queued", "compile", "warmup"].includes(job.progress.phase)) bar.removeAttribute("value");
+        else bar.value = job.progress.fraction;
       } catch (error) {
         if (error.status < 500 && error.status !== 429) throw error;
         // A job outlives a restart of the service.
-        say(`${error.message} Trying again…`);
+        say(`${error.message} ${isCancelling() ? "The job is cancelled once the service is back." : "Trying again…"}`);
         await new Promise((resume) => setTimeout(resume, 2000));
       }
     }

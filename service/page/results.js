@@ -1,8 +1,8 @@
 // A finished job: its verdict, table, plots and files.
 import { blobAddress, get } from "./api.js";
-import { card, element, hint, prose, table, verdict, warnings, whileBusy } from "./dom.js";
+import { card, element, hint, note, prose, scrollable, table, verdict, warnings, whileBusy } from "./dom.js";
 import { predictionForm } from "./prediction.js";
-import { comparisonVerdict, estimate, fitVerdict, percent, range, rounded } from "./words.js";
+import { comparisonVerdict, estimate, fitVerdict, levelText, percent, range, rounded } from "./words.js";
 
 const MOST_ROWS = 1000;
 const PLOTS = {
@@ -12,7 +12,7 @@ const PLOTS = {
 };
 const FILES = [
   ["Report (HTML)", "report", "report.html"],
-  ["Draws (CSV)", "draws?format=csv", "draws.csv"],
+  ["Draws (CSV)", "draws?format=csv&bom=true", "draws.csv"],
   ["Draws (NetCDF)", "draws?format=netcdf", "draws.nc"],
 ];
 
@@ -21,23 +21,33 @@ export function clearResults(root) {
   root.replaceChildren();
 }
 
+/** As SVG, whose text the browser draws with its own fonts, and at the width of its place, so that text keeps its size. */
 function plot(job, name) {
   const [title, reading] = PLOTS[name];
-  const place = hint("Drawing…");
-  blobAddress(`jobs/${job.id}/plots/${name}.png`).then(
-    (src) => place.replaceWith(element("a", { href: src, target: "_blank" }, element("img", { src, alt: title }))),
-    (error) => place.replaceChildren(...prose(error.message)),
-  );
+  const place = element("div", {}, hint("Drawing…"));
+  const draw = async () => {
+    place.replaceChildren(hint("Drawing…"));
+    try {
+      const width = Math.min(Math.max(place.clientWidth, 300), 1000);
+      const src = await blobAddress(`jobs/${job.id}/plots/${name}.svg?width=${width}`);
+      place.replaceChildren(scrollable(title, element("img", { src, alt: title })));
+    } catch (error) {
+      const retry = error.status !== 422 && element("button", { onclick: draw }, "Draw it again");
+      place.replaceChildren(element("div", {}, hint(prose(error.message)), retry));
+    }
+  };
+  setTimeout(draw); // once it has a width
   return element("figure", {}, element("figcaption", {}, element("strong", {}, `${title}. `), reading), place);
 }
 
-function downloads(job) {
+function downloads(job, name) {
+  const prefix = name ? `${name.toLowerCase().replaceAll(" ", "-")}-` : "";
   const status = element("div", { role: "status" });
   const buttons = FILES.map(([label, path, download]) => {
     const button = element("button", {}, label);
     button.onclick = whileBusy(button, status, async () => {
       const href = await blobAddress(`jobs/${job.id}/${path}`);
-      element("a", { href, download }).click();
+      element("a", { href, download: prefix + download }).click();
       setTimeout(() => URL.revokeObjectURL(href), 60_000);
     });
     return button;
@@ -46,22 +56,22 @@ function downloads(job) {
     element("h3", {}, "Download"),
     element("div", { className: "row" }, buttons),
     status,
-    hint("To open the NetCDF file in Python: ", element("code", {}, 'import arviz; arviz.from_netcdf("draws.nc")')),
+    hint("To open the NetCDF file in Python: ", element("code", {}, `import arviz; arviz.from_netcdf("${prefix}draws.nc")`)),
     hint("In the API this is the job ", element("code", {}, job.id), "."),
   ];
 }
 
-function estimates(parameters, fromChains) {
+function estimates(parameters, fromChains, level) {
   const all = Object.entries(parameters);
   const rows = all.slice(0, MOST_ROWS).map(([name, each]) => {
     const checks = fromChains ? [each.r_hat?.toFixed(3) ?? "–", each.ess_bulk?.toFixed(0) ?? "–"] : [];
     return [name, estimate(each, "median"), range(each), estimate(each, "mean"), estimate(each, "sd"), ...checks];
   });
-  const headings = ["Name", "Median", "95% interval", "Mean", "SD", ...(fromChains ? ["R-hat", "Effective draws"] : [])];
+  const headings = ["Name", "Median", `${levelText(level)} interval`, "Mean", "SD", ...(fromChains ? ["R-hat", "Effective draws"] : [])];
   return [
     element("h3", {}, "Estimates"),
     hint(
-      "Given the model and the data, each lies in its interval with a probability of 95%.",
+      `Given the model and the data, each lies in its interval with a probability of ${levelText(level)}.`,
       fromChains && " R-hat up to 1.01 means that the chains agree.",
       all.length > MOST_ROWS && ` These are the first ${MOST_ROWS} of ${all.length}; the draws hold them all.`,
     ),
@@ -69,22 +79,28 @@ function estimates(parameters, fromChains) {
   ];
 }
 
-export function fitCard(title, job, model, columns) {
+/** `shown` has the `model`, the `columns`, the `level`, and perhaps `remedies` and the model's `name`. */
+export function fitCard(job, shown) {
+  const title = shown.name ? `Fit of ${shown.name}` : "Result";
+  if (!Object.keys(job.result.parameters).length) {
+    return card(title, note("", "This model has no unknowns, so there is nothing to estimate. Its evidence is exact."));
+  }
   const fromChains = job.kind === "mcmc";
   const plots = Object.keys(PLOTS).filter((name) => fromChains || name !== "trace");
   return card(
     title,
     verdict(...fitVerdict(job.result)),
     warnings(job.result.warnings),
-    estimates(job.result.parameters, fromChains),
+    shown.remedies,
+    estimates(job.result.parameters, fromChains, shown.level),
     element("h3", {}, "Plots"),
     element("div", { className: "plots" }, plots.map((name) => plot(job, name))),
-    predictionForm(job, model, columns),
-    downloads(job),
+    predictionForm(job, shown),
+    downloads(job, shown.name),
   );
 }
 
-export function comparisonCards({ result }, entries, columns) {
+export function comparisonCards({ result }, entries, { remedies, ...shown }) {
   const models = Object.entries(result.models);
   const rows = models.map(([name, { probability, log_evidence, error }]) => [
     name,
@@ -101,7 +117,7 @@ export function comparisonCards({ result }, entries, columns) {
         const part = await get(`jobs/${job}`);
         for (const each of buttons) each.ariaPressed = String(each === button);
         clearResults(detail);
-        detail.append(fitCard(`Fit of ${name}`, part, entries[name].model, columns));
+        detail.append(fitCard(part, { ...shown, name, model: entries[name].model }));
         detail.querySelector("h2").focus();
       });
       return button;
@@ -110,6 +126,7 @@ export function comparisonCards({ result }, entries, columns) {
     "Comparison",
     verdict(...comparisonVerdict(result)),
     warnings(result.warnings),
+    remedies,
     table("Models", ["Model", "Probability", "Log evidence"], rows),
     hint(
       "The probabilities take the two models as equally likely at the start. A wider prior counts against its model, ",

@@ -16,6 +16,8 @@ const spreadOf = ({ interval: [low, high], sd }) => (high - low) / 4 || sd;
 export const estimate = (summary, field) => rounded(summary[field], spreadOf(summary));
 export const range = (summary) => summary.interval.map((end) => rounded(end, spreadOf(summary))).join(" to ");
 
+export const levelText = (level) => `${Number((100 * level).toPrecision(6))}%`;
+
 export function percent(probability) {
   if (probability === null) return "–";
   if (probability > 0.999) return "over 99.9%";

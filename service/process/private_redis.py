@@ -1,6 +1,8 @@
 """The Redis that `bayesd serve` starts when it is given none."""
 
 import fcntl
+import logging
+import os
 import shutil
 import sys
 import tempfile
@@ -29,6 +31,7 @@ def private_redis(folder: Path) -> Iterator[tuple[str, Child]]:
     with log_path.open("ab") as log, tempfile.TemporaryDirectory(prefix="bayesd-", dir="/tmp") as socket_folder:
         # Redis inherits the log and with it the lock, which so lasts until Redis has written its last byte.
         _lock(log, folder)
+        _cut_zeros(folder)
         socket = f"{socket_folder}/redis.sock"
         options = ["--port", "0", "--unixsocket", socket, "--dir", str(folder), *PERSISTENCE]
         process = Child("Redis", [program, *options], output=log)
@@ -36,11 +39,29 @@ def private_redis(folder: Path) -> Iterator[tuple[str, Child]]:
             url = f"unix://{socket}"
             while not _answers(url):
                 if not process.running:
-                    raise SystemExit(f"Redis did not start. The reason is at the end of {log_path}.")
+                    said = "\n".join(log_path.read_text(errors="replace").splitlines()[-3:])
+                    hint = "It must be the program that wrote the folder, or a later version of it."
+                    raise SystemExit(f"Redis did not start. {hint} {log_path} ends:\n{said}")
                 time.sleep(0.02)
             yield url, process
         finally:
             process.stop()
+
+
+def _cut_zeros(folder: Path) -> None:
+    """A power cut can leave zeros for the last changes. Redis refuses those, but accepts a file that just ends."""
+    for path in [*folder.glob("appendonly.aof"), *folder.glob("appendonlydir/*.incr.aof")]:
+        with path.open("r+b") as file:
+            size = end = file.seek(0, os.SEEK_END)
+            while end:
+                start = file.seek(max(end - 2**16, 0))
+                end = start + len(file.read(end - start).rstrip(b"\0"))
+                if end > start:
+                    break
+            # Redis 6 may end the file in a snapshot's checksum, whose last bytes can be zero by right.
+            if size > end and (path.name != "appendonly.aof" or size - end > 8):
+                logging.getLogger(__name__).warning("Redis's last changes were lost, as in a power cut: %s", path)
+                file.truncate(end)
 
 
 def _find_program() -> str:

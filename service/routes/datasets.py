@@ -37,6 +37,7 @@ class DatasetListing(QueryParameters):
 
 class DatasetPage(Result):
     datasets: list[Dataset]
+    damaged: list[str] = Field(description="The ids of those on this page that cannot be read, only deleted.")
     next_cursor: str | None
 
 
@@ -57,7 +58,8 @@ async def upload_dataset(
     answer = await calculate(request, UPLOAD_PATH, task, deadlines.for_upload(backend.settings))
     if answer.status != 200:
         return response_from(answer)
-    return json_response(answer.body, 201, {"Location": f"{UPLOAD_PATH}/{from_json(answer.body)['id']}"})
+    address = f"{backend.settings.root_path}{UPLOAD_PATH}/{from_json(answer.body)['id']}"
+    return json_response(answer.body, 201, {"Location": address})
 
 
 @router.get("", summary="List datasets")
@@ -65,7 +67,12 @@ def list_datasets(query: Annotated[DatasetListing, Query()], backend: SharedBack
     """Newest first, a page at a time."""
     found = list(islice(backend.datasets(owner).newest(query.cursor), query.limit + 1))
     page = found[: query.limit]
-    return DatasetPage(datasets=page, next_cursor=page[-1].id if found[query.limit :] else None)
+    ids = [each if isinstance(each, str) else each.id for each in page]
+    return DatasetPage(
+        datasets=[each for each in page if isinstance(each, Dataset)],
+        damaged=[each for each in page if isinstance(each, str)],
+        next_cursor=ids[-1] if found[query.limit :] else None,
+    )
 
 
 @router.get("/{id}", summary="Read a dataset", responses=problem_responses(404))

@@ -10,6 +10,7 @@ from pydantic import Field
 from bayesd.core.errors import InputError
 from jobs.backend import Backend
 from jobs.extension import Extension
+from jobs.finished import files_of
 from jobs.kinds import KINDS
 from jobs.records import Record, Status
 from service.compute import deadlines
@@ -89,8 +90,8 @@ async def _submit(request: Request, submission: Submission, body: bytes, query: 
     if answer.status != 200:
         return response_from(answer)
     record = await _wait(request, Record.model_validate_json(answer.body), query.wait)
-    content = await run_in_threadpool(job_json, record, backend.store)
-    return json_response(content, 200 if record.status.ended else 202, {"Location": job_path(record)})
+    content = await run_in_threadpool(job_json, record, backend)
+    return json_response(content, 200 if record.status.ended else 202, {"Location": job_path(record, backend)})
 
 
 @router.get("", summary="List jobs", response_model=JobPage)
@@ -99,7 +100,8 @@ def list_jobs(query: Annotated[Listing, Query()], backend: SharedBackend, owner:
     records = backend.records.newest(owner, query.status, before=query.cursor, count=query.limit + 1)
     page = records[: query.limit]
     next_cursor = str(page[-1].sequence) if records[query.limit :] else None
-    return json_response(serialise(JobPage(jobs=[overview(record) for record in page], next_cursor=next_cursor)))
+    jobs = [overview(record, backend) for record in page]
+    return json_response(serialise(JobPage(jobs=jobs, next_cursor=next_cursor)))
 
 
 @router.get("/{id}", summary="Read a job", response_model=Job, responses=problem_responses(404))
@@ -108,7 +110,7 @@ async def read_job(
 ) -> Response:
     """The job's status, progress and result. With `wait`, answers as soon as the job ends."""
     record = await _wait(request, record, query.wait)
-    return json_response(await run_in_threadpool(job_json, record, backend.store))
+    return json_response(await run_in_threadpool(job_json, record, backend))
 
 
 @router.get(
@@ -119,7 +121,8 @@ async def read_job(
 )
 def read_request(record: OwnedJob, backend: SharedBackend) -> Response:
     """The request as it was accepted, with `kind` and `seed` filled in. Submitting it again repeats the job."""
-    return json_response(backend.store.read_request(record.id))
+    with files_of(record.id, backend.records):
+        return json_response(backend.store.read_request(record.id))
 
 
 @router.get(
@@ -130,7 +133,9 @@ def read_request(record: OwnedJob, backend: SharedBackend) -> Response:
 )
 async def follow_job(request: Request, record: OwnedJob, backend: SharedBackend) -> Response:
     """Server-sent events: `progress`, with the job but not its result; then `end`, with the whole job, or `deleted`."""
-    stream = events.events(record, request.app.state.watcher, backend.store)
+    if record.status is Status.SUCCEEDED:  # once a stream has begun, it cannot tell of a damaged result
+        await run_in_threadpool(job_json, record, backend)
+    stream = events.events(record, request.app.state.watcher, backend)
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}  # or a proxy may hold the events back
     return StreamingResponse(stream, headers=headers, media_type=events.MEDIA_TYPE)
 
@@ -138,7 +143,7 @@ async def follow_job(request: Request, record: OwnedJob, backend: SharedBackend)
 @router.post("/{id}/cancel", summary="Cancel a job", response_model=Job, responses=problem_responses(404))
 def cancel_job(record: OwnedJob, backend: SharedBackend) -> Response:
     """Stops a queued or running job. One that has already ended stays as it is."""
-    return json_response(job_json(existing(backend.records.cancel(record.id)), backend.store))
+    return json_response(job_json(existing(backend.records.cancel(record.id)), backend))
 
 
 @router.delete("/{id}", summary="Delete a job", status_code=204, responses=problem_responses(404))

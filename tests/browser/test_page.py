@@ -1,8 +1,6 @@
-"""The web page, in Chromium, against a real service."""
+"""The web page, in Chromium and Firefox, against a real service."""
 
 import json
-import os
-import subprocess
 
 import arviz
 import numpy as np
@@ -11,60 +9,30 @@ import pytest
 from playwright.sync_api import expect
 from scipy import stats
 
+from tests.browser.steps import (
+    CELLS,
+    FIVE_ERRORS,
+    MEAN,
+    SD,
+    SLOPE,
+    X,
+    Y,
+    cells,
+    copied_command,
+    download,
+    expect_plots,
+    fitted,
+    opened,
+    press,
+    run_in_shell,
+    write,
+)
 from tests.running_service import ROOT, Service
-
-X = np.arange(1.0, 7.0)
-Y = np.array([0.9, 1.2, 2.4, 1.7, 3.1, 2.8])
-CELLS = "x\ty\n" + "".join(f"{x}\t{y}\n" for x, y in zip(X, Y, strict=True))
-SLOPE = "b ~ normal(0, 2)\ny ~ normal(b * x, 1)"
-PRECISION = X @ X + 1 / 4
-MEAN, SD = X @ Y / PRECISION, PRECISION**-0.5
-FIVE_ERRORS = 5 / np.sqrt(1000)  # of a mean, in posterior sds, at the default effective sample size
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
-def write(page, data, model):
-    page.get_by_label("Table", exact=True).fill(data)
-    page.get_by_label("Model A", exact=True).fill(model)
-
-
-def cells(page, table, row=0):
-    line = page.get_by_role("region", name=table, exact=True).locator("tbody tr").nth(row)
-    expect(line).to_be_visible()
-    return line.locator("th, td").all_inner_texts()
-
-
-def download(page, name, folder):
-    with page.expect_download() as started:
-        press(page, name)
-    path = folder / started.value.suggested_filename
-    started.value.save_as(path)
-    return path
-
-
-def expect_plots(page, count):
-    expect(page.locator("figure img")).to_have_count(count)
-    for image in page.locator("figure img").all():
-        assert image.evaluate("image => image.decode().then(() => image.naturalWidth)") > 100
-
-
-def copied_command(page):
-    press(page, "Copy as curl")
-    expect(page.locator("#run-status")).to_have_text("Copied.")
-    return page.evaluate("navigator.clipboard.readText()")
-
-
-def run_in_shell(command, **variables):
-    environment = {"PATH": os.environ["PATH"], **variables}
-    return json.loads(subprocess.run(["sh", "-c", command], env=environment, capture_output=True, check=True).stdout)
 
 
 def test_from_pasted_cells_to_predictions_and_files(page, service, tmp_path):
     page.set_viewport_size({"width": 360, "height": 740})
-    page.goto(service.url)
+    opened(page, service)
     write(page, CELLS, SLOPE)
     expect(page.locator("#data-status")).to_contain_text("6 rows, 2 columns")
     expect(page.locator("#columns")).to_contain_text("tab")
@@ -97,7 +65,7 @@ def test_from_pasted_cells_to_predictions_and_files(page, service, tmp_path):
 
 def test_two_models_are_compared_on_an_uploaded_file(page, service, tmp_path):
     pandas.DataFrame({"x": X, "y": Y}).to_excel(tmp_path / "trial.xlsx", index=False)
-    page.goto(service.url)
+    opened(page, service)
     page.get_by_label("Or upload a file").set_input_files(tmp_path / "trial.xlsx")
     expect(page.locator("#data-status")).to_contain_text("trial.xlsx: 6 rows")
     page.reload()
@@ -116,7 +84,7 @@ def test_two_models_are_compared_on_an_uploaded_file(page, service, tmp_path):
 
 
 def test_an_error_leads_to_its_place_and_an_example_does_not_lose_the_text(page, service):
-    page.goto(service.url)
+    opened(page, service)
     faulty = SLOPE.replace("b * x", "bb * x")
     write(page, CELLS, faulty)
     press(page, "Line 2, column 12")
@@ -135,8 +103,11 @@ def test_an_error_leads_to_its_place_and_an_example_does_not_lose_the_text(page,
 
 
 def test_what_was_assumed_can_be_overridden_and_only_the_last_dataset_stays(page, service):
-    page.goto(service.url)
-    with page.expect_response(lambda response: response.request.post_data == "y\n-999\n4") as first:
+    opened(page, service)
+    expect(page.locator("#check-a .good")).to_be_visible()
+    with page.expect_response(
+        lambda response: "/v1/datasets?" in response.url + "?" and response.status == 201
+    ) as first:
         write(page, "y\n-999\n4", "")
     page.get_by_text("Read the table another way").click()
     with page.expect_response("**" + first.value.headers["location"]) as deleted:
@@ -147,33 +118,34 @@ def test_what_was_assumed_can_be_overridden_and_only_the_last_dataset_stays(page
 
 
 def test_a_run_shows_progress_and_can_be_cancelled(page, service):
-    page.goto(service.url)
+    opened(page, service)
     write(page, '{"n": 3000}', "s ~ lognormal(0, 9); a[n] ~ cauchy(0, s)")
     with page.expect_response("**/v1/jobs") as submitted:
         press(page, "Fit the model")
     expect(page.get_by_role("progressbar")).to_be_visible()
     press(page, "Cancel")
     expect(page.locator("#run-status")).to_have_text("Cancelled.")
-    assert service.read(submitted.value.json())["status"] == "cancelled"
+    assert service.client.get(submitted.value.headers["location"]).json()["status"] == "cancelled"
 
 
-def test_a_run_that_did_not_converge_is_not_to_be_relied_on(page, service):
-    def too_short(route):
-        route.continue_(post_data=route.request.post_data_json | {"draws": 20, "seed": 1})
-
-    page.route("**/v1/jobs", too_short)
-    page.goto(service.url)
-    write(page, CELLS, SLOPE)
-    press(page, "Fit the model")
+def test_a_run_that_did_not_converge_is_not_to_be_relied_on_and_its_remedy_is_a_button(page, service):
+    opened(page, service)
+    page.get_by_text("More options").click()
+    page.get_by_label("More options").fill('{"draws": 20}')
+    fitted(page)
     expect(page.locator(".verdict.bad")).to_contain_text("Do not rely on these numbers.")
     expect(page.locator("#result .warn").first).to_be_visible()
+    with page.expect_response("**/v1/jobs") as submitted:
+        press(page, "Draw four times as many")
+    job = service.client.get(submitted.value.headers["location"]).json()
+    assert service.finish(job)["result"]["diagnostics"]["draws"] == 80
 
 
 def test_a_key_is_asked_for_and_odd_labels_stay_text_in_the_page_and_the_shell(page, tmp_path):
     key, label = "a-key-for-the-page-tests", "<b>it's</b> $HOME `pwd` \\"
     data = {"arm": [label, "plain"], "y": [1, 2]}
     with Service(tmp_path, "--workers", "1", environment={"BAYESD_API_KEYS": f"lab:{key}"}) as guarded:
-        page.goto(guarded.url)
+        opened(page, guarded)
         page.get_by_label("API key").fill("mistyped")
         press(page, "Use this key")
         expect(page.get_by_role("alert")).to_contain_text("does not know that key")

@@ -100,3 +100,24 @@ def test_a_dataset_is_seen_by_another_machine_until_it_is_deleted(url):
     assert list(reader.newest(None)) == [newer]
     with pytest.raises(NoSuchDataset):
         reader.open(older.id)
+
+
+def test_a_missing_bucket_is_not_taken_for_a_missing_file(s3):
+    store = Store("s3://misspelt/prefix")
+    for use in (store.check_in_use, lambda: store.read_request("a"), lambda: store.open_draws(FIRST)):
+        with pytest.raises(OSError, match="no bucket `misspelt`"):
+            use()
+
+
+def test_a_store_lists_and_measures_only_what_it_still_holds(url):
+    store = Store(url)
+    with pytest.raises(OSError, match="no API has used it"):
+        store.check_in_use()
+    for job_id in "ab":
+        store.write_result(Attempt(job_id, 1), b"{}")
+        store.write_dataset("ann", job_id, b" " * 1000)
+    store.delete_job("a")
+    store.delete_dataset("ann", "a")
+    store.check_in_use()
+    assert (store.job_ids(), store.dataset_ids("ann")) == (["b"], {"b"})
+    assert 1000 < store.dataset_bytes("ann") < 1100

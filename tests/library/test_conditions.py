@@ -145,3 +145,25 @@ def test_questions_follow_the_picked_rows(job):
 def test_a_text_index_is_no_condition():
     with pytest.raises(InputError, match="cannot be indexed by text"):
         value_of("y[arm]", **DATA)
+
+
+SMOKERS = {"smokes": ["yes", "No", "yes", "No", "No"], "y": [4, 1, 6, 2, 3]}
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [("sum(y * smokes)", 10), ("sum(y[smokes])", 10), ("sum(y[not smokes])", 6), ("sum([1, 10][smokes])", 23)]
+    + [(f"sum(y[smokes == {yes}])", 10) for yes in ("1", '"yes"')],
+)
+def test_yes_and_no_are_conditions(expression, expected):
+    assert value_of(expression, **SMOKERS) == expected
+
+
+def test_yes_and_no_are_labels_too():
+    job = finished_job("a[smokes] ~ flat(); gain = a[1] - a[0]; y ~ normal(a[smokes], 1)", SMOKERS)
+    assert list(job.result["parameters"]) == ["a[No]", "a[yes]", "gain"]
+    gain = job.result["parameters"]["gain"]
+    assert gain["mean"] == pytest.approx(3, abs=4.5 * gain["mcse"])
+    by_word, by_truth = (predict(job, PredictRequest(data={"smokes": [yes]}, seed=1)) for yes in ("yes", True))
+    assert by_word == by_truth and not by_word.warnings
+    assert by_word.expected["y[0]"].mean == pytest.approx(job.result["parameters"]["a[yes]"]["mean"])

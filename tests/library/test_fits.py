@@ -11,7 +11,7 @@ from bayesd.entry_points.fit import fit, run_fit
 from bayesd.execution.runtime import Runtime
 from bayesd.inference.fitting.objective import Objective
 from bayesd.inference.fitting.schema import FitJobRequest, FitRequest
-from tests.modelling import codes
+from tests.modelling import codes, differences
 
 RNG = np.random.default_rng(4)
 X = np.linspace(0, 5, 30)
@@ -200,3 +200,14 @@ def test_a_hard_curve_is_fitted_as_scipy_does_from_the_truth(name, is_noise_know
     assert result.valid
     found = [result.parameters[name].estimate for name in names]
     np.testing.assert_array_less(abs(found - expected), 0.01 * covariance.diagonal() ** 0.5)
+
+
+def test_a_table_that_is_read_at_its_own_values_has_the_curvature_of_finite_differences():
+    y = np.array([0.3, 0.8, 1.5])
+    result = fitted("v[3] ~ normal([0.4, 0.8, 1.6], 0.2); y ~ normal(interp(v, [0, 1, 2], v), 1)", {"y": y.tolist()})
+
+    def cost(v):
+        return (np.square((v - [0.4, 0.8, 1.6]) / 0.2) + np.square(y - np.interp(v, [0, 1, 2], v))).sum() / 2
+
+    hessian = differences(lambda v: differences(cost, v), np.array(result.gaussian.mean))
+    np.testing.assert_allclose(np.linalg.inv(result.covariance), hessian, atol=1e-5)

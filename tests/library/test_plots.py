@@ -1,12 +1,16 @@
 """What the pictures hold, read back from their figures and their SVG."""
 
+import re
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from matplotlib import font_manager
+from matplotlib.figure import Figure
 from scipy import stats
 
 from bayesd.analysis.finished import FinishedJob
@@ -178,3 +182,39 @@ def test_rounding_ends_at_the_first_digit_of_the_error(value, error, text):
 def test_the_service_starts_without_matplotlib():
     code = "import sys, service.endpoints.catalogue; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "form", ["Fertiliser {} (high)", "A long name of a treatment, with {} and then a longer ending"]
+)
+def test_labels_that_differ_in_the_middle_look_different(form):
+    groups = [form.format(letter) for letter in "PQ"]
+    job = finished_job("a[g] ~ normal(0, 9); y ~ normal(a[g], 1)", {"g": groups, "y": [1, 2]}, draws=100)
+    for draw in (trace, corner, predictive):
+        assert {"P", "Q"} <= set(words(partial(draw, job)))
+
+
+def test_a_character_that_the_font_lacks_is_drawn_with_another_or_told_of(monkeypatch):
+    def texts_with(fonts):
+        figures = []
+
+        def draw():
+            figures.append(Figure(figsize=(1, 1)))
+            figures[-1].text(0, 0, "\u2a0c\u2b50\u3012")
+            return figures[-1]
+
+        monkeypatch.setattr(font_manager, "findSystemFonts", lambda: fonts)
+        rendered(draw, "png")
+        return figures[-1].texts
+
+    assert "ask for the SVG" in texts_with([])[-1].get_text()
+    (text,) = texts_with([font_manager.findfont("STIXGeneral")])
+    assert "STIXGeneral" in text.get_fontfamily()
+
+
+def test_the_report_and_the_bands_have_the_jobs_level():
+    job = replace(finished_job("m ~ flat(); y ~ normal(m * x, 1)", DATA, level=0.5, draws=200), level=0.5)
+    low, high = np.quantile(job.draws.variables["m"].values, [0.25, 0.75])
+    shown = re.search(r"50% interval.*?<td>([\d.]+) to ([\d.]+)</td>", report(job), re.DOTALL)
+    assert list(map(float, shown.groups())) == pytest.approx([low, high], abs=0.003)
+    assert "50% of new observations" in words(partial(predictive, job))

@@ -146,3 +146,10 @@ def test_faults_are_pointed_at(spec, asked, pointer):
     with pytest.raises(InputError) as raised:
         described(spec, **asked)
     assert raised.value.pointer == pointer
+
+
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize("eta", [1e-300, 1e-17, 1e17])
+def test_correlations_with_an_extreme_eta_have_their_known_spread(size, eta):
+    found = described({"type": "lkj_corr", "size": size, "eta": eta}, sample=2)
+    assert list(found["summary"].values())[1]["sd"] == approx((2 * eta + size - 1) ** -0.5)

@@ -1,11 +1,16 @@
 """A stopped calculator stands for one that is stuck in a long computation."""
 
+import asyncio
 import os
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
+from jobs.settings import Settings
+from service.compute import pool
+from service.compute.wire import GREETING
 from service.endpoints.catalogue import ENDPOINTS
 from tests.running_service import QUICK_JOB, Service, eventually, has_ended
 
@@ -60,6 +65,7 @@ def test_a_calculator_that_dies_at_work_is_reported_and_replaced(small):
         eventually(lambda: any(one.done() for one in submissions))  # so the other has the calculator
         calculator.kill()
         assert sorted(one.result().status_code for one in submissions) == [500, 503]
+    assert any("max_backlog_seconds" in one.result().text for one in submissions)
     assert ready_calculator(small) != calculator
 
 
@@ -84,3 +90,20 @@ def test_a_batch_that_runs_out_of_time_keeps_the_answers_that_it_has(small):
     assert (len(statuses), statuses[0], statuses[-1]) == (2000, 200, 422)
     assert statuses == sorted(statuses)
     assert "max_batch_seconds" in answers[-1]["body"]["detail"]
+
+
+def test_a_calculators_socket_stays_open_until_it_has_been_received(monkeypatch):
+    monkeypatch.setattr(pool, "Child", lambda *_, **__: None)
+    calculators, sent = pool.Calculators(Settings()), []
+    monkeypatch.setattr(socket, "send_fds", lambda _socket, _data, descriptors: sent.extend(descriptors))
+
+    async def order():
+        ordered = asyncio.create_task(calculators._order())
+        while not sent:
+            await asyncio.sleep(0)
+        os.write(sent[0], GREETING.pack(7))
+        calculator = await ordered
+        calculator.writer.close()
+        return calculator.pid
+
+    assert asyncio.run(order()) == 7

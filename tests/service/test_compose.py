@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import yaml
 
+from jobs.settings import Settings
 from tests.running_service import QUICK_JOB, ROOT, Command, Service, eventually
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
@@ -18,13 +19,19 @@ def free_port():
         return str(listener.getsockname()[1])
 
 
+def test_limits_and_retention_are_passed_on():
+    names = [name for name in Settings.model_fields if name.startswith(("max_", "retention"))]
+    for service in ("api", "worker"):
+        assert {f"BAYESD_{name.upper()}": None for name in names}.items() <= SERVICES[service]["environment"].items()
+
+
 def test_the_three_services_run_a_job_together(tmp_path):
     port = free_port()
     local = {"redis://redis:6379/0": f"redis://127.0.0.1:{port}/0", "6379": port, "/data": str(tmp_path / "volume")}
 
     def environment(name):
         given = SERVICES[name]["environment"].items()
-        return {variable: re.sub(r"\$\{\w+:-}", "", local.get(value, value)) for variable, value in given}
+        return {variable: re.sub(r"\$\{\w+:-}", "", local.get(value, value)) for variable, value in given if value}
 
     def healthy(name):
         _, program, *arguments = SERVICES[name]["healthcheck"]["test"]
@@ -42,7 +49,10 @@ def test_the_three_services_run_a_job_together(tmp_path):
         assert api.client.get("/v1/jobs", headers={"Host": "api:8000"}).status_code == 200
         job = api.submit(QUICK_JOB)
         assert "No worker is ready" in api.client.get("/readyz").json()["detail"]
-        assert not healthy("worker")
+        with Command(tmp_path, ["bayesd-worker"], environment("worker") | {"BAYESD_DATA_DIR": "misspelt"}) as astray:
+            astray.wait_for_output("the store cannot be used")
+            assert api.read(job)["status"] == "queued"
+            assert not healthy("worker")
         with Command(tmp_path, SERVICES["worker"]["command"], environment("worker")):
             assert api.finish(job)["status"] == "succeeded"
             eventually(lambda: all(map(healthy, SERVICES)))

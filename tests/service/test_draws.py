@@ -182,3 +182,32 @@ def test_archives_hold_a_small_part_of_the_draws(monkeypatch, tmp_path):
     with np.load(tmp_path / "draws.npz") as arrays, zipfile.ZipFile(tmp_path / "draws.zip") as archive:
         np.testing.assert_array_equal(arrays["a"], values)
         np.testing.assert_array_equal(np.loadtxt(archive.open("draws_2.txt"))[:, 2], values[1, :, 7])
+
+
+@pytest.mark.parametrize("thin", [1, 3])
+def test_netcdf_has_the_log_likelihood_on_request(download, tmp_path, thin):
+    (tmp_path / "draws.nc").write_bytes(download(format="netcdf", log_likelihood=True, thin=thin).content)
+    opened, (arms, y) = arviz.from_netcdf(tmp_path / "draws.nc"), QUICK_JOB["data"].values()
+    means, sigmas = opened.posterior["a"].sel(arm=arms).values, opened.posterior["sigma"].values[..., None]
+    np.testing.assert_allclose(opened.log_likelihood["y"], stats.norm.logpdf(y, means, sigmas))
+    assert download(format="csv", log_likelihood=True).status_code == 422
+
+
+def test_arviz_leaves_out_the_rows_that_the_service_does(service, client, tmp_path):
+    y = np.random.default_rng(0).normal(size=300).tolist()
+    model = "m ~ normal(0, 1); y ~ normal(m, 1); target += -0.01 * (y - m)^2"
+    job = service.run({"model": model, "data": {"y": [None, *y]}, "missing": "drop", "seed": 1})
+    (tmp_path / "draws.nc").write_bytes(
+        client.get(job["links"]["draws"] + "?format=netcdf&log_likelihood=true").content
+    )
+    opened, ours = arviz.from_netcdf(tmp_path / "draws.nc"), client.get(f"{job['links']['self']}/loo").json()
+    assert arviz.loo(opened).elpd_loo == pytest.approx(ours["elpd_loo"], abs=0.01)
+    assert opened.log_likelihood["y_row"].values.tolist() == ours["rows"]["y"]
+
+
+def test_getdist_is_spared_a_quantity_that_is_undefined_in_some_draws(service, client, tmp_path):
+    job = service.run({"model": "m ~ normal(0, 1); root = sqrt(m); twice = 2 * m", "draws": 100, "seed": 1})
+    samples = opened_in_getdist(client.get(job["links"]["draws"], params={"format": "getdist"}), tmp_path)
+    assert samples.paramNames.list() == ["m", "twice"]
+    assert samples.getMargeStats().parWithName("m").mean == pytest.approx(job["result"]["parameters"]["m"]["mean"])
+    assert '["root"]' in (tmp_path / "omitted.json").read_text()

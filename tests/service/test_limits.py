@@ -55,9 +55,9 @@ def test_a_full_queue_is_told_the_limit(small):
     assert "max_queued_jobs" in refused.json()["detail"] and int(refused.headers["retry-after"]) > 0
 
 
-def test_a_slow_check_and_a_high_rate_are_told_their_limits(tmp_path):
+def test_a_slow_check_and_a_high_rate_are_told_their_limits_and_hold_up_no_other_owner(tmp_path):
     keys = "ann:first,ben:second,cy:third"
-    limits = {"max_check_seconds": 0.01, "max_backlog_seconds": 0.5, "max_requests_per_second": 0.001}
+    limits = {"max_check_seconds": 0.01, "max_requests_per_second": 0.001}
     with limited(tmp_path, api_keys=keys, **limits) as service:
 
         def post(key, path):
@@ -73,8 +73,8 @@ def test_a_slow_check_and_a_high_rate_are_told_their_limits(tmp_path):
         eventually(service.calculators)[0].suspend()  # stands for a check that never ends
         with ThreadPoolExecutor(2) as pool:
             answers = pool.map(post, ["second", "third"], ["/v1/jobs"] * 2)
-            overdue, behind = sorted(answers, key=lambda response: response.status_code)
-        assert behind.status_code == 503 and "max_backlog_seconds" in behind.json()["detail"]
+            other, overdue = sorted(answers, key=lambda response: response.status_code)
+        assert other.status_code == 202
         assert overdue.status_code == 422 and "max_check_seconds" in overdue.json()["detail"]
 
 

@@ -3,6 +3,9 @@
 import pytest
 from redis import RedisError
 
+from bayesd.core.errors import InputError
+from bayesd.datasets.read import read_table
+from bayesd.datasets.schema import ReadingOptions
 from jobs import backend as backend_module
 from jobs import records as records_module
 from jobs.backend import Backend
@@ -140,3 +143,16 @@ def test_retention_removes_only_jobs_that_ended_long_enough_ago(backend, records
         backend.settings.retention_seconds = seconds
         sweep(backend)
         assert folders(tmp_path) == left == {record.id for record in records.get_many([ended, queued])}
+
+
+@pytest.mark.parametrize(("limit", "value"), [("max_datasets", 2), ("max_dataset_bytes", 21_000)])
+def test_an_owners_datasets_have_a_quota(backend, limit, value):
+    setattr(backend.settings, limit, value)
+    table, datasets = read_table(b"x\n" + b"1\n" * 1000, ReadingOptions()), backend.datasets("one")
+    first, second = datasets.add(table), datasets.add(table)
+    with pytest.raises(InputError, match=limit):
+        datasets.add(table)
+    assert backend.store.dataset_ids("one") == {first.id, second.id}
+    assert backend.datasets("two").add(table).rows == 1000
+    datasets.delete(first.id)
+    assert datasets.add(table).row_ranges == [(2, 1001)]

@@ -83,3 +83,11 @@ def test_a_ticket_lost_in_transit_is_issued_again(backend):
 def test_owners_have_separate_lists(records):
     assert [record.id for record in records.newest("ann", None, before=None, count=9)] == ["job"]
     assert records.newest("bob", None, before=None, count=9) == []
+
+
+def test_a_claim_that_is_sent_twice_starts_one_attempt_and_is_told_of_it(backend, records, monkeypatch):
+    records.create(NewJob("other", "mcmc", {}, 1), "ann", {})
+    send = backend.redis.eval
+    monkeypatch.setattr(backend.redis, "eval", lambda *command: [send(*command), send(*command)][1])
+    assert records.claim("job").latest_attempt == ("job", 1)
+    assert records.get("other").status is Status.QUEUED

@@ -1,6 +1,7 @@
 """Files as people save them read as the clean file does, or are refused with the option that settles the doubt."""
 
 import io
+import re
 import zipfile
 from datetime import date
 
@@ -44,6 +45,8 @@ FORMS = {
     "thousands": EUROPEAN.replace("1200", "1.200").replace("34000", "34.000"),
     "currency": CLEAN.replace("1200.5", '"$1,200.50"').replace("34000", '"$34,000"'),
     "title": "Trial 3, spring\n\n" + CLEAN,
+    "comments": '# Trial 3, spring, north\n#\n# a 5" pot; by the lab\n\n' + CLEAN,
+    "empty lines": "\n" * 300_000 + CLEAN,
     "wide notes": "by,lab,north\n\n" + CLEAN,
     "empty rows and columns": "".join(f",{line},\n,,,,\n" for line in CLEAN.splitlines()),
     "padding": CLEAN.replace(",", " , ").replace("Bern", '"Bern"'),
@@ -67,7 +70,17 @@ def test_a_form_reads_as_the_clean_file(form):
         ("x y\n1  2\n3 4\n", {"x": [1, 3], "y": [2, 4]}, None),
         ("g\nNew York\nSan Jose\n", {"g": ["New York", "San Jose"]}, None),
         (",y\n0,1.5\n1,2.5\n", {"column_1": [0, 1], "y": [1.5, 2.5]}, None),
-        ("a,b\nTRUE,no\nfalse,Yes\n", {"a": [1, 0], "b": [0, 1]}, None),
+        ("a,b\nTRUE,no\nfalse,Yes\nTrue,YES\n", {"a": [1, 0, 1], "b": ["no", "Yes", "Yes"]}, None),
+        ("# z mu\n0.1 38.2\n0.2 39.9\n", {"z": [0.1, 0.2], "mu": [38.2, 39.9]}, None),
+        ("# run 4, of 5\n# z mu\n# ----- -----\n0.1,38.2\n", {"z": [0.1], "mu": [38.2]}, None),
+        ("#z,mu\n0.1,38.2\n", {"z": [0.1], "mu": [38.2]}, None),
+        ("# y\n1.5\n2.5\n", {"y": [1.5, 2.5]}, None),
+        ("# y\n1 5\n2 7\n", {"column_1": [1, 2], "y": [5, 7]}, "renamed_column"),
+        ("#,y\n1,5\n2,7\n", {"column_1": [1, 2], "y": [5, 7]}, None),
+        ("#id,g\nx,a\ny,b\n", {"id": ["x", "y"], "g": ["a", "b"]}, "guessed_reading"),
+        ('"x" "y"\n"1" 5 3\n"2" 7 4\n', {"column_1": [1, 2], "x": [5, 7], "y": [3, 4]}, None),
+        ('"x","y"\n"1",5,3\n"2",7,4\n', {"column_1": [1, 2], "x": [5, 7], "y": [3, 4]}, None),
+        ("y\ng1\t5\ng2\t7\n", {"column_1": ["g1", "g2"], "y": [5, 7]}, "guessed_reading"),
         ("d,y\n13/02/2024,1\n1/3/2024,2\n", {"d": ["2024-02-13", "2024-03-01"], "y": [1, 2]}, None),
         (workbook(s=[["d", "y"], [date(2024, 2, 1), 1.234]]), {"d": ["2024-02-01"], "y": [1.234]}, None),
         ("d,y\n01/02/2024,1\n", {"d": ["01/02/2024"], "y": [1]}, "guessed_reading"),
@@ -112,6 +125,7 @@ def test_an_ambiguous_file_is_refused_with_the_option_that_settles_it(content, o
         ("x,x\n1,2\n", "Two columns"),
         ('x,y\n1,2\n3,4\n"5,6\n7,8\n', "quotation mark"),
         ("x\n1e999\n", "too large"),
+        ("x,y\n1,2,5\n2,3,5\n", "has 3 cells"),
         (b"PK\x03\x04 and no more", "damaged"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\r", "not text"),
     ],
@@ -127,17 +141,87 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused(monkeypatch):
         read(FORMS["xlsx"])
 
 
-@pytest.mark.parametrize(("small", "vast"), [(b'"A1:B2"', b'"A1:ZZ1048576"'), (b'r="B2"', b'r="ZZ1048576"')])
-def test_a_vast_sheet_is_refused(small, vast):
+def edited(content, *changes):
     file = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(workbook(s=[["x", "y"], [1, 2]]))) as source, zipfile.ZipFile(file, "w") as target:
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(file, "w") as target:
         for name in source.namelist():
-            target.writestr(name, source.read(name).replace(small, vast))
-    with pytest.raises(InputError, match="max_dataset_cells"):
+            text = source.read(name).decode()
+            for pattern, replacement in changes:
+                text = re.sub(pattern, replacement, text)
+            target.writestr(name, text)
+    return file.getvalue()
+
+
+SMALL = workbook(s=[["x", "y"], [1, 2], [3, 4]])
+
+
+@pytest.mark.parametrize("far", ['<c r="X1000000"><v>1</v></c>', "<c/>" * 23 + "<c><v>1</v></c>"])
+def test_a_value_far_from_the_table_is_refused(far):
+    with pytest.raises(InputError, match="reach row 1,000,000 and column 24"):
+        read(edited(SMALL, ("</sheetData>", f'<row r="1000000">{far}</row></sheetData>')))
+
+
+def test_a_formatted_cell_far_from_the_table_counts_for_nothing():
+    far = '<row r="1048576"><c r="XFD1048576" s="0"/></row></sheetData>'
+    assert_columns(read(edited(SMALL, ("</sheetData>", far), ("A1:B3", "A1:XFD1048576"))), {"x": [1, 3], "y": [2, 4]})
+
+
+def test_a_table_far_from_the_corner_keeps_its_row_numbers():
+    reading = read(edited(SMALL, (r'r="([AB])(\d)"', r'r="X\g<1>100000\2"')))
+    assert_columns(reading, {"x": [1, 3], "y": [2, 4]})
+    assert reading.row_numbers == [1000002, 1000003]
+
+
+def test_a_long_text_in_very_many_cells_is_refused():
+    file = io.BytesIO(edited(workbook(s=[["x"], *[[0]] * 2000]), ('t="n"', 't="s"')))
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr("xl/sharedStrings.xml", f"<sst><si><t>{'a' * 32_000}</t></si></sst>")
+    with pytest.raises(InputError, match="max_dataset_characters"):
         read(file.getvalue())
+
+
+FORMULAS = workbook(s=[["x", "twice"], [0, "=2*A2"], [3, "=2*A3"]])
+NO_VALUE = r"</f><v\s*(/>|></v>)"
+
+
+@pytest.mark.parametrize("written", ["</f><v/>", "</f>", "</f><v>0</v>"])
+def test_formulas_that_were_never_calculated_are_refused(written):
+    with pytest.raises(InputError, match=r"'twice' has formulas .* Open the file .* save it"):
+        read(edited(FORMULAS, (NO_VALUE, written)))
+
+
+def test_calculated_formulas_are_read_and_an_uncalculated_total_is_left_out():
+    given = edited(FORMULAS, ("A3" + NO_VALUE, "A3</f><v>6</v>"), (NO_VALUE, "</f><v>0</v>"))
+    assert_columns(read(given), {"x": [0, 3], "twice": [0, 6]})
+    saved = edited(FORMULAS, (NO_VALUE, "</f><v>0</v>"), ('fullCalcOnLoad="1"', ""))
+    assert_columns(read(saved), {"x": [0, 3], "twice": [0, 0]})
+    totalled = workbook(s=[["g", "y"], ["a", 1], ["b", 2], ["Total", "=SUM(B2:B3)"]])
+    assert_columns(read(totalled), {"g": ["a", "b"], "y": [1, 2]})
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("g,y\n,kg\na,1\nb,2\n", "row of units"),
+        ("g,x,y\n-,-,m/s\na,1,2\nb,2,3\n", "row of units"),
+        ("y\n[mg]\n1\n2\n", "row of units"),
+        ("y\n1.5-\n2.5-\n3\n", "trailing minus"),
+        ("g,y\nSt. Gallen,1\nSt Gallen,2\n", "a full stop"),
+        ("g,y\nＡ1,1\nA1,2\n", "width"),
+    ],
+)
+def test_a_warning_names_the_cause(content, cause):
+    assert any(cause in warning.message for warning in read(content).warnings)
 
 
 def test_too_many_columns_are_refused():
     names = [f"x{at}" for at in range(LIMITS.max_dataset_columns + 1)]
     with pytest.raises(InputError, match="max_dataset_columns"):
         read(",".join(names) + "\n" + ",".join("1" for _ in names))
+
+
+@pytest.mark.parametrize("form", ["clean", "xlsx"])
+def test_too_many_cells_are_refused(form, monkeypatch):
+    monkeypatch.setattr(LIMITS, "max_dataset_cells", 11)
+    with pytest.raises(InputError, match="max_dataset_cells"):
+        read(FORMS[form])

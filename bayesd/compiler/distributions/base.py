@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from itertools import islice
 from types import MappingProxyType
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
@@ -15,7 +16,7 @@ from bayesd.compiler.distributions.information import Step, repeated
 from bayesd.compiler.distributions.supports import REAL, Interval, Support, violation
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to
-from bayesd.compiler.graph.node import Node, Operand, Shape, constant, placeholder
+from bayesd.compiler.graph.node import Node, Operand, Shape, constant, placeholder, toposort
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.reductions import total
 from bayesd.core.errors import InputError, suggestion
@@ -75,12 +76,19 @@ class Drawing:
         """With a leading axis of `count` or of 1."""
         if all(node.is_constant for node in nodes):
             return [node.value[None] for node in nodes]
-        return Program(list(self.known), nodes).batch(*self.known.values())
+        known = self.needed_by(nodes)
+        return Program(list(known), nodes).batch(*known.values())
+
+    def needed_by(self, nodes: Sequence[Node]) -> dict[Node, np.ndarray]:
+        """Only these are passed on, or the work for each statement would grow with the number of statements."""
+        used = {node: self.known[node] for node in toposort(nodes, self.known) if node in self.known}
+        return used or dict(islice(self.known.items(), 1))
 
     def transformed(self, transform: Callable[..., Node], values: np.ndarray) -> np.ndarray:
         """A function from node to node, which may use the nodes drawn so far, applied to each of `values`."""
         given = placeholder(values.shape[1:])
-        return Program([*self.known, given], [transform(given)]).batch(*self.known.values(), values)[0]
+        known = self.needed_by([result := transform(given)])
+        return Program([*known, given], [result]).batch(*known.values(), values)[0]
 
 
 class Distribution(ABC):

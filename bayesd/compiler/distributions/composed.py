@@ -123,7 +123,7 @@ class Truncated(Wrapping):
     def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
         lower, upper = drawing.evaluate([broadcast_to(bound, shape) for bound in (self.lower, self.upper)])
         draws = np.full((drawing.count, *shape), np.nan)
-        for _ in range(_REJECTION_ROUNDS):
+        for _ in range(1 if _holds_truncation(self.D) else _REJECTION_ROUNDS):  # rounds within rounds would multiply
             tried = self.D.draw(drawing, shape)
             draws = np.where(np.isnan(draws) & (lower <= tried) & (tried <= upper), tried, draws)
             unfinished = np.flatnonzero(np.isnan(draws).reshape(drawing.count, -1).any(axis=1))
@@ -142,6 +142,10 @@ class Truncated(Wrapping):
         while isinstance(plain, Truncated):
             plain = plain.D
         return None if plain.parts or isinstance(plain, Categorical) else score_roots(plain, self.support, step)
+
+
+def _holds_truncation(distribution: Distribution) -> bool:
+    return isinstance(distribution, Truncated) or any(map(_holds_truncation, distribution.parts))
 
 
 def least_where(holds: Callable[[np.ndarray], np.ndarray], shape: Shape) -> np.ndarray:
@@ -297,8 +301,8 @@ class Mixture(Distribution):
 
     @property
     def support(self) -> Support:
-        supports = [part.support for part in self.parts]
         if self.event_rank:
+            supports = [part.support for part in self.parts]
             return supports[0] if len(set(map(type, supports))) == 1 else REAL
         intervals = [_interval_of(part, self.name) for part in self.parts]
         lowers, uppers = [i.lower for i in intervals if i.lower], [i.upper for i in intervals if i.upper]

@@ -119,9 +119,10 @@ class Covariance(Support):
     def contains(self, x: Node) -> Node:
         if not _is_square(x):
             return constant(0)
+        is_definite = _everywhere(diagonal_of(cholesky(x)) > 0)  # first, as it is the step that the limits may refuse
         variances = diagonal_of(x)
         limit = _TOLERANCE**2 * reshape(variances, (x.shape[0], 1)) * variances
-        return _everywhere(ew.square(x - transpose(x)) <= limit) & _everywhere(diagonal_of(cholesky(x)) > 0)
+        return _everywhere(ew.square(x - transpose(x)) <= limit) & is_definite
 
     def free_size(self, shape: Shape) -> int:
         return shape[0] * (shape[0] + 1) // 2

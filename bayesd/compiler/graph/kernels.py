@@ -11,8 +11,8 @@ import numpy as np
 from numba import carray
 
 from bayesd.compiler.graph import elementwise as ew
-from bayesd.compiler.graph.layout import concatenate, reshape, select, transpose
-from bayesd.compiler.graph.node import Node, Operation, Shape, constant, make, placeholder
+from bayesd.compiler.graph.layout import broadcast_to, concatenate, reshape, select, transpose
+from bayesd.compiler.graph.node import Node, Operation, Shape, constant, make, placeholder, rewrite
 from bayesd.core.errors import InputError
 
 KERNELS: list[Kernel] = []
@@ -57,7 +57,9 @@ class Kernel(Operation):
         cotangent = placeholder(node.shape)
         pulled = [tangent and self.pull_back(node, cotangent, at) for at, tangent in enumerate(tangents)]
         pairs = zip(pulled, tangents, strict=True)
-        return [pull_back(each, tangent, cotangent) for each, tangent in pairs if each and tangent]
+        terms = [pull_back(each, tangent, cotangent) for each, tangent in pairs if each and tangent]
+        # They do not depend on its value, but may still name it where it was packed with positions.
+        return rewrite(terms, {cotangent: broadcast_to(0, node.shape)})
 
     def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
         def at(row: int) -> Node:

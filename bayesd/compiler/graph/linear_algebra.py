@@ -20,7 +20,8 @@ from bayesd.compiler.graph.reductions import total
 
 def identity(size: int) -> Node:
     charge((size, size))
-    return constant(np.eye(size))
+    # A view that takes no room until it is used, which the limits may then refuse.
+    return constant(np.lib.stride_tricks.sliding_window_view(np.eye(1, 2 * size - 1, size - 1)[0], size)[::-1])
 
 
 def diagonal_of(matrix: Node) -> Node:

@@ -9,6 +9,7 @@ from bayesd.core.errors import InputError, pointer_to
 
 LONG_INTEGER = 2**53  # from here on, floats skip whole numbers
 _FILL_OR_DROP = 'Fill it in, or send "missing": "drop" to drop the rows of observations that have a null.'
+YES_AND_NO = (("yes", "no"), ("y", "n"))  # labels that are also 1 and 0
 _BOOLEAN = {bool, type(None)}
 _NUMERIC = {int, float, bool, type(None)}
 _TEXTUAL = {str, type(None)}
@@ -117,6 +118,16 @@ class Table:
 
 def is_text(column: np.ndarray) -> bool:
     return column.dtype.kind in "OU" and isinstance(next((cell for cell in column.flat if cell is not None), ""), str)
+
+
+def truths_of(labels: np.ndarray) -> np.ndarray | None:
+    """Give 1 and 0 for labels that all say yes or no, in any letter case; else None."""
+    for yes, no in YES_AND_NO:
+        if str(labels.flat[0]).casefold() in (yes, no):
+            truths = {label: {yes: 1.0, no: 0.0}.get(str(label).casefold()) for label in set(labels.flat)}
+            if None not in truths.values():
+                return np.array([truths[label] for label in labels.flat]).reshape(labels.shape)
+    return None
 
 
 def with_integers(numbers: np.ndarray) -> np.ndarray:

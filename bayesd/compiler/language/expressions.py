@@ -186,7 +186,8 @@ class Scope:
             if name in self.table.names:
                 column = plain(self.table.exact(name), name)
                 axes = (*(Axis(size, sources=frozenset([name])) for size in column.shape[:1]), *column.axes[1:])
-                self.values[name] = replace(column, axes=axes, is_condition=self.table.is_boolean(name))
+                is_condition = self.table.is_boolean(name) or column.truths is not None
+                self.values[name] = replace(column, axes=axes, is_condition=is_condition)
             elif name in CONSTANTS:
                 return Value(constant(CONSTANTS[name]), ())
             else:
@@ -228,6 +229,8 @@ class Scope:
         """Whether this index of the first of `axes` picks the rows where it holds, and not an element for each row."""
         axis, subject = axes[0], f"The index on line {expression.place.line}, column {expression.place.column}"
         has_its_length = index.shape == (axis.size,)
+        if index.is_text and axis.labels is not None:
+            return False
         if not index.is_condition:
             is_numbered = has_its_length and axis.size > 2 and axis.labels is None and not index.is_text
             if is_numbered and index.node.is_constant and np.isin(index.node.value, (0, 1)).all():
@@ -306,7 +309,7 @@ class Scope:
         """The value as the distribution takes it: under labelled shares, labels become positions."""
         if distribution.is_categorical and arguments[0].axes[-1].labels is not None:
             return Value(constant(positions_in(arguments[0].axes[-1], value)), value.axes)
-        if distribution.is_categorical and value.is_text:
+        if distribution.is_categorical and value.is_text and not value.truths:
             raise InputError(
                 f"Categories that are text need labelled shares: `p[{value.column or 'c'}] ~ dirichlet(1)`."
             )

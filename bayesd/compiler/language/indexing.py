@@ -31,7 +31,7 @@ Item = Value | Mask | slice | None  # None adds an axis
 
 def is_pair(axis: Axis) -> bool:
     """Whether a condition can pick one of its elements for each row."""
-    return axis.size == 2 if axis.labels is None else axis.size <= 2 and set(map(str, axis.labels)) <= {"0", "1"}
+    return axis.size == 2 if axis.labels is None else bool((places_of((0, 1), axis) >= 0).sum() == axis.size)
 
 
 def indexed(base: Value, items: Sequence[Item]) -> Value:
@@ -47,7 +47,8 @@ def indexed(base: Value, items: Sequence[Item]) -> Value:
             return replace(picked, axes=(picked.axes[0].beside(base.axes[0]).beside(condition.axes[0]),))
         case [Value(is_condition=True) as condition] if base.shape == (2,) and not condition.node.is_constant:
             if is_pair(base.axes[0]):
-                return Value(ew.where(condition.node, base.taken(1).node, base.taken(0).node), condition.axes)
+                yes, no = (base.taken(at).node for at in places_of((1, 0), base.axes[0]))
+                return Value(ew.where(condition.node, yes, no), condition.axes)
     base, items = _without_masks(base, items)
     remaining = iter(base.axes)
     key: list[Any] = []
@@ -130,9 +131,9 @@ def _out_of_range(subject: str, axis: Axis, mend: str = "") -> InputError:
 def positions_in(axis: Axis, lookup: Value) -> np.ndarray:
     if axis.labels is not None:
         return _positions_of_labels(axis, lookup.labels("An index"))
-    wanted = lookup.known("An index")
+    wanted = lookup.truths.value if lookup.truths else lookup.known("An index")
     by_label = f" For one element for each of its values, declare the array as `a[{lookup.column or 'group'}] ~ ...`."
-    if lookup.is_text:
+    if lookup.is_text and not lookup.truths:
         raise InputError(f"This array has no labels, so it cannot be indexed by text.{by_label}")
     # Only a single index may count from the end: in a column, a negative number is more likely a code for "missing".
     lowest = 0 if wanted.shape else -axis.size

@@ -72,9 +72,9 @@ def _solve(scope: Scope, matrix: Value, side: Value) -> Value:
         )
     scope.alignment.align([matrix.axes[0], side.axes[0]])
     a, size = matrix.node, side.shape[0]
+    solution = linear_algebra.solve(a, reshape(side.node, (size, side.node.size // size)))
     if a.is_constant and not (np.isfinite(a.value).all() and np.linalg.slogdet(a.value).sign):
         raise InputError("The matrix of `solve` is singular or not finite. Remove a row that repeats others.")
-    solution = linear_algebra.solve(a, reshape(side.node, (size, side.node.size // size)))
     return Value(reshape(solution, side.shape), matrix.axes[1:] + side.axes[1:])
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayesd.compiler.graph.layout import select
 from bayesd.compiler.graph.node import Node, Shape, constant
-from bayesd.compiler.language.data import LONG_INTEGER, is_text
+from bayesd.compiler.language.data import LONG_INTEGER, is_text, truths_of
 from bayesd.core.draws import Axis, Label
 from bayesd.core.errors import InputError
 
@@ -34,9 +35,17 @@ class Value:
     def is_text(self) -> bool:
         return isinstance(self.content, np.ndarray)
 
+    @cached_property
+    def truths(self) -> Node | None:
+        """Text that says yes or no is also a condition."""
+        found = truths_of(self.content) if isinstance(self.content, np.ndarray) else None
+        return None if found is None else constant(found)
+
     @property
     def node(self) -> Node:
         if isinstance(self.content, np.ndarray):
+            if self.truths:
+                return self.truths
             raise InputError(
                 f"{f'`{self.column}`' if self.column else 'This'} is text, such as {str(self.content.flat[0])[:40]!r}, "
                 "where numbers are needed. Send numbers without quotes; text can only label an array, as in "
@@ -101,6 +110,8 @@ def merged_axes(shape: Shape, all_axes: Iterable[Axes]) -> Axes:
 def places_of(labels: Iterable[Label], axis: Axis) -> np.ndarray:
     """The position of each label in the axis, or -1. Labels that results write alike are one, as 7 and "7" are."""
     place = {str(label): at for at, label in enumerate(axis.keys)}
+    if axis.size <= 2 and (truths := truths_of(np.array(axis.keys, object))) is not None:
+        place |= {f"{truth:.0f}": at for at, truth in enumerate(truths)}
     return np.array([place.get(str(label), -1) for label in labels])
 
 

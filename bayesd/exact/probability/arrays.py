@@ -30,7 +30,7 @@ def _moments_only(mean: float, sd: float) -> Summary:
 
 def _correlation(size: int, eta: float, level: float) -> Summary:
     """A symmetric beta variate, stretched over (-1, 1)."""
-    law = closed_forms.ExactBeta(eta - 1 + size / 2, eta - 1 + size / 2)
+    law = closed_forms.ExactBeta(eta + (size / 2 - 1), eta + (size / 2 - 1))
     low, high = law.interval(level)
     hdi: Any = [(2 * start - 1, 2 * stop - 1) for start, stop in law.hdi(level)]
     return Summary(

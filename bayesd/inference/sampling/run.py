@@ -199,9 +199,11 @@ class McmcRun:
             self.history.append((self.wanted, verdict.ess))
             if not is_complete:
                 return verdict, StopReason.MAX_SECONDS
-            if not self._try_again(verdict):
-                if reason := self._reason_to_stop(verdict):
-                    return verdict, reason
+            if self._try_again(verdict):
+                context.start_again()
+            elif reason := self._reason_to_stop(verdict):
+                return verdict, reason
+            else:
                 growth = min(max(1.2 * self.request.target_ess / max(verdict.ess, 1), 1.5), 4)
                 self.wanted = min(2 * math.ceil(self.wanted * growth / 2), self._most_draws)
             del verdict  # it holds copies of the draws

@@ -1,0 +1,57 @@
+"""Each observation's log likelihood at each draw, which ArviZ needs for `loo`. It is computed as it is written."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayesd.analysis.finished import FinishedJob
+from bayesd.analysis.observations import observation_terms
+from bayesd.compiler.graph.layout import concatenate
+from bayesd.compiler.graph.node import Node
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.model.model import Term
+from bayesd.core.draws import Axis
+from bayesd.core.errors import InputError
+from bayesd.core.limits import LIMITS
+from jobs.netcdf import Series, StoredDraws
+
+
+class _Computed:
+    """It is indexed as an array of chain, draw and observation is."""
+
+    dtype = np.dtype(float)
+
+    def __init__(self, node: Node, parameters: dict[Node, Series]) -> None:
+        self._program, self._parameters = Program(list(parameters), [node]), list(parameters.values())
+        self.shape = (*self._parameters[0].shape[:2], node.size)
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        if key == ():
+            return np.array([self[chain, :] for chain in range(self.shape[0])])
+        start, stop, _ = key[1].indices(self.shape[1])
+        return self._program.batch(*(each.slab(key[0], start, stop - start) for each in self._parameters))[0]
+
+
+def log_likelihoods(job: FinishedJob, stored: StoredDraws, thin: int) -> dict[str, Series]:
+    """The observations are those of the `loo` route, in its order."""
+    by_name: dict[str, list[Term]] = {}
+    for term in observation_terms(job.lowered)[0]:
+        by_name.setdefault(term.name, []).append(term)
+    if not by_name:
+        raise InputError("The model observes nothing. Leave out `log_likelihood`.", pointer="/query/log_likelihood")
+    series = stored.series((each.name for each in job.model.parameters), thin)
+    parameters = {each.node: series[each.name] for each in job.model.parameters}
+    found = {}
+    for name, terms in by_name.items():
+        values = _Computed(concatenate([term.pointwise for term in terms]), parameters)
+        rows = tuple(row for term in terms if term.rows is not None for row in term.rows.tolist())
+        size = values.shape[2]
+        found[name] = Series((Axis(size, f"{name}_row", rows if len(set(rows)) == size else None),), values)
+    if (count := sum(math.prod(each.shape) for each in found.values())) > LIMITS.max_stored_values:
+        raise InputError(
+            f"The log likelihood would hold {count:,} values; the limit max_stored_values is "
+            f"{LIMITS.max_stored_values:,}. Give a larger `thin`, or use the job's `loo` route.",
+            pointer="/query/thin",
+        )
+    return found

@@ -1,0 +1,48 @@
+"""Brings a request to the one form that the guards and the routes know: no prefix, no final slash, and no HEAD."""
+
+from contextlib import suppress
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+
+class _HeadersSent(BaseException):
+    """It ends the making of a body that nobody will get, and which may be an endless stream."""
+
+
+class Canonical:
+    """A proxy may or may not strip `root_path`. A redirect is avoided, as only the proxy knows the public address."""
+
+    def __init__(self, app: ASGIApp, root_path: str) -> None:
+        self._app, self._root_path = app, root_path
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        path: str = scope["path"]
+        if self._root_path and path.startswith(f"{self._root_path}/"):
+            path = path.removeprefix(self._root_path)
+        scope["path"] = path.rstrip("/") or "/"
+        if scope["method"] != "HEAD":
+            return await self._app(scope, receive, send)
+
+        async def send_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                return await send(message)
+            await send({"type": "http.response.body"})
+            if message.get("more_body"):
+                raise _HeadersSent
+
+        with suppress(_HeadersSent):
+            await self._app(scope | {"method": "GET"}, receive, send_headers)  # type: ignore[operator]
+
+
+class WithRootPath:
+    """The router and the documentation's page expect the prefix back in the path."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            scope["path"] = scope["root_path"] + scope["path"]
+        await self._app(scope, receive, send)
