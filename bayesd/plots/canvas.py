@@ -5,7 +5,7 @@ import re
 import textwrap
 import warnings
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 
 import matplotlib
@@ -47,17 +47,19 @@ def short(label: object, most: int = 28) -> str:
     return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
 
 
-def told_apart(labels: Sequence[object], most: int) -> list[str]:
+def told_apart(shown: Sequence[object], most: int, among: Iterable[object] = ()) -> list[str]:
     """Shorten each label. Those that would then look alike keep the part where they differ, or else get a number."""
+    labels = [*shown, *(label for label in among if label not in shown)]
     whole, texts = [short(label, 10**9) for label in labels], [short(label, most) for label in labels]
-    for text, count in Counter(texts).items():
-        alike = [at for at, own in enumerate(texts) if own == text] if count > 1 else []
+    for text in dict.fromkeys(texts[: len(shown)]):
+        alike = [at for at, own in enumerate(texts) if own == text]
         columns = zip(*(whole[at] for at in alike), strict=False)
         start = sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns)) - most // 4
-        for at in alike if start > most // 4 else ():
-            texts[at] = f"{whole[at][: most // 4]}…{whole[at][start:][: most - most // 4 - 2]}…"
+        for at in alike if len(alike) > 1 and start > most // 4 else ():
+            rest, room = whole[at][start:], most - most // 4 - 2
+            texts[at] = f"{whole[at][: most // 4]}…{rest[:room]}{'…' * (len(rest) > room)}"
     counts = Counter(texts)
-    return [text if counts[text] == 1 else f"{text} #{at}" for at, text in enumerate(texts, 1)]
+    return [text if counts[text] == 1 else f"{text} #{at}" for at, text in enumerate(texts[: len(shown)], 1)]
 
 
 def bulk(values: np.ndarray, reach: float = 1.5) -> tuple[float, float]:

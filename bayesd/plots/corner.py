@@ -26,8 +26,8 @@ def corner(job: FinishedJob, variables: str | None = None, width: int | None = N
         chosen = {name: values for name, values in chosen.items() if not np.isin(values, (0, 1)).all()} or chosen
     names, columns = list(chosen), [values[:, job.spaced(_MAX_DRAWS)].ravel() for values in chosen.values()]
     size, limits = len(names), [bulk(column) for column in columns]
-    side = max(width / PIXELS_AN_INCH, 1.1 * size + 0.5) if width else min(max(1.6 * size + 0.6, 5), 13)
-    titles = told_apart(names, min(24, int(11.5 * (side - 0.5) / size)))
+    side = max(width / PIXELS_AN_INCH, 0.95 * size + 0.5) if width else min(max(1.6 * size + 0.6, 5), 13)
+    titles = told_apart(names, min(24, int(11.5 * (side - 0.5) / size)), job.result["parameters"])
     figure = sheet(job, side, side if size > 1 else 3.2, [*notes, "Shaded: the densest 68% and 95% of the draws."])
     grid = figure.add_gridspec(size, size)
     for row in range(size):

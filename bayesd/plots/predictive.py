@@ -77,7 +77,9 @@ def predictive(job: FinishedJob, x: str | None = None, y: str | None = None, wid
     # The key belongs to the first axes, so that the layout makes room for it, but may run over the second.
     columns = max(int(inches / 1.7), 1) if is_narrow else 6
     figure.axes[0].set_title(" ", pad=14 * math.ceil(len(legend) / columns))
-    key = figure.axes[0].legend(legend.values(), legend, loc=(0, 1.02), ncols=columns, borderpad=0, columnspacing=1.2)
+    key = figure.axes[0].legend(
+        legend.values(), legend, loc=(0, 1.02), ncols=columns, borderpad=0, columnspacing=1, handlelength=1.2
+    )
     key.set_in_layout(False)
     return figure
 

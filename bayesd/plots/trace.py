@@ -33,7 +33,8 @@ def trace(job: FinishedJob, variables: str | None = None, width: int | None = No
     if any(((values < limits[name][0]) | (values > limits[name][1])).any() for name, values in chosen.items()):
         notes.append("Far tails are cut off.")
     inches = width / PIXELS_AN_INCH if width else 9
-    titles = dict(zip(chosen, told_apart(list(chosen), min(50, int(5.5 * inches))), strict=True))
+    names = told_apart(list(chosen), min(50, int(7 * inches)), job.result["parameters"])
+    titles = dict(zip(chosen, names, strict=True))
     figure = sheet(job, inches, 1.2 * len(chosen) + 0.4, notes)
     rows = figure.subplots(len(chosen), 2, squeeze=False, width_ratios=[4, 1])
     for (path, side), (name, values) in zip(rows, chosen.items(), strict=True):

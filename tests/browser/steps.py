@@ -7,6 +7,8 @@ import subprocess
 import numpy as np
 from playwright.sync_api import expect
 
+from tests.running_service import eventually
+
 X = np.arange(1.0, 7.0)
 Y = np.array([0.9, 1.2, 2.4, 1.7, 3.1, 2.8])
 CELLS = "x\ty\n" + "".join(f"{x}\t{y}\n" for x, y in zip(X, Y, strict=True))
@@ -32,6 +34,13 @@ def cells(page, table, row=0):
 
 
 def download(page, name, folder):
+    if page.context.browser.browser_type.name != "chromium":  # Firefox saves the file, but Playwright is not told
+        press(page, name)
+        saved = folder.parent / "downloads0"
+        eventually(lambda: [os.path.getsize(each) > 0 for each in saved.iterdir() if each.suffix != ".part"] == [True])
+        eventually(lambda: not any(saved.glob("*.part")))
+        (file,) = saved.iterdir()
+        return file.rename(folder / file.name)
     with page.expect_download() as started:
         press(page, name)
     path = folder / started.value.suggested_filename

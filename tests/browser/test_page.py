@@ -27,7 +27,7 @@ from tests.browser.steps import (
     run_in_shell,
     write,
 )
-from tests.running_service import ROOT, Service
+from tests.running_service import ROOT, Service, eventually
 
 
 def test_from_pasted_cells_to_predictions_and_files(page, service, tmp_path):
@@ -47,7 +47,7 @@ def test_from_pasted_cells_to_predictions_and_files(page, service, tmp_path):
     press(page, "Predict")
     name, expected, *_ = cells(page, "Predictions", 1)
     assert (name, float(expected)) == ("y at x = 10", pytest.approx(10 * MEAN, abs=1.26 * FIVE_ERRORS * 10 * SD + 0.05))
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
     draws = pandas.read_csv(download(page, "Draws (CSV)", tmp_path))["b"]
     chains = arviz.from_netcdf(download(page, "Draws (NetCDF)", tmp_path)).posterior["b"]
@@ -105,16 +105,15 @@ def test_an_error_leads_to_its_place_and_an_example_does_not_lose_the_text(page,
 def test_what_was_assumed_can_be_overridden_and_only_the_last_dataset_stays(page, service):
     opened(page, service)
     expect(page.locator("#check-a .good")).to_be_visible()
-    with page.expect_response(
-        lambda response: "/v1/datasets?" in response.url + "?" and response.status == 201
-    ) as first:
-        write(page, "y\n-999\n4", "")
+    write(page, "y\n-999\n4", "")
+    expect(page.locator("#data-status")).to_contain_text("2 rows, 1 column")
+    first = service.client.get("/v1/datasets").json()["datasets"][0]["id"]
     page.get_by_text("Read the table another way").click()
-    with page.expect_response("**" + first.value.headers["location"]) as deleted:
-        page.get_by_label("Missing marks").fill("?; -999")
-        page.keyboard.press("Tab")
-    assert (deleted.value.request.method, deleted.value.ok) == ("DELETE", True)
+    page.get_by_label("Missing marks").fill("?; -999")
+    page.keyboard.press("Tab")
+    expect(page.locator("#columns")).not_to_contain_text("-999")
     assert cells(page, "Columns") == ["y", "number", "1", "4"]
+    eventually(lambda: service.client.get(f"/v1/datasets/{first}").status_code == 404)
 
 
 def test_a_run_shows_progress_and_can_be_cancelled(page, service):
