@@ -75,9 +75,10 @@ class Bucket:
         return file
 
     def names(self, folder: str) -> list[str]:
-        with suppress(FileNotFoundError), self._client() as client:
-            return [key.rstrip("/").rpartition("/")[2] for key in client.ls(self._key(folder))]
-        return []
+        """Taken from the objects below it, since some servers still list a folder once it is empty."""
+        prefix = f"{self._key(folder)}/"
+        with self._client() as client:
+            return list({key.removeprefix(prefix).partition("/")[0] for key in client.find(prefix)} - {""})
 
     def size(self, folder: str) -> int:
         with self._client() as client:

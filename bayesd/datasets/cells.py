@@ -20,6 +20,7 @@ MISSING = _in_any_case(_MISSING)
 MISSING_AMONG_NUMBERS = MISSING | _in_any_case(_MISSING_AMONG_NUMBERS)
 TRUTHS = (("true", "false"), ("t", "f"), ("wahr", "falsch"), ("vrai", "faux"), ("verdadero", "falso"))
 SPACERS = " '’\u00a0\u202f\u2009"
+FULL_WIDTH = str.maketrans("０１２３４５６７８９．，＋－％", "0123456789.,+-%")
 UNIT = re.compile(r"[$€£¥%]")
 
 
@@ -36,7 +37,7 @@ _ANY_NUMBER = re.compile("|".join(_NUMBERS.values()), re.ASCII)
 
 def bare(cell: str) -> str:
     """Strip a currency or percent sign, and put a minus for an accountant's brackets."""
-    cell = UNIT.sub("", cell).strip()
+    cell = UNIT.sub("", cell.translate(FULL_WIDTH)).strip()
     return "-" + cell[1:-1].strip() if cell[:1] == "(" and cell[-1:] == ")" else cell
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesd.compiler.language.data import LONG_INTEGER
 from bayesd.core.schema import WarningCode
-from bayesd.datasets.cells import NUMBER_LINES, SPACERS, UNIT, bare
+from bayesd.datasets.cells import FULL_WIDTH, NUMBER_LINES, SPACERS, UNIT, bare
 from bayesd.datasets.layout import WrittenColumn
 from bayesd.datasets.schema import DecimalMark, Reading, Separator, refuse, shown
 
@@ -18,6 +18,8 @@ _PLAIN = {
     DecimalMark.COMMA: str.maketrans("−,", "-.", "." + SPACERS),
 }
 _STAND_INS = (-99, -999, -9999)
+_NAMES_A_DATE = re.compile(r"(?<![a-z])(date|day|datum|fecha)(?![a-z])", re.IGNORECASE)
+_SERIAL_DATES = 20_000, 60_000  # as spreadsheets count days: from 1954 to 2064
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Numerals:
     def of(cls, column: WrittenColumn, missing: frozenset[str], reading: Reading) -> Numerals | None:
         cells = [cell for cell in column.cells if cell not in missing]
         lines = "\n".join([*cells, ""])
+        lines = lines if lines.isascii() else lines.translate(FULL_WIDTH)
         units = set(UNIT.findall(lines))
         is_percent = "%" in units
         if len(units) > 1 or (is_percent and lines.count("%") != len(cells)) or lines.count("\n") != len(cells):
@@ -68,6 +71,10 @@ class Numerals:
         if np.count_nonzero(values < 0) == np.count_nonzero(odd := np.isin(values, _STAND_INS)) > 0:
             stand_in = f"{values[odd][0]:g}"
             message = f"`{name}` holds {stand_in}, read as a number. If it marks a gap, give `missing={stand_in}`."
+            reading.warn(WarningCode.GUESSED_READING, message)
+        given, (first, last) = values[self.present], _SERIAL_DATES
+        if _NAMES_A_DATE.search(name) and given.size and first < given.min() and given.max() < last:
+            message = f"`{name}` was read as numbers. If they are a spreadsheet's dates, format them as dates there."
             reading.warn(WarningCode.GUESSED_READING, message)
         return values
 

@@ -109,7 +109,7 @@ def test_what_was_assumed_can_be_overridden_and_only_the_last_dataset_stays(page
     expect(page.locator("#data-status")).to_contain_text("2 rows, 1 column")
     first = service.client.get("/v1/datasets").json()["datasets"][0]["id"]
     page.get_by_text("Read the table another way").click()
-    page.get_by_label("Missing marks").fill("?; -999")
+    page.get_by_label("Missing marks").press_sequentially("?; -999")
     page.keyboard.press("Tab")
     expect(page.locator("#columns")).not_to_contain_text("-999")
     assert cells(page, "Columns") == ["y", "number", "1", "4"]
