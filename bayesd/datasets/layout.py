@@ -12,6 +12,7 @@ from bayesd.datasets.cells import MISSING_AMONG_NUMBERS, is_number
 from bayesd.datasets.schema import Reading, Rows, refuse, shown
 
 _SAMPLE_ROWS = 200
+_DASHES = re.compile(r"[-–—\s]+")
 _SUMMARY = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
@@ -33,6 +34,9 @@ def columns_in(all_rows: Rows, reading: Reading) -> list[WrittenColumn]:
         refuse(f"Row {start} is empty. Give as `header_row` the row of names, counted from 1.", "header_row")
     header = rows[start] if start else [""] * max(map(len, rows.values()))
     rows = {number: row for number, row in rows.items() if number > start and row != header}
+    if len(header) > 1 and _DASHES.fullmatch("".join(rows.get(start + 1, ()))):
+        del rows[start + 1]
+        reading.warn(WarningCode.IGNORED_ROW, f"Row {start + 1} has only dashes, and was left out as a row of units.")
     _drop_notes(rows, header, reading)
     if not rows:
         refuse(f"There are no values below the names in row {start}. Send a table, or give `header_row`.", "header_row")

@@ -48,6 +48,7 @@ FORMS = {
     "comments": '# Trial 3, spring, north\n#\n# a 5" pot; by the lab\n\n' + CLEAN,
     "empty lines": "\n" * 300_000 + CLEAN,
     "full-width digits": CLEAN.replace("0.5,1200", "０．５,1200"),
+    "no units": CLEAN.replace("cost\n", "cost\n,-,-\n"),
     "wide notes": "by,lab,north\n\n" + CLEAN,
     "empty rows and columns": "".join(f",{line},\n,,,,\n" for line in CLEAN.splitlines()),
     "padding": CLEAN.replace(",", " , ").replace("Bern", '"Bern"'),
