@@ -49,7 +49,6 @@ def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
         lifespan=lifespan,
-        root_path=settings.root_path,
         redirect_slashes=False,
     )
     app.state.backend = backend

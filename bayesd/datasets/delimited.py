@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, pairwise
+from itertools import islice, pairwise, product
 from operator import itemgetter
 
 from charset_normalizer import from_bytes
@@ -29,8 +29,8 @@ _ENCODINGS = (["utf_8"], ["utf_16", "utf_32"], ["cp1252", "cp1251"])
 _SAMPLE_CHARACTERS = 2**18
 _SAMPLE_ROWS = 200
 _EXCEL_HINT = re.compile(r"sep=([\t;|,])[\t;|,]*(?=[\r\n])")
-_LEADING_COMMENTS = re.compile(r"(?:[\r\n]*+#[^\r\n]*+(?:\r\n?|\n))*+")
-_COMMENT, _SAMPLE_LINE, _LETTER = re.compile(r"#[^\r\n]*"), re.compile(r"[^\r\n]+"), re.compile(r"[^\W\d]")
+_LEADING_COMMENTS = re.compile(r"(?:[\r\n]*+(?:#|% )[^\r\n]*+(?:\r\n?|\n))*+")
+_COMMENT, _SAMPLE_LINE, _LETTER = re.compile(r"[#%][^\r\n]*"), re.compile(r"[^\r\n]+"), re.compile(r"[^\W\d]")
 
 
 def rows_of_text(content: bytes, reading: Reading) -> Rows:
@@ -61,7 +61,8 @@ def rows_of_text(content: bytes, reading: Reading) -> Rows:
     except csv.Error as error:
         refuse(
             f"The file cannot be split into cells at `separator={separator}`: {error}, after row {max(rows, default=0)}"
-            ". Close each quotation mark, and double those inside a quoted cell, or name the right `separator`.",
+            ". Close each quotation mark, and double those inside a quoted cell (in R, `qmethod='double'`), or name "
+            "the right `separator`.",
             "separator",
         )
     check_size(len(rows), width)
@@ -81,21 +82,24 @@ def _commented_header(head: str, rows: Rows, separator: Separator, reading: Read
     has_numbers = any(map(is_number, first))
     if reading.options.header_row is None and not has_numbers and any(is_number(cell) for row in below for cell in row):
         return {}
-    width = max(map(len, [first, *below]))
-    for comment in list(islice(_COMMENT.finditer(head), 10_000))[::-1][:_SAMPLE_ROWS]:
+    width = Counter(map(len, [first, *below])).most_common(1)[0][0]
+    is_plain = all(map(is_number, first))  # as NumPy writes it, which leaves the header's separator to the user
+    separators = [separator, *[Separator.COMMA, Separator.TAB, Separator.SPACE] * is_plain]
+    found: Rows = {}
+    for comment in list(islice(_COMMENT.finditer(head), 10_000))[-_SAMPLE_ROWS:]:
         line, number = comment[0], _line_count(head[: comment.start()]) + 1
-        # The mark may also be the name of a column, and NumPy leaves the header's separator to the user.
-        for names, by in ((line.lstrip("# \t"), separator), (line, separator), (line.lstrip("# "), Separator.SPACE)):
-            with suppress(csv.Error):
-                cells = next(_records(names, by), [])
-                if len(cells) != width or reading.options.header_row not in (None, number):
-                    continue
-                if reading.options.header_row or _LETTER.search(names):
-                    if not has_numbers and reading.options.header_row is None:
-                        message = f"The names were read from the comment in row {number}. If not, give `header_row`."
-                        reading.warn(WarningCode.GUESSED_READING, message)
-                    return {number: cells}
-    return {}
+        if reading.options.header_row == number or (reading.options.header_row is None and _LETTER.search(line)):
+            # The mark may also be the name of a column.
+            for names, by in product((line.lstrip("#% \t"), line), separators):
+                with suppress(csv.Error):
+                    if len(cells := next(_records(names, by), [])) == width:
+                        found.setdefault(number, cells)
+    if found and reading.options.header_row is None and (len(found) > 1 or not is_plain):
+        message = (
+            f"The names were read from the comment in row {max(found)}. If they are in another, give `header_row`."
+        )
+        reading.warn(WarningCode.GUESSED_READING, message)
+    return dict([found.popitem()]) if found else {}
 
 
 def _name_row_names(rows: Rows, separator: Separator, *, is_quoted: bool, reading: Reading) -> None:
@@ -155,7 +159,7 @@ def _records(text: str, separator: Separator) -> Iterator[list[str]]:
 
 def _separator_of(lines: list[str]) -> Separator:
     """That which splits the most rows into the same number of cells."""
-    lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if line.strip() and not line.startswith("# ")]
     sample = "\n".join(lines)
     commas_in_numbers = lines and "," not in lines[0] and all(is_number(line) for line in lines if "," in line)
     if commas_in_numbers and is_number(lines[-1]) and not re.search(r"[\t;|]", sample):

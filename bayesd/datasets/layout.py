@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bayesd.core.schema import WarningCode
 from bayesd.datasets.cells import MISSING_AMONG_NUMBERS, is_number
-from bayesd.datasets.schema import Reading, Rows, refuse, shown
+from bayesd.datasets.schema import Reading, Rows, Separator, refuse, shown
 
 _SAMPLE_ROWS = 200
 _DASHES = re.compile(r"[-–—\s]+")
@@ -131,7 +131,7 @@ def _drop_notes(rows: Rows, header: list[str], reading: Reading) -> None:
         number
         for number, row in rows.items()
         if row[0].partition(" ")[0] == "#" or (is_wide and row[0].startswith("#") and len(row) == 1)
-        if len(_filled(row)) == 1 or len(row) != len(header)
+        if len(_filled(row)) == 1 or len(row) != len(header) or reading.assumed.separator is Separator.SPACE
     ]
     last = list(islice(reversed(rows), min(10, len(rows) - 1))) if rows else []
     for position, number in enumerate(last):

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 
@@ -10,7 +11,7 @@ class _HeadersSent(BaseException):
 
 
 class Canonical:
-    """A proxy may or may not strip `root_path`. A redirect is avoided, as only the proxy knows the public address."""
+    """A proxy may or may not strip `root_path`. Only it knows the public scheme and host, so no answer names them."""
 
     def __init__(self, app: ASGIApp, root_path: str) -> None:
         self._app, self._root_path = app, root_path
@@ -19,6 +20,9 @@ class Canonical:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         path: str = scope["path"]
+        scope["root_path"] = self._root_path
+        if path == self._root_path:  # the page's links are relative, so it needs the slash
+            return await RedirectResponse(f"{path}/")(scope, receive, send)
         if self._root_path and path.startswith(f"{self._root_path}/"):
             path = path.removeprefix(self._root_path)
         scope["path"] = path.rstrip("/") or "/"

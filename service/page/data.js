@@ -169,6 +169,16 @@ async function tryOffered(values, changed) {
   }
 }
 
+/** Whether something was only added, or only taken out below the first line, or little was replaced. */
+function isEditOf(before, after) {
+  const most = Math.min(before.length, after.length);
+  let [start, end] = [0, 0];
+  while (start < most && before[start] === after[start]) start++;
+  while (end < most - start && before.at(-1 - end) === after.at(-1 - end)) end++;
+  const isCut = start + end === after.length && start > before.indexOf("\n");
+  return most > 0 && (isCut || start + end >= 0.8 * before.length);
+}
+
 /** `changed` is for a change made here; `typed` follows a pause in typing. */
 export function watchData(changed, typed) {
   const soon = afterPause(typed, 500);
@@ -177,12 +187,12 @@ export function watchData(changed, typed) {
     before = text.value;
     if (source.file) putAside();
   });
-  text.addEventListener("input", (event) => {
+  text.addEventListener("input", () => {
     // A decimal mark that suited one table would silently misread the next.
-    const isSmallEdit = /^(delete|insertLineBreak|insertParagraph)/.test(event.inputType) || event.data?.length === 1;
-    const isSameTable = isSmallEdit && before && text.value.length > 1 && !source.file;
-    Object.assign(source, { file: null, fileKey: null, reading: isSameTable ? source.reading : {} });
+    const areDropped = Object.keys(source.reading).length > 0 && (source.file || !isEditOf(before, text.value));
+    Object.assign(source, { file: null, fileKey: null, reading: areDropped ? {} : source.reading });
     dataReplaced();
+    if (areDropped) uploadStatus.append(note("warn", "This seems another table, so the reading options were cleared."));
     soon();
   });
   options.addEventListener("submit", (event) => event.preventDefault());

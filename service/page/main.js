@@ -89,7 +89,12 @@ const run = whileBusy(runButton, status, async () => {
   byId("curl").hidden = true;
   lastRun = await withData(async (table) => {
     const [request, before] = [settings(table, nextSeed), signature()];
-    const { id } = await post("jobs", { ...request, ...dataFields(table) });
+    const { id } = await post("jobs", { ...request, ...dataFields(table) }).catch((error) => {
+      if (Object.hasOwn(options(), error.errors?.[0]?.pointer.split("/")[1])) {
+        error.message = `Under "More options": ${error.message}`;
+      }
+      throw error;
+    });
     return { id, request, signature: before, columns: table.columns };
   });
   nextSeed = randomNumber();

@@ -61,13 +61,16 @@ function downloads(job, name) {
   ];
 }
 
-function estimates(parameters, fromChains, level) {
+function estimates({ parameters, warnings }, fromChains, level) {
   const all = Object.entries(parameters);
+  const hasPeaks = warnings.some(({ code }) => code === "multimodal");
   const rows = all.slice(0, MOST_ROWS).map(([name, each]) => {
     const checks = fromChains ? [each.r_hat?.toFixed(3) ?? "–", each.ess_bulk?.toFixed(0) ?? "–"] : [];
-    return [name, estimate(each, "median"), range(each), estimate(each, "mean"), estimate(each, "sd"), ...checks];
+    const densest = hasPeaks ? [each.hdi.map((interval) => range(each, interval)).join("; ")] : [];
+    return [name, estimate(each, "median"), range(each), ...densest, estimate(each, "mean"), estimate(each, "sd"), ...checks];
   });
-  const headings = ["Name", "Median", `${levelText(level)} interval`, "Mean", "SD", ...(fromChains ? ["R-hat", "Effective draws"] : [])];
+  const headings = ["Name", "Median", `${levelText(level)} interval`, ...(hasPeaks ? ["Densest region (hdi)"] : [])];
+  headings.push("Mean", "SD", ...(fromChains ? ["R-hat", "Effective draws"] : []));
   return [
     element("h3", {}, "Estimates"),
     hint(
@@ -92,7 +95,7 @@ export function fitCard(job, shown) {
     verdict(...fitVerdict(job.result)),
     warnings(job.result.warnings),
     shown.remedies,
-    estimates(job.result.parameters, fromChains, shown.level),
+    estimates(job.result, fromChains, shown.level),
     element("h3", {}, "Plots"),
     element("div", { className: "plots" }, plots.map((name) => plot(job, name))),
     predictionForm(job, shown),

@@ -14,7 +14,8 @@ export function rounded(value, spread) {
 // Heavy tails make the standard deviation far wider than the interval.
 const spreadOf = ({ interval: [low, high], sd }) => (high - low) / 4 || sd;
 export const estimate = (summary, field) => rounded(summary[field], spreadOf(summary));
-export const range = (summary) => summary.interval.map((end) => rounded(end, spreadOf(summary))).join(" to ");
+export const range = (summary, ends = summary.interval) =>
+  ends.map((end) => rounded(end, spreadOf({ ...summary, interval: ends }))).join(" to ");
 
 export const levelText = (level) => `${Number((100 * level).toPrecision(6))}%`;
 

@@ -87,3 +87,15 @@ def test_a_table_beyond_the_browsers_quota_and_its_model_outlive_a_reload(page, 
     page.reload()
     expect(page.get_by_label("Model A", exact=True)).to_have_value(SLOPE)
     expect(page.locator("#data-status")).to_contain_text("JSON with 3 names")
+
+
+def test_reading_options_outlast_an_edit_of_their_table(page, service):
+    opened(page, service)
+    write(page, "y,g\n-999,a\n4,b\n", "")
+    page.get_by_text("Read the table another way").click()
+    page.get_by_label("Missing marks").press_sequentially("-999")
+    page.keyboard.press("Tab")
+    page.get_by_label("Table", exact=True).press("Control+End")
+    page.keyboard.insert_text("5,c\n6,d\n")
+    expect(page.locator("#data-status")).to_contain_text("4 rows")
+    assert cells(page, "Columns") == ["y", "number", "1", "4"]

@@ -2,6 +2,7 @@
 
 import codecs
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.steps import (
@@ -113,3 +114,10 @@ def test_a_cancel_outlasts_an_outage_and_a_warm_up_claims_no_progress(page, serv
     expect(page.locator("#run-status")).to_contain_text("once the service is back")
     page.evaluate("window.away = null")
     expect(page.locator("#run-status")).to_have_text("Cancelled.")
+
+
+def test_separate_modes_are_shown_apart(page, service):
+    opened(page, service)
+    fitted(page, "y\n4\n4.1\n3.9\n", "a ~ normal(0, 3); y ~ normal(a * a, 0.1)")
+    ends = [float(end) for piece in cells(page, "Estimates")[3].split(";") for end in piece.split("to")]
+    assert ends == pytest.approx([-2.03, -1.97, 1.97, 2.03], abs=0.02)

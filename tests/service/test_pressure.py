@@ -106,6 +106,7 @@ def test_behind_a_proxy_every_address_has_the_root_path_and_every_route_its_guar
     assert client.get("/openapi.json").json()["servers"] == [{"url": "/bayes"}]
     for address in re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text):
         assert address.startswith("/bayes/") and client.get(address.removeprefix("/bayes")).status_code == 200
+    assert client.get("/bayes").headers["location"] == "/bayes/"
     statuses = [client.get(f"{'/bayes' * n}/v1/jobs", headers={"Authorization": ""}).status_code for n in range(3)]
     assert statuses == [401, 401, 404]
 

@@ -46,8 +46,9 @@ class Value:
         if isinstance(self.content, np.ndarray):
             if self.truths:
                 return self.truths
+            word = next((own for own in self.content.flat if truths_of(np.array([own])) is None), self.content.flat[0])
             raise InputError(
-                f"{f'`{self.column}`' if self.column else 'This'} is text, such as {str(self.content.flat[0])[:40]!r}, "
+                f"{f'`{self.column}`' if self.column else 'This'} is text, such as {str(word)[:40]!r}, "
                 "where numbers are needed. Send numbers without quotes; text can only label an array, as in "
                 '`a[group]`, or be compared, as in `group == "control"`.'
             )
