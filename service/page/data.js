@@ -17,6 +17,7 @@ let stored = recall("dataset");
 let reading = null;
 // A file that has not been read yet. Until it has, the earlier table stays.
 let offered = null;
+let earlierText = "";
 
 function fromJson(written) {
   let data;
@@ -142,6 +143,7 @@ export const keepDataset = () =>
 
 export function dataReplaced() {
   reading = offered = null;
+  earlierText = text.value;
   uploadStatus.replaceChildren();
   showReading(source.reading);
 }
@@ -182,14 +184,11 @@ function isEditOf(before, after) {
 /** `changed` is for a change made here; `typed` follows a pause in typing. */
 export function watchData(changed, typed) {
   const soon = afterPause(typed, 500);
-  let before = text.value;
-  text.addEventListener("beforeinput", () => {
-    before = text.value;
-    if (source.file) putAside();
-  });
+  earlierText = text.value;
+  text.addEventListener("beforeinput", () => source.file && putAside());
   text.addEventListener("input", () => {
     // A decimal mark that suited one table would silently misread the next.
-    const areDropped = Object.keys(source.reading).length > 0 && (source.file || !isEditOf(before, text.value));
+    const areDropped = Object.keys(source.reading).length > 0 && (source.file || !isEditOf(earlierText, text.value));
     Object.assign(source, { file: null, fileKey: null, reading: areDropped ? {} : source.reading });
     dataReplaced();
     if (areDropped) uploadStatus.append(note("warn", "This seems another table, so the reading options were cleared."));
