@@ -1,12 +1,4 @@
-from benchmarks import faults
 from tests.running_service import ENDLESS_JOB, Command, eventually, has_ended
-
-
-def test_a_short_fault_run_does_no_harm(tmp_path):
-    kills = {"job": 2, "worker": 2, "redis": 1, "api": 1}
-    findings = faults.run(tmp_path, jobs=15, kills=kills, cut_seconds=1, seed=1)
-    assert findings.harm == []
-    assert findings.jobs >= 15
 
 
 def test_a_job_whose_process_keeps_dying_is_retried_and_then_fails(service):

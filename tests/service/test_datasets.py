@@ -83,11 +83,12 @@ def test_a_job_answers_after_its_dataset_is_deleted(service, client, dataset):
 
 
 @pytest.mark.parametrize("copies", [1, 12_000], ids=["plain", "packed"])
-def test_long_ids_and_booleans_outlive_storage(service, client, copies):
+@pytest.mark.parametrize(("yes", "no", "shown"), [("true", "false", ("number", 1)), ("yes", "no", ("text", "yes"))])
+def test_long_ids_and_booleans_outlive_storage(service, client, copies, yes, no, shown):
     ids = [1500000000000000001, 1500000000000000002]
-    rows = f"{ids[0]},yes,1\n{ids[1]},yes,9\n{ids[1]},no,50\n{ids[0]},,50\n"
+    rows = f"{ids[0]},{yes},1\n{ids[1]},{yes},9\n{ids[1]},{no},50\n{ids[0]},,50\n"
     made = client.post("/v1/datasets", content="user,kept,y\n" + rows * copies).json()
-    assert [(each["type"], each["example"]) for each in made["columns"][:2]] == [("number", str(ids[0])), ("number", 1)]
+    assert [(each["type"], each["example"]) for each in made["columns"][:2]] == [("number", str(ids[0])), shown]
     model = "a[user] ~ normal(0, 100); y[kept] ~ normal(a[user[kept]], 0.01)"
     job = service.run({"model": model, "dataset": made["id"], "missing": "drop"})
     address, names = job["links"]["self"], [f"a[{each}]" for each in ids]

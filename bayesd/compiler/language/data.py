@@ -112,7 +112,7 @@ class Table:
             return (len(raw),), raw
         for number, row in enumerate(raw):
             if not isinstance(row, list) or len(row) != width or not row:
-                self._refuse(name, (number,), "breaks the matrix", "Give every row as many values, one or more.")
+                self._refuse(name, (number,), "breaks the matrix", "Give every row the same number of values.")
         return (len(raw), width), [cell for row in raw for cell in row]
 
 
