@@ -23,6 +23,11 @@ def unsimulated_terms(model: Model) -> list[ResultWarning]:
 
 def observation_terms(lowered: Lowering) -> tuple[list[Term], list[ResultWarning]]:
     """Each element of each term is one observation. A `target +=` over the same rows is added to it."""
+    if series := lowered.fed_back + lowered.latent_series:
+        raise InputError(
+            f"Leave-one-out does not apply: {listed(series)} follows from earlier rows, so later rows would give away "
+            'the one left out. Compare series with a job of "kind": "comparison", which scores each row one step ahead.'
+        )
     likelihoods, warnings = lowered.model.likelihoods, []
     terms = [term for term in likelihoods if term.distribution]
     for added in (term for term in likelihoods if not term.distribution):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from enum import StrEnum
 
 import numpy as np
@@ -10,6 +11,8 @@ from pydantic import Field
 from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.observations import unsimulated_terms
 from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.language.new_rows import NewRows, for_new_rows
+from bayesd.compiler.language.new_scope import Asked
 from bayesd.compiler.model.model import Term
 from bayesd.core.errors import InputError, listed
 from bayesd.core.schema import Real, Result, ResultWarning, WarningCode
@@ -19,6 +22,7 @@ _MIN_DRAWS = 200
 _VALUES_IN_ALL = 40_000_000
 _VALUES_AT_ONCE = 1 << 21
 _SURPRISING = 0.005
+_MAX_SERIES_ROWS = 5000
 
 
 class Statistic(StrEnum):
@@ -60,7 +64,27 @@ def _statistics(values: np.ndarray) -> np.ndarray:
     return np.array([statistic(values.reshape(len(values), -1), axis=1) for statistic in _STATISTICS.values()])
 
 
-def _replicated(terms: list[Term], whole: Drawing) -> np.ndarray:
+def _whole_series(job: FinishedJob) -> NewRows | None:
+    """A series that feeds on its own observations is simulated from its start, if it can be."""
+    if job.lowered.fed_back and all(term.pointwise.size <= _MAX_SERIES_ROWS for term in job.model.likelihoods):
+        with suppress(InputError):
+            rows = for_new_rows(job.lowered, Asked(restart=True))
+            return rows if len(rows.observations) == sum(bool(term.value) for term in job.model.likelihoods) else None
+    return None
+
+
+def _simulated(series: NewRows, name: str, whole: Drawing) -> np.ndarray:
+    drawing = replace(whole, known=dict(whole.known))
+    for parameter in series.unseen:
+        drawing.known[parameter.node] = parameter.draw(drawing)
+    own = [each for each in series.observations if each.name == name]
+    draws = [drawing.known[it.node] if it.is_fed_back else it.distribution.draw(drawing, it.node.shape) for it in own]
+    return _statistics(np.hstack([each.reshape(drawing.count, -1) for each in draws]))
+
+
+def _replicated(terms: list[Term], whole: Drawing, series: NewRows | None) -> np.ndarray:
+    if series:
+        return _simulated(series, terms[0].name, whole)
     known = whole.needed_by([node for term in terms if term.distribution for node in term.distribution.nodes])
     step, parts = max(_VALUES_AT_ONCE // sum(term.pointwise.size for term in terms), 1), []
     for start in range(0, whole.count, step):
@@ -93,12 +117,12 @@ def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult
     with suppress(ValueError):  # the prior allows arguments that a distribution does not
         if not model.improper_priors:
             model.draw_prior(prior)
-    checks, surprises = {}, []
+    checks, surprises, series = {}, [], _whole_series(job)
     for name, terms in by_name.items():
         observed = _statistics(np.hstack([term.value.value.reshape(1, -1) for term in terms if term.value]))[:, 0]
-        before, after = None, _replicated(terms, posterior)
+        before, after = None, _replicated(terms, posterior, series)
         with suppress(ValueError):
-            before = _replicated(terms, prior) if len(prior.known) == len(posterior.known) else None
+            before = _replicated(terms, prior, series) if prior.known.keys() >= posterior.known.keys() else None
         checks[name] = {
             statistic: Check(
                 observed=observed[at],

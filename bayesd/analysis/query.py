@@ -47,7 +47,8 @@ def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[dict[str, Va
     found, size = {}, 0
     with metered():
         model, shape, scope = job.model, job.draws.shape, copy(job.lowered.scope)
-        scope.values, scope.warnings = dict(scope.values), {}  # the job's result has the model's own warnings
+        scope.values = dict(scope.values)
+        scope.warnings = scope.notices = {}  # the job's result has the model's own warnings
         stored = model.values_in(job.draws)
         _name_labels(scope, job)
         for pointer, text in texts.items():
@@ -55,7 +56,7 @@ def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[dict[str, Va
                 found[pointer] = Variable((), element)
                 continue
             with one_expression(text, pointer) as expression:
-                value = scope.evaluate(expression)
+                value = scope.evaluate(expression := job.lowered.outline.functions.expand(expression))
                 if scope.table.kept_rows.keys() & job.lowered.outline.reached_from(expression, through="="):
                     scope.warnings[job.lowered.renumbering] = WarningCode.DROPPED_ROWS
                 size += value.node.size * math.prod(shape)

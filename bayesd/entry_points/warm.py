@@ -2,6 +2,7 @@
 
 from bayesd.compiler.graph.kernels import KERNELS
 from bayesd.compiler.native import scattering
+from bayesd.compiler.sequential.integrator import scan_loop
 from bayesd.entry_points.evidence import run_evidence
 from bayesd.entry_points.mcmc import run_mcmc
 from bayesd.execution.runtime import Runtime
@@ -12,7 +13,7 @@ from bayesd.inference.sampling.schema import McmcRequest
 
 
 def warm_up() -> None:
-    for loop in (*(kernel.loop for kernel in KERNELS), scattering.add_at, scattering.add_runs):
+    for loop in (*(kernel.loop for kernel in KERNELS), scattering.add_at, scattering.add_runs, scan_loop):
         loop_address(loop)
     problem = {"model": "mu ~ normal(0, 1); sigma ~ half_normal(1); y ~ normal(mu, sigma)", "data": {"y": [1, 2, 4]}}
     for method in SAMPLERS:

@@ -11,6 +11,7 @@ from bayesd.analysis.prediction import predicted
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.data import is_text
 from bayesd.compiler.language.new_rows import for_new_rows
+from bayesd.compiler.language.new_scope import Asked
 from bayesd.compiler.language.outline import Outline
 from bayesd.core.errors import InputError, listed, suggestion
 
@@ -58,9 +59,13 @@ class Outcome:
         self.categories: tuple[Any, ...] | None = None
         self._rng = np.random.default_rng(job.result["seed"])
 
-        outline, table = job.lowered.outline, job.lowered.scope.table
+        outline, table, alignment = job.lowered.outline, job.lowered.scope.table, job.lowered.scope.alignment
         statement = next(each for each in outline.statements if each.place == term.place)
-        namesakes = [each for each in outline.toposort() if each.name == self.name and _observes(outline, each)]
+        namesakes = [
+            each
+            for each in (unit.statements[0] for unit in outline.units())
+            if each.name == self.name and _observes(outline, each)
+        ]
         self._rank, self.statements = namesakes.index(statement), len(namesakes)
         used = {name: table.exact(name) for name in outline.columns if name in term.columns}
         is_by_row = len(self._shape) == 1 and isinstance(statement.left, syntax.Name)
@@ -70,7 +75,7 @@ class Outcome:
         parts = [part for each in outline.statements for side in (each.left, each.right) for part in side.walk()]
         items = [item for part in parts if isinstance(part, syntax.Subscript) for item in part.items]
         indices = {use.name for item in items if not syntax.is_condition(item) for use in item.names()}
-        self._has_dependent_rows = not term.columns.isdisjoint(job.lowered.scope.alignment.dependent)
+        self._has_dependent_rows = not term.columns.isdisjoint(alignment.dependent | alignment.ordered)
         count = len(self.values)
         self.sample = np.sort(self._rng.choice(count, min(count, MAX_ROWS), replace=False))
         self.labels = {
@@ -124,8 +129,8 @@ class Outcome:
         moves = np.ptp(curves, axis=1) > 1e-12 * np.abs(curves).max()
         return {name: curve.std() for name, curve, does in zip(self.predictors, curves, moves, strict=True) if does}
 
-    def simulate(self, columns: Columns) -> Simulation:
-        rows = for_new_rows(self.job.lowered, columns)
+    def simulate(self, columns: Columns, steps: int | None = None) -> Simulation:
+        rows = for_new_rows(self.job.lowered, Asked(columns, steps))
         observation = [each for each in rows.observations if each.name == self.name][self._rank]
         found = predicted(replace(rows, quantities={}, observations=[observation]), self.job, self._rng, _DRAWS)
         self.categories = observation.categories

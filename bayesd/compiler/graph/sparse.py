@@ -141,12 +141,12 @@ def _solve_lower_loop(out: Any, a: Any, b: Any, m: int, k: int, n: int) -> None:
 
 
 @compiled
-def _each_row(loop: int, results: np.ndarray, rows: np.ndarray, table: np.ndarray) -> None:
+def each_row(loop: int, results: np.ndarray, rows: np.ndarray, table: np.ndarray) -> None:
     for at in range(len(rows)):
         call_loop(loop, results[at].ctypes.data, rows[at].ctypes.data, table.ctypes.data, 1, rows.shape[1], len(table))
 
 
-class _SparseKernel(Kernel):
+class TableKernel(Kernel):
     """Its second argument is the pattern's table. NumPy has no such routine, so both engines run the loop."""
 
     def __init__(
@@ -161,11 +161,11 @@ class _SparseKernel(Kernel):
 
     def compute(self, node: Node, *values: np.ndarray) -> np.ndarray:
         results = np.empty((len(values[0]), node.size))
-        _each_row(loop_address(self.loop), results, np.array(values[0], order="C"), values[1][0])
+        each_row(loop_address(self.loop), results, np.array(values[0], order="C"), values[1][0])
         return results
 
 
-def _row(*nodes: Node) -> Node:
+def as_row(*nodes: Node) -> Node:
     joined = concatenate(nodes)
     return reshape(joined, (1, joined.size))
 
@@ -179,20 +179,20 @@ def _off_diagonal(table: Node) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _solve_upper_cotangent(g: Node, x: Node, given: Node, table: Node) -> Node:
-    of_side = _lower(_row(g, gather(given, np.arange(x.size, given.size))), table)
+    of_side = _lower(as_row(g, gather(given, np.arange(x.size, given.size))), table)
     positions, rows, columns = _off_diagonal(table)
     of_factor = -gather(x, rows) * gather(of_side, columns)
     return scatter([(of_side, Index(np.arange(x.size))), (of_factor, Index(x.size + positions))], given.shape)
 
 
 def _factor_cotangent(g: Node, factor: Node, _entries: Node, table: Node) -> Node:
-    return _factor_adjoint(_row(g, factor), table)
+    return _factor_adjoint(as_row(g, factor), table)
 
 
-_factor = _SparseKernel("sparse_factor", _factorise_loop, lambda given, size: given, _factor_cotangent)
-_factor_adjoint = _SparseKernel("sparse_factor_adjoint", _factorise_adjoint_loop, lambda given, size: given // 2)
-_upper = _SparseKernel("sparse_upper", _solve_upper_loop, lambda given, size: size, _solve_upper_cotangent)
-_lower = _SparseKernel("sparse_lower", _solve_lower_loop, lambda given, size: size)
+_factor = TableKernel("sparse_factor", _factorise_loop, lambda given, size: given, _factor_cotangent)
+_factor_adjoint = TableKernel("sparse_factor_adjoint", _factorise_adjoint_loop, lambda given, size: given // 2)
+_upper = TableKernel("sparse_upper", _solve_upper_loop, lambda given, size: size, _solve_upper_cotangent)
+_lower = TableKernel("sparse_lower", _solve_lower_loop, lambda given, size: size)
 
 
 class SparseGaussian:
@@ -201,13 +201,15 @@ class SparseGaussian:
     def __init__(self, entries: Node, pattern: Elimination) -> None:
         self._pattern = pattern
         self._is_diagonal = len(pattern.rows) == 2 * pattern.size
-        self._factor = entries if self._is_diagonal else _factor(_row(entries), pattern.table)
+        self._factor = entries if self._is_diagonal else _factor(as_row(entries), pattern.table)
         self._pivots, side = gather(self._factor, pattern.starts[:-1]), gather(self._factor, pattern.starts[1:] - 1)
         self._solved_side = side / self._pivots if self._is_diagonal else side
         self.log_volume = -0.5 * ew.log(self._pivots)
 
     def _solved(self, side: Node) -> Node:
-        return side if self._is_diagonal else reshape(_upper(_row(side, self._factor), self._pattern.table), side.shape)
+        return (
+            side if self._is_diagonal else reshape(_upper(as_row(side, self._factor), self._pattern.table), side.shape)
+        )
 
     @property
     def mean(self) -> Node:

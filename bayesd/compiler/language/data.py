@@ -48,6 +48,12 @@ class Table:
             return column
         return self._long_integers[name][self.kept_rows.get(name, ...)]
 
+    def first_cell(self, name: str) -> Any:
+        """Look at a column without reading it."""
+        raw = self._data[0].get(name) if isinstance(self._data, list) else self._data[name]
+        cells = raw.flat if isinstance(raw, np.ndarray) else raw if isinstance(raw, list) else [raw]
+        return next(iter(cells), None)
+
     def has_long_integers(self, name: str) -> bool:
         self.with_nulls(name)
         return name in self._long_integers

@@ -1,9 +1,13 @@
 """Evaluates syntax to graph."""
 
+from __future__ import annotations
+
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +25,9 @@ from bayesd.compiler.language import (
     syntax,
 )
 from bayesd.compiler.language.data import LONG_INTEGER, Table, with_integers
+from bayesd.compiler.language.dates import as_days, date_columns, moments_of
+from bayesd.compiler.language.earlier_rows import Earlier, OpenCycle
+from bayesd.compiler.language.equations import System
 from bayesd.compiler.language.functions import FUNCTIONS
 from bayesd.compiler.language.indexing import EmptySelection, Item, Mask, indexed, is_pair, positions_in
 from bayesd.compiler.language.rows import Alignment, RowRule, Sources
@@ -81,10 +88,10 @@ def rule_of(expression: syntax.Expression) -> RowRule:
 class Scope:
     """The names that expressions may use, and what evaluating them has shown."""
 
-    def __init__(self, table: Table, names_to_come: Iterable[str] = ()) -> None:
+    def __init__(self, table: Table, definitions: Mapping[str, syntax.Statement] | None = None) -> None:
         self.table = table
         self.values: dict[str, Value] = {}
-        self._names_to_come = list(names_to_come)
+        self.definitions = definitions or {}
         # Label columns with one row a label, out of sorted order: matching their arrays by position is a trap.
         self.shuffled_labels: set[str] = set()
         self.label_sources: dict[str | None, Sources] = {}  # the columns that each labelled axis came from
@@ -98,6 +105,38 @@ class Scope:
         self.alignment = Alignment()
         self.summaries: dict[syntax.Expression, Value] = {}  # single numbers, and what takes many rows together
         self.place = Place(1, 1)  # of the expression at hand
+        self.notices = self.warnings  # those that are about the rows at hand, and not about the model
+        self.cycle: OpenCycle | None = None
+        self.earlier: dict[syntax.Expression, Earlier] = {}  # by `x` of `prev` and `row`, and by `t` of `ode`
+        self.held: dict[syntax.Expression, Value] = {}  # the parts of each `ode` that do not change between rows
+        self.solutions: dict[syntax.Expression, Value] = {}  # by their rates
+        self._system: System | None = None
+
+    @cached_property
+    def dates(self) -> dict[str, np.ndarray]:
+        return date_columns(self.table)
+
+    def continued(self, rows: Axis) -> Scope | None:
+        """Give the scope of the fitted rows, if these rows go on from them."""
+        return None
+
+    def is_left_out(self, expression: syntax.Expression, rows: Axis) -> bool:
+        """Say whether these are new rows that lack the expression's columns."""
+        return False
+
+    def rows_of(self, expression: syntax.Expression) -> Axis | None:
+        return next(iter(self.evaluate(expression).axes), None)
+
+    @contextmanager
+    def within(self, system: System | None) -> Iterator[None]:
+        outer, self._system = self._system, system
+        try:
+            yield
+        finally:
+            self._system = outer
+
+    def define(self, statement: syntax.Statement) -> None:
+        self.values[statement.name] = replace(self.evaluate(statement.right), column=None)
 
     def trial_values(self) -> Drawing:
         """Plausible values of the parameters declared so far."""
@@ -112,6 +151,8 @@ class Scope:
             self.bound = outer
 
     def evaluate(self, expression: syntax.Expression) -> Value:
+        if self._system and (value := self._system.value_of(expression)):
+            return value
         outer, self.place = self.place, expression.place
         with located(expression.place):
             value = self._evaluate(expression)
@@ -119,7 +160,11 @@ class Scope:
         for axis in value.axes:
             self.alignment.align([axis])
         is_summary = not value.shape or rule_of(expression) in (RowRule.SUMMARISES, RowRule.SUMS, RowRule.GROUPS)
-        if is_summary and not (self.bound and any(use.name in self.bound for use in expression.names())):
+        if (
+            is_summary
+            and not self._system
+            and not (self.bound and any(use.name in self.bound for use in expression.names()))
+        ):
             self.summaries[expression] = value
         return value
 
@@ -190,8 +235,10 @@ class Scope:
                 self.values[name] = replace(column, axes=axes, is_condition=is_condition)
             elif name in CONSTANTS:
                 return Value(constant(CONSTANTS[name]), ())
+            elif name in self.definitions:
+                raise InputError(f"`{name}` is needed whole here, before its own cycle is solved. Use it row by row.")
             else:
-                hint = suggestion(name, [*self.table.names, *self.values, *self._names_to_come])
+                hint = suggestion(name, [*self.table.names, *self.values, *self.definitions])
                 raise InputError(
                     f"`{name}` is not in the data and the model does not define it.{hint or ' Add it to one of them.'}"
                 )
@@ -336,6 +383,14 @@ class Scope:
             is_mixing = any(axis.sources & inner.sources for axis in axes)
             self.combine([inner], RowRule.MIXES if is_mixing else RowRule.SUMS, "@")
             return Value(node, axes)
+        if (
+            operator in _EXACT
+            and operator != "+"
+            and left.is_text
+            and right.is_text
+            and _are_dates(operator, left, right)
+        ):
+            left, right = as_days(left), as_days(right)
         if operator in ("==", "!=") and left.is_text != right.is_text:
             left, right = _as_integers(left), _as_integers(right)
         if operator in ("==", "!=") and left.is_text and right.is_text:
@@ -416,6 +471,16 @@ def _stacked(items: list[Value]) -> Value:
         stacked = plain(np.stack([with_integers(item.labels("")) for item in items]))
     axes = merged_axes(shape, (item.axes for item in items))
     return replace(stacked, axes=axes, is_condition=all(item.is_condition for item in items))
+
+
+def _are_dates(operator: str, left: Value, right: Value) -> bool:
+    """Equality is that of labels, unless a day could be written with its time or without."""
+    texts = [value.known("") for value in (left, right)]
+    if operator in ("==", "!=") and (
+        len(texts[0].flat[0]) == len(texts[1].flat[0]) or any(moments_of(own) is None for own in texts)
+    ):
+        return False
+    return any(moments_of(own.flat[0]) is not None for own in texts)
 
 
 def _as_integers(value: Value) -> Value:

@@ -35,7 +35,8 @@ class Function:
     def signature(self) -> str:
         return f"{self.name}({', '.join(self.parameters)})"
 
-    def call(self, scope: Scope, call: syntax.Call) -> Value:
+    def bind(self, call: syntax.Call) -> list[Any]:
+        """Give the syntax of each argument, or None for one that is left out."""
         names = [parameter.rstrip("=?") for parameter in self.parameters]
         required = [parameter for parameter in self.parameters if parameter in names]
         unnamed = [parameter.rstrip("?") for parameter in self.parameters if not parameter.endswith("=")]
@@ -51,12 +52,15 @@ class Function:
         if len(call.positional) > len(unnamed) or not set(required) <= set(given):
             hint = f" For that of two arrays, use `{self.name}imum`." if self.name in ("min", "max") else ""
             raise InputError(f"`{self.name}` got the wrong number of arguments. Write {self.signature}.{hint}")
-        arguments: list[Any] = [given.get(name) for name in names]
+        return [given.get(name) for name in names]
+
+    def call(self, scope: Scope, call: syntax.Call) -> Value:
+        arguments = self.bind(call)
         if not self.takes_syntax:
             arguments = [argument and scope.evaluate(argument) for argument in arguments]
         if self.rule is not RowRule.EACH:
             axes = [axis for value in arguments if value for axis in value.axes]
-            scope.combine([axes[_axis_number(*arguments)]] if "axis" in given else axes, self.rule, self.name)
+            scope.combine([axes[_axis_number(*arguments)]] if "axis" in call.named else axes, self.rule, self.name)
         return self.apply(scope, *arguments)
 
 

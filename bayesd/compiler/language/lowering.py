@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import replace
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -17,10 +17,11 @@ from bayesd.compiler.graph.budget import charge, metered
 from bayesd.compiler.graph.layout import broadcast_to
 from bayesd.compiler.graph.node import Node, constant, inputs_of, placeholder
 from bayesd.compiler.language import syntax
+from bayesd.compiler.language.cycles import define_all, series_of
 from bayesd.compiler.language.data import Table
 from bayesd.compiler.language.expressions import Scope
 from bayesd.compiler.language.missing import Gaps
-from bayesd.compiler.language.outline import Outline
+from bayesd.compiler.language.outline import Outline, Unit
 from bayesd.compiler.language.parser import parse
 from bayesd.compiler.language.syntax import Statement
 from bayesd.compiler.language.values import Axes, Value, plain
@@ -56,6 +57,11 @@ def lower(problem: Problem, unseen: Collection[str] = ()) -> Lowering:
     return lowering
 
 
+def _with_own_sources(name: str, axes: Axes) -> Axes:
+    own = (Axis(one.size, sources=frozenset([f"{name}[{at}]"]), holds_unknowns=True) for at, one in enumerate(axes))
+    return tuple(map(Axis.beside, axes, own))
+
+
 class Lowering:
     """A model with the statements and named values that it came from, for the questions that are asked of it later."""
 
@@ -70,10 +76,12 @@ class Lowering:
         self.likelihoods: list[Term] = []
         self.observed: dict[str, np.ndarray] = {}  # which elements
         self.free_size = 0
-        for statement in outline.toposort():
-            with located(statement.place):
-                self.scope.place = statement.place
-                self._lower(statement)
+        self.latent_series: list[str] = []
+        for unit in outline.units():
+            if unit.is_cycle:
+                self._lower_cycle(unit)
+            else:
+                self._lower(unit.statements[0])
         self.likelihoods.sort(key=lambda term: term.place)
         for term in self.likelihoods:
             term.columns = self.scope.alignment.beside(term.columns).intersection(outline.columns)
@@ -89,6 +97,13 @@ class Lowering:
     def renumbering(self) -> str:
         return f"Rows are numbered without those dropped for missing values: {self.dropped_rows:,}."
 
+    @cached_property
+    def fed_back(self) -> list[str]:
+        """The observed names whose earlier rows the model uses."""
+        used = (x for each in self.outline.statements for x in each.right.first_arguments(["prev"]))
+        moving = [use for x in used for use in x.names()]
+        return [name for name in self.outline.reached_from(*moving, through="=") if name in self.observed]
+
     def check_observed(self) -> None:
         expected, observed = self.problem.observed, self.model.observed
         if expected is not None and set(expected) != set(observed):
@@ -98,10 +113,48 @@ class Lowering:
                 pointer="/observed",
             )
 
+    def _lower_cycle(self, unit: Unit) -> None:
+        for statement in unit.by("~"):
+            with located(statement.place):
+                self._announce(statement)
+        define_all(self.scope, self.outline, unit.by("="))
+        known = len(self.parameters)
+        for statement in unit.by("~"):
+            self._lower(statement)
+        if members := self.parameters[known:]:
+            own = {each.node for each in members}
+            for each in members:
+                if own & inputs_of(each.constrain(placeholder((each.free_size,)))[0]):
+                    message = f"A bound of `{each.name}` cannot depend on its earlier rows. Give its steps a prior."
+                    raise InputError(message, pointer="/model", place=each.place)
+            scope = copy(self.scope)
+            scope.values, scope.summaries, scope.earlier = dict(scope.values), {}, {}
+            series = series_of(scope, unit, {each.name: (each.node, each.fixed) for each in members})[0]
+            for each in members if series else ():
+                each.series = series
+                self.latent_series.append(each.name)
+
+    def _announce(self, statement: Statement) -> None:
+        """Give a parameter its value before its prior, which needs its earlier rows."""
+        name = statement.name
+        if not isinstance(statement.left, syntax.Subscript):
+            raise InputError(
+                f"`{name}` is not in the data, so it is an unknown that depends on its earlier rows, and needs a size, "
+                f"as in `{name}[len(y)] ~ ...`.{suggestion(name, self.scope.table.names)}"
+            )
+        axes = _with_own_sources(name, tuple(map(self._declared_axis, statement.left.items)))
+        charge(shape := tuple(axis.size for axis in axes))
+        fixed = values_for(name, axes, self.problem.fixed, "fixed")[0]
+        self.scope.values[name] = Value(plain(placeholder(shape) if np.isnan(fixed).any() else fixed).node, axes)
+
     def _lower(self, statement: Statement) -> None:
+        with located(statement.place):
+            self.scope.place = statement.place
+            self._lower_by_operator(statement)
+
+    def _lower_by_operator(self, statement: Statement) -> None:
         if statement.operator == "=":
-            value = self.scope.evaluate(statement.right)
-            self.scope.values[statement.name] = replace(value, column=None)
+            self.scope.define(statement)
         elif statement.operator == "+=":
             terms = self.likelihoods if statement.name == "target" else self.priors
             value = self.scope.evaluate(statement.right)
@@ -150,15 +203,14 @@ class Lowering:
             declared = tuple(map(self._declared_axis, statement.left.items))
         shape = tuple(axis.size for axis in declared)
         charge(shape)
-        node = plain(placeholder(shape)).node
+        node = self.scope.values.get(name, plain(placeholder(shape))).node
         distribution.check_fits(shape, name)
         axes = self.scope.axes_under(distribution, shape, [Value(node, declared), *arguments])
         if name in self.unseen:
             self.scope.values[name] = Value(node, axes)
             self._add_likelihood(statement, distribution, node)
             return
-        own = (Axis(one.size, sources=frozenset([f"{name}[{at}]"]), holds_unknowns=True) for at, one in enumerate(axes))
-        axes = tuple(map(Axis.beside, axes, own))
+        axes = _with_own_sources(name, axes)
         for axis in axes:
             self.scope.alignment.align([axis])
         fixed = self._fixed(name, axes, distribution)

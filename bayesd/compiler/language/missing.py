@@ -50,11 +50,13 @@ class Gaps:
             if name in kept or not is_incomplete.any():
                 continue
             culprit = max(columns, key=lambda each: self._gaps[each].sum())
-            for source in sorted(group & alignment.dependent.keys()):
-                place, how = alignment.dependent[source]
+            tied = alignment.dependent | {key: (own, "takes them in order") for key, own in alignment.ordered.items()}
+            for source in sorted(group & tied.keys()):
+                place, how = tied[source]
                 raise InputError(
                     f"`{culprit}` has a null, but its row cannot be dropped: the rows are not independent, since the "
-                    f"model {how} here. Fill in the value, or remove the row yourself from all that depends on it.",
+                    f"model {how} here. Fill in the value, or remove the row yourself from all that depends on it. For "
+                    f"an outcome that nothing else uses, put any number there and write `{culprit}[seen == 1] ~`.",
                     pointer="/model",
                     place=place,
                 )

@@ -10,21 +10,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesd.compiler.distributions import FAMILIES
 from bayesd.compiler.distributions.base import Distribution
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.budget import charge, metered
 from bayesd.compiler.graph.layout import broadcast_shapes, select
-from bayesd.compiler.graph.node import Shape, inputs_of, placeholder
+from bayesd.compiler.graph.node import Node, Shape, inputs_of, placeholder
 from bayesd.compiler.language import syntax
+from bayesd.compiler.language.cycles import define_all, series_of, uncensored
 from bayesd.compiler.language.indexing import EmptySelection
 from bayesd.compiler.language.lowering import Lowering
-from bayesd.compiler.language.new_scope import NewRowScope, NotSent, Undefined
-from bayesd.compiler.language.values import Axes, Value, distinct, places_of
+from bayesd.compiler.language.new_scope import Asked, NewRowScope, Undefined
+from bayesd.compiler.language.outline import Outline, Unit
+from bayesd.compiler.language.parser import one_expression
+from bayesd.compiler.language.values import Axes, NotSent, Value, distinct, places_of
 from bayesd.compiler.model.model import Model, Parameter
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, listed, located
-from bayesd.core.problem import Data
 from bayesd.core.schema import ResultWarning, WarningCode
 
 
@@ -33,6 +34,22 @@ class Observation(NamedTuple):
     axes: Axes
     distribution: Distribution
     categories: tuple[Any, ...] | None
+    node: Node  # a placeholder for its simulated values
+    is_fed_back: bool = False  # if so, it is among the `unseen`
+
+
+class _Unseen(NamedTuple):
+    node: Node  # a placeholder
+    axes: Axes
+    rows: list[Axis]  # the fitted axes that new rows replace
+    places: list[np.ndarray]  # of each axis's elements among the fitted ones, or -1
+
+
+class GroupEffect(NamedTuple):
+    """An unknown of a group that `groups` stands in for."""
+
+    parameter: Parameter
+    elements: np.ndarray  # which they are
 
 
 @dataclass
@@ -40,51 +57,89 @@ class NewRows:
     """These are graphs of the parameters of `model`, and of the `unseen` ones, which are to be drawn in their order."""
 
     model: Model
+    scope: NewRowScope
     unseen: list[Parameter] = field(default_factory=list)
+    group_effects: list[GroupEffect] = field(default_factory=list)
     quantities: dict[str, Value] = field(default_factory=dict)
     observations: list[Observation] = field(default_factory=list)
     warnings: list[ResultWarning] = field(default_factory=list)
 
+    def evaluate(self, text: str, pointer: str) -> Value:
+        """Evaluate an expression over the new rows, in which an observed name is its simulation."""
+        scope, names = self.scope, [each.name for each in self.observations]
+        scope.is_finished = True
+        for each in self.observations:
+            if names.count(each.name) > 1 or each.categories:
+                message = f"`{each.name}` is simulated as labels or in parts, so no expression can use it."
+                scope.failures[each.name] = Undefined(message)
+            else:
+                scope.values[each.name] = Value(each.node, each.axes)
+        for name in set(self.model.observed) - set(names):
+            scope.failures[name] = Undefined(f"`{name}` is not predicted for these rows. Send the columns it needs.")
+        with metered(), one_expression(text, pointer) as expression:
+            value = scope.evaluate(scope.outline.functions.expand(expression))
+            return Value(value.node, value.axes)
 
-def for_new_rows(fitted: Lowering, data: Data) -> NewRows:
-    """Columns that are not sent stay as they were, so without `data` the rows are the fitted ones."""
+
+def for_new_rows(fitted: Lowering, asked: Asked) -> NewRows:
+    """Columns that are not sent stay as they were."""
     with metered():
-        return _Evaluation(NewRows(fitted.model), NewRowScope(fitted, data)).run()
+        scope = NewRowScope(fitted, asked)
+        return _Evaluation(fitted, NewRows(fitted.model, scope), scope).run()
 
 
 @dataclass
 class _Evaluation:
+    fitted: Lowering
     found: NewRows
     scope: NewRowScope
 
+    def _fed_back(self) -> list[syntax.Statement]:
+        """The observations to simulate row by row, since later rows use them."""
+        scope, statements = self.scope, []
+        for name in self.fitted.fed_back:
+            axes = scope.old.values[name].axes
+            if not (scope.count_of(axes[0]) if scope.has_rows and axes else scope.asked.restart):
+                continue
+            own = [each for each in scope.outline.statements if each.name == name and each.operator == "~"]
+            if len(own) > 1 or isinstance(own[0].left, syntax.Subscript):
+                message = (
+                    f"Later rows use `{name}`, but only some of its rows are observed, so the model does not say how "
+                    f"it goes on. Observe it whole, with `where(row({name}) == 0, ...)` for a first row that differs."
+                )
+                raise InputError(message, pointer="/model", place=own[0].place)
+            if name in scope.table.names:
+                message = f"`{name}` is simulated row by row, so the values sent are not used. To use them, fit again."
+                scope.notices[message] = WarningCode.NOT_CONDITIONED
+            statements += own
+        return statements
+
     def run(self) -> NewRows:
-        scope, outline, found = self.scope, self.scope.outline, self.found
+        scope, found, fed_back = self.scope, self.found, self._fed_back()
+        kept = [each for each, value in scope.old.summaries.items() if not value.shape]
+        counted = (x for each in scope.outline.statements for x in each.right.first_arguments(["row"]))
+        outline = scope.outline.simulating(fed_back, [*kept, *counted]) if fed_back else scope.outline
         unmet: list[tuple[str, InputError]] = []
         used: list[syntax.Expression] = []
-        for statement in outline.toposort():
-            name = statement.name
+        for unit in outline.units():
             try:
-                with located(statement.place):
-                    if statement.operator == "=":
-                        value = scope.values[name] = replace(scope.evaluate(statement.right), column=None)
-                        if not (value.is_text or value.node.is_constant or name[0] == "_"):
-                            used.append(statement.right)
-                            found.quantities[name] = self._at_asked_labels(value)
-                    elif outline.defines(statement):
-                        scope.values[name] = self._parameter(statement)
-                    elif statement.operator == "~":
-                        found.observations.append(self._observation(statement))
-                        used.append(_uncensored(statement.right))
+                with located(unit.statements[0].place):
+                    self._evaluate(unit, outline)
             except (NotSent, Undefined, EmptySelection) as error:
-                if outline.defines(statement):
-                    scope.failures[name] = error
-                else:
-                    unmet.append((name, error))
+                scope.failures |= {each.name: error for each in unit.statements if outline.defines(each)}
+                unmet += [(each.name, error) for each in unit.by("~") if not scope.outline.defines(each)]
+                continue
+            used += [uncensored(each.right) for each in unit.by("~") if not scope.outline.defines(each)]
+            for each in unit.by("="):
+                value = scope.values[each.name]
+                if not (value.is_text or value.node.is_constant or each.name[0] == "_"):
+                    used.append(each.right)
+                    found.quantities[each.name] = self._at_asked_labels(value)
         found.quantities = {name: found.quantities[name] for name in outline.definitions if name in found.quantities}
         self._check_measurements()
         has_arrays = any(value.shape for value in found.quantities.values())
         for name, lack in unmet:
-            if not found.observations and (isinstance(lack, Undefined) or not has_arrays):
+            if not found.observations and (isinstance(lack, Undefined) or not has_arrays or scope.asked.steps):
                 raise InputError(lack.message, pointer="/data")
             if not (isinstance(lack, EmptySelection) and any(each.name == name for each in found.observations)):
                 scope.notices[f"`{name}` is not predicted. {lack.message}"] = WarningCode.NOT_PREDICTED
@@ -94,12 +149,32 @@ class _Evaluation:
         found.warnings = [ResultWarning(code=code, message=message) for message, code in scope.notices.items()]
         return found
 
+    def _evaluate(self, unit: Unit, outline: Outline) -> None:
+        scope, statement = self.scope, unit.statements[0]
+        if not unit.is_cycle and not outline.defines(statement):
+            if statement.operator == "~":
+                self.found.observations.append(self._observation(statement))
+            return
+        drawn = {each: own for each in unit.by("~") if (own := self._announce(each))}
+        series = None
+        if unit.is_cycle and drawn:
+            series, laws = series_of(scope, unit, {each.name: (own.node, None) for each, own in drawn.items()})
+        else:
+            define_all(scope, outline, unit.by("="))
+            laws = {each: scope.distribution(uncensored(each.right)) for each in drawn}
+        parameters = [self._to_draw(each, own, *laws[each]) for each, own in drawn.items()]
+        for each in parameters:
+            each.series = series
+        self.found.unseen += parameters
+
     def _check_measurements(self) -> None:
         """Refuse to ignore a sent column that measures a new row's unknown, on which another outcome depends."""
-        by_row = [each for each in self.found.unseen if each.axes[0].labels is None]
+        by_row = [
+            each for each in self.found.unseen if each.axes[0].labels is None and each.name not in self.fitted.observed
+        ]
         for parameter in by_row if len(self.found.observations) > 1 else ():
             names = {
-                name for name, _, family, _ in self.found.observations if parameter.node in inputs_of(*family.nodes)
+                each.name for each in self.found.observations if parameter.node in inputs_of(*each.distribution.nodes)
             }
             if len(names) > 1 and (sent := sorted(names.intersection(self.scope.table.names))):
                 raise InputError(
@@ -132,47 +207,76 @@ class _Evaluation:
             )
         return replace(fitted, size=count, labels=labels)
 
-    def _parameter(self, statement: syntax.Statement) -> Value:
+    def _announce(self, statement: syntax.Statement) -> _Unseen | None:
+        """Give the name its value, and say what must be drawn for it."""
         scope, name, old = self.scope, statement.name, self.scope.old.values[statement.name]
+        if not scope.outline.defines(statement):
+            axes = (replace(old.axes[0], size=scope.count_of(old.axes[0]) or old.shape[0]), *old.axes[1:])
+            if old.is_text and not old.truths:
+                raise Undefined(f"`{name}` is text, which cannot be simulated row by row. Send it as numbers from 0.")
+            scope.values[name] = Value(node := placeholder(tuple(axis.size for axis in axes)), axes)
+            return _Unseen(node, axes, [], [])
         axes = tuple(self._new_axis(statement, at, fitted) for at, fitted in enumerate(old.axes))
         rows = [fitted for fitted in old.axes if fitted.labels is None and scope.count_of(fitted)]
         scope.check_groups(statement.right)
+        if scope.asked.restart and scope.has_rows and not rows and name in self.fitted.latent_series:
+            raise Undefined(f"`{name}` runs over labels, each with its fitted value, so it cannot `restart`.")
         if axes == old.axes and not rows:
-            return old
+            scope.values[name] = old
+            return None
         places = [
             np.full(now.size, -1) if any(was is each for each in rows) else _places(now, was)
             for now, was in zip(axes, old.axes, strict=True)
         ]
-        seen = select(old.node, np.ix_(*(at.clip(0) for at in places)))
-        new = [str(axis.keys[at]) for axis, own in zip(axes, places, strict=True) for at in np.flatnonzero(own < 0)]
-        if not new:
-            return Value(seen, axes)
-        subject = f"The fit has no `{name}` for {'new rows' if rows else listed(new)}"
-        distribution, shape = scope.distribution(statement.right)[0], tuple(axis.size for axis in axes)
+        charge(shape := tuple(axis.size for axis in axes))
+        seen, is_seen = select(old.node, np.ix_(*(at.clip(0) for at in places))), np.ones(shape, bool)
+        for at in np.ix_(*places):
+            is_seen &= at >= 0
+        scope.values[name] = Value(ew.where(is_seen, seen, node := placeholder(shape)), axes)
+        return None if is_seen.all() else _Unseen(node, axes, rows, places)
+
+    def _to_draw(
+        self, statement: syntax.Statement, unseen: _Unseen, distribution: Distribution, arguments: list[Value]
+    ) -> Parameter:
+        scope, name, (node, axes, rows, places) = self.scope, statement.name, unseen
+        parameter = Parameter(name, statement.place, axes, node, distribution)
+        if not scope.outline.defines(statement):
+            if distribution.needs_observed_total or (distribution.is_categorical and arguments[0].axes[-1].labels):
+                raise Undefined(f"`{name}` cannot be simulated row by row under this `{distribution.name}`.")
+            distribution.check_fits(node.shape, name)
+            self.found.observations.append(
+                Observation(name, tuple(map(Axis, node.shape)), distribution, None, node, True)
+            )
+            return parameter
+        old = scope.old.values[name].node
+        new = [(axis, axis.keys[at]) for axis, own in zip(axes, places, strict=True) for at in np.flatnonzero(own < 0)]
+        named = [str(label) for axis, label in new if scope.stand_in_labels.get(axis.name) != label]
+        subject = f"The fit has no `{name}` for {'new rows' if rows else listed(named) if named else 'a new group'}"
         is_joint = any(at.min() < 0 for at in places[len(axes) - distribution.event_rank :])
         added = inputs_of(*(term.pointwise for term in self.found.model.priors if not term.distribution))
-        is_tied = old.node in added or any(not axis.sources.isdisjoint(scope.old.alignment.dependent) for axis in rows)
-        if not distribution.is_proper or is_joint or is_tied or (rows and old.node.is_constant):
+        is_tied = old in added or any(not axis.sources.isdisjoint(scope.old.alignment.dependent) for axis in rows)
+        if not distribution.is_proper or is_joint or is_tied or (rows and old.is_constant):
             mend = f"Check the spelling, or give it a prior that groups share: `{name}[group] ~ normal(mu, tau)`."
             if rows:
                 mend = "Leave out `data` for the fitted rows, or give each row's element a prior of its own."
             raise Undefined(f"{subject}, and its prior cannot give one. {mend}")
-        charge(shape)
-        distribution.check_fits(shape, name)
-        self.found.unseen.append(Parameter(name, statement.place, axes, placeholder(shape), distribution))
-        if not rows:
+        distribution.check_fits(node.shape, name)
+        if named and not rows and name not in self.fitted.latent_series:
             message = f"{subject}, so it is drawn from its prior. If that is a slip, mend the label."
             scope.notices[message] = WarningCode.UNSEEN_LABEL
-        is_seen = np.ones(shape, bool)
-        for at in np.ix_(*places):
-            is_seen &= at >= 0
-        return Value(ew.where(is_seen, seen, self.found.unseen[-1].node), axes)
+        if len(named) < len(new):
+            stands_in = np.zeros(node.shape, bool)
+            for at, axis in enumerate(axes):
+                is_own = np.array([scope.stand_in_labels.get(axis.name) == key for key in axis.keys])
+                stands_in |= is_own.reshape(-1, *[1] * (len(axes) - 1 - at))
+            self.found.group_effects.append(GroupEffect(parameter, stands_in))
+        return parameter
 
     def _observation(self, statement: syntax.Statement) -> Observation:
         scope, whole = self.scope, self.scope.old.values[statement.name].axes
         term = next(term for term in self.found.model.likelihoods if term.place == statement.place)
         assert term.value
-        distribution, arguments = scope.distribution(_uncensored(statement.right))
+        distribution, arguments = scope.distribution(uncensored(statement.right))
         shape, rows, count = term.value.shape, None, scope.count_of(whole[0]) if whole else None
         if isinstance(statement.left, syntax.Subscript) and not scope.old.masks.isdisjoint(statement.left.items):
             shape, rows = self._picked(statement.left, (Axis(count), *whole[1:]) if count else whole)
@@ -193,7 +297,9 @@ class _Evaluation:
             scope.notices[message] = WarningCode.NOT_CONDITIONED
         labels = arguments[0].axes[-1].labels if distribution.is_categorical else None
         axes = tuple(map(Axis, shape))
-        return Observation(statement.name, (rows, *axes[1:]) if rows else axes, distribution, labels)
+        return Observation(
+            statement.name, (rows, *axes[1:]) if rows else axes, distribution, labels, placeholder(shape)
+        )
 
     def _picked(self, left: syntax.Subscript, axes: Axes) -> tuple[Shape, Axis | None]:
         """The shape of what a condition picks among the new rows, and an axis that is labelled by their numbers."""
@@ -205,10 +311,3 @@ class _Evaluation:
 
 def _places(wanted: Axis, among: Axis) -> np.ndarray:
     return np.arange(wanted.size) if wanted == among else places_of(wanted.keys, among)
-
-
-def _uncensored(expression: syntax.Expression) -> syntax.Expression:
-    """A new observation is the true value, so it needs no column that says how it would be censored."""
-    if isinstance(expression, syntax.Call) and FAMILIES[expression.function].is_censored:
-        return expression.positional[0] if expression.positional else expression.named["D"]
-    return expression

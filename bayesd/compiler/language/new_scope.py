@@ -5,42 +5,59 @@ A labelled array keeps all its fitted labels, and grows by those that the fit ne
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.data import Table, is_null
+from bayesd.compiler.language.dates import date_columns, steps_of
 from bayesd.compiler.language.expressions import INTEGER, Scope, rule_of
 from bayesd.compiler.language.lowering import Lowering
 from bayesd.compiler.language.rows import RowRule, Sources
-from bayesd.compiler.language.values import Axes, Value, places_of, plain
+from bayesd.compiler.language.values import Axes, NotSent, Value, places_of, plain
 from bayesd.core.draws import Axis, Label
 from bayesd.core.errors import InputError, listed, pointer_to, suggestion
 from bayesd.core.problem import Data
 from bayesd.core.schema import WarningCode
 
 
-class NotSent(InputError):
-    """A statement needs a column that the new rows lack."""
-
-
 class Undefined(InputError):
     """The model does not say what a statement would be for the new rows."""
 
 
+@dataclass
+class Asked:
+    """The rows that a prediction is for. Without `data` and `steps` they are the fitted ones."""
+
+    data: Data = field(default_factory=dict)
+    steps: int | None = None
+    restart: bool = False
+    groups: Literal["typical", "average"] | None = None
+
+
 class NewRowScope(Scope):
-    def __init__(self, fitted: Lowering, data: Data) -> None:
-        self.outline, self.old = fitted.outline, fitted.scope
-        columns = self._sent_columns(Table(data, "Fill it in, or leave the row out."), fitted.outline.columns)
+    def __init__(self, fitted: Lowering, asked: Asked) -> None:
+        self.outline, self.old, self.asked = fitted.outline, fitted.scope, asked
+        given = Table(asked.data, "Fill it in, or leave the row out.")
+        columns = self._sent_columns(given, fitted.outline.columns)
         alignment = self.old.alignment
         observed = alignment.beside(alignment.observed) - alignment.beside(alignment.categories)
         sets: dict[tuple[Sources, int], list[str]] = {}
         for name in columns:
             if name in observed:
                 sets.setdefault((alignment.beside([name]), self.old.values[name].shape[0]), []).append(name)
+        for name in fitted.outline.columns if asked.steps or (asked.groups and not sets) else ():
+            if name in alignment.observed and name in observed:
+                sets.setdefault((alignment.beside([name]), self.old.values[name].shape[0]), [])
+        if asked.steps and not sets:
+            raise InputError("The model observes no column, so it has no rows to go on from.", pointer="/steps")
         self._counts = {key: self._give_one_length(names, columns) for key, names in sets.items()}
+        self.stand_in_labels = self._fill_groups(columns) if asked.groups else {}
         super().__init__(Table(columns), fitted.outline.definitions)
+        self.dates = date_columns(given)
+        self.is_finished = False  # from then on, expressions are about the new rows alone
         self.has_rows = bool(sets)
         # Data that are not rows describe another case of the same shape.
         self.changed = {name for name in columns if name not in observed}
@@ -70,11 +87,46 @@ class NewRowScope(Scope):
                 message = f"Each row of `{name}` has shape {sent}, but had {fitted} in the fit. Send the same columns."
                 raise InputError(message, pointer=pointer_to("data", name))
         lengths = {len(columns[name]) for name in names if name not in singles}
+        if (steps := self.asked.steps) and lengths - {steps}:
+            message = f"`steps` is {steps}, but `data` has {max(lengths - {steps})} rows. Leave `steps` out."
+            raise InputError(message, pointer="/steps")
         if len(lengths) > 1:
             raise InputError(f"The new columns {listed(names)} must have one length.", pointer="/data")
-        count = max(lengths, default=1)
+        count = max(lengths, default=steps or 1)
         columns.update({name: np.repeat(columns[name][None], count, axis=0) for name in singles})
         return count
+
+    def _fill_groups(self, columns: dict[str, np.ndarray]) -> dict[str | None, Label]:
+        """Give each column of groups that is left out one label that the fit never saw."""
+        labels: dict[str | None, Label] = {}
+        for name in self.old.label_sources:
+            if name and name in self.old.table.names and name not in columns and name not in self.old.alignment.steps:
+                value = self.old.values[name]
+                if count := self.count_of(value.axes[0]):
+                    cells = value.labels("")
+                    labels[name] = f"{max(cells, key=len)}+" if value.is_text else int(cells.max()) + 1
+                    columns[name] = np.full(count, labels[name], cells.dtype)
+        if not labels:
+            raise InputError(
+                "`groups` is for a column of groups that `data` leaves out, and none is.", pointer="/groups"
+            )
+        return labels
+
+    def _are_new(self, rows: Axis) -> bool:
+        return rows.labels is None and any(rows.sources & group for group, _ in self._counts)
+
+    def continued(self, rows: Axis) -> Scope | None:
+        return self.old if self._are_new(rows) and not (self.asked.restart or self.is_finished) else None
+
+    def is_left_out(self, expression: syntax.Expression, rows: Axis) -> bool:
+        return self._are_new(rows) and not self.is_sent(expression)
+
+    def rows_of(self, expression: syntax.Expression) -> Axis | None:
+        """A column need not be sent to be counted."""
+        rows = earlier.value.axes[0] if (earlier := self.old.earlier.get(expression)) else None
+        if rows and rows.labels is None and (self.count_of(rows) or not self._are_new(rows)):
+            return replace(rows, size=self.count_of(rows) or rows.size)
+        return super().rows_of(expression)
 
     def count_of(self, fitted: Axis) -> int | None:
         """How many new rows take the place of those of this axis, if any do."""
@@ -100,7 +152,7 @@ class NewRowScope(Scope):
 
     def evaluate(self, expression: syntax.Expression) -> Value:
         earlier, rule = self.old.summaries.get(expression), rule_of(expression)
-        if earlier is None:
+        if earlier is None or self._system:
             return super().evaluate(expression)
         if rule is RowRule.GROUPS:
             return self._regrouped(expression, earlier)
@@ -148,27 +200,27 @@ class NewRowScope(Scope):
 
     def _continues(self, axis: Axis) -> bool:
         """Whether the unseen labels follow the fitted ones at their own spacing, as the next years do."""
-        numbers = axis.numbers
+        numbers = steps_of(axis.keys) if axis.numbers is None else axis.numbers
         if numbers is None:
             return False
         steps, fitted = np.diff(numbers), self._fitted_sizes[axis]
         return fitted > 1 and bool(np.allclose(steps[fitted - 1 :], steps[: fitted - 1].min(), rtol=1e-6, atol=0))
 
     def combine(self, axes: Iterable[Axis], rule: RowRule, name: str) -> None:
-        for axis in axes if rule is not RowRule.GROUPS else ():
+        for axis in axes if rule is not RowRule.GROUPS and not self.is_finished else ():
             if axis in self._fitted_sizes and not (rule is RowRule.ACCUMULATES and self._continues(axis)):
-                steps = " Send every step from the last fitted one on, as evenly spaced numbers."
+                steps = " Send every step from the last fitted one on, as evenly spaced numbers or dates."
                 mend = steps if rule is RowRule.ACCUMULATES else ""
                 raise Undefined(
                     f"`{name}` takes the labels of `{axis.name}` together, so it has no value for a new one such as "
                     f"{axis.keys[-1]!r}.{mend or ' Predict for fitted labels, or fit again with this one.'}"
                 )
-            if axis.labels is None and any(axis.sources & group for group, _ in self._counts):
+            if self._are_new(axis):
                 if axis.holds_unknowns:
                     raise Undefined(
                         f"`{name}` takes the unknowns of all fitted rows together, so it has no value for other rows. "
-                        "Leave out `data` for the fitted rows. To forecast, declare steps by label, as in "
-                        "`step[t] ~ ...; level = cumsum(step)`, and use `level[t]`."
+                        "Leave out `data` for the fitted rows. To forecast, write it with `prev`, as in "
+                        "`level[len(y)] ~ normal(prev(level), drift)`."
                     )
                 message = f"`{name}` is computed over the new rows alone, as if they were a separate data set."
                 self.notices[message] = WarningCode.NOT_CONDITIONED
@@ -195,7 +247,7 @@ class NewRowScope(Scope):
             return super()._look_up(name)
         value = self.old.values[name]
         if value.shape and (count := self.count_of(value.axes[0])):
-            if count != value.shape[0]:
+            if count != value.shape[0] or self.asked.steps:
                 raise NotSent(f"The new rows have no `{name}`. Send it in `data` too.", pointer="/data")
             self.borrowed.add(name)
         return value

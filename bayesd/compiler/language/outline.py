@@ -1,16 +1,34 @@
 """What each statement is, and the order in which statements can be evaluated."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
+from copy import copy
 from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple, Self
+
+from scipy.sparse import coo_array, csgraph
 
 from bayesd.compiler.language import syntax
+from bayesd.compiler.language.definitions import Definitions
 from bayesd.compiler.language.syntax import Statement
 from bayesd.core.errors import InputError, located
+
+Needs = Mapping[Statement, list[Statement]]
+
+
+class Unit(NamedTuple):
+    """One statement; or those that depend on each other through `prev` or `ode`, in the order that holds in a row."""
+
+    statements: list[Statement]
+    is_cycle: bool = False
+
+    def by(self, operator: str) -> list[Statement]:
+        return [statement for statement in self.statements if statement.operator == operator]
 
 
 class Outline:
     def __init__(self, statements: list[Statement], data_names: Collection[str]) -> None:
-        self.statements = statements
+        self.functions = Definitions(statements)
+        self.statements = statements = [self.functions.expanded(each) for each in statements if each.arguments is None]
         assigned = {statement.name for statement in statements if statement.operator == "="}
         self.definitions: dict[str, Statement] = {}
         for statement in statements:
@@ -18,6 +36,7 @@ class Outline:
             if statement.operator == "=" or (statement.operator == "~" and is_new):
                 with located(statement.place):
                     self._define(statement, data_names)
+        self._ignored: set[syntax.Name] = set()
         self.uses = {statement: self._names_used(statement) for statement in statements}
         used = {name for names in self.uses.values() for name in names}
         self.columns = [name for name in data_names if name in used]
@@ -37,14 +56,26 @@ class Outline:
     def defines(self, statement: Statement) -> bool:
         return self.definitions.get(statement.name) is statement
 
-    def _names_used(self, statement: Statement) -> dict[str, None]:
+    def _names_used(self, statement: Statement, outside: Collection[str] = ()) -> dict[str, None]:
+        """Leave out what stands in the first argument of the functions named by `outside`."""
         parts = [statement.right]
         if statement.operator == "~":
             if not self.defines(statement):
                 parts.append(statement.left)
             elif isinstance(statement.left, syntax.Subscript):
                 parts += statement.left.items
-        return dict.fromkeys(use.name for part in parts for use in part.names())
+        skipped = {use for part in parts if outside for inner in part.first_arguments(outside) for use in inner.names()}
+        uses = (use for part in parts for use in part.names())
+        return dict.fromkeys(use.name for use in uses if use not in skipped and use not in self._ignored)
+
+    def simulating(self, observations: Iterable[Statement], kept: Iterable[syntax.Expression]) -> Self:
+        """The outline in which these statements define their names, except inside the `kept` expressions."""
+        outline, by_name = copy(self), {statement.name: statement for statement in observations}
+        outline.definitions = self.definitions | by_name
+        outline.statements = [each for each in self.statements if each.operator != "=" or each.name not in by_name]
+        outline._ignored = {use for each in kept for use in each.names() if use.name in by_name}
+        outline.uses = {statement: outline._names_used(statement) for statement in outline.statements}
+        return outline
 
     def reached_from(self, *expressions: syntax.Expression, through: str = "=~") -> list[str]:
         """The names that these use, and those that their definitions by these operators use in turn."""
@@ -55,15 +86,45 @@ class Outline:
                 seen.update(self.uses[definition])
         return reached
 
-    def toposort(self) -> list[Statement]:
-        needs = {
-            statement: [self.definitions[name] for name in names if name in self.definitions]
-            for statement, names in self.uses.items()
-        }
+    def _needs(self, among: Collection[Statement], outside: Collection[str] = ()) -> Needs:
+        defined = {statement.name: statement for statement in among if self.defines(statement)}
+        uses = {each: self._names_used(each, outside) if outside else self.uses[each] for each in among}
+        return {each: [defined[name] for name in names if name in defined] for each, names in uses.items()}
+
+    def units(self, among: Collection[Statement] | None = None) -> list[Unit]:
+        """Each comes after those that it needs."""
+        needs = self._needs(self.statements if among is None else among)
         try:
-            return list(TopologicalSorter(needs).static_order())
+            return [Unit([statement]) for statement in TopologicalSorter(needs).static_order()]
+        except CycleError:
+            return [self._unit(part, needs) for part in _components(needs)]
+
+    def _unit(self, statements: list[Statement], needs: Needs) -> Unit:
+        if len(statements) == 1 and statements[0] not in needs[statements[0]]:
+            return Unit(statements)
+        has_unknowns = any(statement.operator == "~" for statement in statements)
+        try:
+            within_row = self._needs(statements, ("prev", "row") if has_unknowns else ("prev", "ode"))
+            return Unit(list(TopologicalSorter(within_row).static_order()), is_cycle=True)
         except CycleError as error:
             cycle: list[Statement] = error.args[1][::-1]
             path = " needs ".join(f"`{statement.name}`" for statement in cycle[:12])
-            message = f"The definitions form a cycle: {path}. Give one of them a definition without the others."
+            message = (
+                f"The definitions form a cycle: {path}. Give one of them a definition without the others, or if the "
+                f"row before is meant, write `prev({cycle[1].name})`."
+            )
             raise InputError(message, pointer="/model", place=cycle[0].place) from None
+
+
+def _components(needs: Needs) -> list[list[Statement]]:
+    """The strongly connected components, each after those that it needs."""
+    number = {statement: at for at, statement in enumerate(needs)}
+    users, used = zip(*((number[each], number[other]) for each in needs for other in needs[each]), strict=True)
+    graph = coo_array(([1] * len(users), (users, used)), (len(needs), len(needs)))
+    component = csgraph.connected_components(graph, connection="strong")[1].tolist()
+    members: dict[int, list[Statement]] = {}
+    order: TopologicalSorter[int] = TopologicalSorter()
+    for statement, own in zip(needs, component, strict=True):
+        members.setdefault(own, []).append(statement)
+        order.add(own, *{component[number[other]] for other in needs[statement]} - {own})
+    return [members[own] for own in order.static_order()]

@@ -66,6 +66,13 @@ class _Build(Transformer[Token, Any]):
 
     def statement(self, parts: list[Any]) -> syntax.Statement:
         left, operator, right = parts
+        if operator == "=" and isinstance(left, syntax.Call):
+            names = tuple(each.name for each in left.positional if isinstance(each, syntax.Name))
+            if len(set(names)) != len(left.children()):
+                _refuse("A function's arguments are names, each given once, as in `f(x, k) = k * x`.", left.place)
+            return syntax.Statement(
+                left.place, left.function, syntax.Name(left.place, left.function), "=", right, names
+            )
         head = left.base if operator == "~" and isinstance(left, syntax.Subscript) else left
         if not isinstance(head, syntax.Name):
             mend = (

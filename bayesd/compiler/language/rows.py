@@ -28,6 +28,7 @@ class Alignment:
         self.observed: set[str] = set()
         self.categories: set[str] = set()  # observed, but as the shares or counts of one observation
         self.dependent: dict[str, tuple[Place, str]] = {}  # where and how their rows depend on each other
+        self.ordered: dict[str, Place] = {}  # where each of their rows is taken after those before it
         self.steps: dict[str, Place] = {}  # columns whose labels are taken in order, so that none can be left out
 
     def align(self, axes: Iterable[Axis]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from bayesd.core.errors import InputError, Place
@@ -36,6 +36,12 @@ class Expression:
         """Every use of a name that is defined outside this expression."""
         for child in self.children():
             yield from child.names()
+
+    def first_arguments(self, functions: Collection[str]) -> Iterator[Expression]:
+        """Those of all calls of these functions, which name it `x` or `rate`."""
+        for part in self.walk():
+            if isinstance(part, Call) and part.function in functions:
+                yield from part.positional[:1] or [part.named[key] for key in ("x", "rate") if key in part.named]
 
 
 @dataclass(eq=False)
@@ -104,12 +110,25 @@ class Call(Expression):
     def children(self) -> list[Expression]:
         return [*self.positional, *self.named.values()]
 
-    def names(self) -> Iterator[Name]:
+    @property
+    def _integrand_and_variable(self) -> list[Expression | None]:
         given = dict(zip(("expression", "u"), self.positional, strict=False)) | self.named
-        variable = given.get("u") if self.function == "integrate" else None
+        return [given.get("expression"), given.get("u")]
+
+    @property
+    def variable(self) -> Name | None:
+        """The variable of an integral."""
+        variable = self._integrand_and_variable[1] if self.function == "integrate" else None
+        return variable if isinstance(variable, Name) else None
+
+    def binds(self, child: Expression) -> bool:
+        return child in self._integrand_and_variable
+
+    def names(self) -> Iterator[Name]:
+        variable = self.variable
         for child in self.children():
-            is_bound = child is variable or child is given.get("expression")
-            yield from (use for use in child.names() if not is_bound or use.name != getattr(variable, "name", None))
+            hidden = variable.name if variable and self.binds(child) else None
+            yield from (use for use in child.names() if use.name != hidden)
 
 
 @dataclass(eq=False)
@@ -142,3 +161,4 @@ class Statement:
     left: Name | Subscript
     operator: str
     right: Expression
+    arguments: tuple[str, ...] | None = None  # if it defines a function

@@ -18,6 +18,10 @@ from bayesd.core.errors import InputError
 Axes = tuple[Axis, ...]
 
 
+class NotSent(InputError):
+    """A statement needs a column that the new rows lack."""
+
+
 @dataclass(frozen=True, eq=False)
 class Value:
     content: Node | np.ndarray  # the array holds text

@@ -17,6 +17,8 @@ from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.quadrature import Integral
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.graph.rewrites import optimize
+from bayesd.compiler.model.series import Series
+from bayesd.compiler.model.solver_faults import solver_warnings
 from bayesd.core.draws import Axis, Draws, element_names
 from bayesd.core.errors import Place, located
 from bayesd.core.schema import ResultWarning, WarningCode
@@ -34,6 +36,7 @@ class Parameter:
     distribution: Distribution
     fixed: np.ndarray | None = None  # the values of the elements that are fixed, and NaN for the others
     added_prior: tuple[Distribution, Term] | None = None  # where the prior is flat, and a `+=` gives the real one
+    series: Series | None = None  # where its prior depends on its earlier rows
 
     @property
     def effective_prior(self) -> Distribution:
@@ -81,6 +84,10 @@ class Parameter:
 
     def draw(self, drawing: Drawing) -> np.ndarray:
         with located(self.place):
+            if self.series:
+                if self.node not in drawing.known:
+                    self.series.draw(drawing)
+                return drawing.known[self.node]
             draws = self.distribution.draw(drawing, self.node.shape)
         return draws if self.fixed is None else np.where(self.is_free, draws, self.fixed)
 
@@ -241,4 +248,4 @@ class Model:
                 )
                 code = WarningCode.FAILED_INTEGRAL if has_failed else WarningCode.INEXACT_INTEGRAL
                 found.append(ResultWarning(code=code, message=message))
-        return found
+        return found + (solver_warnings(self.log_density, self.unconstrained, spaced) if self.dimension else [])

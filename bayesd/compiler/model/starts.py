@@ -11,6 +11,7 @@ from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.model.given import given_values
 from bayesd.compiler.model.model import Model, Parameter
+from bayesd.compiler.model.solver_faults import refuse_unsolved
 from bayesd.core.errors import InputError, pointer_to
 
 # Half-widths of the boxes that are tried in turn, in unconstrained space.
@@ -128,6 +129,7 @@ def pulled_in(
 
 
 def _blame(model: Model, points: np.ndarray) -> NoReturn:
+    refuse_unsolved(model.log_density, model.unconstrained, points)
     terms = model.priors + model.likelihoods
     totals = model.evaluate([total(term.pointwise) for term in terms], points)
     finite = [int(np.isfinite(values).sum()) for values in totals]

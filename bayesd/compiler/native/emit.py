@@ -36,7 +36,7 @@ class Emitter:
     """The function returns the scalar `result`, and writes the vector `written` to `out`."""
 
     def __init__(self, x: Node, result: Node, written: Node | None, width: int) -> None:
-        self.arrays: list[np.ndarray] = []  # the code holds their addresses
+        self.arrays: list[object] = []  # the code holds their addresses
         self.scratch_size = 0
         self._width = width
         self._declarations = {

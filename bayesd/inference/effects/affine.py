@@ -14,15 +14,17 @@ from bayesd.compiler.graph.elimination import ranges
 from bayesd.compiler.graph.kernels import product, row_cumsum
 from bayesd.compiler.graph.layout import FILL, GATHER, RESHAPE, SCATTER, broadcast_to, gather, repeated_scalar, reshape
 from bayesd.compiler.graph.linear_algebra import identity, solve_lower
+from bayesd.compiler.graph.linearity import is_linear_in, is_product
 from bayesd.compiler.graph.node import Node, constant, rewrite, toposort
+from bayesd.compiler.graph.recurrence import recurrence
 from bayesd.compiler.graph.reductions import TOTAL
 from bayesd.compiler.graph.rows import cells_of, keys_of, on_rows
+from bayesd.compiler.sequential.scan import Scan
 
 OFFSET = -1  # the column of terms that hold no latent
 _ONE = constant(1)
 _MAX_NONZEROS = 20_000_000
 _TURNING = (ew.square, ew.absolute, ew.sin, ew.cos)
-_PRODUCTS = (ew.multiply, ew.multiply_no_nan)
 
 
 class NoAffineForm(Exception):
@@ -96,22 +98,6 @@ def _moved(form: Form, sources: np.ndarray, targets: np.ndarray) -> Form:
 def _spread(form: Form, arg: Node, node: Node) -> Form:
     """The form of an argument, in the rows of its user."""
     return form if arg.size == node.size else _moved(form, np.zeros(node.size, np.int64), np.arange(node.size))
-
-
-def is_linear_in(node: Node, position: int) -> bool:
-    """Whether the node is linear in this argument, while the others are held still."""
-    op = node.op
-    if op in (ew.divide, solve_lower):
-        return position == (op is solve_lower)
-    if op is ew.where:
-        return position > 0 and node.args[0].is_constant
-    linear = RESHAPE, FILL, GATHER, SCATTER, TOTAL, row_cumsum, ew.add, ew.subtract, ew.negative
-    return is_product(node) or op in linear
-
-
-def is_product(node: Node) -> bool:
-    """Whether one argument scales the other."""
-    return node.op in (*_PRODUCTS, ew.divide, product, solve_lower)
 
 
 class Expansion:
@@ -281,6 +267,12 @@ class Expansion:
         is_expandable = isinstance(node.op, ew.Elementwise) or node.op in (RESHAPE, FILL, GATHER, SCATTER)
         if node not in self._nonlinear and (node in self._latent or node in self._turning or not is_expandable):
             return _summed(self.form(node), _offsets(-self.at_reference(node)))
+        if node.op is recurrence:  # its dense form is not afforded, so the data are taken to say nothing through it
+            return {}
+        if isinstance(node.op, Scan):
+            given, rows = self.change(node.args[0]), np.arange(node.size)
+            pairs = node.op.group_slopes(node)
+            return _summed(*(scaled(_moved(given, own, rows), self.at_reference(slopes)) for slopes, own in pairs))
         if node.op is product:
             return _summed(
                 *(

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from bayesd.compiler.distributions.base import Distribution
 from bayesd.compiler.graph.layout import repeated_scalar
+from bayesd.compiler.graph.linearity import is_linear_in, is_product
 from bayesd.compiler.graph.node import Node, as_node, placeholder, rewrite, toposort
 from bayesd.compiler.model.model import Model, Parameter
-from bayesd.inference.effects.affine import is_linear_in, is_product
 
 _MIN_NON_CENTRED = 3  # a shorter array of standard scores is more likely a few coefficients
 _MAX_DEPTH = 150  # expansion is recursive

@@ -1,0 +1,160 @@
+"""The rows of a differential equation in order of time. In a prediction, the fitted rows come with the new ones.
+
+The fitted doses and columns of a group hold until a new row gives a dose, or another value to a column of the rate.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesd.compiler.graph.layout import broadcast_to, concatenate, gather, reshape
+from bayesd.compiler.graph.node import Node, constant, inputs_of, placeholder
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.language import syntax
+from bayesd.compiler.language.earlier_rows import Earlier, groups_of
+from bayesd.compiler.language.values import NotSent, Value, plain
+from bayesd.compiler.sequential.flow import Intervals
+from bayesd.core.draws import Axis
+from bayesd.core.errors import InputError, located
+from bayesd.core.schema import WarningCode
+
+if TYPE_CHECKING:
+    from bayesd.compiler.language.expressions import Scope
+
+
+def _probed(node: Node) -> np.ndarray:
+    """Evaluate at arbitrary parameters, where rows are equal only if they always are."""
+    inputs, rng = list(inputs_of(node)), np.random.default_rng(0)
+    (values,) = Program(inputs, [node])(*(rng.uniform(0.5, 0.9, each.shape) for each in inputs))
+    return np.nan_to_num(values).reshape(len(values), -1)
+
+
+class Timeline:
+    def __init__(self, scope: Scope, t: syntax.Expression, t0: syntax.Expression, by: syntax.Expression | None) -> None:
+        self._scope, self._t, self._t0, times = scope, t, t0, scope.evaluate(t)
+        times.known("`t` of `ode`")
+        if len(times.shape) != 1 or not np.isfinite(times.node.value).all():
+            raise InputError("`t` of `ode` must be one column of finite times. For dates, write `days(date)`.")
+        self._rows = times.axes[0]
+        groups = groups_of(scope, scope.evaluate(by) if by else None, self._rows)
+        scope.earlier[t] = Earlier(times, groups)
+        self._fitted = scope.continued(self._rows)
+        self._times, self._codes, self._old = times.node.value, groups.codes, 0
+        if self._fitted:
+            past = self._fitted.earlier[t]
+            self._times, self._old = np.append(past.value.node.value, self._times), past.value.shape[0]
+            self._codes = past.groups.followed_by(scope, groups)
+        self._is_new = np.arange(len(self._times)) >= self._old
+        self._columns: list[Node] = []  # those of the rate
+
+    def placeholder(self) -> Value:
+        return Value(placeholder(self._times.shape), (Axis(len(self._times)) if self._old else self._rows,))
+
+    def _after_fitted(self, written: syntax.Expression, node: Node) -> Node:
+        if not self._fitted:
+            return node
+        old = broadcast_to(self._fitted.held[written].node, (self._old, *node.shape[1:]))
+        return reshape(concatenate([old, node]), (len(self._times), *node.shape[1:]))
+
+    def held(self, written: syntax.Expression, value: Value) -> Value:
+        """Extend a value that stays the same between rows to all rows."""
+        self._scope.held[written] = value
+        if value.shape[:1] != (self._rows.size,) or value.is_text or (self._old and not value.axes[0].sources):
+            return value
+        if self._old and not self._scope.continued(value.axes[0]):
+            return value
+        self._columns.append(self._after_fitted(written, value.node))
+        return plain(self._columns[-1]) if self._old else value
+
+    def _column(self, written: syntax.Expression, value: Value | None = None) -> Node:
+        self._scope.held[written] = value = value or self._scope.evaluate(written)
+        if value.shape not in ((), (self._rows.size,)):
+            with located(written.place):
+                raise InputError(
+                    f"One number is needed here, or one for each row of `t`, not the shape {value.shape}. Index an "
+                    "array by its column, as in `start[subject]`."
+                )
+        self._scope.axes_of((self._rows.size,), [Value(value.node, (self._rows,)), value])
+        return self._after_fitted(written, broadcast_to(value.node, (self._rows.size,)))
+
+    def jump(self, written: syntax.Expression) -> Node:
+        """New rows add nothing unless they say so."""
+        self._scope.alignment.ordered |= dict.fromkeys(self._rows.sources, written.place)
+        is_left_out = self._scope.is_left_out(written, self._rows)
+        return self._column(written, Value(constant(0), ()) if is_left_out else None)
+
+    def _firsts(self, rows: np.ndarray) -> np.ndarray:
+        """For each row, the first of its group among `rows`, or -1."""
+        firsts = np.full(self._codes.max() + 1, -1)
+        codes, places = np.unique(self._codes[rows], return_index=True)
+        firsts[codes] = rows[places]
+        return np.asarray(firsts[self._codes])
+
+    def at_start(self, written: syntax.Expression) -> Node:
+        """Give each row the value of its group's earliest row. New rows may change a value that is one a group."""
+        order = np.lexsort([self._times, self._codes])
+        old, new = (self._firsts(order[self._is_new[order] == is_new]) for is_new in (False, True))
+        try:
+            column = self._column(written)
+        except NotSent:
+            if old.min() < 0:
+                raise
+            return gather(self._column(written, Value(constant(0), ())), old)
+        values = _probed(column) if self._old else np.empty(0)
+        is_by_group = (values[: self._old] == values[old[: self._old]]).all()
+        return gather(column, np.where((old < 0) | (is_by_group & (new >= 0)), new, old))
+
+    def _changes(self, order: np.ndarray) -> np.ndarray:
+        """Say of each row whether a column of the rate differs from the fitted row in force, or else the first."""
+        latest = np.maximum.accumulate(np.where(self._is_new[order], 0, np.arange(len(order))))
+        in_force = np.empty_like(order)
+        in_force[order] = order[latest]
+        is_own = ~self._is_new[in_force] & (self._codes[in_force] == self._codes)
+        in_force = np.where(is_own, in_force, self._firsts(order[~self._is_new[order]]))
+        changes = np.zeros(len(order), bool)
+        for values in map(_probed, self._columns):
+            changes |= (values != values[in_force]).any(axis=1)
+        return changes
+
+    def _kept(self, jumps: list[Node | None]) -> np.ndarray:
+        """Say which rows count, once new rows have taken over from the fitted ones."""
+        has_jump = np.any([_probed(jump or constant(0 * self._times))[:, 0] != 0 for jump in jumps], axis=0)
+        takes_over = self._is_new & (has_jump | self._changes(np.lexsort([self._times, self._codes])))
+        since = np.full(self._codes.max() + 1, np.inf)
+        np.minimum.at(since, self._codes[takes_over], self._times[takes_over])
+        is_asked = np.isin(self._codes, self._codes[self._is_new])
+        is_kept = self._is_new | (is_asked & (self._times < since[self._codes]))
+        if (has_jump & is_asked & ~is_kept).any() or (
+            has_jump & is_kept & ~self._is_new & (since[self._codes] < np.inf)
+        ).any():
+            message = (
+                "The fitted doses count until the first new row with a dose or a changed column, and from then on "
+                'only the new rows\' do. For a course that owes nothing to the fitted one, send "restart": true.'
+            )
+            self._scope.notices[message] = WarningCode.MIXED_DOSES
+        return np.asarray(is_kept)
+
+    def intervals(self, jumps: list[Node | None]) -> Intervals:
+        order = np.lexsort([~self._is_new, self._times, self._codes])  # a new row is read before a fitted dose
+        if self._old:
+            order = order[self._kept(jumps)[order]]
+        elif self._scope.table.kept_rows and any(
+            (own != own[self._firsts(order)]).any() for own in map(_probed, self._columns)
+        ):
+            self._scope.alignment.ordered |= dict.fromkeys(self._rows.sources, self._t.place)
+        with located(self._t0.place):
+            origins = plain(self.at_start(self._t0)).known("`t0`")[order]
+            if not (is_later := (self._times[order] >= origins) & np.isfinite(origins)).all():
+                time, origin = self._times[order][~is_later][0], origins[~is_later][0]
+                raise InputError(
+                    f"The time {time:.15g} lies before `t0`, {origin:.15g}. Start at the first time or earlier."
+                )
+        is_first = np.append(True, np.diff(self._codes[order]) != 0)
+        before = np.where(is_first, order, np.roll(order, 1))
+        return Intervals(order, before, is_first, np.where(is_first, origins, self._times[before]), self._times[order])
+
+    def asked(self, solution: Node) -> Value:
+        """Leave out the fitted rows."""
+        return Value(gather(solution, np.flatnonzero(self._is_new)), (self._rows,))

@@ -1,0 +1,1 @@
+"""Values whose rows follow from earlier rows: recurrences and the solutions of differential equations."""

@@ -1,0 +1,64 @@
+"""Solves recurrences: values that are defined by their own earlier rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesd.compiler.graph.gradient import push_forward
+from bayesd.compiler.graph.layout import broadcast_to, concatenate, gather, reshape
+from bayesd.compiler.graph.linearity import is_affine_in
+from bayesd.compiler.graph.node import Node, constant, placeholder, rewrite
+from bayesd.compiler.graph.recurrence import shifted, solve_recurrence
+from bayesd.compiler.sequential.one_row import OneRow, numbers_in, split_rows
+from bayesd.compiler.sequential.scan import Scan
+from bayesd.compiler.sequential.step import Step
+from bayesd.core.errors import Place
+
+
+@dataclass(eq=False)
+class Carry:
+    """The placeholder `node` stands for `shifted(source, above, first)`, and a source is a graph of such nodes."""
+
+    node: Node
+    source: Node
+    above: np.ndarray
+    first: Node
+
+
+def solve_carries(carries: Sequence[Carry], place: Place) -> list[Node]:
+    """The value of each placeholder."""
+    rows = len(carries[0].above)
+    states = [[placeholder(()) for _ in range(each.node.size // rows)] for each in carries]
+    one_row = OneRow({each.node: concatenate(own) for each, own in zip(carries, states, strict=True)}, rows)
+    outputs = numbers_in([one_row.of(each.source) for each in carries])
+    above = np.array([each.above for each, own in zip(carries, states, strict=True) for _ in own])
+    starts = [shifted(broadcast_to(0, each.node.shape), each.above, each.first) for each in carries]
+    if is_affine_in([each.source for each in carries], [each.node for each in carries]):
+        solution = _linear(carries, starts, above)
+    else:
+        numbers, (inputs, columns) = [state for own in states for state in own], one_row.inputs()
+        active = numbers + [own for own, column in zip(inputs, columns, strict=True) if not column.is_constant]
+        scan = Scan(Step(numbers, inputs, outputs, active, place), rows, above)
+        solution = scan([column for start in starts for column in split_rows(start, rows)] + columns)
+    values, done = [], 0
+    for each in carries:
+        source = gather(solution, done + np.arange(each.node.size).reshape(-1, rows).T)
+        values.append(shifted(reshape(source, each.node.shape), each.above, each.first))
+        done += each.node.size
+    return values
+
+
+def _linear(carries: Sequence[Carry], starts: list[Node], above: np.ndarray) -> Node:
+    """Terms and slopes are computed for all rows at once, which leaves one multiplication a row to do in turn."""
+    rows = above.shape[1]
+    sources = [column for each in carries for column in split_rows(each.source, rows)]
+    slopes: list[list[Node | None]] = [[] for _ in sources]
+    at_start = {each.node: start for each, start in zip(carries, starts, strict=True)}
+    for each in carries:
+        for unit in np.eye(each.node.size // rows):
+            tangent = broadcast_to(constant(unit), each.node.shape)
+            for own, source in zip(slopes, sources, strict=True):
+                (slope,) = rewrite([push_forward(source, tangent, each.node)], at_start)
+                own.append(None if slope.is_constant and not slope.value.any() else slope)
+    return solve_recurrence(rewrite(sources, at_start), slopes, above)
