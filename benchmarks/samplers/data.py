@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.samplers import generators
 from benchmarks.samplers.generators import Data
+from benchmarks.samplers.models import DYNAMIC
 
 DATA_SEED = 0
 
@@ -14,7 +15,8 @@ DATA_SEED = 0
 def load(model: str, cases: Path | None) -> tuple[Data, str]:
     """Return the data and where they came from: `cases` if it holds the model, else `generated`."""
     generated = getattr(generators, model)(np.random.default_rng(DATA_SEED))
-    case = json.loads((cases / "cases" / "posteriordb.json").read_text()).get(model) if cases else None
+    suite, name = ("dynamics", model.replace("_", "-")) if model in DYNAMIC else ("posteriordb", model)
+    case = json.loads((cases / "cases" / f"{suite}.json").read_text()).get(name) if cases else None
     if cases is None or case is None:
         return generated, "generated"
     stored = json.loads((cases / "data" / case["data_file"]).read_text())

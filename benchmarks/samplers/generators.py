@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from scipy import integrate, signal
 
 Data = dict[str, Any]
 
@@ -79,3 +80,38 @@ def primer(rng: Generator) -> Data:
 
 def _coin_flips(rng: Generator, logit: np.ndarray) -> np.ndarray:
     return rng.binomial(1, 1 / (1 + np.exp(-logit)))
+
+
+def arma(rng: Generator) -> Data:
+    return {"y": signal.lfilter([1, 0.1], [1, -0.95], rng.normal(0, 0.17, 200))}
+
+
+def garch(rng: Generator) -> Data:
+    y, variance = [], 0.25
+    for shock in rng.normal(size=200):
+        y.append(5 + np.sqrt(variance) * shock)
+        variance = 1.5 + 0.55 * (y[-1] - 5) ** 2 + 0.3 * variance
+    return {"y": np.array(y), "sigma1": 0.5}
+
+
+def nile(rng: Generator) -> Data:
+    return {"y": rng.normal(1100 + np.cumsum(rng.normal(0, 40, 100)), 120)}
+
+
+def stochastic_volatility(rng: Generator) -> Data:
+    return {"y": rng.normal(0, np.exp((signal.lfilter([1], [1, -0.94], rng.normal(0, 0.25, 600)) - 0.7) / 2))}
+
+
+def lynx_hare(rng: Generator) -> Data:
+    def rates(u: np.ndarray, _t: float) -> list[float]:
+        return [(0.55 - 0.028 * u[1]) * u[0], (0.024 * u[0] - 0.8) * u[1]]
+
+    hare, lynx = rng.lognormal(np.log(integrate.odeint(rates, [34, 6], t := np.arange(21.0))), 0.25).T
+    return {"t": t, "hare": hare, "lynx": lynx}
+
+
+def theophylline_ode(rng: Generator) -> Data:
+    subject, t = np.repeat(np.arange(12), 10), np.tile([0.25, 0.5, 1, 2, 3.5, 5, 7, 9, 12, 24], 12)
+    ka, ke, volume, dose = rng.lognormal([0.46, -2.45, -0.77, 1.5], [0.65, 0.15, 0.17, 0.15], (12, 4))[subject].T
+    blood = dose * ka / (ka - ke) * (np.exp(-ke * t) - np.exp(-ka * t))
+    return {"subject": subject, "dose": dose, "t": t, "conc": rng.normal(blood / volume, 0.74)}

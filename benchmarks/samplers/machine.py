@@ -7,7 +7,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-PACKAGES = {"pymc", "pytensor", "nutpie", "numba", "numpyro", "jax", "jaxlib", "arviz", "numpy"}
+PACKAGES = {"cmdstanpy", "pymc", "pytensor", "nutpie", "numba", "numpyro", "jax", "jaxlib", "arviz", "numpy"}
 
 
 def confine(core: int | None, cache: Path) -> int | None:

@@ -11,7 +11,7 @@ import httpx
 
 from benchmarks.samplers import bayesd_sampler, data
 from benchmarks.samplers.models import MODELS, PRIMER
-from benchmarks.samplers.run import Run, Sampler
+from benchmarks.samplers.run import NoProgram, Run, Sampler
 
 
 def sampler_named(name: str, client: httpx.Client) -> Sampler:
@@ -22,6 +22,10 @@ def sampler_named(name: str, client: httpx.Client) -> Sampler:
         from benchmarks.samplers import numpyro_sampler
 
         return numpyro_sampler.prepare
+    if name == "cmdstan":
+        from benchmarks.samplers import cmdstan_sampler
+
+        return cmdstan_sampler.prepare
     from benchmarks.samplers import nutpie_sampler
 
     return partial(nutpie_sampler.prepare, low_rank=name == "nutpie-low-rank")
@@ -45,6 +49,8 @@ def measurements(
                     yield {**label, "seed": seed, **_judge(run, MODELS[model].parameters)}
                     if run.sampling_seconds > repeat_under:
                         break
+            except NoProgram:
+                continue
             except Exception as error:  # one failure must not cost the rest of a long run
                 yield {**label, "error": f"{type(error).__name__}: {error}"}
 

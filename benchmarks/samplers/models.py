@@ -1,12 +1,14 @@
 """The models in bayesd's language. The peers' forms and the data generators go by the same names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
 class Model:
     parameters: tuple[str, ...]  # ESS is the smallest over these
     text: tuple[str, ...]
+    peer_start: dict[str, Any] = field(default_factory=dict)  # where random starts lose chains; bayesd gets none
 
 
 # Every sampler runs this first, untimed, so that no model pays for imports or for compiling common operations.
@@ -103,6 +105,80 @@ MODELS = {
             "y ~ bernoulli(logit=_alpha[group] + X @ beta)",
         ),
     ),
+    "arma": Model(
+        ("mu", "phi", "theta", "sigma"),
+        (
+            "mu ~ normal(0, 10)",
+            "phi ~ normal(0, 2)",
+            "theta ~ normal(0, 2)",
+            "sigma ~ half_cauchy(2.5)",
+            "nu = mu + phi * prev(y, mu) + theta * prev(err)",
+            "err = y - nu",
+            "y ~ normal(nu, sigma)",
+        ),
+        {"mu": 0.0, "phi": 0.5, "theta": 0.0, "sigma": 1.0},
+    ),
+    "garch": Model(
+        ("mu", "alpha0", "alpha1", "beta1"),
+        (
+            "mu ~ flat()",
+            "alpha0 ~ flat(lower=0)",
+            "alpha1 ~ beta(1, 2)",
+            "beta1 ~ uniform(0, 1 - alpha1)",
+            "v = where(row(y) == 0, sigma1^2, alpha0 + alpha1 * (prev(y) - mu)^2 + beta1 * prev(v))",
+            "y ~ normal(mu, sqrt(v))",
+        ),
+    ),
+    "nile": Model(
+        ("sigma", "drift", "level"),
+        (
+            "sigma ~ half_normal(200)",
+            "drift ~ half_normal(100)",
+            "level[len(y)] ~ normal(prev(level, 1000), where(row(y) == 0, 500, drift))",
+            "y ~ normal(level, sigma)",
+        ),
+    ),
+    "stochastic_volatility": Model(
+        ("mu", "phi", "tau", "h"),
+        (
+            "mu ~ normal(0, 5)",
+            "phi ~ beta(20, 1.5)",
+            "tau ~ half_normal(1)",
+            "h[len(y)] ~ normal(mu + phi * (prev(h, mu) - mu), where(row(y) == 0, tau / sqrt(1 - phi^2), tau))",
+            "y ~ normal(0, exp(h / 2))",
+        ),
+    ),
+    "lynx_hare": Model(
+        ("alpha", "beta", "gamma", "delta", "start", "sigma"),
+        (
+            "alpha ~ truncated(normal(1, 0.5), lower=0)",
+            "gamma ~ truncated(normal(1, 0.5), lower=0)",
+            "beta ~ truncated(normal(0.05, 0.05), lower=0)",
+            "delta ~ truncated(normal(0.05, 0.05), lower=0)",
+            "start[2] ~ lognormal(log(10), 1)",
+            "sigma[2] ~ lognormal(-1, 1)",
+            "prey = ode((alpha - beta * predator) * prey, start[0], t, t0=0)",
+            "predator = ode((delta * prey - gamma) * predator, start[1], t, t0=0)",
+            "hare ~ lognormal(log(prey), sigma[0])",
+            "lynx ~ lognormal(log(predator), sigma[1])",
+        ),
+        {"alpha": 0.6, "beta": 0.03, "gamma": 0.9, "delta": 0.03, "start": [30.0, 4.0], "sigma": [0.5, 0.5]},
+    ),
+    "theophylline_ode": Model(
+        ("mu", "tau", "sigma", "ka", "ke", "V"),
+        (
+            "mu[3] ~ normal([0.4, -2.5, -0.7], 0.5)",
+            "tau[3] ~ half_normal(0.5)",
+            "sigma ~ half_normal(1)",
+            "ka[subject] ~ lognormal(mu[0], tau[0])",
+            "ke[subject] ~ lognormal(mu[1], tau[1])",
+            "V[subject] ~ lognormal(mu[2], tau[2])",
+            "gut = ode(-ka[subject] * gut, dose, t, t0=0, by=subject)",
+            "blood = ode(ka[subject] * gut - ke[subject] * blood, 0, t, t0=0, by=subject)",
+            "conc ~ normal(blood / V[subject], sigma)",
+        ),
+        {"mu": [0.4, -2.5, -0.7], "tau": [0.3, 0.3, 0.3]},
+    ),
     PRIMER: Model(
         ("a", "b", "tau", "sigma"),
         (
@@ -115,6 +191,7 @@ MODELS = {
     ),
 }
 
-MEASURED = tuple(name for name in MODELS if name != PRIMER)
+DYNAMIC = ("arma", "garch", "nile", "stochastic_volatility", "lynx_hare", "theophylline_ode")
+MEASURED = tuple(name for name in MODELS if name not in (PRIMER, *DYNAMIC))
 # The geometric means of the speed targets are over these.
 MAIN_SEVEN = ("eight_schools", "kidiq", "sblrc", "arK", "wells", "radon", "diamonds")

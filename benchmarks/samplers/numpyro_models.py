@@ -1,9 +1,13 @@
 """The models in NumPyro. Work on data alone is done once, in NumPy."""
 
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from numpyro import factor, sample
+from jax.experimental.ode import odeint
+from numpyro import deterministic, factor, sample
 from numpyro.distributions import constraints
 
 from benchmarks.samplers.data import group_index, lags
@@ -93,3 +97,66 @@ def primer(data: Data) -> None:
     a = sample("a", dist.Normal(0, sample("tau", dist.HalfCauchy(1))).expand([groups]))
     b = sample("b", dist.Normal(0, 1).expand([2]))
     sample("y", dist.Normal(a[group] + data["X"] @ b, sample("sigma", dist.HalfNormal(1))), obs=data["y"])
+
+
+def _recurrence(slope: Any, terms: Any) -> Any:
+    return jax.lax.scan(lambda earlier, term: (term + slope * earlier,) * 2, 0.0, terms)[1]
+
+
+def arma(data: Data) -> None:
+    mu, sigma = sample("mu", dist.Normal(0, 10)), sample("sigma", dist.HalfCauchy(2.5))
+    phi, theta = sample("phi", dist.Normal(0, 2)), sample("theta", dist.Normal(0, 2))
+    errors = _recurrence(-theta, data["y"] - mu - phi * jnp.append(mu, data["y"][:-1]))
+    factor("y", dist.Normal(0, sigma).log_prob(errors).sum())
+
+
+def garch(data: Data) -> None:
+    mu = sample("mu", dist.ImproperUniform(constraints.real, (), ()))
+    alpha0 = sample("alpha0", dist.ImproperUniform(constraints.positive, (), ()))
+    alpha1 = sample("alpha1", dist.Beta(1, 2))
+    beta1 = deterministic("beta1", (1 - alpha1) * sample("share", dist.Uniform(0, 1)))
+    variance = _recurrence(beta1, jnp.append(data["sigma1"] ** 2, alpha0 + alpha1 * (data["y"][:-1] - mu) ** 2))
+    sample("y", dist.Normal(mu, jnp.sqrt(variance)), obs=data["y"])
+
+
+def nile(data: Data) -> None:
+    sigma, drift = sample("sigma", dist.HalfNormal(200)), sample("drift", dist.HalfNormal(100))
+    z = sample("z", dist.Normal(0, 1).expand([len(data["y"])]))
+    level = deterministic("level", 1000 + jnp.cumsum(jnp.append(500 * z[0], drift * z[1:])))
+    sample("y", dist.Normal(level, sigma), obs=data["y"])
+
+
+def stochastic_volatility(data: Data) -> None:
+    mu, phi = sample("mu", dist.Normal(0, 5)), sample("phi", dist.Beta(20, 1.5))
+    steps = sample("tau", dist.HalfNormal(1)) * sample("z", dist.Normal(0, 1).expand([len(data["y"])]))
+    h = deterministic("h", mu + _recurrence(phi, steps.at[0].divide(jnp.sqrt(1 - phi**2))))
+    sample("y", dist.Normal(0, jnp.exp(h / 2)), obs=data["y"])
+
+
+def lynx_hare(data: Data) -> None:
+    def rates(u: Any, _t: Any, alpha: Any, gamma: Any, beta: Any, delta: Any) -> Any:
+        return jnp.stack([(alpha - beta * u[1]) * u[0], (delta * u[0] - gamma) * u[1]])
+
+    priors = {"alpha": (1, 0.5), "gamma": (1, 0.5), "beta": (0.05, 0.05), "delta": (0.05, 0.05)}
+    constants = [sample(name, dist.TruncatedNormal(*own, low=0)) for name, own in priors.items()]
+    start = sample("start", dist.LogNormal(np.log(10), 1).expand([2]))
+    sigma = sample("sigma", dist.LogNormal(-1, 1).expand([2]))
+    u = odeint(rates, start, jnp.asarray(data["t"], float), *constants, rtol=1e-6, atol=1e-5, mxstep=1000)
+    sample("y", dist.LogNormal(jnp.log(u), sigma), obs=np.column_stack([data["hare"], data["lynx"]]))
+
+
+def theophylline_ode(data: Data) -> None:
+    def blood(times: Any, dose: Any, ka: Any, ke: Any) -> Any:
+        def rates(u: Any, _t: Any, ka: Any, ke: Any) -> Any:
+            return jnp.stack([-ka * u[0], ka * u[0] - ke * u[1]])
+
+        return odeint(rates, jnp.array([dose, 0]), jnp.append(0, times), ka, ke, rtol=1e-6, atol=1e-5, mxstep=1000)[
+            1:, 1
+        ]
+
+    mu = sample("mu", dist.Normal(np.array([0.4, -2.5, -0.7]), 0.5))
+    tau, sigma = sample("tau", dist.HalfNormal(0.5).expand([3])), sample("sigma", dist.HalfNormal(1))
+    effects = jnp.exp(mu + tau * sample("z", dist.Normal(0, 1).expand([12, 3])))
+    ka, ke, volume = (deterministic(name, own) for name, own in zip(("ka", "ke", "V"), effects.T, strict=True))
+    amounts = jax.vmap(blood)(data["t"].reshape(12, 10), data["dose"][::10], ka, ke)
+    sample("conc", dist.Normal(amounts / volume[:, None], sigma), obs=data["conc"].reshape(12, 10))

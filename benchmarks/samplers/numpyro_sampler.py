@@ -7,11 +7,13 @@ from typing import Any
 import jax
 import numpy as np
 import numpyro
+from numpyro.infer import init_to_value
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import initialize_model
 
 from benchmarks.samplers import numpyro_models
 from benchmarks.samplers.generators import Data
+from benchmarks.samplers.models import MODELS
 from benchmarks.samplers.run import CHAINS, DRAWS, Run
 
 WARMUP = 1000
@@ -21,7 +23,7 @@ numpyro.enable_x64()
 
 def prepare(model: str, data: Data) -> Callable[[int], Run]:
     start = perf_counter()
-    chain = _compile_chain(getattr(numpyro_models, model), data)
+    chain = _compile_chain(getattr(numpyro_models, model), data, MODELS[model].peer_start)
     compile_seconds = perf_counter() - start
 
     def sample(seed: int) -> Run:
@@ -35,11 +37,13 @@ def prepare(model: str, data: Data) -> Callable[[int], Run]:
     return sample
 
 
-def _compile_chain(model: Callable[[Data], None], data: Data) -> Callable[[jax.Array], Any]:
+def _compile_chain(model: Callable[[Data], None], data: Data, values: Data) -> Callable[[jax.Array], Any]:
+    strategy = init_to_value(values={name: np.asarray(own) for name, own in values.items()})
+
     def chain(key: jax.Array) -> Any:
         start_key, chain_key = jax.random.split(key)
         # Inside the jit, or JAX would compile each operation of the search for a start on its own.
-        start, potential, constrain, _ = initialize_model(start_key, model, model_args=(data,))
+        start, potential, constrain, _ = initialize_model(start_key, model, model_args=(data,), init_strategy=strategy)
         initialise, transition = hmc(potential, algo="NUTS")
 
         def step(state: Any, _: None) -> Any:

@@ -9,18 +9,22 @@ import pymc as pm
 
 from benchmarks.samplers import pymc_models
 from benchmarks.samplers.generators import Data
-from benchmarks.samplers.run import CHAINS, DRAWS, Run
+from benchmarks.samplers.models import MODELS
+from benchmarks.samplers.run import CHAINS, DRAWS, NoProgram, Run
 
 # Both metrics share one compilation: a second would be served from PyTensor's cache and look too quick.
 _compiled: dict[str, tuple[Any, float]] = {}
 
 
 def prepare(model: str, data: Data, *, low_rank: bool) -> Callable[[int], Run]:
+    if not hasattr(pymc_models, model):
+        raise NoProgram
     if model not in _compiled:
         start = perf_counter()
+        options = {"initial_points": own, "jitter_rvs": set()} if (own := MODELS[model].peer_start) else {}
         with pm.Model() as pymc_model:
             getattr(pymc_models, model)(data)
-        _compiled[model] = nutpie.compile_pymc_model(pymc_model), perf_counter() - start
+        _compiled[model] = nutpie.compile_pymc_model(pymc_model, **options), perf_counter() - start
     compiled, compile_seconds = _compiled[model]
 
     def sample(seed: int) -> Run:

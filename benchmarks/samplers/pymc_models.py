@@ -1,7 +1,11 @@
 """The models in PyMC, each to be called inside a `pm.Model()`. Work on data alone is done once, in NumPy."""
 
+from typing import Any
+
 import numpy as np
 import pymc as pm
+import pytensor
+import pytensor.tensor as pt
 
 from benchmarks.samplers.data import group_index, lags
 from benchmarks.samplers.generators import Data
@@ -88,3 +92,35 @@ def primer(data: Data) -> None:
     a = pm.Normal("a", 0, pm.HalfCauchy("tau", 1), shape=groups)
     b = pm.Normal("b", 0, 1, shape=2)
     pm.Normal("y", a[group] + data["X"] @ b, pm.HalfNormal("sigma", 1), observed=data["y"])
+
+
+def _recurrence(slope: Any, terms: Any) -> Any:
+    def step(term: Any, earlier: Any, slope: Any) -> Any:
+        return term + slope * earlier
+
+    return pytensor.scan(step, [terms], [pt.zeros(())], [slope], strict=True, return_updates=False)
+
+
+def arma(data: Data) -> None:
+    mu, phi, theta = pm.Normal("mu", 0, 10), pm.Normal("phi", 0, 2), pm.Normal("theta", 0, 2)
+    errors = _recurrence(-theta, data["y"] - mu - phi * pt.concatenate([[mu], data["y"][:-1]]))
+    pm.Potential("y", pm.logp(pm.Normal.dist(0, pm.HalfCauchy("sigma", 2.5)), errors))
+
+
+def garch(data: Data) -> None:
+    mu, alpha0, alpha1 = pm.Flat("mu"), pm.HalfFlat("alpha0"), pm.Beta("alpha1", 1, 2)
+    terms = pt.concatenate([[data["sigma1"] ** 2], alpha0 + alpha1 * (data["y"][:-1] - mu) ** 2])
+    pm.Normal("y", mu, pt.sqrt(_recurrence(pm.Uniform("beta1", 0, 1 - alpha1), terms)), observed=data["y"])
+
+
+def nile(data: Data) -> None:
+    sigma, drift, z = pm.HalfNormal("sigma", 200), pm.HalfNormal("drift", 100), pm.Normal("z", shape=len(data["y"]))
+    level = pm.Deterministic("level", 1000 + pt.cumsum(pt.concatenate([500 * z[:1], drift * z[1:]])))
+    pm.Normal("y", level, sigma, observed=data["y"])
+
+
+def stochastic_volatility(data: Data) -> None:
+    mu, phi = pm.Normal("mu", 0, 5), pm.Beta("phi", 20, 1.5)
+    steps = pm.HalfNormal("tau", 1) * pm.Normal("z", shape=len(data["y"]))
+    h = pm.Deterministic("h", mu + _recurrence(phi, pt.concatenate([steps[:1] / pt.sqrt(1 - phi**2), steps[1:]])))
+    pm.Normal("y", 0, pt.exp(h / 2), observed=data["y"])

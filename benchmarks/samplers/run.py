@@ -12,6 +12,10 @@ CHAINS = 4
 DRAWS = 1000
 
 
+class NoProgram(Exception):
+    """The model is not written for this sampler."""
+
+
 @dataclass(frozen=True)
 class Run:
     draws: dict[str, np.ndarray]  # each shaped (chain, draw, ...)

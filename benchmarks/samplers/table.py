@@ -21,7 +21,7 @@ def _comparison(records: list[Record], metric: Metric) -> str:
         ratio = advantage(values, metric)
         if ratio is not None:
             ratios[model] = ratio
-        cells = [rounded(values[sampler]) if sampler in values else "failed" for sampler in samplers]
+        cells = [rounded(values[sampler]) if sampler in values else "none" for sampler in samplers]
         rows.append([model, *cells, _times(ratio)])
     groups = {f"{len(ratios)} compared": list(ratios.values())}
     if ratios.keys() > set(MAIN_SEVEN):

@@ -8,6 +8,7 @@ from bayesd.compiler.graph.node import Node, rewrite, toposort
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.sequential.integrator import MAX_STEPS
 from bayesd.compiler.sequential.scan import Scan
+from bayesd.compiler.sequential.step import Rates
 from bayesd.core.errors import InputError, Place
 from bayesd.core.schema import ResultWarning, WarningCode
 
@@ -22,7 +23,11 @@ FAILURE = (
 
 
 def solutions_in(outputs: Sequence[Node]) -> dict[Node, Place]:
-    return {node: node.op.step.place for node in toposort(outputs) if isinstance(node.op, Scan) and node.op.step.time}
+    return {
+        node: node.op.step.place
+        for node in toposort(outputs)
+        if isinstance(node.op, Scan) and isinstance(node.op.step, Rates)
+    }
 
 
 def _failures(solution: Node, x: Node, points: np.ndarray) -> np.ndarray:

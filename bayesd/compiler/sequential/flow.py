@@ -12,9 +12,10 @@ from bayesd.compiler.graph.elimination import ranges
 from bayesd.compiler.graph.layout import broadcast_to, concatenate, gather
 from bayesd.compiler.graph.linearity import is_affine_in
 from bayesd.compiler.graph.node import Node, constant, inputs_of, placeholder, rewrite, toposort
+from bayesd.compiler.sequential.exponential import closed_form
 from bayesd.compiler.sequential.one_row import OneRow, numbers_in
 from bayesd.compiler.sequential.scan import Scan
-from bayesd.compiler.sequential.step import Step
+from bayesd.compiler.sequential.step import Rates
 from bayesd.core.errors import Place
 
 _COMPARISONS = (ew.less, ew.less_equal)
@@ -84,7 +85,9 @@ class Flow:
         rates = numbers_in([one_row.of(rate) for rate in self.rates])
         inputs, columns = one_row.inputs()
         active = states + [own for own, column in zip(inputs, columns, strict=True) if not column.is_constant]
-        step = Step(states, [placeholder(()), placeholder(()), *inputs], rates, active, self.place, time, len(states))
+        inputs, blocks = [placeholder(()), placeholder(()), *inputs], np.arange(len(states))[None]
+        system = Rates(states, inputs, rates, active, self.place, time, blocks)
+        step = closed_form(system) or system
         added = [
             ew.where(is_first, gather(initial, before), ew.where(opens, gather(jump, before), 0) if jump else 0)
             for initial, jump in zip(initials, jumps, strict=True)

@@ -4,26 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.layout import Index, broadcast_to, concatenate, scatter
 from bayesd.compiler.graph.node import Node, Operation, constant, make
 from bayesd.compiler.graph.recurrence import columns_of, shifted, solve_recurrence
 from bayesd.compiler.graph.sparse import each_row
 from bayesd.compiler.sequential.integrator import scan_loop
-from bayesd.compiler.sequential.step import Step
+from bayesd.compiler.sequential.step import Rates, Step, dot
 from bayesd.core.errors import InputError
 from bayesd.execution.symbols import loop_address
-
-_RATES_PER_ROW = 30  # a guess, for the cost of a differential equation
-
-
-def _dot(left: Sequence[Node], right: Sequence[Node]) -> Node:
-    return reduce(ew.add, map(ew.multiply_no_nan, left, right), constant(0))
 
 
 @dataclass(eq=False)
@@ -42,16 +35,25 @@ class Scan(Operation):
         return self.on_packed(concatenate([broadcast_to(column, (self.rows,)) for column in columns]))
 
     def on_packed(self, packed: Node) -> Node:
-        return make(self, [packed, self._table], (len(self.step.outputs) * self.rows,))
+        return make(self, [packed, self._table], (self._width * self.rows,))
+
+    @property
+    def _width(self) -> int:
+        return self.step.function.out_size
+
+    @property
+    def _count(self) -> int:
+        return sum(state.size for state in self.step.states)
 
     @cached_property
     def _table(self) -> Node:
         step, function = self.step, self.step.function
-        sizes = len(step.states), len(step.inputs), len(step.outputs), step.equations, step.tolerance
+        sizes = self._count, len(step.inputs), self._width, *step.settings
         links = () if self.above is None else self.above.ravel()
         return constant(np.concatenate([[function.address, len(function.new_scratch()), *sizes], links]))
 
     def tightened(self, factor: float) -> Scan:
+        assert isinstance(self.step, Rates)
         return replace(self, step=replace(self.step, tolerance=self.step.tolerance * factor))
 
     def compute(self, node: Node, *values: np.ndarray) -> np.ndarray:
@@ -64,7 +66,7 @@ class Scan(Operation):
         code.call(scan_loop, node, (1, node.args[0].size, node.args[1].size))
 
     def cost(self, args: Sequence[Node], shape: tuple[int, ...]) -> int:
-        return self.rows * (10 + self.step.function.operations) * (_RATES_PER_ROW if self.step.time else 1)
+        return self.rows * (10 + self.step.operations)
 
     def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
         raise InputError("`integrate` cannot run over a recurrence or an `ode`. For an area, add an `ode` of its own.")
@@ -75,18 +77,19 @@ class Scan(Operation):
 
     @cached_property
     def _active(self) -> list[int]:
-        return [*map([*self.step.states, *self.step.inputs].index, self.step.active)]
+        states, inputs = self.step.states, self.step.inputs
+        return [states.index(own) if own in states else self._count + inputs.index(own) for own in self.step.active]
 
     def _slopes(self, node: Node) -> list[list[Node]]:
         """The slopes of each row's outputs, for each active column."""
-        count, width = len(self.step.states), len(self.step.outputs)
+        count, active = self._count, len(self._active)
         columns = columns_of(node.args[0], self.rows)
         if self.above is not None:
             pairs = zip(columns_of(node, self.rows), self.above, columns, strict=False)
             columns[:count] = [shifted(output, above) + own for output, above, own in pairs]
         columns[count:count] = map(constant, self.step.differentiated[1])
-        slopes = columns_of(self._of_slopes(columns), self.rows)[-width * len(self._active) :]
-        return [slopes[start : start + width] for start in range(0, len(slopes), width)]
+        slopes = columns_of(self._of_slopes(columns), self.rows)[-self._width * active :]
+        return [slopes[at::active] for at in range(active)]
 
     def _carried(self, terms: list[Node], slopes: list[list[Node]], *, is_transposed: bool) -> Node:
         if self.above is None:
@@ -98,13 +101,13 @@ class Scan(Operation):
         slopes = self._slopes(node)
         adjoint = columns_of(self._carried(columns_of(cotangent, self.rows), slopes, is_transposed=True), self.rows)
         places = (Index(at * self.rows + np.arange(self.rows)) for at in self._active)
-        parts = (broadcast_to(_dot(adjoint, own), (self.rows,)) for own in slopes)
+        parts = (broadcast_to(dot(adjoint, own), (self.rows,)) for own in slopes)
         return scatter([*zip(parts, places, strict=True)], node.args[0].shape)
 
     def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> list[Node]:
         assert tangents[0]
         slopes, columns = self._slopes(node), columns_of(tangents[0], self.rows)
-        terms = [_dot([columns[at] for at in self._active], own) for own in zip(*slopes, strict=True)]
+        terms = [dot([columns[at] for at in self._active], own) for own in zip(*slopes, strict=True)]
         return [self._carried(terms, slopes, is_transposed=False)]
 
     def group_slopes(self, node: Node) -> list[tuple[Node, np.ndarray]]:

@@ -2,54 +2,148 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+
+import numpy as np
 
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.gradient import push_forward
-from bayesd.compiler.graph.layout import concatenate, gather
-from bayesd.compiler.graph.node import Node, constant, placeholder, rewrite
+from bayesd.compiler.graph.layout import broadcast_to, concatenate, gather
+from bayesd.compiler.graph.node import Node, Operand, constant, placeholder, rewrite
+from bayesd.compiler.graph.reductions import total
+from bayesd.compiler.graph.rows import on_rows
 from bayesd.compiler.native.function import CompiledFunction
 from bayesd.core.errors import Place
 
-TOLERANCE = 1e-7
+_TOLERANCE = 1e-7
+# The pair of Dormand and Prince (1980). Its last stage is the result.
+_STAGES = (
+    (1 / 5,),
+    (3 / 40, 9 / 40),
+    (44 / 45, -56 / 15, 32 / 9),
+    (19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729),
+    (9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656),
+    (35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
+)
+_ERROR = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
+
+
+def dot(left: Sequence[Operand], right: Sequence[Operand]) -> Node:
+    """Add up the products, in which a zero wins over an infinity."""
+    return reduce(ew.add, map(ew.multiply_no_nan, left, right), constant(0))
+
+
+def _compiled(arguments: Sequence[Node], result: Node, outputs: Sequence[Node]) -> CompiledFunction:
+    ends = np.cumsum([own.size for own in arguments])
+    x = placeholder((int(ends[-1]),))
+    parts = {
+        own: gather(x, np.arange(end - own.size, end).reshape(own.shape))
+        for own, end in zip(arguments, ends, strict=True)
+    }
+    result, written = rewrite([result, concatenate(outputs)], parts)
+    return CompiledFunction(x, result, written, "native")
 
 
 @dataclass(eq=False)
 class Step:
-    """The outputs are graphs of scalar placeholders: the states, the inputs and `time`."""
+    """The outputs are graphs of the states and the inputs, which are scalar placeholders."""
 
     states: list[Node]
     inputs: list[Node]
     outputs: list[Node]
     active: list[Node]  # the states and inputs that depend on parameters
     place: Place
-    time: Node | None = None  # if set, the outputs are rates, and the first two inputs are the ends of the interval
-    equations: int = 0  # the states are blocks of this length: the solution, and then its sensitivities
-    tolerance: float = TOLERANCE
 
     @cached_property
     def function(self) -> CompiledFunction:
-        numbers = [*self.states, *self.inputs, self.time or placeholder(())]
-        x = placeholder((len(numbers),))
-        (written,) = rewrite([concatenate(self.outputs)], {own: gather(x, at) for at, own in enumerate(numbers)})
-        return CompiledFunction(x, constant(0), written, "native")
+        return _compiled([*self.states, *self.inputs], constant(0), self.outputs)
 
-    def _slopes(self, wrt: Node) -> list[Node]:
-        return [push_forward(output, constant(1), wrt) for output in self.outputs]
+    @property
+    def settings(self) -> Sequence[float]:
+        """The solver's: the explicit step's address and scratch, the tolerance, the blocks' length, and the blocks."""
+        return 0, 0, 0, 0
+
+    @property
+    def operations(self) -> int:
+        return self.function.operations
 
     @cached_property
     def differentiated(self) -> tuple[Step, list[float]]:
-        """Give a step whose last outputs are this one's slopes in each active number, and its added states' starts."""
-        if not self.time:
-            return replace(self, outputs=[slope for wrt in self.active for slope in self._slopes(wrt)]), []
-        in_states = [self._slopes(state) for state in self.states]
-        states, rates, starts = list(self.states), list(self.outputs), []
-        for wrt in self.active:
-            sensitivities = [placeholder(()) for _ in self.states]
-            own = [constant(0)] * len(self.states) if wrt in self.states else self._slopes(wrt)
-            for slopes, sensitivity in zip(in_states, sensitivities, strict=True):
-                own = [rate + ew.multiply_no_nan(slope, sensitivity) for rate, slope in zip(own, slopes, strict=True)]
-            states, rates = states + sensitivities, rates + own
-            starts += [float(state is wrt) for state in self.states]
-        return replace(self, states=states, outputs=rates), starts
+        """Give a step that ends in each output's slope in each active number, and the starts of its added states."""
+        slopes = [push_forward(output, constant(1), wrt) for output in self.outputs for wrt in self.active]
+        return replace(self, outputs=slopes), []
+
+
+@dataclass(eq=False)
+class Rates(Step):
+    """The outputs are the states' rates at `time`, and the first two inputs are the ends of the interval.
+
+    A state's sensitivities are one vector, so that they fill the processor's lanes.
+    """
+
+    time: Node
+    blocks: np.ndarray  # positions among the states' numbers: the solution, then each set of its sensitivities
+    tolerance: float = _TOLERANCE
+
+    @cached_property
+    def function(self) -> CompiledFunction:
+        return _compiled([*self.states, *self.inputs, self.time], constant(0), self._shaped(self.outputs))
+
+    def _shaped(self, nodes: Sequence[Node]) -> list[Node]:
+        return [broadcast_to(node, state.shape) for node, state in zip(nodes, self.states, strict=True)]
+
+    @cached_property
+    def explicit(self) -> CompiledFunction:
+        """It writes the next state and its error, and returns the step times an estimate of the largest eigenvalue."""
+        h, earliest, latest = (placeholder(()) for _ in range(3))
+        stages, rates = [self.states], []
+        for share, weights in zip((0, *map(sum, _STAGES)), (*_STAGES, _ERROR), strict=True):
+            time = ew.minimum(ew.maximum(self.time + share * h, earliest), latest)
+            rates.append(rewrite(self.outputs, {**dict(zip(self.states, stages[-1], strict=True)), self.time: time}))
+            changes = self._shaped([h * dot(weights, own) for own in zip(*rates, strict=True)])
+            stages.append(changes if weights is _ERROR else [*map(ew.add, self.states, changes)])
+
+        def distance(one: list[Node], other: list[Node]) -> Node:
+            gaps = [*map(ew.absolute, map(ew.subtract, one, other))]
+            return sum(
+                (
+                    total(reduce(ew.add, [gap for gap in gaps if gap.shape == shape]))
+                    for shape in {gap.shape for gap in gaps}
+                ),
+                constant(0),
+            )
+
+        stiffness = h * distance(rates[6], rates[5]) / distance(stages[6], stages[5])
+        return _compiled([*self.states, *self.inputs, self.time, h, earliest, latest], stiffness, stages[6] + stages[7])
+
+    @property
+    def settings(self) -> Sequence[float]:
+        explicit = self.explicit
+        return explicit.address, len(explicit.new_scratch()), self.tolerance, self.blocks.shape[1], *self.blocks.flat
+
+    @property
+    def operations(self) -> int:
+        return 5 * self.explicit.operations  # a guess at the steps in a row
+
+    def _in_scalars(self) -> tuple[list[Node], list[Node]]:
+        states: list[Node] = []
+        rates, numbers = [], {}
+        for state, rate in zip(self.states, self._shaped(self.outputs), strict=True):
+            own = [placeholder(()) for _ in range(state.size)] if state.shape else [state]
+            states, numbers[state] = states + own, concatenate(own) if state.shape else state
+            rates += [on_rows([rate], np.array(at))[0] for at in range(state.size)] if state.shape else [rate]
+        return states, rewrite(rates, numbers)
+
+    @cached_property
+    def differentiated(self) -> tuple[Step, list[float]]:
+        (states, rates), count = self._in_scalars(), len(self.active)
+        seeds = dict(zip(self.active, np.eye(count), strict=True))
+        sensitivities = [placeholder((count,)) for _ in states]
+        moving = {wrt: constant(seed) for wrt, seed in seeds.items()} | dict(zip(states, sensitivities, strict=True))
+        own = [dot([push_forward(rate, constant(1), wrt) for wrt in moving], [*moving.values()]) for rate in rates]
+        added = len(states) + count * self.blocks + np.arange(count)[:, None, None]
+        blocks = np.vstack([self.blocks, *added])
+        starts = [start for state in states for start in seeds.get(state, np.zeros(count)).tolist()]
+        return replace(self, states=states + sensitivities, outputs=rates + own, blocks=blocks), starts

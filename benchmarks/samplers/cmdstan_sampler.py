@@ -1,0 +1,46 @@
+"""CmdStan with its defaults, on the programs in `stan/`. `CMDSTAN` names its folder."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+
+import cmdstanpy
+
+from benchmarks.samplers.generators import Data
+from benchmarks.samplers.models import MODELS
+from benchmarks.samplers.run import CHAINS, DRAWS, NoProgram, Run
+
+
+def prepare(model: str, data: Data) -> Callable[[int], Run]:
+    source, folder = Path(__file__).parent / "stan" / f"{model}.stan", tempfile.TemporaryDirectory()
+    if not source.exists():
+        raise NoProgram
+    start = perf_counter()
+    program = cmdstanpy.CmdStanModel(stan_file=shutil.copy(source, folder.name), stanc_options={"O1": True})
+    compile_seconds = perf_counter() - start
+    given = data | {"n": max(len(column) for column in data.values() if hasattr(column, "__len__"))}
+
+    def sample(seed: int) -> Run:
+        start = perf_counter()
+        fit = program.sample(
+            given,
+            chains=CHAINS,
+            parallel_chains=1,
+            iter_sampling=DRAWS,
+            seed=seed,
+            inits=MODELS[model].peer_start or None,
+            output_dir=folder.name,
+            show_progress=False,
+        )
+        variables = {name: fit.stan_variable(name) for name in MODELS[model].parameters}
+        return Run(
+            draws={name: own.reshape(CHAINS, DRAWS, *own.shape[1:]) for name, own in variables.items()},
+            compile_seconds=compile_seconds,
+            sampling_seconds=sum(chain["total"] for chain in fit.time),
+            new_model_seconds=compile_seconds + perf_counter() - start,
+            divergences=int(fit.divergences.sum()),
+        )
+
+    return sample
