@@ -9,7 +9,7 @@ import json
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from multiprocessing import Pool
 from pathlib import Path
@@ -18,12 +18,15 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from bayesd.analysis.finished import FinishedJob
+from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.core.errors import InputError
 from bayesd.entry_points.mcmc import run_mcmc
 from bayesd.execution.runtime import Runtime
 from bayesd.inference.sampling.schema import McmcRequest
 from benchmarks.calibration import uniformity
-from benchmarks.ordinary_models import ordinary_model
+from benchmarks.ordinary_models import Case, ordinary_model
+from benchmarks.series_models import HORIZON, series_model
 
 RANKED_DRAWS = 399  # of an effective thousand, so nearly independent
 MIN_CONVERGED = 0.98
@@ -32,10 +35,12 @@ INTERRUPTED = "interrupted"
 Run = dict[str, Any]
 
 
-def fitted(number: int, seed: int = 0, patience: float = math.inf) -> Run:
+def fitted(
+    number: int, seed: int = 0, patience: float = math.inf, generate: Callable[[int, int], Case] = ordinary_model
+) -> Run:
     """A run that takes more than `patience` seconds of processor time is interrupted, and counts as not converged."""
 
-    case, started, rng = ordinary_model(number, seed), time.process_time(), np.random.default_rng([seed, number, 1])
+    case, started, rng = generate(number, seed), time.process_time(), np.random.default_rng([seed, number, 1])
     run: Run = {"number": number, **case.traits, "converged": False, "ranks": {}, "medians": {}}
 
     def watch(*_: object) -> None:
@@ -43,7 +48,8 @@ def fitted(number: int, seed: int = 0, patience: float = math.inf) -> Run:
             raise TimeoutError
 
     try:
-        result, draws = run_mcmc(McmcRequest(model=case.lines, data=case.data, seed=number), Runtime(report=watch))
+        request = McmcRequest(model=case.lines, data=case.data, seed=number)
+        result, draws = run_mcmc(request, Runtime(report=watch))
     except TimeoutError:
         return run | {"warnings": [INTERRUPTED], "seconds": patience}
     except InputError as error:
@@ -52,6 +58,14 @@ def fitted(number: int, seed: int = 0, patience: float = math.inf) -> Run:
         values = draws.element(name).ravel()
         below = (values[np.linspace(0, len(values) - 1, RANKED_DRAWS).astype(int)] < truth).sum()
         run["ranks"][name] = (below + rng.random()) / (RANKED_DRAWS + 1)
+    if case.future:
+        asked = PredictRequest(
+            data=case.new_rows, steps=HORIZON, quantities={"total": "sum(y)"}, draws=RANKED_DRAWS, seed=number
+        )
+        forecast = predict(FinishedJob("", "mcmc", request, result.model_dump(), lambda: draws), asked).draws
+        for name, truth in case.future.items():
+            below, ties = (np.sum(compare(forecast[name], truth)) for compare in (np.less, np.equal))
+            run["ranks"][f"forecast {name}"] = (below + (ties + 1) * rng.random()) / (RANKED_DRAWS + 1)
     run["medians"] = {name: result.parameters[name].median / unit for name, unit in case.scales.items()}
     warnings = [warning.code.value for warning in result.warnings]
     return run | {"converged": result.converged, "warnings": warnings, "seconds": time.process_time() - started}
@@ -88,6 +102,9 @@ def report(runs: list[Run]) -> bool:
     failed = [run for run in runs if not run["converged"]]
     for trait in ("likelihood", "effects", "peaks"):
         print(f"Not converged, by {trait}: {dict(Counter(run[trait] for run in failed).most_common())}")
+    for name in [name for name in runs[0]["ranks"] if name.startswith("forecast")]:
+        ranks = np.array([run["ranks"][name] for run in runs if run["converged"]])
+        print(f"The 90% interval of {name} covers {np.mean(abs(ranks - 0.5) < 0.45):.1%}.")
     print("\n| quantity | test | runs | p |\n| --- | --- | ---: | ---: |")
     for name, test, count, p_value in tests:
         print(f"| {name} | {test} | {count} | {p_value:.2g} |")
@@ -99,6 +116,7 @@ def report(runs: list[Run]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description="Simulation-based calibration on generated models.")
     parser.add_argument("--runs", type=int, default=2070)
+    parser.add_argument("--series", action="store_true", help="generate series, and rank their forecasts too")
     parser.add_argument("--step", type=int, default=1, help="fit only every so many of them")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--processes", type=int, default=2)
@@ -113,7 +131,10 @@ def main() -> int:
         n for n in np.random.default_rng(0).permutation(range(0, options.runs, options.step)).tolist() if n not in done
     ]
     with Pool(options.processes) as pool, options.output.open("a") as file:
-        for run in pool.imap_unordered(partial(fitted, seed=options.seed, patience=options.patience), left):
+        generate = series_model if options.series else ordinary_model
+        for run in pool.imap_unordered(
+            partial(fitted, seed=options.seed, patience=options.patience, generate=generate), left
+        ):
             runs[run["number"]] = run
             print(json.dumps(run), file=file, flush=True)
     return int(not report(list(runs.values())))

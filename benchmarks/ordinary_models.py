@@ -98,6 +98,8 @@ class Case:
     data: dict[str, Any] = field(default_factory=dict)
     truths: dict[str, float] = field(default_factory=dict)
     scales: dict[str, float] = field(default_factory=dict)
+    new_rows: dict[str, Any] = field(default_factory=dict)  # the columns that a forecast needs
+    future: dict[str, float] = field(default_factory=dict)  # what it should foresee
 
 
 class _Builder:

@@ -76,6 +76,20 @@ class Outcome:
         items = [item for part in parts if isinstance(part, syntax.Subscript) for item in part.items]
         indices = {use.name for item in items if not syntax.is_condition(item) for use in item.names()}
         self._has_dependent_rows = not term.columns.isdisjoint(alignment.dependent | alignment.ordered)
+        written = [
+            statement.right,
+            *(outline.definitions[name].right for name in reached if name in outline.definitions),
+        ]
+        earlier = [job.lowered.scope.earlier.get(x) for each in written for x in each.first_arguments(["prev"])]
+        # The groups of the rows, if they are a series.
+        self.series = next(
+            (
+                own.groups
+                for own in earlier
+                if own and is_by_row and own.value.axes[0].labels is None and own.value.shape[:1] == self._shape
+            ),
+            None,
+        )
         count = len(self.values)
         self.sample = np.sort(self._rng.choice(count, min(count, MAX_ROWS), replace=False))
         self.labels = {
@@ -111,7 +125,7 @@ class Outcome:
     @cached_property
     def influence(self) -> dict[str, float]:
         """How far each predictor moves the curve, for those that do: an error bar's column does not."""
-        if not self.predictors:
+        if not self.predictors or self.series:
             return {}
         rows = self.held(self.sample, _PROBES * len(self.predictors))
         for at, name in enumerate(self.predictors):
@@ -131,7 +145,9 @@ class Outcome:
 
     def simulate(self, columns: Columns, steps: int | None = None) -> Simulation:
         rows = for_new_rows(self.job.lowered, Asked(columns, steps))
-        observation = [each for each in rows.observations if each.name == self.name][self._rank]
+        if len(own := [each for each in rows.observations if each.name == self.name]) <= self._rank:
+            raise InputError(" ".join(warning.message for warning in rows.warnings))
+        observation = own[self._rank]
         found = predicted(replace(rows, quantities={}, observations=[observation]), self.job, self._rng, _DRAWS)
         self.categories = observation.categories
         trials = np.ravel(_trials(observation.distribution))

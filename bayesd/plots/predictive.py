@@ -27,6 +27,7 @@ from bayesd.plots.canvas import (
     told_apart,
 )
 from bayesd.plots.outcome import MAX_ROWS, Outcome
+from bayesd.plots.series import series_panel
 
 _GRID = 100
 _MAX_GROUPS = 30
@@ -36,10 +37,20 @@ _SIDE_BY_SIDE_INCHES = 7.5
 Panel = Callable[[Axes], None]
 
 
-def predictive(job: FinishedJob, x: str | None = None, y: str | None = None, width: int | None = None) -> Figure:
+def predictive(
+    job: FinishedJob, x: str | None = None, y: str | None = None, width: int | None = None, steps: int | None = None
+) -> Figure:
     outcome, notes = Outcome(job, y), list[str]()
     is_chosen, x = x is not None, _predictor(outcome, x)
     panels: list[Panel] = []
+    if outcome.series and is_chosen:
+        raise InputError(
+            f"`{outcome.name}` is a series, which is drawn in the order of its rows. Leave `x` out.", pointer="/x"
+        )
+    if steps and not outcome.series:
+        raise InputError(f"`{outcome.name}` does not follow from earlier rows. Leave `steps` out.", pointer="/steps")
+    if outcome.series:
+        panels.append(series_panel(outcome, steps, notes))
     if x is not None:
         try:
             panels.append((_groups if x in outcome.labels else _curve)(outcome, x, notes))
@@ -49,7 +60,7 @@ def predictive(job: FinishedJob, x: str | None = None, y: str | None = None, wid
                 raise InputError(message, pointer="/x") from None
             x, notes = None, []
     others = [name for name in outcome.influence if name != x]
-    if (others or x is None) and (expected := outcome.fitted.expected) is not None:
+    if not outcome.series and (others or x is None) and (expected := outcome.fitted.expected) is not None:
         centres = np.median(expected, axis=0)
         if np.ptp(centres) > 0:
             panels.append(_against_prediction(outcome, centres))
@@ -57,7 +68,11 @@ def predictive(job: FinishedJob, x: str | None = None, y: str | None = None, wid
                 notes.append("The data also vary with those columns; in the second panel each row uses its own.")
     if not panels:
         panels.append(_histogram(outcome))
-    if len(outcome.sample) < len(outcome.values) and (x not in outcome.labels or len(panels) > 1):
+    if (
+        not outcome.series
+        and len(outcome.sample) < len(outcome.values)
+        and (x not in outcome.labels or len(panels) > 1)
+    ):
         notes.append(f"The data shown are a random sample of {MAX_ROWS:,} of {len(outcome.values):,} rows.")
     if outcome.distribution.is_censored:
         notes.append("Censored rows are drawn as recorded, but predictions are of true values, so the two may differ.")

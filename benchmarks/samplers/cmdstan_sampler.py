@@ -1,5 +1,6 @@
 """CmdStan with its defaults, on the programs in `stan/`. `CMDSTAN` names its folder."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -11,6 +12,12 @@ import cmdstanpy
 from benchmarks.samplers.generators import Data
 from benchmarks.samplers.models import MODELS
 from benchmarks.samplers.run import CHAINS, DRAWS, NoProgram, Run
+
+
+def _seconds_in(file: str) -> float:
+    """Stan's own figure leaves out starting the program and reading its draws."""
+    (seconds,) = re.findall(r"([\d.]+) seconds \(Total\)", Path(file).read_text())
+    return float(seconds)
 
 
 def prepare(model: str, data: Data) -> Callable[[int], Run]:
@@ -38,7 +45,7 @@ def prepare(model: str, data: Data) -> Callable[[int], Run]:
         return Run(
             draws={name: own.reshape(CHAINS, DRAWS, *own.shape[1:]) for name, own in variables.items()},
             compile_seconds=compile_seconds,
-            sampling_seconds=sum(chain["total"] for chain in fit.time),
+            sampling_seconds=sum(map(_seconds_in, fit.runset.csv_files)),
             new_model_seconds=compile_seconds + perf_counter() - start,
             divergences=int(fit.divergences.sum()),
         )

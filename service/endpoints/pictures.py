@@ -32,6 +32,7 @@ class PredictiveOptions(PlotOptions):
         None, description="The column to plot against. By default, the numeric one that moves the curve most."
     )
     y: str | None = Field(None, description="The observed name to plot. By default, the model's first.")
+    steps: int | None = Field(None, ge=0, le=1000, description="For a series: how many rows to forecast.")
 
 
 class ReportOptions(Request):

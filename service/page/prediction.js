@@ -72,9 +72,28 @@ function answer({ quantities, expected, observations, categories, warnings: doub
   );
 }
 
+/** A series that needs no column is asked for a number of rows. */
+function forecastForm(job, level) {
+  const field = element("input", { type: "number", min: 1, max: 1000, value: 12, required: true });
+  const button = element("button", {}, "Forecast");
+  const output = element("div", { role: "status" });
+  const onsubmit = whileBusy(button, output, async () => {
+    const found = await post(`jobs/${job.id}/predict`, { steps: Number(field.value), level }).catch((error) => {
+      throw new Error(inPageWords(error.message));
+    });
+    const ahead = Array.from({ length: Number(field.value) }, (_, at) => at + 1);
+    output.replaceChildren(answer(found, [["rows ahead", ahead]], level));
+  });
+  return [
+    element("h3", {}, "Forecast"),
+    element("form", { className: "fields", ariaLabel: "Forecast", onsubmit }, element("label", {}, "Rows ahead", field), button),
+    output,
+  ];
+}
+
 export function predictionForm(job, { model, columns: allColumns, level }) {
   const columns = predictors(model, allColumns, job.result.observed);
-  if (!columns.length) return [];
+  if (!columns.length) return /\bprev\s*\(/.test(model.join("\n")) ? forecastForm(job, level) : [];
   const fields = columns.map(({ example }) => element("input", { placeholder: `such as ${example}` }));
   const button = element("button", {}, "Predict");
   const output = element("div", { role: "status" });

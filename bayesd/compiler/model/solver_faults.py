@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesd.compiler.graph.node import Node, rewrite, toposort
 from bayesd.compiler.graph.program import Program
-from bayesd.compiler.sequential.integrator import MAX_STEPS
+from bayesd.compiler.sequential.flow import FAILURE
 from bayesd.compiler.sequential.scan import Scan
 from bayesd.compiler.sequential.step import Rates
 from bayesd.core.errors import InputError, Place
@@ -16,10 +16,6 @@ _TIGHTER = 1e-3
 _HARMLESS_CHANGE = 0.02  # in the log density
 _BEYOND = 1.5  # times a draw's distance from the centre
 _OFTEN = 0.05
-FAILURE = (
-    f"its solution blows up, its rate is not a number, or it needs over {MAX_STEPS:,} steps between two rows. Check "
-    "the signs in the rate and that no log, sqrt or power meets a negative state"
-)
 
 
 def solutions_in(outputs: Sequence[Node]) -> dict[Node, Place]:

@@ -11,7 +11,7 @@ from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.model.given import given_values
 from bayesd.compiler.model.model import Model, Parameter
-from bayesd.compiler.model.solver_faults import refuse_unsolved
+from bayesd.compiler.model.solver_faults import refuse_unsolved, solutions_in
 from bayesd.core.errors import InputError, pointer_to
 
 # Half-widths of the boxes that are tried in turn, in unconstrained space.
@@ -163,5 +163,6 @@ def check_startable(model: Model, start: Mapping[str, Any]) -> None:
             _blame(model, np.empty((1, 0)))
         return
     # A refusal must be quick, so a costly density gets fewer tries.
-    count = int(np.clip(2e7 / (density.operations + 2000 * len(density) + 1), 4, 64))
+    most = 8 if solutions_in([model.log_density]) else 64  # a solver spends its whole budget before it fails
+    count = int(np.clip(2e7 / (density.operations + 2000 * len(density) + 1), 4, most))
     finite_starts(model, start, np.random.default_rng(0), count, lambda points: density.batch(points)[0], enough=1)

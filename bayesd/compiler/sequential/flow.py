@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,17 @@ from bayesd.compiler.graph.layout import broadcast_to, concatenate, gather
 from bayesd.compiler.graph.linearity import is_affine_in
 from bayesd.compiler.graph.node import Node, constant, inputs_of, placeholder, rewrite, toposort
 from bayesd.compiler.sequential.exponential import closed_form
+from bayesd.compiler.sequential.integrator import MAX_STEPS
 from bayesd.compiler.sequential.one_row import OneRow, numbers_in
 from bayesd.compiler.sequential.scan import Scan
 from bayesd.compiler.sequential.step import Rates
-from bayesd.core.errors import Place
+from bayesd.core.errors import InputError, Place
 
 _COMPARISONS = (ew.less, ew.less_equal)
+FAILURE = (
+    f"its solution blows up, its rate is not a number, or it needs over {MAX_STEPS:,} steps between two rows. Check "
+    "the signs in the rate and that no log, sqrt or power meets a negative state"
+)
 
 
 class Intervals(NamedTuple):
@@ -29,6 +35,10 @@ class Intervals(NamedTuple):
     is_first: np.ndarray  # of its group
     start: np.ndarray
     end: np.ndarray
+
+
+def _with_sign(sign: int, node: Node) -> Node:
+    return sign * node.args[0] if node.op is ew.absolute else node
 
 
 @dataclass
@@ -58,15 +68,19 @@ class Flow:
                     yield np.repeat(np.arange(len(end)), counts), knots[ranges(firsts, counts)]
             elif node.op in (*_COMPARISONS, ew.absolute, ew.square) and node.shape[:1] == self.time.shape:
                 gap = node.args[0] - node.args[1] if node.op in _COMPARISONS else node.args[0]
-                if inputs_of(gap) == {self.time} and is_affine_in([gap], [self.time]):
-                    near, far = (
-                        rewrite([gap], {self.time: broadcast_to(at, self.time.shape)})[0] for at in (0, end.max() or 1)
-                    )
-                    with np.errstate(all="ignore"):
-                        roots = (near.value / (near.value - far.value) * (end.max() or 1)).reshape(self.time.size, -1)
-                    roots = roots[intervals.before]
-                    inside, column = np.nonzero((start[:, None] < roots) & (roots < end[:, None]))
-                    yield inside, roots[inside, column]
+                for sign in (1, -1):  # as in `abs(t - 5) < 1`
+                    (side,) = rewrite([gap], {}, partial(_with_sign, sign))
+                    if inputs_of(side) == {self.time} and is_affine_in([side], [self.time]):
+                        roots = self._roots(side, end.max() or 1)[intervals.before]
+                        inside, column = np.nonzero((start[:, None] < roots) & (roots < end[:, None]))
+                        yield inside, roots[inside, column]
+                    if side is gap:
+                        break
+
+    @np.errstate(all="ignore")
+    def _roots(self, line: Node, far: float) -> np.ndarray:
+        first, second = (rewrite([line], {self.time: broadcast_to(at, self.time.shape)})[0].value for at in (0, far))
+        return np.asarray(first / (first - second) * far).reshape(self.time.size, -1)
 
     def solve(self, intervals: Intervals, initials: Sequence[Node], jumps: Sequence[Node | None]) -> list[Node]:
         """Give each state in the order of the rows. A row that ends no interval gets any value."""
@@ -94,6 +108,8 @@ class Flow:
         ]
         scan = Scan(step, len(ends), np.tile(np.where(is_first, -1, np.arange(len(ends)) - 1), (len(states), 1)))
         solution = scan([*added, constant(starts), constant(ends), *(gather(column, before) for column in columns)])
+        if solution.is_constant and not np.isfinite(solution.value).all():
+            raise InputError(f"This `ode` cannot be solved: {FAILURE}.")
         read = np.zeros(self.time.size, np.int64)
         read[intervals.row] = np.flatnonzero(np.roll(opens, -1))
         return [gather(solution, at * len(ends) + read) for at in range(len(states))]

@@ -35,14 +35,15 @@ def _rate(rate: Any, x: np.ndarray, time: float, out: np.ndarray) -> None:
 
 
 @compiled_in_place
-def _invert(matrix: np.ndarray) -> None:
-    """Gauss-Jordan elimination turns [A, I] into [I, the inverse of A]."""
-    size = len(matrix)
+def _invert(matrix: np.ndarray) -> bool:
+    """Turn [A, I] into [I, the inverse of A] by Gauss-Jordan elimination, and say if the determinant is positive."""
+    size, is_positive = len(matrix), True
     for column in range(size):
         best = column
         for row in range(column, size):
             best = row if abs(matrix[row, column]) > abs(matrix[best, column]) else best
         inverse = 1 / matrix[best, column]
+        is_positive ^= (inverse < 0) ^ (best != column)
         for at in range(2 * size):
             scaled = matrix[best, at] * inverse
             matrix[best, at] = matrix[column, at]
@@ -51,6 +52,7 @@ def _invert(matrix: np.ndarray) -> None:
             share = matrix[row, column]
             for at in range(column, 2 * size if row != column and share != 0 else 0):
                 matrix[row, at] -= share * matrix[column, at]
+    return is_positive
 
 
 @compiled_in_place
@@ -74,7 +76,8 @@ def _implicit_step(rate: Any, x: np.ndarray, work: np.ndarray, matrices: np.ndar
             for column in range(size):
                 system[row, column] = (row == column) - part * jacobian[row, column]
                 system[row, size + column] = row == column
-        _invert(system)
+        if not _invert(system):  # the step is too long for a growing mode, and could pass through a pole
+            part = math.nan
         for at in range(count):
             work[level, at] = 0.0
         for taken in range(level + 2):
@@ -111,7 +114,9 @@ def _relative_error(work: np.ndarray, blocks: np.ndarray) -> float:
         for row in range(blocks.shape[1]):
             at = blocks[block, row]
             own, error = abs(work[_NEXT, at]), abs(work[_ERROR, at])
-            scale = max(own, abs(work[_STATE, at]), 1e-8 * largest, share_of_peak * work[_PEAK, at])
+            is_zero = work[_PEAK, at] <= 1e-14 * largest  # but for rounding
+            floor = (1e-2 if block else 1e-8 if is_zero else 0.0) * largest
+            scale = max(own, abs(work[_STATE, at]), floor, share_of_peak * work[_PEAK, at])
             worst, check = max(worst, error / scale), check + own + error
     return (worst if len(blocks) == 1 else worst / _SENSITIVITY_SLACK) if check < math.inf else math.inf
 
@@ -136,18 +141,19 @@ def _integrate(
         is_last = 1.05 * h >= span - elapsed
         taken = span - elapsed if is_last else h
         x[_TIME], x[_H] = start + elapsed, taken
-        if control[_AT_EDGE] >= _STIFF_AFTER:
+        is_stiff, is_at_edge = control[_AT_EDGE] >= _STIFF_AFTER, False
+        if is_stiff:
             _implicit_step((rate, scratch), x, work, matrices, blocks)
         else:
             stiffness = call(explicit, x.ctypes.data, work[_NEXT].ctypes.data, scratch)
             is_at_edge = stiffness > _EDGE_OF_STABILITY and span - elapsed > 30 * taken
-            control[_AT_EDGE] = max(control[_AT_EDGE] + (1 if is_at_edge else -0.1), 0)
         error, shortest = _relative_error(work, blocks) / tolerance, max(1e-14 * elapsed, 1e-30 * span)
         forced += taken <= shortest  # no step is short enough for a jump in the rate from zero
         is_accepted = error <= 1 or (taken <= shortest and error < math.inf)
         proposed = max(taken * min(max(0.85 * math.exp(-0.2 * math.log(error)), 0.1), 10), shortest)
         h = max(proposed, h) if is_last and is_accepted and h < math.inf else proposed
         if is_accepted:
+            control[_AT_EDGE] = max(control[_AT_EDGE] + (1 if is_at_edge or is_stiff else -0.1), 0)
             elapsed = span if is_last else elapsed + taken
             for at in range(count):
                 work[_STATE, at] = x[at] = work[_NEXT, at]

@@ -1,0 +1,69 @@
+"""A series in the order of its rows, with its forecast."""
+
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+from bayesd.core.errors import InputError
+from bayesd.plots.canvas import BLUE, INK, MIDDLE_BLUE, PALE_BLUE, RED, short
+from bayesd.plots.outcome import MAX_ROWS, Outcome, Simulation
+
+_SHARE_AHEAD = 0.15
+_MAX_DEFAULT_STEPS = 50
+
+
+def _times(outcome: Outcome, rows: np.ndarray) -> tuple[str, np.ndarray]:
+    """Dates that rise along these rows, or else the rows' numbers."""
+    lowered = outcome.job.lowered
+    for name, moments in lowered.scope.dates.items():
+        if moments.shape == outcome.values.shape and (np.diff(moments[rows]) > np.timedelta64(0)).all():
+            return name, moments[rows]
+    return "row", rows
+
+
+def series_panel(outcome: Outcome, steps: int | None, notes: list[str]) -> Callable[[Axes], None]:
+    assert outcome.series
+    groups, codes = outcome.series
+    rows, group = np.flatnonzero(codes == 0)[-MAX_ROWS:], {}
+    if groups.labels:
+        notes.append(f"This is the series of {short(groups.name)} = {short(groups.labels[0])}, one of {groups.size:,}.")
+        group = {groups.name: outcome.columns[groups.name][rows[0], ...]} if groups.name in outcome.columns else {}
+    if len(rows) < (codes == 0).sum():
+        notes.append(f"Only the last {MAX_ROWS:,} rows are shown.")
+    name, times = _times(outcome, rows)
+    parts: list[tuple[np.ndarray, Simulation, slice | np.ndarray]] = []
+    try:
+        parts.append((times, outcome.simulate({}), rows))
+    except InputError:
+        notes.append("There are too many rows to draw the band of the fitted ones.")
+    ahead = int(np.clip(_SHARE_AHEAD * len(rows), 2, _MAX_DEFAULT_STEPS)) if steps is None else steps
+    spacing = np.sort(np.diff(times))[len(times) // 2 - 1] if len(times) > 1 else 1
+    try:
+        if ahead:
+            parts.append((times[-1] + spacing * np.arange(1, ahead + 1), outcome.simulate(group, ahead), np.s_[:]))
+    except InputError as error:
+        if steps:
+            raise InputError(f"No forecast can be drawn. {error.message}", pointer="/steps") from None
+        ahead = 0
+        notes.append("No forecast is drawn, as it needs more than a number of steps. Ask `predict` with new rows.")
+
+    def draw(axes: Axes) -> None:
+        for x, found, own in parts:
+            low, _, high = outcome.band(found.new[:, own])
+            axes.fill_between(x, low, high, color=PALE_BLUE, lw=0, label=outcome.share("of new observations"))
+            if found.expected is not None:
+                low, middle, high = outcome.band(found.expected[:, own])
+                if not outcome.job.lowered.fed_back:  # there a mean follows simulated rows, and has their noise
+                    axes.fill_between(x, low, high, color=MIDDLE_BLUE, lw=0, label=outcome.share("for the mean"))
+                axes.plot(x, middle, color=BLUE, lw=1.2)
+        axes.plot(times, outcome.values[rows], "o", color=INK, ms=2.4 if len(rows) > 150 else 3.5, mew=0, label="data")
+        if ahead:
+            axes.axvline(times[-1] + spacing / 2, color=RED, lw=0.8, ls="--", label="forecast begins")
+        if name != "row":
+            axes.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=7))
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        axes.set(xlabel=short(name, 40), ylabel=short(outcome.name, 40) + " / trials" * outcome.is_of_trials)
+
+    return draw
