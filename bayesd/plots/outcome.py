@@ -80,7 +80,7 @@ class Outcome:
             statement.right,
             *(outline.definitions[name].right for name in reached if name in outline.definitions),
         ]
-        earlier = [job.lowered.scope.earlier.get(x) for each in written for x in each.first_arguments(["prev"])]
+        earlier = [job.lowered.scope.earlier.get(x) for each in written for x in each.first_arguments(["prev", "row"])]
         # The groups of the rows, if they are a series.
         self.series = next(
             (

@@ -165,3 +165,13 @@ def test_a_key_is_asked_for_and_odd_labels_stay_text_in_the_page_and_the_shell(p
 def test_only_the_pages_own_files_are_served(client):
     assert "default-src 'none'" in client.get("/").headers["content-security-policy"]
     assert client.get("/page/absent.js").status_code == 404
+
+
+def test_a_series_is_forecast_by_a_number_of_rows(page, service):
+    opened(page, service)
+    fitted(page, model="c ~ normal(0.5, 0.001)\ny ~ normal(c + prev(y), 0.1)")
+    expect_plots(page, 3)
+    page.get_by_label("Rows ahead").fill("4")
+    press(page, "Forecast")
+    name, expected, *_ = cells(page, "Predictions", 3)
+    assert (name, float(expected)) == ("y at rows ahead = 4", pytest.approx(2.8 + 4 * 0.5, abs=0.05))

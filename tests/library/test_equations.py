@@ -134,11 +134,14 @@ def test_a_fit_has_the_errors_of_the_closed_form():
     y = np.random.default_rng(1).normal(logistic(t, 0.7, 40), 1.5)
     text = "r ~ flat(); size ~ flat(); u = ode(r * u * (1 - u / size), 1, t, t0=0); y ~ normal(u, 1.5)"
     found = fit(FitRequest(model=text, data={"t": t.tolist(), "y": y.tolist()}))
-    best, covariance = optimize.curve_fit(logistic, t, y, [0.7, 40], np.full(14, 1.5), absolute_sigma=True)
-    assert [found.parameters[name].estimate for name in ("r", "size")] == pytest.approx(best, rel=1e-5)
-    assert [found.parameters[name].error for name in ("r", "size")] == pytest.approx(
-        np.sqrt(np.diag(covariance)), rel=1e-3
-    )
+    best = optimize.curve_fit(logistic, t, y, [0.7, 40])[0]
+
+    def slope(at):
+        return differences(lambda own: np.square((y - logistic(t, *own)) / 1.5).sum() / 2, at)
+
+    errors = np.sqrt(np.diag(np.linalg.inv(differences(slope, best))))
+    assert [each.estimate for each in found.parameters.values()] == pytest.approx(best, rel=1e-5)
+    assert [each.error for each in found.parameters.values()] == pytest.approx(errors, rel=1e-4)
     assert not found.warnings
 
 

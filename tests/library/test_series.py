@@ -1,5 +1,8 @@
 """Recurrences against loops written out, and forecasts against a Kalman filter and closed forms."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import signal, stats
@@ -16,6 +19,8 @@ from bayesd.core.errors import InputError
 from bayesd.entry_points.evidence import run_evidence
 from bayesd.execution.runtime import Runtime
 from bayesd.inference.evidence.schema import EvidenceRequest
+from benchmarks.generated import fitted
+from benchmarks.series_models import KINDS, series_model
 from tests.modelling import (
     assert_evaluators_agree,
     assert_mean,
@@ -254,7 +259,7 @@ def test_leave_one_out_is_refused_for_a_series(level):
         ("f(x) = h(x); h(x) = f(x)", "calls itself through `h`"),
         ("f(x, k) = x; v = f(1)", r"Write f\(x, k\)"),
         ("f(x, 2) = x", "arguments are names"),
-        ("normal(x) = x", "is a distribution"),
+        ("f(x) = x; f(z) = z", "defined twice"),
         ("f0(x) = x + x; " + "; ".join(f"f{n + 1}(x) = f{n}(x) + f{n}(x)" for n in range(30)), "max_graph_nodes"),
         ("v = days(g)", "where a date is needed"),
         ("v = days('2023-02-30')", "where a date is needed"),
@@ -282,6 +287,7 @@ def test_rows_out_of_the_order_of_their_dates_draw_a_warning(day, expected):
         ("hill(2, n=3, k=1); hill(x, k, n) = x^n / (k^n + x^n)", 8 / 9),
         ("f(1); f(x) = h(2) + x; h(z) = z * x; x = 10", 21),
         ("exp(exp(2)); exp(x) = x + 1", 4),
+        ("log_density(truncated(normal(normal(1), 1)), 2); normal(x) = 2 * x", stats.norm.logpdf(0)),
         ("f(u); u = 3; f(k) = integrate(k * u, u, 0, 1)", 1.5),
         ("integrate(f(u), u, 0, 1); u = 3; f(k) = k * u", 1.5),
         ("days('1970-01-02T12:00')", 1.5),
@@ -310,3 +316,24 @@ def test_a_group_that_is_left_out_is_typical_or_averaged_over(groups, centre):
 def test_groups_without_a_shared_prior_have_no_typical_one():
     with pytest.raises(InputError, match="prior that groups share"):
         ask(finished_job("a[g] ~ normal(0, 9); y ~ normal(a[g] + x, 1)", DATA), data={"x": [0]}, groups="typical")
+
+
+EXAMPLES = re.findall(
+    r"^\| [^|]+ \| `(.*prev.*)` \|$", (Path(__file__).parents[2] / "docs/time.md").read_text(), re.MULTILINE
+)
+
+
+@pytest.mark.parametrize("text", EXAMPLES)
+def test_the_documented_series_have_a_density(text):
+    priors = "mu ~ normal(0, 1); " + "".join(
+        f"{name} ~ beta(2, 2); " for name in ["phi", "theta", "sigma", "w", "a", "b"]
+    )
+    model = model_of(priors + text, DATA | {"group": G})
+    assert_evaluators_agree(model, np.full(model.dimension, 0.1))
+
+
+@pytest.mark.parametrize("number", range(len(KINDS)))
+def test_a_generated_series_converges_and_is_forecast(number):
+    run = fitted(number, generate=series_model)
+    assert run["converged"]
+    assert "forecast total" in run["ranks"]

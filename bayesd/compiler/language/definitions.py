@@ -1,27 +1,44 @@
 """The model's own functions. Each call is replaced by a fresh copy of the body, so nothing later sees them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
 from itertools import count
 from typing import Any
 
 from bayesd.compiler.distributions import FAMILIES
 from bayesd.compiler.language import syntax
+from bayesd.compiler.language.functions import FUNCTIONS
 from bayesd.compiler.language.syntax import Expression, Statement
 from bayesd.core.errors import InputError, listed, located, suggestion
 from bayesd.core.limits import LIMITS
 
 
+def _distribution_arguments(expression: Expression) -> Iterator[Expression]:
+    for call in (part for part in expression.walk() if isinstance(part, syntax.Call)):
+        if family := FAMILIES.get(call.function):
+            names = list(family.arguments)
+            given = [
+                *zip(names + names[-1:] * len(call.positional), call.positional, strict=False),
+                *call.named.items(),
+            ]
+            yield from (own for name, own in given if name in names and family.arguments[name].domain is None)
+        elif call.function in FUNCTIONS and FUNCTIONS[call.function].parameters[0] == "D":
+            yield from call.positional[:1] or [own for name, own in call.named.items() if name == "D"]
+
+
 class Definitions:
+    """A function may be named like a distribution, which keeps the places where only a distribution can stand."""
+
     def __init__(self, statements: list[Statement]) -> None:
         self._by_name: dict[str, Statement] = {}
         self._size, self._serial = 0, count()
+        self._distributions = {each.right for each in statements if each.operator == "~"}
+        self._distributions.update(own for each in statements for own in _distribution_arguments(each.right))
         for statement in statements:
             if statement.arguments is not None:
-                with located(statement.place):
-                    if statement.name in FAMILIES or statement.name in self._by_name:
-                        taken = "a distribution" if statement.name in FAMILIES else "defined twice"
-                        raise InputError(f"The function `{statement.name}` is {taken}. Choose another name.")
+                if statement.name in self._by_name:
+                    message = f"The function `{statement.name}` is defined twice. Remove or rename one."
+                    raise InputError(message, pointer="/model", place=statement.place)
                 self._by_name[statement.name] = statement
         for name, statement in self._by_name.items():  # also those that are never called
             self._copied(statement.right, {}, (name,))
@@ -29,11 +46,16 @@ class Definitions:
     def expanded(self, statement: Statement) -> Statement:
         if not self._by_name:
             return statement
-        left: Any = self.expand(statement.left)
-        return replace(statement, left=left, right=self.expand(statement.right))
+        return replace(
+            statement, left=self._copied(statement.left, {}, ()), right=self._copied(statement.right, {}, ())
+        )
 
     def expand(self, expression: Expression) -> Expression:
-        return self._copied(expression, {}, ()) if self._by_name else expression
+        if not self._by_name:
+            return expression
+        self._size = 0
+        self._distributions.update(_distribution_arguments(expression))
+        return self._copied(expression, {}, ())
 
     def _copied(self, part: Any, given: Mapping[str, Expression], callers: tuple[str, ...] | None) -> Any:
         """`callers` are the functions whose bodies this lies in, or None for what is expanded already."""
@@ -53,7 +75,7 @@ class Definitions:
         if isinstance(part, syntax.Name) and part.name in given:
             return self._copied(given[part.name], {}, None)
         if isinstance(part, syntax.Call) and callers is not None:
-            if part.function in self._by_name:
+            if part.function in self._by_name and not (part.function in FAMILIES and part in self._distributions):
                 with located(part.place):
                     return self._called(part, given, callers)
             if variable := part.variable:  # renamed, so that it hides no name in an argument or a body

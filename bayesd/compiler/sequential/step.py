@@ -9,9 +9,10 @@ from functools import cached_property, reduce
 import numpy as np
 
 from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.budget import metered
 from bayesd.compiler.graph.gradient import push_forward
 from bayesd.compiler.graph.layout import broadcast_to, concatenate, gather
-from bayesd.compiler.graph.node import Node, Operand, constant, placeholder, rewrite
+from bayesd.compiler.graph.node import Node, Operand, constant, placeholder, rewrite, toposort
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.graph.rows import on_rows
 from bayesd.compiler.native.function import CompiledFunction
@@ -70,6 +71,7 @@ class Step:
         return self.function.operations
 
     @cached_property
+    @metered()
     def differentiated(self) -> tuple[Step, list[float]]:
         """Give a step that ends in each output's slope in each active number, and the starts of its added states."""
         slopes = [push_forward(output, constant(1), wrt) for output in self.outputs for wrt in self.active]
@@ -95,6 +97,7 @@ class Rates(Step):
         return [broadcast_to(node, state.shape) for node, state in zip(nodes, self.states, strict=True)]
 
     @cached_property
+    @metered()
     def explicit(self) -> CompiledFunction:
         """It writes the next state and its error, and returns the step times an estimate of the largest eigenvalue."""
         h, earliest, latest = (placeholder(()) for _ in range(3))
@@ -137,12 +140,16 @@ class Rates(Step):
         return states, rewrite(rates, numbers)
 
     @cached_property
+    @metered()
     def differentiated(self) -> tuple[Step, list[float]]:
         (states, rates), count = self._in_scalars(), len(self.active)
         seeds = dict(zip(self.active, np.eye(count), strict=True))
         sensitivities = [placeholder((count,)) for _ in states]
         moving = {wrt: constant(seed) for wrt, seed in seeds.items()} | dict(zip(states, sensitivities, strict=True))
-        own = [dot([push_forward(rate, constant(1), wrt) for wrt in moving], [*moving.values()]) for rate in rates]
+        own = []
+        for rate in rates:
+            used = [node for node in toposort([rate]) if node in moving]
+            own.append(dot([push_forward(rate, constant(1), wrt) for wrt in used], [moving[wrt] for wrt in used]))
         added = len(states) + count * self.blocks + np.arange(count)[:, None, None]
         blocks = np.vstack([self.blocks, *added])
         starts = [start for state in states for start in seeds.get(state, np.zeros(count)).tolist()]
