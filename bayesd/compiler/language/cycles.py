@@ -16,7 +16,7 @@ from bayesd.compiler.language.expressions import Scope
 from bayesd.compiler.language.outline import Outline, Unit
 from bayesd.compiler.language.syntax import Statement
 from bayesd.compiler.language.values import Value
-from bayesd.compiler.model.series import Member, Series
+from bayesd.compiler.model.series import Member, SeriesSampler
 from bayesd.compiler.sequential.carries import Carry, solve_carries
 from bayesd.core.errors import InputError, located
 
@@ -95,7 +95,7 @@ def define_all(scope: Scope, outline: Outline, statements: list[Statement]) -> N
 
 def series_of(
     scope: Scope, unit: Unit, drawn: Mapping[str, tuple[Node, np.ndarray | None]]
-) -> tuple[Series | None, Laws]:
+) -> tuple[SeriesSampler | None, Laws]:
     """Prepare to draw placeholders row by row. The unit's `=` names are left as graphs of what that makes known."""
     with located(unit.statements[0].place):
         carries, laws = _unrolled(scope, unit, OpenCycle({statement.name for statement in unit.statements}))
@@ -105,7 +105,7 @@ def series_of(
                 node, fixed = drawn[statement.name]
                 distribution.check_fits(node.shape, statement.name)
                 members.append(Member(node, distribution, fixed))
-        return Series(members, carries) if carries else None, laws
+        return SeriesSampler(members, carries) if carries else None, laws
 
 
 def uncensored(expression: syntax.Expression) -> syntax.Expression:

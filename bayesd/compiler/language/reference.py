@@ -16,7 +16,8 @@ def _table(heading: str, rows: list[tuple[str, str]]) -> str:
 def _functions() -> str:
     elementwise = [function for function in FUNCTIONS.values() if not function.meaning]
     listed = ", ".join(f"`{f.name if len(f.parameters) == 1 else f.signature}`" for f in elementwise)
-    others = [(function.signature, function.meaning) for function in FUNCTIONS.values() if function.meaning]
+    by_module = sorted(FUNCTIONS.values(), key=lambda function: function.apply.__module__)
+    others = [(function.signature, function.meaning) for function in by_module if function.meaning]
     return f"Element by element: {listed}.\n\n{_table('function', others)}"
 
 

@@ -17,7 +17,7 @@ from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.quadrature import Integral
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.graph.rewrites import optimize
-from bayesd.compiler.model.series import Series
+from bayesd.compiler.model.series import SeriesSampler
 from bayesd.compiler.model.solver_faults import solver_warnings
 from bayesd.core.draws import Axis, Draws, element_names
 from bayesd.core.errors import Place, located
@@ -36,7 +36,7 @@ class Parameter:
     distribution: Distribution
     fixed: np.ndarray | None = None  # the values of the elements that are fixed, and NaN for the others
     added_prior: tuple[Distribution, Term] | None = None  # where the prior is flat, and a `+=` gives the real one
-    series: Series | None = None  # where its prior depends on its earlier rows
+    series: SeriesSampler | None = None  # where its prior depends on its earlier rows
 
     @property
     def effective_prior(self) -> Distribution:

@@ -26,7 +26,7 @@ class Member:
     fixed: np.ndarray | None = None  # NaN where it is drawn
 
 
-class Series:
+class SeriesSampler:
     def __init__(self, members: Sequence[Member], carries: Sequence[Carry]) -> None:
         self._members, self._carries, self._rows = members, carries, len(carries[0].above)
         nodes = [each.node for each in carries] + [each.node for each in members]

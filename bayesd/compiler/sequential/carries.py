@@ -12,7 +12,7 @@ from bayesd.compiler.graph.node import Node, constant, placeholder, rewrite
 from bayesd.compiler.graph.recurrence import shifted, solve_recurrence
 from bayesd.compiler.sequential.one_row import OneRow, numbers_in, split_rows
 from bayesd.compiler.sequential.scan import Scan
-from bayesd.compiler.sequential.step import Step
+from bayesd.compiler.sequential.step import RowStep
 from bayesd.core.errors import Place
 
 
@@ -39,7 +39,7 @@ def solve_carries(carries: Sequence[Carry], place: Place) -> list[Node]:
     else:
         numbers, (inputs, columns) = [state for own in states for state in own], one_row.inputs()
         active = numbers + [own for own, column in zip(inputs, columns, strict=True) if not column.is_constant]
-        scan = Scan(Step(numbers, inputs, outputs, active, place), rows, above)
+        scan = Scan(RowStep(numbers, inputs, outputs, active, place), rows, above)
         solution = scan([column for start in starts for column in split_rows(start, rows)] + columns)
     values, done = [], 0
     for each in carries:

@@ -5,7 +5,7 @@ import numpy as np
 from bayesd.compiler.graph.gradient import push_forward
 from bayesd.compiler.graph.linearity import is_affine_in
 from bayesd.compiler.graph.node import Node, constant, inputs_of, rewrite
-from bayesd.compiler.sequential.step import Rates, Step
+from bayesd.compiler.sequential.step import Rates, RowStep
 
 _SQUARINGS = 32  # enough for a rate times an interval of 8e9
 _PLAIN_SQUARINGS = 6  # the last ones are of the exponential itself, which keeps the digits of a long decay
@@ -30,7 +30,7 @@ def _scaled(matrix: Matrix, factor: Node | float) -> Matrix:
     return {at: entry * factor for at, entry in matrix.items()}
 
 
-def closed_form(rates: Rates) -> Step | None:
+def closed_form(rates: Rates) -> RowStep | None:
     states, size = rates.states, len(rates.states)
     if rates.time in inputs_of(*rates.outputs) or size > _MAX_PRODUCTS or not is_affine_in(rates.outputs, states):
         return None
@@ -51,7 +51,7 @@ def closed_form(rates: Rates) -> Step | None:
     for _ in range(_PLAIN_SQUARINGS):
         power = _times(power, power)
     result = _times(power, {(at, 0): state for at, state in enumerate([*states, constant(1)])})
-    return Step(states, rates.inputs, [result[at, 0] for at in range(size)], rates.active, rates.place)
+    return RowStep(states, rates.inputs, [result[at, 0] for at in range(size)], rates.active, rates.place)
 
 
 def _is_zero(entry: Node) -> bool:

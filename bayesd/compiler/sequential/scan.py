@@ -14,7 +14,7 @@ from bayesd.compiler.graph.node import Node, Operation, constant, make
 from bayesd.compiler.graph.recurrence import columns_of, shifted, solve_recurrence
 from bayesd.compiler.graph.sparse import each_row
 from bayesd.compiler.sequential.integrator import scan_loop
-from bayesd.compiler.sequential.step import Rates, Step, dot
+from bayesd.compiler.sequential.step import Rates, RowStep, dot
 from bayesd.core.errors import InputError
 from bayesd.execution.symbols import loop_address
 
@@ -26,7 +26,7 @@ class Scan(Operation):
     State k enters row i as its own column plus output k of row `above[k, i]`, if that is not negative.
     """
 
-    step: Step
+    step: RowStep
     rows: int
     above: np.ndarray | None = None  # without it, the rows are independent
     name = "scan"

@@ -48,7 +48,7 @@ def _compiled(arguments: Sequence[Node], result: Node, outputs: Sequence[Node]) 
 
 
 @dataclass(eq=False)
-class Step:
+class RowStep:
     """The outputs are graphs of the states and the inputs, which are scalar placeholders."""
 
     states: list[Node]
@@ -72,14 +72,14 @@ class Step:
 
     @cached_property
     @metered()
-    def differentiated(self) -> tuple[Step, list[float]]:
+    def differentiated(self) -> tuple[RowStep, list[float]]:
         """Give a step that ends in each output's slope in each active number, and the starts of its added states."""
         slopes = [push_forward(output, constant(1), wrt) for output in self.outputs for wrt in self.active]
         return replace(self, outputs=slopes), []
 
 
 @dataclass(eq=False)
-class Rates(Step):
+class Rates(RowStep):
     """The outputs are the states' rates at `time`, and the first two inputs are the ends of the interval.
 
     A state's sensitivities are one vector, so that they fill the processor's lanes.
@@ -141,7 +141,7 @@ class Rates(Step):
 
     @cached_property
     @metered()
-    def differentiated(self) -> tuple[Step, list[float]]:
+    def differentiated(self) -> tuple[RowStep, list[float]]:
         (states, rates), count = self._in_scalars(), len(self.active)
         seeds = dict(zip(self.active, np.eye(count), strict=True))
         sensitivities = [placeholder((count,)) for _ in states]

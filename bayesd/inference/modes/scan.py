@@ -10,7 +10,7 @@ _MAX_PEAKS_IN_STRETCH = 4  # noise would give 11
 _MIN_PROMINENCE = 0.01
 
 
-class Scan(NamedTuple):
+class AxisScan(NamedTuple):
     peaks: np.ndarray  # the coordinate at each, highest first
     is_resolved: bool  # whether the grid had several points on every peak
 
@@ -24,7 +24,7 @@ def _is_peak(values: np.ndarray) -> np.ndarray:
 
 def scan(
     log_density: Callable[[np.ndarray], np.ndarray], grid: np.ndarray, max_points: float, rng: np.random.Generator
-) -> Scan:
+) -> AxisScan:
     """Split the sorted grid's intervals wherever peaks crowd, at random places so that no period can alias."""
     values = log_density(grid)
     while True:
@@ -33,6 +33,6 @@ def scan(
         # Only the wider intervals are split, so that the grid grows even and leaves no gap for a peak to hide in.
         crowded = np.flatnonzero(is_crowded & (gaps >= (np.bincount(stretch[:-1], gaps) / _STRETCH)[stretch[:-1]]))
         if not len(crowded) or len(grid) + len(crowded) > max_points:
-            return Scan(grid[is_peak][np.argsort(-values[is_peak], kind="stable")], not len(crowded))
+            return AxisScan(grid[is_peak][np.argsort(-values[is_peak], kind="stable")], not len(crowded))
         added = grid[crowded] + rng.uniform(0.35, 0.65, len(crowded)) * (grid[crowded + 1] - grid[crowded])
         grid, values = np.insert(grid, crowded + 1, added), np.insert(values, crowded + 1, log_density(added))
