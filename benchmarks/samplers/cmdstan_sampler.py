@@ -45,7 +45,7 @@ def prepare(model: str, data: Data) -> Callable[[int], Run]:
         return Run(
             draws={name: own.reshape(CHAINS, DRAWS, *own.shape[1:]) for name, own in variables.items()},
             compile_seconds=compile_seconds,
-            sampling_seconds=sum(map(_seconds_in, fit.runset.csv_files)),
+            sampling_seconds=sum(map(_seconds_in, fit.csv_files)),
             new_model_seconds=compile_seconds + perf_counter() - start,
             divergences=int(fit.divergences.sum()),
         )

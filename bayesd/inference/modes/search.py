@@ -105,7 +105,7 @@ def periodic_axes(model: Model) -> list[int]:
 
 
 def search_further(surface: Surface[_Mode], modes: Modes[_Mode], periodic_axes: list[int]) -> None:
-    """AxisScan and ascend in rounds, until they have stopped finding modes that matter."""
+    """Scan and ascend in rounds, until they have stopped finding modes that matter."""
     if len(modes.found) > 1 or (modes.found and periodic_axes):
         _Search(surface, modes, periodic_axes).run()
     elif not modes.found:
