@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from bayesd.compiler.distributions.base import Drawing
 from bayesd.compiler.language.lowering import Lowering, lower
 from bayesd.compiler.model.model import Model
 from bayesd.core.draws import Draws
@@ -49,9 +50,10 @@ class FinishedJob:
         """The rows of each chain that together are about `most` draws, or all."""
         return np.s_[:: math.ceil(math.prod(self.draws.shape) / most)]
 
-    def parameter_values(self, most: int) -> list[np.ndarray]:
-        """Those draws of each of the model's parameters, chain after chain."""
-        return self.model.values_in(self.draws, self.spaced(most))
+    def drawing(self, most: int, rng: np.random.Generator | None = None) -> Drawing:
+        """Give those draws of each of the model's unknowns, chain after chain."""
+        known = self.model.values_in(self.draws, self.spaced(most))
+        return Drawing(rng or np.random.default_rng(0), len(next(iter(known.values()))), known)
 
     @property
     def doubts(self) -> list[ResultWarning]:

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.observations import observation_terms
+from bayesd.compiler.distributions.base import Drawing
 from bayesd.compiler.graph.layout import broadcast_to
-from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.rows import on_rows
 from bayesd.compiler.model.model import Term
 from bayesd.core.errors import InputError, listed
@@ -40,13 +40,14 @@ def efficiency_of(job: FinishedJob) -> float:
     return float(np.mean(sizes)) / math.prod(job.draws.shape) if sizes else 1.0
 
 
-def _left_out(job: FinishedJob, term: Term, values: list[np.ndarray], efficiency: float) -> Iterator[np.ndarray]:
+def _left_out(term: Term, drawing: Drawing, efficiency: float) -> Iterator[np.ndarray]:
     """Yield, for some observations at a time, their log densities when left out and when not, and their Pareto k."""
-    step = max(_VALUES_AT_ONCE // len(values[0]), 1)
+    is_by_row = term.distribution is not None  # else all rows may be computed together anyway
+    step = max(_VALUES_AT_ONCE * (1 if is_by_row else 32) // drawing.count, 1)
     for start in range(0, term.pointwise.size, step):
         rows = np.arange(start, min(start + step, term.pointwise.size))
         node = broadcast_to(on_rows([term.pointwise], rows)[0], rows.shape)
-        logs = np.ascontiguousarray(Program([each.node for each in job.model.parameters], [node]).batch(*values)[0].T)
+        logs = np.ascontiguousarray(np.broadcast_to(drawing.evaluate([node])[0], (drawing.count, len(rows))).T)
         weights, shapes = smoothed(-logs, efficiency)
         top = logs.max(axis=1)
         relative = np.exp(logs - top[:, None])
@@ -67,8 +68,8 @@ def loo(job: FinishedJob) -> LooResult:
             f"There are {count:,} observations; the limit max_left_out_rows is {LIMITS.max_left_out_rows:,}. "
             'Compare models of so many rows with a job of "kind": "comparison".'
         )
-    values = job.parameter_values(int(np.clip(_VALUES_IN_ALL / count, _MIN_DRAWS, _MAX_DRAWS)))
-    if (draws := len(values[0])) < 100:
+    drawing = job.drawing(int(np.clip(_VALUES_IN_ALL / count, _MIN_DRAWS, _MAX_DRAWS)))
+    if (draws := drawing.count) < 100:
         raise InputError("Leaving one out needs at least 100 draws. Run the job with more `draws`.")
     efficiency = efficiency_of(job) if draws == math.prod(job.draws.shape) else 1.0
     parts: dict[str, list[Real]] = {}
@@ -76,7 +77,7 @@ def loo(job: FinishedJob) -> LooResult:
     rows: dict[str, list[int]] = {}
     within, good_k, doubtful = 0.0, min(1 - 1 / math.log10(draws), MAX_RELIABLE_K), []
     for term in terms:
-        left_out, fitted, own_shapes = np.hstack([*_left_out(job, term, values, efficiency)])
+        left_out, fitted, own_shapes = np.hstack([*_left_out(term, drawing, efficiency)])
         numbers = len(parts.get(term.name, [])) + np.arange(len(fitted)) if term.rows is None else term.rows
         doubtful += [f"{term.name}[{row}]" for row in numbers[own_shapes > good_k]]
         if term.rows is not None:

@@ -1,26 +1,14 @@
-"""The centre of a distribution, and the effects of a group that a prediction leaves out."""
+"""The effects of a group that a prediction leaves out."""
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Distribution, Drawing
+from bayesd.compiler.distributions.base import Drawing
 from bayesd.compiler.graph.layout import broadcast_to
-from bayesd.compiler.graph.node import Node, Shape, as_node
+from bayesd.compiler.graph.node import Node, as_node
 from bayesd.compiler.language.new_rows import NewRows
 from bayesd.compiler.model.model import Parameter
 from bayesd.core.errors import InputError
 from bayesd.inference.effects.blocks import Dependence
-
-
-def expected_under(distribution: Distribution, drawing: Drawing, shape: Shape) -> np.ndarray | None:
-    if centre := distribution.centre:
-        return drawing.evaluate([broadcast_to(centre, shape)])[0]
-    if distribution.parts or distribution.event_rank or any(each.rank for each in distribution.arguments.values()):
-        return None
-    law = distribution.scipy(*drawing.evaluate([broadcast_to(node, shape) for node in distribution.nodes]))
-    if law is None:
-        return None
-    means: np.ndarray = law.mean()
-    return means if np.isfinite(means).all() else law.median()
 
 
 def check_shared_priors(rows: NewRows) -> None:
@@ -42,7 +30,7 @@ def _centre_of_symmetry(parameter: Parameter) -> Node | None:
 
 def centre_effects(rows: NewRows, drawing: Drawing, drawn: Parameter) -> None:
     for parameter, elements in (each for each in rows.group_effects if each.parameter is drawn):
-        values = expected_under(parameter.distribution, drawing, parameter.node.shape)
+        values = parameter.distribution.expected(drawing, parameter.node.shape)
         if centre := _centre_of_symmetry(parameter):
             values = drawing.evaluate([parameter.constrain(centre)[0]])[0]
         if values is None:

@@ -1,9 +1,12 @@
 """The observations that can be left out one at a time, from a model's likelihood terms."""
 
+from contextlib import suppress
 from dataclasses import replace
 
+from bayesd.compiler.graph.node import inputs_of
 from bayesd.compiler.graph.reductions import sum_over
 from bayesd.compiler.language.lowering import Lowering
+from bayesd.compiler.marginal.tables import TooManyTerms
 from bayesd.compiler.model.model import Model, Term
 from bayesd.core.errors import InputError, listed
 from bayesd.core.schema import ResultWarning, WarningCode
@@ -17,18 +20,30 @@ def _refusal(term: Term, fault: str) -> InputError:
 def unsimulated_terms(model: Model) -> list[ResultWarning]:
     """Warn of each part of the likelihood that simulated observations cannot follow."""
     mend = "is left out of new observations. Write it with `~`, as with `truncated`, `censored` or `mixture`."
-    lines = [term.place.line for term in model.likelihoods if term.uses_data and not term.distribution]
+    lines = [term.place.line for term in model.observations if term.uses_data and not term.distribution]
     return [ResultWarning(code=WarningCode.IGNORED_TERM, message=f"The `target +=` on line {n} {mend}") for n in lines]
 
 
 def observation_terms(lowered: Lowering) -> tuple[list[Term], list[ResultWarning]]:
     """Each element of each term is one observation. A `target +=` over the same rows is added to it."""
-    if series := lowered.fed_back + lowered.latent_series:
+    model, alignment = lowered.model, lowered.scope.alignment
+    rows = alignment.beside(alignment.observed)
+    latent = [
+        each.name
+        for each in model.unknowns
+        if each.series and not each.is_discrete and (each.axes[0].labels or each.axes[0].sources & rows)
+    ]
+    chains = [term.name for term in model.observations if term.distribution and term.distribution.is_chain]
+    if series := lowered.fed_back + latent + chains:
         raise InputError(
             f"Leave-one-out does not apply: {listed(series)} follows from earlier rows, so later rows would give away "
             'the one left out. Compare series with a job of "kind": "comparison", which scores each row one step ahead.'
         )
-    likelihoods, warnings = lowered.model.likelihoods, []
+    for term in (term for term in model.observations if term.has_stand_ins):
+        raise InputError(
+            f"Leave-one-out does not apply, as `{term.name}` has gaps within its vectors. Drop their rows."
+        )
+    likelihoods, warnings = model.observations, []
     terms = [term for term in likelihoods if term.distribution]
     for added in (term for term in likelihoods if not term.distribution):
         if not added.uses_data:
@@ -38,12 +53,12 @@ def observation_terms(lowered: Lowering) -> tuple[list[Term], list[ResultWarning
         if not added.columns:
             raise _refusal(added, "uses the data, but does not run over their rows")
         by_row = sum_over(added.pointwise, 1) if len(added.pointwise.shape) == 2 else added.pointwise
-        rows = max(len(lowered.scope.table.exact(name)) for name in added.columns)
+        count = max(len(lowered.scope.table.exact(name)) for name in added.columns)
         beside = [term for term in terms if term.columns == added.columns]
-        if by_row.size + sum(term.pointwise.size for term in beside) <= rows:  # conditions share the rows out
+        if by_row.size + sum(term.pointwise.size for term in beside) <= count:  # conditions share the rows out
             kept = next((lowered.scope.table.kept_rows.get(name) for name in added.columns), None)
-            terms.append(replace(added, pointwise=by_row, rows=kept if by_row.size == rows else None))
-        elif [term.pointwise.shape for term in beside] == [(rows,)] == [by_row.shape]:
+            terms.append(replace(added, pointwise=by_row, rows=kept if by_row.size == count else None))
+        elif [term.pointwise.shape for term in beside] == [(count,)] == [by_row.shape]:
             terms[terms.index(beside[0])] = replace(beside[0], pointwise=beside[0].pointwise + by_row)
         else:
             raise _refusal(added, "cannot be matched with the other terms of its rows")
@@ -53,4 +68,21 @@ def observation_terms(lowered: Lowering) -> tuple[list[Term], list[ResultWarning
             'cannot show that, so `elpd_loo` is too high. Compare such models with a job of "kind": "comparison".'
         )
         warnings.append(ResultWarning(code=WarningCode.MOVING_SUPPORT, message=message))
-    return terms, warnings
+    return [_without_discrete(model, term) for term in terms], warnings
+
+
+def _without_discrete(model: Model, term: Term) -> Term:
+    """Discrete unknowns are summed out given the other rows, since one that a row decides leaves no trace of others."""
+    with suppress(TooManyTerms):
+        if model.summation and (summed := model.summation.left_out(term)):
+            return replace(term, pointwise=summed, distribution=None)
+    if (
+        model.summation
+        and term not in model.observations
+        and any(
+            each.is_discrete and each.node.size > 1 and each.node in inputs_of(term.pointwise)
+            for each in model.unknowns
+        )
+    ):
+        raise _refusal(term, "shares its rows' discrete unknowns with another term")
+    return term

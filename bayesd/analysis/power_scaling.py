@@ -12,7 +12,6 @@ from scipy.special import rel_entr
 
 from bayesd.analysis.finished import FinishedJob
 from bayesd.compiler.graph.node import inputs_of
-from bayesd.compiler.graph.program import Program
 from bayesd.compiler.model.model import Model, Term, added
 from bayesd.core.draws import element_names
 from bayesd.core.errors import InputError, listed
@@ -46,7 +45,7 @@ class SensitivityResult(Result):
 def _top_priors(model: Model) -> list[Term]:
     governed = [each for each in model.parameters if inputs_of(*each.distribution.nodes)]
     effects = {each.node for each in Dependence(model).effects + governed if each.node.size > 1}
-    return [term for term in model.priors if term.value not in effects]
+    return [term for term in model.priors if term.value not in effects and not term.is_auxiliary]
 
 
 def _distance(gaps: np.ndarray, weights: np.ndarray) -> float:
@@ -62,18 +61,21 @@ def _distance(gaps: np.ndarray, weights: np.ndarray) -> float:
 
 @np.errstate(all="ignore")
 def sensitivity(job: FinishedJob) -> SensitivityResult:
-    model, values = job.model, job.parameter_values(_MAX_DRAWS)
-    if len(values[0]) < 100:
+    model, drawing = job.model, job.drawing(_MAX_DRAWS)
+    if drawing.count < 100:
         raise InputError("Power-scaling needs at least 100 draws. Run the job with more `draws`.")
     priors = _top_priors(model)
-    sums = [added(term.pointwise for term in priors), model.optimized_sums[1]]
+    sums = [
+        added(term.pointwise for term in priors),
+        model.optimized_sums[1] + added(term.pointwise for term in model.priors if term.is_auxiliary),
+    ]
     weights = [
-        smoothed(np.outer([1 / _POWER - 1, _POWER - 1], logs))[0]
-        for logs in Program([each.node for each in model.parameters], sums).batch(*values)
+        smoothed(np.outer([1 / _POWER - 1, _POWER - 1], np.broadcast_to(logs, drawing.count)))[0]
+        for logs in drawing.evaluate(sums)
     ]
     found = {}
     for name, variable in job.draws.variables.items():
-        columns = variable.values[:, job.spaced(_MAX_DRAWS)].reshape(len(values[0]), -1).T
+        columns = variable.values[:, job.spaced(_MAX_DRAWS)].reshape(drawing.count, -1).T
         for element, column in zip(element_names(name, variable.axes), columns, strict=True):
             order = np.argsort(column)
             gaps = np.diff(column[order])

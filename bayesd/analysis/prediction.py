@@ -12,9 +12,11 @@ import numpy as np
 from pydantic import Field
 
 from bayesd.analysis.finished import FinishedJob
-from bayesd.analysis.new_groups import centre_effects, check_shared_priors, expected_under, mirror_effects
+from bayesd.analysis.new_groups import centre_effects, check_shared_priors, mirror_effects
 from bayesd.analysis.observations import unsimulated_terms
 from bayesd.compiler.distributions.base import Distribution, Drawing
+from bayesd.compiler.distributions.multivariate import MultiNormal
+from bayesd.compiler.graph.program import work_of
 from bayesd.compiler.language.new_rows import NewRows, Observation, for_new_rows
 from bayesd.compiler.language.new_scope import Asked
 from bayesd.compiler.language.values import Axes, Value
@@ -25,10 +27,12 @@ from bayesd.core.limits import LIMITS
 from bayesd.core.long_run import random_seed
 from bayesd.core.problem import Data, DatasetId
 from bayesd.core.schema import ChainSummary, Level, Real, Request, Result, ResultWarning, Seed, WarningCode
+from bayesd.execution.deadline import estimated_seconds
 from bayesd.posterior.summary import summaries_by_element
 
 _MAX_DRAWS = 8000
 _MIN_DRAWS = 1000
+_SECONDS, _MIN_COSTLY_DRAWS = 2, 100  # where each draw factorises a covariance
 _VALUES_AT_ONCE = 20_000_000
 _MAX_RETURNED = 2_000_000
 _MIN_PAIRS, _MAX_PAIRS = 16, 128
@@ -54,7 +58,9 @@ class PredictResult(Result):
     quantities: dict[str, ChainSummary] = Field(description="What the model defines with `=`, and what was asked.")
     expected: dict[str, ChainSummary] = Field(description="Each new observation's mean; its median if it has no mean.")
     observations: dict[str, ChainSummary] = Field(description="A new observation in each row, with its noise.")
-    categories: dict[str, dict[str, float]] = Field(description="For observed labels: the probability of each.")
+    categories: dict[str, dict[str, float]] = Field(
+        description="For categories: the probability of each label or code."
+    )
     draws: dict[str, list[Real]] | None = Field(None, description="If asked: by element of an observation or quantity.")
     seed: int
     warnings: list[ResultWarning]
@@ -90,7 +96,7 @@ def _valid_arguments(name: str, distribution: Distribution) -> Iterator[None]:
 
 def _curves(rows: NewRows, drawing: Drawing) -> list[np.ndarray | None]:
     """The quantities, and then each observation's expected value."""
-    expected = [expected_under(each.distribution, drawing, each.node.shape) for each in rows.observations]
+    expected = [each.distribution.expected(drawing, each.node.shape) for each in rows.observations]
     return [*(drawing.evaluate([value.node])[0] for value in rows.quantities.values()), *expected]
 
 
@@ -125,9 +131,10 @@ def predicted(
         )
     chains, groups = job.draws.shape[0], rows.scope.asked.groups
     wanted = min(most_draws, max(_VALUES_AT_ONCE // max(size, 1), _MIN_DRAWS))
-    values = rows.model.values_in(job.draws, job.spaced(wanted))
-    nodes = (each.node for each in rows.model.parameters)
-    posterior = Drawing(rng, len(values[0]), dict(zip(nodes, values, strict=True)))
+    laws = [each.distribution for each in rows.unseen] + [each.distribution for each in rows.observations]
+    if matrices := [law.cov for law in laws if isinstance(law, MultiNormal) and not law.cov.is_constant]:
+        wanted = min(wanted, max(int(_SECONDS / estimated_seconds(0, work_of(matrices))), _MIN_COSTLY_DRAWS))
+    posterior = job.drawing(wanted, rng)
     drawing = replace(posterior, known=dict(posterior.known))
     check_shared_priors(rows)
     draw_unseen(rows, drawing, partial(centre_effects, rows, drawing) if groups == "typical" else lambda _: None)
@@ -203,8 +210,9 @@ def predict(job: FinishedJob, request: PredictRequest) -> PredictResult:
     joint = [*((names[key], each) for key, each in found.observations.items()), *found.quantities.items()]
     warnings = job.doubts + rows.warnings + unsimulated_terms(job.model) + _undefined(found)
     for key, each in zip(names, rows.observations, strict=True):
-        if (labels := each.categories) is not None:
-            variable = found.observations.pop(key)
+        if each.distribution.is_categorical:
+            variable = found.observations.pop(key) if each.categories else found.observations[key]
+            labels = each.categories or range(each.distribution.count)
             columns = variable.values.reshape(math.prod(variable.values.shape[:2]), -1).T.astype(int)
             for name, column in zip(element_names(names[key], variable.axes), columns, strict=True):
                 shares = np.bincount(column, minlength=len(labels)) / len(column)

@@ -11,6 +11,7 @@ from pydantic import Field
 from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.observations import unsimulated_terms
 from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.graph.program import work_of
 from bayesd.compiler.language.new_rows import NewRows, for_new_rows
 from bayesd.compiler.language.new_scope import Asked
 from bayesd.compiler.model.model import Term
@@ -66,32 +67,35 @@ def _statistics(values: np.ndarray) -> np.ndarray:
 
 def _whole_series(job: FinishedJob) -> NewRows | None:
     """A series that feeds on its own observations is simulated from its start, if it can be."""
-    if job.lowered.fed_back and all(term.pointwise.size <= _MAX_SERIES_ROWS for term in job.model.likelihoods):
+    if job.lowered.fed_back and all(term.pointwise.size <= _MAX_SERIES_ROWS for term in job.model.observations):
         with suppress(InputError):
             rows = for_new_rows(job.lowered, Asked(restart=True))
-            return rows if len(rows.observations) == sum(bool(term.value) for term in job.model.likelihoods) else None
+            return rows if len(rows.observations) == sum(bool(term.value) for term in job.model.observations) else None
     return None
 
 
-def _simulated(series: NewRows, name: str, whole: Drawing) -> np.ndarray:
+def _simulated(series: NewRows, terms: list[Term], whole: Drawing) -> np.ndarray:
     drawing = replace(whole, known=dict(whole.known))
     for parameter in series.unseen:
         drawing.known[parameter.node] = parameter.draw(drawing)
-    own = [each for each in series.observations if each.name == name]
+    own = [each for each in series.observations if each.name == terms[0].name]
     draws = [drawing.known[it.node] if it.is_fed_back else it.distribution.draw(drawing, it.node.shape) for it in own]
-    return _statistics(np.hstack([each.reshape(drawing.count, -1) for each in draws]))
+    rows = np.hstack([each.reshape(drawing.count, -1) for each in draws])
+    return _statistics(rows if terms[0].gaps is None or len(terms) > 1 else rows[:, ~terms[0].gaps.ravel()])
 
 
 def _replicated(terms: list[Term], whole: Drawing, series: NewRows | None) -> np.ndarray:
     if series:
-        return _simulated(series, terms[0].name, whole)
+        return _simulated(series, terms, whole)
     known = whole.needed_by([node for term in terms if term.distribution for node in term.distribution.nodes])
     step, parts = max(_VALUES_AT_ONCE // sum(term.pointwise.size for term in terms), 1), []
     for start in range(0, whole.count, step):
         part = np.s_[start : start + step]
         drawing = Drawing(whole.rng, min(step, whole.count - start), {node: own[part] for node, own in known.items()})
-        draws = [one.distribution.draw(drawing, one.value.shape) for one in terms if one.distribution and one.value]
-        parts.append(_statistics(np.hstack([own.reshape(drawing.count, -1) for own in draws])))
+        draws = [
+            one.seen(one.distribution.draw(drawing, one.value.shape)) for one in terms if one.distribution and one.value
+        ]
+        parts.append(_statistics(np.hstack(draws)))
     return np.hstack(parts)
 
 
@@ -105,21 +109,22 @@ def _against(observed: float, simulated: np.ndarray, level: float) -> Simulated:
 def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult:
     model, rng = job.model, np.random.default_rng(seed)
     by_name: dict[str, list[Term]] = {}
-    for term in model.likelihoods:
+    for term in model.observations:
         if term.distribution and not term.distribution.is_censored:
             by_name.setdefault(term.name, []).append(term)
     if not by_name:
         raise InputError("Nothing can be simulated: the model observes nothing with `~`, or only censored values.")
-    size = sum(term.pointwise.size for term in model.likelihoods)
-    values = job.parameter_values(int(np.clip(_VALUES_IN_ALL / size, _MIN_DRAWS, _MAX_DRAWS)))
-    prior, posterior = Drawing(rng, len(values[0])), Drawing(rng, len(values[0]))
-    posterior.known = {parameter.node: own for parameter, own in zip(model.parameters, values, strict=True)}
+    size = sum(term.pointwise.size for term in model.observations)
+    curves = [node for each in model.unknowns if each.is_curve for node in each.distribution.nodes]
+    posterior = job.drawing(int(np.clip(_VALUES_IN_ALL / (size + work_of(curves) / 10), _MIN_DRAWS, _MAX_DRAWS)), rng)
+    prior = Drawing(rng, posterior.count)
     with suppress(ValueError):  # the prior allows arguments that a distribution does not
         if not model.improper_priors:
-            model.draw_prior(prior)
+            for each in model.unknowns:
+                prior.known[each.node] = each.draw(prior)
     checks, surprises, series = {}, [], _whole_series(job)
     for name, terms in by_name.items():
-        observed = _statistics(np.hstack([term.value.value.reshape(1, -1) for term in terms if term.value]))[:, 0]
+        observed = _statistics(np.hstack([term.seen(term.value.value[None]) for term in terms if term.value]))[:, 0]
         before, after = None, _replicated(terms, posterior, series)
         with suppress(ValueError):
             before = _replicated(terms, prior, series) if prior.known.keys() >= posterior.known.keys() else None

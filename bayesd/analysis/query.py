@@ -66,7 +66,7 @@ def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[dict[str, Va
                     "max_stored_values). Ask for fewer, or for a `mean` or `sum` of them.",
                     pointer=pointer,
                 )
-            values = Program([each.node for each in model.parameters], [value.node]).batch(*stored)[0]
+            values = Program(list(stored), [value.node]).batch(*stored.values())[0]
             found[pointer] = Variable(value.axes, values.reshape(*shape, *value.shape))
     return found, [ResultWarning(code=code, message=message) for message, code in scope.warnings.items()]
 

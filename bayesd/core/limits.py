@@ -12,6 +12,9 @@ class Limits(BaseModel):
     max_total_elements: int = Field(250_000_000, gt=0, description="Elements of all the arrays of a model together")
     max_operations: int = Field(50_000_000_000, gt=0, description="Arithmetic operations to evaluate a model once")
     max_parameters: int = Field(20_000, gt=0, description="Free parameters of a model, counting each array element")
+    max_discrete_unknowns: int = Field(100_000, gt=0, description="Discrete unknowns of a model, counting each element")
+    max_summed_terms: int = Field(10_000_000, gt=0, description="Terms in the sum over a model's discrete unknowns")
+    max_gp_rows: int = Field(3_000, gt=0, description="Rows of a Gaussian process; in a prediction, old and new")
     max_fit_parameters: int = Field(2_000, gt=0, description="Free parameters of a fit or a forecast")
     max_population_parameters: int = Field(
         300, gt=0, description="Free parameters for nested sampling or thermodynamic integration"

@@ -13,7 +13,7 @@ Column = Annotated[Any, WithJsonSchema({"anyOf": [_CELL, {"type": "array", "item
 Data = dict[str, Column] | Annotated[list[dict[str, Column]], Field(fail_fast=True)]
 DatasetId = Annotated[str, Field(max_length=100, description="An uploaded table's `id`. Its columns join `data`.")]
 ModelText = str | Annotated[list[str], Field(fail_fast=True)]
-Missing = Literal["error", "drop"]
+Missing = Literal["error", "drop", "impute"]
 Names = Annotated[list[str], Field(fail_fast=True)]
 Vector = Annotated[list[Number], Field(fail_fast=True)]
 Matrix = Annotated[list[Vector], Field(fail_fast=True)]

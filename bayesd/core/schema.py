@@ -24,6 +24,12 @@ Seed = Annotated[Count, Field(description="Makes a random result repeatable. Dra
 Real = float | None
 
 
+Probabilities = Annotated[
+    dict[str, float] | None,
+    Field(exclude_if=lambda given: given is None, description="Only for a discrete unknown: that of each value."),
+]
+
+
 class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", protected_namespaces=())
 
@@ -72,6 +78,8 @@ class WarningCode(StrEnum):
     UNSEEN_LABEL = "unseen_label"
     NOT_PREDICTED = "not_predicted"
     NOT_CONDITIONED = "not_conditioned"
+    EXTRAPOLATED = "extrapolated"
+    JOINT_MAXIMUM = "joint_maximum"
     BORROWED_COLUMN = "borrowed_column"
     MOVING_SUPPORT = "moving_support"
     IGNORED_TERM = "ignored_term"
@@ -113,3 +121,4 @@ class ChainSummary(Summary):
     ess_bulk: Real
     ess_tail: Real
     r_hat: Real
+    probabilities: Probabilities = None

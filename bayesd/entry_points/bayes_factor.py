@@ -133,9 +133,9 @@ def about_model(request: FactorRequest, name: str) -> Iterator[None]:
 
 def digest_of_observations(model: Model) -> str | None:
     """The same for the same values in any order and under any names; None where `target` hides what is observed."""
-    if any(term.value is None for term in model.likelihoods):
+    if any(term.value is None for term in model.observations):
         return None
-    values = [term.value.value.ravel() for term in model.likelihoods if term.value]
+    values = [term.seen(term.value.value[None])[0] for term in model.observations if term.value]
     return hashlib.sha256((np.sort(np.concatenate([[], *values])) + 0.0).tobytes()).hexdigest()
 
 

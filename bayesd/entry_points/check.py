@@ -55,13 +55,13 @@ def check(problem: Problem) -> CheckResult:
             support=parameter.distribution.support.describe(),
             line=parameter.place.line,
         )
-        for parameter in sorted(model.parameters, key=lambda parameter: parameter.place)
+        for parameter in sorted(model.unknowns, key=lambda parameter: parameter.place)
     }
     observations = [
         CheckedObservation(
-            name=term.name, shape=list(term.value.shape), distribution=term.distribution.name, line=term.place.line
+            name=term.name, shape=list(term.shape), distribution=term.distribution.name, line=term.place.line
         )
-        for term in model.likelihoods
+        for term in model.observations
         if term.distribution and term.value
     ]
     return CheckResult(

@@ -40,6 +40,9 @@ def run_fit(request: FitJobRequest, runtime: Runtime) -> tuple[FitJobResult, Non
 
 def _model_to_fit(request: FitRequest) -> Model:
     model = build_model(request)
+    if model.unknowns and not model.dimension:
+        message = "All unknowns are summed out, so none is left to fit. An `mcmc` job gives their exact probabilities."
+        raise InputError(message, pointer="/model")
     if not model.dimension:
         raise InputError("The model has no free parameter to fit. Declare one, as in `a ~ flat()`.", pointer="/model")
     if model.dimension > LIMITS.max_fit_parameters:

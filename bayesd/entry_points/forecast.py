@@ -1,6 +1,7 @@
 """A Fisher forecast, in which the observations have not been made."""
 
 from bayesd.compiler.language.data import Table
+from bayesd.compiler.language.imputation import is_discrete_family
 from bayesd.compiler.language.lowering import build_model
 from bayesd.compiler.language.outline import Outline
 from bayesd.compiler.language.parser import parse
@@ -20,8 +21,10 @@ def model_to_forecast(request: FisherRequest) -> Model:
         given = getattr(request, field)
         refuse_unknown(given, {key for key in given if owner_of(key) in outline.definitions}, declared, field)
     valued = set(map(owner_of, [*request.fiducial, *request.fixed]))
-    unseen = [name for name in declared if name not in valued]
     used = {name for names in outline.uses.values() for name in names}
+    summed = {name for name in used.intersection(declared) if is_discrete_family(outline.definitions[name].right)}
+    curves = {name for name in declared if getattr(outline.definitions[name].right, "function", "") == "gp"}
+    unseen = [name for name in declared if name not in valued | summed | (curves & used)]
     for name in unseen:
         if name in used:
             raise InputError(
@@ -30,7 +33,14 @@ def model_to_forecast(request: FisherRequest) -> Model:
                 pointer="/fiducial",
             )
     model = build_model(request, unseen)
-    for term in model.likelihoods:
+    for term in model.observations:
+        if (
+            term.name in unseen
+            and term not in model.likelihoods
+            and not any(own.value is term.value for own in model.likelihoods)
+        ):
+            message = f"`{term.name}` depends on discrete unknowns, so its information needs data. Send values of it."
+            raise InputError(message, pointer="/data")
         if term.name in unseen and term.distribution and not term.distribution.is_proper:
             message = f"`{term.name}` has no fiducial value, and is improper so cannot be an observation. Give it one."
             raise InputError(message, pointer="/fiducial")

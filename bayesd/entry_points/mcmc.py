@@ -8,6 +8,7 @@ from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
 from bayesd.execution.context import RunContext
 from bayesd.execution.runtime import Phase, Runtime
+from bayesd.inference.sampling.independent import independent_draws
 from bayesd.inference.sampling.proposal import check_proposal
 from bayesd.inference.sampling.run import FIRST_DRAWS, McmcRun, most_draws
 from bayesd.inference.sampling.schema import McmcRequest, McmcResult
@@ -15,7 +16,7 @@ from bayesd.inference.sampling.schema import McmcRequest, McmcResult
 
 def model_to_sample(request: McmcRequest) -> Model:
     model = build_model(request)
-    if not model.dimension:
+    if not model.unknowns:
         raise InputError(
             "The model has no free parameter, so there is nothing to sample. Declare one with a prior, "
             "as in `mu ~ normal(0, 1)`.",
@@ -41,5 +42,7 @@ def run_mcmc(request: McmcRequest, runtime: Runtime, earlier: Draws | None = Non
     with RunContext(runtime, request.max_seconds) as context:
         with context.phase(Phase.COMPILE):
             model = model_to_sample(request)
+        if not model.dimension:
+            return independent_draws(request, context, model, earlier)
         run = McmcRun(request, context, model, earlier)
         return run.result(*run.sample())

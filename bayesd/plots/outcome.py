@@ -1,5 +1,6 @@
 """One observed quantity, the columns that it depends on, and its predictions for any values of them."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.prediction import predicted
 from bayesd.compiler.language import syntax
-from bayesd.compiler.language.data import is_text
+from bayesd.compiler.language.data import is_null, is_text
 from bayesd.compiler.language.new_rows import for_new_rows
 from bayesd.compiler.language.new_scope import Asked
 from bayesd.compiler.language.outline import Outline
@@ -40,7 +41,7 @@ def typical(column: np.ndarray, is_label: bool) -> Any:
 
 class Outcome:
     def __init__(self, job: FinishedJob, name: str | None) -> None:
-        terms = [term for term in job.model.likelihoods if term.distribution and term.value]
+        terms = [term for term in job.model.observations if term.distribution and term.value]
         self.names = list(dict.fromkeys(term.name for term in terms))
         if not terms:
             raise InputError(
@@ -52,10 +53,14 @@ class Outcome:
         self.job, self.name = job, name or self.names[0]
         term = next(term for term in terms if term.name == self.name)
         assert term.value and term.distribution
-        self._shape, self.distribution = term.value.shape, term.distribution
-        self.values = np.ravel(term.value.value) / np.ravel(_trials(term.distribution))
+        self._shape, self.distribution = term.shape, term.distribution
+        self.values, gaps = (
+            np.full(math.prod(term.shape), np.nan),
+            np.zeros(term.shape, bool) if term.gaps is None else term.gaps,
+        )
+        self.values[~gaps.ravel()] = term.seen((term.value.value / _trials(term.distribution))[None])[0]
         self.is_yes_or_no = term.distribution.is_yes_or_no
-        self.is_of_trials = term.distribution.number_of_trials is not None
+        self.is_of_trials = bool((trials := term.distribution.number_of_trials) and trials.is_constant)
         self.categories: tuple[Any, ...] | None = None
         self._rng = np.random.default_rng(job.result["seed"])
 
@@ -80,7 +85,9 @@ class Outcome:
             statement.right,
             *(outline.definitions[name].right for name in reached if name in outline.definitions),
         ]
-        earlier = [job.lowered.scope.earlier.get(x) for each in written for x in each.first_arguments(["prev", "row"])]
+        earlier = [
+            job.lowered.scope.earlier.get(x) for each in written for x in (each, *each.first_arguments(["prev", "row"]))
+        ]
         # The groups of the rows, if they are a series.
         self.series = next(
             (
@@ -90,8 +97,11 @@ class Outcome:
             ),
             None,
         )
-        count = len(self.values)
-        self.sample = np.sort(self._rng.choice(count, min(count, MAX_ROWS), replace=False))
+        is_complete = ~gaps.ravel()
+        for column in table.imputed.intersection(self.columns):
+            is_complete &= ~is_null(table.with_nulls(column)).reshape(len(is_complete), -1).any(axis=1)
+        self.complete = np.flatnonzero(is_complete if is_complete.any() else ~gaps.ravel())  # the rows that are drawn
+        self.sample = np.sort(self._rng.choice(self.complete, min(len(self.complete), MAX_ROWS), replace=False))
         self.labels = {
             name
             for name, column in self.columns.items()
@@ -168,4 +178,6 @@ def _observes(outline: Outline, statement: syntax.Statement) -> bool:
 
 def _trials(distribution: Any) -> np.ndarray:
     """Successes are drawn as shares, so that rows with different numbers of trials lie on one curve."""
-    return np.maximum(trials.value, 1) if (trials := distribution.number_of_trials) else np.ones(())
+    return (
+        np.maximum(trials.value, 1) if (trials := distribution.number_of_trials) and trials.is_constant else np.ones(())
+    )

@@ -70,10 +70,12 @@ def predictive(
         panels.append(_histogram(outcome))
     if (
         not outcome.series
-        and len(outcome.sample) < len(outcome.values)
+        and len(outcome.sample) < len(outcome.complete)
         and (x not in outcome.labels or len(panels) > 1)
     ):
         notes.append(f"The data shown are a random sample of {MAX_ROWS:,} of {len(outcome.values):,} rows.")
+    if not outcome.series and len(outcome.complete) < len(outcome.values):
+        notes.append(f"{len(outcome.values) - len(outcome.complete):,} rows with gaps were fitted, but are not drawn.")
     if outcome.distribution.is_censored:
         notes.append("Censored rows are drawn as recorded, but predictions are of true values, so the two may differ.")
     if outcome.statements > 1:
@@ -187,14 +189,14 @@ def _text(value: object) -> str:
 
 
 def _groups(outcome: Outcome, x: str, notes: list[str]) -> Panel:
-    labels, codes = distinct(outcome.columns[x])
+    labels, codes = distinct(outcome.columns[x][complete := outcome.complete])
     shown = np.arange(len(labels))
     if len(labels) > _MAX_GROUPS:
-        order = np.argsort(np.bincount(codes, outcome.values) / np.bincount(codes))
+        order = np.argsort(np.bincount(codes, outcome.values[complete]) / np.bincount(codes))
         shown = order[np.linspace(0, len(labels) - 1, _MAX_GROUPS).astype(int)]
         notes.append(f"Showing {_MAX_GROUPS} of {len(labels):,} groups, evenly from the lowest mean to the highest.")
     rng = np.random.default_rng(0)
-    whole = [np.flatnonzero(codes == code) for code in shown]
+    whole = [complete[codes == code] for code in shown]
     most = MAX_ROWS if len(codes) <= MAX_ROWS else MAX_ROWS // len(shown)
     members = [rng.permutation(rows)[:most] for rows in whole]
     if sum(map(len, members)) < sum(map(len, whole)) and not outcome.is_yes_or_no:

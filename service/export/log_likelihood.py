@@ -40,8 +40,8 @@ def log_likelihoods(job: FinishedJob, stored: StoredDraws, thin: int) -> dict[st
         by_name.setdefault(term.name, []).append(term)
     if not by_name:
         raise InputError("The model observes nothing. Leave out `log_likelihood`.", pointer="/query/log_likelihood")
-    series = stored.series((each.name for each in job.model.parameters), thin)
-    parameters = {each.node: series[each.name] for each in job.model.parameters}
+    series = stored.series((each.name for each in job.model.unknowns), thin)
+    parameters = {each.node: series[each.name] for each in job.model.unknowns}
     found = {}
     for name, terms in by_name.items():
         values = _Computed(concatenate([term.pointwise for term in terms]), parameters)

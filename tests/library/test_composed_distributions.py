@@ -60,6 +60,24 @@ WITH_CDF = [
         lambda x: np.log(0.3 * (x == 0) + 0.7 * POISSON.pmf(x)),
         lambda x: 0.3 + 0.7 * POISSON.cdf(x),
     ),
+    (
+        "zero_inflated(a / 4, poisson(a))",
+        [0, 1, 3],
+        lambda x: np.log(A / 4 * (x == 0) + (1 - A / 4) * POISSON.pmf(x)),
+        lambda x: A / 4 + (1 - A / 4) * POISSON.cdf(x),
+    ),
+    (
+        "hurdle(a / 4, poisson(a))",
+        [0, 1, 3],
+        lambda x: np.log(np.where(x == 0, A / 4, (1 - A / 4) * POISSON.pmf(x) / POISSON.sf(0))),
+        lambda x: 1 - (1 - A / 4) * POISSON.sf(x) / POISSON.sf(0),
+    ),
+    (
+        "hurdle(a / 4, gamma(2.5, a))",
+        [0, 0.5, 3],
+        lambda x: np.log(np.where(x == 0, A / 4, (1 - A / 4) * GAMMA.pdf(x))),
+        lambda x: A / 4 + (1 - A / 4) * GAMMA.cdf(x),
+    ),
 ]
 DENSITIES = [case[:3] for case in WITH_CDF] + [
     (
@@ -77,6 +95,12 @@ DENSITIES = [case[:3] for case in WITH_CDF] + [
         [0.5, 2, 3],
         lambda x: np.append(GAMMA.logpdf(x[:2]), GAMMA.logsf(x[2])) - GAMMA.logsf([0, 1, 2]),
     ),
+    (
+        "censored(gamma(2.5, a), right=high, upto=[1, 2, 0])",
+        [0, 2, 3],
+        lambda x: [GAMMA.logcdf(1), GAMMA.logpdf(2), GAMMA.logsf(3)],
+    ),
+    ("censored(poisson(a), upto=[2, 2, 5])", [1, 2, 3], lambda x: np.log(POISSON.cdf([2, 2, 5]) - POISSON.cdf(x - 1))),
     ("ordered(normal(a, 2))", [-1, 0.5, 3], lambda x: NORMAL.logpdf(x).sum() + math.log(6)),
     ("flat(lower=-a)", [-1, 0.5, 3], lambda x: 0),
     ("log_flat()", [0.5, 2, 3], lambda x: -np.log(x)),

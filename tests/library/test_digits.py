@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from bayesd.compiler.distributions import FAMILIES
 from bayesd.compiler.graph.gradient import gradient
 from bayesd.compiler.graph.node import toposort
 from bayesd.compiler.native.function import CompiledFunction
@@ -171,7 +172,7 @@ def test_a_far_tail_has_its_gradient(term, at, height, slope):
         assert np.hstack(function(np.array([at], float))) == pytest.approx([height, slope], rel=1e-10, abs=1e-10)
 
 
-CONTINUOUS = [name for name in SCALAR if name not in ("bernoulli", "poisson") and "binomial" not in name]
+CONTINUOUS = [name for name in SCALAR if not FAMILIES[name].is_discrete]
 
 
 @pytest.mark.parametrize("name", CONTINUOUS)

@@ -211,13 +211,19 @@ def test_every_family_can_describe_effects(name):
         "ordered": "ordered(normal(0, h))",
         "mixture": "mixture([0.3, 0.7], normal(0, h), cauchy(1, h))",
         "censored": "normal(0, h)",
+        "hurdle": "normal(0, h)",
+        "zero_inflated": "normal(0, h)",
+        "gp": "gp([0, 1, 3], h, h)",
+        "icar": "icar([0, 1], [1, 2], h)",
+        "zero_sum_normal": "zero_sum_normal(h)",
+        "gev": "gev(0, h, 0.1)",
         "lkj_corr": "lkj_corr(3, h)",
         "log_flat": "lognormal(0, h)",
         "flat": "flat(lower=-h, upper=h)",
     }
     family = FAMILIES[name]
     arguments = (f"(1 + h / 9) * {np.asarray(each.example).tolist()}" for each in family.arguments.values())
-    left = "a" if family.event_rank and name != "ordered" else "a[3]"
+    left = "a" if family.event_rank and not family.needs_statement else "a[3]"
     text = f"h ~ lognormal(0, 0.3); {left} ~ {written.get(name) or name + '(' + ', '.join(arguments) + ')'}"
     result, _ = sample(text + "; y ~ normal(a[1], 1e6)", {"y": [1, 2, 3]}, chains=1, draws=1000)
     power = 3 if name == "flat" else 0  # its density is 1, so each element weighs h by its range

@@ -15,7 +15,7 @@ from bayesd.inference.gaussian.schema import FisherRequest
 from tests.families import ARRAY, SCALAR, example_of
 
 BOUNDS = {"lower", "upper", "minimum", "n", "size"}
-ONLY_BOUNDS = ["uniform", "log_uniform"]
+ONLY_BOUNDS = ["uniform", "log_uniform", "discrete_uniform"]
 
 
 def request_for(statement, fiducial, **data):
@@ -48,7 +48,7 @@ def assert_is_variance_of_score(request):
     assert (np.abs(forecast(request).fisher - products.mean(axis=-1)) <= 4.5 * stats.sem(products, axis=-1)).all()
 
 
-@pytest.mark.parametrize("name", [name for name in ARRAY if name != "multinomial"])
+@pytest.mark.parametrize("name", [name for name in ARRAY if not FAMILIES[name].needs_observed_total])
 def test_arrays(name):
     call, fiducial = moving_call(name)
     left = {"categorical": "y[4]", "dirichlet": "y[2, 3]", "multi_normal": "y[2, 3]", "multi_student_t": "y[2, 3]"}
@@ -114,7 +114,12 @@ def assert_agrees(name, arguments, **bounds):
     np.testing.assert_allclose(fisher / scales, expected / scales, atol=2e-6, rtol=0)
 
 
-@pytest.mark.parametrize("name", [name for name in SCALAR if name not in ONLY_BOUNDS])
+def test_families_whose_location_is_also_a_bound():
+    assert_is_variance_of_score(request_for("y ~ generalized_pareto(0, b, a)", {"a": 0.2, "b": 1.3}))
+    assert_is_variance_of_score(request_for("y ~ von_mises(a, b)", {"a": 0.2, "b": 1.3}))
+
+
+@pytest.mark.parametrize("name", sorted(set(SCALAR) - {*ONLY_BOUNDS, "generalized_pareto", "von_mises"}))
 def test_single_numbers_whole_and_truncated(name):
     assert_agrees(name, example_of(name))
     assert_agrees(name, example_of(name), lower={"bernoulli": 0, "beta": 0.2, "laplace": -1}.get(name, 1))
@@ -128,7 +133,13 @@ def test_far_tails_and_counts_too_many_to_add():
 
 
 @pytest.mark.parametrize(
-    "call", [*(f"{name}(0.1, a)" for name in ONLY_BOUNDS), "pareto(a, 2)", "truncated(normal(a, 1), lower=a)"]
+    "call",
+    [
+        *(f"{name}(1, a)" for name in ONLY_BOUNDS),
+        "generalized_pareto(a, 1, 0.1)",
+        "pareto(a, 2)",
+        "truncated(normal(a, 1), lower=a)",
+    ],
 )
 def test_a_moving_bound_is_refused(call):
     with pytest.raises(InputError, match=r"bound .* depends on parameters"):

@@ -5,20 +5,23 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from itertools import islice
 from types import MappingProxyType
-from typing import Any, ClassVar, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 
 from bayesd.compiler.distributions.information import Step, repeated
 from bayesd.compiler.distributions.supports import REAL, Interval, Support, violation
 from bayesd.compiler.graph import elementwise as ew
-from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to
+from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to, reshape, select
 from bayesd.compiler.graph.node import Node, Operand, Shape, constant, placeholder, toposort
 from bayesd.compiler.graph.program import Program
-from bayesd.compiler.graph.reductions import total
+from bayesd.compiler.graph.reductions import sum_over, total
+from bayesd.compiler.graph.rows import on_rows
+from bayesd.core.draws import Label
 from bayesd.core.errors import InputError, suggestion
 
 FAMILIES: dict[str, type[Distribution]] = {}
@@ -110,7 +113,11 @@ class Distribution(ABC):
     is_categorical = False  # a value is a position among shares, or their label
     is_yes_or_no = False
     is_censored = False
+    is_chain = False  # each row depends on the one above
     needs_observed_total = False  # to be drawn from
+    has_atom = False  # it is continuous but for one value, which has a probability of its own
+    needs_statement = False  # it takes its size, rows or labels from a model's statement
+    labels: tuple[Label, ...] | None = None  # of the categories
     symbol = "x"  # of a value that has no name
     given_as: Mapping[str, Node] = MappingProxyType({})  # the alternatives that were used, before conversion
 
@@ -141,6 +148,29 @@ class Distribution(ABC):
         """The argument that is the mean, or the median where there is none."""
         return getattr(self, "mu", None)
 
+    def mean(self, drawing: Drawing, shape: Shape) -> np.ndarray | None:
+        """Give the mean at each draw, which is not finite where there is none; None if it is not known."""
+        twin = self._twin_at(drawing, shape)
+        return None if twin is None else np.asarray(twin.mean())
+
+    def expected(self, drawing: Drawing, shape: Shape) -> np.ndarray | None:
+        """Give the mean at each draw, or the median if there is not always one."""
+        if centre := self.centre:
+            return drawing.evaluate([broadcast_to(centre, shape)])[0]
+        if (means := self.mean(drawing, shape)) is None or np.isfinite(means).all():
+            return means
+        return None if (twin := self._twin_at(drawing, shape)) is None else np.asarray(twin.median())
+
+    def _twin_at(self, drawing: Drawing, shape: Shape) -> Any:
+        if self.parts or self.event_rank or any(each.rank for each in self.arguments.values()):
+            return None
+        return self.scipy(*drawing.evaluate([broadcast_to(node, shape) for node in self.nodes]))
+
+    @property
+    def count(self) -> int:
+        """Give the number of categories, where a value is one of them."""
+        return 2 * self.is_yes_or_no
+
     @property
     def number_of_trials(self) -> Node | None:
         """This is set where a value counts successes."""
@@ -157,6 +187,35 @@ class Distribution(ABC):
 
     def _with(self, **arguments: Any) -> Distribution:
         return replace(self, **arguments)  # type: ignore[type-var]
+
+    def with_arguments(self, convert: Callable[[Node, int], Node]) -> Self:
+        """Give a copy with each argument converted, in its parts too. `convert` also gets the argument's rank."""
+
+        def converted(own: Any, name: str) -> Any:
+            if isinstance(own, list):
+                return [converted(part, name) for part in own]
+            return convert(own, self.arguments[name].rank) if isinstance(own, Node) else own.with_arguments(convert)
+
+        result = copy(self)
+        vars(result).update({name: converted(getattr(self, name), name) for name in self.arguments})
+        result.given_as = {
+            name: converted(own, self.alternatives[name].instead_of) for name, own in self.given_as.items()
+        }
+        return result
+
+    def at(self, positions: np.ndarray, shape: Shape) -> Distribution:
+        """Give the distribution of some of the draws in an array of this shape, by their flat positions."""
+
+        def picked(node: Node, rank: int) -> Node:
+            if len(node.shape) <= rank:
+                return node
+            if not rank:
+                return on_rows([broadcast_to(node, shape)], positions)[0]
+            own = node.shape[len(node.shape) - rank :]
+            whole = reshape(broadcast_to(node, shape + own), (math.prod(shape), *own))
+            return select(whole, positions)
+
+        return self.with_arguments(picked)
 
     def place_in_range(self, x: Node) -> Node | None:
         """A flat distribution between bounds places x from 0 to 1, on the scale in which it is flat."""
@@ -230,7 +289,7 @@ class Distribution(ABC):
             )
 
     def log_validity(self) -> Node:
-        """0, or minus infinity where parameters make an argument invalid."""
+        """0, or minus infinity for each draw at which parameters make an argument invalid."""
         penalty = sum((part.log_validity() for part in self.parts), constant(0))
         for name, declared in self.arguments.items():
             node, domain = getattr(self, name), declared.domain
@@ -238,13 +297,14 @@ class Distribution(ABC):
                 if declared.rank and self.alternatives[other].instead_of == name:
                     node, domain = given, self.alternatives[other].domain
             if domain and not node.is_constant:
-                penalty = penalty + self._penalty(domain, node, is_whole=bool(declared.rank))
-        return total(penalty) if self.event_rank else penalty
+                penalty = penalty + self._penalty(domain, node, declared.rank)
+        return penalty
 
-    @staticmethod
-    def _penalty(domain: Support, node: Node, *, is_whole: bool) -> Node:
+    def _penalty(self, domain: Support, node: Node, rank: int) -> Node:
         penalty = ew.where(domain.contains(node), 0, -math.inf)
-        return total(penalty) if is_whole else penalty
+        if rank == 1:
+            return sum_over(penalty, -1) if isinstance(domain, Interval) and penalty.shape else penalty
+        return total(penalty) if rank or self.event_rank else penalty
 
     def log_density_anywhere(self, x: Node) -> Node:
         return ew.where(self.support.contains(x), self.log_density(x), -math.inf) + self.log_validity()

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from bayesd.compiler.distributions.base import Distribution, Drawing, argument, family
-from bayesd.compiler.distributions.categories import Categorical, choices
+from bayesd.compiler.distributions.categories import choices
 from bayesd.compiler.distributions.expectation import score_roots
 from bayesd.compiler.distributions.information import Step
-from bayesd.compiler.distributions.real import Symmetric
+from bayesd.compiler.distributions.real import Normal, Symmetric
 from bayesd.compiler.distributions.structured import SIMPLEX, Increasing, check_length
 from bayesd.compiler.distributions.supports import REAL, Counts, Interval, Support
 from bayesd.compiler.graph import elementwise as ew
@@ -26,7 +26,7 @@ _REJECTION_ROUNDS = 25
 
 def _interval_of(part: Distribution, whole: str) -> Interval:
     support = part.support
-    if part.event_rank or not isinstance(support, Interval):
+    if part.event_rank or part.is_chain or not isinstance(support, Interval):
         raise InputError(f"`{whole}` needs a distribution of single numbers, which `{part.name}` is not.")
     return support
 
@@ -41,9 +41,15 @@ class Wrapping(Distribution):
         return inner and self._with(D=inner)
 
     def __post_init__(self) -> None:
-        self.interval = _interval_of(self.D, self.name)
+        if self.D.has_atom:
+            raise InputError(f"`{self.name}` cannot hold a `{self.D.name}` of amounts. Put it inside that instead.")
+        self.interval  # noqa: B018 (refuses a distribution of vectors)
         self.is_discrete, self.is_proper = self.D.is_discrete, self.D.is_proper
         self.is_observed_only = self.is_observed_only or self.D.is_observed_only
+
+    @property
+    def interval(self) -> Interval:
+        return _interval_of(self.D, self.name)
 
     @property
     def parts(self) -> list[Distribution]:
@@ -120,6 +126,20 @@ class Truncated(Wrapping):
                 location, scale = location + (sign if lower else 1) * ew.log(inside), scale + sigma / (inside + sigma)
         return (location, scale) if lower or upper else (mu, sigma)
 
+    def mean(self, drawing: Drawing, shape: Shape) -> np.ndarray | None:
+        """It is known for a normal, and for counts that only lack their zero."""
+        if isinstance(self.D, Normal):
+            low, high = (Normal(self.D.mu, self.D.sigma).log_density(end) for end in (self.lower, self.upper))
+            mean = self.D.mu + ew.square(self.D.sigma) * (
+                ew.exp(low - self._log_mass()) - ew.exp(high - self._log_mass())
+            )
+            return drawing.evaluate([broadcast_to(mean, shape)])[0]
+        lacks_zero = self.is_discrete and self.lower.equals(1) and self.upper.equals(math.inf)
+        if lacks_zero and self.interval.lower and self.interval.lower.equals(0):
+            whole, (log_mass,) = self.D.mean(drawing, shape), drawing.evaluate([broadcast_to(self._log_mass(), shape)])
+            return None if whole is None else whole / np.exp(log_mass)
+        return None
+
     def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
         lower, upper = drawing.evaluate([broadcast_to(bound, shape) for bound in (self.lower, self.upper)])
         draws = np.full((drawing.count, *shape), np.nan)
@@ -141,7 +161,7 @@ class Truncated(Wrapping):
         plain = self.D
         while isinstance(plain, Truncated):
             plain = plain.D
-        return None if plain.parts or isinstance(plain, Categorical) else score_roots(plain, self.support, step)
+        return None if plain.parts or plain.is_categorical else score_roots(plain, self.support, step)
 
 
 def _holds_truncation(distribution: Distribution) -> bool:
@@ -185,32 +205,50 @@ class _UnlessLimit(Interval):
 @family("censored")
 class Censored(Wrapping):
     """Observed only: `D`, but the true value is at most the one given where `left` is 1, and at least it where `right`
-    is 1."""
+    is 1. In other rows it lies between that and `upto`, where `upto` is larger."""
 
     D: Distribution = argument(None, "weibull(1.6, 1.7)")
     left: Node = argument(_Flags(1), 0, unless_given=0)
     right: Node = argument(_Flags(1), 1, unless_given=0)
+    upto: Node = argument(REAL, 3.5, unless_given=-math.inf)
     is_observed_only = True
     is_censored = True
 
     @property
     def support(self) -> Support:
-        return _UnlessLimit(self.interval, self.left | self.right)
+        return _UnlessLimit(self.interval, self.left | self.right | (self.upto > -math.inf))
 
     def check(self) -> None:
         is_both = self.left & self.right
-        if not is_both.is_constant:
-            raise InputError("`left` and `right` of `censored` are columns of 0 and 1: they cannot hold parameters.")
+        if not (is_both.is_constant and self.upto.is_constant):
+            raise InputError("`left`, `right` and `upto` of `censored` are columns: they cannot hold parameters.")
         if is_both.value.any():
             raise InputError(f"Row {np.argmax(is_both.value)} (counting from 0) is censored on both sides. Choose one.")
 
     def log_density(self, x: Node) -> Node:
         result = self.D.log_density(x)
+        if not self.upto.equals(-math.inf):
+            result = ew.where(
+                x < self.upto, self._log_within(x), ew.where(self.interval.contains(x), result, -math.inf)
+            )
         if self.left.value.any():
             result = ew.where(self.left, self.D.log_cdf(x), result)
         if self.right.value.any():
             result = ew.where(self.right, self.D.log_sf(-ew.floor(-x) - 1 if self.is_discrete else x), result)
         return broadcast_to(result, broadcast_shapes(x.shape, self.smallest_shape))
+
+    def _log_within(self, x: Node) -> Node:
+        is_reversed = (self.upto < x) & (1 - (self.left | self.right))
+        if is_reversed.is_constant and is_reversed.value.any():
+            raise InputError(
+                f"In row {np.argmax(is_reversed.value)} (counting from 0), `upto` is below the value. Give the "
+                "interval's upper end, or for an exact value that value again."
+            )
+        return self.D.log_between(-ew.floor(-x) - 1 if self.is_discrete else x, self.upto)
+
+    def is_limit(self, x: Node) -> np.ndarray:
+        """Say which of these values are not the true ones."""
+        return broadcast_to(self.left | self.right | (x < self.upto), x.shape).value > 0
 
     def log_below(self, x: Node) -> Node:
         return self.D.log_below(x)
@@ -229,6 +267,7 @@ class Ordered(Wrapping):
 
     D: Distribution = argument(None, "normal(0.3, 1.7)")
     event_rank = 1
+    needs_statement = True
 
     @property
     def support(self) -> Support:
@@ -261,7 +300,8 @@ class Mixture(Distribution):
 
     def __post_init__(self) -> None:
         first = self.components[0]
-        if any((part.is_discrete, part.event_rank) != (first.is_discrete, first.event_rank) for part in self.parts):
+        self.has_atom = first.has_atom
+        if len({(part.is_discrete, part.has_atom, part.event_rank) for part in self.parts}) > 1:
             raise InputError("A `mixture` cannot mix counts with continuous numbers, nor numbers with vectors.")
         self.is_discrete, self.event_rank = first.is_discrete, first.event_rank
         self.is_proper = all(part.is_proper for part in self.parts)
@@ -325,6 +365,13 @@ class Mixture(Distribution):
 
     def log_between(self, after: Node, up_to: Node) -> Node:
         return self._log_weighted(lambda part: part.log_between(after, up_to))
+
+    def mean(self, drawing: Drawing, shape: Shape) -> np.ndarray | None:
+        means = [part.mean(drawing, shape) for part in self.parts]
+        shares = (select(self.weights, (..., at)) for at in range(len(means)))
+        weights = [broadcast_to(reshape(own, own.shape + (1,) * self.event_rank), shape) for own in shares]
+        terms = [weight * own for weight, own in zip(drawing.evaluate(weights), means, strict=True) if own is not None]
+        return reduce(np.add, terms) if len(terms) == len(means) else None
 
     def observing(self, value: Node) -> Distribution:
         return Mixture(self.weights, [part.observing(value) for part in self.parts])

@@ -1,4 +1,4 @@
-"""Distributions of counts. They can only be observed."""
+"""Distributions of counts."""
 
 import math
 from typing import Any, ClassVar
@@ -8,7 +8,7 @@ import scipy
 from numpy.random import Generator
 
 from bayesd.compiler.distributions import densities, special
-from bayesd.compiler.distributions.base import Alternative, Distribution, argument, family
+from bayesd.compiler.distributions.base import Alternative, Distribution, argument, check_ordered, family
 from bayesd.compiler.distributions.densities import log_beta_density, log_rising
 from bayesd.compiler.distributions.expectation import score_roots
 from bayesd.compiler.distributions.information import Step, over_root
@@ -16,7 +16,7 @@ from bayesd.compiler.distributions.supports import COUNT, NON_NEGATIVE, POSITIVE
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.budget import charge
 from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to, reshape
-from bayesd.compiler.graph.node import Node, Shape, constant
+from bayesd.compiler.graph.node import Node, Operand, Shape, constant
 from bayesd.compiler.graph.reductions import logsumexp_over
 from bayesd.core.errors import InputError
 
@@ -50,7 +50,7 @@ def _log_binomial(n: Node, x: Node, log_p: Node, log_q: Node) -> Node:
 
 @family("bernoulli")
 class Bernoulli(Trials):
-    """Observed only: 1 with probability `p`, else 0."""
+    """1 with probability `p`, else 0."""
 
     p: Node = argument(PROBABILITY, 0.3)
     is_yes_or_no = True
@@ -83,7 +83,7 @@ class Bernoulli(Trials):
 
 @family("binomial")
 class Binomial(Trials):
-    """Observed only: successes in `n` trials."""
+    """Successes in `n` trials."""
 
     n: Node = argument(COUNT, 12)
     p: Node = argument(PROBABILITY, 0.3)
@@ -124,7 +124,7 @@ def _poisson_draws(rng: Generator, size: Shape, rate: Any) -> Any:
 
 @family("poisson")
 class Poisson(Discrete):
-    """Observed only: a count with mean `rate`."""
+    """A count with mean `rate`."""
 
     rate: Node = argument(NON_NEGATIVE, 3.5)
     alternatives: ClassVar = {"log_rate": Alternative("rate", REAL, ew.exp)}
@@ -154,7 +154,7 @@ class Poisson(Discrete):
 
 @family("negative_binomial")
 class NegativeBinomial(Discrete):
-    """Observed only: a count with mean `mu` and variance mu + mu^2 / phi."""
+    """A count with mean `mu` and variance mu + mu^2 / phi."""
 
     mu: Node = argument(NON_NEGATIVE, 3.5)
     phi: Node = argument(POSITIVE, 2.2)
@@ -186,7 +186,7 @@ class NegativeBinomial(Discrete):
 
 @family("beta_binomial")
 class BetaBinomial(Discrete):
-    """Observed only: successes in `n` trials whose `p` is from beta(a, b)."""
+    """Successes in `n` trials whose `p` is from beta(a, b)."""
 
     n: Node = argument(COUNT, 12)
     a: Node = argument(POSITIVE, 2.5)
@@ -236,3 +236,69 @@ class BetaBinomial(Discrete):
 
     def unit_information(self, step: Step) -> list[Node] | None:
         return score_roots(self, Counts(self.n), step)
+
+
+@family("geometric")
+class Geometric(Discrete):
+    """The failures before a first success, from 0, where each trial succeeds with probability `p`."""
+
+    p: Node = argument(PROBABILITY, 0.3)
+
+    def log_density(self, x: Node) -> Node:
+        return ew.log(self.p) + ew.multiply_no_nan(x, ew.log1p(-self.p))
+
+    def log_below(self, x: Node) -> Node:
+        return ew.log1mexp(self.log_above(x))
+
+    def log_above(self, x: Node) -> Node:
+        return (x + 1) * ew.log1p(-self.p)
+
+    def sample(self, rng: Generator, size: Shape, p: Any) -> Any:
+        return rng.geometric(p, size) - 1
+
+    def scipy(self, p: Any) -> Any:
+        return scipy.stats.geom(p, -1)
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return [over_root(step.of(self.p), 2 * ew.log(self.p) + ew.log1p(-self.p))]
+
+
+_WHOLE = Counts(None, None)
+
+
+@family("discrete_uniform")
+class DiscreteUniform(Discrete):
+    """Even over the whole numbers from `lower` to `upper`, both included."""
+
+    lower: Node = argument(_WHOLE, 0)
+    upper: Node = argument(_WHOLE, 12)
+
+    @property
+    def support(self) -> Support:
+        return Counts(self.upper, self.lower)
+
+    def check(self) -> None:
+        check_ordered(self.lower, self.upper + 1, self.name)
+        if any(node.is_constant and np.isinf(node.value).any() for node in self.nodes):
+            raise InputError("The bounds of `discrete_uniform` must be finite.")
+
+    def _log_share(self, count: Operand) -> Node:
+        return ew.log(count / (self.upper - self.lower + 1))
+
+    def log_density(self, x: Node) -> Node:
+        return broadcast_to(self._log_share(1), broadcast_shapes(x.shape, self.smallest_shape))
+
+    def log_below(self, x: Node) -> Node:
+        return self._log_share(x - self.lower + 1)
+
+    def log_above(self, x: Node) -> Node:
+        return self._log_share(self.upper - x)
+
+    def sample(self, rng: Generator, size: Shape, lower: Any, upper: Any) -> Any:
+        return lower + np.floor(rng.random(size) * (upper - lower + 1))
+
+    def scipy(self, lower: Any, upper: Any) -> Any:
+        return scipy.stats.randint(lower, np.add(upper, 1))
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return []

@@ -12,6 +12,7 @@ from bayesd.compiler.distributions.information import Step, repeated, root_of, t
 from bayesd.compiler.distributions.structured import CORRELATION, COVARIANCE, CholeskyFactor, as_rows
 from bayesd.compiler.distributions.supports import COUNT, POSITIVE, REAL
 from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.gaussian import gaussian_log_density
 from bayesd.compiler.graph.kernels import product
 from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to, reshape, transpose
 from bayesd.compiler.graph.linear_algebra import (
@@ -22,6 +23,7 @@ from bayesd.compiler.graph.linear_algebra import (
     log_determinant,
     solve_lower,
     solve_transposed,
+    unit_gram,
 )
 from bayesd.compiler.graph.node import Node, Shape
 from bayesd.compiler.graph.reductions import sum_over, total
@@ -29,6 +31,7 @@ from bayesd.core.errors import InputError
 
 _EXAMPLE_MATRIX = [[2.0, 0.6, -0.3], [0.6, 1.0, 0.2], [-0.3, 0.2, 1.5]]
 _EXAMPLE_VECTOR = [0.3, -1.0, 2.0]
+_MIN_FOR_CLOSED_FORM = 8
 
 
 def _check_scalar(node: Node, name: str, family_name: str) -> None:
@@ -114,11 +117,20 @@ class MultiNormal(Elliptical):
     is_gaussian = True
 
     def log_density(self, x: Node) -> Node:
+        is_factored = self.given_as or self.cov.is_constant or self.cov.op in (gram, unit_gram)
+        if x.shape == self.smallest_shape == self.cov.shape[:1] and x.size >= _MIN_FOR_CLOSED_FORM and not is_factored:
+            return gaussian_log_density(self.cov, x - self.mu)
+        return self._log_density_by_scores(x)
+
+    def _log_density_by_scores(self, x: Node) -> Node:
         distances = sum_over(ew.square(self.standardised(x)), -1)
         return -0.5 * distances - self._log_volume() - x.shape[-1] * ew.LOG_SQRT_2PI
 
     def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
         return drawing.transformed(self._coloured, drawing.rng.standard_normal((drawing.count, *shape)))
+
+    def mean(self, drawing: Drawing, shape: Shape) -> np.ndarray | None:
+        return drawing.evaluate([broadcast_to(self.mu, shape)])[0]
 
     def scipy(self, mu: Any, cov: Any) -> Any:
         return scipy.stats.multivariate_normal(np.broadcast_to(mu, len(cov)), cov)

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from bayesd.compiler.distributions import densities, special
 from bayesd.compiler.distributions.base import Alternative, Distribution, argument, family
 from bayesd.compiler.distributions.information import Step, gamma_roots, t_spread_roots
-from bayesd.compiler.distributions.real import Normal
+from bayesd.compiler.distributions.real import Logistic, Normal
 from bayesd.compiler.distributions.supports import NON_NEGATIVE, POSITIVE, REAL, Interval, Support
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.node import Node, Operand, Shape, constant
@@ -352,3 +352,86 @@ class Pareto(Distribution):
 
     def unit_information(self, step: Step) -> list[Node] | None:
         return [step.of(self.shape) / self.shape]
+
+
+@family("inv_gaussian")
+class InverseGaussian(Distribution):
+    """Positive, with mean `mu` and variance mu^3 / shape."""
+
+    mu: Node = argument(POSITIVE, 1.7)
+    shape: Node = argument(POSITIVE, 2.5)
+
+    support = POSITIVE
+
+    def log_density(self, x: Node) -> Node:
+        return 0.5 * (ew.log(self.shape) - 3 * ew.log(x) - ew.square(self._scores(x)[0])) - ew.LOG_SQRT_2PI
+
+    def _scores(self, x: Node) -> tuple[Node, Node]:
+        root = ew.sqrt(self.shape / x)
+        return root * (x / self.mu - 1), root * (x / self.mu + 1)
+
+    def _log_tails(self, x: Node) -> tuple[Node, Node]:
+        """Give the log of the tail away from the mean, and whether that is the upper one."""
+        near, far = self._scores(x)
+        first, second = (ew.erfcx(score * math.sqrt(0.5)) for score in (ew.where(near > 0, near, -near), far))
+        # So far out that the two are equal in floating point, their difference is nothing beside the exponent.
+        both = ew.where(near > 0, ew.maximum(first - second, 1e-17 * first), first + second)
+        return ew.log(both / 2) - 0.5 * ew.square(near), near > 0
+
+    def log_below(self, x: Node) -> Node:
+        outer, is_upper = self._log_tails(x)
+        return ew.where(is_upper, ew.log1mexp(outer), outer)
+
+    def log_above(self, x: Node) -> Node:
+        outer, is_upper = self._log_tails(x)
+        return ew.where(is_upper, outer, ew.log1mexp(outer))
+
+    def location_scale(self) -> tuple[Operand, Operand]:
+        variance = ew.log1p(self.mu / self.shape)
+        return ew.log(self.mu) - variance / 2, ew.sqrt(variance)
+
+    def sample(self, rng: Generator, size: Shape, mu: Any, shape: Any) -> Any:
+        return rng.wald(mu, shape, size)
+
+    def scipy(self, mu: Any, shape: Any) -> Any:
+        return scipy.stats.invgauss(mu / shape, 0, shape)
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        of_mu = ew.sqrt(self.shape / self.mu) * step.of(self.mu) / self.mu
+        return [of_mu, math.sqrt(0.5) * step.of(self.shape) / self.shape]
+
+
+@family("log_logistic")
+class LogLogistic(Distribution):
+    """Positive, with median `scale` and survival 1 / (1 + (x / scale)^shape)."""
+
+    scale: Node = argument(POSITIVE, 1.7)
+    shape: Node = argument(POSITIVE, 4.5)
+
+    support = POSITIVE
+
+    @property
+    def _of_log(self) -> Logistic:
+        return Logistic(ew.log(self.scale), 1 / self.shape)
+
+    def log_density(self, x: Node) -> Node:
+        return self._of_log.log_density(ew.log(x)) - ew.log(x)
+
+    def log_below(self, x: Node) -> Node:
+        return self._of_log.log_below(ew.log(x))
+
+    def log_above(self, x: Node) -> Node:
+        return self._of_log.log_above(ew.log(x))
+
+    def location_scale(self) -> tuple[Operand, Operand]:
+        return ew.log(self.scale), 1.8 / self.shape
+
+    def sample(self, rng: Generator, size: Shape, scale: Any, shape: Any) -> Any:
+        return scale * np.exp(rng.logistic(size=size) / shape)
+
+    def scipy(self, scale: Any, shape: Any) -> Any:
+        return scipy.stats.fisk(shape, 0, scale)
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        of_mu, of_sigma = (math.sqrt(each) for each in Logistic.standard_information)
+        return [of_mu * self.shape * step.of(self.scale) / self.scale, of_sigma * step.of(self.shape) / self.shape]

@@ -4,17 +4,20 @@ import math
 from abc import abstractmethod
 from typing import Any, ClassVar
 
+import numpy as np
 import scipy
 from numpy.random import Generator
 
 from bayesd.compiler.distributions import special
 from bayesd.compiler.distributions.base import Distribution, argument, family
+from bayesd.compiler.distributions.expectation import score_roots
 from bayesd.compiler.distributions.information import Step, t_spread_roots
 from bayesd.compiler.distributions.supports import POSITIVE, REAL
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.gradient import push_forward
 from bayesd.compiler.graph.layout import broadcast_to
 from bayesd.compiler.graph.node import Node, Operand, Shape, constant
+from bayesd.compiler.graph.quadrature import tanh_sinh
 
 
 class Symmetric(Distribution):
@@ -165,3 +168,62 @@ class Logistic(Symmetric):
 
     def scipy(self, mu: Any, sigma: Any) -> Any:
         return scipy.stats.logistic(mu, sigma)
+
+
+_SHARES, _WEIGHTS = tanh_sinh(-72, 36, 24)
+
+
+def _log_skew_density(z: Node, alpha: Node) -> Node:
+    return ew.log_normal_cdf(alpha * z) - 0.5 * ew.square(z) + (math.log(2) - ew.LOG_SQRT_2PI)
+
+
+def _log_skew_below(z: Node, alpha: Node) -> Node:
+    """The tail away from zero is integrated, since the usual form by Owen's T cancels in it."""
+
+    def tail(start: Node, skew: Node) -> Node:
+        steepness = ew.maximum(skew, 0)
+        reach = ew.stop_gradient(1 / (1 + steepness - start * (1 + ew.square(steepness))))
+        return _log_skew_density(start - reach * (_SHARES / (1 - _SHARES)), skew) + ew.log(reach)
+
+    sign = ew.where(z > 0, -1, 1)
+    outer = special.log_quadrature(tail, np.log(_WEIGHTS) - 2 * np.log1p(-_SHARES), sign * z, sign * alpha)
+    return ew.where(z > 0, ew.log1mexp(outer), outer)
+
+
+@family("skew_normal")
+class SkewNormal(Distribution):
+    """Density proportional to that of normal(mu, sigma) times normal_cdf(alpha (x - mu) / sigma)."""
+
+    mu: Node = argument(REAL, 0.3)
+    sigma: Node = argument(POSITIVE, 1.7)
+    alpha: Node = argument(REAL, 2.5)
+
+    @property
+    def _shift(self) -> Node:
+        return math.sqrt(2 / math.pi) * self.alpha / ew.sqrt(1 + ew.square(self.alpha))
+
+    @property
+    def centre(self) -> Node:
+        return self.mu + self.sigma * self._shift
+
+    def log_density(self, x: Node) -> Node:
+        return _log_skew_density((x - self.mu) / self.sigma, self.alpha) - ew.log(self.sigma)
+
+    def log_below(self, x: Node) -> Node:
+        return _log_skew_below((x - self.mu) / self.sigma, self.alpha)
+
+    def log_above(self, x: Node) -> Node:
+        return _log_skew_below((self.mu - x) / self.sigma, -self.alpha)
+
+    def location_scale(self) -> tuple[Operand, Operand]:
+        return self.centre, self.sigma * ew.sqrt(1 - ew.square(self._shift))
+
+    def sample(self, rng: Generator, size: Shape, mu: Any, sigma: Any, alpha: Any) -> Any:
+        z = rng.standard_normal(size)
+        return mu + sigma * np.where(rng.standard_normal(size) < alpha * z, z, -z)
+
+    def scipy(self, mu: Any, sigma: Any, alpha: Any) -> Any:
+        return scipy.stats.skewnorm(alpha, mu, sigma)
+
+    def unit_information(self, step: Step) -> list[Node] | None:
+        return score_roots(self, REAL, step)

@@ -6,11 +6,14 @@ SciPy gives the bulk. Beyond it a continued fraction takes over, and so far out 
 import math
 from collections.abc import Callable, Iterable
 
+import numpy as np
 from scipy import special
 
 from bayesd.compiler.distributions.densities import log_beta_density, log_gamma_density, log_rising
 from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to, reshape
 from bayesd.compiler.graph.node import Node, Operand, as_node, constant
+from bayesd.compiler.graph.reductions import logsumexp_over
 
 _UNDERFLOW = 1e-280
 _TERMS = range(6, 0, -1)
@@ -175,3 +178,10 @@ log_gamma_p = _tail("log_gamma_p", 1, _gamma_p_value, _gamma_p_slope, aids=1)
 log_gamma_q = _tail("log_gamma_q", 1, _gamma_q_value, _gamma_q_slope, aids=1)
 log_beta_i = _tail("log_beta_i", 2, _beta_i_value, _beta_i_slope)
 log_t_cdf = _tail("log_t_cdf", 1, _t_cdf_value, lambda y, nu, z: ew.exp(log_t_density(nu, z) - y))
+
+
+def log_quadrature(log_integrand: Callable[..., Node], log_weights: np.ndarray, *arguments: Node) -> Node:
+    """Give the log of a weighted sum for each element. The integrand gets the arguments as columns."""
+    shape = broadcast_shapes(*(node.shape for node in arguments))
+    columns = (reshape(broadcast_to(node, shape), (math.prod(shape), 1)) for node in arguments)
+    return reshape(logsumexp_over(log_integrand(*columns) + log_weights, 1), shape)

@@ -24,7 +24,7 @@ def _row_sums(rows: Node) -> Node:
     return reshape(sum_over(rows, 1), (rows.shape[0], 1))
 
 
-def _side_by_side(left: Node, right: Node) -> Node:
+def side_by_side(left: Node, right: Node) -> Node:
     split = left.shape[1]
     positions = positions_of((left.shape[0], split + right.shape[1]))
     return scatter([(left, Index(positions[:, :split])), (right, Index(positions[:, split:]))], positions.shape)
@@ -55,7 +55,7 @@ class Simplex(Support):
     @staticmethod
     def logits(rows: Node) -> Node:
         """The logs of the shares, up to a constant in each row of free numbers."""
-        return _side_by_side(rows, _row_sums(rows) / (math.sqrt(rows.shape[1] + 1) - 1))
+        return side_by_side(rows, _row_sums(rows) / (math.sqrt(rows.shape[1] + 1) - 1))
 
     def constrain(self, unconstrained: Node, shape: Shape) -> tuple[Node, Node]:
         size = shape[-1]
@@ -91,7 +91,7 @@ class Increasing(Support):
     def unconstrain(self, x: Node) -> Node:
         rows = as_rows(self._sign * self.interval.unconstrain(x))
         steps = select(rows, np.s_[:, 1:]) - select(rows, np.s_[:, :-1])
-        return _side_by_side(select(rows, np.s_[:, :1]), ew.log(steps))
+        return side_by_side(select(rows, np.s_[:, :1]), ew.log(steps))
 
 
 class CountVector(Support):

@@ -109,7 +109,7 @@ class Violation:
         )
 
 
-def violation(support: Support, x: Node) -> Violation | None:
+def violation(support: Support, x: Node, ignored: np.ndarray | None = None) -> Violation | None:
     """What can be told from data alone; None also where it depends on parameters."""
     is_elementwise = isinstance(support, Interval)
     if is_elementwise and not x.is_constant:
@@ -122,6 +122,7 @@ def violation(support: Support, x: Node) -> Violation | None:
         inside, values = np.broadcast_arrays(inside.astype(bool) & ~np.isnan(x.value), x.value)
     else:
         values = None
+    inside = inside if ignored is None else inside | ignored
     if inside.all():
         return None
     position = tuple(map(int, np.unravel_index(np.argmin(inside), inside.shape)))

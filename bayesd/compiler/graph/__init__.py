@@ -5,6 +5,7 @@ from bayesd.compiler.graph import (
     elementwise,  # noqa: F401
     interpolation,  # noqa: F401
     linear_algebra,  # noqa: F401
+    messages,  # noqa: F401
     recurrence,  # noqa: F401
     sparse,  # noqa: F401
 )

@@ -326,6 +326,9 @@ log_normal_cdf = Elementwise(
 erfcx: Elementwise = Elementwise(
     "erfcx", special.erfcx, lambda x: x.special("erfcx"), (lambda y, x: 2 * (x * y - 1 / math.sqrt(math.pi)),)
 )
+# Bessel's I0 and I1 times exp(-x), for positive x.
+i0e: Elementwise = Elementwise("i0e", special.i0e, lambda x: x.special("i0e"), (lambda y, x: i1e(x) - y,))
+i1e: Elementwise = Elementwise("i1e", special.i1e, lambda x: x.special("i1e"), (lambda y, x: i0e(x) - y * (1 + 1 / x),))
 lgamma = _function("lgamma", special.gammaln, lambda y, x: digamma(x), lambda x: x.special("gammaln"))
 digamma: Elementwise = Elementwise("digamma", special.psi, lambda x: x.special("psi"), (lambda y, x: trigamma(x),))
 # The densities need these for positive arguments only, where they have quick vector forms.

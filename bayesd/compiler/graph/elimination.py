@@ -2,6 +2,7 @@
 
 import heapq
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -33,18 +34,22 @@ class Elimination:
 
     @cached_property
     def table(self) -> Node:
-        """The pattern as the compiled loops read it: 32-bit integers, in the bits of a row of doubles.
+        """The pattern as the compiled loops read it.
 
-        They are the size, the first column from which all are dense, how many updates the earlier columns make, the
+        It has the size, the first column from which all are dense, how many updates the earlier columns make, the
         columns' starts, the entries' rows, and the entry that each of those updates goes to.
         """
         entries = np.arange(self.starts[self.first_dense])
         firsts = entries[(self.rows[entries] > self.columns[entries]) & (self.rows[entries] < self.size)]
         lengths = self.starts[self.columns[firsts] + 1] - firsts
         targets = self.positions(np.repeat(self.rows[firsts], lengths), self.rows[ranges(firsts, lengths)])
-        table = np.concatenate([[self.size, self.first_dense, len(targets)], self.starts, self.rows, targets])
-        padded = np.append(table, np.zeros(len(table) % 2)).astype(np.uint32)
-        return constant(padded.view(float)[None])
+        return packed([self.size, self.first_dense, len(targets)], self.starts, self.rows, targets)
+
+
+def packed(*parts: Any) -> Node:
+    """Join whole numbers as compiled loops read them: 32 bits each, in the bits of a row of doubles."""
+    numbers = np.concatenate(parts)
+    return constant(np.append(numbers, np.zeros(len(numbers) % 2)).astype(np.uint32).view(float)[None])
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -16,6 +16,9 @@ from bayesd.compiler.graph.kernels import Kernel, product
 from bayesd.compiler.graph.layout import Index, gather, scatter, transpose
 from bayesd.compiler.graph.node import Node, constant
 from bayesd.compiler.graph.reductions import total
+from bayesd.execution.lapack import factorise, invert, solve_triangular
+
+_MIN_FOR_LAPACK = 32
 
 
 def identity(size: int) -> Node:
@@ -64,6 +67,13 @@ def _numpy_cholesky(a: np.ndarray) -> np.ndarray:
 
 def _cholesky_loop(out: Any, a: Any, b: Any, m: int, k: int, n: int) -> None:
     factor, matrix = carray(out, (m, m)), carray(a, (m, m))
+    if m >= _MIN_FOR_LAPACK:
+        for row in range(m):
+            for column in range(m):
+                factor[row, column] = matrix[row, column] if column <= row else 0.0
+        if not factorise(factor):
+            factor[:] = math.nan
+        return
     for row in range(m):
         for column in range(row + 1):
             rest = matrix[row, column]
@@ -157,6 +167,11 @@ def _numpy_triangular(factors: np.ndarray, sides: np.ndarray, *, is_transposed: 
 
 def _solve_lower_loop(out: Any, a: Any, b: Any, m: int, k: int, n: int) -> None:
     result, factor, side = carray(out, (m, n)), carray(a, (m, m)), carray(b, (m, n))
+    if min(m, n) >= _MIN_FOR_LAPACK:
+        for at in range(m * n):
+            out[at] = b[at]
+        solve_triangular(factor, result, False)
+        return
     for row in range(m):
         if n == 1:
             rest = b[row]
@@ -179,6 +194,9 @@ def _solve_transposed_loop(out: Any, a: Any, b: Any, m: int, k: int, n: int) -> 
     result, factor = carray(out, (m, n)), carray(a, (m, m))
     for at in range(m * n):
         out[at] = b[at]
+    if min(m, n) >= _MIN_FOR_LAPACK:
+        solve_triangular(factor, result, True)
+        return
     for row in range(m - 1, -1, -1):
         scale = 1 / factor[row, row]
         for column in range(n):
@@ -213,6 +231,34 @@ solve_transposed: Kernel = Kernel(
     _solve_transposed_loop,
     (lambda g, x, a, b: -lower_part(product(x, transpose(solve_lower(a, g)))), lambda g, x, a, b: solve_lower(a, g)),
     work=lambda m, k, n: m * m * n,
+)
+
+
+def _numpy_inverse(factors: np.ndarray) -> np.ndarray:
+    lower = _one_by_one(lambda factor: lapack.dpotri(factor, lower=True), factors)
+    return np.tril(lower) + np.tril(lower, -1).swapaxes(1, 2)
+
+
+def _inverse_loop(out: Any, a: Any, b: Any, m: int, k: int, n: int) -> None:
+    result = carray(out, (m, m))
+    for at in range(m * m):
+        out[at] = a[at]
+    if not invert(result):
+        result[:] = math.nan
+    for start in range(0, m, 16):  # in strips, which stay in the cache
+        for row in range(start, m):
+            for column in range(start, min(start + 16, row)):
+                result[column, row] = result[row, column]
+
+
+# The inverse of the matrix that has this Cholesky factor.
+inverse_of_factored: Kernel = Kernel(
+    "inverse_of_factored",
+    lambda a: a,
+    _numpy_inverse,
+    _inverse_loop,
+    (lambda g, y, a: -lower_part(product(y, product(g + transpose(g), product(y, a)))),),
+    work=lambda m, k, n: 2 * m**3 // 3 + 1,
 )
 
 

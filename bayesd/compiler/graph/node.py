@@ -154,6 +154,15 @@ def placeholder(shape: Shape) -> Node:
     return Node(INPUT, (), shape)
 
 
+def discrete_placeholder(shape: Shape) -> Node:
+    """Give a placeholder that takes finitely many values, and so may stand in an index."""
+    return Node(INPUT, (), shape, "discrete")
+
+
+def is_discrete(node: Node) -> bool:
+    return all(each.detail for each in inputs_of(node))
+
+
 def mutable_input(shape: Shape) -> Node:
     """Zeros that can be overwritten, in `detail`, after compiling. Vector code may read a little past their end."""
     size = math.prod(shape)

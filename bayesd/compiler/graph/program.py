@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesd.compiler.graph.elementwise import Elementwise
-from bayesd.compiler.graph.node import Node, toposort
+from bayesd.compiler.graph.node import Node, inputs_of, toposort
 
 _ELEMENTS_AT_ONCE = 1 << 19
 
@@ -51,7 +51,7 @@ class Program:
     def batch(self, *values: np.ndarray) -> list[np.ndarray]:
         """The outputs at many points, along a leading axis. An input without that axis stands for every point."""
         rows = [np.asarray(value).reshape(-1, node.size or 1) for value, node in zip(values, self._inputs, strict=True)]
-        count = max(map(len, rows))
+        count = max(map(len, rows), default=1)
         results = [np.empty((count, node.size)) for node in self._outputs]
         step = max(1, _ELEMENTS_AT_ONCE // max(self.largest, 1))
         for start in range(0, count, step):
@@ -70,3 +70,15 @@ class Program:
                 for slot in finished:
                     values[slot] = None
         return [values[slot] for slot in self._output_slots]
+
+
+def work_of(outputs: Sequence[Node]) -> int:
+    """Estimate an evaluation with NumPy in elementwise operations, of which a matrix operation does many at once."""
+    return sum(node.size + node.op.cost(node.args, node.shape) // 50 for node in toposort(outputs) if node.args)
+
+
+def probed(node: Node) -> np.ndarray:
+    """Evaluate the rows at arbitrary inputs, where they are equal only if they always are."""
+    inputs, rng = list(inputs_of(node)), np.random.default_rng(0)
+    (values,) = Program(inputs, [node])(*(rng.uniform(0.5, 0.9, each.shape) for each in inputs))
+    return np.nan_to_num(values).reshape(len(values), -1)

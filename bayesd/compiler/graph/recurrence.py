@@ -9,9 +9,10 @@ import numpy as np
 from numba import carray
 
 from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.elimination import packed
 from bayesd.compiler.graph.kernels import row_cumsum
 from bayesd.compiler.graph.layout import Index, broadcast_to, gather, positions_of, repeated_scalar, reshape, scatter
-from bayesd.compiler.graph.node import Node, Operand, constant
+from bayesd.compiler.graph.node import Node, Operand
 from bayesd.compiler.graph.sparse import TableKernel, as_row
 
 Slopes = Sequence[Sequence[Node | None]]  # of each column in each carried one; None is zero
@@ -43,8 +44,7 @@ def _recurrence_loop(out: Any, a: Any, b: Any, m: int, k: int, n: int) -> None:
 
 
 def _table(size: int, links: np.ndarray) -> Node:
-    padded = np.concatenate([[size, len(links)], links.ravel(), [0] * (links.size % 2)])
-    return constant(padded.astype(np.uint32).view(float)[None])
+    return packed([size, len(links)], links.ravel())
 
 
 def _transposed(links: np.ndarray) -> np.ndarray:
@@ -62,9 +62,15 @@ def _cotangent(g: Node, x: Node, given: Node, table: Node) -> Node:
 recurrence = TableKernel("recurrence", _recurrence_loop, lambda given, size: size, _cotangent)
 
 
-def columns_of(packed: Node, rows: int) -> list[Node]:
+def solve_links(terms: Node, slopes: Node, targets: np.ndarray, sources: np.ndarray) -> Node:
+    """Start from `terms`, and add each slope times its source element to its target element, in their order."""
+    links = np.column_stack([targets, sources, np.arange(len(targets))])
+    return reshape(recurrence(as_row(terms, slopes), _table(terms.size, links)), terms.shape)
+
+
+def columns_of(joined: Node, rows: int) -> list[Node]:
     """Cut an array into columns that lie end to end."""
-    return [gather(packed, np.arange(start, start + rows)) for start in range(0, packed.size, rows)]
+    return [gather(joined, np.arange(start, start + rows)) for start in range(0, joined.size, rows)]
 
 
 def solve_recurrence(terms: Sequence[Node], slopes: Slopes, above: np.ndarray, *, is_transposed: bool = False) -> Node:

@@ -8,7 +8,7 @@ from scipy import linalg
 
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.kernels import matmul
-from bayesd.compiler.graph.layout import broadcast_to, concatenate, gather, reshape
+from bayesd.compiler.graph.layout import GATHER, broadcast_to, concatenate, gather, gather_by, reshape
 from bayesd.compiler.graph.linear_form import LinearTerm, linear_form
 from bayesd.compiler.graph.node import Node, constant, rewrite
 from bayesd.compiler.graph.reductions import TOTAL, total
@@ -97,8 +97,25 @@ def fused_columns(node: Node) -> Node | None:
     return reshape(broadcast_to(sums, (node.size,)), node.shape)
 
 
+def before_gather(node: Node) -> Node | None:
+    """A function of elements that are picked from a short array is taken of that array, and then picked."""
+    if not isinstance(node.op, ew.Elementwise):
+        return None
+    picked = [arg for arg in node.args if arg.size > 1]
+    if not picked or any(arg.op is not GATHER or 2 * arg.args[0].size > arg.size for arg in picked):
+        return None
+    index, size = picked[0].detail, picked[0].args[0].size
+    if any(arg.args[0].size != size or (arg.detail is not index and arg.detail.key != index.key) for arg in picked):
+        return None
+    if len(np.unique(index.positions)) < size:  # an element that no row picks may be outside the function's domain
+        return None
+    return gather_by(
+        node.op(*(reshape(arg.args[0], (size,)) if arg.size > 1 else arg for arg in node.args)), index, node.shape
+    )
+
+
 Rule = Callable[[Node], Node | None]
-RULES: tuple[Rule, ...] = (sufficient_statistics, merged_rows, fused_columns)
+RULES: tuple[Rule, ...] = (sufficient_statistics, merged_rows, fused_columns, before_gather)
 
 
 def optimize(output: Node, rules: Sequence[Rule] = RULES) -> Node:

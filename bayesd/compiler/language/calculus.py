@@ -25,8 +25,9 @@ _AIM = 1e-10  # with room to spare, since the posterior may be harder than the t
 
 def _add_of_distribution(name: str, method: str, meaning: str) -> None:
     def apply(scope: Scope, written: syntax.Expression, at: syntax.Expression) -> Value:
-        distribution, arguments = scope.distribution(written)
-        x = scope.variate(distribution, arguments, scope.evaluate(at))
+        x = scope.evaluate(at)
+        distribution, arguments = scope.distribution(written, x.axes)
+        x = scope.variate(distribution, x)
         shape = broadcast_shapes(x.shape, distribution.smallest_shape)
         if distribution.event_rank:
             distribution.check_fits(x.shape[-distribution.event_rank :] and shape, "x")

@@ -39,7 +39,7 @@ def _evaluated(scope: Scope, unit: Unit) -> Laws:
             if statement.operator == "=":
                 scope.define(statement)
             else:
-                laws[statement] = scope.distribution(uncensored(statement.right))
+                laws[statement] = scope.distribution(uncensored(statement.right), scope.values[statement.name].axes)
     return laws
 
 

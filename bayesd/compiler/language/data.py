@@ -8,7 +8,9 @@ import numpy as np
 from bayesd.core.errors import InputError, pointer_to
 
 LONG_INTEGER = 2**53  # from here on, floats skip whole numbers
-_FILL_OR_DROP = 'Fill it in, or send "missing": "drop" to drop the rows of observations that have a null.'
+_FILL_OR_DROP = (
+    'Fill it in, or send "missing": "drop" to drop the rows of observations that have a null, or "impute" to keep them.'
+)
 YES_AND_NO = (("yes", "no"), ("y", "n"))  # labels that are also 1 and 0
 _BOOLEAN = {bool, type(None)}
 _NUMERIC = {int, float, bool, type(None)}
@@ -28,14 +30,17 @@ class Table:
         self._booleans: set[str] = set()
         self._long_integers: dict[str, np.ndarray] = {}
         self.kept_rows: dict[str, np.ndarray] = {}
+        self.imputed: set[str] = set()
 
     def complete(self, name: str) -> np.ndarray:
-        """The column without its dropped rows; a null that is left is an error."""
+        """The column without its dropped rows, and with any one value in imputed ones. Another null is an error."""
         column = self.with_nulls(name)
         nulls = is_null(column)
         kept = self.kept_rows.get(name)
         if kept is not None:
             return column[kept]
+        if name in self.imputed:
+            return np.where(nulls, column[~nulls][:1], column)
         if nulls.any():
             position = tuple(np.argwhere(nulls)[0]) if column.ndim else ()
             self._refuse(name, position, "is null", self._mend_for_nulls)
@@ -44,7 +49,7 @@ class Table:
     def exact(self, name: str) -> np.ndarray:
         """The complete column; if it has long integers, as an object array of Python's numbers."""
         column = self.complete(name)
-        if not self.has_long_integers(name):
+        if name in self.imputed or not self.has_long_integers(name):
             return column
         return self._long_integers[name][self.kept_rows.get(name, ...)]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to, select
-from bayesd.compiler.graph.node import Node, constant, placeholder
+from bayesd.compiler.graph.node import Node, constant, discrete_placeholder, is_discrete, placeholder
 from bayesd.compiler.graph.recurrence import shifted
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.functions import function
@@ -89,19 +89,25 @@ class OpenCycle:
     names: set[str]
     calls: dict[syntax.Expression, Prev] = field(default_factory=dict)
     stand_ins: dict[syntax.Expression, Value] = field(default_factory=dict)
+    discrete: set[syntax.Expression] = field(default_factory=set)
 
     def stand_in(self, scope: Scope, call: Prev) -> Value:
         self.calls[call.x] = call
         if call.x not in self.stand_ins:
             if all(use.name in scope.values for use in call.x.names() if use.name in self.names):
-                axes = call.with_rows(scope.evaluate(call.x)).axes
+                x = call.with_rows(scope.evaluate(call.x))
+                axes = x.axes
+                if all(own.is_text or is_discrete(own.node) for own in (x, call.first)):
+                    self.discrete.add(call.x)
             else:  # a guess, which evaluating the cycle corrects
                 axes = call.first.axes if len(call.first.shape) == 2 else call.by.axes if call.by else ()
             self.expect(call.x, axes)
         return self.stand_ins[call.x]
 
     def expect(self, x: syntax.Expression, axes: Axes) -> None:
-        self.stand_ins[x] = Value(placeholder(tuple(axis.size for axis in axes)), axes)
+        self.stand_ins[x] = Value(
+            (discrete_placeholder if x in self.discrete else placeholder)(tuple(axis.size for axis in axes)), axes
+        )
 
 
 def groups_of(scope: Scope, by: Value | None, rows: Axis) -> Groups:
@@ -167,6 +173,8 @@ def _prev(scope: Scope, written: syntax.Expression, first: Given, lag: Given, by
     if scope.cycle and any(use.name in scope.cycle.names for use in written.names()):
         return scope.cycle.stand_in(scope, call)
     x = call.with_rows(scope.evaluate(written))
+    if x.levels and not x.truths:
+        raise InputError('`prev` cannot take text that is not known. Compare it inside, as in prev(state == "wet").')
     if x.is_text and not call.first.is_text:
         if not x.truths:
             raise InputError('`prev` of text needs text for the first row, as in prev(state, "none").')

@@ -8,20 +8,23 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from bayesd.compiler.distributions import FAMILIES, Distribution
 from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.categories import Categorical, Choice
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.budget import charge
 from bayesd.compiler.graph.kernels import matmul
 from bayesd.compiler.graph.layout import broadcast_shapes, concatenate, positions_of, reshape
+from bayesd.compiler.graph.lookup import take
 from bayesd.compiler.graph.node import Node, Shape, constant
 from bayesd.compiler.language import (
     calculus,  # noqa: F401 (they register functions)
     matrix_functions,  # noqa: F401 (they register functions)
+    splines,  # noqa: F401
     syntax,
 )
 from bayesd.compiler.language.data import LONG_INTEGER, Table, with_integers
@@ -29,9 +32,18 @@ from bayesd.compiler.language.dates import as_days, date_columns, moments_of
 from bayesd.compiler.language.earlier_rows import Earlier, OpenCycle
 from bayesd.compiler.language.equations import System
 from bayesd.compiler.language.functions import FUNCTIONS
-from bayesd.compiler.language.indexing import EmptySelection, Item, Mask, indexed, is_pair, positions_in
+from bayesd.compiler.language.indexing import (
+    EmptySelection,
+    Item,
+    Mask,
+    indexed,
+    is_pair,
+    positions_in,
+    unknown_positions,
+)
 from bayesd.compiler.language.rows import Alignment, RowRule, Sources
-from bayesd.compiler.language.values import Axes, Value, distinct, merged_axes, plain
+from bayesd.compiler.language.structures import STRUCTURES
+from bayesd.compiler.language.values import Axes, Value, distinct, merged_axes, places_of, plain
 from bayesd.compiler.model.model import Approximation, Parameter
 from bayesd.compiler.model.starts import draw_trial_values
 from bayesd.core.draws import Axis, Label
@@ -110,6 +122,7 @@ class Scope:
         self.earlier: dict[syntax.Expression, Earlier] = {}  # by `x` of `prev` and `row`, and by `t` of `ode`
         self.held: dict[syntax.Expression, Value] = {}  # the parts of each `ode` that do not change between rows
         self.solutions: dict[syntax.Expression, Value] = {}  # by their rates
+        self.ranges: dict[syntax.Expression, tuple[float, float]] = {}  # by `x` of `bspline`
         self._system: System | None = None
 
     @cached_property
@@ -118,6 +131,9 @@ class Scope:
 
     def continued(self, rows: Axis) -> Scope | None:
         """Give the scope of the fitted rows, if these rows go on from them."""
+        return None
+
+    def fitted_range(self, x: syntax.Expression) -> tuple[float, float] | None:
         return None
 
     def is_left_out(self, expression: syntax.Expression, rows: Axis) -> bool:
@@ -340,25 +356,32 @@ class Scope:
 
     def axes_under(self, distribution: Distribution, shape: Shape, values: list[Value]) -> Axes:
         """The axes of a value of this distribution. The first of `values` is that value, the rest its arguments."""
-        if not distribution.parts and not distribution.event_rank and not distribution.is_categorical:
+        if distribution.is_chain or not (distribution.parts or distribution.event_rank or distribution.is_categorical):
             return self.axes_of(shape, values)
         # The last axis of shares runs over categories, and a matrix describes only the last axis of a vector.
         ranks = {own: rank for own, rank in _whole_arguments(distribution) if len(own.shape) > distribution.event_rank}
-        axes = self.axes_of(shape, [value for value in values if value.is_text or value.node not in ranks])
+        axes = self.axes_of(shape, [value for value in values if value.is_text or value.content not in ranks])
         for value in values:
-            if not value.is_text and len(value.shape) > ranks.get(value.node, 2):  # shares for each row
+            if not value.is_text and len(value.shape) > ranks.get(
+                cast("Node", value.content), 2
+            ):  # shares for each row
                 self.alignment.align([*axes[:1], value.axes[0]])
         if distribution.event_rank == len(axes):
             self.alignment.align([*axes, *(axis for value in values for axis in value.axes)])
         return axes
 
-    def variate(self, distribution: Distribution, arguments: list[Value], value: Value) -> Value:
-        """The value as the distribution takes it: under labelled shares, labels become positions."""
-        if distribution.is_categorical and arguments[0].axes[-1].labels is not None:
-            return Value(constant(positions_in(arguments[0].axes[-1], value)), value.axes)
-        if distribution.is_categorical and value.is_text and not value.truths:
+    def variate(self, distribution: Distribution, value: Value) -> Value:
+        """The value as the distribution takes it: under labelled categories, labels become positions."""
+        if labels := distribution.labels:
+            axis = Axis(len(labels), value.column or "levels", labels)
+            return Value(
+                unknown_positions(axis, value) if value.is_unknown else constant(positions_in(axis, value)), value.axes
+            )
+        if distribution.is_categorical and (value.is_text or value.levels) and not value.truths:
+            column = value.column or "c"
             raise InputError(
-                f"Categories that are text need labelled shares: `p[{value.column or 'c'}] ~ dirichlet(1)`."
+                f'Categories that are text need their order, as in `levels=["low", "high"]`, or labelled shares: '
+                f"`p[{column}] ~ dirichlet(1)`."
             )
         return value
 
@@ -391,6 +414,8 @@ class Scope:
             and _are_dates(operator, left, right)
         ):
             left, right = as_days(left), as_days(right)
+        if operator in ("==", "!=") and any(own.levels for own in (left, right)):
+            left, right = self._by_level(left, right)
         if operator in ("==", "!=") and left.is_text != right.is_text:
             left, right = _as_integers(left), _as_integers(right)
         if operator in ("==", "!=") and left.is_text and right.is_text:
@@ -408,6 +433,19 @@ class Scope:
             return replace(plain(with_integers(np.asarray(exact, object))), axes=result.axes)
         return result
 
+    def _by_level(self, left: Value, right: Value) -> tuple[Value, Value]:
+        """Compare unknown text by its positions among its levels."""
+        coded, other = (left, right) if left.levels else (right, left)
+        assert coded.levels
+        if not (other.is_text or other.levels):
+            return left, right
+        axis, codes = Axis(len(coded.levels), labels=coded.levels), other.content
+        if other.levels and isinstance(codes, Node):
+            return replace(coded, levels=None), Value(take(constant(places_of(other.levels, axis)), codes), other.axes)
+        self._check_compared_text(Value(np.array(coded.levels, object), (axis,), coded.column or "the unknown"), other)
+        places = places_of(other.known("").flat, axis).reshape(other.shape)
+        return replace(coded, levels=None), Value(constant(places), other.axes)
+
     def _check_compared_text(self, column: Value, wanted: Value) -> None:
         if column.column and column.shape and not wanted.shape:
             text, present = wanted.known("").item(), set(column.known("").flat)
@@ -415,8 +453,8 @@ class Scope:
                 hint = suggestion(text, sorted(present)[:1000]) or " Check its spelling."
                 self.warnings[f"No row of `{column.column}` is {text[:40]!r}.{hint}"] = WarningCode.ABSENT_LABEL
 
-    def distribution(self, expression: syntax.Expression) -> tuple[Distribution, list[Value]]:
-        """The distribution, and the values among its arguments."""
+    def distribution(self, expression: syntax.Expression, axes: Axes | None = None) -> tuple[Distribution, list[Value]]:
+        """The distribution, and the values among its arguments. `axes` are those of what it describes, if known."""
         with located(expression.place):
             name = getattr(expression, "function", None) or getattr(expression, "name", "")
             if name not in FAMILIES:
@@ -426,6 +464,8 @@ class Scope:
                 )
             if not isinstance(expression, syntax.Call):
                 raise InputError(f"`{name}` needs its brackets. Write {FAMILIES[name].signature()}.")
+            if name in STRUCTURES:
+                return STRUCTURES[name](self, expression, axes)
             values: list[Value] = []
 
             def argument(item: syntax.Expression) -> Any:
@@ -438,14 +478,36 @@ class Scope:
                     return values[-1].node
 
             positional = [argument(item) for item in expression.positional]
-            named = {key: argument(item) for key, item in expression.named.items()}
-            return FAMILIES[name].bind(positional, named), values
+            levels = expression.named.get("levels") if FAMILIES[name].is_categorical else None
+            named = {key: argument(item) for key, item in expression.named.items() if item is not levels}
+            distribution = FAMILIES[name].bind(positional, named)
+            if isinstance(distribution, Choice):
+                shares = values[0].axes[-1].labels if isinstance(distribution, Categorical) else None
+                distribution.labels = self.levels(levels, distribution.count) if levels else shares
+                if shares and shares != distribution.labels:
+                    raise InputError("These shares are labelled already, and in another order. Leave `levels` out.")
+            return distribution, values
+
+    def levels(self, written: syntax.Expression, count: int | None = None) -> tuple[Label, ...]:
+        with located(written.place):
+            value = self.evaluate(written)
+            labels, codes = distinct(value.labels("`levels`"))
+            if len(value.shape) != 1 or len(labels) < len(codes):
+                raise InputError('`levels` must list each label once, in their order, as in ["low", "middle", "high"].')
+            if count not in (None, len(labels)):
+                raise InputError(
+                    f"`levels` has {len(labels)} labels, but the distribution has {count} categories. It needs a share "
+                    "or logit for each label, or one cutpoint fewer."
+                )
+            return tuple(labels[code] for code in codes)
 
 
 def _whole_arguments(distribution: Distribution) -> list[tuple[Node, int]]:
     own = [(getattr(distribution, name), each.rank) for name, each in distribution.arguments.items() if each.rank]
     if distribution.event_rank == 1 and hasattr(distribution, "mu"):
         own = [*own[1:], *((node, 2) for node in distribution.given_as.values())]
+    elif distribution.is_categorical:
+        own += [(node, 1) for node in distribution.given_as.values()]
     return own + [pair for part in distribution.parts for pair in _whole_arguments(part)]
 
 

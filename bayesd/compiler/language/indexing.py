@@ -3,14 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.budget import charge
-from bayesd.compiler.graph.layout import broadcast_shapes
-from bayesd.compiler.language.values import Axes, Value, distinct, merged_axes, places_of
+from bayesd.compiler.graph.layout import broadcast_shapes, gather, positions_of
+from bayesd.compiler.graph.lookup import take
+from bayesd.compiler.graph.node import Node, constant, is_discrete
+from bayesd.compiler.language.values import Axes, Value, distinct, merged_axes, places_of, plain
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, suggestion
 
@@ -45,7 +47,7 @@ def indexed(base: Value, items: Sequence[Item]) -> Value:
         case [Mask(condition)] if len(condition.shape) == 2:
             picked = base.taken(_holds(condition, base.axes))
             return replace(picked, axes=(picked.axes[0].beside(base.axes[0]).beside(condition.axes[0]),))
-        case [Value(is_condition=True) as condition] if base.shape == (2,) and not condition.node.is_constant:
+        case [Value(is_condition=True) as condition] if base.shape == (2,) and condition.is_unknown:
             if is_pair(base.axes[0]):
                 yes, no = (base.taken(at).node for at in places_of((1, 0), base.axes[0]))
                 return Value(ew.where(condition.node, yes, no), condition.axes)
@@ -55,22 +57,64 @@ def indexed(base: Value, items: Sequence[Item]) -> Value:
     axes: list[Axis] = []
     lookups: list[Value] = []
     lookups_at = 0
+    unknown: dict[int, Node] = {}  # by their places in the key
     for item in [*items, *[slice(None)] * (len(base.shape) - given)]:
         if isinstance(item, Value):
             lookups_at = lookups_at if lookups else len(axes)
             lookups.append(item)
-            key.append(positions_in(next(remaining), item))
+            axis = next(remaining)
+            if item.is_unknown:
+                unknown[len(key)] = unknown_positions(axis, item)
+            key.append(np.zeros(item.shape, np.int64) if item.is_unknown else positions_in(axis, item))
         else:
             key.append(item)
             axes.append(_sliced(next(remaining), item) if isinstance(item, slice) else Axis(1))
     looked_up = broadcast_shapes(*(lookup.shape for lookup in lookups))
-    holds_unknowns = not (base.is_text or base.node.is_constant)
+    holds_unknowns = base.is_unknown or bool(unknown)
     found = merged_axes(looked_up, (lookup.axes for lookup in lookups))
     axes[lookups_at:lookups_at] = [replace(axis, holds_unknowns=holds_unknowns) for axis in found]
     shape = tuple(axis.size for axis in axes)
     charge(shape)
-    result = base.taken(tuple(key))
+    result = _taken(base, key, unknown) if unknown else base.taken(tuple(key))
     return replace(result, axes=tuple(axes)) if result.shape == shape else result
+
+
+def _taken(base: Value, key: list[Any], unknown: dict[int, Node]) -> Value:
+    """Index with 0 in place of each unknown position, and move on from there by that position."""
+    if base.is_text:
+        levels, codes = distinct(base.known(""))
+        base = replace(base, content=constant(codes), levels=levels)
+    places = constant(positions_of(base.shape)[tuple(key)])
+    for at, positions in unknown.items():
+        # The same key on the position's own elements lays them out as in the result.
+        ones = [np.zeros_like(own) if isinstance(own, np.ndarray) else own for own in key]
+        ones[at], axis = positions_of(positions.shape), sum(own is not None for own in key[:at])
+        sizes = (*base.shape[:axis], positions.size, *base.shape[axis + 1 :])
+        elements = np.broadcast_to(np.indices(sizes, sparse=True)[axis], sizes)[tuple(ones)]
+        places = places + gather(positions, elements) * math.prod(base.shape[axis + 1 :])
+    assert isinstance(base.content, Node)
+    return replace(plain(take(base.content, places)), is_condition=base.is_condition, levels=base.levels)
+
+
+def unknown_positions(axis: Axis, lookup: Value) -> Node:
+    """Give the positions that discrete unknowns pick in the axis, and NaN for none."""
+    index = cast("Node", lookup.content)
+    if not is_discrete(index):
+        raise InputError(
+            "An index cannot depend on continuous parameters. Use a number, a name from the data, or a discrete "
+            "unknown such as `k ~ discrete_uniform(0, 5)`."
+        )
+    if axis.labels is None:
+        return ew.where((lookup.node >= 0) & (lookup.node < axis.size), lookup.node, math.nan)
+    if lookup.levels:
+        places = places_of(lookup.levels, axis)
+        return take(constant(np.where(places < 0, np.nan, places)), index)
+    positions = constant(math.nan)
+    for at, label in enumerate(axis.keys if axis.numbers is not None else (0, 1)):
+        if (place := at if axis.numbers is not None else places_of([label], axis)[0]) < 0:
+            raise InputError(f"This array is labelled by the text of `{axis.name}`, which a number cannot index.")
+        positions = ew.where(ew.equal(index, float(label)), place, positions)
+    return positions
 
 
 def _holds(condition: Value, axes: Axes) -> np.ndarray:

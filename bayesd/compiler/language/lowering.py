@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from bayesd.compiler.distributions import Distribution
-from bayesd.compiler.distributions.supports import violation
+from bayesd.compiler.distributions.gaussian_process import GaussianProcess
+from bayesd.compiler.distributions.multivariate import MultiNormal
+from bayesd.compiler.distributions.supports import Interval, violation
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.budget import charge, metered
-from bayesd.compiler.graph.layout import broadcast_to
-from bayesd.compiler.graph.node import Node, constant, inputs_of, placeholder
+from bayesd.compiler.graph.layout import broadcast_to, gather
+from bayesd.compiler.graph.node import Node, constant, discrete_placeholder, inputs_of, placeholder
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.cycles import define_all, series_of
-from bayesd.compiler.language.data import Table
+from bayesd.compiler.language.data import Table, is_null
 from bayesd.compiler.language.expressions import Scope
+from bayesd.compiler.language.imputation import GIVE_A_STATEMENT, GappedColumn, is_discrete_family, is_joint, with_gaps
 from bayesd.compiler.language.missing import Gaps
 from bayesd.compiler.language.outline import Outline, Unit
 from bayesd.compiler.language.parser import parse
 from bayesd.compiler.language.syntax import Statement
-from bayesd.compiler.language.values import Axes, Value, plain
+from bayesd.compiler.language.values import Axes, Value, plain, unknown_value
+from bayesd.compiler.marginal.curves import integrated
+from bayesd.compiler.marginal.discrete import summed
 from bayesd.compiler.model.given import refuse_unknown, values_for
 from bayesd.compiler.model.model import Model, Parameter, Quantity, Term
 from bayesd.core.draws import Axis
@@ -40,7 +48,7 @@ def build_model(problem: Problem, unseen: Collection[str] = ()) -> Model:
 
 def lower(problem: Problem, unseen: Collection[str] = ()) -> Lowering:
     """`unseen` names observations that were not made: each gives a likelihood term whose value is a placeholder."""
-    table, dropped = Table(problem.data), 0
+    table, dropped = Table(problem.data, GIVE_A_STATEMENT) if problem.missing == "impute" else Table(problem.data), 0
     outline = Outline(parse(problem.model), table.names)
     if problem.missing == "drop" and (gaps := Gaps(table, outline.columns)).are_present:
         table.kept_rows = gaps.filled_rows()
@@ -75,8 +83,9 @@ class Lowering:
         self.priors: list[Term] = []
         self.likelihoods: list[Term] = []
         self.observed: dict[str, np.ndarray] = {}  # which elements
-        self.free_size = 0
+        self.sizes: Counter[str] = Counter()  # by their limits
         self.latent_series: list[str] = []
+        self.gapped = self._gapped_columns() if problem.missing == "impute" else {}
         for unit in outline.units():
             if unit.is_cycle:
                 self._lower_cycle(unit)
@@ -90,8 +99,31 @@ class Lowering:
     def model(self) -> Model:
         declared = [name for name, statement in self.outline.definitions.items() if statement.operator == "~"]
         refuse_unknown(self.problem.fixed, self.fixed_keys, declared, "fixed")
-        terms = self.parameters, self.priors, self.likelihoods
-        return Model(*terms, self._reported(), self._warnings(), self.dropped_rows, self.scope.approximations)
+        terms = list(self.parameters), list(self.priors), [each for each in self.likelihoods if not each.has_stand_ins]
+        model = Model(*terms, self._reported(), self._warnings(), self.dropped_rows, self.scope.approximations)
+        model.unknowns, model.observations = self.parameters, self.likelihoods
+        model = with_gaps(model, self.gapped.values()) if self.gapped else model
+        model = summed(integrated(model))
+        model.log_jacobian  # noqa: B018 (refuses a support that no parameter can have)
+        if model.dimension > LIMITS.max_parameters:
+            raise InputError(
+                f"With its gaps the model has {model.dimension:,} parameters; the limit max_parameters is "
+                f'{LIMITS.max_parameters:,}. Send "missing": "drop".',
+                pointer="/missing",
+            )
+        return model
+
+    def _gapped_columns(self) -> dict[str, GappedColumn]:
+        by_name: dict[str, list[Statement]] = {}
+        for each in self.outline.statements:
+            if each.operator == "~" and each.name in self.scope.table.names:
+                by_name.setdefault(each.name, []).append(each)
+        table = self.scope.table
+        return {
+            name: GappedColumn(self.scope, own)
+            for name, own in by_name.items()
+            if is_null(table.with_nulls(name)).any()
+        }
 
     @property
     def renumbering(self) -> str:
@@ -124,6 +156,9 @@ class Lowering:
         if members := self.parameters[known:]:
             own = {each.node for each in members}
             for each in members:
+                if each.distribution.labels:
+                    message = f"`{each.name}` depends on its earlier rows, so it is a code from 0. Give it no labels."
+                    raise InputError(message, pointer="/model", place=each.place)
                 if own & inputs_of(each.constrain(placeholder((each.free_size,)))[0]):
                     message = f"A bound of `{each.name}` cannot depend on its earlier rows. Give its steps a prior."
                     raise InputError(message, pointer="/model", place=each.place)
@@ -145,7 +180,8 @@ class Lowering:
         axes = _with_own_sources(name, tuple(map(self._declared_axis, statement.left.items)))
         charge(shape := tuple(axis.size for axis in axes))
         fixed = values_for(name, axes, self.problem.fixed, "fixed")[0]
-        self.scope.values[name] = Value(plain(placeholder(shape) if np.isnan(fixed).any() else fixed).node, axes)
+        node = (discrete_placeholder if is_discrete_family(statement.right) else placeholder)(shape)
+        self.scope.values[name] = Value(node if np.isnan(fixed).any() else constant(fixed), axes)
 
     def _lower(self, statement: Statement) -> None:
         with located(statement.place):
@@ -179,6 +215,7 @@ class Lowering:
                 for each in self.parameters:
                     if (
                         each.name != name
+                        or each.is_discrete
                         or each.effective_prior.is_proper
                         or each.is_transformed
                         or each.fixed is not None
@@ -191,19 +228,14 @@ class Lowering:
                             each.added_prior = None if prior.is_discrete else (prior, term)
 
     def _declare(self, statement: Statement) -> None:
-        name = statement.name
-        distribution, arguments = self.scope.distribution(statement.right)
-        if name not in self.unseen and (distribution.is_discrete or distribution.is_observed_only):
-            raise InputError(
-                f"`{name}` is not in the data, so it would be a parameter, and `{distribution.name}` can only be "
-                f"observed.{suggestion(name, self.scope.table.names)} Send it as data, or sum it out with `mixture`."
-            )
-        declared: Axes = tuple(map(Axis, distribution.smallest_shape))
-        if isinstance(statement.left, syntax.Subscript):
-            declared = tuple(map(self._declared_axis, statement.left.items))
-        shape = tuple(axis.size for axis in declared)
-        charge(shape)
-        node = self.scope.values.get(name, plain(placeholder(shape))).node
+        name, left = statement.name, statement.left
+        given = tuple(map(self._declared_axis, left.items)) if isinstance(left, syntax.Subscript) else None
+        given = given and (given if name in self.unseen else _with_own_sources(name, given))
+        distribution, arguments = self.scope.distribution(statement.right, given)
+        declared = given or tuple(map(Axis, distribution.smallest_shape))
+        charge(shape := tuple(axis.size for axis in declared))
+        fresh = (discrete_placeholder if distribution.is_discrete else placeholder)(shape)
+        node = self.scope.values.get(name, plain(fresh)).node
         distribution.check_fits(shape, name)
         axes = self.scope.axes_under(distribution, shape, [Value(node, declared), *arguments])
         if name in self.unseen:
@@ -213,23 +245,70 @@ class Lowering:
         axes = _with_own_sources(name, axes)
         for axis in axes:
             self.scope.alignment.align([axis])
-        fixed = self._fixed(name, axes, distribution)
-        if fixed is not None and not np.isnan(fixed).any():
-            self.scope.values[name] = Value(constant(fixed), axes)
+        parameter = Parameter(name, statement.place, axes, node, distribution, self._fixed(name, axes, distribution))
+        self._check_can_be_unknown(parameter)
+        is_known = parameter.fixed is not None and not parameter.is_free.any()
+        self.scope.values[name] = value = unknown_value(
+            constant(parameter.fixed) if is_known else node, axes, distribution
+        )
+        x = self._variate(statement, distribution, value)
+        if is_known:
             return
-        self.scope.values[name] = Value(node, axes)
-        parameter = Parameter(name, statement.place, axes, node, distribution, fixed)
-        self.free_size += parameter.free_size
-        if self.free_size > LIMITS.max_parameters:
-            raise InputError(
-                f"With `{name}` the model has {self.free_size:,} parameters; the limit max_parameters is "
-                f"{LIMITS.max_parameters:,}. If it was meant to be observed, send it in the data."
-            )
+        self._count(parameter)
+        is_kernel = type(distribution) is MultiNormal and not distribution.cov.is_constant and not distribution.given_as
+        is_over_rows = (
+            len(axes) == 1
+            and not axes[0].labels
+            and not self.scope.alignment.beside(axes[0].sources).isdisjoint(self.outline.columns)
+        )
+        parameter.is_curve = len(axes) == 1 and (
+            isinstance(distribution, GaussianProcess) or (is_kernel and is_over_rows)
+        )
         self.parameters.append(parameter)
-        log_prior = distribution.log_density(node) + distribution.log_validity()
-        if fixed is not None:
+        log_prior = (
+            distribution.log_density_anywhere(x)
+            if distribution.is_discrete
+            else distribution.log_density(x) + distribution.log_validity()
+        )
+        if parameter.fixed is not None:
             log_prior = ew.where(parameter.is_free, log_prior, 0)
         self.priors.append(Term(name, statement.place, log_prior, distribution, node))
+
+    def _variate(self, statement: Statement, distribution: Distribution, value: Value) -> Node:
+        """Give the value as the distribution takes it. A chain keeps that, for a prediction to go on from."""
+        value = self.scope.variate(distribution, value)
+        if distribution.is_chain:
+            self.scope.earlier[statement.right] = self.scope.earlier[statement.right]._replace(value=value)
+        return value.node
+
+    def _check_can_be_unknown(self, parameter: Parameter) -> None:
+        name, distribution = parameter.name, parameter.distribution
+        if not (distribution.is_discrete or distribution.is_observed_only):
+            return
+        missing = f"`{name}` is not in the data, so it would be an unknown"
+        mend = f"{suggestion(name, self.scope.table.names)} Send it as data"
+        if distribution.is_observed_only or not isinstance(support := distribution.support, Interval):
+            raise InputError(f"{missing}, and `{distribution.name}` can only be observed.{mend}.")
+        if not support.upper and parameter.is_free.any():
+            raise InputError(
+                f"{missing}, and `{distribution.name}` has too many values to sum over.{mend}, or give it a limit, as "
+                f"in `truncated({distribution.name}(...), upper=100)`."
+            )
+        if not any(name in names for names in self.outline.uses.values()):
+            raise InputError(f"{missing}, but nothing uses it.{mend}, or remove its statement.")
+
+    def _count(self, parameter: Parameter) -> None:
+        limit, kind = (
+            ("max_discrete_unknowns", "discrete unknowns")
+            if parameter.is_discrete
+            else ("max_parameters", "parameters")
+        )
+        self.sizes[limit] += parameter.free_size
+        if self.sizes[limit] > getattr(LIMITS, limit):
+            raise InputError(
+                f"With `{parameter.name}` the model has {self.sizes[limit]:,} {kind}; the limit {limit} is "
+                f"{getattr(LIMITS, limit):,}. If it was meant to be observed, send it in the data."
+            )
 
     def _fixed(self, name: str, axes: Axes, distribution: Distribution) -> np.ndarray | None:
         """What `fixed` gives for a parameter. A fixed value counts as a known number: its prior is left out."""
@@ -243,6 +322,11 @@ class Lowering:
         if distribution.event_rank and is_free.any():
             raise InputError(f"Under `{distribution.name}`, `{name}` can only be fixed whole.", pointer=pointer)
         inside = support.contains(constant(values))
+        if distribution.labels and not isinstance(distribution.labels[0], str):
+            inside = constant(np.isin(values, distribution.labels))
+        if distribution.is_chain and is_free.any():
+            message = f'`{name}` can only be fixed whole. Send it as a column with nulls, and "missing": "impute".'
+            raise InputError(message, pointer=pointer)
         if inside.is_constant and not np.logical_or(inside.value, is_free if is_free.any() else False).all():
             raise InputError(f"In `fixed`, `{name}` must be {support.describe()}.", pointer=pointer)
         return values
@@ -259,6 +343,8 @@ class Lowering:
                 return self.scope.axis_of_size(value, "The size of a parameter")
             except InputError as error:
                 raise InputError(f"{error.message} An array is declared whole: `b[3] ~ ...`.") from None
+        if value.column in self.gapped:
+            value = self.gapped[value.column].filled
         labels, codes = self.scope.labels_in(value, "A column of labels")
         name = item.name if isinstance(item, syntax.Name) else "label"
         self.scope.label_sources[name] = value.axes[0].sources
@@ -267,24 +353,46 @@ class Lowering:
         return Axis(len(labels), name, labels)
 
     def _observe(self, statement: Statement) -> None:
-        name = statement.name
-        distribution, arguments = self.scope.distribution(statement.right)
-        value = self.scope.variate(distribution, arguments, self.scope.evaluate(statement.left))
-        node = value.node
-        if not node.is_constant or (self.problem.fixed and self._uses_parameters(statement)):
+        name, column = statement.name, self.gapped.get(statement.name)
+        value = self.scope.evaluate(statement.left)
+        distribution, arguments = self.scope.distribution(statement.right, value.axes)
+        if (value.is_unknown and not column) or (self.problem.fixed and self._uses_parameters(statement)):
             raise InputError(
                 f"`{name}` depends on parameters, so it cannot be observed, and it is already defined with `=`. "
                 f"For a term of this form, write `target += log_density(D, {name})`."
             )
-        part = self._mark_observed(statement)
+        part, whole = self._mark_observed(statement), self._variate(statement, distribution, value)
+        node, gaps = whole, np.zeros((), bool)
+        if column:
+            known, gaps = column.known_part(part, value)
+            node = self.scope.variate(distribution, known).node
         distribution.check_fits(node.shape, name)
-        self.scope.note_observed(self.scope.axes_under(distribution, node.shape, [value, *arguments]), distribution)
-        if found := violation(distribution.support, node):
+        axes = self.scope.axes_under(distribution, node.shape, [Value(node, value.axes), *arguments])
+        self.scope.note_observed(axes, distribution)
+        is_masked = gaps.any() and not is_joint(distribution)
+        if found := violation(distribution.support, node, gaps if is_masked else None):
             raise InputError(
                 f"Under `{distribution.name}`, `{name}` must be {distribution.support.describe()}, but {found}. "
                 "Correct the data, or choose a distribution that allows it."
             )
-        self._add_likelihood(statement, distribution, node, part)
+        if not (column and gaps.any()):
+            self._add_likelihood(statement, distribution, node, part)
+            return
+        term = Term(name, statement.place, distribution.log_density_anywhere(whole), distribution, whole)
+        column.add(term, gaps, part)
+        if is_joint(distribution) or gaps.all():
+            self.likelihoods.append(
+                replace(term, value=node, gaps=gaps, columns=axes[0].sources if axes else frozenset())
+            )
+            return
+        seen = np.flatnonzero(~gaps)
+        self._add_likelihood(
+            statement,
+            distribution.at(seen, node.shape),
+            gather(node, seen),
+            seen if part is None else part.ravel()[seen],
+        )
+        self.likelihoods[-1].gaps = gaps
 
     def _add_likelihood(
         self, statement: Statement, distribution: Distribution, node: Node, part: np.ndarray | None = None
@@ -334,15 +442,15 @@ class Lowering:
                 message = f"`keep` lists `{name}`, which is no quantity of the model.{suggestion(name, definitions)}"
                 raise InputError(message, pointer=pointer_to("keep", at))
         reported, kept = [], set(keep)
-        is_free = {parameter.name: parameter.is_free.ravel() for parameter in self.parameters}
+        is_free = {each.name: each.is_free.ravel() for each in self.parameters if not each.is_discrete}
         for name, statement in definitions.items():
             value, is_parameter = self.scope.values[name], statement.operator == "~"
             if value.is_text or name in self.unseen:
                 continue
-            is_brief = not value.shape or any(axis.labels for axis in value.axes)
-            if is_parameter or name in kept or (is_brief and not value.node.is_constant and not name.startswith("_")):
-                nowhere = np.zeros(value.node.size, bool)
-                reported.append(Quantity(name, value.axes, value.node, is_free.get(name, nowhere)))
+            node = cast("Node", value.content)
+            is_brief = (not value.shape or any(axis.labels for axis in value.axes)) and not value.levels
+            if is_parameter or name in kept or (is_brief and not node.is_constant and not name.startswith("_")):
+                reported.append(Quantity(name, value.axes, node, is_free.get(name, np.zeros(node.size, bool))))
         return reported
 
     def _warnings(self) -> list[ResultWarning]:

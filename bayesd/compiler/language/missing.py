@@ -55,8 +55,7 @@ class Gaps:
                 place, how = tied[source]
                 raise InputError(
                     f"`{culprit}` has a null, but its row cannot be dropped: the rows are not independent, since the "
-                    f"model {how} here. Fill in the value, or remove the row yourself from all that depends on it. For "
-                    f"an outcome that nothing else uses, put any number there and write `{culprit}[seen == 1] ~`.",
+                    f'model {how} here. Send "missing": "impute", which keeps the row, or fill in the value.',
                     pointer="/model",
                     place=place,
                 )
@@ -68,7 +67,7 @@ class Gaps:
                 if (lost := set(labels[~self._gaps[source]].flat) - left) and min(lost) < max(left):
                     raise InputError(
                         f"Dropping the rows with a null in `{culprit}` would remove steps of `{source}`, which the "
-                        f"model takes in order here. Put any number there and observe the others: `{culprit}[seen] ~`.",
+                        'model takes in order here. Send "missing": "impute", which keeps those rows.',
                         pointer="/model",
                         place=alignment.steps[source],
                     )

@@ -6,7 +6,7 @@ if it has one element a row.
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,9 +14,12 @@ from bayesd.compiler.distributions.base import Distribution
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.budget import charge, metered
 from bayesd.compiler.graph.layout import broadcast_shapes, select
-from bayesd.compiler.graph.node import Node, Shape, inputs_of, placeholder
+from bayesd.compiler.graph.lookup import take
+from bayesd.compiler.graph.node import Node, Shape, constant, discrete_placeholder, inputs_of, placeholder
 from bayesd.compiler.language import syntax
+from bayesd.compiler.language.conditioning import conditioned
 from bayesd.compiler.language.cycles import define_all, series_of, uncensored
+from bayesd.compiler.language.imputation import is_discrete_family
 from bayesd.compiler.language.indexing import EmptySelection
 from bayesd.compiler.language.lowering import Lowering
 from bayesd.compiler.language.new_scope import Asked, NewRowScope, Undefined
@@ -69,11 +72,14 @@ class NewRows:
         scope, names = self.scope, [each.name for each in self.observations]
         scope.is_finished = True
         for each in self.observations:
-            if names.count(each.name) > 1 or each.categories:
-                message = f"`{each.name}` is simulated as labels or in parts, so no expression can use it."
-                scope.failures[each.name] = Undefined(message)
+            if names.count(each.name) > 1:
+                scope.failures[each.name] = Undefined(
+                    f"`{each.name}` is simulated in parts, so no expression can use it."
+                )
+            elif each.categories and not isinstance(each.categories[0], str):
+                scope.values[each.name] = Value(take(constant(each.categories), each.node), each.axes)
             else:
-                scope.values[each.name] = Value(each.node, each.axes)
+                scope.values[each.name] = Value(each.node, each.axes, levels=each.categories)
         for name in set(self.model.observed) - set(names):
             scope.failures[name] = Undefined(f"`{name}` is not predicted for these rows. Send the columns it needs.")
         with metered(), one_expression(text, pointer) as expression:
@@ -132,7 +138,7 @@ class _Evaluation:
             used += [uncensored(each.right) for each in unit.by("~") if not scope.outline.defines(each)]
             for each in unit.by("="):
                 value = scope.values[each.name]
-                if not (value.is_text or value.node.is_constant or each.name[0] == "_"):
+                if value.is_unknown and not (value.levels or each.name[0] == "_"):
                     used.append(each.right)
                     found.quantities[each.name] = self._at_asked_labels(value)
         found.quantities = {name: found.quantities[name] for name in outline.definitions if name in found.quantities}
@@ -161,8 +167,8 @@ class _Evaluation:
             series, laws = series_of(scope, unit, {each.name: (own.node, None) for each, own in drawn.items()})
         else:
             define_all(scope, outline, unit.by("="))
-            laws = {each: scope.distribution(uncensored(each.right)) for each in drawn}
-        parameters = [self._to_draw(each, own, *laws[each]) for each, own in drawn.items()]
+            laws = {each: scope.distribution(uncensored(each.right), own.axes) for each, own in drawn.items()}
+        parameters = [self._to_draw(each, own, laws[each][0]) for each, own in drawn.items()]
         for each in parameters:
             each.series = series
         self.found.unseen += parameters
@@ -210,11 +216,12 @@ class _Evaluation:
     def _announce(self, statement: syntax.Statement) -> _Unseen | None:
         """Give the name its value, and say what must be drawn for it."""
         scope, name, old = self.scope, statement.name, self.scope.old.values[statement.name]
+        fresh = discrete_placeholder if is_discrete_family(statement.right) else placeholder
         if not scope.outline.defines(statement):
             axes = (replace(old.axes[0], size=scope.count_of(old.axes[0]) or old.shape[0]), *old.axes[1:])
-            if old.is_text and not old.truths:
+            if (old.is_text or old.levels) and not old.truths:
                 raise Undefined(f"`{name}` is text, which cannot be simulated row by row. Send it as numbers from 0.")
-            scope.values[name] = Value(node := placeholder(tuple(axis.size for axis in axes)), axes)
+            scope.values[name] = Value(node := fresh(tuple(axis.size for axis in axes)), axes)
             return _Unseen(node, axes, [], [])
         axes = tuple(self._new_axis(statement, at, fitted) for at, fitted in enumerate(old.axes))
         rows = [fitted for fitted in old.axes if fitted.labels is None and scope.count_of(fitted)]
@@ -229,31 +236,33 @@ class _Evaluation:
             for now, was in zip(axes, old.axes, strict=True)
         ]
         charge(shape := tuple(axis.size for axis in axes))
-        seen, is_seen = select(old.node, np.ix_(*(at.clip(0) for at in places))), np.ones(shape, bool)
+        seen, is_seen = select(cast("Node", old.content), np.ix_(*(at.clip(0) for at in places))), np.ones(shape, bool)
         for at in np.ix_(*places):
             is_seen &= at >= 0
-        scope.values[name] = Value(ew.where(is_seen, seen, node := placeholder(shape)), axes)
+        scope.values[name] = Value(ew.where(is_seen, seen, node := fresh(shape)), axes, levels=old.levels)
         return None if is_seen.all() else _Unseen(node, axes, rows, places)
 
-    def _to_draw(
-        self, statement: syntax.Statement, unseen: _Unseen, distribution: Distribution, arguments: list[Value]
-    ) -> Parameter:
+    def _to_draw(self, statement: syntax.Statement, unseen: _Unseen, distribution: Distribution) -> Parameter:
         scope, name, (node, axes, rows, places) = self.scope, statement.name, unseen
         parameter = Parameter(name, statement.place, axes, node, distribution)
         if not scope.outline.defines(statement):
-            if distribution.needs_observed_total or (distribution.is_categorical and arguments[0].axes[-1].labels):
+            if distribution.needs_observed_total or distribution.labels:
                 raise Undefined(f"`{name}` cannot be simulated row by row under this `{distribution.name}`.")
             distribution.check_fits(node.shape, name)
             self.found.observations.append(
                 Observation(name, tuple(map(Axis, node.shape)), distribution, None, node, True)
             )
             return parameter
-        old = scope.old.values[name].node
+        old = cast("Node", scope.old.values[name].content)
         new = [(axis, axis.keys[at]) for axis, own in zip(axes, places, strict=True) for at in np.flatnonzero(own < 0)]
         named = [str(label) for axis, label in new if scope.stand_in_labels.get(axis.name) != label]
         subject = f"The fit has no `{name}` for {'new rows' if rows else listed(named) if named else 'a new group'}"
         is_joint = any(at.min() < 0 for at in places[len(axes) - distribution.event_rank :])
-        added = inputs_of(*(term.pointwise for term in self.found.model.priors if not term.distribution))
+        is_joint |= distribution.is_chain and not rows
+        if is_joint and (given := conditioned(scope, statement, distribution, axes)):
+            parameter.distribution, is_joint, named = given, False, []
+            new = []
+        added = inputs_of(*(term.pointwise for term in self.fitted.priors if not term.distribution))
         is_tied = old in added or any(not axis.sources.isdisjoint(scope.old.alignment.dependent) for axis in rows)
         if not distribution.is_proper or is_joint or is_tied or (rows and old.is_constant):
             mend = f"Check the spelling, or give it a prior that groups share: `{name}[group] ~ normal(mu, tau)`."
@@ -274,10 +283,10 @@ class _Evaluation:
 
     def _observation(self, statement: syntax.Statement) -> Observation:
         scope, whole = self.scope, self.scope.old.values[statement.name].axes
-        term = next(term for term in self.found.model.likelihoods if term.place == statement.place)
-        assert term.value
-        distribution, arguments = scope.distribution(uncensored(statement.right))
-        shape, rows, count = term.value.shape, None, scope.count_of(whole[0]) if whole else None
+        term = next(term for term in self.found.model.observations if term.place == statement.place)
+        shape, rows, count = term.shape, None, scope.count_of(whole[0]) if whole else None
+        new_axes = (replace(whole[0], size=count), *whole[1:]) if count else whole
+        distribution = scope.distribution(uncensored(statement.right), new_axes)[0]
         if isinstance(statement.left, syntax.Subscript) and not scope.old.masks.isdisjoint(statement.left.items):
             shape, rows = self._picked(statement.left, (Axis(count), *whole[1:]) if count else whole)
         elif count and isinstance(statement.left, syntax.Name):
@@ -289,16 +298,17 @@ class _Evaluation:
         distribution.check_fits(shape, statement.name)
         if distribution.needs_observed_total:
             distribution = distribution.observing(scope.evaluate(statement.left).node)
-        if count and distribution.event_rank == len(shape) == 1:
+        if count and (given := conditioned(scope, statement, distribution, new_axes)):
+            distribution = given
+        elif count and distribution.event_rank == len(shape) == 1:
             message = (
                 f"The new `{statement.name}` is drawn as a separate data set. Its correlation with the fitted rows is "
                 "not used, so its band may be too wide."
             )
             scope.notices[message] = WarningCode.NOT_CONDITIONED
-        labels = arguments[0].axes[-1].labels if distribution.is_categorical else None
         axes = tuple(map(Axis, shape))
         return Observation(
-            statement.name, (rows, *axes[1:]) if rows else axes, distribution, labels, placeholder(shape)
+            statement.name, (rows, *axes[1:]) if rows else axes, distribution, distribution.labels, placeholder(shape)
         )
 
     def _picked(self, left: syntax.Subscript, axes: Axes) -> tuple[Shape, Axis | None]:

@@ -4,14 +4,19 @@ Whatever summarised the fitted rows, such as `mean(x)` in a centred predictor, k
 A labelled array keeps all its fitted labels, and grows by those that the fit never saw.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
+from bayesd.compiler.graph.layout import concatenate, reshape
 from bayesd.compiler.language import syntax
-from bayesd.compiler.language.data import Table, is_null
+from bayesd.compiler.language.cycles import define_all
+from bayesd.compiler.language.data import Table, is_null, is_text
 from bayesd.compiler.language.dates import date_columns, steps_of
 from bayesd.compiler.language.expressions import INTEGER, Scope, rule_of
 from bayesd.compiler.language.lowering import Lowering
@@ -35,6 +40,18 @@ class Asked:
     steps: int | None = None
     restart: bool = False
     groups: Literal["typical", "average"] | None = None
+
+
+def _stacked_rows(upper: Value, lower: Value) -> Value:
+    axes = (replace(upper.axes[0], size=upper.shape[0] + lower.shape[0]), *upper.axes[1:])
+    if upper.is_text and lower.is_text:
+        return Value(np.concatenate([upper.known(""), lower.known("")]), axes)
+    joined = reshape(concatenate([upper.node, lower.node]), tuple(axis.size for axis in axes))
+    return Value(joined, axes, is_condition=upper.is_condition)
+
+
+def _texts(value: Value) -> set[Label]:
+    return set(value.known("").flat if value.is_text else value.levels or ())
 
 
 class NewRowScope(Scope):
@@ -103,8 +120,8 @@ class NewRowScope(Scope):
             if name and name in self.old.table.names and name not in columns and name not in self.old.alignment.steps:
                 value = self.old.values[name]
                 if count := self.count_of(value.axes[0]):
-                    cells = value.labels("")
-                    labels[name] = f"{max(cells, key=len)}+" if value.is_text else int(cells.max()) + 1
+                    cells = self.old.table.exact(name)
+                    labels[name] = f"{max(cells, key=len)}+" if is_text(cells) else int(cells.max()) + 1
                     columns[name] = np.full(count, labels[name], cells.dtype)
         if not labels:
             raise InputError(
@@ -117,6 +134,9 @@ class NewRowScope(Scope):
 
     def continued(self, rows: Axis) -> Scope | None:
         return self.old if self._are_new(rows) and not (self.asked.restart or self.is_finished) else None
+
+    def fitted_range(self, x: syntax.Expression) -> tuple[float, float] | None:
+        return self.old.ranges.get(x)
 
     def is_left_out(self, expression: syntax.Expression, rows: Axis) -> bool:
         return self._are_new(rows) and not self.is_sent(expression)
@@ -135,6 +155,26 @@ class NewRowScope(Scope):
     def axis_of_size(self, size: Value, role: str) -> Axis:
         axis = super().axis_of_size(size, role)
         return replace(axis, size=self.count_of(axis) or axis.size)
+
+    def after_fitted(self, expression: syntax.Expression) -> NewRowScope:
+        """Give a scope whose rows are the fitted ones and then the new ones, with what the expression needs."""
+        both, names = copy(self), self.outline.reached_from(expression, through="=")
+        both.values, both.failures, both.notices, both.earlier = {}, dict(self.failures), {}, {}
+        both.asked, both._counts = (
+            replace(self.asked, restart=True),
+            {key: key[1] + own for key, own in self._counts.items()},
+        )
+        derived = [own for name in names if (own := self.definitions.get(name)) and own.operator == "="]
+        for name in (set(names) - {each.name for each in derived}) & self.old.values.keys():
+            try:
+                old, new = self.old.values[name], self._look_up(name)
+            except InputError as error:
+                both.failures[name] = error
+                continue
+            is_by_row = old.shape and old.axes[0].labels is None and self.count_of(old.axes[0])
+            both.values[name] = _stacked_rows(old, new) if is_by_row else new
+        define_all(both, self.outline, derived)
+        return both
 
     def is_sent(self, expression: syntax.Expression) -> bool:
         """Whether it uses any of the new data."""
@@ -226,8 +266,8 @@ class NewRowScope(Scope):
                 self.notices[message] = WarningCode.NOT_CONDITIONED
 
     def _check_compared_text(self, column: Value, wanted: Value) -> None:
-        if column.column and column.column in self.table.names and self.old.values[column.column].is_text:
-            unseen = sorted(set(column.known("").flat) - set(self.old.values[column.column].known("").flat))
+        if column.column and column.column in self.table.names and (fitted := _texts(self.old.values[column.column])):
+            unseen = sorted(set(column.known("").flat) - fitted)
             if unseen:
                 message = f"No fitted row of `{column.column}` is {listed(unseen)}. If that is a slip, mend the label."
                 self.notices[message] = WarningCode.UNSEEN_LABEL

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesd.compiler.graph.layout import broadcast_to, concatenate, gather, reshape
-from bayesd.compiler.graph.node import Node, constant, inputs_of, placeholder
-from bayesd.compiler.graph.program import Program
+from bayesd.compiler.graph.node import Node, constant, placeholder
+from bayesd.compiler.graph.program import probed
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.earlier_rows import Earlier, groups_of
 from bayesd.compiler.language.values import NotSent, Value, plain
@@ -22,13 +22,6 @@ from bayesd.core.schema import WarningCode
 
 if TYPE_CHECKING:
     from bayesd.compiler.language.expressions import Scope
-
-
-def _probed(node: Node) -> np.ndarray:
-    """Evaluate at arbitrary parameters, where rows are equal only if they always are."""
-    inputs, rng = list(inputs_of(node)), np.random.default_rng(0)
-    (values,) = Program(inputs, [node])(*(rng.uniform(0.5, 0.9, each.shape) for each in inputs))
-    return np.nan_to_num(values).reshape(len(values), -1)
 
 
 class Timeline:
@@ -102,7 +95,7 @@ class Timeline:
             if old.min() < 0:
                 raise
             return gather(self._column(written, Value(constant(0), ())), old)
-        values = _probed(column) if self._old else np.empty(0)
+        values = probed(column) if self._old else np.empty(0)
         is_by_group = (values[: self._old] == values[old[: self._old]]).all()
         return gather(column, np.where((old < 0) | (is_by_group & (new >= 0)), new, old))
 
@@ -114,13 +107,13 @@ class Timeline:
         is_own = ~self._is_new[in_force] & (self._codes[in_force] == self._codes)
         in_force = np.where(is_own, in_force, self._firsts(order[~self._is_new[order]]))
         changes = np.zeros(len(order), bool)
-        for values in map(_probed, self._columns):
+        for values in map(probed, self._columns):
             changes |= (values != values[in_force]).any(axis=1)
         return changes
 
     def _kept(self, jumps: list[Node | None]) -> np.ndarray:
         """Say which rows count, once new rows have taken over from the fitted ones."""
-        has_jump = np.any([_probed(jump or constant(0 * self._times))[:, 0] != 0 for jump in jumps], axis=0)
+        has_jump = np.any([probed(jump or constant(0 * self._times))[:, 0] != 0 for jump in jumps], axis=0)
         takes_over = self._is_new & (has_jump | self._changes(np.lexsort([self._times, self._codes])))
         since = np.full(self._codes.max() + 1, np.inf)
         np.minimum.at(since, self._codes[takes_over], self._times[takes_over])
@@ -141,7 +134,7 @@ class Timeline:
         if self._old:
             order = order[self._kept(jumps)[order]]
         elif self._scope.table.kept_rows and any(
-            (own != own[self._firsts(order)]).any() for own in map(_probed, self._columns)
+            (own != own[self._firsts(order)]).any() for own in map(probed, self._columns)
         ):
             self._scope.alignment.ordered |= dict.fromkeys(self._rows.sources, self._t.place)
         with located(self._t0.place):

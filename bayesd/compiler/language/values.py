@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from bayesd.compiler.distributions import Distribution
 from bayesd.compiler.graph.layout import select
+from bayesd.compiler.graph.lookup import take
 from bayesd.compiler.graph.node import Node, Shape, constant
 from bayesd.compiler.language.data import LONG_INTEGER, is_text, truths_of
 from bayesd.core.draws import Axis, Label
@@ -30,6 +32,7 @@ class Value:
     is_condition: bool = False  # a comparison, `and`, `or`, `not` or a boolean column
     exact: np.ndarray | None = None  # Python's numbers, where the floats of `content` have rounded long integers
     counted: Axis | None = None  # the axis whose length this is
+    levels: tuple[Label, ...] | None = None  # where it is text that is not known: `content` has positions among these
 
     @property
     def shape(self) -> Shape:
@@ -42,15 +45,19 @@ class Value:
     @cached_property
     def truths(self) -> Node | None:
         """Text that says yes or no is also a condition."""
-        found = truths_of(self.content) if isinstance(self.content, np.ndarray) else None
+        if isinstance(self.content, Node):
+            found = truths_of(np.array(self.levels, object)) if self.levels else None
+            return None if found is None else take(constant(found), self.content)
+        found = truths_of(self.content)
         return None if found is None else constant(found)
 
     @property
     def node(self) -> Node:
-        if isinstance(self.content, np.ndarray):
+        if isinstance(self.content, np.ndarray) or self.levels:
             if self.truths:
                 return self.truths
-            word = next((own for own in self.content.flat if truths_of(np.array([own])) is None), self.content.flat[0])
+            words = self.content.flat if isinstance(self.content, np.ndarray) else np.array(self.levels, object)
+            word = next((own for own in words if truths_of(np.array([own])) is None), words[0])
             raise InputError(
                 f"{f'`{self.column}`' if self.column else 'This'} is text, such as {str(word)[:40]!r}, "
                 "where numbers are needed. Send numbers without quotes; text can only label an array, as in "
@@ -58,10 +65,16 @@ class Value:
             )
         return self.content
 
+    @property
+    def is_unknown(self) -> bool:
+        return isinstance(self.content, Node) and not self.content.is_constant
+
     def known(self, role: str) -> np.ndarray:
         """The value, which in this role must follow from data alone."""
         if isinstance(self.content, np.ndarray):
             return self.content
+        if self.levels and self.content.is_constant:
+            return np.asarray(np.array(self.levels, object)[self.content.value.astype(np.int64)], object)
         if not self.content.is_constant:
             raise InputError(f"{role} cannot depend on parameters. Use a number or a name from the data.")
         return self.content.value
@@ -75,7 +88,7 @@ class Value:
         content = self.content
         part = plain(np.asarray(content[key], object) if isinstance(content, np.ndarray) else select(content, key))
         exact = None if self.exact is None else np.asarray(self.exact[key], object)
-        return replace(part, is_condition=self.is_condition, exact=exact)
+        return replace(part, is_condition=self.is_condition, exact=exact, levels=self.levels)
 
     def whole_number(self, role: str) -> int:
         value = self.known(role)
@@ -129,3 +142,9 @@ def distinct(column: np.ndarray) -> tuple[tuple[Label, ...], np.ndarray]:
         return tuple(labels), codes.reshape(column.shape)
     numbers, codes = np.unique(column, return_inverse=True)
     return tuple(int(n) if n.is_integer() and abs(n) < 2**63 else n for n in numbers.tolist()), codes
+
+
+def unknown_value(node: Node, axes: Axes, distribution: Distribution) -> Value:
+    """Under categories that text labels, it is that text."""
+    labels = distribution.labels
+    return Value(node, axes, levels=labels if labels and isinstance(labels[0], str) else None)

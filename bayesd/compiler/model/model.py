@@ -6,13 +6,23 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
 from bayesd.compiler.distributions.base import Distribution, Drawing
+from bayesd.compiler.distributions.composed import Mixture
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.layout import Index, gather, reshape, scatter
-from bayesd.compiler.graph.node import Node, constant, placeholder, rewrite
+from bayesd.compiler.graph.node import (
+    Node,
+    Shape,
+    constant,
+    eliminate_common_subexpressions,
+    inputs_of,
+    placeholder,
+    rewrite,
+)
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.quadrature import Integral
 from bayesd.compiler.graph.reductions import total
@@ -37,6 +47,23 @@ class Parameter:
     fixed: np.ndarray | None = None  # the values of the elements that are fixed, and NaN for the others
     added_prior: tuple[Distribution, Term] | None = None  # where the prior is flat, and a `+=` gives the real one
     series: SeriesSampler | None = None  # where its prior depends on its earlier rows
+    values: np.ndarray = field(default_factory=lambda: np.empty(0))  # that a discrete one can take
+    is_curve: bool = False  # it is a Gaussian vector over rows, whose covariance a kernel gives
+    is_gap: bool = False  # it holds the missing values of a column
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.distribution.is_discrete
+
+    @property
+    def label_values(self) -> np.ndarray | None:
+        """Where its categories are labelled by numbers, it holds those, and not their positions."""
+        labels = self.distribution.labels
+        return None if not labels or any(isinstance(label, str) for label in labels) else np.array(labels, float)
+
+    @property
+    def value_names(self) -> list[str]:
+        return list(map(str, self.distribution.labels or self.values.astype(np.int64).tolist()))
 
     @property
     def effective_prior(self) -> Distribution:
@@ -89,6 +116,8 @@ class Parameter:
                     self.series.draw(drawing)
                 return drawing.known[self.node]
             draws = self.distribution.draw(drawing, self.node.shape)
+        if self.label_values is not None:
+            draws = self.label_values[draws.astype(np.int64)]
         return draws if self.fixed is None else np.where(self.is_free, draws, self.fixed)
 
 
@@ -104,6 +133,24 @@ class Term:
     rows: np.ndarray | None = None  # where rows were dropped: the number of each term's row in the data as sent
     columns: frozenset[str] = frozenset()  # those whose rows its first axis runs over
     uses_data: bool = True
+    gaps: np.ndarray | None = None  # which of the statement's values are missing; they are left out if they can be
+    is_auxiliary: bool = False  # it is a prior for gaps that only makes them drawable, or takes that out again
+
+    @property
+    def shape(self) -> Shape:
+        """Give that of all the values that the statement describes."""
+        assert self.value
+        return self.value.shape if self.gaps is None else self.gaps.shape
+
+    @property
+    def has_stand_ins(self) -> bool:
+        """Say whether `value` has made-up numbers in the places of gaps."""
+        return self.value is not None and self.gaps is not None and self.gaps.shape == self.value.shape
+
+    def seen(self, values: np.ndarray) -> np.ndarray:
+        """Flatten each of some arrays that are like `value`, and leave out the gaps."""
+        rows = values.reshape(len(values), -1)
+        return rows[:, ~self.gaps.ravel()] if self.has_stand_ins and self.gaps is not None else rows
 
     def unstructured(self) -> Term:
         return Term(self.name, self.place, self.pointwise)
@@ -128,6 +175,21 @@ class Approximation:
     order: int
 
 
+class Afterwards(Protocol):
+    """It draws unknowns that are not sampled, given those that are."""
+
+    @property
+    def operations(self) -> int:
+        """Estimate the cost of one draw."""
+
+    def draw(self, drawing: Drawing) -> dict[Node, np.ndarray]:
+        """Add them to `drawing`. For discrete ones, give each element's probabilities, added up over the draws."""
+
+
+class DiscreteSum(Afterwards, Protocol):
+    def left_out(self, term: Term) -> Node | None: ...
+
+
 def added(nodes: Iterable[Node]) -> Node:
     """The sum of all elements of all the nodes."""
     return sum(map(total, nodes), constant(0))
@@ -138,6 +200,9 @@ class Model:
     """Terms and quantities are graphs of the parameters' placeholders; `on_unconstrained` replaces those.
 
     Each parameter comes after those that its prior depends on. `reported` is in the order of the text.
+
+    `unknowns` and `observations` are the parameters and the likelihood as written. Of those unknowns, `summation` and
+    then the `conditionals` draw the ones that are not among the `parameters`; quantities may depend on them too.
     """
 
     parameters: list[Parameter]
@@ -147,13 +212,24 @@ class Model:
     warnings: list[ResultWarning] = field(default_factory=list)
     dropped_rows: int = 0
     approximations: list[Approximation] = field(default_factory=list)
+    unknowns: list[Parameter] = field(default_factory=list)
+    observations: list[Term] = field(default_factory=list)
+    summation: DiscreteSum | None = None
+    conditionals: list[Afterwards] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.dimension = sum(parameter.free_size for parameter in self.parameters)
         self.unconstrained = placeholder((self.dimension,))
         ends = np.cumsum([parameter.free_size for parameter in self.parameters]).tolist()
         self.slices = {each: slice(end - each.free_size, end) for each, end in zip(self.parameters, ends, strict=True)}
-        self._constrained, self.log_jacobian = self.constrained(self.split(self.unconstrained))
+
+    @cached_property
+    def _constrained(self) -> tuple[dict[Node, Node], Node]:
+        return self.constrained(self.split(self.unconstrained))
+
+    @property
+    def log_jacobian(self) -> Node:
+        return self._constrained[1]
 
     def split(self, vector: Node) -> dict[Parameter, Node]:
         """Each parameter's part of an unconstrained vector."""
@@ -179,10 +255,14 @@ class Model:
     def log_density_of(self, parts_of: Mapping[Parameter, Node]) -> Node:
         """The unnormalised posterior density of these free numbers."""
         values, log_jacobian = self.constrained(parts_of)
-        return added(rewrite(self.optimized_sums, values)) + log_jacobian
+        density = added(rewrite(self.optimized_sums, values)) + log_jacobian
+        # A curve's prior and its transform share a factorisation, whose derivative should be taken once.
+        return (
+            eliminate_common_subexpressions([density])[0] if any(each.is_curve for each in self.parameters) else density
+        )
 
     def on_unconstrained(self, nodes: Sequence[Node]) -> list[Node]:
-        return rewrite(nodes, self._constrained)
+        return rewrite(nodes, self._constrained[0])
 
     @cached_property
     def log_prior(self) -> Node:
@@ -200,7 +280,7 @@ class Model:
 
     @property
     def observed(self) -> list[str]:
-        return list(dict.fromkeys(term.name for term in self.likelihoods if term.distribution))
+        return list(dict.fromkeys(term.name for term in self.observations if term.distribution))
 
     @property
     def improper_priors(self) -> list[Term]:
@@ -216,15 +296,45 @@ class Model:
         parts = Program(inputs, [parameter.unconstrain() for parameter in self.parameters]).batch(*values)
         return np.hstack([part.reshape(len(part), -1) for part in parts])
 
-    def values_in(self, draws: Draws, rows: slice = np.s_[:]) -> list[np.ndarray]:
-        """Each parameter's stored draws at these rows, chain after chain."""
-        return [draws.variables[each.name].values[:, rows].reshape(-1, *each.node.shape) for each in self.parameters]
+    def values_in(self, draws: Draws, rows: slice = np.s_[:]) -> dict[Node, np.ndarray]:
+        """Each unknown's stored draws at these rows, chain after chain."""
+        return {
+            each.node: draws.variables[each.name].values[:, rows].reshape(-1, *each.node.shape)
+            for each in self.unknowns
+        }
 
     def points_of(self, draws: Draws, rows: slice = np.s_[:]) -> np.ndarray:
         """Stored draws unconstrained: (chain, draw, dimension)."""
-        points = self.to_unconstrained(self.values_in(draws, rows))
+        if not self.parameters:
+            return np.empty((*draws.shape, 0))[:, rows]
+        known = self.values_in(draws, rows)
+        points = self.to_unconstrained([known[each.node] for each in self.parameters])
         # A draw may have been rounded onto its bound.
         return np.nan_to_num(points, posinf=36, neginf=-700).reshape(draws.shape[0], -1, self.dimension)
+
+    @property
+    def has_components(self) -> bool:
+        """Say whether rows are shared out among classes, by a `mixture` or by labels that are unknown."""
+        is_mixture = any(isinstance(term.distribution, Mixture) for term in self.observations)
+        return is_mixture or any(each.is_discrete and each.node.size > 1 for each in self.unknowns)
+
+    @property
+    def drawn_afterwards(self) -> list[Afterwards]:
+        return [self.summation, *self.conditionals] if self.summation else self.conditionals
+
+    @cached_property
+    def _drawn_nodes(self) -> set[Node]:
+        return {each.node for each in self.unknowns} - {each.node for each in self.parameters}
+
+    def is_drawn(self, quantity: Quantity) -> bool:
+        """Say whether it depends on an unknown that is drawn afterwards."""
+        return bool(self._drawn_nodes and self._drawn_nodes & inputs_of(quantity.node))
+
+    def complete(self, drawing: Drawing) -> dict[Node, np.ndarray]:
+        """Draw the other unknowns given the parameters, and give the discrete ones' summed probabilities."""
+        if not drawing.known:  # a graph of constants needs some input to be evaluated at
+            drawing.known[placeholder(())] = np.zeros(drawing.count)
+        return {node: sums for each in self.drawn_afterwards for node, sums in each.draw(drawing).items()}
 
     def draw_prior(self, drawing: Drawing) -> None:
         """Draw the parameters that `drawing` does not know yet."""

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -51,15 +49,10 @@ class SeriesSampler:
         return Program([*self._moving.values(), *self._given.values()], rewrite(outputs, numbers))
 
     def _for_one_row(self, distribution: Distribution, value: Node) -> Distribution:
-        batch_rank, law = len(value.shape) - distribution.event_rank, copy(distribution)
-        if not batch_rank:
+        if not (batch_rank := len(value.shape) - distribution.event_rank) or distribution.is_chain:
             raise MixesRows
 
-        def converted(own: Any, rank: int) -> Any:
-            if isinstance(own, list):
-                return [converted(part, rank) for part in own]
-            if isinstance(own, Distribution):
-                return self._for_one_row(own, value)
+        def converted(own: Node, rank: int) -> Node:
             has_rows = len(own.shape) - rank == batch_rank and own.shape[0] == self._rows
             if own.is_constant and not has_rows:
                 return own
@@ -67,11 +60,7 @@ class SeriesSampler:
             self._arguments[value][node] = self._one_row.of(own) if has_rows else self._one_row.whole(own)
             return node
 
-        ranks = {name: declared.rank for name, declared in distribution.arguments.items()}
-        vars(law).update({name: converted(getattr(distribution, name), rank) for name, rank in ranks.items()})
-        given = distribution.given_as.items()
-        law.given_as = {name: converted(own, ranks[distribution.alternatives[name].instead_of]) for name, own in given}
-        return law
+        return distribution.with_arguments(converted)
 
     def draw(self, drawing: Drawing) -> None:
         """Add the members and the carries to what `drawing` knows."""

@@ -24,7 +24,9 @@ def with_start(model: Model, points: np.ndarray, start: Mapping[str, Any], field
     """The unconstrained points, with the given parameters moved to their values."""
     points = points.copy()
     nodes = [parameter.node for parameter in model.parameters]
-    for parameter, wanted in given_values(model.parameters, start, field).items():
+    for parameter, wanted in given_values(model.parameters + _not_sampled(model), start, field).items():
+        if parameter not in model.slices:
+            continue
         if not parameter.is_transformed and parameter.fixed is None:
             part = points[:, model.slices[parameter]]
             part[:] = np.where(np.isnan(wanted.ravel()), part, wanted.ravel())
@@ -41,6 +43,11 @@ def with_start(model: Model, points: np.ndarray, start: Mapping[str, Any], field
             )
         points[:, model.slices[parameter]] = unconstrained
     return points
+
+
+def _not_sampled(model: Model) -> list[Parameter]:
+    sampled = {each.node for each in model.parameters}
+    return [each for each in model.unknowns if each.node not in sampled]
 
 
 def _from_priors(model: Model, rng: np.random.Generator, fallback: np.ndarray) -> np.ndarray:
@@ -158,7 +165,7 @@ def check_startable(model: Model, start: Mapping[str, Any]) -> None:
     density = Program([model.unconstrained], [model.log_density])
 
     if not model.dimension:
-        given_values([], start, "start")
+        given_values(model.unknowns, start, "start")
         if not np.isfinite(density(np.empty(0))[0]):
             _blame(model, np.empty((1, 0)))
         return

@@ -9,8 +9,7 @@ import numpy as np
 
 from bayesd.compiler.distributions import Distribution
 from bayesd.compiler.distributions.base import Drawing
-from bayesd.compiler.distributions.categories import Dirichlet, Multinomial
-from bayesd.compiler.distributions.discrete import Binomial
+from bayesd.compiler.distributions.categories import CountsOfTotal, Dirichlet
 from bayesd.compiler.distributions.multivariate import Elliptical, InvWishart, Lkj, MultiNormal, MultiStudentT, Wishart
 from bayesd.compiler.graph.node import constant, placeholder
 from bayesd.compiler.graph.program import Program
@@ -80,12 +79,12 @@ class OneArray(SeveralNumbers):
     def _without_law(self, level: float) -> Iterator[Summary]:
         """A summary for every element, of which those that have a law are not used."""
         distribution, arguments = self.distribution, [node.value for node in self.distribution.nodes]
-        if isinstance(distribution, Multinomial):
+        if isinstance(distribution, CountsOfTotal):
             trials = constant(1 if self._trials is None else self._trials)
-            if np.sqrt(trials.value * arguments[0]).sum() > 1e5:
+            if np.sqrt(trials.value * arguments[0] / arguments[0].sum()).sum() > 1e5:
                 raise InputError("`n` is too large to add up. Use a `multi_normal`.", pointer=f"{self.pointer}/n")
-            for share in arguments[0].clip(0, 1):
-                yield CountTable(Binomial(trials, constant(share)), self.pointer).summary(level)
+            for margin in distribution.margins(trials):
+                yield CountTable(margin, self.pointer).summary(level)
         elif isinstance(distribution, Lkj):
             one = Summary(mean=1, sd=0, median=1, mode=1, interval=(1, 1), hdi=[(1, 1)])
             other = _correlation(self.shape[0], float(arguments[1]), level)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayesd.compiler.distributions import FAMILIES, Distribution
+from bayesd.compiler.distributions.zeros import ExtraZeros
 from bayesd.compiler.graph.budget import metered
 from bayesd.compiler.graph.node import constant
 from bayesd.core.errors import InputError
@@ -36,8 +37,10 @@ def _bound(spec: Any, pointer: str, parts: list[str], depth: int = 0) -> Distrib
         if value is None:
             continue
         if name in family.arguments and family.arguments[name].domain is None:
-            is_list = isinstance(value, list)
-            positional += [part(v, f"{where}/{at}") for at, v in enumerate(value)] if is_list else [part(value, where)]
+            if isinstance(value, list):
+                positional += [part(each, f"{where}/{at}") for at, each in enumerate(value)]
+            else:
+                named[name] = part(value, where)
             continue
         try:
             array = np.array([value[key] for key in sorted(value)] if isinstance(value, dict) else value, dtype=float)
@@ -60,6 +63,10 @@ def variable_from(spec: Any, pointer: str) -> RandomVariable:
         return WithCovariance(spec, pointer)
     with metered():
         distribution = _bound(spec, pointer, [])
+    if distribution.has_atom and not isinstance(distribution, ExtraZeros):
+        raise InputError(
+            "A `mixture` of amounts with zeros is not described here. Put it inside one `hurdle`.", pointer=pointer
+        )
     if not distribution.event_rank:
         return OneNumber(distribution, pointer)
     labels = next((sorted(value) for _, value in spec if isinstance(value, dict)), [])

@@ -11,7 +11,7 @@ from pydantic import Field, create_model
 
 from bayesd.compiler.distributions import FAMILIES, Distribution
 from bayesd.compiler.distributions.base import Argument
-from bayesd.compiler.distributions.categories import Dirichlet, Multinomial
+from bayesd.compiler.distributions.categories import Dirichlet
 from bayesd.core.schema import Count, Number, Request
 from bayesd.exact.conjugate.priors import MAX_CATEGORIES, MultiNormalGamma, NormalGamma, NormalInverseWishart
 
@@ -38,7 +38,7 @@ def _spec_of(family: type[Distribution]) -> type[Request]:
         others = [other for other, alternative in family.alternatives.items() if alternative.instead_of == name]
         kind, is_optional = _kind_of(family, declared), others or declared.default is not None
         fields |= dict.fromkeys([name, *others], (kind | None, None) if is_optional else (kind, ...))
-    if family is Multinomial:
+    if family.needs_observed_total:
         fields["n"] = (Count | None, Field(None, description="Trials. By default 1, and for `pdf` the counts' sum."))
     title = f"{family.name.title().replace('_', '')}Distribution"
     return create_model(title, __base__=Request, __module__=__name__, __doc__=inspect.getdoc(family), **fields)
@@ -46,8 +46,7 @@ def _spec_of(family: type[Distribution]) -> type[Request]:
 
 def _stands_alone(family: type[Distribution]) -> bool:
     """Not those that take their meaning or their size from a model's statement."""
-    is_composed = any(declared.domain is None for declared in family.arguments.values())
-    return family.is_proper and not family.is_observed_only and not (is_composed and family.event_rank)
+    return family.is_proper and not family.is_observed_only and not family.needs_statement
 
 
 SPECS = {name: _spec_of(family) for name, family in FAMILIES.items() if _stands_alone(family)}

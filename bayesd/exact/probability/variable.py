@@ -19,6 +19,7 @@ from bayesd.exact.univariate.continuous import Continuous
 from bayesd.exact.univariate.counts import CountTable
 from bayesd.exact.univariate.evaluation import log_density_of
 from bayesd.exact.univariate.scalar import Scalar
+from bayesd.exact.univariate.with_zeros import WithZeros
 
 
 def array_of(value: Any, shape: Shape, pointer: str) -> np.ndarray:
@@ -69,6 +70,8 @@ class OneNumber(RandomVariable):
         if self._closed_form:
             return self._closed_form
         distribution = self.distribution
+        if distribution.has_atom:
+            return WithZeros(float(distribution.nodes[0].value), Continuous(distribution.parts[0]))
         return CountTable(distribution, self.pointer) if distribution.is_discrete else Continuous(distribution)
 
     def log_densities(self, points: Sequence[Any]) -> np.ndarray:

@@ -16,9 +16,9 @@ from bayesd.compiler.graph.layout import FILL, GATHER, RESHAPE, SCATTER, broadca
 from bayesd.compiler.graph.linear_algebra import identity, solve_lower
 from bayesd.compiler.graph.linearity import is_linear_in, is_product
 from bayesd.compiler.graph.node import Node, constant, rewrite, toposort
-from bayesd.compiler.graph.recurrence import recurrence
 from bayesd.compiler.graph.reductions import TOTAL
 from bayesd.compiler.graph.rows import cells_of, keys_of, on_rows
+from bayesd.compiler.graph.sparse import TableKernel
 from bayesd.compiler.sequential.scan import Scan
 
 OFFSET = -1  # the column of terms that hold no latent
@@ -267,7 +267,9 @@ class Expansion:
         is_expandable = isinstance(node.op, ew.Elementwise) or node.op in (RESHAPE, FILL, GATHER, SCATTER)
         if node not in self._nonlinear and (node in self._latent or node in self._turning or not is_expandable):
             return _summed(self.form(node), _offsets(-self.at_reference(node)))
-        if node.op is recurrence:  # its dense form is not afforded, so the data are taken to say nothing through it
+        if isinstance(
+            node.op, TableKernel
+        ):  # its dense form is not afforded, so the data are taken to say nothing through it
             return {}
         if isinstance(node.op, Scan):
             given, rows = self.change(node.args[0]), np.arange(node.size)

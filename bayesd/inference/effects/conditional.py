@@ -79,7 +79,7 @@ class Conditional:
         for term in model.priors + model.likelihoods:
             if term.value in members or term in added_priors or not expansion.has_latents(self._placed(term.pointwise)):
                 continue
-            if term.value and not term.value.is_constant:  # another parameter's prior says nothing once that is sampled
+            if term.value and term in model.priors:  # another parameter's prior says nothing once that is sampled
                 self.is_exact = False
             else:
                 terms.append(self._likelihood(term))

@@ -50,5 +50,8 @@ def tested_values(general: Model, at: Values) -> dict[Parameter, np.ndarray]:
         if not parameter.is_free[~np.isnan(values)].all():
             raise InputError(f"`at` and `fixed` hold the same part of `{parameter.name}`. Choose one.", pointer="/at")
     names = {parameter.name for parameter in tested}
+    for name in names - {term.name for term in general.priors if term.value}:
+        message = f"The prior of `{name}` holds discrete unknowns. Read their `probabilities`, or compare two models."
+        raise InputError(message, pointer="/at")
     refuse_improper([term for term in general.improper_priors if term.distribution is None or term.name in names])
     return tested

@@ -15,6 +15,7 @@ from bayesd.inference.evidence.sensitivity import prior_sensitivity
 from bayesd.inference.sampling.run import most_draws
 from bayesd.posterior.posterior import Posterior, seconds_to_summarise
 
+_INDEPENDENT_DRAWS = 1000  # a chain, where every unknown is summed out
 _MIN_SUMMARISED = 100  # draws a chain, however late it is
 
 
@@ -51,10 +52,15 @@ def result_of(run: EvidenceRun, estimate: EvidenceEstimate) -> tuple[EvidenceRes
         rows = np.arange(population.count // chains * chains).reshape(chains, -1)
         rows = rows[:, : min(most_draws(model, chains), affordable)]
         points = population.points[rows]
-        posterior = run.do(lambda: Posterior(model, points), Phase.SUMMARY, math.inf)
+        posterior = run.do(lambda: Posterior(model, points, seed=run.seed), Phase.SUMMARY, math.inf)
         parameters = run.do(lambda: posterior.summaries(request.level), Phase.SUMMARY, math.inf)
         sensitivity = run.do(lambda: prior_sensitivity(model, points), Phase.SUMMARY, math.inf)
         draws = posterior.draws({"lp": population.logs.sum(axis=1)[rows]})
+    elif model.unknowns:
+        points = np.empty((4, min(most_draws(model, 4), _INDEPENDENT_DRAWS), 0))
+        posterior = run.do(lambda: Posterior(model, points, seed=run.seed), Phase.SUMMARY, math.inf)
+        parameters = posterior.summaries(request.level)
+        draws = posterior.draws({"lp": np.full(points.shape[:2], estimate.log_evidence)})
     result = EvidenceResult(
         log_evidence=estimate.log_evidence,
         error=estimate.error,

@@ -14,6 +14,7 @@ from bayesd.compiler.model.model import Model, added
 from bayesd.core.errors import listed
 from bayesd.core.schema import ResultWarning, WarningCode
 from bayesd.execution.deadline import Deadline
+from bayesd.inference.fitting.drawn import with_drawn
 from bayesd.inference.fitting.maximum import Maximum, find_maximum
 from bayesd.inference.fitting.objective import Objective, gaussian_offsets
 from bayesd.inference.fitting.parameterization import BoxParameterization
@@ -32,18 +33,20 @@ class Fit:
         self.request, self.deadline = request, deadline
         self.model = model
         parameterization = self.parameterization = BoxParameterization(model)
-        self.objective = self._posterior if request.method == "map" else Objective(parameterization, model.likelihoods)
+        likelihoods = [term for term in model.likelihoods if not term.is_auxiliary]
+        self.objective = self._posterior if request.method == "map" else Objective(parameterization, likelihoods)
+        self.quantities = [each for each in model.reported if not model.is_drawn(each)]
         self.sigmas = float(-special.ndtri((1 - request.level) / 2))
-        self.names = [name for quantity in model.reported for name in quantity.element_names]
-        self.is_parameter = np.concatenate([quantity.is_parameter for quantity in model.reported])
+        self.names = [name for quantity in self.quantities for name in quantity.element_names]
+        self.is_parameter = np.concatenate([quantity.is_parameter for quantity in self.quantities])
         self.parameter_names = [name for name, is_one in zip(self.names, self.is_parameter, strict=True) if is_one]
-        pairs = [gaussian_offsets(term) for term in model.likelihoods]
+        pairs = [gaussian_offsets(term) for term in likelihoods]
         residuals = [offsets / sigma for offsets, sigma in filter(None, pairs) if sigma.is_constant]
         self.residual_count = sum(node.size for node in residuals) if len(residuals) == len(pairs) else 0
         reported, *sums = parameterization.place(
             [
-                concatenate([quantity.node for quantity in model.reported]),
-                added(term.pointwise for term in model.likelihoods),
+                concatenate([quantity.node for quantity in self.quantities]),
+                added(term.pointwise for term in likelihoods),
                 added(map(ew.square, residuals)),
             ]
         )
@@ -107,7 +110,7 @@ class Fit:
         if maximum.is_valid:
             conditional[self.is_parameter] = self._conditional_errors(spread[self.is_parameter])
         edges = [] if maximum.is_valid else self.parameterization.names_of(on_edge(self.parameterization, maximum))
-        owners = [quantity.name for quantity in self.model.reported for _ in range(quantity.node.size)]
+        owners = [quantity.name for quantity in self.quantities for _ in range(quantity.node.size)]
         return {
             name: Estimate(
                 estimate=value,
@@ -123,7 +126,7 @@ class Fit:
     def _conditional_errors(self, spread: np.ndarray) -> np.ndarray:
         """NaN for the elements of a simplex or a symmetric matrix, which cannot move alone."""
         sizes = {p.name: p.free_size for p in self.model.parameters}
-        counts = [(sizes[q.name], int(q.is_parameter.sum())) for q in self.model.reported if q.name in sizes]
+        counts = [(sizes[q.name], int(q.is_parameter.sum())) for q in self.quantities if q.name in sizes]
         moves_alone = np.repeat([free == count for free, count in counts], [count for _, count in counts])
         errors = np.linalg.norm(spread, axis=1)
         errors[errors == 0] = 1
@@ -174,7 +177,7 @@ class Fit:
             method=request.method,
             valid=best.is_valid and all(warning.code is not WarningCode.FAILED_INTEGRAL for warning in warnings),
             warnings=warnings,
-            parameters=self._estimates(best, values, spread),
+            parameters=with_drawn(self._estimates(best, values, spread), self.parameterization, best, request.level),
             names=self.parameter_names,
             covariance=gaussian and gaussian.covariance,
             correlation=gaussian and (unit @ unit.T).clip(-1, 1).tolist(),
@@ -199,5 +202,11 @@ class Fit:
                 "is not known."
             )
             found.append((WarningCode.POOR_FIT, message))
+        if gapped := [each.name for each in self.model.parameters if each.is_gap]:
+            message = (
+                f"The gaps of {listed(gapped)} are fitted as parameters, which makes noise look smaller and slopes "
+                "steeper than they are. An `mcmc` job averages over them."
+            )
+            found.append((WarningCode.JOINT_MAXIMUM, message))
         noticed = [ResultWarning(code=code, message=message) for code, message in found]
         return self.model.warnings_at(self.parameterization.to_unconstrained(best.point)) + noticed

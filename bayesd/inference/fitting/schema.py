@@ -6,7 +6,7 @@ from pydantic import Field
 
 from bayesd.core.long_run import RunOptions, RunResult
 from bayesd.core.problem import Problem
-from bayesd.core.schema import Flag, Integer, Level, Real, Result, ResultWarning
+from bayesd.core.schema import Flag, Integer, Level, Probabilities, Real, Result, ResultWarning
 from bayesd.inference.gaussian.schema import GaussianResult
 
 FitMethod = Literal["map", "ml"]
@@ -26,6 +26,7 @@ class Estimate(Result):
     interval: tuple[Real, Real] | None = Field(description="Of the Gaussian approximation.")
     at_bound: bool
     profile_interval: tuple[Real, Real] | None = Field(description="An end that does not exist is null.")
+    probabilities: Probabilities = None
 
 
 class ChiSquared(Result):

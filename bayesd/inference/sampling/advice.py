@@ -56,6 +56,11 @@ class _Advice:
             if is_mirrored
             else "To keep one, narrow the prior to it."
         )
+        if is_mirrored and self.model.has_components:
+            mend = (
+                "The labels of the components can switch, which leaves the fit as it is but makes each one's summary "
+                "meaningless. Put them in order, as in `mu[2] ~ ordered(normal(0, 10))`."
+            )
         if is_apart:
             yield (
                 WarningCode.MULTIMODAL,
@@ -199,7 +204,8 @@ class _Advice:
         # With a finite variance, no one of many draws carries a large part of it.
         furthest = np.maximum(measures.highest - means, means - measures.lowest)
         shares = np.square(furthest / measures.sd) / (count - 1)
-        shares = np.where((verdict.each_ess > 0) & ~measures.is_yes_or_no, shares, 0)
+        is_discrete = np.isin(self.posterior.names, list(self.posterior.probabilities))
+        shares = np.where((verdict.each_ess > 0) & ~measures.is_yes_or_no & ~is_discrete, shares, 0)
         if count >= 1000 and (heavy := verdict.worst(shares, 0.15)):
             yield (
                 WarningCode.HEAVY_TAILS,

@@ -213,7 +213,8 @@ class McmcRun:
         sample = Sample.of(self.chains, self.target, self.seed)
         if self.earlier and sample.points.shape[1] >= self.earlier_rows:
             sample.model_points[:, : self.earlier_rows] = self.model.points_of(self.earlier)
-        posterior = Posterior(self.model, sample.model_points, request.level, self.context.runtime.threads)
+        threads = self.context.runtime.threads
+        posterior = Posterior(self.model, sample.model_points, request.level, threads, self.seed, self.earlier)
         least_ess = min(request.target_ess, _MIN_ESS_OF_FIXED_DRAWS) if request.draws else request.target_ess
         verdict = Verdict(posterior, sample, self.target, least_ess)
         # Judging is about half of the work that is left once the chains have stopped.
@@ -315,7 +316,4 @@ class McmcRun:
             observed=self.model.observed,
             dropped_rows=self.model.dropped_rows,
         )
-        draws = posterior.draws(statistics)
-        for name, variable in self.earlier.variables.items() if self.earlier else ():
-            draws.variables[name].values[:, : self.earlier_rows] = variable.values  # to the last bit
-        return result, draws
+        return result, posterior.draws(statistics)

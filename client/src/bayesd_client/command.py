@@ -29,7 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--draws", type=int, help="for each chain; by default it runs until it has converged")
     add("--level", type=float, help="the mass of the intervals; by default 0.95")
     add("--max-seconds", type=float, help="stop after this long")
-    add("--missing", choices=["error", "drop"], help="what to do with rows that have a missing value")
+    add("--missing", choices=["error", "drop", "impute"], help="what to do with rows that have a missing value")
     add("--report", type=Path, metavar="FILE", help="also write the HTML report")
     add("--json", action="store_true", help="print the whole result as JSON")
     return parser

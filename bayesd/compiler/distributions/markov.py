@@ -1,0 +1,73 @@
+"""A Markov chain over rows."""
+
+import numpy as np
+
+from bayesd.compiler.distributions.base import Distribution, Drawing, argument, family
+from bayesd.compiler.distributions.categories import choices
+from bayesd.compiler.distributions.structured import SIMPLEX
+from bayesd.compiler.distributions.supports import Counts, Support
+from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.layout import broadcast_to, concatenate
+from bayesd.compiler.graph.lookup import take
+from bayesd.compiler.graph.node import Node, Shape
+from bayesd.compiler.graph.recurrence import shifted
+from bayesd.core.errors import InputError
+
+_EXAMPLE_TRANSITION = [[0.8, 0.2], [0.3, 0.7]]
+
+
+@family("markov")
+class Markov(Distribution):
+    """A state from 0 for each row. After the state i, the next has the shares in row i of `transition`. The first of
+    each group of `by` has those of `initial`, by default all equal."""
+
+    transition: Node = argument(SIMPLEX, _EXAMPLE_TRANSITION, rank=2)
+    initial: Node = argument(SIMPLEX, [0.5, 0.5], rank=1)
+
+    is_discrete = is_categorical = is_chain = needs_statement = True
+
+    @classmethod
+    def signature(cls) -> str:
+        return "markov(transition, initial=, by=)"
+
+    def check(self) -> None:
+        if len(self.initial.shape) != 1 or self.transition.shape != self.initial.shape * 2:
+            raise InputError(
+                f"`markov` needs a square `transition` and an `initial` with a share for each of its rows, not the "
+                f"shapes {self.transition.shape} and {self.initial.shape}. Declare it as `P[2, 2] ~ dirichlet(1)`."
+            )
+
+    def link(self, above: np.ndarray, before: Node) -> None:
+        """`above` is the row above each row or -1. There, `before` has the state, or the number of states for none."""
+        self.above, self.before = above, before
+
+    @property
+    def count(self) -> int:
+        return self.initial.size
+
+    @property
+    def support(self) -> Support:
+        return Counts(self.initial.size - 1)
+
+    @property
+    def smallest_shape(self) -> Shape:
+        return self.above.shape
+
+    @property
+    def _shares(self) -> Node:
+        return concatenate([self.transition, self.initial])
+
+    def log_density(self, x: Node) -> Node:
+        count = self.initial.size
+        states = ew.where(x > 0, ew.minimum(ew.floor(x), count - 1), 0)
+        return take(ew.log(self._shares), shifted(states, self.above, self.before) * count + states)
+
+    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
+        count, every = self.initial.size, np.arange(drawing.count)
+        shares, before = drawing.evaluate([self._shares, broadcast_to(self.before, shape)])
+        shares = np.broadcast_to(shares.reshape(-1, count + 1, count), (drawing.count, count + 1, count))
+        states = np.empty((len(self.above), drawing.count), np.int64)
+        for row, above in enumerate(self.above.tolist()):
+            last = states[above] if above >= 0 else before[:, row].astype(np.int64)
+            states[row] = choices(drawing.rng, every.shape, shares[every, last])
+        return states.T.astype(float)

@@ -1,0 +1,54 @@
+"""A basis of B-splines."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.interpolate import BSpline
+
+from bayesd.compiler.graph.budget import charge
+from bayesd.compiler.graph.node import constant
+from bayesd.compiler.language import syntax
+from bayesd.compiler.language.functions import function
+from bayesd.compiler.language.rows import RowRule
+from bayesd.compiler.language.values import Value
+from bayesd.core.draws import Axis
+from bayesd.core.errors import InputError
+from bayesd.core.schema import WarningCode
+
+if TYPE_CHECKING:
+    from bayesd.compiler.language.expressions import Scope
+
+_MAX_DEGREE = 10
+
+
+@function(
+    "bspline(x, df, degree?)",
+    "`df` columns of B-splines (cubic by default) that sum to 1, on even knots over the fitted range of `x`.",
+    RowRule.EACH,
+    takes_syntax=True,
+)
+def _bspline(scope: Scope, written: syntax.Expression, df: syntax.Expression, order: syntax.Expression | None) -> Value:
+    x, columns = scope.evaluate(written), scope.evaluate(df).whole_number("`df`")
+    degree = scope.evaluate(order).whole_number("`degree`") if order else 3
+    if not 0 <= degree < min(columns, _MAX_DEGREE + 1):
+        raise InputError(f"`bspline` needs a `degree` from 0 to {_MAX_DEGREE}, and a `df` above it.")
+    places = Value(x.node, x.axes).known("`x` of `bspline`")
+    if places.ndim != 1 or not np.isfinite(places).all():
+        raise InputError("`x` of `bspline` must be one column of finite numbers.")
+    low, high = scope.ranges[written] = scope.fitted_range(written) or (places.min(), places.max())
+    if not low < high:
+        raise InputError("`x` of `bspline` has one value in all rows, so no curve can be fitted over it.")
+    charge((len(places) + columns, columns))
+    steps = (places - low) / (high - low) * (columns - degree)
+    inside, knots = steps.clip(0, columns - degree), np.arange(-degree, columns + 1.0)
+    basis = BSpline.design_matrix(inside, knots, degree).toarray()
+    if (np.abs(steps - inside) > 1e-9).any():
+        basis += (steps - inside)[:, None] * BSpline(knots, np.eye(columns), degree)(inside, nu=1) if degree else 0
+        message = (
+            f"A spline was fitted from {low:.6g} to {high:.6g}. Beyond that it goes on in a straight line, of which "
+            "the data say nothing. Predict within that range, or fit a `gp`, whose band widens outside it."
+        )
+        scope.notices[message] = WarningCode.EXTRAPOLATED
+    return Value(constant(basis), (x.axes[0], Axis(columns)))
