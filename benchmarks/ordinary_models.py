@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 from scipy.special import expit, logit, ndtr
-from scipy.stats import truncnorm
+from scipy.stats import genextreme, genpareto, skewnorm, truncnorm
 
 MAX_ROWS = 300
 
@@ -34,6 +34,10 @@ def _truncated(rng: Generator, eta: np.ndarray, s: float, _: int) -> np.ndarray:
 
 def _choice(rng: Generator, eta: np.ndarray, *_: object) -> np.ndarray:
     return np.argmax(eta[:, None] * [0, 1, 0.5] + rng.gumbel(size=(len(eta), 3)), axis=1)
+
+
+def _kept(rng: Generator, eta: np.ndarray) -> np.ndarray:
+    return rng.random(eta.shape) < 0.7
 
 
 LIKELIHOODS = {
@@ -77,6 +81,40 @@ LIKELIHOODS = {
         lambda r, eta, s, n: r.binomial(n, r.beta(*_beta_shapes(eta, s))),
     ),
     "categorical": Likelihood("categorical(softmax(eta[:, None] * [0, 1, 0.5], axis=1))", _choice),
+    "choice": Likelihood("categorical(logit=eta[:, None] * [0, 1, 0.5])", _choice),
+    "ordered_logistic": Likelihood(
+        "ordered_logistic(eta, [-1, 0, 1.5])", lambda r, eta, s, n: np.digitize(r.logistic(eta), [-1, 0, 1.5])
+    ),
+    "ordered_probit": Likelihood(
+        "ordered_probit(eta, [-1, 0, 1.5])", lambda r, eta, s, n: np.digitize(r.normal(eta), [-1, 0, 1.5])
+    ),
+    "zero_inflated": Likelihood(
+        "zero_inflated(0.3, poisson(n * exp(eta)))", lambda r, eta, s, n: _kept(r, eta) * r.poisson(n * np.exp(eta))
+    ),
+    "hurdle": Likelihood("hurdle(0.3, lognormal(eta, s))", lambda r, eta, s, n: _kept(r, eta) * r.lognormal(eta, s)),
+    "skew_normal": Likelihood(
+        "skew_normal(eta, s, 3)", lambda r, eta, s, n: skewnorm.rvs(3, eta, s, random_state=r), True
+    ),
+    "gumbel": Likelihood("gumbel(eta, s)", lambda r, eta, s, n: r.gumbel(eta, s), True),
+    "gev": Likelihood("gev(eta, s, 0.1)", lambda r, eta, s, n: genextreme.rvs(-0.1, eta, s, random_state=r), True),
+    "generalized_pareto": Likelihood(
+        "generalized_pareto(0, exp(eta), 0.2)", lambda r, eta, s, n: genpareto.rvs(0.2, 0, np.exp(eta), random_state=r)
+    ),
+    "von_mises": Likelihood(
+        "von_mises(2 * atan(eta), 1 / s^2)", lambda r, eta, s, n: r.vonmises(2 * np.arctan(eta), s**-2)
+    ),
+    "inv_gaussian": Likelihood(
+        "inv_gaussian(exp(eta), exp(eta) / s^2)", lambda r, eta, s, n: r.wald(np.exp(eta), np.exp(eta) / s**2)
+    ),
+    "log_logistic": Likelihood("log_logistic(exp(eta), 1 / s)", lambda r, eta, s, n: np.exp(r.logistic(eta, s))),
+    "geometric": Likelihood("geometric(inv_logit(-eta))", lambda r, eta, s, n: r.geometric(expit(-eta)) - 1),
+    "interval": Likelihood(
+        "censored(lognormal(eta, s), upto=2 * y)", lambda r, eta, s, n: 2 ** np.floor(np.log2(r.lognormal(eta, s)))
+    ),
+    "occupancy": Likelihood(
+        "binomial(n, present * inv_logit(eta)); present[len(y)] ~ bernoulli(0.7)",
+        lambda r, eta, s, n: _kept(r, eta) * r.binomial(n, expit(eta)),
+    ),
 }
 STANDARD = {
     "normal": ("normal({}, {})", lambda r, size: r.normal(size=size)),

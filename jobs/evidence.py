@@ -2,15 +2,16 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from bayesd.analysis.finished import FinishedJob, JobId, OpenJob
-from bayesd.core.long_run import Timings
-from bayesd.core.problem import ModelText, Problem
+from bayesd.core.long_run import Timings, seed_of_part
+from bayesd.core.problem import Problem
 from bayesd.core.schema import ResultWarning
-from bayesd.entry_points.bayes_factor import about_model, known_evidences, opened_jobs, proper_models
-from bayesd.entry_points.comparison import ComparisonRequest, Finding, seed_of_part
+from bayesd.entry_points.bayes_factor import about_model, known_evidences, opened_jobs, prior_doubts, proper_models
+from bayesd.entry_points.comparison import ComparisonRequest, Finding
 from bayesd.entry_points.evidence import check_evidence
+from bayesd.entry_points.problem import with_text
 from bayesd.entry_points.stored_evidence import check_source
 from bayesd.inference.evidence.schema import EvidenceOptions, EvidenceRequest
 from jobs.spec import JobSpec, Plan
@@ -22,13 +23,12 @@ class EvidenceSpec(JobSpec, EvidenceRequest):
     """Compute a model's evidence: of a Problem, or from the chains of an `mcmc` or `evidence` job."""
 
     kind: Literal["evidence"]
-    model: ModelText | None = Field(None, description=Problem.model_fields["model"].description)  # type: ignore[assignment]
     job: JobId | None = None
 
     @model_validator(mode="after")
     def _of_one_kind(self) -> Self:
-        if (self.model is None) == (self.job is None):
-            raise ValueError("must have exactly one of `model` and `job`")
+        if self.has_model == (self.job is not None):
+            raise ValueError("must have exactly one of `model` (or `formula`) and `job`")
         if self.job is None:
             return self
         for name in (*Problem.model_fields, "live_points"):
@@ -55,11 +55,12 @@ class ComparisonInputs(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
     known: dict[str, Finding]
+    doubts: list[ResultWarning] = []
 
 
 def plan_evidence(spec: EvidenceSpec, open_job: OpenJob) -> Plan:
     if spec.job is None:
-        check_evidence(spec)
+        check_evidence(spec := with_text(spec))
         return Plan(spec)
     source = open_job(spec.job)
     check_source(source)
@@ -73,7 +74,7 @@ def _bridge_from(source: FinishedJob, spec: EvidenceSpec) -> Plan:
 
 def plan_comparison(spec: ComparisonSpec, open_job: OpenJob) -> Plan:
     jobs = opened_jobs(spec, open_job)
-    proper_models(spec, jobs)
+    doubts = prior_doubts(spec, jobs, proper_models(spec, jobs))
     known = {
         name: Finding.of(jobs[name]).model_copy(update={"timings": Timings()})
         if name in jobs
@@ -81,7 +82,7 @@ def plan_comparison(spec: ComparisonSpec, open_job: OpenJob) -> Plan:
         for name, evidence in known_evidences(spec, jobs).items()
     }
     parts = {name: _part(spec, name, jobs.get(name)) for name in spec.models if name not in known}
-    return Plan(spec, ComparisonInputs(known=known), parts=parts)
+    return Plan(spec, ComparisonInputs(known=known, doubts=doubts), parts=parts)
 
 
 def _part(whole: ComparisonSpec, name: str, source: FinishedJob | None) -> Plan:
@@ -95,6 +96,6 @@ def _part(whole: ComparisonSpec, name: str, source: FinishedJob | None) -> Plan:
         fields |= {"job": source.id, "method": "bridge", "live_points": None}
         return _bridge_from(source, EvidenceSpec.model_construct(**fields))
     with about_model(whole, name):
-        spec = EvidenceSpec.model_construct(**fields, **dict(whole.problem_of(name)))
+        spec = EvidenceSpec.model_construct(**fields, **dict(with_text(whole.problem_of(name))))
         check_evidence(spec)
     return Plan(spec)

@@ -39,10 +39,12 @@ class FinishedJobs:
     store: Store
     owner: str
 
-    def open(self, job_id: str) -> FinishedJob:
+    def open(self, job_id: str, *, or_scores: bool = False) -> FinishedJob:
         """An `OpenJob`. The model is built, and the draws are read, only when asked for."""
         record = self._succeeded(job_id)
-        if record.kind not in _KINDS_WITH_DRAWS:
+        if record.kind not in _KINDS_WITH_DRAWS and not (
+            or_scores and record.kind == "cross_validation" and record.parts
+        ):
             message = f"A `{record.kind}` job has no draws. Give an `mcmc` or `evidence` job."
             raise InputError(message, pointer="/job")
         with files_of(job_id, self.records):

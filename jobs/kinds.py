@@ -7,11 +7,14 @@ from typing import Any, Literal
 from bayesd.analysis.finished import OpenJob
 from bayesd.core.long_run import RunResult
 from bayesd.entry_points.comparison import ComparisonResult
+from bayesd.entry_points.cross_validation import CrossValidationResult
 from bayesd.entry_points.fit import check_fit
 from bayesd.entry_points.mcmc import check_mcmc
+from bayesd.entry_points.problem import with_text
 from bayesd.inference.evidence.schema import EvidenceResult
 from bayesd.inference.fitting.schema import FitJobRequest, FitJobResult
 from bayesd.inference.sampling.schema import McmcRequest, McmcResult
+from jobs.cross_validation import CrossValidationSpec, plan_cross_validation
 from jobs.evidence import ComparisonSpec, EvidenceSpec, plan_comparison, plan_evidence
 from jobs.spec import JobSpec, Plan
 
@@ -42,8 +45,8 @@ class Kind:
 def _once_checked(check: Callable[[Any], None]) -> Callable[[Any, OpenJob], Plan]:
     """For a kind that needs nothing but its request."""
 
-    def plan(spec: JobSpec, _open_job: OpenJob) -> Plan:
-        check(spec)
+    def plan(spec: Any, _open_job: OpenJob) -> Plan:
+        check(spec := with_text(spec))
         return Plan(spec)
 
     return plan
@@ -95,5 +98,11 @@ KINDS: dict[str, Kind] = {
             "data": {"y": [0.9, 1.6, 0.4, 1.1, 2.0, 1.3, 0.7, 1.4]},
             "seed": 1,
         },
+    ),
+    "cross_validation": Kind(
+        spec=CrossValidationSpec,
+        plan=plan_cross_validation,
+        result=CrossValidationResult,
+        example={"kind": "cross_validation", "job": "JOB", "folds": 4, "seed": 1},
     ),
 }

@@ -1,5 +1,6 @@
 """Runs the real commands for tests, as a user would."""
 
+import json
 import os
 import re
 import signal
@@ -31,6 +32,11 @@ def eventually(probe):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(pause := min(1.2 * pause, 0.1))  # probes take processor time from what is awaited
     return value
+
+
+def about(job_id, example):
+    """Put a job's id where an example of the API's says JOB."""
+    return json.loads(json.dumps(example).replace('"JOB"', json.dumps(job_id)))
 
 
 def has_ended(process):

@@ -7,11 +7,13 @@ from typing import Any
 from bayesd.core.draws import Draws
 from bayesd.core.long_run import RunResult, StopReason
 from bayesd.entry_points.comparison import Finding, joined
+from bayesd.entry_points.cross_validation import CrossValidationResult, joined_folds, run_fold
 from bayesd.entry_points.evidence import run_evidence
 from bayesd.entry_points.fit import run_fit
 from bayesd.entry_points.mcmc import run_mcmc
 from bayesd.execution.runtime import Runtime
 from jobs.backend import Backend
+from jobs.cross_validation import CrossValidationSpec, ProblemInputs
 from jobs.evidence import BridgeInputs, ComparisonInputs, ComparisonSpec, EvidenceSpec
 from jobs.finished import NoSuchJob
 from jobs.kinds import McmcSpec
@@ -61,9 +63,25 @@ def _comparison(spec: ComparisonSpec, _runtime: Runtime, backend: Backend, job_i
     """Only join the results: the job is claimed when all its parts have succeeded."""
     record = _record(backend, job_id)
     finished = backend.finished_jobs(record.owner)
-    known = ComparisonInputs.model_validate_json(backend.store.read_inputs(job_id)).known
+    inputs = ComparisonInputs.model_validate_json(backend.store.read_inputs(job_id))
     found = {name: Finding.of(finished.open(part)) for name, part in (record.parts or {}).items()}
-    return joined(spec, known | found), None
+    result = joined(spec, inputs.known | found)
+    result.warnings += inputs.doubts
+    return result, None
+
+
+def _cross_validation(spec: CrossValidationSpec, runtime: Runtime, backend: Backend, job_id: str) -> Outcome:
+    record = _record(backend, job_id)
+    problem = ProblemInputs.model_validate_json(backend.store.read_inputs(record.whole or job_id)).problem
+    if record.whole:
+        return run_fold(spec, problem, spec.metadata["fold"], runtime), None
+    parts = [
+        _record(backend, part).latest_attempt
+        for _, part in sorted((record.parts or {}).items(), key=lambda pair: int(pair[0]))
+    ]
+    return joined_folds(
+        spec, problem, [CrossValidationResult.model_validate_json(backend.store.read_result(each)) for each in parts]
+    ), None
 
 
 TASKS: dict[str, Task] = {
@@ -71,4 +89,5 @@ TASKS: dict[str, Task] = {
     "fit": _of_request_alone(run_fit),
     "evidence": _evidence,
     "comparison": _comparison,
+    "cross_validation": _cross_validation,
 }

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 import numpy as np
 from pydantic import Field
 
 from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.formula.translation import translate
 from bayesd.compiler.language.lowering import Lowering, lower
 from bayesd.compiler.model.model import Model
 from bayesd.core.draws import Draws
@@ -31,7 +32,8 @@ class FinishedJob:
 
     @cached_property
     def lowered(self) -> Lowering:
-        return lower(self.problem)
+        problem = self.problem
+        return lower(problem if problem.model else problem.model_copy(update={"model": translate(problem).model}))
 
     @property
     def model(self) -> Model:
@@ -67,10 +69,11 @@ class FinishedJob:
         return [ResultWarning(code=WarningCode.NOT_CONVERGED, message=message)]
 
 
-# Takes the id of one of the caller's jobs that sampled a posterior. Its InputErrors point to `/job`.
-OpenJob = Callable[[str], FinishedJob]
+class OpenJob(Protocol):
+    def __call__(self, job_id: str, *, or_scores: bool = False) -> FinishedJob:
+        """Open a job of the caller's that has draws, or perhaps cross-validated ones. Errors point to `/job`."""
 
 
-def no_jobs(job_id: str) -> FinishedJob:
+def no_jobs(job_id: str, *, or_scores: bool = False) -> FinishedJob:
     """The `OpenJob` of a caller who has no store."""
     raise InputError("No jobs are kept here. Send the problem itself in place of `job`.", pointer="/job")

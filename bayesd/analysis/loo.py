@@ -89,8 +89,8 @@ def loo(job: FinishedJob) -> LooResult:
     if doubtful:
         message = (
             f"Pareto k is above {good_k:.2f} for {listed(doubtful)}: each moves the posterior so far that "
-            "`elpd_loo` is too high. Check them for errors, use a likelihood with heavier tails such as "
-            '`student_t`, or compare models with a job of "kind": "comparison".'
+            '`elpd_loo` is too high. A job of "kind": "cross_validation" refits without them, and needs no such '
+            "shortcut. Also check them for errors, or use heavier tails, as `student_t` has."
         )
         warnings.append(ResultWarning(code=WarningCode.HIGH_PARETO_K, message=message))
     return LooResult(

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from bayesd.compiler.graph.node import inputs_of
 from bayesd.compiler.graph.reductions import sum_over
 from bayesd.compiler.language.lowering import Lowering
@@ -25,6 +27,21 @@ def unsimulated_terms(model: Model) -> list[ResultWarning]:
 
 
 def observation_terms(lowered: Lowering) -> tuple[list[Term], list[ResultWarning]]:
+    """Each element of each term is one observation's log density, given the parameters and all other observations."""
+    terms, warnings = terms_by_row(lowered)
+    return [_without_discrete(lowered.model, term) for term in terms], warnings
+
+
+def row_numbers(lowered: Lowering, term: Term) -> np.ndarray:
+    """Give each of a term's observations its row in the data as they were sent."""
+    if term.rows is not None:
+        return term.rows
+    kept, rows = lowered.scope.table.kept_rows, np.arange(term.pointwise.shape[0] if term.pointwise.shape else 1)
+    rows = next((kept[name] for name in term.columns if len(kept.get(name, ())) == len(rows)), rows)
+    return np.repeat(rows, term.pointwise.size // len(rows))
+
+
+def terms_by_row(lowered: Lowering) -> tuple[list[Term], list[ResultWarning]]:
     """Each element of each term is one observation. A `target +=` over the same rows is added to it."""
     model, alignment = lowered.model, lowered.scope.alignment
     rows = alignment.beside(alignment.observed)
@@ -68,7 +85,7 @@ def observation_terms(lowered: Lowering) -> tuple[list[Term], list[ResultWarning
             'cannot show that, so `elpd_loo` is too high. Compare such models with a job of "kind": "comparison".'
         )
         warnings.append(ResultWarning(code=WarningCode.MOVING_SUPPORT, message=message))
-    return [_without_discrete(model, term) for term in terms], warnings
+    return terms, warnings
 
 
 def _without_discrete(model: Model, term: Term) -> Term:

@@ -77,13 +77,13 @@ class Prediction:
 
 def draw_unseen(rows: NewRows, drawing: Drawing, adjust: Callable[[Parameter], None] = lambda parameter: None) -> None:
     for parameter in rows.unseen:
-        with _valid_arguments(parameter.name, parameter.distribution):
+        with valid_arguments(parameter.name, parameter.distribution):
             drawing.known[parameter.node] = parameter.draw(drawing)
         adjust(parameter)
 
 
 @contextmanager
-def _valid_arguments(name: str, distribution: Distribution) -> Iterator[None]:
+def valid_arguments(name: str, distribution: Distribution) -> Iterator[None]:
     try:
         yield
     except ValueError:
@@ -146,7 +146,7 @@ def predicted(
     found = Prediction({}, {}, {})
     for each in rows.observations:
         if not each.is_fed_back:
-            with _valid_arguments(each.name, each.distribution):
+            with valid_arguments(each.name, each.distribution):
                 drawing.known[each.node] = each.distribution.draw(drawing, each.node.shape)
     curves = iter(_averaged_curves(rows, posterior, size) if groups == "average" else _curves(rows, drawing))
     for (name, value), own in zip(rows.quantities.items(), curves, strict=False):

@@ -8,9 +8,12 @@ from enum import StrEnum
 import numpy as np
 from pydantic import Field
 
+from bayesd.analysis.check_curves import CheckCurve, CurveKind, calibration, rootogram, survival_curve
 from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.observations import unsimulated_terms
 from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.composed import Censored
+from bayesd.compiler.graph.layout import broadcast_to
 from bayesd.compiler.graph.program import work_of
 from bayesd.compiler.language.new_rows import NewRows, for_new_rows
 from bayesd.compiler.language.new_scope import Asked
@@ -24,6 +27,7 @@ _VALUES_IN_ALL = 40_000_000
 _VALUES_AT_ONCE = 1 << 21
 _SURPRISING = 0.005
 _MAX_SERIES_ROWS = 5000
+_CENSORING_COST = 100  # of drawing a true value beyond its limit
 
 
 class Statistic(StrEnum):
@@ -55,8 +59,21 @@ class Check(Result):
     posterior: Simulated | None
 
 
+class CheckedCurve(Result):
+    kind: CurveKind
+    x: list[float] = Field(description="Times; the lowest count of each bar; or mean predicted probabilities.")
+    observed: list[float] = Field(description="The share that survive; the number of rows; or the share of ones.")
+    median: list[float]
+    lower: list[float]
+    upper: list[float]
+    p_value: float = Field(
+        description="The share of simulated curves that lie further from the middle than the real one."
+    )
+
+
 class ChecksResult(Result):
-    checks: dict[str, dict[Statistic, Check]] = Field(description="By observed name. Censored ones are left out.")
+    checks: dict[str, dict[Statistic, Check]] = Field(description="By observed name.")
+    curves: dict[str, CheckedCurve] = Field(description="For censored times, counts, and yes or no.")
     seed: int
     warnings: list[ResultWarning]
 
@@ -81,56 +98,133 @@ def _simulated(series: NewRows, terms: list[Term], whole: Drawing) -> np.ndarray
     own = [each for each in series.observations if each.name == terms[0].name]
     draws = [drawing.known[it.node] if it.is_fed_back else it.distribution.draw(drawing, it.node.shape) for it in own]
     rows = np.hstack([each.reshape(drawing.count, -1) for each in draws])
-    return _statistics(rows if terms[0].gaps is None or len(terms) > 1 else rows[:, ~terms[0].gaps.ravel()])
+    return rows if terms[0].gaps is None or len(terms) > 1 else rows[:, ~terms[0].gaps.ravel()]
 
 
-def _replicated(terms: list[Term], whole: Drawing, series: NewRows | None) -> np.ndarray:
-    if series:
-        return _simulated(series, terms, whole)
-    known = whole.needed_by([node for term in terms if term.distribution for node in term.distribution.nodes])
-    step, parts = max(_VALUES_AT_ONCE // sum(term.pointwise.size for term in terms), 1), []
-    for start in range(0, whole.count, step):
-        part = np.s_[start : start + step]
-        drawing = Drawing(whole.rng, min(step, whole.count - start), {node: own[part] for node, own in known.items()})
-        draws = [
-            one.seen(one.distribution.draw(drawing, one.value.shape)) for one in terms if one.distribution and one.value
-        ]
-        parts.append(_statistics(np.hstack(draws)))
-    return np.hstack(parts)
+class _Observed:
+    """The statements that observe one name."""
+
+    def __init__(self, terms: list[Term]) -> None:
+        self.terms = terms
+        self.parts = [(term, term.distribution, term.value) for term in terms if term.distribution and term.value]
+        self.values = np.hstack([term.seen(value.value[None]) for term, _, value in self.parts])[0]
+
+    def _in_batches(self, whole: Drawing, of: Callable[[Drawing], np.ndarray]) -> np.ndarray:
+        known = whole.needed_by([node for _, law, _ in self.parts for node in law.nodes])
+        step = max(_VALUES_AT_ONCE // len(self.values), 1)
+        batches = (
+            Drawing(
+                whole.rng,
+                min(step, whole.count - start),
+                {node: own[start : start + step] for node, own in known.items()},
+            )
+            for start in range(0, whole.count, step)
+        )
+        return np.hstack([of(drawing) for drawing in batches])
+
+    def replicated(self, whole: Drawing, series: NewRows | None, curve: CheckCurve | None = None) -> np.ndarray:
+        """Give the statistics and then the curve, with a column for each draw."""
+
+        def described(values: np.ndarray) -> np.ndarray:
+            return np.vstack([_statistics(values), curve.of(values).T]) if curve else _statistics(values)
+
+        def of(drawing: Drawing) -> np.ndarray:
+            return described(np.hstack([term.seen(law.draw(drawing, value.shape)) for term, law, value in self.parts]))
+
+        return described(_simulated(series, self.terms, whole)) if series else self._in_batches(whole, of)
+
+    def statistics(self, posterior: Drawing) -> np.ndarray:
+        """Give those of the data, in which each draw puts a true value in the place of a censored one."""
+
+        def of(drawing: Drawing) -> np.ndarray:
+            return _statistics(
+                np.hstack(
+                    [
+                        law.completed(drawing, value)
+                        if isinstance(law, Censored)
+                        else np.tile(value.value.ravel(), (drawing.count, 1))
+                        for _, law, value in self.parts
+                    ]
+                )
+            )
+
+        return (
+            self._in_batches(posterior, of)
+            if any(law.is_censored for _, law, _ in self.parts)
+            else _statistics(self.values[None])
+        )
+
+    def curve(self, posterior: Drawing) -> CheckCurve | None:
+        laws = [law for _, law, _ in self.parts]
+        if any(law.is_censored for law in laws):
+            (_, law, value), *others = self.parts
+            if others or not isinstance(law, Censored) or law.is_discrete:
+                return None
+            is_right = broadcast_to(law.right, value.shape).value.ravel() > 0
+            return (
+                survival_curve(self.values, is_right, posterior.rng)
+                if np.array_equal(is_right, law.is_limit(value).ravel())
+                else None
+            )
+        if all(law.is_yes_or_no for law in laws):
+            return calibration(
+                self.values, self._in_batches(posterior, self._summed_probabilities).sum(axis=1) / posterior.count
+            )
+        return rootogram(self.values) if all(law.is_discrete and not law.event_rank for law in laws) else None
+
+    def _summed_probabilities(self, drawing: Drawing) -> np.ndarray:
+        shares = drawing.evaluate([broadcast_to(law.nodes[0], value.shape) for _, law, value in self.parts])
+        return np.hstack([drawing.count * own.mean(axis=0).ravel() for own in shares])[:, None]
 
 
-def _against(observed: float, simulated: np.ndarray, level: float) -> Simulated:
+def _against(observed: np.ndarray, simulated: np.ndarray, level: float) -> Simulated:
     low, median, high = np.quantile(simulated, [(1 - level) / 2, 0.5, (1 + level) / 2], method="nearest")
     p_value = np.mean(simulated > observed) + np.mean(simulated == observed) / 2
     return Simulated(median=median, interval=(low, high), p_value=p_value)
 
 
+def _checked_curve(curve: CheckCurve, simulated: np.ndarray, level: float) -> CheckedCurve:
+    lower, median, upper = np.quantile(simulated, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=1).tolist()
+    both = np.column_stack([curve.observed, simulated])
+    both = np.sqrt(both) if curve.kind is CurveKind.ROOTOGRAM else both
+    real, *others = np.square(both - both.mean(axis=1, keepdims=True)).sum(axis=0)
+    shown = {
+        "x": curve.x.tolist(),
+        "observed": curve.observed.tolist(),
+        "median": median,
+        "lower": lower,
+        "upper": upper,
+    }
+    return CheckedCurve(kind=curve.kind, **shown, p_value=np.mean(np.array(others) >= real))
+
+
 @np.errstate(all="ignore")
 def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult:
     model, rng = job.model, np.random.default_rng(seed)
-    by_name: dict[str, list[Term]] = {}
-    for term in model.observations:
-        if term.distribution and not term.distribution.is_censored:
-            by_name.setdefault(term.name, []).append(term)
-    if not by_name:
-        raise InputError("Nothing can be simulated: the model observes nothing with `~`, or only censored values.")
-    size = sum(term.pointwise.size for term in model.observations)
-    curves = [node for each in model.unknowns if each.is_curve for node in each.distribution.nodes]
-    posterior = job.drawing(int(np.clip(_VALUES_IN_ALL / (size + work_of(curves) / 10), _MIN_DRAWS, _MAX_DRAWS)), rng)
+    if not model.observed:
+        raise InputError("Nothing can be simulated: the model observes nothing with `~`.")
+    size = sum(
+        term.pointwise.size * (_CENSORING_COST if getattr(term.distribution, "is_censored", False) else 1)
+        for term in model.observations
+    )
+    gaussians = [node for each in model.unknowns if each.is_curve for node in each.distribution.nodes]
+    posterior = job.drawing(
+        int(np.clip(_VALUES_IN_ALL / (size + work_of(gaussians) / 10), _MIN_DRAWS, _MAX_DRAWS)), rng
+    )
     prior = Drawing(rng, posterior.count)
     with suppress(ValueError):  # the prior allows arguments that a distribution does not
-        if not model.improper_priors:
-            for each in model.unknowns:
-                prior.known[each.node] = each.draw(prior)
-    checks, surprises, series = {}, [], _whole_series(job)
-    for name, terms in by_name.items():
-        observed = _statistics(np.hstack([term.seen(term.value.value[None]) for term in terms if term.value]))[:, 0]
-        before, after = None, _replicated(terms, posterior, series)
+        for each in model.unknowns if not model.improper_priors else ():
+            prior.known[each.node] = each.draw(prior)
+    checks, curves, surprises, series = {}, {}, [], _whole_series(job)
+    for name in model.observed:
+        own = _Observed([term for term in model.observations if term.distribution and term.name == name])
+        curve, observed = None if series else own.curve(posterior), own.statistics(posterior)
+        before, after = None, own.replicated(posterior, series, curve)
         with suppress(ValueError):
-            before = _replicated(terms, prior, series) if prior.known.keys() >= posterior.known.keys() else None
+            before = own.replicated(prior, series) if prior.known.keys() >= posterior.known.keys() else None
         checks[name] = {
             statistic: Check(
-                observed=observed[at],
+                observed=np.median(observed[at]),
                 prior=None if before is None else _against(observed[at], before[at], level),
                 posterior=_against(observed[at], after[at], level),
             )
@@ -141,6 +235,9 @@ def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult
             for statistic, check in checks[name].items()
             if check.posterior and abs((check.posterior.p_value or 0) - 0.5) > 0.5 - _SURPRISING
         ]
+        if curve:
+            curves[name] = _checked_curve(curve, after[len(Statistic) :], level)
+            surprises += [f"{curve.kind.value}({name})"] * (curves[name].p_value < _SURPRISING)
     warnings = job.doubts + unsimulated_terms(model)
     if surprises:
         message = (
@@ -148,4 +245,4 @@ def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult
             "heavier tails or more spread, such as `student_t` or `negative_binomial`, or look for a missing predictor."
         )
         warnings.append(ResultWarning(code=WarningCode.POOR_FIT, message=message))
-    return ChecksResult(checks=checks, seed=seed, warnings=warnings)
+    return ChecksResult(checks=checks, curves=curves, seed=seed, warnings=warnings)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import platform
 import secrets
+from collections.abc import Collection
 from enum import StrEnum
 from functools import cache
 from importlib.metadata import version
+from typing import Any
 
 from pydantic import Field, field_validator
 
@@ -66,3 +69,19 @@ class RunResult(Result):
     def model_post_init(self, _context: object) -> None:
         if any(warning.code is WarningCode.FAILED_INTEGRAL for warning in self.warnings):
             self.converged = False
+
+
+def seed_of_part(seed: int, name: str) -> int:
+    """The seed follows the name, so that the order of the parts and the presence of others change nothing."""
+    return int.from_bytes(hashlib.sha256(f"{seed}:{name}".encode()).digest()) % 2**53
+
+
+def of_all_parts(parts: Collection[Any]) -> dict[str, Any]:
+    """Give the verdict and the summed timings of a run that is made of these runs."""
+    return {
+        "converged": all(part.converged for part in parts),
+        "stop_reason": max(
+            (part.stop_reason for part in parts), key=list(StopReason).index, default=StopReason.NO_PROGRESS
+        ),
+        "timings": Timings(**{key: sum(getattr(part.timings, key) for part in parts) for key in Timings.model_fields}),
+    }

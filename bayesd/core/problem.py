@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, WithJsonSchema
+from pydantic import Field, StrictInt, WithJsonSchema
 
 from bayesd.core.schema import Number, Request
 
@@ -20,8 +20,45 @@ Matrix = Annotated[list[Vector], Field(fail_fast=True)]
 Values = dict[str, Number | Vector | Matrix]
 
 
-class Problem(Request):
-    model: ModelText = Field(description="The model's text, as one string or as a list of lines.")
+Family = Literal[
+    "auto",
+    "normal",
+    "student_t",
+    "lognormal",
+    "gamma",
+    "beta",
+    "weibull",
+    "bernoulli",
+    "binomial",
+    "poisson",
+    "negative_binomial",
+    "ordinal",
+    "categorical",
+    "zero_inflated_poisson",
+    "zero_inflated_negative_binomial",
+    "hurdle_lognormal",
+]
+Link = Literal["identity", "log", "inverse", "sqrt", "logit", "probit", "cloglog"]
+
+
+class ModelOrFormula(Request):
+    model: ModelText | None = Field(None, description="The model's text, as one string or as a list of lines.")
+    formula: str | None = Field(None, description="In place of `model`: a regression, such as `y ~ x + (1 | g)`.")
+    family: Family | None = Field(None, description="Of a formula's outcome. By default `normal`; `auto` proposes one.")
+    link: Link | None = Field(None, description="In place of the family's usual one.")
+    levels: list[str | StrictInt | Number] | None = Field(
+        None, max_length=1000, description="The labels of a formula's outcome in their order, lowest first."
+    )
+    priors: dict[str, str] = Field(
+        default_factory=dict, max_length=1000, description='For a formula, by name or class: `{"b": "normal(0, 1)"}`.'
+    )
+
+    @property
+    def has_model(self) -> bool:
+        return self.model is not None or self.formula is not None
+
+
+class Problem(ModelOrFormula):
     data: Data = Field(default_factory=dict, description="Values by name, or a list of row objects.")
     dataset: DatasetId | None = None
     missing: Missing = Field("error", description="What a `null` in a named column does.")

@@ -11,11 +11,11 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from bayesd.analysis.finished import FinishedJob, JobId, OpenJob, no_jobs
-from bayesd.compiler.language.lowering import build_model
 from bayesd.compiler.model.model import Model
 from bayesd.core.errors import InputError, pointer_to, suggestion
-from bayesd.core.problem import Data, DatasetId, Missing, ModelText, Problem, Values
+from bayesd.core.problem import Data, DatasetId, Missing, ModelOrFormula, Problem, Values
 from bayesd.core.schema import Flag, Number, Real, Request, Result, ResultWarning
+from bayesd.entry_points.problem import default_priors, model_of, with_text
 from bayesd.entry_points.stored_evidence import bridged_at_once, check_source, stored_evidence
 from bayesd.execution.deadline import at_once_or_as_job
 from bayesd.inference.evidence.direct import Evidence, EvidenceMethod, integrated, refuse_improper
@@ -23,10 +23,9 @@ from bayesd.inference.evidence.direct import Evidence, EvidenceMethod, integrate
 MAX_MODELS = 100
 
 
-class Entry(Request):
+class Entry(ModelOrFormula):
     """A model, a finished `mcmc` or `evidence` job, or an evidence that is already known."""
 
-    model: ModelText | None = None
     data: Data | None = Field(None, description="Values for this model alone, beside the shared ones.")
     dataset: DatasetId | None = None
     start: Values = Field(default_factory=dict)
@@ -38,13 +37,13 @@ class Entry(Request):
     @model_validator(mode="after")
     def _of_one_kind(self) -> Self:
         kinds = {
-            "model": {"model", "data", "dataset", "start", "fixed"},
+            "model": {*ModelOrFormula.model_fields, "data", "dataset", "start", "fixed"},
             "job": {"job"},
             "log_evidence": {"log_evidence", "error"},
         }
-        given = [kind for kind in kinds if getattr(self, kind) is not None]
+        given = [kind for kind in kinds if (self.has_model if kind == "model" else getattr(self, kind) is not None)]
         if len(given) != 1:
-            raise ValueError("must have exactly one of `model`, `job` and `log_evidence`")
+            raise ValueError("must have exactly one of `model` (or `formula`), `job` and `log_evidence`")
         for name, declared in type(self).model_fields.items():
             if name not in kinds[given[0]] and getattr(self, name) != declared.get_default(call_default_factory=True):
                 raise ValueError(f"cannot have `{name}` beside `{given[0]}`")
@@ -67,10 +66,8 @@ class FactorRequest(Request):
             if not (isinstance(data, dict) and isinstance(entry.data, dict)):
                 raise InputError("To add to the shared `data`, give both by column.", pointer="/data")
             data = data | entry.data
-        assert entry.model is not None
-        return Problem.model_construct(
-            model=entry.model, data=data or entry.data or {}, missing=self.missing, start=entry.start, fixed=entry.fixed
-        )
+        own = {key: getattr(entry, key) for key in (*ModelOrFormula.model_fields, "start", "fixed")}
+        return Problem.model_construct(**own, data=data or entry.data or {}, missing=self.missing)
 
     def log_priors(self) -> np.ndarray:
         given = self.prior_probabilities
@@ -156,9 +153,9 @@ def proper_models(request: FactorRequest, jobs: Mapping[str, FinishedJob]) -> di
     for name, entry in request.models.items():
         if name in jobs:
             models[name] = jobs[name].model
-        elif entry.model is not None:
+        elif entry.has_model:
             with about_model(request, name):
-                models[name] = build_model(request.problem_of(name))
+                models[name] = model_of(with_text(request.problem_of(name)))
                 refuse_improper(models[name].improper_priors)
     by_digest = {digest: name for name, model in models.items() if (digest := digest_of_observations(model))}
     if len(by_digest) > 1 and not request.allow_different_data:
@@ -178,6 +175,13 @@ def proper_models(request: FactorRequest, jobs: Mapping[str, FinishedJob]) -> di
             pointer=pointer_to("models", second),
         )
     return models
+
+
+def prior_doubts(
+    request: FactorRequest, jobs: Mapping[str, FinishedJob], models: Mapping[str, Model]
+) -> list[ResultWarning]:
+    problems = {name: jobs[name].problem if name in jobs else request.problem_of(name) for name in models}
+    return default_priors(problems, models)
 
 
 def _pair(names: tuple[str, str], above: Evidence, below: Evidence) -> Pair:
@@ -239,4 +243,6 @@ def bayes_factor(request: FactorRequest, open_job: OpenJob = no_jobs) -> FactorR
                 evidences[name] = bridged_at_once(jobs[name], deadline)
             else:
                 evidences[name] = integrated(model, request.problem_of(name), deadline)
-    return weigh(request, evidences, {name: model.observed for name, model in models.items()})
+    result = weigh(request, evidences, {name: model.observed for name, model in models.items()})
+    result.warnings += prior_doubts(request, jobs, models)
+    return result

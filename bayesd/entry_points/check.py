@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from bayesd.compiler.language.lowering import build_model
 from bayesd.compiler.model.starts import check_startable
 from bayesd.core.draws import Label
-from bayesd.core.problem import Problem
+from bayesd.core.problem import Family, Problem
 from bayesd.core.schema import Result, ResultWarning
+from bayesd.entry_points.problem import model_of, with_text
 
 
 class Shaped(Result):
@@ -35,11 +35,13 @@ class CheckResult(Result):
     dimension: int = Field(description="How many free numbers the parameters hold.")
     proper: bool = Field(description="Whether every prior is proper, as evidence needs.")
     dropped_rows: int
+    model: str | None = Field(description="For a formula: the text that it stands for.")
+    family: Family | None = Field(description="For a formula: that of its outcome.")
     warnings: list[ResultWarning]
 
 
 def check(problem: Problem) -> CheckResult:
-    model = build_model(problem)
+    model = model_of(problem := with_text(problem))
     check_startable(model, problem.start)
     shaped = {
         quantity.name: Shaped(
@@ -72,5 +74,7 @@ def check(problem: Problem) -> CheckResult:
         dimension=model.dimension,
         proper=not model.improper_priors,
         dropped_rows=model.dropped_rows,
+        model=str(problem.model) if problem.formula else None,
+        family=(problem.family or "normal") if problem.formula else None,
         warnings=model.warnings,
     )

@@ -1,15 +1,14 @@
-"""Models compared by long runs, one for each: how the runs are seeded, and how their results are joined."""
+"""Models compared by long runs, one for each: how their results are joined."""
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from bayesd.analysis.finished import FinishedJob
-from bayesd.core.long_run import RunResult, StopReason, Timings
+from bayesd.core.long_run import RunResult, StopReason, Timings, of_all_parts
 from bayesd.entry_points.bayes_factor import FactorRequest, FactorResult, WeighedModel, weigh
 from bayesd.entry_points.stored_evidence import stored_evidence
 from bayesd.inference.evidence.direct import Evidence
@@ -52,11 +51,6 @@ class Finding(BaseModel):
         return cls.model_validate(job.result | {"evidence": stored_evidence(job), "job": job.id})
 
 
-def seed_of_part(seed: int, name: str) -> int:
-    """The seed follows the name, so that the order of the models and the presence of others change nothing."""
-    return int.from_bytes(hashlib.sha256(f"{seed}:{name}".encode()).digest()) % 2**53
-
-
 def joined(request: ComparisonRequest, findings: Mapping[str, Finding]) -> ComparisonResult:
     assert request.seed is not None
     factors = weigh(
@@ -73,12 +67,5 @@ def joined(request: ComparisonRequest, findings: Mapping[str, Finding]) -> Compa
         )
         for name, model in factors.models.items()
     }
-    spent = {key: sum(getattr(one.timings, key) for one in findings.values()) for key in Timings.model_fields}
-    return ComparisonResult(
-        **dict(factors) | {"models": models},
-        method=request.method,
-        converged=all(finding.converged for finding in findings.values()),
-        stop_reason=max((finding.stop_reason for finding in findings.values()), key=list(StopReason).index),
-        seed=request.seed,
-        timings=Timings(**spent),
-    )
+    fields = dict(factors) | {"models": models} | of_all_parts(findings.values())
+    return ComparisonResult(**fields, method=request.method, seed=request.seed)

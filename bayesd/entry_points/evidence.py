@@ -1,11 +1,11 @@
 """An `evidence` job: its check before it is queued, and its run."""
 
-from bayesd.compiler.language.lowering import build_model
 from bayesd.compiler.model.model import Model
 from bayesd.compiler.model.starts import check_startable
 from bayesd.core.draws import Draws
 from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
+from bayesd.entry_points.problem import model_of
 from bayesd.execution.context import RunContext
 from bayesd.execution.runtime import Phase, Runtime
 from bayesd.inference.evidence.auto import auto
@@ -23,7 +23,7 @@ _METHODS = {
 
 
 def proper_model(request: EvidenceRequest) -> Model:
-    model = build_model(request)
+    model = model_of(request)
     refuse_improper(model.improper_priors)
     if request.method in ("nested", "thermodynamic") and model.dimension > LIMITS.max_population_parameters:
         raise InputError(

@@ -1,11 +1,11 @@
 """A fit, answered at once or run as a job."""
 
-from bayesd.compiler.language.lowering import build_model
 from bayesd.compiler.model.model import Model
 from bayesd.compiler.model.starts import check_startable
 from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
 from bayesd.core.long_run import StopReason, random_seed
+from bayesd.entry_points.problem import model_of, with_text
 from bayesd.execution.context import RunContext
 from bayesd.execution.deadline import at_once_or_as_job
 from bayesd.execution.runtime import Phase, Runtime
@@ -14,6 +14,7 @@ from bayesd.inference.fitting.schema import FitJobRequest, FitJobResult, FitRequ
 
 
 def fit(request: FitRequest) -> FitResult:
+    request = with_text(request)
     return Fit(request, _model_to_fit(request), at_once_or_as_job("fit")).result()
 
 
@@ -39,7 +40,7 @@ def run_fit(request: FitJobRequest, runtime: Runtime) -> tuple[FitJobResult, Non
 
 
 def _model_to_fit(request: FitRequest) -> Model:
-    model = build_model(request)
+    model = model_of(request)
     if model.unknowns and not model.dimension:
         message = "All unknowns are summed out, so none is left to fit. An `mcmc` job gives their exact probabilities."
         raise InputError(message, pointer="/model")

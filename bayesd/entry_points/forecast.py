@@ -2,12 +2,12 @@
 
 from bayesd.compiler.language.data import Table
 from bayesd.compiler.language.imputation import is_discrete_family
-from bayesd.compiler.language.lowering import build_model
 from bayesd.compiler.language.outline import Outline
 from bayesd.compiler.language.parser import parse
 from bayesd.compiler.model.given import refuse_unknown
 from bayesd.compiler.model.model import Model
 from bayesd.core.errors import InputError, suggestion
+from bayesd.entry_points.problem import model_of, with_text
 from bayesd.inference.gaussian.factorised import check_size
 from bayesd.inference.gaussian.fiducial import Fiducial, owner_of
 from bayesd.inference.gaussian.forecast import forecast_at
@@ -15,7 +15,8 @@ from bayesd.inference.gaussian.schema import FisherRequest, FisherResult
 
 
 def model_to_forecast(request: FisherRequest) -> Model:
-    outline = Outline(parse(request.model), Table(request.data).names)
+    request = with_text(request)
+    outline = Outline(parse(request.model or ""), Table(request.data).names)
     declared = [name for name, statement in outline.definitions.items() if statement.operator == "~"]
     for field in ("fiducial", "fixed"):
         given = getattr(request, field)
@@ -32,7 +33,7 @@ def model_to_forecast(request: FisherRequest) -> Model:
                 f"still with `fixed`, or send it as data.{suggestion(name, Table(request.data).names)}",
                 pointer="/fiducial",
             )
-    model = build_model(request, unseen)
+    model = model_of(request, unseen)
     for term in model.observations:
         if (
             term.name in unseen

@@ -1,11 +1,11 @@
 """An `mcmc` job: its check before it is queued, and its run."""
 
-from bayesd.compiler.language.lowering import build_model
 from bayesd.compiler.model.model import Model
 from bayesd.compiler.model.starts import check_startable
 from bayesd.core.draws import Draws
 from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
+from bayesd.entry_points.problem import model_of
 from bayesd.execution.context import RunContext
 from bayesd.execution.runtime import Phase, Runtime
 from bayesd.inference.sampling.independent import independent_draws
@@ -15,7 +15,7 @@ from bayesd.inference.sampling.schema import McmcRequest, McmcResult
 
 
 def model_to_sample(request: McmcRequest) -> Model:
-    model = build_model(request)
+    model = model_of(request)
     if not model.unknowns:
         raise InputError(
             "The model has no free parameter, so there is nothing to sample. Declare one with a prior, "
@@ -42,7 +42,13 @@ def run_mcmc(request: McmcRequest, runtime: Runtime, earlier: Draws | None = Non
     with RunContext(runtime, request.max_seconds) as context:
         with context.phase(Phase.COMPILE):
             model = model_to_sample(request)
-        if not model.dimension:
-            return independent_draws(request, context, model, earlier)
-        run = McmcRun(request, context, model, earlier)
-        return run.result(*run.sample())
+        return sample(request, context, model, earlier)
+
+
+def sample(
+    request: McmcRequest, context: RunContext, model: Model, earlier: Draws | None = None
+) -> tuple[McmcResult, Draws]:
+    if not model.dimension:
+        return independent_draws(request, context, model, earlier)
+    run = McmcRun(request, context, model, earlier)
+    return run.result(*run.sample())

@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from bayesd.analysis.finished import JobId
-from bayesd.compiler.language.lowering import build_model
 from bayesd.core.errors import InputError, listed, pointer_to
-from bayesd.core.problem import ModelText, Problem, Values
+from bayesd.core.problem import Problem, Values
+from bayesd.entry_points.problem import default_priors, model_of, with_text
 from bayesd.exact.probability.joint_priors import MeansWithScale, PriorBlock
 from bayesd.exact.probability.reading import variable_from
 from bayesd.exact.probability.schema import DistributionSpec
@@ -24,7 +24,6 @@ from bayesd.inference.evidence.nesting import NestedMethod, SavageDickeyResult, 
 class SavageDickeyRequest(Problem):
     """A Problem, or `prior` and `posterior`, or a `job` whose draws reach the point."""
 
-    model: ModelText | None = Field(None, description="The general model.")  # type: ignore[assignment]
     prior: DistributionSpec | None = None
     posterior: DistributionSpec | None = None
     job: JobId | None = None
@@ -32,7 +31,7 @@ class SavageDickeyRequest(Problem):
 
     @model_validator(mode="after")
     def _of_one_kind(self) -> Self:
-        has_model = self.model is not None
+        has_model = self.has_model
         has_pair = self.prior is not None
         if has_pair != (self.posterior is not None) or has_model + has_pair + (self.job is not None) != 1:
             raise ValueError("must have exactly one of `model`, `job`, and both `prior` and `posterior`")
@@ -57,11 +56,12 @@ def _about_nested(at: Values) -> Iterator[None]:
 
 def _from_model(request: SavageDickeyRequest) -> SavageDickeyResult:
     """A ratio of evidences. It equals the corrected ratio of densities, and needs no density in a far tail."""
-    deadline, general = at_once_or_as_job("comparison"), build_model(request)
+    request = with_text(request)
+    deadline, general = at_once_or_as_job("comparison"), model_of(request)
     tested_values(general, request.at)
     problem = request.model_copy(update={"fixed": request.fixed | request.at})
     with _about_nested(request.at):
-        nested = build_model(problem)
+        nested = model_of(problem)
     left = {name for parameter in nested.parameters for name in (parameter.name, *parameter.element_names)}
     problem.start = {name: value for name, value in request.start.items() if name in left}
     if nested.dimension:
@@ -71,7 +71,13 @@ def _from_model(request: SavageDickeyRequest) -> SavageDickeyResult:
         above = integrated(nested, problem, deadline)
     method = max(above.method, below.method, key=list(EvidenceMethod).index)
     log_factor, error = above.log_evidence - below.log_evidence, math.hypot(above.error, below.error)
-    return nested_result(log_factor, error, method, general.observed, below.warnings + above.warnings)
+    return nested_result(
+        log_factor,
+        error,
+        method,
+        general.observed,
+        below.warnings + above.warnings + default_priors({"": request}, {"": general}, request.at),
+    )
 
 
 def _elements(at: Values) -> dict[str, float]:
@@ -119,6 +125,6 @@ def _from_distributions(request: SavageDickeyRequest) -> float:
 
 
 def savage_dickey(request: SavageDickeyRequest) -> SavageDickeyResult:
-    if request.model is not None:
+    if request.has_model:
         return _from_model(request)
     return nested_result(_from_distributions(request), 0, NestedMethod.EXACT, None, [])

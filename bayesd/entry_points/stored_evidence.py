@@ -14,6 +14,7 @@ from bayesd.core.draws import Draws, Variable
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
 from bayesd.core.schema import ResultWarning
+from bayesd.entry_points.problem import default_priors
 from bayesd.entry_points.savage_dickey import SavageDickeyRequest, savage_dickey
 from bayesd.execution.context import RunContext
 from bayesd.execution.deadline import Deadline, estimated_seconds
@@ -87,7 +88,7 @@ def savage_dickey_of_any(request: SavageDickeyRequest, open_job: OpenJob) -> Sav
         raise InputError("The job's model has no parameter to test. Give the general model's job.", pointer="/job")
     with about_job():
         result = savage_dickey_from_chains(job.model, job.points, request.at)
-    result.warnings[:0] = job.doubts
+    result.warnings[:0] = job.doubts + default_priors({"": job.problem}, {"": job.model}, request.at)
     return result
 
 

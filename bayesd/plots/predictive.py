@@ -221,14 +221,14 @@ def _groups(outcome: Outcome, x: str, notes: list[str]) -> Panel:
         else:
             spread = [np.linspace(-0.4, 0.4, len(rows) + 2)[1:-1] * width + at for at, rows in enumerate(members)]
             _dots(axes, np.concatenate(spread), values)
-        _name_ticks(axes, [labels[code] for code in shown])
+        name_ticks(axes, [labels[code] for code in shown])
         axes.set(xlabel=short(x, 40), xlim=(-0.6, len(shown) - 0.4))
         _vertical(axes, outcome, values, new[0], new[2])
 
     return draw
 
 
-def _name_ticks(axes: Axes, labels: list[object]) -> None:
+def name_ticks(axes: Axes, labels: list[object]) -> None:
     texts = told_apart(labels, 24)
     is_crowded = len(texts) * (max(map(len, texts)) + 1) > 12 * axes.bbox.width / axes.figure.dpi
     axes.set_xticks(range(len(texts)), texts, rotation=90 if is_crowded else 0)
@@ -273,7 +273,7 @@ def _histogram(outcome: Outcome) -> Panel:
         axes.plot((edges[1:] + edges[:-1]) / 2, counts, "o", color=INK, ms=4, clip_on=False, label=label)
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
         if outcome.categories and len(outcome.categories) <= _MAX_GROUPS:
-            _name_ticks(axes, list(outcome.categories))
+            name_ticks(axes, list(outcome.categories))
         axes.set(xlabel=short(outcome.name, 40) + " / trials" * outcome.is_of_trials, ylabel="number of observations")
 
     return draw

@@ -11,18 +11,19 @@ from matplotlib.figure import Figure
 
 from bayesd.analysis.finished import FinishedJob
 from bayesd.core.errors import InputError
+from bayesd.core.rounding import rounded
 from bayesd.plots import CONTENT_POLICY
 from bayesd.plots.canvas import rendered
+from bayesd.plots.check import check, may_have_curve
 from bayesd.plots.corner import corner
 from bayesd.plots.predictive import predictive
-from bayesd.plots.rounding import rounded
 from bayesd.plots.trace import trace
 
 OPEN_ROWS, MAX_ROWS = 25, 2000
 
 
 def report(job: FinishedJob) -> str:
-    result, model = job.result, job.problem.model
+    result, model = job.result, job.problem.model or ""
     chains, draws = job.draws.shape
     facts = f"Job {job.id} · {result['method']} · {chains * draws:,} draws · seed {result['seed']}"
     dropped = f" Rows left out for missing values: {result['dropped_rows']:,}." if result["dropped_rows"] else ""
@@ -48,6 +49,7 @@ def report(job: FinishedJob) -> str:
 <h2>Estimates</h2>
 {_estimates(job)}
 {_picture("Data and predictions", lambda: predictive(job))}
+{_picture("Check of the model", lambda: check(job)) if may_have_curve(job) else ""}
 {_picture("Joint posterior", lambda: corner(job))}
 {_picture("Chains" if job.kind == "mcmc" else "Draws", lambda: trace(job))}
 </body>

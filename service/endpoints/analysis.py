@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from bayesd.analysis.effects import EffectsRequest, EffectsResult, effects
 from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.loo import LooResult, loo
 from bayesd.analysis.power_scaling import SensitivityResult, sensitivity
@@ -51,6 +52,15 @@ QUESTIONS = [
         summary="Predict new rows",
         description="The curve and a new observation for each new row. Unseen groups are drawn from their prior.",
         example={"data": {"arm": ["treated"]}},
+    ),
+    Question(
+        name="effects",
+        function=effects,
+        request=EffectsRequest,
+        result=EffectsResult,
+        summary="Measure a column's effect",
+        description="Sets a column to each value in all fitted rows, and compares the means of the expected outcome.",
+        example={"column": "arm"},
     ),
     Question(
         name="checks",

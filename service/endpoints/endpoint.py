@@ -25,6 +25,7 @@ class Endpoint:
     example: dict[str, Any]
     # So quick that a small body is answered on the event loop. A predicate is given the parsed request.
     inline: bool | Callable[[Any], bool] = False
+    is_question: bool = False  # it reads jobs' draws, and has the time of a question to a job
 
     def __post_init__(self) -> None:
         hints = get_type_hints(self.function)

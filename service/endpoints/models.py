@@ -1,5 +1,6 @@
 """Routes that take a model and answer at once."""
 
+from bayesd.analysis.loo_comparison import loo_comparison
 from bayesd.entry_points.bayes_factor import bayes_factor
 from bayesd.entry_points.check import CheckResult, check
 from bayesd.entry_points.fit import fit
@@ -47,5 +48,14 @@ ENDPOINTS = [
             },
             "data": {"heads": 61, "n": 100},
         },
+    ),
+    Endpoint(
+        path="/v1/loo-comparison",
+        function=loo_comparison,
+        tag="models",
+        summary="Rank jobs by their predictions",
+        description="Each job's expected log density of new rows, its distance from the best, and its weight.",
+        example={"jobs": {"one": "JOB", "other": "JOB"}},
+        is_question=True,
     ),
 ]

@@ -35,6 +35,16 @@ class PredictiveOptions(PlotOptions):
     steps: int | None = Field(None, ge=0, le=1000, description="For a series: how many rows to forecast.")
 
 
+class CheckOptions(PlotOptions):
+    y: str | None = Field(None, description="The observed name to plot. By default, the first that has such a plot.")
+
+
+class EffectOptions(PlotOptions):
+    column: str = Field(description="The column to set.", examples=["arm"])
+    by: str | None = Field(None, description="A column of labels, which get a line each.")
+    y: str | None = Field(None, description="The observed name. By default the first that depends on `column`.")
+
+
 class ReportOptions(Request):
     pass
 
@@ -53,6 +63,18 @@ _PLOTS: list[tuple[str, type[Request], str, str]] = [
         PredictiveOptions,
         "Data and predictions",
         "The data, or a sample of 1,000 rows, with bands at the job's `level` for the mean and a new observation.",
+    ),
+    (
+        "effect",
+        EffectOptions,
+        "Effect of a column",
+        "The mean expected outcome, with `column` set to each of its values.",
+    ),
+    (
+        "check",
+        CheckOptions,
+        "Check of the model",
+        "A Kaplan-Meier curve, rootogram or calibration over simulated ones.",
     ),
 ]
 

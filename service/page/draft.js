@@ -2,8 +2,8 @@
 import { byId } from "./dom.js";
 import { fingerprint, forgetOldTables, keepLarge, newKey, recall, recallLarge, remember } from "./memory.js";
 
-export const TEXTS = ["data", "model-a", "model-b", "options"];
-export const CHOICES = ["compare", "drop"];
+export const TEXTS = ["data", "model-a", "model-b", "options", "formula", "family", "levels", "roles", "written"];
+export const CHOICES = ["compare", "drop", "impute"];
 const LONG_TEXT = 20_000;
 const [text, readingForm, level, undo] = ["data", "reading", "level", "undo"].map(byId);
 

@@ -5,20 +5,29 @@ import { currentData, dataReplaced, keepDataset, watchData, withData } from "./d
 import { byId, element, note, whileBusy } from "./dom.js";
 import { bringBack, CHOICES, fill, putAside, restore, save, tableSignature, TEXTS } from "./draft.js";
 import { Editor } from "./editor.js";
+import { formulaFields, markIfEdited, showRoles, watchFormula, writeModel } from "./formula.js";
 import { fingerprint, randomNumber, recall, remember } from "./memory.js";
 import { withPlainNames } from "./messages.js";
 import { finished } from "./progress.js";
+import { rankingCard } from "./ranking.js";
 import { remedies } from "./remedies.js";
-import { clearResults, comparisonCards, fitCard } from "./results.js";
+import { clearResults, comparisonCards, fitCard, textOf } from "./results.js";
 
 const [runButton, status, results, menu] = ["run", "run-status", "result", "example"].map(byId);
 
-const dataFields = ({ fields }) => ({ ...fields, ...(byId("drop").checked && { missing: "drop" }) });
-const checked = (model) =>
-  withData((table) => post("check", { model: withPlainNames(model, table.columns), ...dataFields(table) }));
-const [first, second] = ["editor-a", "editor-b"].map((id) => new Editor(byId(id), checked));
+const MISSING = ["drop", "impute"];
+const missing = () => MISSING.find((id) => byId(id).checked);
+const dataFields = ({ fields }) => ({ ...fields, ...(missing() && { missing: missing() }) });
 
-// The job on show: {id, signature, request, columns}. The request is without its data.
+function problemOf({ model, formula, ...others }, columns) {
+  return formula ? { formula: withPlainNames(formula, columns), ...others } : { model: withPlainNames(model, columns).split("\n") };
+}
+
+const checked = (fields) => withData((table) => post("check", { ...problemOf(fields, table.columns), ...dataFields(table) }));
+const first = new Editor(byId("editor-a"), (model) => checked(formulaFields() ?? { model }));
+const second = new Editor(byId("editor-b"), (model) => checked({ model }));
+
+// The job on show: {id, signature, tableKey, request, columns}. The request is without its data.
 let lastRun = recall("run");
 let nextSeed = randomNumber();
 
@@ -34,14 +43,14 @@ function options() {
 
 /** A request without its data. */
 function settings({ columns }, seed) {
-  const [a, b] = [first, second].map(({ field }) => ({ model: withPlainNames(field.value, columns).split("\n") }));
+  const [a, b] = [formulaFields() ?? { model: first.field.value }, { model: second.field.value }].map((each) => problemOf(each, columns));
   const problem = byId("compare").checked ? { kind: "comparison", models: { "Model A": a, "Model B": b } } : a;
   return { ...problem, level: Number(byId("level").value), seed, ...options() };
 }
 
 function signature() {
-  const used = ["model-a", "options", "level", ...(byId("compare").checked ? ["model-b"] : [])];
-  return fingerprint(JSON.stringify([used.map((id) => byId(id).value), byId("drop").checked, tableSignature()]));
+  const used = ["options", "level", ...(byId("compare").checked ? ["model-b"] : [])].map((id) => byId(id).value);
+  return fingerprint(JSON.stringify([formulaFields() ?? first.field.value, used, missing(), tableSignature()]));
 }
 
 /** Takes away whatever spoke of the inputs as they were. */
@@ -61,9 +70,14 @@ function refresh() {
   byId("editor-b").hidden = !comparing;
   byId("options").closest("details").open ||= Boolean(byId("options").value);
   runButton.textContent = comparing ? "Compare the models" : "Fit the model";
-  currentData().catch(() => null); // it shows its own faults
-  first.check();
+  currentData().then(({ columns }) => showRoles(columns), () => showRoles([])); // it shows its own faults
+  checkFirst();
   if (comparing) second.check();
+}
+
+async function checkFirst() {
+  if (await writeModel(checked)) save();
+  first.check();
 }
 
 function changed() {
@@ -71,7 +85,7 @@ function changed() {
   refresh();
 }
 
-async function show({ id, request, columns }) {
+async function show({ id, request, columns, tableKey }) {
   clearResults(results);
   byId("stale").hidden = true;
   const job = await finished(id);
@@ -80,7 +94,7 @@ async function show({ id, request, columns }) {
   status.replaceChildren(note("", "Finished."));
   const shown = { columns, level: request.level ?? 0.95, remedies: remedies(request, job.result, runWith) };
   if (request.models) results.append(...comparisonCards(job, request.models, shown));
-  else results.append(fitCard(job, { ...shown, model: request.model }));
+  else results.append(fitCard(job, { ...shown, ...textOf(request) }), rankingCard({ id, request, tableKey }));
   markIfStale();
 }
 
@@ -95,7 +109,7 @@ const run = whileBusy(runButton, status, async () => {
       }
       throw error;
     });
-    return { id, request, signature: before, columns: table.columns };
+    return { id, request, signature: before, tableKey: tableSignature(), columns: table.columns };
   });
   nextSeed = randomNumber();
   remember("run", lastRun);
@@ -159,6 +173,9 @@ byId("undo").onclick = () => {
   });
 };
 watchData(changed, refresh);
+watchFormula(edited, checkFirst);
+first.field.addEventListener("input", markIfEdited);
+for (const id of MISSING) byId(id).addEventListener("change", () => (byId(MISSING.find((other) => other !== id)).checked = false));
 for (const id of [...CHOICES, "level"]) byId(id).addEventListener("change", changed);
 for (const id of TEXTS) {
   byId(id).addEventListener("input", () => {

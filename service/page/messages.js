@@ -15,6 +15,7 @@ export function inPageWords(message, table) {
   const shown = (position) => (ranges && rowInFile(Number(position), ranges)) ?? Number(position) + 1;
   return message
     .replace(/send "missing": "drop".*/, 'tick "Leave out rows with missing values".')
+    .replace(/in `levels`, lowest first/, 'under "Ratings, lowest first"')
     .replace(ROWS, (_, word, first, second, column = "") => {
       const rows = [first, second].filter(Boolean).map(shown).join(" and ");
       const basis = ranges ? "" : " (counting the values from 1)";

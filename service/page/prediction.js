@@ -6,7 +6,7 @@ import { inPageWords } from "./messages.js";
 import { estimate, levelText, percent, range } from "./words.js";
 
 /** The columns that the model reads and does not observe. */
-function predictors(model, columns, observed) {
+export function predictors(model, columns, observed) {
   const words = [...model.join("\n").matchAll(/`([^`]+)`|#.*|"[^"\n]*"|([\p{L}_][\p{L}\p{N}_]*)/gu)];
   const named = new Set(words.map((match) => match[1] ?? match[2]));
   return columns.filter(({ name, constant }) => named.has(name) && !constant && !observed.includes(name));

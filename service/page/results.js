@@ -1,12 +1,15 @@
 // A finished job: its verdict, table, plots and files.
 import { blobAddress, get } from "./api.js";
-import { card, element, hint, note, prose, scrollable, table, verdict, warnings, whileBusy } from "./dom.js";
+import { card, element, hint, note, table, verdict, warnings, whileBusy } from "./dom.js";
+import { effectsSection } from "./effects.js";
+import { figure } from "./figure.js";
 import { predictionForm } from "./prediction.js";
 import { comparisonVerdict, estimate, fitVerdict, levelText, percent, range, rounded } from "./words.js";
 
 const MOST_ROWS = 1000;
 const PLOTS = {
   predictive: ["Data and predictions", "If the model suits the data, most points lie in its range, with no pattern left."],
+  check: ["Check of the model", "Real data beside data that the model simulates."],
   trace: ["The chains", "Each colour is a separate search. They should overlap like noise, without drifting."],
   corner: ["The unknowns, in pairs", "Contours hold 68% and 95%. A slant means that two unknowns trade off."],
 };
@@ -19,25 +22,6 @@ const FILES = [
 export function clearResults(root) {
   for (const image of root.querySelectorAll("img")) URL.revokeObjectURL(image.src);
   root.replaceChildren();
-}
-
-/** As SVG, whose text the browser draws with its own fonts, and at the width of its place, so that text keeps its size. */
-function plot(job, name) {
-  const [title, reading] = PLOTS[name];
-  const place = element("div", {}, hint("Drawing…"));
-  const draw = async () => {
-    place.replaceChildren(hint("Drawing…"));
-    try {
-      const width = Math.min(Math.max(place.clientWidth, 300), 1000);
-      const src = await blobAddress(`jobs/${job.id}/plots/${name}.svg?width=${width}`);
-      place.replaceChildren(scrollable(title, element("img", { src, alt: title })));
-    } catch (error) {
-      const retry = error.status !== 422 && element("button", { onclick: draw }, "Draw it again");
-      place.replaceChildren(element("div", {}, hint(prose(error.message)), retry));
-    }
-  };
-  setTimeout(draw); // once it has a width
-  return element("figure", {}, element("figcaption", {}, element("strong", {}, `${title}. `), reading), place);
 }
 
 function downloads(job, name) {
@@ -82,6 +66,9 @@ function estimates({ parameters, warnings }, fromChains, level) {
   ];
 }
 
+/** A formula names the same columns as its model does. */
+export const textOf = ({ model, formula }) => ({ model: model ?? [formula], formula });
+
 /** `shown` has the `model`, the `columns`, the `level`, and perhaps `remedies` and the model's `name`. */
 export function fitCard(job, shown) {
   const title = shown.name ? `Fit of ${shown.name}` : "Result";
@@ -89,15 +76,18 @@ export function fitCard(job, shown) {
     return card(title, note("", "This model has no unknowns, so there is nothing to estimate. Its evidence is exact."));
   }
   const fromChains = job.kind === "mcmc";
-  const plots = Object.keys(PLOTS).filter((name) => fromChains || name !== "trace");
+  const plots = Object.entries(PLOTS)
+    .filter(([name]) => fromChains || name !== "trace")
+    .map(([name, [title, reading]]) => figure(job, name, { title, reading, isOptional: name === "check" }));
   return card(
     title,
     verdict(...fitVerdict(job.result)),
     warnings(job.result.warnings),
     shown.remedies,
+    effectsSection(job, shown),
     estimates(job.result, fromChains, shown.level),
     element("h3", {}, "Plots"),
-    element("div", { className: "plots" }, plots.map((name) => plot(job, name))),
+    element("div", { className: "plots" }, plots),
     predictionForm(job, shown),
     downloads(job, shown.name),
   );
@@ -120,7 +110,7 @@ export function comparisonCards({ result }, entries, { remedies, ...shown }) {
         const part = await get(`jobs/${job}`);
         for (const each of buttons) each.ariaPressed = String(each === button);
         clearResults(detail);
-        detail.append(fitCard(part, { ...shown, name, model: entries[name].model }));
+        detail.append(fitCard(part, { ...shown, name, ...textOf(entries[name]) }));
         detail.querySelector("h2").focus();
       });
       return button;

@@ -23,6 +23,8 @@ def _add_route(endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
         if content := endpoint.answer_if_quick(body):
             return json_response(content)
         deadline = deadlines.for_operation(endpoint.path, len(body))
+        if endpoint.is_question:
+            deadline = deadlines.for_question(request.app.state.backend.settings, len(body))
         return response_from(await calculate(request, endpoint.path, body, deadline))
 
     refusals = (404, 409) if endpoint.opens_jobs else (404,) if "dataset" in endpoint.request.model_fields else ()

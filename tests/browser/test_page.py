@@ -1,6 +1,7 @@
 """The web page, in Chromium and Firefox, against a real service."""
 
 import json
+import re
 
 import arviz
 import numpy as np
@@ -175,3 +176,38 @@ def test_a_series_is_forecast_by_a_number_of_rows(page, service):
     press(page, "Forecast")
     name, expected, *_ = cells(page, "Predictions", 3)
     assert (name, float(expected)) == ("y at rows ahead = 4", pytest.approx(2.8 + 4 * 0.5, abs=0.05))
+
+
+def test_from_roles_to_a_sentence_and_a_ranking(page, service):
+    rng = np.random.default_rng(0)
+    table = pandas.DataFrame(
+        {"arm": ["new", "old"] * 40, "clinic": list("aabbccdd") * 10, "age (y)": rng.uniform(20, 70, 80)}
+    )
+    table["visits"] = rng.poisson(np.where(table.arm == "old", 5, 1))
+    table.loc[3, "age (y)"] = None
+    opened(page, service)
+    page.get_by_label("Table", exact=True).fill(table.to_csv(index=False))
+    for name, role in {"visits": "outcome", "arm": "predictor", "clinic": "group"}.items():
+        page.get_by_label(f"Role of {name}").select_option(role)
+    expect(page.get_by_label("Formula")).to_have_value("visits ~ arm + (1 | clinic)")
+    expect(page.locator("#formula-status")).to_contain_text("A count")
+    expect(page.get_by_label("Model A", exact=True)).to_have_value(re.compile("visits ~ negative_binomial"))
+    press(page, "Fit the model")
+    expect(page.locator(".effect")).to_contain_text("Where arm is old and not new")
+    size = float(re.search(r"higher by ([\d.]+)", page.locator(".effect").inner_text())[1])
+    assert size == pytest.approx(table.groupby("arm").visits.mean().diff().iloc[1], abs=0.2)
+    expect_plots(page, 5)
+
+    page.get_by_label("Formula").fill("visits ~ `age (y)`")
+    expect(page.locator("#formula-status")).to_contain_text("missing values")
+    page.get_by_label("Or keep them").check()
+    expect(page.locator("#check-a")).to_contain_text("Ready")
+    page.get_by_label("Formula").fill("visits ~ 1")
+    press(page, "Fit the model")
+    press(page, "Rank these fits")
+    assert cells(page, "Ranking")[0] == "1. visits ~ arm + (1 | clinic)"
+
+    page.get_by_label("Model A", exact=True).fill("r ~ gamma(1, 1); visits ~ poisson(r)")
+    expect(page.locator("#formula-status")).to_contain_text("in place of the formula")
+    press(page, "Fit the model")
+    expect(page.get_by_role("region", name="Estimates", exact=True).locator("tbody th")).to_have_text(["r"])

@@ -3,19 +3,21 @@ import re
 import shlex
 import subprocess
 import sys
+import uuid
 from decimal import Decimal
 from pathlib import Path
 
 import bayesd_client
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from bayesd_client import Client, ConvergenceWarning, Job, JobFailed, ServiceError
 from bayesd_client.command import main
 from bayesd_client.encoding import encode
 from scipy import stats
 
-from tests.running_service import ENDLESS_JOB, ROOT, eventually
+from tests.running_service import ENDLESS_JOB, ROOT, eventually, has_ended
 
 MODEL = "rate ~ gamma(2, 1)\ncount ~ poisson(rate)"
 DATA = {"count": np.array([3, 1, 4, 2])}
@@ -45,8 +47,8 @@ def test_arrays_and_frames_become_json(data, sent):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ({"x": np.array([np.inf])}, "/data/x holds an infinity"),
-        ({"x": {1}}, "/data/x holds a set"),
+        ({"count": np.array([np.inf])}, "/data/count holds an infinity"),
+        ({"count": {1}}, "/data/count holds a set"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "same name"),
         ("counts.csv", "client.upload"),
     ],
@@ -152,3 +154,46 @@ def test_the_manuals_examples_work(service, tmp_path, monkeypatch, capsys):
 def test_the_manual_names_the_whole_public_surface():
     names = [*bayesd_client.__all__, *(name for name in dir(Client) + dir(Job) if not name.startswith("_"))]
     assert [name for name in names if not re.search(rf"`{name}\b", MANUAL)] == []
+
+
+def shoppers():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"arm": ["<b>new", "old"] * 30, "shop": [uuid.UUID(int=n % 3) for n in range(60)]})
+    return frame.assign(spent=rng.normal(20, 1, 60) + 3 * (frame.arm == "old"), email="a@example.org", odd=object())
+
+
+def test_a_formula_on_a_frame_gives_a_sentence_and_sends_only_what_it_names(bayesd):
+    frame = shoppers()
+    fit = bayesd.regress("spent ~ arm + (1 | shop)", frame, seed=1)
+    assert set(fit.request["data"]) == {"spent", "arm", "shop"} and list(fit.sentences) == ["arm"]
+    assert "Where arm is old and not <b>new" in str(fit) and "<b>" not in fit._repr_html_()
+    gap = frame.groupby("arm").spent.mean().diff().iloc[1]
+    assert fit.effects("arm").to_frame()["difference.mean"][1] == pytest.approx(gap, abs=0.05)
+    assert fit.to_frame().loc["b_arm_old", "mean"] == pytest.approx(fit.draws_frame()["b_arm_old"].mean())
+    assert len(fit.predict(frame.head(2).drop(columns="spent")).to_frame()) == 2
+    folds = fit.cross_validate(folds=2)
+    assert "elpd" in str(folds)
+    assert bayesd.compare_predictions({"arm": folds, "none": bayesd.regress("spent ~ 1", frame)})["best"] == "arm"
+
+
+def test_a_column_that_was_not_sent_is_named_beside_an_error(bayesd):
+    with pytest.raises(ServiceError, match="were not sent: arm, shop"):
+        bayesd.regress("spent ~ amr", shoppers())
+    assert "email" in bayesd.sample({"formula": "spent ~ 1"}, shoppers(), also=["email"]).request["data"]
+
+
+def test_an_uploaded_frame_gives_the_same_data(bayesd):
+    frame = pd.DataFrame({"code": ["007", "7", "1,5"], "y": [0.1 + 0.2, None, 1e-9], "ok": [True, False, True]})
+    text = "a[code] ~ normal(0, 1); y ~ normal(a[code] + ok, 1)"
+    direct, uploaded = (bayesd.fit(text, own, missing="drop") for own in (frame, bayesd.upload(frame)))
+    assert direct.parameters == uploaded.parameters
+
+
+def test_a_private_service_works_and_leaves_nothing_behind():
+    before = set(psutil.Process().children(recursive=True))
+    with Client.local() as private:
+        assert private.fit("mu ~ flat(); y ~ normal(mu, 1)", {"y": [1, 3]}).parameters["mu"][
+            "estimate"
+        ] == pytest.approx(2)
+        started = set(psutil.Process().children(recursive=True)) - before
+    assert started and eventually(lambda: all(map(has_ended, started)))

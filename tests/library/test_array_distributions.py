@@ -48,7 +48,10 @@ def test_the_density_matches_scipy(name):
 def test_draws_match_those_of_scipy_along_many_directions(name):
     distribution, rng, count = distribution_of(name), np.random.default_rng(1), 10_000
     ours = draws_of(distribution, count).reshape(count, -1)
-    theirs = to_scipy(distribution).rvs(size=count, random_state=rng).reshape(count, -1)
+    if name == "dirichlet_multinomial":  # SciPy has its density alone
+        theirs = rng.multinomial(7, rng.dirichlet(distribution.alpha.value, count))
+    else:
+        theirs = to_scipy(distribution).rvs(size=count, random_state=rng).reshape(count, -1)
     for direction in [*np.eye(ours.shape[1]), *rng.normal(size=(5, ours.shape[1]))]:
         assert stats.ks_2samp(ours @ direction, theirs @ direction, method="asymp").pvalue > 1e-5
 
@@ -95,7 +98,7 @@ def test_gradients_in_the_value_and_in_every_argument(name):
             arguments.append(f"{key} + {change} @ transpose({change})")
         elif declared.rank == 1:
             lines.append(f"{change}[{len(data[key])}] ~ normal(0, 1)")
-            arguments.append(f"softmax({change}) * sum({key})")
+            arguments.append(f"{key} + {change} / 9" if key == "cutpoints" else f"softmax({change}) * sum({key})")
         else:
             lines.append(f"{change} ~ normal(0, 1)")
             arguments.append(f"{key} + exp({change})")

@@ -180,7 +180,8 @@ def test_two_change_points_cost_their_pairs_and_not_the_rows_too():
 
 
 COUNTS = np.array([4, 5, 3, 6, 2, 4, 1, 3, 0, 1, 2, 0, 1])
-CHANGE = "early ~ exponential(1); late ~ exponential(1); k ~ discrete_uniform(1, 12); n ~ poisson(where(row(n) < k, early, late))"
+CHANGE = """early ~ exponential(1); late ~ exponential(1); k ~ discrete_uniform(1, 12)
+n ~ poisson(where(row(n) < k, early, late))"""
 
 
 def change_point_logs():

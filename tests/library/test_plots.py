@@ -17,11 +17,11 @@ from bayesd.analysis.finished import FinishedJob
 from bayesd.core.draws import Axis, Draws, Variable
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
+from bayesd.core.rounding import rounded
 from bayesd.plots.canvas import rendered
 from bayesd.plots.corner import corner
 from bayesd.plots.predictive import predictive
 from bayesd.plots.report import report
-from bayesd.plots.rounding import rounded
 from bayesd.plots.trace import trace
 from bayesd.posterior.summary import summarise
 from tests.modelling import finished_job

@@ -8,6 +8,7 @@ from jobs.settings import Settings
 from service.compute import deadlines
 from service.compute.batch import answer_batch
 from service.endpoints.catalogue import ENDPOINTS
+from tests.running_service import QUICK_JOB, about
 
 
 def batch(client, entries):
@@ -21,8 +22,9 @@ def examples_in_process(paths, **limits):
 
 
 @pytest.mark.parametrize("path", ENDPOINTS)
-def test_an_entry_gets_what_it_would_get_alone(client, path):
+def test_an_entry_gets_what_it_would_get_alone(service, client, path):
     example = ENDPOINTS[path].example
+    example = about(service.run(QUICK_JOB)["id"], example) if "jobs" in example else example
     bodies = [example, example | {"levle": 1}, dict.fromkeys(example, "?"), []]
     alone = [client.post(path, json=body) for body in bodies]
     assert [response.status_code for response in alone] == [200, 422, 422, 422]

@@ -21,7 +21,13 @@ def curl_blocks(page):
     return [block for block in blocks if "curl " in block and ADDRESS.search(block)]
 
 
-STATED = {"tutorial.md": ["'favours': 'curve', 'strength': 'strong'}\nTrue\n[]\n", '"action":"90 kg"']}
+STATED = {
+    "tutorial.md": [
+        "curve\nWhere dose is 100 and not 0",
+        "'favours': 'curve', 'strength': 'strong'}\nTrue\n[]\n",
+        '"action":"90 kg"',
+    ]
+}
 PAGES = [page for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))] if curl_blocks(page)]
 
 

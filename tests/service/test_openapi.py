@@ -6,7 +6,9 @@ import pytest
 from pydantic import BaseModel
 
 from service.endpoints.catalogue import ENDPOINTS
-from tests.running_service import QUICK_JOB
+from tests.running_service import QUICK_JOB, about
+
+COUNTS = {"formula": "y ~ 1", "family": "poisson", "data": {"y": [0, 3, 1, 2]}}
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +27,7 @@ def assert_matches(document, schema, value):
 def new_id(service, path):
     if path.startswith("/v1/datasets"):
         return service.client.post("/v1/datasets", content="x\n1\n").json()["id"]
-    return service.run(QUICK_JOB)["id"]
+    return service.run(COUNTS if "/plots/check" in path else QUICK_JOB)["id"]
 
 
 def test_every_route_is_described_and_every_reference_resolves(client, document):
@@ -36,6 +38,7 @@ def test_every_route_is_described_and_every_reference_resolves(client, document)
 
 
 def test_every_example_works_and_the_answer_matches_its_schema(service, client, document):
+    finished = service.run(QUICK_JOB)["id"]
     for method, path, operation in operations(document):
         url = path.replace("{id}", new_id(service, path)) if "{id}" in path else path
         parameters = operation.get("parameters", [])
@@ -43,7 +46,7 @@ def test_every_example_works_and_the_answer_matches_its_schema(service, client, 
         bodies = [None]
         if "requestBody" in operation:
             content = next(iter(operation["requestBody"]["content"].values()))
-            bodies = [example["value"] for example in content["examples"].values()]
+            bodies = [about(finished, example["value"]) for example in content["examples"].values()]
             assert bodies, path
             for body in bodies:
                 assert_matches(document, content["schema"], body)

@@ -38,7 +38,7 @@ class VonMises(Distribution):
     pi of `mu`."""
 
     mu: Node = argument(REAL, 0.3)
-    kappa: Node = argument(POSITIVE, 2.5)
+    kappa: Node = argument(POSITIVE, 1.7)
 
     has_moving_bound = False
     first_angle = cast("float | None", None)  # of the turn in which the data are written

@@ -36,6 +36,10 @@ class Wrapping(Distribution):
 
     D: Distribution
 
+    @property
+    def has_moving_bound(self) -> bool:
+        return self.D.has_moving_bound
+
     def stretched(self, factor: float) -> Distribution | None:
         inner = self.D.stretched(factor)
         return inner and self._with(D=inner)
@@ -88,6 +92,10 @@ class Truncated(Wrapping):
             raise InputError(
                 f"`{self.D.name}` has no mass between the bounds of `truncated`. Check `lower` and `upper`."
             )
+
+    @property
+    def has_moving_bound(self) -> bool:
+        return self.D.has_moving_bound or not (self.lower.is_constant and self.upper.is_constant)
 
     @property
     def _just_below(self) -> Node:
@@ -245,6 +253,17 @@ class Censored(Wrapping):
                 "interval's upper end, or for an exact value that value again."
             )
         return self.D.log_between(-ew.floor(-x) - 1 if self.is_discrete else x, self.upto)
+
+    def completed(self, drawing: Drawing, x: Node) -> np.ndarray:
+        """Give these values, flat, with draws of the true ones in the places of limits."""
+        values, at = np.tile(x.value.ravel(), (drawing.count, 1)), np.flatnonzero(self.is_limit(x))
+        if len(at):
+            lower, upper = (
+                ew.where(self.left, -math.inf, x),
+                ew.where(self.right, math.inf, ew.where(self.left, x, self.upto)),
+            )
+            values[:, at] = Truncated(self.D, lower, upper).at(at, x.shape).draw(drawing, at.shape)
+        return values
 
     def is_limit(self, x: Node) -> np.ndarray:
         """Say which of these values are not the true ones."""

@@ -50,7 +50,7 @@ def _log_binomial(n: Node, x: Node, log_p: Node, log_q: Node) -> Node:
 
 @family("bernoulli")
 class Bernoulli(Trials):
-    """1 with probability `p`, else 0."""
+    """1 with probability `p`, else 0; or the second of two `levels=[...]`, else the first."""
 
     p: Node = argument(PROBABILITY, 0.3)
     is_yes_or_no = True

@@ -29,6 +29,20 @@ def _log_gumbel_above(t: Node) -> Node:
     return ew.where(t > 40, -t, ew.log1mexp(-ew.exp(-t)))
 
 
+class _Bent(Interval):
+    """Where `xi` is unknown, so is which of its ends is finite. An unknown is then mapped onto `outer` instead."""
+
+    def __init__(self, lower: Node, upper: Node, xi: Node, outer: Interval) -> None:
+        super().__init__(lower, upper, is_open=not outer.lower)
+        self._mapped = Interval(lower, upper) if xi.is_constant else outer
+
+    def constrain(self, unconstrained: Node, shape: Shape) -> tuple[Node, Node]:
+        return self._mapped.constrain(unconstrained, shape)
+
+    def unconstrain(self, x: Node) -> Node:
+        return self._mapped.unconstrain(x)
+
+
 class Extreme(Distribution):
     """A standard form that `xi` bends, shifted by `mu` and scaled by `sigma`."""
 
@@ -99,7 +113,7 @@ class GeneralizedExtreme(Extreme):
 
     @property
     def support(self) -> Support:
-        return Interval(self._end(1), self._end(-1), is_open=True)
+        return _Bent(self._end(1), self._end(-1), self.xi, REAL)
 
     def log_density(self, x: Node) -> Node:
         t = self._reduced(x)
@@ -128,7 +142,7 @@ class GeneralizedPareto(Extreme):
 
     @property
     def support(self) -> Support:
-        return Interval(self.mu, self._end(-1))
+        return _Bent(self.mu, self._end(-1), self.xi, Interval(self.mu))
 
     @property
     def has_moving_bound(self) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 
 from bayesd.compiler.distributions import FAMILIES, Distribution
 from bayesd.compiler.distributions.base import Drawing
-from bayesd.compiler.distributions.categories import Categorical, Choice
+from bayesd.compiler.distributions.categories import Categorical
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.budget import charge
 from bayesd.compiler.graph.kernels import matmul
@@ -414,6 +414,8 @@ class Scope:
             and _are_dates(operator, left, right)
         ):
             left, right = as_days(left), as_days(right)
+        if operator in ("==", "!=") and not (right.shape or right.is_text or right.is_unknown):
+            self._check_compared_code(left)
         if operator in ("==", "!=") and any(own.levels for own in (left, right)):
             left, right = self._by_level(left, right)
         if operator in ("==", "!=") and left.is_text != right.is_text:
@@ -432,6 +434,9 @@ class Scope:
             exact = _EXACT[operator](*(with_integers(value.labels("")) for value in (left, right)))
             return replace(plain(with_integers(np.asarray(exact, object))), axes=result.axes)
         return result
+
+    def _check_compared_code(self, column: Value) -> None:
+        """A number that a column is compared with may be the code of a category."""
 
     def _by_level(self, left: Value, right: Value) -> tuple[Value, Value]:
         """Compare unknown text by its positions among its levels."""
@@ -478,10 +483,12 @@ class Scope:
                     return values[-1].node
 
             positional = [argument(item) for item in expression.positional]
-            levels = expression.named.get("levels") if FAMILIES[name].is_categorical else None
+            levels = (
+                expression.named.get("levels") if FAMILIES[name].is_categorical or FAMILIES[name].is_yes_or_no else None
+            )
             named = {key: argument(item) for key, item in expression.named.items() if item is not levels}
             distribution = FAMILIES[name].bind(positional, named)
-            if isinstance(distribution, Choice):
+            if distribution.count:
                 shares = values[0].axes[-1].labels if isinstance(distribution, Categorical) else None
                 distribution.labels = self.levels(levels, distribution.count) if levels else shares
                 if shares and shares != distribution.labels:

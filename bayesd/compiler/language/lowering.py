@@ -49,7 +49,7 @@ def build_model(problem: Problem, unseen: Collection[str] = ()) -> Model:
 def lower(problem: Problem, unseen: Collection[str] = ()) -> Lowering:
     """`unseen` names observations that were not made: each gives a likelihood term whose value is a placeholder."""
     table, dropped = Table(problem.data, GIVE_A_STATEMENT) if problem.missing == "impute" else Table(problem.data), 0
-    outline = Outline(parse(problem.model), table.names)
+    outline = Outline(parse(problem.model or ""), table.names)
     if problem.missing == "drop" and (gaps := Gaps(table, outline.columns)).are_present:
         table.kept_rows = gaps.filled_rows()
         with metered():
@@ -99,9 +99,12 @@ class Lowering:
     def model(self) -> Model:
         declared = [name for name, statement in self.outline.definitions.items() if statement.operator == "~"]
         refuse_unknown(self.problem.fixed, self.fixed_keys, declared, "fixed")
-        terms = list(self.parameters), list(self.priors), [each for each in self.likelihoods if not each.has_stand_ins]
+        return self.model_observing(self.likelihoods)
+
+    def model_observing(self, likelihoods: list[Term]) -> Model:
+        terms = list(self.parameters), list(self.priors), [each for each in likelihoods if not each.has_stand_ins]
         model = Model(*terms, self._reported(), self._warnings(), self.dropped_rows, self.scope.approximations)
-        model.unknowns, model.observations = self.parameters, self.likelihoods
+        model.unknowns, model.observations = self.parameters, likelihoods
         model = with_gaps(model, self.gapped.values()) if self.gapped else model
         model = summed(integrated(model))
         model.log_jacobian  # noqa: B018 (refuses a support that no parameter can have)
@@ -367,7 +370,7 @@ class Lowering:
             known, gaps = column.known_part(part, value)
             node = self.scope.variate(distribution, known).node
         distribution.check_fits(node.shape, name)
-        axes = self.scope.axes_under(distribution, node.shape, [Value(node, value.axes), *arguments])
+        axes = self.scope.axes_under(distribution, node.shape, [replace(value, content=node, levels=None), *arguments])
         self.scope.note_observed(axes, distribution)
         is_masked = gaps.any() and not is_joint(distribution)
         if found := violation(distribution.support, node, gaps if is_masked else None):

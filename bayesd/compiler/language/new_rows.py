@@ -228,6 +228,9 @@ class _Evaluation:
         scope.check_groups(statement.right)
         if scope.asked.restart and scope.has_rows and not rows and name in self.fitted.latent_series:
             raise Undefined(f"`{name}` runs over labels, each with its fitted value, so it cannot `restart`.")
+        if scope.moves(statement.right):
+            scope.values[name] = Value(node := fresh(old.shape), old.axes, levels=old.levels)
+            return _Unseen(node, old.axes, [], [])
         if axes == old.axes and not rows:
             scope.values[name] = old
             return None
@@ -252,6 +255,12 @@ class _Evaluation:
             self.found.observations.append(
                 Observation(name, tuple(map(Axis, node.shape)), distribution, None, node, True)
             )
+            return parameter
+        if not places:
+            message = (
+                f"The prior of `{name}` follows this column, so it is drawn anew, for units that are like the fitted."
+            )
+            scope.notices[message] = WarningCode.NOT_CONDITIONED
             return parameter
         old = cast("Node", scope.old.values[name].content)
         new = [(axis, axis.keys[at]) for axis, own in zip(axes, places, strict=True) for at in np.flatnonzero(own < 0)]

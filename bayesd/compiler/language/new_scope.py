@@ -21,11 +21,13 @@ from bayesd.compiler.language.dates import date_columns, steps_of
 from bayesd.compiler.language.expressions import INTEGER, Scope, rule_of
 from bayesd.compiler.language.lowering import Lowering
 from bayesd.compiler.language.rows import RowRule, Sources
-from bayesd.compiler.language.values import Axes, NotSent, Value, places_of, plain
+from bayesd.compiler.language.values import Axes, NotSent, Value, distinct, places_of, plain
 from bayesd.core.draws import Axis, Label
 from bayesd.core.errors import InputError, listed, pointer_to, suggestion
 from bayesd.core.problem import Data
 from bayesd.core.schema import WarningCode
+
+_MAX_CODES = 300
 
 
 class Undefined(InputError):
@@ -40,6 +42,7 @@ class Asked:
     steps: int | None = None
     restart: bool = False
     groups: Literal["typical", "average"] | None = None
+    are_fitted: bool = False  # whether `data` only changes columns of the fitted rows, which keep their unknowns
 
 
 def _stacked_rows(upper: Value, lower: Value) -> Value:
@@ -63,7 +66,7 @@ class NewRowScope(Scope):
         observed = alignment.beside(alignment.observed) - alignment.beside(alignment.categories)
         sets: dict[tuple[Sources, int], list[str]] = {}
         for name in columns:
-            if name in observed:
+            if name in observed and not asked.are_fitted:
                 sets.setdefault((alignment.beside([name]), self.old.values[name].shape[0]), []).append(name)
         for name in fitted.outline.columns if asked.steps or (asked.groups and not sets) else ():
             if name in alignment.observed and name in observed:
@@ -77,7 +80,7 @@ class NewRowScope(Scope):
         self.is_finished = False  # from then on, expressions are about the new rows alone
         self.has_rows = bool(sets)
         # Data that are not rows describe another case of the same shape.
-        self.changed = {name for name in columns if name not in observed}
+        self.changed = {name for name in columns if name not in observed or asked.are_fitted}
         self.failures: dict[str, InputError] = {}
         self.borrowed: set[str] = set()
         self.asked_labels: dict[Axis, tuple[Label, ...]] = {}
@@ -176,6 +179,19 @@ class NewRowScope(Scope):
         define_all(both, self.outline, derived)
         return both
 
+    def moves(self, prior: syntax.Expression) -> bool:
+        """Say whether a prior follows a column that is changed in the fitted rows, so that its draws no longer hold."""
+        waiting, seen = [prior] * self.asked.are_fitted, set(self.old.label_sources) - {None}
+        for part in waiting:  # grows as it is read
+            if isinstance(part, syntax.Name) and part.name not in seen:
+                seen.add(part.name)
+                if part.name in self.changed:
+                    return True
+                waiting += [own.right for own in [self.definitions.get(part.name)] if own]
+            elif rule_of(part) is not RowRule.SUMMARISES and getattr(part, "function", "") != "row":
+                waiting += part.children()
+        return False
+
     def is_sent(self, expression: syntax.Expression) -> bool:
         """Whether it uses any of the new data."""
         return any(name in self.table.names for name in self.outline.reached_from(expression))
@@ -219,6 +235,8 @@ class NewRowScope(Scope):
     def _regrouped(self, call: syntax.Expression, earlier: Value) -> Value:
         """A value for each label: the one that was sent, or else the fitted one."""
         group, column = call.children()
+        if self.asked.are_fitted and self.is_sent(column) and not self.is_sent(group):
+            return super().evaluate(call)
         if not self.is_sent(column):
             labels = self.labels_in(self.evaluate(group), "A column of labels")[0] if self.is_sent(group) else ()
             if labels and places_of(labels, earlier.axes[0]).min() < 0:
@@ -230,7 +248,7 @@ class NewRowScope(Scope):
         places = places_of(axis.keys, sent.axes[0])
         both = np.concatenate([earlier.labels(""), sent.labels("")])
         merged = plain(both[np.where(places < 0, np.arange(axis.size), earlier.shape[0] + places)])
-        if not np.array_equal(merged.labels("")[: earlier.shape[0]], earlier.labels("")):
+        if not (self.asked.are_fitted or np.array_equal(merged.labels("")[: earlier.shape[0]], earlier.labels(""))):
             message = (
                 f"A fitted label of `{axis.name}` has another value in `per` than in the fit, but keeps its fitted "
                 "unknowns. For a group that is like it but for that value, send a new label."
@@ -270,6 +288,16 @@ class NewRowScope(Scope):
             unseen = sorted(set(column.known("").flat) - fitted)
             if unseen:
                 message = f"No fitted row of `{column.column}` is {listed(unseen)}. If that is a slip, mend the label."
+                self.notices[message] = WarningCode.UNSEEN_LABEL
+
+    def _check_compared_code(self, column: Value) -> None:
+        if column.column in self.table.names and not (self.is_finished or column.is_text):
+            fitted = np.unique(self.old.table.exact(column.column or ""))
+            if len(fitted) <= _MAX_CODES and len(unseen := np.setdiff1d(column.labels(""), fitted)):
+                codes = listed(list(map(str, distinct(unseen)[0])))
+                message = (
+                    f"`{column.column}` is compared as a code, and no fitted row of it is {codes}. Check the code."
+                )
                 self.notices[message] = WarningCode.UNSEEN_LABEL
 
     def _is_mask(self, expression: syntax.Expression, index: Value, axes: Axes) -> bool:

@@ -131,7 +131,11 @@ class _Advice:
         centred = series.ravel() - series.mean()
         relation = np.abs(sum(np.einsum("i,ij->j", centred, points > decile) for decile in deciles))
         names, parameters = self.verdict.parameters_with(relation >= relation.max() / 2), self.model.parameters
-        governing = inputs_of(*(node for p in parameters if p.name in names for node in p.distribution.nodes))
+        named = [p for p in parameters if p.name in names]
+        governing = inputs_of(*(node for p in named for node in p.distribution.nodes))
+        for term in (term for term in self.model.priors + self.model.likelihoods if not term.distribution):
+            own = inputs_of(term.pointwise)
+            governing |= own if any(p.node in own and not p.distribution.is_proper for p in named) else set()
         parents = [p.name for p in parameters if p.node in governing and p.name not in names]
         return listed(names) + (f" (whose prior depends on {listed(parents)})" if parents else "")
 

@@ -1,17 +1,23 @@
 """The way in to a service."""
 
+import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
+from bayesd_client.answer import Answer
+from bayesd_client.columns import as_columns, is_table, named_by, only
 from bayesd_client.connection import Connection
-from bayesd_client.encoding import encode
+from bayesd_client.encoding import as_csv, encode
+from bayesd_client.errors import ServiceError
 from bayesd_client.job import File, Job
+from bayesd_client.local import LocalService
+from bayesd_client.regression import Regression
 from bayesd_client.stored import Dataset, Json
 
-Model = str | Sequence[str]
+Model = str | Sequence[str] | Json  # a dict has the fields of a formula
 
 
 class Client:
@@ -33,8 +39,18 @@ class Client:
         self._connection = Connection(url, api_key or os.environ.get("BAYESD_API_KEY"), timeout, retries)
         self._progress = progress
 
+    @classmethod
+    def local(cls, data_dir: File | None = None, **options: Any) -> Self:
+        """Starts a private service, which stops on `close()` or at exit. Its jobs go too, unless in `data_dir`."""
+        service = LocalService(data_dir)
+        client = cls(service.url, **options)
+        client._connection.owned = service
+        return client
+
     def close(self) -> None:
         self._connection.close()
+        if isinstance(self._connection.owned, LocalService):
+            self._connection.owned.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -42,9 +58,13 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def upload(self, path: File, **options: Any) -> Dataset:
-        """Stores a CSV, TSV or xlsx file. `options` override what the service would assume."""
-        content = Path(path).read_bytes()
+    def upload(self, path: Any, **options: Any) -> Dataset:
+        """Stores a CSV, TSV or xlsx file, or a data frame. `options` override what the service would assume."""
+        if is_table(path):
+            content, text = as_csv(as_columns(path))
+            options = {"separator": "comma", "decimal": "point", "header_row": 1, "text": text} | options
+        else:
+            content = Path(path).read_bytes()
         answer = self._connection.send(
             "POST", "/v1/datasets", content, options, content_type="application/octet-stream"
         )
@@ -52,16 +72,22 @@ class Client:
 
     def check(self, model: Model, data: Any = None, **options: Any) -> Json:
         """A model's parameters, observations and warnings, without fitting."""
-        return self.call("POST", "/v1/check", {"model": model, **_data_fields(data), **options})
+        return self.call("POST", "/v1/check", _request(_entry(model), data, options))
+
+    def regress(self, formula: str, data: Any, *, wait: bool = True, **options: Any) -> Regression:
+        """Samples a formula's model. Unless `family` is given, it is chosen from the outcome's values."""
+        job = self._submit("mcmc", {"formula": formula, "family": "auto"}, data, options)
+        job = Regression(self._connection, job._state, self._progress)
+        return job._wait() if wait else job
 
     def sample(self, model: Model, data: Any = None, *, wait: bool = True, **options: Any) -> Job:
         """Draws from the posterior."""
-        job = self._submit("mcmc", {"model": model}, data, options)
+        job = self._submit("mcmc", _entry(model), data, options)
         return job._wait() if wait else job
 
     def fit(self, model: Model, data: Any = None, *, wait: bool = True, **options: Any) -> Job:
         """The best fit, with errors."""
-        job = self._submit("fit", {"model": model}, data, options)
+        job = self._submit("fit", _entry(model), data, options)
         return job._wait() if wait else job
 
     def evidence(self, model: Model | Job, data: Any = None, *, wait: bool = True, **options: Any) -> Job:
@@ -69,13 +95,38 @@ class Client:
         job = self._submit("evidence", _entry(model), data, options)
         return job._wait() if wait else job
 
-    def compare(
-        self, models: Mapping[str, Model | Job | Json], data: Any = None, *, wait: bool = True, **options: Any
-    ) -> Job:
+    def compare(self, models: Mapping[str, Model | Job], data: Any = None, *, wait: bool = True, **options: Any) -> Job:
         """Probabilities and Bayes factors of models or jobs, given by name."""
         entries = {name: _entry(model) for name, model in models.items()}
         job = self._submit("comparison", {"models": entries}, data, options)
         return job._wait() if wait else job
+
+    def compare_predictions(self, jobs: Mapping[str, Job], **options: Any) -> Answer:
+        """Ranks jobs, given by name, by leave-one-out or cross-validation."""
+        return Answer(self.call("POST", "/v1/loo-comparison", {"jobs": jobs, **options}))
+
+    def compare_arms(self, family: str, arms: Mapping[str, Any], **options: Any) -> Answer:
+        """Says which arm of an experiment is best, and by how much."""
+        return Answer(self.call("POST", f"/v1/compare/{quote(family, safe='')}", {"arms": arms, **options}))
+
+    def rank(self, family: str, items: Any, **options: Any) -> Answer:
+        """Ranks items by a prior that is learnt from them all. `items` has `ids` and the family's statistics."""
+        return Answer(self.call("POST", f"/v1/rank/{quote(family, safe='')}", {**as_columns(items), **options}))
+
+    def batch(self, requests: Sequence[Json]) -> list[Json]:
+        """Answers many requests, each with a `path`, a `body` and perhaps an `id`."""
+        return self.call("POST", "/v1/batch", {"requests": requests})["responses"]
+
+    def jobs(self, metadata: Mapping[str, Any] | None = None, **filters: Any) -> Iterator[Job]:
+        """Your jobs, the newest first. A list as a filter means any of its values."""
+        filters |= {f"metadata.{key}": value for key, value in (metadata or {}).items()}
+        query = json.loads(encode(filters))
+        while True:
+            page = self._connection.send("GET", "/v1/jobs", query=query).json()
+            yield from (Job(self._connection, state | {"result": None}, self._progress) for state in page["jobs"])
+            if not page["next_cursor"]:
+                return
+            query["cursor"] = page["next_cursor"]
 
     def job(self, id: str) -> Job:
         """A job that was submitted earlier."""
@@ -94,16 +145,28 @@ class Client:
 
     def _submit(self, kind: str, subject: Json, data: Any, options: Json) -> Job:
         key = options.pop("idempotency_key", None)
-        body = encode({"kind": kind, **subject, **_data_fields(data), **options})
-        answer = self._connection.send("POST", "/v1/jobs", body, idempotency_key=key)
+        body = _request({"kind": kind, **subject}, data, options)
+        try:
+            answer = self._connection.send("POST", "/v1/jobs", encode(body), idempotency_key=key)
+        except ServiceError as error:
+            if is_table(data) and (unsent := [name for name in as_columns(data) if name not in body["data"]]):
+                error.add_note(f"The model does not name these columns, so they were not sent: {', '.join(unsent)}.")
+            raise
         return Job(self._connection, answer.json(), self._progress)
 
 
-def _data_fields(data: Any) -> Json:
+def _request(subject: Json, data: Any, options: Json) -> Json:
     if isinstance(data, str | os.PathLike):
         raise TypeError(f"To use a file as data, pass client.upload({os.fspath(data)!r}).")
-    return {} if data is None else {"dataset" if isinstance(data, Dataset) else "data": data}
+    request = subject | options | ({} if data is None else {"dataset" if isinstance(data, Dataset) else "data": data})
+    names = named_by(request).union(request.pop("also", ()))
+
+    def trimmed(fields: Json) -> Json:
+        return fields | {"data": only(names, fields["data"])} if "data" in fields else fields
+
+    entries = {name: trimmed(entry) for name, entry in request.get("models", {}).items()}
+    return trimmed(request) | ({"models": entries} if entries else {})
 
 
-def _entry(model: Model | Job | Json) -> Json:
+def _entry(model: Model | Job) -> Json:
     return model if isinstance(model, dict) else {"job" if isinstance(model, Job) else "model": model}

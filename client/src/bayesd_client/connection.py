@@ -24,6 +24,7 @@ class Connection:
         headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
         self._http = httpx.Client(base_url=url, headers=headers, timeout=httpx.Timeout(timeout, connect=10))
         self._retries = retries
+        self.owned: object = None  # a private service, which must live as long as any job that speaks to it
 
     def close(self) -> None:
         self._http.close()

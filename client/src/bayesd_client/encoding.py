@@ -1,13 +1,24 @@
 """Turns arrays and data frames into JSON. They are known by their methods, so neither library is imported."""
 
+import csv
 import datetime
 import decimal
+import io
 import json
 import math
+import uuid
 from collections.abc import Mapping
 from typing import Any
 
+from bayesd_client.columns import as_columns, is_frame
 from bayesd_client.stored import Stored
+
+
+def as_csv(columns: Mapping[str, Any]) -> tuple[bytes, list[str]]:
+    """Give a table's file, and the columns that hold text."""
+    plain, file = _plain(columns, ""), io.StringIO()
+    csv.writer(file).writerows([plain, *zip(*plain.values(), strict=True)])
+    return file.getvalue().encode(), [name for name, own in plain.items() if any(isinstance(x, str) for x in own)]
 
 
 def encode(body: Any) -> bytes:
@@ -35,12 +46,14 @@ def _unwrapped(value: Any, pointer: str) -> Any:
         return None
     if isinstance(value, datetime.date):
         return value.isoformat()
+    if isinstance(value, uuid.UUID):
+        return str(value)
     if isinstance(value, decimal.Decimal):
         return int(value) if value.is_finite() and value == int(value) else float(value)  # it may be a long id
     dtype = getattr(type(value), "dtype", None) and value.dtype  # a frame may have a column named dtype
-    if names := getattr(dtype, "names", None):
-        return {name: value[name] for name in names}
-    if hasattr(type(value), "columns"):
+    if getattr(dtype, "names", None):
+        return as_columns(value)
+    if is_frame(value):
         return _from_frame(value, pointer)
     if hasattr(value, "to_list"):
         return value.to_list()
@@ -53,9 +66,6 @@ def _unwrapped(value: Any, pointer: str) -> Any:
 
 def _from_frame(frame: Any, pointer: str) -> Any:
     """As `data`, a frame is its columns by name. Under any other name it is a matrix."""
-    names = list(frame.columns)
-    if len({str(name) for name in names}) < len(names):
-        raise ValueError(f"{pointer} has two columns with the same name. Rename one.")
     if pointer.endswith("/data"):
-        return {name: frame[name] for name in names}
-    return list(zip(*(_plain(frame[name], pointer) for name in names), strict=True))
+        return as_columns(frame)
+    return list(zip(*(_plain(own, pointer) for own in as_columns(frame).values()), strict=True))

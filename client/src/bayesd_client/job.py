@@ -1,5 +1,6 @@
 """A job, and the questions that its draws can answer."""
 
+import itertools
 import math
 import os
 import sys
@@ -7,15 +8,18 @@ import tempfile
 import time
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from bayesd_client import progress
+from bayesd_client.answer import Answer, pandas
+from bayesd_client.columns import is_frame, named_by, names_in, only
 from bayesd_client.connection import Connection
 from bayesd_client.encoding import encode
 from bayesd_client.errors import BayesdError, ConvergenceWarning, JobFailed
-from bayesd_client.stored import Json, Stored
-from bayesd_client.table import table
+from bayesd_client.stored import Dataset, Json, Stored
+from bayesd_client.table import html, table
 
 File = str | os.PathLike[str]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -42,7 +46,16 @@ class Job(Stored):
         if self.status != "succeeded":
             error = self._state["error"] or {"code": "cancelled", "message": "It was cancelled."}
             raise JobFailed(self.id, error["code"], error["message"])
-        return self._state["result"]
+        return (self._state if self._state["result"] else self.refresh()._state)["result"]  # a list has no results
+
+    @cached_property
+    def request(self) -> Json:
+        """The request as it was accepted. For a formula, `model` is the text that it stands for."""
+        return self._get("/request")
+
+    @property
+    def metadata(self) -> Json:
+        return self._state["metadata"]
 
     @property
     def parameters(self) -> dict[str, Json]:
@@ -50,11 +63,26 @@ class Job(Stored):
 
     @property
     def converged(self) -> bool:
-        return self.result["converged"]
+        known = self._state.get("converged")
+        return self.result["converged"] if known is None else known
 
     def table(self) -> str:
         """The parameters (for a comparison, the models), the verdict and the warnings."""
-        return table(self.result)
+        return table(self.result, self._remarks())
+
+    def _remarks(self) -> list[str]:
+        return []
+
+    def to_frame(self) -> Any:
+        """The table as a pandas frame. With `each`, it has a row for each parameter of each part."""
+        if "parts" not in self.result:
+            return Answer(self.result).to_frame()
+        fitted = {label: own for label, own in self.result["parts"].items() if own["parameters"]}
+        frames = {label: Answer(own).to_frame().assign(converged=own["converged"]) for label, own in fitted.items()}
+        return pandas().concat(frames, names=["part", "parameter"])
+
+    def _repr_html_(self) -> str | None:
+        return html(self.result, self._remarks()) if self.status == "succeeded" else None
 
     def __repr__(self) -> str:
         return f"<Job {self.id}: {self._state['kind']}, {self.status}>"
@@ -96,19 +124,41 @@ class Job(Stored):
 
     def extend(self, *, wait: bool = True, **options: Any) -> "Job":
         """A new job that continues these chains, by `draws` or to a `target_ess`."""
-        job = Job(self._connection, self._post("/extend", options), self._show_progress)
+        job = type(self)(self._connection, self._post("/extend", options), self._show_progress)
         return job._wait() if wait else job
 
-    def query(self, quantities: Mapping[str, str], **options: Any) -> Json:
+    def refit(self, data: Any, *, append: bool = False, wait: bool = True, **options: Any) -> Self:
+        """A new job with this one's model and options, on new rows, or with `append` on the old and the new."""
+        names = named_by(self.request) | set(self.request.get("data") or ())
+        rows = {"dataset": data} if isinstance(data, Dataset) else {"data": only(names, data)}
+        job = type(self)(
+            self._connection, self._post("/refit", {**rows, "append": append, **options}), self._show_progress
+        )
+        return job._wait() if wait else job
+
+    def cross_validate(self, *, wait: bool = True, **options: Any) -> "Job":
+        """A job that refits this one with each of `folds`, or each group of `by`, held out."""
+        body = encode({"kind": "cross_validation", "job": self, **options})
+        job = Job(self._connection, self._connection.send("POST", "/v1/jobs", body).json(), self._show_progress)
+        return job._wait() if wait else job
+
+    def effects(self, column: str, values: Any = None, **options: Any) -> Answer:
+        """What difference a column makes to the mean outcome, also as a `sentence`."""
+        return self._post("/effects", {"column": column, "values": values, **options})
+
+    def query(self, quantities: Mapping[str, str], **options: Any) -> Answer:
         """Summaries of expressions over the draws, under `quantities`. The mean of `a > b` is its probability."""
         return self._post("/query", {"quantities": quantities, **options})
 
-    def region(self, x: str, y: str, **options: Any) -> Json:
+    def region(self, x: str, y: str, **options: Any) -> Answer:
         """Credible regions of two quantities, as contours."""
         return self._post("/region", {"x": x, "y": y, **options})
 
-    def predict(self, data: Any = None, **options: Any) -> Json:
+    def predict(self, data: Any = None, **options: Any) -> Answer:
         """Predictions for new rows, or by default for the fitted ones."""
+        if is_frame(data):
+            asked = names_in(options.get("quantities", {}).values())
+            data = only(named_by(self.request).union(asked), data) or data
         return self._post("/predict", options if data is None else {"data": data, **options})
 
     def loo(self) -> Json:
@@ -127,11 +177,20 @@ class Job(Stored):
         """For each element, a list of draws for each chain."""
         return self._get("/draws", variables=variables, thin=thin)["draws"]
 
+    def draws_frame(self, variables: Sequence[str] | None = None, thin: int | None = None) -> Any:
+        """The draws as a pandas frame, indexed by chain and draw."""
+        draws = self.draws(variables, thin)
+        chains = next(iter(draws.values()))
+        index = pandas().MultiIndex.from_product([range(len(chains)), range(len(chains[0]))], names=["chain", "draw"])
+        return pandas().DataFrame({name: list(itertools.chain(*own)) for name, own in draws.items()}, index)
+
     def save_draws(self, path: File, format: str, **options: Any) -> Path:
         """Writes the draws as `csv`, `npz`, `netcdf`, `getdist` or `json`."""
         return self._save("/draws", path, format=format, **options)
 
-    def plot(self, kind: Literal["trace", "corner", "predictive"], path: File, **options: Any) -> Path:
+    def plot(
+        self, kind: Literal["trace", "corner", "predictive", "effect", "check"], path: File, **options: Any
+    ) -> Path:
         """Writes a picture to a path that ends in .png or .svg."""
         suffix = Path(path).suffix.lower()
         if suffix not in (".png", ".svg"):
@@ -154,11 +213,11 @@ class Job(Stored):
             opened.close()
         return loaded
 
-    def _get(self, route: str, **query: Any) -> Json:
-        return self._connection.send("GET", self._path + route, query=query).json()
+    def _get(self, route: str, **query: Any) -> Answer:
+        return Answer(self._connection.send("GET", self._path + route, query=query).json())
 
-    def _post(self, route: str, body: Json) -> Json:
-        return self._connection.send("POST", self._path + route, encode(body)).json()
+    def _post(self, route: str, body: Json) -> Answer:
+        return Answer(self._connection.send("POST", self._path + route, encode(body)).json())
 
     def _save(self, route: str, path: File, **query: Any) -> Path:
         Path(path).write_bytes(self._connection.send("GET", self._path + route, query=query).content)

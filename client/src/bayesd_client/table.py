@@ -1,24 +1,52 @@
-"""A result as text."""
+"""A result as a table, in text or for a notebook."""
 
 import math
+from html import escape
 from typing import Any
 
 from bayesd_client.stored import Json
 
+_SHOWN_ROWS = 60
 
-def table(result: Json) -> str:
-    rows = _models(result["models"]) if "models" in result else _parameters(result["parameters"])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-    lines.append("")
+
+def _rows(result: Json) -> list[list[str]]:
+    if "elpd" in result:
+        return [
+            ["folds", "elpd", "se"],
+            [str(result["folds"]), *(_number(result[key], ".1f") for key in ("elpd", "se"))],
+        ]
+    if "parts" in result:
+        return _parts(result["parts"])
+    return _models(result["models"]) if "models" in result else _parameters(result["parameters"])
+
+
+def _verdict(result: Json) -> list[str]:
+    lines = []
     if result.get("log_evidence") is not None:
         error = f" +/- {result['error']:.2g}" if result.get("error") is not None else ""
         lines.append(f"log evidence: {result['log_evidence']:.2f}{error}")
     if "best" in result:
         lines.append(f"best: {result['best']}")
     lines.append("Converged." if result["converged"] else f"NOT CONVERGED (stopped by: {result['stop_reason']}).")
-    lines += [f"warning ({warning['code']}): {warning['message']}" for warning in result["warnings"]]
-    return "\n".join(lines)
+    return lines + [f"warning ({warning['code']}): {warning['message']}" for warning in result["warnings"]]
+
+
+def table(result: Json, remarks: list[str]) -> str:
+    rows = _rows(result)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+    return "\n".join([*lines, "", *_verdict(result), *remarks])
+
+
+def html(result: Json, remarks: list[str]) -> str:
+    """The verdict comes first, as a long table may be scrolled past."""
+    head, *rows = _rows(result)
+    more = [f"{len(rows) - _SHOWN_ROWS:,} more rows are in to_frame()."] * (len(rows) > _SHOWN_ROWS)
+    said = "".join(f"<p>{escape(line)}</p>" for line in [*_verdict(result), *remarks, *more])
+    cells = [[f"<th>{escape(own)}</th>" for own in head]]
+    cells += [[f"<td>{escape(own)}</td>" for own in row] for row in rows[:_SHOWN_ROWS]]
+    body = "".join(f"<tr>{''.join(row)}</tr>" for row in cells)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{said}<table>{body}</table></div>'
 
 
 def _number(value: Any, form: str) -> str:
@@ -52,3 +80,10 @@ def _models(models: dict[str, Json]) -> list[list[str]]:
     forms = {"log_evidence": ".2f", "error": ".2g", "probability": ".3g"}
     rows = [[name, *(_number(each[key], form) for key, form in forms.items())] for name, each in models.items()]
     return [["model", *forms], *rows]
+
+
+def _parts(parts: dict[str, Json]) -> list[list[str]]:
+    def state(part: Json) -> str:
+        return part["error"]["message"] if part["error"] else "converged" if part["converged"] else "NOT CONVERGED"
+
+    return [["part", "state"], *([label, state(part)] for label, part in parts.items())]

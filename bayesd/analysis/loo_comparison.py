@@ -1,0 +1,172 @@
+"""Ranks jobs by how well they predict observations that they have not seen, and weighs them by stacking."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field
+from scipy import optimize
+
+from bayesd.analysis.finished import FinishedJob, JobId, OpenJob
+from bayesd.analysis.loo import loo
+from bayesd.analysis.observations import row_numbers, terms_by_row
+from bayesd.compiler.language.values import distinct
+from bayesd.core.errors import InputError, listed, pointer_to, suggestion
+from bayesd.core.schema import Real, Request, Result, ResultWarning, WarningCode
+
+_CLEAR = 2  # standard errors
+_SMALL = 4  # a difference whose standard error is itself unreliable (Sivula et al. 2020)
+
+
+class LooComparisonRequest(Request):
+    jobs: dict[str, JobId] = Field(min_length=2, max_length=50, description="By name. One may be a `cross_validation`.")
+    y: str | None = Field(None, description="Score only this observed name.")
+
+
+class RankedModel(Result):
+    elpd_loo: Real
+    se: Real
+    p_loo: Real = Field(description="The effective number of parameters; null for a `cross_validation`.")
+    difference: Real = Field(description="How far `elpd_loo` is below the best: 0 or negative.")
+    difference_se: Real
+    weight: Real = Field(description="Its share in the mixture of the models that predicts best (stacking).")
+    method: Literal["psis", "k_fold"]
+
+
+class LooComparisonResult(Result):
+    best: str
+    models: dict[str, RankedModel] = Field(description="The best first.")
+    warnings: list[ResultWarning]
+
+
+class _Scored(NamedTuple):
+    """Observations are in the order of their names' statements, and then of their rows."""
+
+    job: FinishedJob
+    names: list[str]
+    pointwise: np.ndarray
+    values: np.ndarray  # NaN under a `target +=`
+    rows: np.ndarray
+    p_loo: float | None
+    warnings: list[ResultWarning]
+
+
+def _scored(job: FinishedJob, only: str | None) -> _Scored:
+    is_refitted = job.kind == "cross_validation"
+    result = job.result if is_refitted else loo(job).model_dump()
+    if only is not None and only not in result["pointwise"]:
+        raise InputError(f"It does not observe `{only[:100]}`.{suggestion(only, result['pointwise'])}")
+    terms, names, parts = terms_by_row(job.lowered)[0], [only] if only else list(result["pointwise"]), []
+    for name in names:
+        own = [term for term in terms if term.name == name]
+        rows = np.concatenate([row_numbers(job.lowered, term) for term in own])
+        values = [
+            term.value.value.reshape(term.pointwise.size, -1)
+            if term.value
+            else np.full((term.pointwise.size, 1), np.nan)
+            for term in own
+        ]
+        digests = np.concatenate([each @ np.sqrt(1 + np.arange(each.shape[1])) for each in values])
+        parts.append(np.array([result["pointwise"][name], digests, rows], float)[:, np.argsort(rows, kind="stable")])
+    pointwise, values_seen, rows = np.hstack(parts)
+    if not np.isfinite(pointwise).all():
+        raise InputError("It gives a held-out row no probability at all, so it cannot be ranked. Widen its likelihood.")
+    warnings = [ResultWarning.model_validate(each) for each in result["warnings"]]
+    return _Scored(job, names, pointwise, values_seen, rows, None if is_refitted or only else result["p_loo"], warnings)
+
+
+def _how_they_differ(one: _Scored, other: _Scored) -> str | None:
+    if len(one.values) != len(other.values):
+        dropped = one.job.model.dropped_rows or other.job.model.dropped_rows
+        mend = (
+            "Rows with missing values were dropped: remove them for both."
+            if dropped
+            else "Fit both to the same rows, or name one outcome as `y`."
+        )
+        return f"different numbers of values, {len(one.values):,} and {len(other.values):,}. {mend}"
+    is_known = ~np.isnan(one.values + other.values)
+    a, b = one.values[is_known], other.values[is_known]
+    if np.allclose(a, b, 1e-12, 0):
+        return None
+    if np.allclose(np.sort(a), np.sort(b), 1e-12, 0):
+        return "the same values in another order. Send both the same rows, in the same order."
+    names = f"{listed(one.names)} and {listed(other.names)}"
+    if any((x > 0).all() and np.allclose(np.log(x), y) for x, y in ((a, b), (b, a))):
+        return f"outcomes that differ by a log transform, {names}. Observe the values themselves, with `lognormal`."
+    steps = np.diff(b[np.argsort(a)])
+    if (steps >= 0).all() or (steps <= 0).all():
+        return f"outcomes that differ by a transform, {names}. Observe the same values in the same units in both."
+    at = int(np.argmax(~np.isclose(a, b, 1e-12, 0)))
+    return f"different values: in row {one.rows[is_known][at]:.0f}, {a[at]:g} and {b[at]:g}. Fit both to the same data."
+
+
+def stacking_weights(pointwise: np.ndarray) -> np.ndarray:
+    """Maximise the mixture's log density over the observations (Yao, Vehtari, Simpson and Gelman 2018)."""
+    densities, count = np.exp(pointwise - pointwise.max(axis=0)), len(pointwise)
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        # Unnormalised, with their sum as a penalty: that is smallest where it is 1.
+        mixed = weights @ densities + 1e-300
+        return weights.sum() - np.log(mixed).mean(), 1 - (densities / mixed).mean(axis=1)
+
+    options = {"ftol": 0, "gtol": 1e-10}
+    best = optimize.minimize(
+        loss, np.full(count, 1 / count), jac=True, bounds=[(1e-15, None)] * count, options=options
+    ).x
+    return np.asarray(np.round(best / best.sum(), 12))
+
+
+def _standard_error(values: np.ndarray, groups: np.ndarray | None) -> float:
+    units = values if groups is None else np.bincount(groups, values)
+    return math.sqrt(len(units) * units.var())
+
+
+def loo_comparison(request: LooComparisonRequest, open_job: OpenJob) -> LooComparisonResult:
+    scored: dict[str, _Scored] = {}
+    for name, job_id in request.jobs.items():
+        try:
+            scored[name] = _scored(open_job(job_id, or_scores=True), request.y)
+        except InputError as error:
+            raise InputError(f"For `{name}`: {error.message}", pointer=pointer_to("jobs", name)) from None
+    (first, one), *others = scored.items()
+    for name, other in others:
+        if how := _how_they_differ(one, other):
+            raise InputError(
+                f"`{first}` and `{name}` cannot be compared: they observe {how}", pointer=pointer_to("jobs", name)
+            )
+        if one.job.result.get("by") != other.job.result.get("by"):
+            message = f"`{first}` and `{name}` do not leave out the same groups. Cross-validate both with one `by`."
+            raise InputError(message, pointer=pointer_to("jobs", name))
+    by = one.job.result.get("by")
+    groups = distinct(one.job.lowered.scope.table.with_nulls(by)[one.rows.astype(int)])[1] if by else None
+    names = sorted(scored, key=lambda name: (-scored[name].pointwise.sum(), name))
+    weights, models = stacking_weights(np.array([scored[name].pointwise for name in names])), {}
+    for name, weight in zip(names, weights, strict=True):
+        own, gaps = scored[name], scored[name].pointwise - scored[names[0]].pointwise
+        models[name] = RankedModel(
+            elpd_loo=own.pointwise.sum(),
+            se=_standard_error(own.pointwise, groups),
+            p_loo=own.p_loo,
+            difference=gaps.sum(),
+            difference_se=_standard_error(gaps, groups),
+            weight=weight,
+            method="k_fold" if own.job.kind == "cross_validation" else "psis",
+        )
+    warnings = [
+        ResultWarning(code=each.code, message=f"For `{name}`: {each.message}")
+        for name in names
+        for each in scored[name].warnings
+    ]
+    if close := [
+        name
+        for name in names[1:]
+        if -(models[name].difference or 0) < max(_CLEAR * (models[name].difference_se or 0), _SMALL)
+    ]:
+        message = (
+            f"The difference between `{names[0]}` and {listed(close)} is within its error (under {_CLEAR} standard "
+            f"errors, or under {_SMALL}), so these data do not show which predicts better. Prefer the simpler."
+        )
+        warnings.append(ResultWarning(code=WarningCode.WITHIN_ERROR, message=message))
+    return LooComparisonResult(best=names[0], models=models, warnings=warnings)

@@ -1,0 +1,74 @@
+"""The model of a request, which may be written as a formula."""
+
+from collections.abc import Collection, Mapping
+from typing import TypeVar
+
+from bayesd.compiler.formula.translation import translate
+from bayesd.compiler.language.lowering import build_model
+from bayesd.compiler.model.model import Model
+from bayesd.core.errors import InputError, listed
+from bayesd.core.problem import Problem
+from bayesd.core.schema import ResultWarning, WarningCode
+
+AnyProblem = TypeVar("AnyProblem", bound=Problem)
+
+
+def with_text(problem: AnyProblem) -> AnyProblem:
+    """Fill in the text of a formula. A request that has both must have them agree, as a stored one does."""
+    if problem.formula is None:
+        if problem.model is None:
+            raise InputError("The request needs a `model`, or a `formula` such as `y ~ x + (1 | g)`.", pointer="/model")
+        for name in ("family", "link", "levels", "priors"):
+            if getattr(problem, name):
+                raise InputError(f"`{name}` goes with a `formula`. In a `model`, the text says it.", pointer=f"/{name}")
+        return problem
+    found = translate(problem)
+    if problem.model is not None and found.model != (
+        problem.model if isinstance(problem.model, str) else "\n".join(problem.model)
+    ):
+        message = "`model` is not the text of this `formula` for these data. Send only the one that you mean."
+        raise InputError(message, pointer="/model")
+    return problem.model_copy(update={"model": found.model} | ({"family": found.family} if problem.family else {}))
+
+
+def model_of(problem: Problem, unseen: Collection[str] = ()) -> Model:
+    """A stored job has its formula's text already, and keeps it whatever a later release would write."""
+    if problem.formula is None:
+        return build_model(with_text(problem), unseen)
+    found = translate(problem)
+    try:
+        model = build_model(problem.model_copy(update={"model": problem.model or found.model}), unseen)
+    except InputError as error:
+        if error.pointer == "/model":
+            lines = found.model.split("\n")[error.place.line - 1 :][:1] if error.place else []
+            error.message += "".join(f" That is in the formula's line `{own.replace('`', '')[:200]}`." for own in lines)
+            error.pointer = "/formula"
+        error.place = None
+        raise
+    model.warnings[:0] = found.warnings
+    return model
+
+
+def _role(name: str) -> str:
+    """An intercept has the same prior whether it is taken at zero or at the predictors' means."""
+    return name.removeprefix("b_") if name.endswith("Intercept") else name
+
+
+def default_priors(
+    problems: Mapping[str, Problem], models: Mapping[str, Model], tested: Collection[str] = ()
+) -> list[ResultWarning]:
+    """Warn where a Bayes factor rests on the default prior of a parameter that is `tested`, or not in all models."""
+    names = [{_role(each.name) for each in model.unknowns} for model in models.values()]
+    shared = set.intersection(*names).difference(map(_role, tested)) if names else set()
+    found = []
+    for name, problem in problems.items():
+        if problem.formula is not None and (
+            own := [each for each in translate(problem).defaults if _role(each) not in shared]
+        ):
+            message = (
+                f"The Bayes factor rests on the default prior of {listed(own)}{name and f' in `{name}`'}, which is "
+                "wide on purpose, and so counts against the model. Say what size you expect in `priors`, or compare "
+                "predictions with /v1/loo-comparison."
+            )
+            found.append(ResultWarning(code=WarningCode.DEFAULT_PRIOR, message=message))
+    return found

@@ -1,0 +1,36 @@
+"""The kind `cross_validation`, whose parts each fit one fold."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from bayesd.analysis.finished import OpenJob
+from bayesd.core.errors import InputError
+from bayesd.core.problem import Problem
+from bayesd.entry_points.cross_validation import CrossValidationRequest, folds_of
+from bayesd.entry_points.stored_evidence import about_job
+from jobs.spec import JobSpec, Plan
+
+
+class CrossValidationSpec(JobSpec, CrossValidationRequest):
+    """Refit a job's model with each fold of its rows held out, and score the predictions of those."""
+
+    kind: Literal["cross_validation"]
+
+
+class ProblemInputs(BaseModel):
+    problem: Problem
+
+
+def plan_cross_validation(spec: CrossValidationSpec, open_job: OpenJob) -> Plan:
+    """The parts read their whole's inputs, and find their fold in their metadata."""
+    source = open_job(spec.job)
+    with about_job():
+        if not source.model.unknowns:
+            raise InputError(
+                "The model has no unknowns, so refitting changes nothing. Its evidence is its score.", pointer="/job"
+            )
+        folds = folds_of(spec, source.problem)
+        folds.training_model(0)
+    parts = {str(fold): Plan(spec.model_copy(update={"metadata": {"fold": fold}})) for fold in range(folds.count)}
+    return Plan(spec, ProblemInputs(problem=source.problem), parts=parts)
