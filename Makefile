@@ -7,7 +7,7 @@ SEAWEEDFS := $(VENV)/seaweedfs
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL := $(SUDO) apt-get update && $(SUDO) apt-get install -y --no-install-recommends
 
-.PHONY: run test test-full lint format lock programs
+.PHONY: run test test-full test-clients lint format lock programs
 
 run: $(VENV)/.requirements.installed programs
 	$(BIN)/bayesd serve $(ARGS)
@@ -24,14 +24,20 @@ test-full: $(VENV)/.requirements-dev.installed programs
 	@{ command -v ip && command -v openssl; } >/dev/null || { $(APT_INSTALL) iproute2 openssl; }
 	@command -v chromium >/dev/null || { $(APT_INSTALL) chromium; }
 	@command -v firefox-esr >/dev/null || { $(APT_INSTALL) firefox-esr; }
-	@command -v npm >/dev/null || { $(APT_INSTALL) npm; }
-	cd tests/typescript && npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts
 	@command -v weed >/dev/null || command -v micromamba >/dev/null || \
 		{ echo "These tests need SeaweedFS's weed on PATH, or micromamba to install it."; exit 1; }
 	@command -v weed >/dev/null || micromamba create --yes --quiet --prefix $(abspath $(SEAWEEDFS)) -c conda-forge seaweedfs
 	$(BIN)/python -c 'from bayesd.entry_points.warm import warm_up; warm_up()'
 	$(BIN)/pytest tests/browser
 	unshare --map-root-user --net --mount $(BIN)/pytest tests/full $(ARGS)
+
+test-clients: $(VENV)/.requirements-dev.installed programs
+	@command -v npm >/dev/null || { $(APT_INSTALL) npm; }
+	cd tests/generated && npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts
+	@# The generators need older versions of some of our libraries.
+	$(BIN)/python -m venv $(VENV)/generators
+	$(VENV)/generators/bin/pip install --quiet --disable-pip-version-check --requirement tests/generated/requirements.txt
+	$(BIN)/pytest tests/generated $(ARGS)
 
 lint: $(VENV)/.requirements-dev.installed
 	$(BIN)/ruff check .

@@ -1,16 +1,19 @@
 """Redis and the store: all that the processes of one service share."""
 
+import logging
 import secrets
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
-from redis import ResponseError
+from pydantic_core import from_json
+from redis import RedisError, ResponseError
 
 from bayesd.core.long_run import random_seed
 from bayesd.core.problem import Problem
 from bayesd.datasets.attach import with_datasets
+from jobs.callbacks import allowed_url
 from jobs.connection import connect
 from jobs.damage import Damaged, decoding
 from jobs.datasets import Datasets
@@ -19,13 +22,17 @@ from jobs.finished import FinishedJobs, files_of
 from jobs.kinds import KINDS
 from jobs.packed import MIN_BYTES_TO_PACK, pack, unpack
 from jobs.queue import Tickets
-from jobs.records import Idempotency, NewJob, QueueFull, Record, Records
+from jobs.records import Idempotency, NewJob, QueueFull, Record, Records, Status
+from jobs.refit import Refit, refitted
+from jobs.retention import Retention
 from jobs.settings import Settings
 from jobs.spec import JobSpec, Plan
 from jobs.store import Store
 
 # Beyond the time for checking: by then a submission's process has been stopped, whatever it was doing.
 _WRITING_SECONDS = 600
+
+log = logging.getLogger(__name__)
 
 
 class Backend:
@@ -37,6 +44,7 @@ class Backend:
         self.tickets = Tickets(self.redis)
         self.records = Records(self.redis, self.tickets, settings.max_queued_jobs)
         self.store = Store(settings.storage_location)
+        self.retention = Retention(self.redis, settings)
 
     def finished_jobs(self, owner: str) -> FinishedJobs:
         return FinishedJobs(self.records, self.store, owner)
@@ -56,7 +64,26 @@ class Backend:
             spec = self.read_spec(job_id, earlier.kind)
         return self._queue(plan_extension(extension, earlier, spec), owner, idempotency)
 
+    def refit(self, job_id: str, refit: Refit, owner: str, idempotency: Idempotency | None) -> Record:
+        with files_of(job_id, self.records):
+            spec = self.read_spec(job_id, self.finished_jobs(owner).record(job_id).kind)
+        return self.submit(refitted(spec, with_datasets(refit, self.datasets(owner).open)), owner, idempotency)
+
+    def with_verdict(self, record: Record) -> Record:
+        """An early release kept `converged` in the result alone."""
+        if record.status is Status.SUCCEEDED and record.converged is None:
+            with suppress(OSError, Damaged, RedisError):
+                record.converged = bool(from_json(self.store.read_result(record.latest_attempt))["converged"])
+                self.records.note_verdict(record.id, record.converged)
+        return record
+
     def _queue(self, plan: Plan, owner: str, idempotency: Idempotency | None) -> Record:
+        self.retention.check(plan.spec.keep_seconds, "/keep_seconds")
+        if plan.spec.callback_url is not None:
+            allowed_url(plan.spec.callback_url, self.settings)
+        for part in plan.parts.values():
+            if part.spec.keep_seconds or part.spec.callback_url:
+                part.spec = part.spec.model_copy(update={"keep_seconds": None, "callback_url": None})
         job_id, part_ids = _new_id(), {name: _new_id() for name in plan.parts}
         plans = {job_id: plan} | {part_ids[name]: part for name, part in plan.parts.items()}
         try:
@@ -100,18 +127,20 @@ class Backend:
         except (FileNotFoundError, Damaged):  # only a large request is packed, and that is a copy
             return KINDS[kind].spec.model_validate_json(self.store.read_request(job_id))
 
-    def delete(self, job_id: str) -> None:
+    def delete(self, record: Record, why: str = "on request") -> None:
+        job_id = record.id
         # The records go first: that stops a running attempt, and lists the files for the sweep in case any remain.
         try:
             parts = self.records.delete(job_id)
         except ResponseError as error:
-            if "MISCONF" not in str(error) or (record := self.records.get(job_id)) is None:
+            if "MISCONF" not in str(error):
                 raise
             # Redis's disk is full, and may be the store's. It tries to write again every second.
             self._discard((*(record.parts or {}).values(), job_id))
             time.sleep(1.5)
             parts = self.records.delete(job_id)
         self._discard((*parts, job_id))
+        log.info("A job was deleted %s", why, extra={"job_id": job_id, "owner": record.owner})
 
 
 def _new_id() -> str:
@@ -119,4 +148,7 @@ def _new_id() -> str:
 
 
 def _new_job(job_id: str, plan: Plan) -> NewJob:
-    return NewJob(job_id, plan.spec.kind, plan.spec.metadata, plan.spec.max_seconds, plan.extends)
+    spec, each = plan.spec, getattr(plan.spec, "each", None)
+    return NewJob(
+        job_id, spec.kind, spec.metadata, spec.max_seconds, plan.extends, each, spec.keep_seconds, spec.callback_url
+    )

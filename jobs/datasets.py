@@ -1,5 +1,6 @@
 """An owner's uploaded tables. They live in the store alone, in a folder for each owner."""
 
+import logging
 import math
 import re
 import secrets
@@ -22,6 +23,8 @@ from jobs.store import Store
 
 _ID = re.compile(r"[0-9a-f]{28}")
 
+log = logging.getLogger(__name__)
+
 
 class Dataset(Result):
     id: str = Field(description="Give it as `dataset` in a request.")
@@ -30,6 +33,8 @@ class Dataset(Result):
     assumed: Assumed
     warnings: list[ResultWarning]
     created_at: datetime
+    keep_seconds: float | None = None
+    expires_at: datetime | None = Field(None, description="When it will be deleted, if ever.")
     row_ranges: list[tuple[int, int]] | None = Field(
         None, description="The file's rows that hold the values, counted from 1; null if there are over 1,000 ranges."
     )
@@ -51,7 +56,7 @@ class Datasets:
     max_count: float = math.inf
     max_bytes: float = math.inf
 
-    def add(self, reading: Reading) -> Dataset:
+    def add(self, reading: Reading, keep_seconds: float | None = None) -> Dataset:
         dataset = Dataset(
             id=f"{time.time_ns() // 1000:014x}{secrets.token_hex(7)}",  # so that ids sort by age
             rows=len(next(iter(reading.columns.values()))),
@@ -59,6 +64,7 @@ class Datasets:
             assumed=reading.assumed,
             warnings=reading.warnings,
             created_at=datetime.now(UTC),
+            keep_seconds=keep_seconds,
             row_ranges=_ranges(np.array(reading.row_numbers)),
         )
         # Text, booleans and long integers go as JSON: NumPy would pickle them, or pad every label to the longest.
@@ -118,10 +124,11 @@ class Datasets:
                 except Damaged:
                     yield dataset_id
 
-    def delete(self, dataset_id: str) -> None:
+    def delete(self, dataset_id: str, why: str = "on request") -> None:
         with suppress(Damaged):
             self.read(dataset_id)
         self.store.delete_dataset(self.owner, dataset_id)
+        log.info("A dataset was deleted %s", why, extra={"dataset_id": dataset_id, "owner": self.owner})
 
 
 def _ranges(numbers: np.ndarray) -> list[tuple[int, int]] | None:

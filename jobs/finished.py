@@ -8,7 +8,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from bayesd.analysis.by_part import PartedPrediction, predict_by_part
 from bayesd.analysis.finished import FinishedJob
+from bayesd.analysis.prediction import PredictRequest
 from bayesd.core.draws import Draws
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
@@ -42,6 +44,9 @@ class FinishedJobs:
     def open(self, job_id: str, *, or_scores: bool = False) -> FinishedJob:
         """An `OpenJob`. The model is built, and the draws are read, only when asked for."""
         record = self._succeeded(job_id)
+        if record.each is not None and record.kind in _KINDS_WITH_DRAWS:
+            message = "A job with `each` has no draws of its own. Ask the job of one label, which `parts` names."
+            raise InputError(message, pointer="/job")
         if record.kind not in _KINDS_WITH_DRAWS and not (
             or_scores and record.kind == "cross_validation" and record.parts
         ):
@@ -63,10 +68,23 @@ class FinishedJobs:
             with self.store.open_chains(to) as file:
                 StoredDraws(file).close()  # so that damage is told now, and not by a worker
 
-    def _succeeded(self, job_id: str) -> Record:
+    def predict_by_part(self, job_id: str, request: PredictRequest) -> PartedPrediction:
+        record = self._succeeded(job_id)
+        ids = record.parts or {}
+        done = {own.id for own in self.records.get_many(ids.values()) if own.status is Status.SUCCEEDED}
+        parts = {label: partial(self.open, own) if own in done else None for label, own in ids.items()}
+        with files_of(job_id, self.records):
+            seed = from_json(self.store.read_result(record.latest_attempt))["seed"]
+        return predict_by_part(request, record.each or "", parts, seed)
+
+    def record(self, job_id: str) -> Record:
         record = self.records.get(job_id)
         if record is None or record.owner != self.owner:
             raise NoSuchJob(job_id)
+        return record
+
+    def _succeeded(self, job_id: str) -> Record:
+        record = self.record(job_id)
         if record.status is not Status.SUCCEEDED:
             raise NotSucceeded(record)
         return record

@@ -15,19 +15,20 @@ from bayesd.inference.evidence.schema import EvidenceResult
 from bayesd.inference.fitting.schema import FitJobRequest, FitJobResult
 from bayesd.inference.sampling.schema import McmcRequest, McmcResult
 from jobs.cross_validation import CrossValidationSpec, plan_cross_validation
+from jobs.each import Each, plan_each
 from jobs.evidence import ComparisonSpec, EvidenceSpec, plan_comparison, plan_evidence
 from jobs.spec import JobSpec, Plan
 
 DEFAULT_KIND = "mcmc"
 
 
-class McmcSpec(JobSpec, McmcRequest):
+class McmcSpec(JobSpec, Each, McmcRequest):
     """Sample a model's posterior."""
 
     kind: Literal["mcmc"] = "mcmc"
 
 
-class FitSpec(JobSpec, FitJobRequest):
+class FitSpec(JobSpec, Each, FitJobRequest):
     """A fit that is too large to answer at once."""
 
     kind: Literal["fit"]
@@ -46,6 +47,8 @@ def _once_checked(check: Callable[[Any], None]) -> Callable[[Any, OpenJob], Plan
     """For a kind that needs nothing but its request."""
 
     def plan(spec: Any, _open_job: OpenJob) -> Plan:
+        if spec.each is not None:
+            return plan_each(spec, check)
         check(spec := with_text(spec))
         return Plan(spec)
 

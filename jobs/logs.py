@@ -5,7 +5,9 @@ import logging
 import sys
 from contextvars import ContextVar
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
+
+_FIELDS = ("job_id", "dataset_id", "owner", "status", "converged")
 
 LogFormat = Literal["json", "text"]
 
@@ -42,10 +44,10 @@ class JsonLines(logging.Formatter):
 
 class TextLines(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        ids = (f" {name}={value}" for name, value in _ids(record).items() if value not in record.message)
+        ids = (f" {name}={value}" for name, value in _ids(record).items() if str(value) not in record.message)
         return super().formatMessage(record) + "".join(ids)
 
 
-def _ids(record: logging.LogRecord) -> dict[str, str]:
-    ids = {"request_id": request_id.get(), "job_id": getattr(record, "job_id", None)}
-    return {name: str(value) for name, value in ids.items() if value}
+def _ids(record: logging.LogRecord) -> dict[str, Any]:
+    given = {name: getattr(record, name) for name in _FIELDS if hasattr(record, name)}
+    return ({"request_id": request_id.get()} if request_id.get() else {}) | given

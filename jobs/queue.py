@@ -1,5 +1,7 @@
 """The RQ queue. An RQ job is only a ticket: the records say which job it starts, if there is work to do."""
 
+from typing import Any
+
 from redis import Redis
 from redis.client import Pipeline
 from rq import Queue
@@ -7,6 +9,7 @@ from rq.serializers import JSONSerializer
 
 _TASK = "worker.attempt.run_attempt"
 _WORKERS_KEY = "bayesd:workers-present"
+_SUPERVISORS_KEY = "bayesd:supervisors"
 _WORKERS_SECONDS = 5
 
 
@@ -33,9 +36,17 @@ class Tickets:
             transaction.lrem(self.queue.intermediate_queue_key, 1, ticket_id)
             transaction.execute()
 
-    def announce_workers(self) -> None:
+    def announce_workers(self, supervisor: str, count: int) -> None:
         """RQ's own list of workers keeps a killed one for minutes; this mark lapses in seconds."""
         self._redis.set(_WORKERS_KEY, 1, ex=_WORKERS_SECONDS)
+        clock: Any = self._redis.time()
+        self._redis.zremrangebyscore(_SUPERVISORS_KEY, "-inf", clock[0])
+        self._redis.zadd(_SUPERVISORS_KEY, {f"{supervisor}:{count}": clock[0] + _WORKERS_SECONDS})
+
+    def live_workers(self) -> int:
+        clock: Any = self._redis.time()
+        marks: Any = self._redis.zrangebyscore(_SUPERVISORS_KEY, clock[0], "+inf")
+        return sum(int(mark.partition(b":")[2]) for mark in marks)
 
     def has_workers(self) -> bool:
         return bool(self._redis.exists(_WORKERS_KEY))

@@ -3,7 +3,8 @@
 -- sorted set of the running attempts by the time at which their lease ends.
 --
 -- A whole has `parts`, each of which names it as its `whole`. While they work it is running with attempt 0 and no
--- lease. It can be claimed once all have succeeded, and ends as soon as one of them no longer can.
+-- lease. It can be claimed once all have succeeded, and ends as soon as one of them no longer can. One with `each`
+-- waits for all to end, however they do.
 --
 -- A job that could start now is also in its owner's line. Workers serve the lines by turns.
 
@@ -11,6 +12,8 @@ local LEASES = 'bayesd:leases'
 local WAITING_OWNERS = 'bayesd:waiting-owners' -- those whose line is not empty
 local TURNS = 'bayesd:turns' -- when each owner last had a job started
 local ENDED = 'bayesd:ended-at'
+local EXPIRING = 'bayesd:expires-at' -- those with a `keep_seconds` of their own
+local CALLBACKS = 'bayesd:callbacks' -- by when each is due
 local LOOSE_FILES = 'bayesd:loose-files' -- ids that may have files and no record, by when to remove those
 local COUNTERS = 'bayesd:counters'
 local BOUNDS = {'0.01', '0.05', '0.25', '1', '5', '15', '60', '300', '1800', '7200'}
@@ -107,19 +110,40 @@ local function finish(id, status)
   set(id, 'finished_at', timestamp)
   redis.call('HINCRBY', COUNTERS, 'outcome:' .. get(id, 'kind') .. ':' .. status, 1)
   if get(id, 'started_at') then observe('duration', id, get(id, 'started_at')) end
-  if not get(id, 'whole') then redis.call('ZADD', ENDED, timestamp, id) end
+  if get(id, 'keep_seconds') then
+    redis.call('ZADD', EXPIRING, now + get(id, 'keep_seconds'), id)
+  elseif not get(id, 'whole') then
+    redis.call('ZADD', ENDED, timestamp, id)
+  end
+  if get(id, 'callback_url') then -- from a copy, which outlives the job
+    redis.call('HSET', 'bayesd:callback:' .. id, unpack(record(id)))
+    redis.call('ZADD', CALLBACKS, timestamp, id)
+  end
   announce('bayesd:ended', id)
   for _, part in pairs(parts(id)) do
     if is_live(part) then finish(part, 'cancelled') end
   end
 end
 
-local function fail_whole(id, fate)
+local function is_ready(id)
+  if not is_live(id) or get(id, 'status') == 'running' and get(id, 'attempt') ~= '0' then return false end
+  local has_each = get(id, 'each')
+  for _, part in pairs(parts(id)) do
+    if is_live(part) or not has_each and get(part, 'status') ~= 'succeeded' then return false end
+  end
+  return true
+end
+
+local function tell_whole(id, fate)
   local whole = live_whole(id)
   if not whole then return end
+  if not fate or get(whole, 'each') then
+    if is_ready(whole) then join_line(whole) end
+    return
+  end
   for name, part in pairs(parts(whole)) do
     if part == id then
-      local message = 'The job of the model `' .. name .. '` (' .. id .. ') ' .. fate
+      local message = (get(whole, 'kind') == 'comparison' and 'The job of the model `' or 'The fold `') .. name .. '` (' .. id .. ') ' .. fate
       set(whole, 'error', cjson.encode({code = 'part_failed', message = message}))
     end
   end
@@ -127,16 +151,16 @@ local function fail_whole(id, fate)
 end
 
 local function progress(id, phase, fraction)
+  local gain = fraction - get(id, 'fraction')
   set(id, 'phase', phase, 'fraction', fraction)
   announce('bayesd:changed', id)
   local whole = live_whole(id)
   if not whole then return end
   announce('bayesd:changed', whole)
-  local sum, count = 0, 0
-  for _, part in pairs(parts(whole)) do
-    sum, count = sum + get(part, 'fraction'), count + 1
+  if not get(whole, 'part_count') then
+    for _ in pairs(parts(whole)) do redis.call('HINCRBY', key(whole), 'part_count', 1) end
   end
-  set(whole, 'fraction', math.min(sum / count, 0.99))
+  set(whole, 'fraction', math.max(math.min(get(whole, 'fraction') + gain / get(whole, 'part_count'), 0.99), 0))
   if phase ~= 'queued' and phase ~= 'done' then set(whole, 'phase', phase) end
 end
 
@@ -144,14 +168,6 @@ local function requeue(id)
   move(id, 'queued')
   join_line(id)
   progress(id, 'queued', 0)
-end
-
-local function is_ready(id)
-  if not is_live(id) or get(id, 'status') == 'running' and get(id, 'attempt') ~= '0' then return false end
-  for _, part in pairs(parts(id)) do
-    if get(part, 'status') ~= 'succeeded' then return false end
-  end
-  return true
 end
 
 local transitions = {}
@@ -250,20 +266,44 @@ function transitions.report(id, attempt, phase, fraction)
   return 1
 end
 
-function transitions.succeed(id, attempt)
+function transitions.succeed(id, attempt, converged)
   if not held_by(id, attempt) then return 0 end
-  finish(id, 'succeeded')
+  redis.call('ZREM', LEASES, lease(id)) -- a removal comes first, as in `move`
+  set(id, 'converged', converged)
+  if converged == '0' then redis.call('HINCRBY', 'bayesd:not-converged', get(id, 'kind'), 1) end
   progress(id, 'done', 1)
-  local whole = live_whole(id)
-  if whole and is_ready(whole) then join_line(whole) end
+  finish(id, 'succeeded')
+  tell_whole(id)
   return 1
+end
+
+-- For a job that succeeded before records held the verdict.
+function transitions.note_verdict(id, converged)
+  if get(id, 'status') then set(id, 'converged', converged) end
+end
+
+function transitions.take_callbacks(_, count, lease_seconds)
+  local due = redis.call('ZRANGEBYSCORE', CALLBACKS, '-inf', timestamp, 'LIMIT', 0, count)
+  for at, id in ipairs(due) do
+    redis.call('ZADD', CALLBACKS, now + lease_seconds, id)
+    due[at] = redis.call('HGETALL', 'bayesd:callback:' .. id)
+  end
+  return due
+end
+
+function transitions.settle_callback(id, state, tries, pause_seconds)
+  if redis.call('ZREM', CALLBACKS, id) == 0 then return end
+  if get(id, 'status') then set(id, 'callback', state) end
+  if state ~= 'pending' then return redis.call('DEL', 'bayesd:callback:' .. id) end
+  redis.call('HSET', 'bayesd:callback:' .. id, 'callback_tries', tries)
+  redis.call('ZADD', CALLBACKS, now + pause_seconds, id)
 end
 
 function transitions.fail(id, attempt, reason)
   if not held_by(id, attempt) then return 0 end
   set(id, 'error', reason)
   finish(id, 'failed')
-  fail_whole(id, 'failed: ' .. cjson.decode(reason).message)
+  tell_whole(id, 'failed: ' .. cjson.decode(reason).message)
   return 1
 end
 
@@ -283,7 +323,7 @@ end
 function transitions.cancel(id)
   if is_live(id) then
     finish(id, 'cancelled')
-    fail_whole(id, 'was cancelled. Submit the comparison again.')
+    tell_whole(id, 'was cancelled. Submit the whole job again.')
   end
   return record(id)
 end
@@ -292,13 +332,14 @@ function transitions.delete(id, grace_seconds)
   local deleted = {}
   if not get(id, 'status') then return deleted end
   redis.call('ZREM', index(id, 'all'), id)
-  fail_whole(id, 'was deleted. Submit the comparison again.')
+  tell_whole(id, 'was deleted. Submit the whole job again.')
   transitions.cancel(id)
   for _, part in pairs(parts(id)) do
     transitions.delete(part, grace_seconds)
     table.insert(deleted, part)
   end
   redis.call('ZREM', ENDED, id)
+  redis.call('ZREM', EXPIRING, id)
   redis.call('ZREM', index(id, get(id, 'status')), id)
   redis.call('HDEL', idempotency(get(id, 'owner')), get(id, 'idempotency_key') or '')
   redis.call('DEL', key(id))

@@ -50,6 +50,13 @@ class ErrorCode(StrEnum):
     STORAGE_FAILED = "storage_failed"
     INTERNAL = "internal"
     PART_FAILED = "part_failed"
+    CANCELLED = "cancelled"  # only of a part, in the result of its whole
+
+
+class CallbackState(StrEnum):
+    PENDING = "pending"
+    DELIVERED = "delivered"
+    FAILED = "failed"
 
 
 class JobError(Result):
@@ -72,6 +79,9 @@ class NewJob(NamedTuple):
     metadata: dict[str, Any]
     max_seconds: float
     extends: str | None = None
+    each: str | None = None
+    keep_seconds: float | None = None
+    callback_url: str | None = None
 
 
 class Idempotency(NamedTuple):
@@ -106,6 +116,12 @@ class Record(BaseModel):
     whole: str | None = None  # the job that this is a part of
     extends: str | None = None  # the job whose chains this one continues
     fingerprint: str | None = None  # of its request, if that had an idempotency key
+    each: str | None = None  # the column whose labels are its parts
+    converged: bool | None = None  # absent also if an early release ran the job
+    keep_seconds: float | None = None
+    callback_url: str | None = None
+    callback: CallbackState = CallbackState.PENDING
+    callback_tries: int = 0
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -174,6 +190,7 @@ class Records:
             pipeline.scard("bayesd:all:queued")
             pipeline.scard("bayesd:all:running")
             pipeline.hgetall("bayesd:counters")
+            pipeline.hgetall("bayesd:not-converged")
             return from_counters(*pipeline.execute())
 
     def claim(self, job_id: str) -> Record | None:
@@ -191,16 +208,24 @@ class Records:
     def report(self, attempt: Attempt, phase: Phase, fraction: float) -> bool:
         return bool(_change(self._redis, "report", *attempt, phase.value, float(fraction)))
 
-    def succeed(self, attempt: Attempt) -> bool:
-        whole: Any = self._redis.hget(_key(attempt.job_id), "whole")
+    def succeed(self, attempt: Attempt, converged: bool = True) -> bool:
+        return bool(self._end("succeed", *attempt, int(converged)))
+
+    def note_verdict(self, job_id: str, converged: bool) -> None:
+        _change(self._redis, "note_verdict", job_id, int(converged))
+
+    def _end(self, transition: str, job_id: str, *arguments: Any) -> Any:
+        """The end of a part may make its whole ready, which then needs a ticket."""
+        whole: Any = self._redis.hget(_key(job_id), "whole")
+        if not whole or not (transition == "succeed" or self._redis.hexists(_key(whole.decode()), "each")):
+            return _change(self._redis, transition, job_id, *arguments)
         with self._redis.pipeline() as transaction:
-            if whole:
-                self._tickets.issue(whole.decode(), transaction)
-            _change(transaction, "succeed", *attempt)
-            return bool(transaction.execute()[-1])
+            self._tickets.issue(whole.decode(), transaction)
+            _change(transaction, transition, job_id, *arguments)
+            return transaction.execute()[-1]
 
     def fail(self, attempt: Attempt, error: JobError) -> bool:
-        return bool(_change(self._redis, "fail", *attempt, error.model_dump_json()))
+        return bool(self._end("fail", *attempt, error.model_dump_json()))
 
     def hand_back(self, attempt: Attempt) -> None:
         """Queue again a job that was interrupted through no fault of its own."""
@@ -217,12 +242,12 @@ class Records:
 
     def cancel(self, job_id: str) -> Record | None:
         """End the job, unless it has ended. The status is the flag at which its worker stops."""
-        pairs = _change(self._redis, "cancel", job_id)
+        pairs = self._end("cancel", job_id)
         return _from_pairs(pairs) if pairs else None
 
     def delete(self, job_id: str) -> list[str]:
         """Gives the ids of its parts, which go with it."""
-        return [part.decode() for part in _change(self._redis, "delete", job_id, DELETION_GRACE_SECONDS)]
+        return [part.decode() for part in self._end("delete", job_id, DELETION_GRACE_SECONDS)]
 
     def expect_files(self, job_id: str, seconds: float) -> None:
         """Call before writing a new job's files. Unless it has a record after `seconds`, they are loose."""
@@ -240,9 +265,17 @@ class Records:
     def forget_files(self, job_id: str) -> None:
         self._redis.zrem(_LOOSE_FILES, job_id)
 
-    def ended_before(self, seconds_ago: float) -> list[str]:
+    def expired(self, retention_seconds: float | None) -> list[str]:
         """The oldest few. Parts are left out, as they go with their whole."""
-        return self._older("bayesd:ended-at", seconds_ago)
+        ended = self._older("bayesd:ended-at", retention_seconds) if retention_seconds else []
+        return ended + self._older("bayesd:expires-at", 0)
+
+    def take_callbacks(self, count: int, lease_seconds: float) -> list[Record]:
+        """Give some jobs, as they ended, whose callbacks are due. Unless settled, they fall due again."""
+        return [_from_pairs(pairs) for pairs in _change(self._redis, "take_callbacks", "", count, lease_seconds)]
+
+    def settle_callback(self, record: Record, state: CallbackState, pause_seconds: float) -> None:
+        _change(self._redis, "settle_callback", record.id, state.value, record.callback_tries + 1, pause_seconds)
 
     def _older(self, key: str, seconds: float) -> list[str]:
         clock: Any = self._redis.time()

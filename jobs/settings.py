@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -16,7 +17,13 @@ from jobs.logs import LogFormat
 ENV_PREFIX = "BAYESD_"
 _CORES = usable_cores()
 _BLAS_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-_OWNER_AND_KEY = re.compile(r"([\w.@-]{1,64}):([!-~]+)", re.ASCII)
+_SECRET = re.compile(r"whsec_(?:[A-Za-z0-9+/]{4}){8,}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
+_OWNER_AND_KEY = re.compile(r"([\w.@-]{1,64}):([!-~]+?)(?::(read|metrics))?", re.ASCII)
+
+
+class Grant(NamedTuple):
+    owner: str
+    scope: str | None = None  # None allows everything
 
 
 class Settings(BaseSettings, Limits):
@@ -51,7 +58,10 @@ class Settings(BaseSettings, Limits):
     max_queued_jobs: int = Field(10_000, gt=0, description="Jobs that one owner may have in the queue")
     max_datasets: int = Field(10_000, gt=0, description="Datasets that one owner may keep")
     max_dataset_bytes: int = Field(20 * 2**30, gt=0, description="Bytes of the store that one owner's datasets take")
-    retention_seconds: float | None = Field(None, gt=0, description="Seconds after its end at which a job is deleted")
+    retention_seconds: float | None = Field(None, gt=0, description="Seconds for which jobs and datasets are kept")
+    max_keep_seconds: float = Field(315_360_000, gt=0, description="The most that `keep_seconds` may be")
+    callback_hosts: str | None = Field(None, description="The hosts that callbacks may go to, with commas")
+    callback_secret: SecretStr | None = Field(None, exclude=True, description="One secret to sign all callbacks with")
     max_backlog_seconds: float = Field(300, gt=0, description="Seconds that a job waits for its turn to be checked")
     max_wait_seconds: float = Field(30, gt=0, description="Seconds that a request waits for a free calculator")
 
@@ -71,12 +81,21 @@ class Settings(BaseSettings, Limits):
     @field_validator("api_keys")
     @classmethod
     def _check_keys(cls, keys: SecretStr | None) -> SecretStr | None:
-        _owners_by_key(keys)
+        _grants_by_key(keys)
         return keys
 
+    @field_validator("callback_secret")
+    @classmethod
+    def _check_secret(cls, secret: SecretStr | None) -> SecretStr | None:
+        if secret and not _SECRET.fullmatch(secret.get_secret_value()):
+            raise ValueError(
+                "give `whsec_` and then at least 24 random bytes in base64, as `openssl rand -base64 32` writes"
+            )
+        return secret
+
     @property
-    def owners_by_key(self) -> dict[str, str]:
-        return _owners_by_key(self.api_keys)
+    def grants_by_key(self) -> dict[str, Grant]:
+        return _grants_by_key(self.api_keys)
 
     @property
     def is_exposed_by_accident(self) -> bool:
@@ -97,22 +116,23 @@ class Settings(BaseSettings, Limits):
             setattr(LIMITS, name, getattr(self, name))
         for name, value in self.model_dump(exclude_none=True).items():
             os.environ[ENV_PREFIX + name.upper()] = str(value)
-        os.environ.pop(f"{ENV_PREFIX}API_KEYS", None)  # no child needs them
+        for secret in ("API_KEYS", "CALLBACK_SECRET"):  # no child needs them
+            os.environ.pop(ENV_PREFIX + secret, None)
         # Chains already fill the cores, and a BLAS thread pool does not survive a fork.
         os.environ.update(dict.fromkeys(_BLAS_THREAD_VARIABLES, "1"))
 
 
-def _owners_by_key(keys: SecretStr | None) -> dict[str, str]:
+def _grants_by_key(keys: SecretStr | None) -> dict[str, Grant]:
     """A fault is told by its position: any part of a malformed entry may be a key."""
-    owners: dict[str, str] = {}
+    owners: dict[str, Grant] = {}
     for position, entry in enumerate(keys.get_secret_value().split(",") if keys else (), 1):
         match = _OWNER_AND_KEY.fullmatch(entry.strip())
         if not match:
             raise ValueError(
-                f"entry {position} must be `owner:key`, with an owner of up to 64 letters, digits and `_.@-`, "
+                f"entry {position} must be `owner:key[:scope]`, with an owner of up to 64 letters, digits and `_.@-`, "
                 "and a key of ASCII characters without spaces or commas"
             )
         if match[2] in owners:
             raise ValueError(f"entry {position} repeats an earlier key; give each entry its own")
-        owners[match[2]] = match[1]
+        owners[match[2]] = Grant(match[1], match[3])
     return owners

@@ -19,9 +19,12 @@ class Statistics(NamedTuple):
     outcomes: dict[tuple[str, str], int]  # by kind and status
     waits: dict[str, Histogram]  # by kind: from submission to the first start
     durations: dict[str, Histogram]  # by kind: from the first start to the end
+    not_converged: dict[str, int]  # by kind
 
 
-def from_counters(queued: int, running: int, stored: Mapping[bytes, bytes]) -> Statistics:
+def from_counters(
+    queued: int, running: int, stored: Mapping[bytes, bytes], unconverged: Mapping[bytes, bytes]
+) -> Statistics:
     """A counter's name is `measure:kind:label`."""
     counters: dict[str, dict[str, dict[str, float]]] = {"outcome": {}, "wait": {}, "duration": {}}
     for name, value in sorted(stored.items()):
@@ -33,6 +36,7 @@ def from_counters(queued: int, running: int, stored: Mapping[bytes, bytes]) -> S
         {(kind, status): int(n) for kind, counts in counters["outcome"].items() for status, n in counts.items()},
         {kind: _histogram(counts) for kind, counts in counters["wait"].items()},
         {kind: _histogram(counts) for kind, counts in counters["duration"].items()},
+        {kind.decode(): int(count) for kind, count in unconverged.items()},
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -98,6 +99,13 @@ class Store:
 
     def dataset_ids(self, owner: str) -> set[str]:
         return set(self._files.names(_datasets_folder(owner)))
+
+    def dataset_owners(self) -> list[str]:
+        names = [name for name in self._files.names("datasets") if re.fullmatch("([0-7][0-9a-f])+", name)]
+        return [bytes.fromhex(name).decode() for name in names]
+
+    def size(self) -> int:
+        return self._files.size("jobs") + self._files.size("datasets")
 
     def dataset_bytes(self, owner: str) -> int:
         return self._files.size(_datasets_folder(owner))

@@ -12,22 +12,36 @@ from redis import RedisError
 from bayesd import __version__
 from jobs.backend import Backend
 from jobs.settings import Settings
+from service.compute.batch import BATCH_PATH
 from service.compute.pool import Calculators
+from service.endpoints.catalogue import ENDPOINTS, QUESTIONS
 from service.http.access import GUARDED_PREFIXES, Gate
 from service.http.addressing import Canonical, WithRootPath
 from service.http.errors import install_error_handlers, problem_responses
 from service.http.openapi import complete_document
+from service.jobs.housekeeping import Housekeeping
 from service.jobs.orphans import Orphans
 from service.jobs.watcher import JobWatcher
-from service.routes import asking, at_once, datasets, draws, health, jobs, metrics, page
-from service.routes.traffic import RequestCounts, Traffic
+from service.routes import asking, at_once, callbacks, datasets, draws, health, jobs, metrics, page
+from service.routes.traffic import Latencies, RequestCounts, Traffic
 
 log = logging.getLogger(__name__)
 
 
+def _only_reads(method: str, path: str) -> bool:
+    """A computation that stores nothing counts as reading."""
+    if method != "POST":
+        return method == "GET" and path != callbacks.SECRET_PATH
+    return (
+        path in ENDPOINTS
+        or path == BATCH_PATH
+        or (path.startswith("/v1/jobs/") and path.split("/", 4)[-1] in QUESTIONS)
+    )
+
+
 def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
     backend = Backend(settings, client_waits=True)
-    watcher, orphans = JobWatcher(backend), Orphans(backend)
+    watcher, orphans, housekeeping = JobWatcher(backend), Orphans(backend), Housekeeping(backend)
 
     def look_at_store() -> None:
         with suppress(OSError, RedisError):  # `/readyz` tells of these
@@ -37,7 +51,7 @@ def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with watcher.listening(), calculators.running():
+        async with watcher.listening(), calculators.running(), housekeeping.running():
             threading.Thread(target=look_at_store, daemon=True).start()
             yield
 
@@ -55,12 +69,14 @@ def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
     app.state.watcher = watcher
     app.state.calculators = calculators
     app.state.orphans = orphans
+    app.state.housekeeping = housekeeping
     app.add_middleware(WithRootPath)
     app.add_middleware(at_once.Shortcut)
     for router in (
         at_once.router,
         datasets.router,
         jobs.router,
+        callbacks.router,
         draws.router,
         asking.router,
         health.router,
@@ -70,8 +86,10 @@ def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
         app.include_router(router)
     install_error_handlers(app)
     complete_document(app, GUARDED_PREFIXES, problem_responses(401, 403, 429))
-    app.state.request_counts = RequestCounts()
+    app.state.request_counts, app.state.latencies = RequestCounts(), Latencies()
     # `add_middleware` would put these inside the layer that answers an unexpected error, and that needs an id too.
-    counted = Traffic(Gate(app.build_middleware_stack(), settings), app.state.request_counts)
+    counted = Traffic(
+        Gate(app.build_middleware_stack(), settings, _only_reads), app.state.request_counts, app.state.latencies
+    )
     app.middleware_stack = Canonical(counted, settings.root_path)
     return app

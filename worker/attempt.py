@@ -59,10 +59,13 @@ class _Run:
         signal.signal(signal.SIGTERM, lambda *_: self._checkpoints.stop_at_next())
         records, attempt = self._backend.records, self._attempt
         with suppress(_Superseded, Interrupted):
-            error = self._work()
-            self._patiently(lambda: records.fail(attempt, error) if error else records.succeed(attempt))
+            end = self._work()
+            self._patiently(
+                lambda: records.fail(attempt, end) if isinstance(end, JobError) else records.succeed(attempt, end)
+            )
 
-    def _work(self) -> JobError | None:
+    def _work(self) -> JobError | bool:
+        """Give the error, or else whether the result has converged."""
         try:
             outcome = self._patiently(self._compute)
             self._patiently(lambda: self._store(outcome))
@@ -85,7 +88,7 @@ class _Run:
             self._log.exception("The job failed")
             message = "The worker met an unexpected error. Its log has the details, under this job's id."
             return JobError(code=ErrorCode.INTERNAL, message=message)
-        return None
+        return outcome[0].converged
 
     def _compute(self) -> Outcome:
         backend, job_id = self._backend, self._attempt.job_id

@@ -17,7 +17,7 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from jobs.backend import Backend
-from jobs.records import Attempt, Status
+from jobs.records import Attempt, Record, Status
 from worker import memory
 from worker.cleanup import expect_leftovers, tidy
 from worker.parent_death import end_with_parent
@@ -28,6 +28,15 @@ GRACE_SECONDS = 4.0  # for the last checkpoint
 # RQ blocks on the queue for 15 s less than this, and takes a connection for dead after 5 s less.
 _WORKER_TTL_SECONDS = 18
 log = logging.getLogger(__name__)
+
+
+def _log_end(attempt: Attempt, record: Record | None) -> None:
+    fields: dict[str, Any] = {"job_id": attempt.job_id}
+    fields |= {name: getattr(record, name) for name in ("owner", "status", "converged")} if record else {}
+    if record and record.converged is False:
+        log.warning("Attempt %d is over: succeeded, but did not converge", attempt.number, extra=fields)
+    else:
+        log.info("Attempt %d is over: %s", attempt.number, record.status if record else "deleted", extra=fields)
 
 
 class JobWorker(Worker):
@@ -91,7 +100,7 @@ class JobWorker(Worker):
         record = records.get(attempt.job_id)
         code = os.waitstatus_to_exitcode(self._horse_status)
         if record is None or record.latest_attempt != attempt or record.status is not Status.RUNNING:
-            log.info("Attempt %d is over: %s", attempt.number, record.status if record else "deleted", extra=about)
+            _log_end(attempt, record)
         elif code == memory.EXIT_STATUS:
             log.warning("The job passed the memory limit", extra=about)
             records.fail(attempt, memory.memory_error(self._backend.settings.max_worker_memory_mb))

@@ -4,6 +4,7 @@ import errno
 import logging
 import multiprocessing
 import os
+import secrets
 import signal
 import sys
 import time
@@ -87,6 +88,7 @@ def supervise() -> None:
     workers: list[_Worker] = []
     leases_count_from, store = 0.0, _StoreCheck(backend)
     in_transit: set[str] | None = None
+    name = secrets.token_hex(8)
     try:
         while True:
             try:
@@ -99,7 +101,7 @@ def supervise() -> None:
                     workers += [_Worker() for _ in range(backend.settings.workers - len(workers))]
                     tidy_all(backend)
                     sweep(backend)  # before the next step, which a full Redis refuses
-                    backend.tickets.announce_workers()
+                    backend.tickets.announce_workers(name, len(workers))
             except RedisError as error:
                 log.warning("Waiting for Redis: %s", error)
                 leases_count_from = time.monotonic() + _RENEWAL_SECONDS

@@ -1,7 +1,7 @@
 """What a worker does for each kind of job in `jobs.kinds`."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 from bayesd.core.draws import Draws
@@ -14,11 +14,12 @@ from bayesd.entry_points.mcmc import run_mcmc
 from bayesd.execution.runtime import Runtime
 from jobs.backend import Backend
 from jobs.cross_validation import CrossValidationSpec, ProblemInputs
+from jobs.each import PartResult, joined_parts
 from jobs.evidence import BridgeInputs, ComparisonInputs, ComparisonSpec, EvidenceSpec
 from jobs.finished import NoSuchJob
 from jobs.kinds import McmcSpec
 from jobs.netcdf import StoredDraws
-from jobs.records import Record
+from jobs.records import ErrorCode, JobError, Record, Status
 
 Outcome = tuple[RunResult, Draws | None]  # the draws are None for a kind that has none
 # Takes the kind's spec, and the job's id by which to find whatever else was kept for it.
@@ -84,9 +85,29 @@ def _cross_validation(spec: CrossValidationSpec, runtime: Runtime, backend: Back
     ), None
 
 
+def _outcome_of_part(backend: Backend, job_id: str) -> PartResult | JobError:
+    record = backend.records.get(job_id)
+    if record and record.status is Status.SUCCEEDED:
+        with suppress(FileNotFoundError):  # it is being deleted
+            return PartResult.model_validate_json(backend.store.read_result(record.latest_attempt))
+    return (record and record.error) or JobError(code=ErrorCode.CANCELLED, message="It was cancelled or deleted.")
+
+
+def _or_joining(task: Task) -> Task:
+    """A job with `each` is claimed when all its parts have ended, and only joins their results."""
+
+    def run(spec: Any, runtime: Runtime, backend: Backend, job_id: str) -> Outcome:
+        if spec.each is None:
+            return task(spec, runtime, backend, job_id)
+        ids = _record(backend, job_id).parts or {}
+        return joined_parts(spec.seed, ids, {label: _outcome_of_part(backend, own) for label, own in ids.items()}), None
+
+    return run
+
+
 TASKS: dict[str, Task] = {
-    "mcmc": _mcmc,
-    "fit": _of_request_alone(run_fit),
+    "mcmc": _or_joining(_mcmc),
+    "fit": _or_joining(_of_request_alone(run_fit)),
     "evidence": _evidence,
     "comparison": _comparison,
     "cross_validation": _cross_validation,

@@ -57,15 +57,16 @@ def _sums_by(codes: np.ndarray, weights: np.ndarray | None, size: int) -> np.nda
     return np.bincount(keys.ravel(), None if weights is None else weights.ravel(), size * len(codes)).reshape(-1, size)
 
 
-def rootogram(counts: np.ndarray) -> CheckCurve:
-    """Each bar starts at its `x`, and the last has all higher counts too."""
+def rootogram(counts: np.ndarray, categories: np.ndarray | None = None) -> CheckCurve:
+    """Each bar starts at its `x`, and the last has all higher counts too. Of `categories`, the counts are positions."""
     low, high = min(counts.min(), max(counts.min() - 3, 0)), np.quantile(counts, 0.99, method="higher")
     starts = np.arange(low, high + 1, np.ceil((high - low + 1) / _MAX_COUNTS))
+    starts = starts if categories is None else np.arange(len(categories))
 
     def of(values: np.ndarray) -> np.ndarray:
         return _sums_by(np.searchsorted(starts[1:], values, "right"), None, len(starts))
 
-    return CheckCurve(CurveKind.ROOTOGRAM, starts, of(counts[None])[0], of)
+    return CheckCurve(CurveKind.ROOTOGRAM, starts if categories is None else categories, of(counts[None])[0], of)
 
 
 def calibration(outcomes: np.ndarray, probabilities: np.ndarray) -> CheckCurve:

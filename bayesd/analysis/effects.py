@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ from bayesd.compiler.graph.program import work_of
 from bayesd.compiler.language.data import is_null, is_text
 from bayesd.compiler.language.new_rows import Observation, for_new_rows
 from bayesd.compiler.language.new_scope import Asked
+from bayesd.compiler.language.syntax import Call
 from bayesd.compiler.language.values import distinct
 from bayesd.core.errors import InputError, listed, suggestion
 from bayesd.core.rounding import rounded
@@ -64,7 +66,7 @@ class EffectsResult(Result):
     outcome: str
     measure: str = Field(description="What `expected` is, in words.")
     values: list[Effect]
-    sentence: str = Field(description="The difference between the first value and the last, in words.")
+    sentence: str = Field(description="The difference of the last value, or of each label, in words.")
     seed: int
     warnings: list[ResultWarning]
 
@@ -78,6 +80,7 @@ class Averages:
     values: list[Any]
     groups: list[Any]
     categories: list[str]
+    is_ordered: bool
     means: np.ndarray
     warnings: list[ResultWarning]
 
@@ -130,13 +133,27 @@ def _outcome_of(job: FinishedJob, column: str, asked: str | None) -> str:
     return asked or reaching[0]
 
 
+def _check_can_be_set(job: FinishedJob, column: str) -> None:
+    outline = job.lowered.outline
+    calls = [part for each in outline.statements for part in each.right.walk() if isinstance(part, Call)]
+    arguments = [own for call in calls for key, own in call.named.items() if key in ("by", "t", "jump")]
+    arguments += [own for call in calls if call.function == "ode" for own in call.positional[2:]]
+    if column in outline.reached_from(*arguments, through="="):
+        message = (
+            f"`{column}` gives the rows of a series their groups, times or jumps, so one value in all of them has no "
+            "meaning. Send each plan that you want to compare to `predict`."
+        )
+        raise InputError(message, pointer="/column")
+
+
 def _measures(observation: Observation, drawing: Drawing) -> np.ndarray:
     """Give (draw, row, measure)."""
     law, shape = observation.distribution, observation.node.shape or (1,)
     if isinstance(law, Choice):
         (shares,) = drawing.evaluate([broadcast_to(law.shares, (*shape, law.count))])
-        codes = np.arange(law.count) if not law.labels or isinstance(law.labels[0], str) else np.array(law.labels)
-        means = np.concatenate([shares @ codes[:, None] if isinstance(law, Ordinal) else shares[..., -1:], shares], -1)
+        means = np.concatenate(
+            [shares @ law.numbers[:, None] if isinstance(law, Ordinal) else shares[..., -1:], shares], -1
+        )
     else:
         with valid_arguments(observation.name, law):
             own = law.expected(drawing, shape)
@@ -171,6 +188,7 @@ def averages(job: FinishedJob, request: EffectsRequest, values: list[Any], seed:
     if cells.ndim > 1:
         raise InputError(f"`{column}` is a matrix. Send its columns apart to set one of them.", pointer="/column")
     outcome = _outcome_of(job, column, request.y)
+    _check_can_be_set(job, column)
     count = job.lowered.scope.values[outcome].shape[:1] or (1,)
     groups, codes = _groups(job, request.by, count)
     means, warnings, posterior = [], dict[str, ResultWarning](), None
@@ -200,7 +218,16 @@ def averages(job: FinishedJob, request: EffectsRequest, values: list[Any], seed:
         *unsimulated_terms(job.model),
     ]
     shaped = stacked.reshape(*stacked.shape[:3], job.draws.shape[0], -1)
-    return Averages(outcome, _measure_in_words(law, outcome), values, groups, labels, shaped, found)
+    return Averages(
+        outcome,
+        _measure_in_words(law, outcome),
+        values,
+        groups,
+        labels,
+        isinstance(law, Ordinal) or len(labels) == 2,
+        shaped,
+        found,
+    )
 
 
 def _groups(job: FinishedJob, by: str | None, shape: tuple[int, ...]) -> tuple[list[Any], np.ndarray]:
@@ -245,18 +272,25 @@ def _doubts(job: FinishedJob, column: str, cells: np.ndarray, values: list[Any],
     return found
 
 
-def _sentence(found: Averages, column: str, last: Effect, level: float) -> str:
-    difference, first = last.difference, found.values[0]
+def _shown(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1e4 else str(value)
+
+
+def _sentence(found: Averages, column: str, effect: Effect, level: float) -> str:
+    measure, difference = found.measure, effect.difference
+    if effect.categories and not found.is_ordered:
+        label, share = max(effect.categories.items(), key=lambda pair: abs(pair[1].difference.mean or 0))
+        measure, difference = f"the probability that {found.outcome} is {label}, which changes most,", share.difference
     (low, high), middle = difference.interval, difference.median
-    if len(found.values) < 2 or low is None or high is None or middle is None:
+    if low is None or high is None or middle is None or not math.isfinite(low + middle + high):
         return ""
-    rows = "" if last.by is None else f" in the rows of {last.by}"
-    size, low_text, high_text = (rounded(own, (high - low) / 20) for own in (abs(middle), low, high))
-    change = f"{'higher' if middle > 0 else 'lower'} by {size}" if high > low or middle else "the same"
+    rows, sign = "" if effect.by is None else f" in the rows of {effect.by}", -1 if middle < 0 else 1
+    size, *ends = (rounded(own, (high - low) / 20) for own in (abs(middle), *sorted([sign * low, sign * high])))
+    change = f"{'higher' if sign > 0 else 'lower'} by {size}" if high > low or middle else "the same"
     unclear = " The data do not show its direction." if low < 0 < high else ""
     return (
-        f"Where {column} is {last.value} and not {first}, with all else as it is, {found.measure}{rows} is {change} "
-        f"({100 * level:g}% interval for the difference: {low_text} to {high_text}).{unclear}"
+        f"Where {column} is {_shown(effect.value)} and not {_shown(found.values[0])}, with all else as it is, "
+        f"{measure}{rows} is {change} ({100 * level:g}% interval: {' to '.join(ends)}).{unclear}"
     )
 
 
@@ -285,8 +319,11 @@ def effects(job: FinishedJob, request: EffectsRequest) -> EffectsResult:
     if not np.isfinite(found.means).all():
         message = f"`{found.outcome}` has no finite mean in some draws at these values. Stay nearer to the data."
         found.warnings.append(ResultWarning(code=WarningCode.UNDEFINED_QUANTITY, message=message))
+    told = range(1, len(values))[:_FEW_VALUES] if isinstance(values[0], str) else range(1, len(values))[-1:]
     sentences = (
-        _sentence(found, request.column, last, request.level) for last in entries[len(values) - 1 :: len(values)]
+        _sentence(found, request.column, effect, request.level)
+        for at, effect in enumerate(entries)
+        if at % len(values) in told
     )
     sentence = " ".join(filter(None, sentences))
     return EffectsResult(

@@ -58,7 +58,12 @@ class Folds:
         return np.asarray(cells[rows])
 
     def training_model(self, fold: int) -> Model:
-        kept = [term for term in self._lowered.likelihoods if not term.uses_data]
+        scored = {term.name for term in self.terms}
+        kept = [
+            term
+            for term in self._lowered.likelihoods
+            if not term.uses_data or (term.distribution and term.name not in scored)
+        ]
         for term, folds in zip(self.terms, self.of_terms, strict=True):
             if len(at := np.flatnonzero(folds != fold)):
                 kept.append(_at(term, at, is_as_written=term in self._lowered.likelihoods))

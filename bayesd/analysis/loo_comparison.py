@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,10 +13,13 @@ from scipy import optimize
 from bayesd.analysis.finished import FinishedJob, JobId, OpenJob
 from bayesd.analysis.loo import loo
 from bayesd.analysis.observations import row_numbers, terms_by_row
+from bayesd.compiler.distributions.composed import Censored
 from bayesd.compiler.language.values import distinct
+from bayesd.compiler.model.model import Term
 from bayesd.core.errors import InputError, listed, pointer_to, suggestion
 from bayesd.core.schema import Real, Request, Result, ResultWarning, WarningCode
 
+_DENSITY, _PROBABILITY, _CENSORED = range(3)
 _CLEAR = 2  # standard errors
 _SMALL = 4  # a difference whose standard error is itself unreliable (Sivula et al. 2020)
 
@@ -48,9 +52,28 @@ class _Scored(NamedTuple):
     names: list[str]
     pointwise: np.ndarray
     values: np.ndarray  # NaN under a `target +=`
+    codes: np.ndarray  # the values, but with categories by their position
+    kinds: np.ndarray  # of its score: _DENSITY, _PROBABILITY or _CENSORED
     rows: np.ndarray
     p_loo: float | None
     warnings: list[ResultWarning]
+
+
+def _described(term: Term) -> np.ndarray:
+    """Give each observation's value, code and kind. A vector stands as one number that depends on all its elements."""
+    law, value, count = term.distribution, term.value, term.pointwise.size
+    if not (law and value):
+        return np.full((3, count), np.nan)
+    elements = value.value.reshape(count, -1)
+    values = codes = elements @ np.sqrt(1 + np.arange(elements.shape[1]))
+    if law.labels and not law.event_rank:
+        values = np.array([zlib.crc32(own.encode()) if isinstance(own, str) else own for own in law.labels])[
+            codes.astype(int)
+        ]
+    kinds = np.where(law.is_discrete or (law.name == "hurdle" and codes == 0), _PROBABILITY, np.full(count, _DENSITY))
+    return np.array(
+        [values, codes, np.where(law.is_limit(value).ravel(), _CENSORED, kinds) if isinstance(law, Censored) else kinds]
+    )
 
 
 def _scored(job: FinishedJob, only: str | None) -> _Scored:
@@ -62,19 +85,15 @@ def _scored(job: FinishedJob, only: str | None) -> _Scored:
     for name in names:
         own = [term for term in terms if term.name == name]
         rows = np.concatenate([row_numbers(job.lowered, term) for term in own])
-        values = [
-            term.value.value.reshape(term.pointwise.size, -1)
-            if term.value
-            else np.full((term.pointwise.size, 1), np.nan)
-            for term in own
-        ]
-        digests = np.concatenate([each @ np.sqrt(1 + np.arange(each.shape[1])) for each in values])
-        parts.append(np.array([result["pointwise"][name], digests, rows], float)[:, np.argsort(rows, kind="stable")])
-    pointwise, values_seen, rows = np.hstack(parts)
+        described = np.hstack([_described(term) for term in own])
+        parts.append(np.array([result["pointwise"][name], rows, *described], float)[:, np.argsort(rows, kind="stable")])
+    pointwise, rows, values, codes, kinds = np.hstack(parts)
     if not np.isfinite(pointwise).all():
         raise InputError("It gives a held-out row no probability at all, so it cannot be ranked. Widen its likelihood.")
     warnings = [ResultWarning.model_validate(each) for each in result["warnings"]]
-    return _Scored(job, names, pointwise, values_seen, rows, None if is_refitted or only else result["p_loo"], warnings)
+    return _Scored(
+        job, names, pointwise, values, codes, kinds, rows, None if is_refitted or only else result["p_loo"], warnings
+    )
 
 
 def _how_they_differ(one: _Scored, other: _Scored) -> str | None:
@@ -88,8 +107,11 @@ def _how_they_differ(one: _Scored, other: _Scored) -> str | None:
         return f"different numbers of values, {len(one.values):,} and {len(other.values):,}. {mend}"
     is_known = ~np.isnan(one.values + other.values)
     a, b = one.values[is_known], other.values[is_known]
-    if np.allclose(a, b, 1e-12, 0):
-        return None
+    if one.job.model.dropped_rows and other.job.model.dropped_rows and not np.array_equal(one.rows, other.rows):
+        return "different rows, as each dropped its own. Remove the rows with missing values for both."
+    if np.allclose(a, b, 1e-12, 0) or np.array_equal(one.codes, other.codes):
+        is_alike = np.array_equal(one.kinds[is_known] == _CENSORED, other.kinds[is_known] == _CENSORED)
+        return None if is_alike else "some values as censored in one, and as exact in the other. Censor both alike."
     if np.allclose(np.sort(a), np.sort(b), 1e-12, 0):
         return "the same values in another order. Send both the same rows, in the same order."
     names = f"{listed(one.names)} and {listed(other.names)}"
@@ -159,6 +181,12 @@ def loo_comparison(request: LooComparisonRequest, open_job: OpenJob) -> LooCompa
         for name in names
         for each in scored[name].warnings
     ]
+    if mixed := [name for name, other in others if (one.kinds + other.kinds == _DENSITY + _PROBABILITY).any()]:
+        message = (
+            f"Of `{first}` and {listed(mixed)}, one gives values a probability where the other gives a density. Those "
+            "compare only for whole numbers that spread over many values; otherwise this ranking means nothing."
+        )
+        warnings.append(ResultWarning(code=WarningCode.DIFFERENT_SCALES, message=message))
     if close := [
         name
         for name in names[1:]

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesd.compiler.graph.node import inputs_of
 from bayesd.compiler.graph.reductions import sum_over
+from bayesd.compiler.language import syntax
 from bayesd.compiler.language.lowering import Lowering
 from bayesd.compiler.marginal.tables import TooManyTerms
 from bayesd.compiler.model.model import Model, Term
@@ -41,6 +42,11 @@ def row_numbers(lowered: Lowering, term: Term) -> np.ndarray:
     return np.repeat(rows, term.pointwise.size // len(rows))
 
 
+def _is_slice_of(name: str, part: syntax.Expression) -> bool:
+    is_slice = isinstance(part, syntax.Subscript) and isinstance(part.items[0], syntax.Slice)
+    return is_slice and [use.name for use in part.names()][:1] == [name] and any(part.items[0].children())  # type: ignore[attr-defined]
+
+
 def terms_by_row(lowered: Lowering) -> tuple[list[Term], list[ResultWarning]]:
     """Each element of each term is one observation. A `target +=` over the same rows is added to it."""
     model, alignment = lowered.model, lowered.scope.alignment
@@ -61,6 +67,17 @@ def terms_by_row(lowered: Lowering) -> tuple[list[Term], list[ResultWarning]]:
             f"Leave-one-out does not apply, as `{term.name}` has gaps within its vectors. Drop their rows."
         )
     likelihoods, warnings = model.observations, []
+    if lowered.problem.formula:  # its other statements only fill in the gaps of predictors
+        likelihoods = [term for term in likelihoods if term.name == likelihoods[0].name]
+    for each in (
+        each for each in lowered.outline.statements if each.operator == "~" and _is_slice_of(each.name, each.left)
+    ):
+        reached = [
+            lowered.outline.definitions.get(name, each).right for name in lowered.outline.reached_from(each.right)
+        ]
+        if any(_is_slice_of(each.name, part) for own in reached for part in own.walk()):
+            message = f"Each row of `{each.name}` predicts others, so none is truly left out: the score is too high."
+            warnings.append(ResultWarning(code=WarningCode.NOT_CONDITIONED, message=message))
     terms = [term for term in likelihoods if term.distribution]
     for added in (term for term in likelihoods if not term.distribution):
         if not added.uses_data:

@@ -12,6 +12,7 @@ from bayesd.analysis.check_curves import CheckCurve, CurveKind, calibration, roo
 from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.observations import unsimulated_terms
 from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.categories import Choice
 from bayesd.compiler.distributions.composed import Censored
 from bayesd.compiler.graph.layout import broadcast_to
 from bayesd.compiler.graph.program import work_of
@@ -109,6 +110,11 @@ class _Observed:
         self.parts = [(term, term.distribution, term.value) for term in terms if term.distribution and term.value]
         self.values = np.hstack([term.seen(value.value[None]) for term, _, value in self.parts])[0]
 
+    def _numbers(self, values: np.ndarray) -> np.ndarray:
+        """A rating from 1 to 5 is held as a position from 0."""
+        law = self.parts[0][1]
+        return law.numbers[values.astype(int)] if isinstance(law, Choice) else values
+
     def _in_batches(self, whole: Drawing, of: Callable[[Drawing], np.ndarray]) -> np.ndarray:
         known = whole.needed_by([node for _, law, _ in self.parts for node in law.nodes])
         step = max(_VALUES_AT_ONCE // len(self.values), 1)
@@ -126,7 +132,8 @@ class _Observed:
         """Give the statistics and then the curve, with a column for each draw."""
 
         def described(values: np.ndarray) -> np.ndarray:
-            return np.vstack([_statistics(values), curve.of(values).T]) if curve else _statistics(values)
+            figures = _statistics(self._numbers(values))
+            return np.vstack([figures, curve.of(values).T]) if curve else figures
 
         def of(drawing: Drawing) -> np.ndarray:
             return described(np.hstack([term.seen(law.draw(drawing, value.shape)) for term, law, value in self.parts]))
@@ -151,7 +158,7 @@ class _Observed:
         return (
             self._in_batches(posterior, of)
             if any(law.is_censored for _, law, _ in self.parts)
-            else _statistics(self.values[None])
+            else _statistics(self._numbers(self.values[None]))
         )
 
     def curve(self, posterior: Drawing) -> CheckCurve | None:
@@ -170,6 +177,8 @@ class _Observed:
             return calibration(
                 self.values, self._in_batches(posterior, self._summed_probabilities).sum(axis=1) / posterior.count
             )
+        if isinstance(law := laws[0], Choice):
+            return rootogram(self.values, law.numbers)
         return rootogram(self.values) if all(law.is_discrete and not law.event_rank for law in laws) else None
 
     def _summed_probabilities(self, drawing: Drawing) -> np.ndarray:

@@ -6,10 +6,10 @@ from pydantic import Field, StrictInt, WithJsonSchema
 
 from bayesd.core.schema import Number, Request
 
-_CELL: dict[str, Any] = {"type": ["number", "boolean", "string", "null"]}
-_ROW = {"type": "array", "items": _CELL}
 # Checked column by column, and only where the model names the column.
-Column = Annotated[Any, WithJsonSchema({"anyOf": [_CELL, {"type": "array", "items": {"anyOf": [_CELL, _ROW]}}]})]
+Column = Annotated[
+    Any, WithJsonSchema({"description": "A number, boolean, text or null; a list of them; or a matrix."})
+]
 Data = dict[str, Column] | Annotated[list[dict[str, Column]], Field(fail_fast=True)]
 DatasetId = Annotated[str, Field(max_length=100, description="An uploaded table's `id`. Its columns join `data`.")]
 ModelText = str | Annotated[list[str], Field(fail_fast=True)]

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic import BaseModel
 
-from bayesd.compiler.language.data import Table
 from bayesd.core.errors import InputError, pointer_to
+from bayesd.datasets.rows import by_column
 
 AnyRequest = TypeVar("AnyRequest", bound=BaseModel)
 # Takes the id of one of the caller's datasets.
@@ -28,7 +28,7 @@ def with_datasets(request: AnyRequest, open_dataset: OpenDataset, pointer: str =
     if (dataset_id := getattr(request, "dataset", None)) is not None:
         columns, data = open_dataset(dataset_id), getattr(request, "data", None) or {}
         if isinstance(data, list):
-            data = {name: [row.get(name) for row in data] for name in Table(data).names}
+            data = by_column(data)
         for name in data.keys() & columns.keys():
             message = f"`{name}` is both in `data` and a column of the dataset. Rename or remove the one in `data`."
             raise InputError(message, pointer=pointer + pointer_to("data", name))

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import HTTPException
-from pydantic import Field, ValidationError
+from pydantic import Field, StrictInt, ValidationError
 from pydantic_core import to_json
 
 from bayesd.analysis.finished import OpenJob, no_jobs
@@ -28,6 +28,7 @@ BATCH_PATH = "/v1/batch"
 class BatchEntry(Request):
     path: str = Field(description="A route that answers at once, such as `/v1/conjugate/binomial`.")
     body: Any = Field(description="What that route takes.")
+    id: Annotated[str, Field(max_length=1000)] | StrictInt | None = Field(None, description="Your own name for it.")
 
 
 class BatchRequest(Request):
@@ -37,6 +38,7 @@ class BatchRequest(Request):
 
 
 class BatchAnswer(Result):
+    id: str | int | None = Field(description="That of its request.")
     status: int = Field(description="The HTTP status that the request would get alone.")
     body: dict[str, Any] = Field(description="The route's result, or problem details that point into the entry's body.")
 
@@ -61,7 +63,11 @@ def answer_batch(
         )
     result_of = partial(_result, open_job=open_job, open_dataset=lru_cache(1)(open_dataset))
     answers = _answers(entries, settings, deadlines.for_operation("", len(body)).seconds, result_of)
-    return b'{"responses":[%s]}' % b",".join(b'{"status":%d,"body":%s}' % answer for answer in answers)
+    named = (
+        b'{"id":%s,"status":%d,"body":%s}' % (to_json(entry.id), *answer)
+        for entry, answer in zip(entries, answers, strict=True)
+    )
+    return b'{"responses":[%s]}' % b",".join(named)
 
 
 def _answers(

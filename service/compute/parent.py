@@ -8,6 +8,8 @@ from importlib import import_module
 
 from pydantic_core import to_json
 
+from bayesd.analysis.prediction import PredictRequest
+from bayesd.datasets.attach import with_datasets
 from bayesd.entry_points.stored_evidence import load_loops
 from jobs.backend import Backend
 from jobs.settings import Settings
@@ -15,6 +17,7 @@ from service.compute.batch import BATCH_PATH, answer_batch
 from service.compute.wire import ANSWER, GREETING, TASK
 from service.endpoints.catalogue import ENDPOINTS, QUESTIONS
 from service.endpoints.question import QUESTION_PATH
+from service.http.bodies import parse, serialise
 from service.http.errors import Answer, answer_to
 from service.jobs.submission import SUBMISSION_PATH, Submission, submit
 from service.jobs.upload import UPLOAD_PATH, upload
@@ -30,6 +33,9 @@ def _answer(path: str, body: bytes, owner: str, backend: Backend) -> Answer:
             return Answer(200, submit(Submission.from_path(path), body, owner, backend))
         if path.startswith(QUESTION_PATH):
             _, name, job_id = path.split(" ")
+            if name == "predict" and (finished := backend.finished_jobs(owner)).record(job_id).each is not None:
+                request = with_datasets(parse(PredictRequest, body), datasets.open)
+                return Answer(200, serialise(finished.predict_by_part(job_id, request)))
             return Answer(200, QUESTIONS[name].answer(open_job(job_id), body, datasets.open))
         if path == UPLOAD_PATH:
             return Answer(200, upload(body, datasets))

@@ -2,11 +2,12 @@
 
 from pydantic import Field
 
+from bayesd.analysis.by_part import PartedPrediction
 from bayesd.analysis.effects import EffectsRequest, EffectsResult, effects
 from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.loo import LooResult, loo
 from bayesd.analysis.power_scaling import SensitivityResult, sensitivity
-from bayesd.analysis.prediction import PredictRequest, PredictResult, predict
+from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.analysis.predictive_checks import ChecksResult, predictive_checks
 from bayesd.analysis.query import QueryRequest, QueryResult, query
 from bayesd.analysis.region import CredibleRegionRequest, CredibleRegionResult, region
@@ -48,7 +49,7 @@ QUESTIONS = [
         name="predict",
         function=predict,
         request=PredictRequest,
-        result=PredictResult,
+        result=PartedPrediction,
         summary="Predict new rows",
         description="The curve and a new observation for each new row. Unseen groups are drawn from their prior.",
         example={"data": {"arm": ["treated"]}},

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from bayesd.exact.conjugate import compare, multivariate, normal, proportions, rates, regression
+from bayesd.exact.conjugate import compare, items, multivariate, normal, proportions, rates, regression
+from bayesd.exact.conjugate.arms import ArmsRequest
 from service.endpoints.endpoint import Endpoint
 
 # On import, because a comparison may run on the event loop and must not compile there.
 compare.load_integrals()
 
 _UPDATE = "Gives the exact posterior, which can be the next `prior`, with summaries, a prediction and the evidence."
+_RANK = "Learns the prior that the items share, and orders them by their estimates under it."
 _COMPARE = "Gives each arm's probability of being best and expected loss, and its difference and lift over a `control`."
 
 
@@ -18,13 +20,18 @@ def _update(family: str, subject: str, function: Callable[..., Any], example: di
     return Endpoint(path, function, "Conjugate updates", f"Update {subject}", _UPDATE, example, inline)
 
 
-def _few_arms(request: compare.ArmsRequest[Any, Any]) -> bool:
-    return len(request.arms) <= 3
+def _few_arms(request: ArmsRequest[Any, Any]) -> bool:
+    return len(request.arms) <= 3 and not isinstance(request, compare.RevenueArms)
 
 
 def _compare(family: str, subject: str, function: Callable[..., Any], old: Any, new: Any) -> Endpoint:
     path, example = f"/v1/compare/{family}", {"arms": {"old": old, "new": new}, "control": "old"}
     return Endpoint(path, function, "Comparing arms", f"Compare {subject}", _COMPARE, example, _few_arms)
+
+
+def _rank(family: str, subject: str, function: Callable[..., Any], **statistics: list[float]) -> Endpoint:
+    example = {"ids": ["ash", "birch", "cedar", "elm", "fir"], **statistics}
+    return Endpoint(f"/v1/rank/{family}", function, "Ranking items", f"Rank {subject}", _RANK, example)
 
 
 ENDPOINTS = [
@@ -104,5 +111,17 @@ ENDPOINTS = [
         compare.compare_normal,
         {"n": 40, "mean": 10.2, "sd": 2.1},
         {"n": 42, "mean": 11.0, "sd": 2.4},
+    ),
+    _compare(
+        "revenue",
+        "revenue for each user",
+        compare.compare_revenue,
+        {"n": 2000, "buyers": 100, "mean_log": 3.5, "sd_log": 1.0},
+        {"n": 2000, "buyers": 118, "mean_log": 3.55, "sd_log": 0.9},
+    ),
+    _rank("binomial", "proportions", items.rank_binomial, successes=[2, 90, 40, 7, 0], trials=[2, 100, 80, 10, 3]),
+    _rank("poisson", "rates", items.rank_poisson, count=[2, 90, 40, 7, 0], exposure=[0.5, 30, 25, 2, 1]),
+    _rank(
+        "normal", "means", items.rank_normal, n=[2, 90, 40, 7, 3], mean=[5, 4.5, 3.9, 4.1, 2], sd=[0, 0.7, 1.1, 0.9, 1]
     ),
 ]

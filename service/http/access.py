@@ -2,8 +2,11 @@
 
 import hashlib
 import hmac
+import logging
 import math
 import time
+from collections.abc import Callable
+from contextlib import suppress
 
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -18,15 +21,21 @@ GUARDED_PREFIXES = ("/v1", "/metrics")
 _PROBES = ("/healthz", "/readyz")
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
+_REFUSALS_LOGGED_A_SECOND = 10
+
 Headers = dict[bytes, bytes]
+
+log = logging.getLogger(__name__)
 
 
 class Gate:
     """Refuses a request, or passes it on with its `owner` in the scope."""
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app = app
-        self._owners = [(_digest(key.encode()), owner) for key, owner in settings.owners_by_key.items()]
+    def __init__(self, app: ASGIApp, settings: Settings, only_reads: Callable[[str, str], bool]) -> None:
+        """`only_reads` takes a method and a path."""
+        self._app, self._only_reads = app, only_reads
+        self._logged = RateLimit(_REFUSALS_LOGGED_A_SECOND)
+        self._owners = [(_digest(key.encode()), grant) for key, grant in settings.grants_by_key.items()]
         self._rate = RateLimit(settings.max_requests_per_second)
         named = (settings.allowed_hosts or "").split(",")
         self._hosts = {name.strip(" []").lower().encode() for name in (*_LOOPBACK_NAMES, settings.host, *named)} - {b""}
@@ -54,21 +63,32 @@ class Gate:
             raise HTTPException(
                 403, "A service without API keys takes no requests from other sites' pages. Call it directly."
             )
-        scope["owner"] = self._owner(headers) if self._owners else DEFAULT_OWNER
+        scope["owner"] = self._owner(scope, headers) if self._owners else DEFAULT_OWNER
         self._rate.charge(scope["owner"], time.monotonic())
 
-    def _owner(self, headers: Headers) -> str:
+    def _log_refusal(self, owner: str | None, why: str, scope: Scope) -> None:
+        with suppress(HTTPException):
+            self._logged.charge(owner or "", time.monotonic())
+            log.warning("A key from %s was refused, as %s", (scope["client"] or "?")[0], why, extra={"owner": owner})
+
+    def _owner(self, scope: Scope, headers: Headers) -> str:
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         # Digests have one length, and all are compared, so the time taken tells nothing of any key.
         given = _digest(key.strip())
-        matches = [owner for digest, owner in self._owners if hmac.compare_digest(digest, given)]
+        matches = [grant for digest, grant in self._owners if hmac.compare_digest(digest, given)]
         if not matches or scheme.lower() != b"bearer":
+            self._log_refusal(None, "it is missing or unknown", scope)
             raise HTTPException(
                 401,
                 "The API key is missing or unknown. Send the header `Authorization: Bearer KEY`.",
                 {"WWW-Authenticate": "Bearer"},
             )
-        return matches[0]
+        (owner, allowed), path = matches[0], scope["path"]
+        needed = "metrics" if path == "/metrics" else "read" if self._only_reads(scope["method"], path) else None
+        if allowed not in (None, needed):
+            self._log_refusal(owner, f"its scope is {allowed}", scope)
+            raise HTTPException(403, f"This key has the scope `{allowed}`, which does not allow that. Use another key.")
+        return owner
 
 
 class RateLimit:

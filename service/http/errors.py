@@ -43,7 +43,7 @@ class ProblemType(StrEnum):
 _TYPES = {
     400: (ProblemType.BAD_REQUEST, "Bad request"),
     401: (ProblemType.UNAUTHORIZED, "An API key is needed"),
-    403: (ProblemType.FORBIDDEN, "Not allowed from there"),
+    403: (ProblemType.FORBIDDEN, "Not allowed"),
     404: (ProblemType.NOT_FOUND, "Not found"),
     405: (ProblemType.METHOD_NOT_ALLOWED, "Method not allowed"),
     409: (ProblemType.CONFLICT, "Not possible in the job's present state"),

@@ -1,5 +1,6 @@
 """Documents the bodies that routes parse themselves, and the API keys: FastAPI can see neither."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,12 +16,38 @@ def schema_of(*models: type[BaseModel]) -> dict[str, Any]:
     inputs: Any = [(model, "validation") for model in models]
     references, definitions = models_json_schema(inputs, ref_template="#/components/schemas/{model}")
     choices = list(references.values())
-    return {"allOf" if len(choices) == 1 else "anyOf": choices} | definitions
+    return (choices[0] if len(choices) == 1 else {"anyOf": choices}) | definitions
 
 
-def request_body(models: Sequence[type[BaseModel]], examples: Mapping[str, Any]) -> dict[str, Any]:
-    """A route's `openapi_extra`."""
-    content = {"schema": schema_of(*models), "examples": {name: {"value": body} for name, body in examples.items()}}
+def schema_of_kinds(name: str, kinds: Mapping[str, type[BaseModel]], *, has_nulls: bool) -> dict[str, Any]:
+    """Give one object with all kinds' fields. Generated clients would send its defaults and nulls with any kind."""
+    definitions = schema_of(*kinds.values())["$defs"]
+    fields = {kind: definitions.pop(model.__name__)["properties"] for kind, model in kinds.items()}
+    properties = {}
+    for key in dict.fromkeys(key for own in fields.values() for key in own):
+        having = {kind: own[key] for kind, own in fields.items() if key in own}
+        properties[key] = merged = dict(next(iter(having.values())))
+        notes = [merged.get("description"), f"For {', '.join(having)}." if len(having) < len(kinds) else None]
+        if choices := [
+            value for own in having.values() for value in own.get("enum", [own["const"]] if "const" in own else [])
+        ]:
+            properties[key] = merged = {"type": "string", "enum": list(dict.fromkeys(choices))}
+        elif (default := merged.pop("default", None)) is not None:
+            notes.append(f"By default {json.dumps(default)}.")
+        if "anyOf" in merged and not has_nulls:
+            types = [own for own in merged.pop("anyOf") if own != {"type": "null"}]
+            merged |= {"anyOf": types} if types[1:] else types[0]
+        merged["description"] = " ".join(filter(None, notes))
+    definitions[name] = {"type": "object", "title": name, "properties": properties, "additionalProperties": False}
+    return {"$ref": f"#/components/schemas/{name}", "$defs": definitions}
+
+
+def request_body(models: Sequence[type[BaseModel]] | dict[str, Any], examples: Mapping[str, Any]) -> dict[str, Any]:
+    """Give a route's `openapi_extra`, from its models or from their schema."""
+    content = {
+        "schema": models if isinstance(models, dict) else schema_of(*models),
+        "examples": {name: {"value": body} for name, body in examples.items()},
+    }
     return {"requestBody": {"required": True, "content": {"application/json": content}}}
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
+from functools import partial
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from jobs.backend import Backend
 from jobs.extension import Extension
 from jobs.kinds import DEFAULT_KIND, KINDS
 from jobs.records import Idempotency, QueueFull, Record
+from jobs.refit import Refit
 from service.http.bodies import parse
 from service.jobs.view import KindName
 
@@ -24,12 +27,12 @@ SUBMISSION_PATH = "/v1/jobs"
 class Submission(NamedTuple):
     """What a calculator is told beside the body. It travels as the task's path."""
 
-    extends: str = ""  # a job's id
+    earlier: str = ""  # the id of the job that it extends, or with "/refit" after it, refits
     key: str = ""  # the digest of the Idempotency-Key
 
     @classmethod
-    def of(cls, idempotency_key: str | None, extends: str = "") -> Submission:
-        return cls(extends, sha256(idempotency_key.encode()).hexdigest() if idempotency_key else "")
+    def of(cls, idempotency_key: str | None, earlier: str = "") -> Submission:
+        return cls(earlier, sha256(idempotency_key.encode()).hexdigest() if idempotency_key else "")
 
     @classmethod
     def from_path(cls, path: str) -> Submission:
@@ -53,15 +56,16 @@ def submit(submission: Submission, body: bytes, owner: str, backend: Backend) ->
 
 
 def _record_for(submission: Submission, body: bytes, owner: str, backend: Backend) -> Record:
-    # The kind is read first, so that errors speak only of that kind's fields.
-    request = parse(Extension, body) if submission.extends else parse(KINDS[parse(_KindOnly, body).kind].spec, body)
+    job_id, _, action = submission.earlier.partition("/")
+    queue: Callable[[str, Idempotency | None], Record]
+    if action:
+        queue = partial(backend.refit, job_id, parse(Refit, body))
+    elif job_id:
+        queue = partial(backend.extend, job_id, parse(Extension, body))
+    else:  # The kind is read first, so that errors speak only of that kind's fields.
+        queue = partial(backend.submit, parse(KINDS[parse(_KindOnly, body).kind].spec, body))
     idempotency = Idempotency(submission.key, _fingerprint(submission, body)) if submission.key else None
-    record = backend.records.admit(owner, idempotency)
-    if record is None and isinstance(request, Extension):
-        record = backend.extend(submission.extends, request, owner, idempotency)
-    elif record is None:
-        assert not isinstance(request, Extension)
-        record = backend.submit(request, owner, idempotency)
+    record = backend.records.admit(owner, idempotency) or queue(owner, idempotency)
     if idempotency and record.fingerprint != idempotency.fingerprint:
         raise InputError(
             f"This Idempotency-Key came with another request, which made the job `{record.id}`. "
@@ -72,4 +76,4 @@ def _record_for(submission: Submission, body: bytes, owner: str, backend: Backen
 
 
 def _fingerprint(submission: Submission, body: bytes) -> str:
-    return sha256(json.dumps([submission.extends, from_json(body)], sort_keys=True).encode()).hexdigest()
+    return sha256(json.dumps([submission.earlier, from_json(body)], sort_keys=True).encode()).hexdigest()

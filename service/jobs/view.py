@@ -1,27 +1,31 @@
 """A job as clients see it."""
 
-import operator
 from datetime import datetime
-from functools import reduce
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from bayesd.core.long_run import RunResult
 from bayesd.core.schema import Result
 from bayesd.execution.runtime import Phase
 from jobs.backend import Backend
+from jobs.each import EachResult
 from jobs.finished import files_of
 from jobs.kinds import KINDS
-from jobs.records import JobError, Record, Status
+from jobs.records import CallbackState, JobError, Record, Status
 from service.http.bodies import serialise
+from service.jobs.any_result import merged
 
 if TYPE_CHECKING:
     KindName = str
     AnyResult = RunResult
 else:
     KindName = Literal[tuple(KINDS)]
-    AnyResult = reduce(operator.or_, (kind.result for kind in KINDS.values()))
+    AnyResult = merged(
+        "JobResult",
+        [*(kind.result for kind in KINDS.values()), EachResult],
+        "Each kind of job has some of these fields.",
+    )
 
 
 class Progress(Result):
@@ -43,32 +47,24 @@ class JobOverview(Result):
     id: str
     kind: KindName
     status: Status
+    converged: bool | None = Field(description="Null until it has a result. If false, do not rely on that result.")
     progress: Progress
     error: JobError | None = Field(description="Null unless the job has failed.")
     metadata: dict[str, Any]
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    expires_at: datetime | None = Field(description="When it will be deleted. Null until it ends, and for a part.")
+    callback: CallbackState | None = Field(description="Null without a `callback_url`.")
     attempts: int = Field(description="How often a worker has started it.")
-    parts: dict[str, str] = Field(description="Of a comparison: the id of the job that runs each model, by its name.")
-    part_of: str | None = Field(description="The id of the comparison that this job runs a model for.")
+    parts: dict[str, str] = Field(description="The id of the job that runs each model, fold or label, by its name.")
+    part_of: str | None = Field(description="The id of the job that has this one among its `parts`.")
     extends: str | None = Field(description="The id of the job whose chains this one continues.")
     links: Links
 
 
-def _tie_result_to_kind(schema: dict[str, Any]) -> None:
-    """So that a generated client knows the result's type once it has looked at `kind`."""
-    *results, null = schema["properties"]["result"]["anyOf"]
-    schema["oneOf"] = [
-        {"properties": {"kind": {"const": name}, "result": {"anyOf": [result, null]}}, "required": ["kind", "result"]}
-        for name, result in zip(KINDS, results, strict=True)
-    ]
-
-
 class Job(JobOverview):
     """A long computation, and its result once there is one."""
-
-    model_config = ConfigDict(json_schema_extra=_tie_result_to_kind)
 
     result: AnyResult | None = Field(description="Null unless the job has succeeded.")
 
@@ -88,12 +84,15 @@ def overview(record: Record, backend: Backend) -> JobOverview:
         id=record.id,
         kind=record.kind,
         status=record.status,
+        converged=backend.with_verdict(record).converged,
         progress=Progress(phase=record.phase, fraction=record.fraction),
         error=record.error,
         metadata=record.metadata,
         created_at=record.created_at,
         started_at=record.started_at,
         finished_at=record.finished_at,
+        expires_at=None if record.whole else backend.retention.expiry(record.finished_at, record.keep_seconds),
+        callback=record.callback if record.callback_url else None,
         attempts=record.attempt,
         parts=record.parts or {},
         part_of=record.whole,

@@ -2,15 +2,15 @@
 import { post } from "./api.js";
 import { element, hint, note, warnings, whileBusy } from "./dom.js";
 import { figure } from "./figure.js";
-import { predictors } from "./prediction.js";
+import { outcomesOf, predictors } from "./prediction.js";
 
 const SHOWN_AT_ONCE = 6;
 
 export function effectsSection(job, { model, formula, columns, level }) {
-  const names = predictors(model, columns, job.result.observed).map(({ name }) => name);
+  const names = predictors(model, columns, outcomesOf(job, formula)).map(({ name }) => name);
   if (!names.length) return [];
   const terms = formula?.replace(/^[^~]*~|\|[^)]*|offset\(.*?\)/g, "") ?? "";
-  const atOnce = predictors([terms], columns, job.result.observed).slice(0, SHOWN_AT_ONCE).map(({ name }) => name);
+  const atOnce = predictors([terms], columns, outcomesOf(job, formula)).slice(0, SHOWN_AT_ONCE).map(({ name }) => name);
   const [plots, status] = [element("div", { className: "plots" }), element("div", { role: "status" })];
   const buttons = names.map((column) => {
     const [button, place] = [element("button", {}, `Show the effect of ${column}`), element("div", { hidden: true })];

@@ -91,8 +91,11 @@ function forecastForm(job, level) {
   ];
 }
 
-export function predictionForm(job, { model, columns: allColumns, level }) {
-  const columns = predictors(model, allColumns, job.result.observed);
+/** Beside its outcome, a formula observes only the predictors whose gaps it fills in. */
+export const outcomesOf = ({ result }, formula) => (formula ? result.observed.slice(0, 1) : result.observed);
+
+export function predictionForm(job, { model, formula, columns: allColumns, level }) {
+  const columns = predictors(model, allColumns, outcomesOf(job, formula));
   if (!columns.length) return /\bprev\s*\(/.test(model.join("\n")) ? forecastForm(job, level) : [];
   const fields = columns.map(({ example }) => element("input", { placeholder: `such as ${example}` }));
   const button = element("button", {}, "Predict");

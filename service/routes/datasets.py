@@ -4,17 +4,17 @@ from itertools import islice
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
-from pydantic_core import from_json
 
 from bayesd.core.schema import Result
-from bayesd.datasets.schema import ReadingOptions
+from jobs.backend import Backend
 from jobs.datasets import Dataset
 from service.compute import deadlines
-from service.http.bodies import json_response, read_body
+from service.http.bodies import json_response, read_body, serialise
 from service.http.errors import problem_responses, response_from
 from service.http.query_parameters import QueryParameters
-from service.jobs.upload import UPLOAD_PATH, upload_task
+from service.jobs.upload import UPLOAD_PATH, UploadOptions, upload_task
 from service.routes.dependencies import Owner, SharedBackend, calculate
 
 router = APIRouter(prefix=UPLOAD_PATH, tags=["datasets"], responses=problem_responses(422, 503))
@@ -24,10 +24,6 @@ _FILE = {
     "text/csv": {"schema": {"type": "string"}, "examples": {"example": {"value": _EXAMPLE}}},
     "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
 }
-
-
-class UploadOptions(QueryParameters, ReadingOptions):
-    pass
 
 
 class DatasetListing(QueryParameters):
@@ -54,12 +50,19 @@ async def upload_dataset(
     request: Request, options: Annotated[UploadOptions, Query()], backend: SharedBackend
 ) -> Response:
     """The body is a CSV, TSV or xlsx file, under any content type. The query options override what is assumed."""
+    backend.retention.check(options.keep_seconds, "/query/keep_seconds")
     task = upload_task(options, await read_body(request))
     answer = await calculate(request, UPLOAD_PATH, task, deadlines.for_upload(backend.settings))
     if answer.status != 200:
         return response_from(answer)
-    address = f"{backend.settings.root_path}{UPLOAD_PATH}/{from_json(answer.body)['id']}"
-    return json_response(answer.body, 201, {"Location": address})
+    dataset = await run_in_threadpool(_with_expiry, Dataset.model_validate_json(answer.body), backend)
+    return json_response(
+        serialise(dataset), 201, {"Location": f"{backend.settings.root_path}{UPLOAD_PATH}/{dataset.id}"}
+    )
+
+
+def _with_expiry(dataset: Dataset, backend: Backend) -> Dataset:
+    return dataset.model_copy(update={"expires_at": backend.retention.expiry(dataset.created_at, dataset.keep_seconds)})
 
 
 @router.get("", summary="List datasets")
@@ -69,7 +72,7 @@ def list_datasets(query: Annotated[DatasetListing, Query()], backend: SharedBack
     page = found[: query.limit]
     ids = [each if isinstance(each, str) else each.id for each in page]
     return DatasetPage(
-        datasets=[each for each in page if isinstance(each, Dataset)],
+        datasets=[_with_expiry(each, backend) for each in page if isinstance(each, Dataset)],
         damaged=[each for each in page if isinstance(each, str)],
         next_cursor=ids[-1] if found[query.limit :] else None,
     )
@@ -78,7 +81,7 @@ def list_datasets(query: Annotated[DatasetListing, Query()], backend: SharedBack
 @router.get("/{id}", summary="Read a dataset", responses=problem_responses(404))
 def read_dataset(id: DatasetId, backend: SharedBackend, owner: Owner) -> Dataset:
     """Its columns, and how its file was read."""
-    return backend.datasets(owner).read(id)
+    return _with_expiry(backend.datasets(owner).read(id), backend)
 
 
 @router.delete("/{id}", summary="Delete a dataset", status_code=204, responses=problem_responses(404))

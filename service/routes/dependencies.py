@@ -37,7 +37,7 @@ async def calculate(request: Request, path: str, body: bytes, deadline: HardLimi
     owner = await _owner(request)
     answer = await calculators.answer(path, owner, body, deadline)
     if answer.status == 200 and path.startswith(SUBMISSION_PATH):
-        log.info("Accepted a submission of %s", owner, extra={"job_id": json.loads(answer.body)["id"]})
+        log.info("Accepted a submission of %s", owner, extra={"job_id": json.loads(answer.body)["id"], "owner": owner})
     return answer
 
 

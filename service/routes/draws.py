@@ -97,9 +97,13 @@ def _draws_file(record: Record, backend: Backend) -> BinaryIO:
         try:
             return backend.store.open_draws(record.latest_attempt)
         except FileNotFoundError:
-            if record.kind == "mcmc":
+            if record.kind == "mcmc" and not record.parts:
                 raise
-    mend = "Each model's are with the job that `parts` names." if record.parts else "Run an `mcmc` job for those."
+    mend = (
+        "They are with the jobs that `parts` names."
+        if record.parts and record.kind in ("mcmc", "comparison")
+        else "Run an `mcmc` job for those."
+    )
     raise HTTPException(409, f"This `{record.kind}` job has no draws. {mend}")
 
 

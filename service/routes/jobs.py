@@ -1,4 +1,4 @@
-"""Submit, extend, read, follow, list, cancel and delete jobs."""
+"""Submit, extend, refit, read, follow, list, cancel and delete jobs."""
 
 from typing import Annotated, Any
 
@@ -13,14 +13,16 @@ from jobs.extension import Extension
 from jobs.finished import files_of
 from jobs.kinds import KINDS
 from jobs.records import Record, Status
+from jobs.refit import Refit
 from service.compute import deadlines
 from service.http.bodies import json_response, read_body, serialise
 from service.http.errors import problem_responses, response_from
-from service.http.openapi import request_body, schema_of
+from service.http.openapi import request_body, schema_of_kinds
 from service.http.query_parameters import QueryParameters
 from service.jobs import events
+from service.jobs.listing import METADATA_PREFIX, Listing, page_of_jobs
 from service.jobs.submission import Submission
-from service.jobs.view import Job, JobPage, job_json, job_path, overview
+from service.jobs.view import Job, JobPage, job_json, job_path
 from service.routes.dependencies import OwnedJob, Owner, SharedBackend, calculate, existing
 
 _SUBMITTED: dict[str, Any] = {
@@ -30,7 +32,9 @@ _SUBMITTED: dict[str, Any] = {
     "responses": {200: {"model": Job, "description": "It ended within `wait`."}, **problem_responses(404, 409, 413)},
 }
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=problem_responses(422, 503))
-_SPECS = [kind.spec for kind in KINDS.values()]
+_SPECS = {name: kind.spec for name, kind in KINDS.items()}
+_REQUEST = schema_of_kinds("JobRequest", _SPECS, has_nulls=False)
+_ACCEPTED = schema_of_kinds("AcceptedJobRequest", _SPECS, has_nulls=True)
 _EXTENSION_BODY = request_body([Extension], {"more": {"draws": 500}, "until": {"target_ess": 2000}})["requestBody"]
 IdempotencyKey = Annotated[
     str | None,
@@ -47,16 +51,10 @@ class Waiting(QueryParameters):
     wait: float = Field(0, ge=0, le=3600, allow_inf_nan=False, description="Seconds to wait at most.", examples=[30])
 
 
-class Listing(QueryParameters):
-    status: Status | None = Field(None, description="Only the jobs with this status.")
-    limit: int = Field(50, ge=1, le=1000, description="Jobs on a page.")
-    cursor: int | None = Field(None, ge=0, lt=2**53, description="The `next_cursor` of the page before.")
-
-
 @router.post(
     "",
     summary="Submit a job",
-    openapi_extra=request_body(_SPECS, {name: kind.example for name, kind in KINDS.items()}),
+    openapi_extra=request_body(_REQUEST, {name: kind.example for name, kind in KINDS.items()}),
     **_SUBMITTED,
 )
 async def submit_job(
@@ -85,6 +83,23 @@ async def extend_job(
     return await _submit(request, Submission.of(key, record.id), await read_body(request) or b"{}", query, backend)
 
 
+@router.post(
+    "/{id}/refit",
+    summary="Fit a job's model to new rows",
+    openapi_extra=request_body([Refit], {"more": {"data": {"arm": ["treated"], "y": [2.2]}, "append": True}}),
+    **_SUBMITTED,
+)
+async def refit_job(
+    request: Request,
+    record: OwnedJob,
+    query: Annotated[Waiting, Query()],
+    backend: SharedBackend,
+    key: IdempotencyKey = None,
+) -> Response:
+    """A new job with this one's model and options, on new rows or on the old and the new. This job stays as it is."""
+    return await _submit(request, Submission.of(key, f"{record.id}/refit"), await read_body(request), query, backend)
+
+
 async def _submit(request: Request, submission: Submission, body: bytes, query: Waiting, backend: Backend) -> Response:
     answer = await calculate(request, submission.path, body, deadlines.for_submission(backend.settings, len(body)))
     if answer.status != 200:
@@ -95,13 +110,13 @@ async def _submit(request: Request, submission: Submission, body: bytes, query: 
 
 
 @router.get("", summary="List jobs", response_model=JobPage)
-def list_jobs(query: Annotated[Listing, Query()], backend: SharedBackend, owner: Owner) -> Response:
-    """Jobs without their results, newest first, a page at a time."""
-    records = backend.records.newest(owner, query.status, before=query.cursor, count=query.limit + 1)
-    page = records[: query.limit]
-    next_cursor = str(page[-1].sequence) if records[query.limit :] else None
-    jobs = [overview(record, backend) for record in page]
-    return json_response(serialise(JobPage(jobs=jobs, next_cursor=next_cursor)))
+def list_jobs(request: Request, query: Annotated[Listing, Query()], backend: SharedBackend, owner: Owner) -> Response:
+    """Jobs without their results, newest first. `metadata.KEY=value` filters too, and a repeated filter means any."""
+    given = request.query_params
+    metadata = {
+        name.removeprefix(METADATA_PREFIX): given.getlist(name) for name in given if name.startswith(METADATA_PREFIX)
+    }
+    return json_response(serialise(page_of_jobs(backend, owner, query, metadata)))
 
 
 @router.get("/{id}", summary="Read a job", response_model=Job, responses=problem_responses(404))
@@ -117,7 +132,7 @@ async def read_job(
     "/{id}/request",
     summary="Read a job's request",
     response_class=Response,
-    responses={200: {"content": {"application/json": {"schema": schema_of(*_SPECS)}}}, **problem_responses(404)},
+    responses={200: {"content": {"application/json": {"schema": _ACCEPTED}}}, **problem_responses(404)},
 )
 def read_request(record: OwnedJob, backend: SharedBackend) -> Response:
     """The request as it was accepted, with `kind` and `seed` filled in. Submitting it again repeats the job."""
@@ -149,7 +164,7 @@ def cancel_job(record: OwnedJob, backend: SharedBackend) -> Response:
 @router.delete("/{id}", summary="Delete a job", status_code=204, responses=problem_responses(404))
 def delete_job(record: OwnedJob, backend: SharedBackend) -> None:
     """Stops the job if it has not ended, and removes it with its request, result, draws and parts."""
-    backend.delete(record.id)
+    backend.delete(record)
 
 
 async def _wait(request: Request, record: Record, seconds: float) -> Record:

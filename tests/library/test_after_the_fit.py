@@ -7,7 +7,9 @@ from scipy import special, stats
 
 from bayesd.analysis.check_curves import kaplan_meier
 from bayesd.analysis.effects import EffectsRequest, effects
+from bayesd.analysis.loo import loo
 from bayesd.analysis.loo_comparison import LooComparisonRequest, loo_comparison
+from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.analysis.predictive_checks import predictive_checks
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
@@ -159,3 +161,48 @@ def test_a_curve_tells_the_right_model_from_a_wrong_one(kind, data, right, wrong
     good, bad = checked(*right), checked(*wrong)
     assert good.curves["y"].kind == kind and not good.warnings
     assert bad.curves["y"].p_value < 0.01 and bad.warnings
+
+
+DOSES = {"t": [0, 2, 8] * 2, "id": list("aaabbb"), "dose": [100, 0, 0] * 2, "y": [None, 67, 20, None, 66, None]}
+
+
+def test_what_lays_out_a_series_has_no_effect_and_its_unobserved_rows_may_be_null():
+    text = "k ~ lognormal(-1.5, 0.5); A = ode(-k * A, 0, t, t0=0, by=id, jump=dose); y[t > 0] ~ normal(A[t > 0], 1)"
+    for data in (DOSES, DOSES | {"y": [*DOSES["y"][:-1], 21]}):
+        job = finished_job(text, data, missing="impute")
+        assert job.result["converged"] and job.result["parameters"]["k"]["mean"] == pytest.approx(0.2, abs=0.01)
+    for column in ("t", "id", "dose"):
+        with pytest.raises(InputError, match="`predict`"):
+            effects(job, EffectsRequest(column=column))
+
+
+def test_a_rating_from_one_keeps_its_numbers_and_compares_with_other_families():
+    data = {"o": [1, 2, 3, 4, 5] * 10, "x": [0, 1] * 25}
+    job = fitted("o ~ x", data, family="ordinal")
+    assert predict(job, PredictRequest(data={"x": [0]})).expected["o[0]"].mean == pytest.approx(3, abs=0.1)
+    checked = predictive_checks(job, 0.95, 1)
+    assert checked.checks["o"]["mean"].observed == 3 and checked.curves["o"].x == [1, 2, 3, 4, 5]
+    assert "different_scales" in codes(compare({"ordinal": job, "normal": fitted("o ~ x", data)}))
+    words = {"o": ["low", "mid", "high", "high"] * 12, "x": [0, 0, 0, 1] * 12}
+    choice = fitted("o ~ x", words, family="categorical")
+    assert (
+        compare({"choice": choice, "rating": fitted("o ~ 1", words, family="ordinal", levels=words["o"][:3])}).best
+        == "choice"
+    )
+    assert "o is high, which changes most, is higher" in effects(choice, EffectsRequest(column="x")).sentence
+
+
+def test_a_censored_fit_is_not_compared_with_one_that_takes_the_limits_as_exact():
+    with pytest.raises(InputError, match="Censor both alike"):
+        compare({own: fitted(own, SURVIVAL, family="weibull") for own in ("y | cens(c) ~ 1", "y ~ 1")})
+
+
+def test_a_formula_scores_its_outcome_alone_though_it_imputes_a_predictor():
+    job = fitted("y ~ log(x)", DATA | {"x": [None] * 5 + DATA["x"][5:]}, missing="impute")
+    assert list(loo(job).pointwise) == ["y"] and compare({"x": job, "none": fitted("y ~ 1")}).best == "x"
+    request = CrossValidationRequest(job="id", seed=1, folds=2)
+    assert list(run_fold(request, job.lowered.problem, 0, Runtime()).pointwise) == ["y"]
+
+
+def test_leaving_out_a_row_that_a_slice_uses_draws_a_warning():
+    assert "not_conditioned" in codes(loo(finished_job("b ~ normal(0, 1); y[1:] ~ normal(b * y[:-1], 3)", DATA)))

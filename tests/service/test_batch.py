@@ -70,3 +70,12 @@ def test_a_stuck_or_broken_entry_spoils_no_other(monkeypatch):
     answers = examples_in_process(["/v1/fit", "/v1/bayes-factor", "/v1/check"])
     assert [answer["status"] for answer in answers] == [422, 500, 200]
     assert '"kind": "fit"' in answers[0]["body"]["detail"]
+
+
+def test_an_id_comes_back(client):
+    requests = [{"id": name, "path": "/v1/fit", "body": {}} for name in ('a"', 7, None)]
+    assert [own["id"] for own in client.post("/v1/batch", json={"requests": requests}).json()["responses"]] == [
+        'a"',
+        7,
+        None,
+    ]

@@ -22,7 +22,7 @@ def document(service):
     return service.client.get("/openapi.json").json()
 
 
-@pytest.mark.parametrize("path", ENDPOINTS)
+@pytest.mark.parametrize("path", [path for path, own in ENDPOINTS.items() if with_one_extreme(own.example)])
 def test_examples_with_extreme_numbers(service, document, path):
     responses = document["paths"][path]["post"]["responses"]
     schema = responses["200"]["content"]["application/json"]["schema"]

@@ -70,3 +70,11 @@ def test_a_stored_dataset_keeps_its_numbers_labels_and_gaps(client):
     assert fit["dropped_rows"] == 1
     estimates = {name: parameter["estimate"] for name, parameter in fit["parameters"].items()}
     assert estimates == pytest.approx({"a[control]": 1.5, "a[treated]": 2.5})
+
+
+def test_a_stored_job_has_its_verdict_in_the_list_and_can_be_refitted(service, client):
+    job = SERVED["mcmc"]
+    assert job["id"] in client.get("/v1/jobs", params={"converged": job["result"]["converged"]}).text
+    data = client.get(f"/v1/jobs/{job['id']}/request").json()["data"]
+    again = client.post(f"/v1/jobs/{job['id']}/refit", params={"wait": 300}, json={"data": data}).json()
+    assert again["result"]["parameters"].keys() == job["result"]["parameters"].keys()

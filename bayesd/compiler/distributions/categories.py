@@ -93,6 +93,13 @@ class Choice(Distribution):
         return self.shares.shape[-1]
 
     @property
+    def numbers(self) -> np.ndarray:
+        """Give each category's label if that is a number, and otherwise its position."""
+        return np.array(
+            self.labels if self.labels and not isinstance(self.labels[0], str) else range(self.count), float
+        )
+
+    @property
     def support(self) -> Support:
         return _Categories(self.count - 1)
 

@@ -52,7 +52,7 @@ class Ordinal(Choice):
 
     @property
     def centre(self) -> Node:
-        return sum_over(self.shares * np.arange(self.count), -1)
+        return sum_over(self.shares * self.numbers, -1)
 
     def log_density(self, x: Node) -> Node:
         low, high = self._ends

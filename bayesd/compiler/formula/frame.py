@@ -76,6 +76,11 @@ def _about(factor: Factor) -> Iterator[None]:
 
 
 def code_of(factor: Factor) -> str:
+    if factor.function == "s" and re.search(r",\s*(?!k\s*=)\w+\s*(=|$)", factor.code) and "(" not in factor.code:
+        refuse(
+            "`s` takes one column, and perhaps `k`. For a curve in each group, fit them apart with `each`.",
+            factor.column,
+        )
     if factor.function in WRAPPERS:
         return re.sub(r",\s*k\s*=\s*\d+$", "", factor.code) if factor.function == "s" else factor.code
     if factor.function and factor.function not in FUNCTIONS:
@@ -91,6 +96,12 @@ class Frame:
         self.table, self.columns = Table(data), dict[Factor, list[str]]()
         for factor in factors:
             with _about(factor), one_expression(code_of(factor), "/formula") as expression:
+                for call in (part for part in expression.walk() if isinstance(part, syntax.Call)):
+                    if call.function == "prev" and len(call.positional) < 2 and "first" not in call.named:
+                        raise InputError(
+                            "`prev` has no value in a first row, and a 0 there would bend the fit. Give one, as in "
+                            '`prev(x, 10)`; or send the earlier values as a column, with nulls and "missing": "drop".'
+                        )
                 self.columns[factor] = [
                     use.name for use in expression.names() if use.name in self.table.names or use.name not in CONSTANTS
                 ]
@@ -135,7 +146,8 @@ class Frame:
         if own.is_text and (truths := truths_of(own.values)) is not None:
             return truths
         if own.is_text:
-            refuse(f"`{factor.label}` must be numbers, but holds text such as {own.values[0][:40]!r}.", factor.column)
+            message = f"`{factor.label}` must be numbers, but holds text. A comparison gives 0 or 1"
+            refuse(f"{message}, as `{own.code} == {literal(max(own.levels))}` does.", factor.column)
         return own.values.astype(float)
 
     def require(self, factor: Factor, holds: np.ndarray, what: str, mend: str, values: np.ndarray) -> None:

@@ -162,7 +162,14 @@ class _Writer:
                 shares = text.name(f"p_{name}")
                 text.lines += [f"{shares}[{column}] ~ dirichlet(1)", f"{column} ~ categorical({shares})"]
                 continue
-            values = frame.numbers(Factor("", column, 1))
+            values, users = (
+                frame.numbers(Factor("", column, 1)),
+                [each for each in frame.columns if name in frame.columns[each]],
+            )
+            for factor in (each for each in users if each.function == "s"):
+                refuse(f'The gaps of `{name}` cannot be imputed inside `s`. Send "missing": "drop".', factor.column)
+            if of_logs := values.min() > 0 and any(re.search(r"(log\w*|sqrt)\(", each.written) for each in users):
+                values = np.log(values)
             centre, spread = (0, 2) if is_binary else (values.mean(), values.std() or 1)
             terms = [text.declare(f"m_{name}", f"normal({number(centre, spread)}, {number(_WIDTH * spread)})")]
             for each in known:
@@ -172,7 +179,7 @@ class _Writer:
                 text.lines.append(f"{column} ~ bernoulli(logit={_sum(terms)})")
             else:
                 scale = text.declare(f"sigma_{name}", f"half_student_t(3, {number(spread)})", bounds="lower=0")
-                text.lines.append(f"{column} ~ normal({_sum(terms)}, {scale})")
+                text.lines.append(f"{column} ~ {'lognormal' if of_logs else 'normal'}({_sum(terms)}, {scale})")
 
     def _check_separation(self) -> None:
         if self.response.yes_and_no and self.columns and (names := separating(self.columns, *self.response.yes_and_no)):

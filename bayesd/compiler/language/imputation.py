@@ -66,7 +66,7 @@ class _InPieces(Distribution):
         raise NotImplementedError
 
     def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
-        draws = np.empty((drawing.count, *shape))
+        draws = np.full((drawing.count, *shape), np.nan)  # where no statement describes a gap
         for _, distribution, places in self._pieces:
             draws[:, places] = distribution.draw(drawing, places.shape)
         return draws
@@ -158,6 +158,10 @@ class GappedColumn:
         axes = (Axis(len(labels), f"{self.name}_row", labels),)
         return Parameter(self.name, self._place, axes, self.node, distribution, is_gap=True)
 
+    @property
+    def is_described(self) -> bool:
+        return bool(self._pieces)
+
     def check_described(self) -> None:
         described = np.concatenate([[], *(each.places for each in self._pieces)])
         if len(left := np.setdiff1d(np.arange(self.node.size), described)):
@@ -219,12 +223,16 @@ def is_joint(distribution: Distribution) -> bool:
     return bool(distribution.event_rank or distribution.is_chain)
 
 
-def with_gaps(model: Model, columns: Collection[GappedColumn]) -> Model:
+def with_gaps(model: Model, columns: Collection[GappedColumn], read: Collection[str]) -> Model:
+    """A column that is not `read`, but only observed, may have nulls in rows that nothing observes."""
     needs = (node for column in columns for node in column.needs)
     used = inputs_of(*(term.pointwise for term in model.priors + model.likelihoods), *needs)
     parameters, unused = list(model.parameters), []
     for column in columns:
-        column.check_described()
+        if column.name in read:
+            column.check_described()
+        elif not column.is_described:
+            continue
         if column.node in used:
             parameter, prior, terms = column.as_parameter()
             parameters.append(parameter)

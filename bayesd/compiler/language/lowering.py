@@ -105,7 +105,9 @@ class Lowering:
         terms = list(self.parameters), list(self.priors), [each for each in likelihoods if not each.has_stand_ins]
         model = Model(*terms, self._reported(), self._warnings(), self.dropped_rows, self.scope.approximations)
         model.unknowns, model.observations = self.parameters, likelihoods
-        model = with_gaps(model, self.gapped.values()) if self.gapped else model
+        if self.gapped:
+            parts = (part for each in self.outline.statements for part in (each.right, *each.left.children()[1:]))
+            model = with_gaps(model, self.gapped.values(), {use.name for part in parts for use in part.names()})
         model = summed(integrated(model))
         model.log_jacobian  # noqa: B018 (refuses a support that no parameter can have)
         if model.dimension > LIMITS.max_parameters:

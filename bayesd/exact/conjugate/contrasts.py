@@ -7,12 +7,14 @@ from math import inf, nan
 import numpy as np
 from scipy.special import cython_special as special
 
+from bayesd.core.schema import Summary
 from bayesd.exact.conjugate.convolution import contrast_at
-from bayesd.exact.conjugate.tables import CENTRE, WIDTH, Array, Tabulable
+from bayesd.exact.conjugate.fourier import summary_by_series
+from bayesd.exact.conjugate.tables import CENTRE, WIDTH, Array, Tabulable, Tabulated
 from bayesd.exact.univariate.closed_forms import ClosedForm, ExactBeta, ExactGamma, exp, log
 from bayesd.exact.univariate.level_sets import LevelSets
 from bayesd.exact.univariate.roots import solve_rising
-from bayesd.exact.univariate.scalar import Intervals
+from bayesd.exact.univariate.scalar import Intervals, finite
 
 _MODE_STEP = 2e-3
 
@@ -24,13 +26,30 @@ class _Contrast(ClosedForm):
     ratio = False
     logarithmic = False
     one_peak = True
+    symmetric = False
     offset = 0.0
     centre: float
     width: float
 
-    def __init__(self, of_y: Array, of_x: Array) -> None:
+    def __init__(self, y: Tabulable, x: Tabulable, of_y: Array, of_x: Array) -> None:
+        self.is_smooth = _is_smooth(y) and _is_smooth(x)
         self._tables = of_y, of_x
         self._seen: list[tuple[float, float, float]] = []  # the standard score of the mass, t, and their slope
+
+    @cached_property
+    def mode(self) -> float:  # type: ignore[override]
+        return self._peak() + self.offset
+
+    def summary(self, level: float) -> Summary:
+        if self.one_peak and self.is_smooth and 0.01 <= level <= 0.999:
+            found = summary_by_series(*self._tables, self.ratio, level, special.ndtri((1 + level) / 2)).tolist()
+            if math.isfinite(sum(found)):
+                median, mode, low, high, first, last = (own + self.offset for own in found)
+                if self.symmetric:
+                    median, mode, first, last = self.centre, self.centre, low, high
+                moments = {"mean": finite(self.mean), "sd": finite(self.sd)}
+                return Summary(**moments, median=median, mode=mode, interval=(low, high), hdi=[(first, last)])
+        return super().summary(level)
 
     def _value(self, t: float) -> float:
         position = self.centre + self.width * math.sinh(t)
@@ -113,17 +132,24 @@ class _Contrast(ClosedForm):
         return found
 
 
+def _is_smooth(law: Tabulable) -> bool:
+    """Whether the density falls to zero at each bound."""
+    return min(law.a, law.b) >= 2 if isinstance(law, ExactBeta) else not isinstance(law, ExactGamma) or law.shape >= 2
+
+
 def _spread(law: Tabulable, table: Array) -> float:
+    if isinstance(law, Tabulated):
+        return exp(law.centre) * law.width
     return law.sd if isinstance(law, ExactBeta | ExactGamma) else float(table[WIDTH])
 
 
 class Difference(_Contrast):
     def __init__(self, y: Tabulable, x: Tabulable, of_y: Array, of_x: Array) -> None:
-        super().__init__(of_y, of_x)
+        super().__init__(y, x, of_y, of_x)
         self.mean, self.sd = y.mean - x.mean, math.hypot(y.sd, x.sd)
         self.width = math.hypot(_spread(y, of_y), _spread(x, of_x))
-        self.symmetric = not isinstance(y, ExactBeta | ExactGamma)
-        self.centre = y.mode - x.mode if self.symmetric else self.mean
+        self.symmetric = not isinstance(y, ExactBeta | ExactGamma | Tabulated)
+        self.centre = self.mean if isinstance(y, ExactBeta | ExactGamma) else y.mode - x.mode
         cusp = False
         if isinstance(y, ExactBeta) and isinstance(x, ExactBeta):
             self.bounds = (-1.0, 1.0)
@@ -135,7 +161,8 @@ class Difference(_Contrast):
                 cusp = True
         elif isinstance(y, ExactGamma) and isinstance(x, ExactGamma) and max(y.shape, x.shape) <= 1:
             cusp = True
-        self.mode = self.centre if self.symmetric else 0.0 if cusp else self._peak()
+        if self.symmetric or cusp:
+            self.mode = self.centre if self.symmetric else 0.0
 
     @staticmethod
     def _sharp(y: ExactBeta, x: ExactBeta) -> bool:
@@ -152,36 +179,43 @@ class Ratio(_Contrast):
     ratio = True
 
     def __init__(self, y: Tabulable, x: Tabulable, of_y: Array, of_x: Array, offset: float = 0.0) -> None:
-        super().__init__(of_y, of_x)
+        super().__init__(y, x, of_y, of_x)
         self.offset = offset
         inverse_mean, inverse_spread = _inverse_moments(x)
         mean = y.mean * inverse_mean
         self.mean = mean + offset
         self.sd = math.hypot(y.sd * inverse_mean * math.hypot(1, inverse_spread), mean * inverse_spread)
+        if isinstance(y, Tabulated) and isinstance(x, Tabulated):
+            self.logarithmic, self.bounds = True, (offset, inf)
+            self.centre, self.width = y.centre - x.centre, math.hypot(y.width, x.width)
+            return
         if isinstance(y, ExactBeta | ExactGamma):
             self.logarithmic, self.bounds = True, (offset, inf)
             self.centre = log(y.mean) - log(x.mean)
             self.width = math.hypot(min(y.sd / y.mean, 2.0), min(x.sd / x.mean, 2.0))
-            self.mode = self._positive_peak(y, x) + offset
+            if (peak := self._known_peak(y, x)) is not None:
+                self.mode = peak + offset
             return
         divisor = math.copysign(max(abs(x.mean if isinstance(x, ExactGamma) else x.mode), _spread(x, of_x)), x.mode)
         self.centre = float(of_y[CENTRE]) / divisor
         self.width = math.hypot(of_y[WIDTH], self.centre * _spread(x, of_x)) / abs(divisor)
         self.one_peak = min(x.cdf(0.0), 1 - x.cdf(0.0)) < 1e-4
-        self.mode = self._peak() + offset
 
-    def _positive_peak(self, y: ExactBeta | ExactGamma, x: Tabulable) -> float:
+    def _known_peak(self, y: ExactBeta | ExactGamma, x: Tabulable) -> float | None:
         if isinstance(y, ExactGamma) and isinstance(x, ExactGamma):
             return max(y.shape - 1, 0) / (x.shape + 1) * x.rate / y.rate
         assert isinstance(y, ExactBeta) and isinstance(x, ExactBeta)
         self.one_peak = y.b >= 1 and (x.b >= 1 or x.a >= 1)
         if y.a < 1 or (y.a == 1 and y.b >= 1):
             return 0.0
-        return 1.0 if y.b + x.b <= 1 else self._peak()
+        return 1.0 if y.b + x.b <= 1 else None
 
 
 def _inverse_moments(law: Tabulable) -> tuple[float, float]:
     """The mean of 1 / x, and its sd over its mean. Neither exists where x has much density at zero."""
+    if isinstance(law, Tabulated):
+        mean, sd = law.moments_of_power(-1)
+        return mean, sd / mean
     if isinstance(law, ExactGamma) and law.shape > 1:
         return law.rate / (law.shape - 1), 1 / math.sqrt(law.shape - 2) if law.shape > 2 else nan
     if isinstance(law, ExactBeta) and law.a > 1:

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from bayesd.exact.conjugate import tables
-from bayesd.exact.conjugate.tables import BETA, CENTRE, FAMILY, GAMMA, LOG_TOTAL, STUDENT, WIDTH, A, Array, B
+from bayesd.exact.conjugate.tables import BETA, CENTRE, FAMILY, GAMMA, LOG_TOTAL, STUDENT, TABULATED, WIDTH, A, Array, B
 from bayesd.execution.jit import compiled, inlined
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
@@ -77,7 +77,7 @@ def _integrate(joined: Array, starts: Array, side: float, depth: float) -> Array
         if not position < end:
             break
         step = end - position
-        if family <= GAMMA:  # the loss is in the parameter's own units, which change quickly along this line
+        if family <= TABULATED:  # the loss is in the parameter's own units, which change quickly along this line
             step = min(step, 1 + (abs(position) if family == BETA else max(first_centre - position, 0.0)) / 3)
         for i in range(count):
             if position < highs[i]:
@@ -93,7 +93,7 @@ def _integrate(joined: Array, starts: Array, side: float, depth: float) -> Array
                 densities[i] = rate * math.exp(tables.log_density(table, s)[0] - table[LOG_TOTAL]) if inside else 0.0
                 beaten[i] = _log_beaten(table, s, side, deep and inside)
                 after[i] = after[i + 1] + beaten[i]
-            units = math.exp(here) if family == GAMMA else 0.5 / (1 + math.cosh(here)) if family == BETA else 1.0
+            units = 0.5 / (1 + math.cosh(here)) if family == BETA else math.exp(here) if family <= TABULATED else 1.0
             before = 0.0
             for i in range(count):
                 others = before + after[i + 1]

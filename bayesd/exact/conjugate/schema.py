@@ -42,8 +42,12 @@ def check_one_form(data: Request, *statistics: str) -> None:
         raise ValueError(f"must have either `values`, or {' and '.join(f'`{name}`' for name in statistics)}")
 
 
-def improper(cause: str, pointer: str = "/data") -> InputError:
-    return InputError(f"The posterior is improper: {cause}. Give more data, or a proper `prior`.", pointer=pointer)
+class Improper(InputError):
+    """The data and the prior together give no posterior."""
+
+
+def improper(cause: str, pointer: str = "/data") -> Improper:
+    return Improper(f"The posterior is improper: {cause}. Give more data, or a proper `prior`.", pointer=pointer)
 
 
 def within_range(function: Callable[[Given], Answer]) -> Callable[[Given], Answer]:

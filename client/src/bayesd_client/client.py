@@ -76,7 +76,11 @@ class Client:
 
     def regress(self, formula: str, data: Any, *, wait: bool = True, **options: Any) -> Regression:
         """Samples a formula's model. Unless `family` is given, it is chosen from the outcome's values."""
-        job = self._submit("mcmc", {"formula": formula, "family": "auto"}, data, options)
+        outcome = as_columns(data).get(formula.partition("~")[0].strip(" `")) if is_table(data) else None
+        kind, subject = getattr(outcome, "dtype", None), dict[str, Any](formula=formula, family="auto")
+        if getattr(kind, "ordered", False):  # a categorical of pandas
+            subject["levels"] = list(kind.categories)  # type: ignore[union-attr]
+        job = self._submit("mcmc", subject, data, options)
         job = Regression(self._connection, job._state, self._progress)
         return job._wait() if wait else job
 

@@ -13,7 +13,7 @@ if (submitted.error) throw new Error(submitted.error.detail);
 const path = { id: submitted.data.id };
 const { data: job, error } = await client.GET("/v1/jobs/{id}", { params: { path, query: { wait: 250 } } });
 if (error) throw new Error(error.detail);
-if (job.kind !== "mcmc" || !job.result) throw new Error(`The job is ${job.status}.`);
+if (job.kind !== "mcmc" || !job.result?.parameters) throw new Error(`The job is ${job.status}.`);
 const { mean, mcse } = job.result.parameters["rate"];
 
 const asked = await client.POST("/v1/jobs/{id}/query", { params: { path }, body: { quantities: { twice: "2 * rate" } } });

@@ -1,0 +1,75 @@
+"""Predictions of a model that was fitted apart to the rows of each label."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pydantic import Field
+
+from bayesd.analysis.finished import FinishedJob
+from bayesd.analysis.prediction import PredictRequest, PredictResult, predict
+from bayesd.core.errors import InputError, listed, suggestion
+from bayesd.core.limits import LIMITS
+from bayesd.core.schema import ResultWarning, WarningCode
+from bayesd.datasets.rows import at_rows, by_column, label_text, rows_by_label
+
+_MAX_WARNINGS = 50
+_ELEMENT = re.compile(r"(.*)\[(\d+)((?:,.*)?)\]", re.S)
+
+
+class PartedPrediction(PredictResult):
+    parts: dict[str, PredictResult] | None = Field(
+        None,
+        description="Only for a job with `each`: each part's own answer, in which its rows count from 0.",
+        exclude_if=lambda parts: parts is None,
+    )
+
+
+def _renumbered(entries: Mapping[str, Any], rows: list[int]) -> list[tuple[int, str, Any]]:
+    """An element that belongs to no single row is found only under its part."""
+    matches = ((_ELEMENT.fullmatch(name), own) for name, own in entries.items())
+    return [
+        (rows[int(at[2])], f"{at[1]}[{rows[int(at[2])]}{at[3]}]", own)
+        for at, own in matches
+        if at and int(at[2]) < len(rows)
+    ]
+
+
+def predict_by_part(
+    request: PredictRequest, each: str, parts: Mapping[str, Callable[[], FinishedJob] | None], seed: int
+) -> PartedPrediction:
+    """A part that has no result is None. Without new rows, every part that has one is asked."""
+    columns, warnings = by_column(request.data), []
+    if isinstance(columns.get(each), str | int | float):
+        count = max((len(own) for own in columns.values() if isinstance(own, list)), default=request.steps or 1)
+        columns[each] = [label_text(columns[each])] * count
+    rows = rows_by_label(columns, each, "/data") if columns else {label: [] for label, own in parts.items() if own}
+    if not columns and (lost := [label for label, own in parts.items() if not own]):
+        warnings.append(ResultWarning(code=WarningCode.NOT_PREDICTED, message=f"No fit succeeded for {listed(lost)}."))
+    answers, size = {}, 0
+    for label, own in rows.items():
+        if (opened := parts.get(label)) is None:
+            cause = (
+                "Its job has no result."
+                if label in parts
+                else suggestion(label, parts).strip() or "Refit with its rows."
+            )
+            raise InputError(f"There is no fit for the `{each}` {label[:100]!r}. {cause}", pointer="/data")
+        job, data = opened(), at_rows(columns, own, len(columns.get(each, ())))
+        data = {name: cells for name, cells in data.items() if name != each or each in job.lowered.outline.columns}
+        steps = request.steps if data or not own else request.steps or len(own)
+        try:
+            answers[label] = answer = predict(job, request.model_copy(update={"data": data, "steps": steps}))
+        except InputError as error:
+            raise InputError(f"For `{label}`, counting only its rows: {error.message}", pointer="/data") from None
+        if (size := size + len(answer.observations) + len(answer.quantities)) > LIMITS.max_predicted_values:
+            message = f"That is over {LIMITS.max_predicted_values:,} values (the limit max_predicted_values)."
+            raise InputError(f"{message} Ask for fewer rows or parts at a time.", pointer="/data")
+        warnings += [ResultWarning(code=it.code, message=f"For `{label}`: {it.message}") for it in answer.warnings]
+    joined: dict[str, Any] = {}
+    for field in ("expected", "observations", "categories"):
+        by_row = [label for label in answers if request.steps in (None, len(rows[label]))]
+        entries = [entry for label in by_row for entry in _renumbered(getattr(answers[label], field), rows[label])]
+        joined[field] = {name: own for _, name, own in sorted(entries, key=lambda entry: entry[0])}
+    seed = seed if request.seed is None else request.seed
+    return PartedPrediction(**joined, quantities={}, parts=answers, seed=seed, warnings=warnings[:_MAX_WARNINGS])

@@ -1,0 +1,25 @@
+"""A new job with an earlier one's model and options, on new rows."""
+
+from pydantic import Field
+
+from bayesd.core.errors import InputError
+from bayesd.core.problem import Data, DatasetId, Problem
+from bayesd.core.schema import Flag
+from bayesd.datasets.rows import with_new_rows
+from jobs.spec import JobOptions, JobSpec
+
+
+class Refit(JobOptions):
+    """The new rows. The other fields are the earlier job's unless given."""
+
+    data: Data = Field(default_factory=dict, description="Constants that are left out stay as they were.")
+    dataset: DatasetId | None = None
+    append: Flag = Field(False, description="Fit the old rows and the new together.")
+
+
+def refitted(spec: JobSpec, refit: Refit) -> JobSpec:
+    if not isinstance(spec, Problem) or not spec.has_model:
+        raise InputError(f"This `{spec.kind}` job has no single model and data of its own. Submit a new job.")
+    changes = {name: getattr(refit, name) for name in refit.model_fields_set & JobOptions.model_fields.keys()}
+    changes["data"] = with_new_rows(spec, refit.data, append=refit.append, also=getattr(spec, "each", None))
+    return spec.model_copy(update=changes | ({"model": None} if spec.formula else {}))  # its text follows the data

@@ -1,0 +1,42 @@
+"""What the API does beside answering: it deletes what has expired, measures the store, and sends callbacks."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from redis import RedisError
+
+from jobs.backend import Backend
+from jobs.occasional import Occasional
+from jobs.sweep import DatasetSweep, sweep
+from service.jobs.delivery import deliver_callbacks
+
+_ROUND_SECONDS = 1.0
+
+
+class Housekeeping:
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._stopped = backend, threading.Event()
+        self.store_bytes = Occasional[int | None](backend.store.size, None)
+
+    def _sweep(self) -> None:
+        datasets = DatasetSweep(self._backend)
+        while not self._stopped.is_set():
+            for step in (lambda: sweep(self._backend), datasets.run):
+                with suppress(OSError, RedisError):  # `/readyz` tells of these
+                    step()
+            self._stopped.wait(_ROUND_SECONDS)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        threading.Thread(target=self._sweep, name="sweep", daemon=True).start()
+        delivery = (
+            asyncio.create_task(deliver_callbacks(self._backend)) if self._backend.settings.callback_hosts else None
+        )
+        try:
+            yield
+        finally:
+            self._stopped.set()
+            if delivery:
+                delivery.cancel()

@@ -1,0 +1,91 @@
+"""Callbacks, to a receiver on loopback that checks them with the Standard Webhooks library."""
+
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from standardwebhooks import Webhook
+
+from bayesd.core.errors import InputError
+from jobs.callbacks import allowed_url
+from jobs.settings import Settings
+from tests.running_service import QUICK_JOB, Service, eventually
+
+
+@contextmanager
+def receiver():
+    """Its `status` is what it answers. At the path /slow it first waits for `release`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body, status = self.rfile.read(int(self.headers["content-length"])), server.status
+            server.calls.append((self.path, status, body, dict(self.headers)))
+            if self.path == "/slow":
+                server.release.wait()
+            self.send_response(status)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.calls, server.status, server.release = [], 204, threading.Event()
+        server.host = f"127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.release.set()
+            server.shutdown()
+
+
+def test_a_callback_outlives_a_redirect_a_failing_receiver_and_a_restart(tmp_path):
+    with receiver() as target:
+        environment, target.status = {"BAYESD_CALLBACK_HOSTS": f"other.invalid, {target.host}"}, 307
+        with Service(tmp_path, "--workers", "1", environment=environment) as service:
+            secret = service.client.get("/v1/callback-secret").json()["secret"]
+            job = service.run(QUICK_JOB | {"callback_url": f"http://{target.host}/ended"})
+            eventually(lambda: target.calls)
+            target.status = 500
+            eventually(lambda: target.calls[1:])
+            assert service.read(job)["callback"] == "pending"
+        target.status = 204
+        with Service(tmp_path, "--workers", "1", environment=environment) as service:
+            eventually(lambda: service.read(job)["callback"] == "delivered")
+            assert {path for path, *_ in target.calls} == {"/ended"}
+            assert len({headers["webhook-id"] for *_, headers in target.calls}) == 1
+            event = Webhook(secret).verify(*target.calls[-1][2:])
+            assert (event["type"], event["data"]["id"]) == ("job.succeeded", job["id"])
+            assert event["data"]["converged"] == job["result"]["converged"]
+
+            slow = service.run(QUICK_JOB | {"callback_url": f"http://{target.host}/slow"})
+            parted = service.run(QUICK_JOB | {"callback_url": f"http://{target.host}/whole", "each": "arm"})
+            eventually(lambda: service.read(parted)["callback"] == "delivered")
+            assert service.read(slow)["callback"] == "pending"
+            assert [path for path, *_ in target.calls].count("/whole") == 1
+
+
+def test_no_host_is_allowed_by_default(client):
+    answer = client.post("/v1/jobs", json=QUICK_JOB | {"callback_url": "http://hooks.invalid/"})
+    assert answer.status_code == 422 and "BAYESD_CALLBACK_HOSTS" in answer.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "http://a.invalid.b.invalid",
+        "http://a.invalid@b.invalid",
+        "ftp://a.invalid",
+        "a.invalid",
+        "https://c.invalid:81",
+        "http://[",
+        "http:///",
+    ],
+)
+def test_only_a_listed_host_passes(url):
+    settings = Settings(callback_hosts="A.invalid,c.invalid:443")
+    assert [allowed_url(own, settings).host for own in ("http://a.INVALID:81/x", "https://c.invalid")] == [
+        "a.invalid",
+        "c.invalid",
+    ]
+    with pytest.raises(InputError):
+        allowed_url(url, settings)

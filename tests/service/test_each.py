@@ -1,0 +1,100 @@
+"""`each` and `refit`, on a real worker."""
+
+import signal
+
+import numpy as np
+import pytest
+
+from tests.running_service import Service, eventually
+
+MODEL = "rate ~ gamma(shape, 1); sold ~ poisson(rate * days)"
+DATA = {"store": ["b", "a", "b", "bad", "a"], "sold": [30, 4, 34, -1, 6], "days": [1, 1, 2, 1, 1], "shape": 2}
+MEANS = {"a": 12 / 3, "b": 66 / 4}
+
+
+def assert_rate(parameters, mean):
+    assert abs(parameters["rate"]["mean"] - mean) < 4 * parameters["rate"]["mcse"]
+
+
+@pytest.fixture(scope="module")
+def whole(service):
+    return service.run({"model": MODEL, "data": DATA, "each": "store", "seed": 1})
+
+
+def test_each_label_gets_its_posterior_and_a_failure_ends_no_other(client, whole):
+    parts = whole["result"]["parts"]
+    for label, mean in MEANS.items():
+        assert_rate(parts[label]["parameters"], mean)
+        assert parts[label]["converged"] and client.get(f"/v1/jobs/{parts[label]['job']}/loo").is_success
+    assert "sold" in parts["bad"]["error"]["message"] and whole["converged"] is False
+    assert [each["code"] for each in whole["result"]["warnings"]] == ["failed_parts"]
+    for route in ("loo", "draws", "report"):
+        assert "`parts`" in client.get(f"{whole['links']['self']}/{route}").json()["detail"]
+
+
+def test_each_new_row_goes_to_its_part(client, whole):
+    def predict(data):
+        return client.post(f"{whole['links']['self']}/predict", json={"data": data}).json()
+
+    found = predict({"store": ["b", "a", "b"], "days": [1, 10, 100]})["expected"]
+    assert list(found) == ["sold[0]", "sold[1]", "sold[2]"]
+    for own, mean in zip(found.values(), [16.5, 40, 1650], strict=True):
+        assert abs(own["mean"] - mean) < 4 * own["mcse"]
+    assert "no fit" in predict({"store": ["bad"], "days": 1})["detail"]
+    assert "`store`" in predict({"days": [1]})["detail"]
+    assert set(predict({})["parts"]) == {"a", "b"}
+
+
+def test_a_formula_is_fitted_to_each_label_of_a_dataset(service, client):
+    rows = "".join(f"{at % 2 + 7},{at},{(at % 2 + 1) * at + 0.01 * (-1) ** (at // 2)}\n" for at in range(20))
+    dataset = client.post("/v1/datasets", content="g,x,y\n" + rows + ",1,1\n").json()["id"]
+    job = service.run({"kind": "fit", "formula": "y ~ x", "dataset": dataset, "each": "g", "missing": "drop"})
+    slopes = {label: own["parameters"]["b_x"]["estimate"] for label, own in job["result"]["parts"].items()}
+    assert slopes == pytest.approx({"7": 1, "8": 2}, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"), [({"each": "stor"}, "`store`"), ({"model": "sold ~ poison(1)"}, "poisson")]
+)
+def test_a_fault_of_the_whole_request_is_told_at_once(client, change, words):
+    assert (
+        words in client.post("/v1/jobs", json={"model": MODEL, "data": DATA, "each": "store"} | change).json()["detail"]
+    )
+
+
+def test_it_ends_through_a_cancelled_part_and_a_killed_worker(tmp_path):
+    data = {"g": np.repeat(np.arange(12), 2).tolist(), "y": list(range(24))}
+    request = {"model": "m ~ flat(); y ~ normal(m, 1)", "data": data, "each": "g", "thin": 300, "draws": 500}
+    with Service(tmp_path, "--workers", "1") as service:
+        job = service.submit(request)
+        service.client.post(f"/v1/jobs/{job['parts']['11']}/cancel")
+        eventually(service.job_processes)[0].parent().send_signal(signal.SIGKILL)
+        parts = service.finish(job)["result"]["parts"]
+    assert parts.pop("11")["error"]["code"] == "cancelled"
+    assert [own["parameters"]["m"]["mean"] for own in parts.values()] == pytest.approx(0.5 + 2 * np.arange(11), abs=0.1)
+
+
+def refit(service, job, **body):
+    return service.client.post(f"{job['links']['self']}/refit", params={"wait": 300}, json=body).json()
+
+
+def test_a_refit_replaces_or_adds_rows_and_keeps_constants_and_options(service, whole):
+    job = service.run({"model": MODEL, "data": {"sold": [4, 6], "days": [1, 1], "shape": 2}, "chains": 3, "seed": 1})
+    rows = [{"sold": 20, "days": 2}]
+    assert_rate(refit(service, job, data=rows)["result"]["parameters"], 22 / 3)
+    more = refit(service, job, data=rows, append=True)["result"]
+    assert_rate(more["parameters"], 32 / 5)
+    assert more["diagnostics"]["chains"] == 3
+    parts = refit(service, whole, data={"store": ["c"], "sold": [8], "days": 1}, append=True)["result"]["parts"]
+    assert_rate(parts["c"]["parameters"], 5)
+    for data, words in [
+        ({"days": [1]}, "lack the column `sold`"),
+        ({"Sold": [1]}, "none of"),
+        ({"shape": 3}, "no column"),
+    ]:
+        assert words in refit(service, job, data=data, append=True)["detail"]
+
+
+def test_a_refit_of_a_formula_meets_new_labels(service):
+    job = service.run({"formula": "y ~ g", "data": {"g": list("aabb"), "y": [1, 2, 4, 5]}, "seed": 1})
+    assert "b_g_c" in refit(service, job, data={"g": ["c", "c"], "y": [8, 9]}, append=True)["result"]["parameters"]
