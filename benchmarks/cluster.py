@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 from redis import Redis
 
+from benchmarks.receiver import Receiver
 from benchmarks.relay import Relay
 from benchmarks.server import STOP_SECONDS, free_port
 from service.process.private_redis import PERSISTENCE
@@ -37,6 +38,8 @@ class Cluster:
         }
         self._environment = {name: value for name, value in os.environ.items() if not name.startswith("BAYESD_")}
         self._environment |= {"BAYESD_CHECKPOINT_SECONDS": "0.2", "BAYESD_CALCULATORS": "2", "BAYESD_THREADS": "1"}
+        self.receiver = Receiver()
+        self._environment["BAYESD_CALLBACK_HOSTS"] = self.receiver.host
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         for name in self._commands:
             self._start(name)

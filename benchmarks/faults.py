@@ -15,6 +15,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,7 +33,11 @@ RERUN_TARGET_SECONDS = 15
 CUT_SECONDS = LEASE_SECONDS + 4
 PATIENCE_SECONDS = 300
 LONGER_JOB = KINDS["mcmc"].example | {"draws": 1000, "thin": 60}
-REQUESTS = [LONGER_JOB, *(kind.example | {"seed": 1} for kind in KINDS.values())]
+PARTED_JOB = KINDS["mcmc"].example | {
+    "each": "g",
+    "data": {"y": [4.9, 5.6, 4.4, 5.1, 6.0, 5.3] * 2, "g": [1, 2, 3] * 4},
+}
+REQUESTS = [LONGER_JOB, PARTED_JOB, *(kind.example | {"seed": 1} for kind in KINDS.values())]
 _Value = TypeVar("_Value")
 
 
@@ -68,6 +73,7 @@ def until(probe: Callable[[], _Value | None]) -> _Value:
 class FaultRun:
     def __init__(self, cluster: Cluster, client: httpx.Client, pool: ThreadPoolExecutor, seed: int) -> None:
         self.cluster, self.client, self.pool = cluster, client, pool
+        self.first_job = ""  # which a cross-validation refits
         self.random = random.Random(seed)
         self.accepted: dict[str, int] = {}  # each job's place in REQUESTS
         self.reruns: list[Future[float]] = []
@@ -83,7 +89,9 @@ class FaultRun:
     def submit(self, which: int | None = None) -> str:
         number = next(self._numbers)
         which = number % len(REQUESTS) if which is None else which
-        response = self.call("POST", "/v1/jobs", json=REQUESTS[which], headers={"Idempotency-Key": f"job-{number}"})
+        request = REQUESTS[which] | {"callback_url": self.cluster.receiver.url}
+        request |= {"job": self.first_job} if "job" in request else {}
+        response = self.call("POST", "/v1/jobs", json=request, headers={"Idempotency-Key": f"job-{number}"})
         job_id: str = response.raise_for_status().json()["id"]
         self.accepted[job_id] = which
         return job_id
@@ -94,8 +102,12 @@ class FaultRun:
 
     def substance(self, job: dict[str, Any]) -> Any:
         """What must be the same as in an unbroken run."""
-        if job["kind"] == "comparison":
+        if job["kind"] == "cross_validation":
+            return job["result"]["pointwise"]
+        if job["parts"]:
             return {name: self.substance(self.ending(part)) for name, part in job["parts"].items()}
+        if not job["result"]:
+            return None
         draws = self.call("GET", job["links"]["draws"], params={"format": "csv"})
         return job["result"]["parameters"], draws.content if draws.is_success else draws.status_code
 
@@ -148,7 +160,7 @@ class FaultRun:
         for done, target in enumerate(targets, 1):
             while len(self.accepted) < jobs * done / len(targets):
                 self.submit()
-            time.sleep(self.random.uniform(0, 1))
+            time.sleep(self.random.uniform(0, 0.4))
             until(lambda target=target: self.kill(target))  # type: ignore[misc]
             if done == len(targets) // 2:
                 self.cut(cut_seconds)
@@ -159,7 +171,13 @@ class FaultRun:
             job = self.ending(job_id)
             error = job.get("error") or {}
             outcomes[error.get("code", job["status"])] += 1
-            if job["status"] == "succeeded":
+            try:
+                until(partial(self.cluster.receiver.has_heard, job_id, job["status"]))
+            except TimeoutError:
+                findings.lost.append(f"the callback of {job_id}")
+            if "given up after" in json.dumps(job.get("result")):  # a part of `each`
+                outcomes["with a crashed part"] += 1
+            elif job["status"] == "succeeded":
                 if self.substance(job) != unbroken[which]:
                     findings.corrupt.append(f"{job_id} ({job['kind']}) differs from an unbroken run")
             elif "given up after" not in error.get("message", ""):  # three kills may well hit one job
@@ -189,6 +207,7 @@ def run(folder: Path, jobs: int, kills: dict[str, int], cut_seconds: float, seed
     try:
         with httpx.Client(base_url=cluster.url, timeout=130, trust_env=False) as client, ThreadPoolExecutor(32) as pool:
             faults = FaultRun(cluster, client, pool, seed)
+            faults.first_job = faults.ending(faults.submit(2))["id"]
             first = [faults.submit(which) for which in range(len(REQUESTS))]
             unbroken = [faults.substance(faults.ending(job_id)) for job_id in first]
             faults.accepted.clear()
@@ -206,13 +225,15 @@ def run(folder: Path, jobs: int, kills: dict[str, int], cut_seconds: float, seed
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=200)
+    parser.add_argument("--kills", type=int, default=sum(KILLS.values()))
     parser.add_argument("--seed", type=int, default=1, help="of the order and timing of the kills")
     parser.add_argument("--folder", type=Path, help="a new folder in which to keep the logs and the data")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="bayesd-") as temporary:
         if options.folder:
             options.folder.mkdir()
-        findings = run(options.folder or Path(temporary), options.jobs, KILLS, CUT_SECONDS, options.seed)
+        kills = {name: -(-share * options.kills // sum(KILLS.values())) for name, share in KILLS.items()}
+        findings = run(options.folder or Path(temporary), options.jobs, kills, CUT_SECONDS, options.seed)
     print(json.dumps(asdict(findings), indent=2))
     raise SystemExit(bool(findings.harm) or findings.longest_rerun_seconds > RERUN_TARGET_SECONDS)
 

@@ -11,7 +11,7 @@ class Limits(BaseModel):
     max_array_elements: int = Field(50_000_000, gt=0, description="Elements of one array")
     max_total_elements: int = Field(250_000_000, gt=0, description="Elements of all the arrays of a model together")
     max_operations: int = Field(50_000_000_000, gt=0, description="Arithmetic operations to evaluate a model once")
-    max_parameters: int = Field(20_000, gt=0, description="Free parameters of a model, counting each array element")
+    max_parameters: int = Field(100_000, gt=0, description="Free parameters of a model, counting each array element")
     max_discrete_unknowns: int = Field(100_000, gt=0, description="Discrete unknowns of a model, counting each element")
     max_summed_terms: int = Field(10_000_000, gt=0, description="Terms in the sum over a model's discrete unknowns")
     max_gp_rows: int = Field(3_000, gt=0, description="Rows of a Gaussian process; in a prediction, old and new")
@@ -20,7 +20,7 @@ class Limits(BaseModel):
         300, gt=0, description="Free parameters for nested sampling or thermodynamic integration"
     )
     max_answer_seconds: float = Field(2, gt=0, description="Seconds of work for a route that answers at once")
-    max_stored_values: int = Field(100_000_000, gt=0, description="Chains times draws times reported quantities")
+    max_stored_values: int = Field(200_000_000, gt=0, description="Chains times draws times reported quantities")
     max_predicted_values: int = Field(50_000, gt=0, description="Numbers that one request may predict")
     max_left_out_rows: int = Field(1_000_000, gt=0, description="Observations that leave-one-out may leave out")
     max_dataset_cells: int = Field(25_000_000, gt=0, description="Rows times columns of an uploaded table")

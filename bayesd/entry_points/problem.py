@@ -17,7 +17,7 @@ def with_text(problem: AnyProblem) -> AnyProblem:
     """Fill in the text of a formula. A request that has both must have them agree, as a stored one does."""
     if problem.formula is None:
         if problem.model is None:
-            raise InputError("The request needs a `model`, or a `formula` such as `y ~ x + (1 | g)`.", pointer="/model")
+            raise InputError("`model` is required, or a `formula` such as `y ~ x + (1 | g)`.", pointer="/model")
         for name in ("family", "link", "levels", "priors"):
             if getattr(problem, name):
                 raise InputError(f"`{name}` goes with a `formula`. In a `model`, the text says it.", pointer=f"/{name}")

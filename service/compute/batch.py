@@ -38,7 +38,9 @@ class BatchRequest(Request):
 
 
 class BatchAnswer(Result):
-    id: str | int | None = Field(description="That of its request.")
+    id: str | int | None = Field(
+        None, description="That of its request, if it had one.", exclude_if=lambda own: own is None
+    )
     status: int = Field(description="The HTTP status that the request would get alone.")
     body: dict[str, Any] = Field(description="The route's result, or problem details that point into the entry's body.")
 
@@ -63,10 +65,8 @@ def answer_batch(
         )
     result_of = partial(_result, open_job=open_job, open_dataset=lru_cache(1)(open_dataset))
     answers = _answers(entries, settings, deadlines.for_operation("", len(body)).seconds, result_of)
-    named = (
-        b'{"id":%s,"status":%d,"body":%s}' % (to_json(entry.id), *answer)
-        for entry, answer in zip(entries, answers, strict=True)
-    )
+    ids = (b"" if entry.id is None else b'"id":%s,' % to_json(entry.id) for entry in entries)
+    named = (b'{%s"status":%d,"body":%s}' % (own, *answer) for own, answer in zip(ids, answers, strict=True))
     return b'{"responses":[%s]}' % b",".join(named)
 
 

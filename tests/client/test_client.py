@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -197,3 +198,22 @@ def test_a_private_service_works_and_leaves_nothing_behind():
         ] == pytest.approx(2)
         started = set(psutil.Process().children(recursive=True)) - before
     assert started and eventually(lambda: all(map(has_ended, started)))
+
+
+@pytest.mark.parametrize(
+    ("name", "holds"),
+    [
+        ("experiment", lambda found: found["low"] < 0.5 < found["high"] < found["low"] + 0.3),
+        ("ranking", lambda found: found["prior"]["a"] == pytest.approx(8, rel=0.15)),
+        ("store_forecasts", lambda found: list(found["forecast"]["mean"]) == pytest.approx([262, 65, 157], rel=0.12)),
+    ],
+)
+def test_an_integration_finds_what_its_data_were_made_from(service, monkeypatch, name, holds):
+    monkeypatch.setenv("BAYESD_URL", service.url)
+    path = ROOT / f"examples/{name}.py"
+    assert holds(runpy.run_path(str(path))) and len(path.read_text().splitlines()) < 40
+
+
+def test_an_ordered_categorical_is_a_rating(bayesd):
+    rating = pd.Categorical(["low", "mid", "high"] * 8, ["low", "mid", "high"], ordered=True)
+    assert bayesd.regress("rating ~ 1", pd.DataFrame({"rating": rating})).request["family"] == "ordinal"

@@ -148,7 +148,7 @@ BENT = {"x": WIDE.tolist(), "y": (rng.random(600) < special.expit(WIDE**2 + WIDE
             "kaplan_meier",
             SURVIVAL,
             ("y | cens(c) ~ 1", "weibull"),
-            ("y | cens(c) ~ 1", "gamma", {"shape": "normal(1, 0.01)"}),
+            ("y | cens(c) ~ 1", "weibull", {"shape": "normal(1, 0.01)"}),
         ),
         ("rootogram", {"y": COUNTS.tolist()}, ("y ~ 1", "zero_inflated_poisson"), ("y ~ 1", "poisson")),
         ("calibration", BENT, ("y ~ x + I(x^2)", "bernoulli"), ("y ~ x", "bernoulli")),

@@ -132,7 +132,11 @@ KERNEL = "exp(-(x[:, None] - x)^2) + 0.01 * eye(len(x))"
     [
         (f"z[len(x)] ~ normal(0, 1); y ~ normal(cholesky({KERNEL}) @ z, 1)", {"x": [1] * 20}, "no `z` for new rows"),
         (f"z[len(x)] ~ normal(0, 1); y ~ normal(cholesky({KERNEL}) @ z, 1)", {"x": [1, 2]}, "no `z` for new rows"),
-        (f"f ~ multi_normal(0, precision={KERNEL}); y ~ normal(f, 1)", {"x": [1] * 20}, "no `f` for new rows"),
+        (
+            f"f ~ multi_normal(0, precision={KERNEL}); y ~ normal(f, 1)",
+            {"x": (X + 0.1).tolist()},
+            "no `f` for new rows",
+        ),
         ("a[g] ~ normal(0, 1); y ~ normal(cumsum(a[g]), 1)", {"g": "a"}, "`cumsum` takes the unknowns"),
         ("z[n] ~ normal(0, 9); target += -(z[1:] - z[:-1])^2; y ~ normal(z + x, 1)", {"x": 1}, "no `z` for new rows"),
         ("a[x] ~ normal(0, 1); c = cumsum(a); y ~ normal(c[x], 1)", {"x": 5}, "every step"),

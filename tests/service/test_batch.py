@@ -74,7 +74,7 @@ def test_a_stuck_or_broken_entry_spoils_no_other(monkeypatch):
 
 def test_an_id_comes_back(client):
     requests = [{"id": name, "path": "/v1/fit", "body": {}} for name in ('a"', 7, None)]
-    assert [own["id"] for own in client.post("/v1/batch", json={"requests": requests}).json()["responses"]] == [
+    assert [own.get("id") for own in client.post("/v1/batch", json={"requests": requests}).json()["responses"]] == [
         'a"',
         7,
         None,

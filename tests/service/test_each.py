@@ -1,11 +1,6 @@
 """`each` and `refit`, on a real worker."""
 
-import signal
-
-import numpy as np
 import pytest
-
-from tests.running_service import Service, eventually
 
 MODEL = "rate ~ gamma(shape, 1); sold ~ poisson(rate * days)"
 DATA = {"store": ["b", "a", "b", "bad", "a"], "sold": [30, 4, 34, -1, 6], "days": [1, 1, 2, 1, 1], "shape": 2}
@@ -60,18 +55,6 @@ def test_a_fault_of_the_whole_request_is_told_at_once(client, change, words):
     assert (
         words in client.post("/v1/jobs", json={"model": MODEL, "data": DATA, "each": "store"} | change).json()["detail"]
     )
-
-
-def test_it_ends_through_a_cancelled_part_and_a_killed_worker(tmp_path):
-    data = {"g": np.repeat(np.arange(12), 2).tolist(), "y": list(range(24))}
-    request = {"model": "m ~ flat(); y ~ normal(m, 1)", "data": data, "each": "g", "thin": 300, "draws": 500}
-    with Service(tmp_path, "--workers", "1") as service:
-        job = service.submit(request)
-        service.client.post(f"/v1/jobs/{job['parts']['11']}/cancel")
-        eventually(service.job_processes)[0].parent().send_signal(signal.SIGKILL)
-        parts = service.finish(job)["result"]["parts"]
-    assert parts.pop("11")["error"]["code"] == "cancelled"
-    assert [own["parameters"]["m"]["mean"] for own in parts.values()] == pytest.approx(0.5 + 2 * np.arange(11), abs=0.1)
 
 
 def refit(service, job, **body):

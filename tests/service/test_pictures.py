@@ -24,7 +24,9 @@ def test_a_job_has_plots_and_a_report(service, client, request_body):
     page = client.get(f"{path}/report").raise_for_status()
     assert page.headers["content-type"].startswith("text/html")
     assert page.headers["content-security-policy"].startswith("default-src 'none'")
-    assert re.findall(r'(?:src|href)="(.{5})', page.text) == ["data:"] * 3
+    assert re.findall(r'(?:src|href)="(.{5})', page.text) == ["data:"] * (
+        3 if request_body is QUICK_JOB else 4
+    )  # counts have a check
     for name, summary in job["result"]["parameters"].items():
         shown = re.search(rf"{re.escape(name)}</th><td>(.*?)<", page.text)[1]
         assert abs(float(shown) - summary["mean"]) <= summary["mcse"] / 2

@@ -14,7 +14,7 @@ from bayesd.compiler.distributions.base import Distribution, Drawing
 from bayesd.compiler.distributions.supports import Interval, Support
 from bayesd.compiler.graph.node import Node, Shape, constant, inputs_of, placeholder
 from bayesd.compiler.graph.reductions import total
-from bayesd.compiler.marginal.factors import Factor, factors_of, tabulated
+from bayesd.compiler.marginal.factors import Potential, factors_of, tabulated
 from bayesd.compiler.marginal.scopes import Scopes, element_by_element
 from bayesd.compiler.marginal.summation import Summation
 from bayesd.compiler.marginal.tables import Tables, TooManyTerms, Variables, check_terms
@@ -103,7 +103,7 @@ def summed(model: Model) -> Model:
         for term in model.priors + model.likelihoods
         if term.value in variables.numbers or inputs_of(term.pointwise) & variables.numbers.keys()
     ]
-    factors, scopes = list[Factor](), Scopes(variables)
+    factors, scopes = list[Potential](), Scopes(variables)
     for term in tied:
         with located(term.place), _within_limit([term], unknowns):
             factors += factors_of(term, variables, scopes)

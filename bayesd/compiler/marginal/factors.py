@@ -23,7 +23,7 @@ _MIN_SHARING = 4  # elements for each set of variables, for cuts to be worth the
 
 
 @dataclass(eq=False)
-class Factor:
+class Potential:
     """`logs[places]` are the entries of `tables`. Unless `is_merged`, each element of the term has one."""
 
     term: Term
@@ -55,12 +55,12 @@ def tabulated(node: Node, variables: Variables, scopes: Scopes, tables: Tables) 
     return Tabulation(variables, scopes, tables).of(node, order), np.argsort(order)
 
 
-def factors_of(term: Term, variables: Variables, scopes: Scopes) -> Iterator[Factor]:
+def factors_of(term: Term, variables: Variables, scopes: Scopes) -> Iterator[Potential]:
     (whole,) = element_by_element([term.pointwise], variables.numbers)
     for node in _summands(whole) if whole.size == 1 else [whole]:
         if not scopes.reach(node):
             none = Tables(np.full((node.size, 1), -1), np.ones((node.size, 1), np.int64))
-            yield Factor(term, none, reshape(node, (node.size,)), np.arange(node.size))
+            yield Potential(term, none, reshape(node, (node.size,)), np.arange(node.size))
             continue
         numbers, cuts = scopes.of(node)
         counts, is_cut = variables.counts[numbers], cuts.all(axis=0)
@@ -73,9 +73,9 @@ def factors_of(term: Term, variables: Variables, scopes: Scopes) -> Iterator[Fac
         if is_merged:
             merged = Tables(shared, variables.counts[shared])
             sums = _running_sums(gather(logs, places), tables, np.where(is_cut, cuts, 0), groups.ravel(), merged)
-            yield Factor(term, merged, sums, np.arange(merged.size), is_merged=True)
+            yield Potential(term, merged, sums, np.arange(merged.size), is_merged=True)
         else:
-            yield Factor(term, tables, logs, places)
+            yield Potential(term, tables, logs, places)
 
 
 def _running_sums(logs: Node, tables: Tables, cuts: np.ndarray, groups: np.ndarray, merged: Tables) -> Node:

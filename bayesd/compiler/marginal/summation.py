@@ -17,7 +17,7 @@ from bayesd.compiler.graph.messages import MessageTree, spread
 from bayesd.compiler.graph.node import Node, placeholder, rewrite
 from bayesd.compiler.graph.program import Program, work_of
 from bayesd.compiler.graph.reductions import max_over, total
-from bayesd.compiler.marginal.factors import Factor
+from bayesd.compiler.marginal.factors import Potential
 from bayesd.compiler.marginal.tables import Tables, TooManyTerms, Variables, check_terms
 from bayesd.compiler.model.model import Term
 from bayesd.core.limits import LIMITS
@@ -39,7 +39,7 @@ def _padded(rows: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
 class Summation:
     """Each variable has a clique: a table over itself and those that are left around it when it is summed out."""
 
-    def __init__(self, variables: Variables, factors: Sequence[Factor]) -> None:
+    def __init__(self, variables: Variables, factors: Sequence[Potential]) -> None:
         self._variables, self._factors, size = variables, factors, len(variables)
         pairs = [np.empty((2, 0), np.int64)]
         for scopes in (factor.tables.scopes.T for factor in factors):

@@ -336,6 +336,7 @@ class Model:
             drawing.known[placeholder(())] = np.zeros(drawing.count)
         return {node: sums for each in self.drawn_afterwards for node, sums in each.draw(drawing).items()}
 
+    @np.errstate(over="ignore", invalid="ignore")  # a heavy tail may overflow
     def draw_prior(self, drawing: Drawing) -> None:
         """Draw the parameters that `drawing` does not know yet."""
         for parameter in self.parameters:

@@ -39,6 +39,7 @@ def refuse_unsolved(density: Node, x: Node, points: np.ndarray) -> None:
             raise InputError(message, pointer="/model", place=place)
 
 
+@np.errstate(invalid="ignore")
 def solver_warnings(density: Node, x: Node, points: np.ndarray) -> list[ResultWarning]:
     """Judge the solvers at a posterior's points. No draw lies where one fails, so failures are sought beyond them."""
     found, centre = [], points.mean(axis=0)

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-_TABLES = ("parts", "parameters", "observations", "quantities", "values", "models", "arms", "items")
+_TABLES = ("parameters", "observations", "parts", "quantities", "values", "models", "arms", "items")
 
 
 def _flat(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -2,6 +2,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import numpy as np
 import psutil
 import pytest
 
@@ -169,3 +170,15 @@ def test_jobs_in_every_state_survive_a_stop_and_then_a_kill(tmp_path, unbroken_d
         assert [third.finish(job)["status"] for job in (killed, queued)] == ["succeeded"] * 2
         assert draws_of(third, killed) == unbroken_draws
         eventually(lambda: all(map(has_ended, processes)))
+
+
+def test_a_job_with_each_ends_through_a_cancelled_part_and_a_killed_worker(tmp_path):
+    data = {"g": np.repeat(np.arange(12), 2).tolist(), "y": list(range(24))}
+    request = {"model": "m ~ flat(); y ~ normal(m, 1)", "data": data, "each": "g", "thin": 300, "draws": 500}
+    with Service(tmp_path, "--workers", "1") as service:
+        job = service.submit(request)
+        service.client.post(f"/v1/jobs/{job['parts']['11']}/cancel")
+        eventually(service.job_processes)[0].parent().send_signal(signal.SIGKILL)
+        parts = service.finish(job)["result"]["parts"]
+    assert parts.pop("11")["error"]["code"] == "cancelled"
+    assert [own["parameters"]["m"]["mean"] for own in parts.values()] == pytest.approx(0.5 + 2 * np.arange(11), abs=0.1)
