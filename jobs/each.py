@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from pydantic import Field
 
+from bayesd.compiler.formula.translation import translate
+from bayesd.compiler.language.lowering import lower
 from bayesd.core.errors import InputError, listed
 from bayesd.core.long_run import RunResult, of_all_parts, seed_of_part
+from bayesd.core.problem import Problem
 from bayesd.core.schema import ChainSummary, Request, Result, ResultWarning, WarningCode
 from bayesd.datasets.rows import at_rows, by_column, rows_by_label
 from bayesd.entry_points.problem import with_text
@@ -46,8 +49,9 @@ def plan_each(spec: Any, check: Callable[[Any], None]) -> Plan:
     if not 0 < len(rows) <= MAX_PARTS:
         message = f"`{spec.each}` has {len(rows):,} labels, and a job takes 1 to {MAX_PARTS:,}. Send several jobs."
         raise InputError(message, pointer="/each")
-    if spec.family == "auto":  # the same for all parts
-        spec = spec.model_copy(update={"family": with_text(spec).family})
+    if spec.formula and spec.family in ("auto", "bernoulli", "binomial", "ordinal", "categorical"):
+        whole = translate(spec)  # so that the outcome means the same in all parts
+        spec = spec.model_copy(update={"family": whole.family, "levels": whole.levels or None})
     parts = {}
     for label, own in rows.items():
         metadata = {"part": label[:_LABEL_CHARACTERS]}
@@ -59,7 +63,10 @@ def plan_each(spec: Any, check: Callable[[Any], None]) -> Plan:
     faults = []
     for label in sorted(rows, key=lambda label: -len(rows[label]))[:_CHECKED]:
         try:
-            check(with_text(parts[label].spec))  # type: ignore[type-var]
+            check(part := with_text(cast("Problem", parts[label].spec)))
+            if None in columns[spec.each] and ((tied := lower(part).scope.alignment).dependent or tied.ordered):
+                message = f"A row has no `{spec.each}`, and dropping it would close a gap in a series. Give it a label."
+                raise InputError(message, pointer="/each")
             return Plan(spec, parts=parts)
         except InputError as error:
             error.message = f"In the rows of `{label[:_LABEL_CHARACTERS]}`: {error.message}"
@@ -72,7 +79,7 @@ class PartResult(RunResult):
     parameters: dict[str, ChainSummary | Estimate]
 
 
-def joined_parts(seed: int, ids: Mapping[str, str], outcomes: Mapping[str, PartResult | JobError]) -> EachResult:
+def joined_parts(spec: Any, ids: Mapping[str, str], outcomes: Mapping[str, PartResult | JobError]) -> EachResult:
     done = {label: own for label, own in outcomes.items() if isinstance(own, PartResult)}
     parts = {
         label: Part(job=ids[label], error=own)
@@ -96,7 +103,17 @@ def joined_parts(seed: int, ids: Mapping[str, str], outcomes: Mapping[str, PartR
         for code, fate, labels in kinds
         if labels
     ]
+    coefficients = {frozenset(name for name in own.parameters if name.startswith("b_")) for own in done.values()}
+    if spec.formula and len(coefficients) > 1:
+        message = (
+            "Some parts lack labels that others have, so a coefficient may be measured against another first label. "
+            "Compare parts by their `effects`."
+        )
+        warnings.append(ResultWarning(code=WarningCode.ABSENT_LABEL, message=message))
+    if dropped := by_column(spec.data)[spec.each].count(None):
+        message = f"Rows without a `{spec.each}` were dropped: {dropped:,}."
+        warnings.append(ResultWarning(code=WarningCode.DROPPED_ROWS, message=message))
     run = of_all_parts(done.values())
     run["converged"] &= len(done) == len(parts)
     method = next((own.method for own in done.values()), "")
-    return EachResult(method=method, parts=parts, seed=seed, warnings=warnings, **run)
+    return EachResult(method=method, parts=parts, seed=spec.seed, warnings=warnings, **run)

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from bayesd.core.errors import InputError
-from bayesd.core.problem import Data, DatasetId, Problem
+from bayesd.core.problem import Data, DatasetId, Family, Problem
 from bayesd.core.schema import Flag
 from bayesd.datasets.rows import with_new_rows
 from jobs.spec import JobOptions, JobSpec
@@ -15,11 +15,12 @@ class Refit(JobOptions):
     data: Data = Field(default_factory=dict, description="Constants that are left out stay as they were.")
     dataset: DatasetId | None = None
     append: Flag = Field(False, description="Fit the old rows and the new together.")
+    family: Family | None = None
 
 
 def refitted(spec: JobSpec, refit: Refit) -> JobSpec:
     if not isinstance(spec, Problem) or not spec.has_model:
         raise InputError(f"This `{spec.kind}` job has no single model and data of its own. Submit a new job.")
-    changes = {name: getattr(refit, name) for name in refit.model_fields_set & JobOptions.model_fields.keys()}
+    changes = {name: getattr(refit, name) for name in refit.model_fields_set & {*JobOptions.model_fields, "family"}}
     changes["data"] = with_new_rows(spec, refit.data, append=refit.append, also=getattr(spec, "each", None))
     return spec.model_copy(update=changes | ({"model": None} if spec.formula else {}))  # its text follows the data

@@ -100,7 +100,7 @@ def _or_joining(task: Task) -> Task:
         if spec.each is None:
             return task(spec, runtime, backend, job_id)
         ids = _record(backend, job_id).parts or {}
-        return joined_parts(spec.seed, ids, {label: _outcome_of_part(backend, own) for label, own in ids.items()}), None
+        return joined_parts(spec, ids, {label: _outcome_of_part(backend, own) for label, own in ids.items()}), None
 
     return run
 

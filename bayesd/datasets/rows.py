@@ -11,6 +11,8 @@ from bayesd.core.problem import Data, Problem
 
 _NAME = re.compile(r"""`([^`\n]+)`|"[^"\n]*"|'[^'\n]*'|#.*|([^\W\d][\w.]*)""")
 
+_OBSERVED = re.compile(r"([^\W\d]\w*)`?(?:\[[^\]]*\])?\s*~")
+
 
 def by_column(data: Data) -> dict[str, Any]:
     """Each column becomes a list, with None where a value is missing."""
@@ -31,6 +33,13 @@ def label_text(cell: Any) -> str:
     if isinstance(cell, bool):
         return str(cell).lower()
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _as_text(cells: Any) -> Any:
+    """Labels stay labels, though the new ones all look like numbers."""
+    if isinstance(cells, list):
+        return [_as_text(cell) for cell in cells]
+    return label_text(cells) if type(cells) in (int, float) else cells
 
 
 def rows_by_label(
@@ -61,16 +70,26 @@ def with_new_rows(problem: Problem, data: Data, *, append: bool, also: str | Non
     used = old.keys() & {also, *(match[1] or match[2] for match in _NAME.finditer(text))}
     if not (sent := [name for name in new if name in used]):
         raise InputError(f"The new data have none of the model's columns, {listed(sorted(used))}.", pointer="/data")
-    counts = {
-        _length(old[name]): len(new[name]) for name in sent if _length(old[name]) and _length(new[name]) is not None
+    new |= {
+        name: _as_text(new[name]) for name in sent if _length(old[name]) and any(isinstance(x, str) for x in old[name])
     }
-    counts = {_length(old[name]): 1 for name in sent if _length(old[name])} | counts
+    lengths = {_length(old[name]) for name in sent} - {None, 0}
+    if append:  # other lists than the longest and the observed ones are tables to look things up in
+        observed = {match[1] for match in _OBSERVED.finditer(text)} & old.keys()
+        lengths &= {max(_length(old[name]) or 0 for name in used), *(_length(old[name]) for name in observed)}
+    counts = dict.fromkeys(lengths, 1)
+    counts |= {
+        size: len(new[name]) for name in sent if (size := _length(old[name])) in lengths and isinstance(new[name], list)
+    }
     found = dict(old)
     for name, values in old.items():
         count = counts.get(_length(values))
         if name in new and count is None:
-            if append and new[name] != values:
-                message = f"`{name}` is no column, so rows cannot be added to it. Leave it out, or leave out `append`."
+            begins_alike = _length(values) and _length(new[name]) and new[name][: len(values)] == values
+            if append and new[name] != values and not begins_alike:
+                message = (
+                    f"`{name}` is no column of the rows, so its old values must stay. Send it whole, or not at all."
+                )
                 raise InputError(message, pointer=pointer_to("data", name))
             found[name] = new[name]
         elif name in new:

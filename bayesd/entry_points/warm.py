@@ -13,7 +13,13 @@ from bayesd.inference.sampling.schema import McmcRequest
 
 
 def warm_up() -> None:
-    for loop in (*(kernel.loop for kernel in KERNELS), scattering.add_at, scattering.add_runs, scan_loop):
+    for loop in (
+        *(kernel.loop for kernel in KERNELS),
+        scattering.add_at,
+        scattering.add_lanes,
+        scattering.add_runs,
+        scan_loop,
+    ):
         loop_address(loop)
     problem = {"model": "mu ~ normal(0, 1); sigma ~ half_normal(1); y ~ normal(mu, sigma)", "data": {"y": [1, 2, 4]}}
     for method in SAMPLERS:

@@ -115,3 +115,11 @@ def theophylline_ode(rng: Generator) -> Data:
     ka, ke, volume, dose = rng.lognormal([0.46, -2.45, -0.77, 1.5], [0.65, 0.15, 0.17, 0.15], (12, 4))[subject].T
     blood = dose * ka / (ka - ke) * (np.exp(-ke * t) - np.exp(-ka * t))
     return {"subject": subject, "dose": dose, "t": t, "conc": rng.normal(blood / volume, 0.74)}
+
+
+def hidden_markov(rng: Generator) -> Data:
+    return {"y": rng.normal(3 + 6 * (np.cumsum(rng.random(500) < 0.1) % 2), 1)}
+
+
+def labelled_mixture(rng: Generator) -> Data:
+    return {"y": rng.normal(rng.choice([54.6, 80.1], 272, p=[0.36, 0.64]), 5.9)}

@@ -179,6 +179,27 @@ MODELS = {
         ),
         {"mu": [0.4, -2.5, -0.7], "tau": [0.3, 0.3, 0.3]},
     ),
+    "hidden_markov": Model(
+        ("mu", "P"),
+        (
+            "P[2, 2] ~ dirichlet(1)",
+            "mu[2] ~ ordered(normal(6, 5))",
+            "s[len(y)] ~ markov(P)",
+            "y ~ normal(mu[s], 1)",
+        ),
+        {"mu": [3.0, 9.0]},
+    ),
+    "labelled_mixture": Model(
+        ("w", "mu", "sigma"),
+        (
+            "w[2] ~ dirichlet(1)",
+            "mu[2] ~ ordered(normal(70, 20))",
+            "sigma[2] ~ half_normal(10)",
+            "z[len(y)] ~ categorical(w)",
+            "y ~ normal(mu[z], sigma[z])",
+        ),
+        {"mu": [55.0, 80.0], "sigma": [6.0, 6.0]},
+    ),
     PRIMER: Model(
         ("a", "b", "tau", "sigma"),
         (
@@ -192,6 +213,7 @@ MODELS = {
 }
 
 DYNAMIC = ("arma", "garch", "nile", "stochastic_volatility", "lynx_hare", "theophylline_ode")
-MEASURED = tuple(name for name in MODELS if name not in (PRIMER, *DYNAMIC))
+DISCRETE = ("hidden_markov", "labelled_mixture")
+MEASURED = tuple(name for name in MODELS if name not in (PRIMER, *DYNAMIC, *DISCRETE))
 # The geometric means of the speed targets are over these.
 MAIN_SEVEN = ("eight_schools", "kidiq", "sblrc", "arK", "wells", "radon", "diamonds")

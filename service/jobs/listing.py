@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
+from bayesd.datasets.rows import label_text
 from jobs.backend import Backend
 from jobs.records import Record, Status
 from service.http.query_parameters import QueryParameters
@@ -21,8 +22,9 @@ class Listing(QueryParameters):
     status: list[Status] = Field([], description="Only the jobs with any of these.")
     kind: list[KindName] = Field([])
     converged: list[bool] = Field([], description="Only those that have a result with this verdict.")
-    created_after: list[datetime] = Field([], description="A time without a zone is in UTC.")
+    created_after: list[datetime] = Field([], description="In UTC unless it has a zone, whose + is written %2B.")
     created_before: list[datetime] = Field([])
+    parts: bool = Field(True, description="Whether to list jobs that are parts of others.")
     limit: int = Field(50, ge=1, le=1000, description="Jobs on a page.")
     cursor: int | None = Field(None, ge=0, lt=2**53, description="The `next_cursor` of the page before.")
 
@@ -37,7 +39,8 @@ def _in_utc(moments: list[datetime]) -> list[datetime]:
 
 
 def _has(metadata: dict[str, Any], key: str, texts: list[str]) -> bool:
-    return key in metadata and (own if isinstance(own := metadata[key], str) else json.dumps(own)) in texts
+    own = metadata.get(key)
+    return key in metadata and (json.dumps(own) in texts or label_text(own) in texts)
 
 
 def page_of_jobs(backend: Backend, owner: str, query: Listing, metadata: Mapping[str, list[str]]) -> JobPage:
@@ -47,6 +50,7 @@ def page_of_jobs(backend: Backend, owner: str, query: Listing, metadata: Mapping
         return (
             (not query.status or record.status in query.status)
             and (not query.kind or record.kind in query.kind)
+            and (query.parts or not record.whole)
             and (not after or record.created_at > after)
             and (not before or record.created_at < before)
             and all(_has(record.metadata, key, texts) for key, texts in metadata.items())

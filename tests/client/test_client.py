@@ -188,6 +188,8 @@ def test_an_uploaded_frame_gives_the_same_data(bayesd):
     text = "a[code] ~ normal(0, 1); y ~ normal(a[code] + ok, 1)"
     direct, uploaded = (bayesd.fit(text, own, missing="drop") for own in (frame, bayesd.upload(frame)))
     assert direct.parameters == uploaded.parameters
+    with pytest.raises(ValueError, match="keep 2 of the frame's 3 rows"):
+        bayesd.upload(frame[["y"]])
 
 
 def test_a_private_service_works_and_leaves_nothing_behind():

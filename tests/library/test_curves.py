@@ -77,6 +77,7 @@ KERNEL = "l ~ normal(1.2, 1e-5); _K = exp(-0.5 * ((x[:, None] - x) / l)^2)"
         "f[x] ~ gp(per(x, x), 1, 1.2); y ~ normal(f[x], 0.3)",
         "f ~ gp(x, 1, 1.2); y ~ student_t(1e6, f, 0.3)",
         f"{KERNEL}; f[len(x)] ~ multi_normal(0, _K + 1e-8 * eye(len(x))); y ~ normal(f, 0.3)",
+        f"{KERNEL}; f ~ multi_normal(0, _K + 1e-8 * eye(len(x))); y ~ normal(f, 0.3)",
         f"{KERNEL}; y ~ multi_normal(0, _K + 0.09 * eye(len(y)))",
     ],
 )

@@ -194,3 +194,16 @@ def test_an_operation_without_a_rule_raises():
     for transform in (gradient, lambda y, x: push_forward(y, x, x), lambda y, x: vmap(y, x, placeholder((2, 1)))):
         with pytest.raises(NotImplementedError, match="unfinished has no"):
             transform(y, x)
+
+
+@pytest.mark.parametrize(("rows", "columns", "width"), [(1000, 9, 8), (1003, 40, 4), (1501, 13, 2)])
+def test_a_tall_matrix_is_passed_over_in_tiles(rows, columns, width):
+    rng = np.random.default_rng(rows)
+    data = {
+        "X": rng.normal(size=(rows, columns)),
+        "y": 1.0 * rng.integers(0, 2, rows),
+        "g": 1.0 * rng.integers(0, 5, rows),
+    }
+    text = f"b[{columns}] ~ normal(0, 1); a[g] ~ normal(0, 1); e = X @ b; y ~ bernoulli(logit=e + a[g] * mean(e))"
+    model = model_of([text, "target += -sum((softmax(X @ exp(b)) @ X)^2)"], data)
+    assert_evaluators_agree(model, rng.normal(0, 0.2, model.dimension), width)

@@ -88,16 +88,33 @@ def test_the_interval_of_a_ratio_covers_though_users_differ(lift):
     assert_covers(found, lift)
 
 
-def test_a_lift_prior_shrinks_as_two_normals_do():
-    a, b = ({"n": 10**6, "mean": mean, "sd": 100} for mean in (10, 10.4))
-    found = normal(a, b, lift_prior={"type": "normal", "mu": 0, "sigma": 0.01}).arms["b"].lift
-    precision = 1 / (0.01**2 + 0.0104**2)
-    assert (found.mean, found.sd) == pytest.approx(
-        (0.04 * precision / (precision + 1e4), (precision + 1e4) ** -0.5), rel=1e-4
-    )
-    assert codes(normal(a, b | {"mean": 15}, lift_prior={"type": "normal", "mu": 0, "sigma": 0.01})) == {
-        "prior_conflict"
-    }
+@pytest.mark.parametrize(("old", "new", "sigma"), [(20, 40, 0.3), (50, 0, 0.3), (300, 320, 100), (300, 330, 0.02)])
+def test_a_lift_prior_weighs_the_lifts_by_its_density(old, new, sigma):
+    arms = {"a": {"successes": old, "trials": 1000}, "b": {"successes": new, "trials": 1000}}
+    prior, rng = {"type": "normal", "mu": 0, "sigma": sigma}, np.random.default_rng(0)
+    found = compare.compare_binomial(compare.BinomialArms(arms=arms, control="a", lift_prior=prior)).arms["b"].lift
+    lifts = rng.beta(1 + new, 1001 - new, 10**6) / rng.beta(1 + old, 1001 - old, 10**6) - 1
+    weights = stats.norm.pdf(lifts, 0, sigma)
+    shares = [np.average(lifts < at, weights=weights) for at in (found.median, *found.interval)]
+    assert shares == pytest.approx([0.5, 0.025, 0.975], abs=2 * np.linalg.norm(weights) / weights.sum())
+
+
+def test_a_lift_far_beyond_its_prior_draws_a_warning():
+    a, b = ({"n": 10**6, "mean": mean, "sd": 100} for mean in (10, 15))
+    assert codes(normal(a, b, lift_prior={"type": "normal", "mu": 0, "sigma": 0.01})) == {"prior_conflict"}
+
+
+def test_an_arm_whose_covariate_is_constant_takes_the_others_slope():
+    x, noise = np.tile([0.0, 0, 0, 1], 50), np.tile([1.0, -1], 100) * np.repeat([1, -1], 100)
+    assert normal(sums(noise, covariate=0 * x), sums(x + noise, covariate=x)).arms[
+        "b"
+    ].difference.mean == pytest.approx(0)
+
+
+def test_revenue_where_all_buy_at_nearly_one_price():
+    a, b = ({"n": 200, "buyers": 200, "mean_log": 3.5, "sd_log": sd} for sd in (1, 1e-4))
+    found, expected = (revenue(a, b | {"sd_log": sd}).arms["b"].difference.interval for sd in (1e-4, 0.03))
+    assert found == pytest.approx(expected, abs=0.1)
 
 
 @pytest.mark.parametrize("tiny", [{"values": [3]}, {"values": []}, {"n": 9, "sum": 0.9, "sum_squares": 0.09}])

@@ -81,3 +81,25 @@ def test_a_refit_replaces_or_adds_rows_and_keeps_constants_and_options(service, 
 def test_a_refit_of_a_formula_meets_new_labels(service):
     job = service.run({"formula": "y ~ g", "data": {"g": list("aabb"), "y": [1, 2, 4, 5]}, "seed": 1})
     assert "b_g_c" in refit(service, job, data={"g": ["c", "c"], "y": [8, 9]}, append=True)["result"]["parameters"]
+
+
+def test_a_refit_keeps_labels_as_labels_and_tables_as_tables(service):
+    job = service.run({"formula": "y ~ g", "data": {"g": list("12x12x"), "y": [1, 9, 4, 2, 8, 5]}, "seed": 1})
+    assert "b_g_2" in refit(service, job, data={"g": [1, 2, 1, 2], "y": [1, 9, 2, 8]})["result"]["parameters"]
+    job = service.run(
+        {"model": "m ~ flat(); y ~ normal(m + w[k], 1)", "data": {"k": [0, 1, 0], "w": [0, 9], "y": [0, 9, 0]}}
+    )
+    more = {"k": [2], "w": [0, 9, 20], "y": [20]}
+    assert refit(service, job, data=more, append=True)["result"]["parameters"]["m"]["mean"] == pytest.approx(0, abs=0.1)
+    assert "whole" in refit(service, job, data=more | {"w": [20]}, append=True)["detail"]
+
+
+def test_parts_share_their_outcomes_labels_and_say_when_predictors_differ(service, client):
+    data = {"s": [*"nnnnnnssss", None], "arm": list("abcabcbcbca"), "y": [*["up", "down"] * 3, *["down"] * 5]}
+    result = service.run({"formula": "y ~ arm", "family": "auto", "each": "s", "missing": "drop", "data": data})[
+        "result"
+    ]
+    assert {"absent_label", "dropped_rows"} <= {each["code"] for each in result["warnings"]}
+    assert result["parts"]["s"]["parameters"]["Intercept"]["mean"] < -1
+    series = {"model": "c ~ flat(); y ~ normal(prev(y) + c, 1)", "each": "s", "missing": "drop"}
+    assert "close a gap" in client.post("/v1/jobs", json=series | {"data": data | {"y": [1] * 11}}).json()["detail"]

@@ -62,6 +62,8 @@ class Bernoulli(Trials):
     def log_density(self, x: Node) -> Node:
         if self.p.op is ew.inv_logit:
             return -ew.softplus((1 - 2 * x) * self.p.args[0])
+        if self.p.op is ew.normal_cdf:
+            return ew.log_normal_cdf((2 * x - 1) * self.p.args[0])
         log_p, log_q = self.log_shares
         return ew.multiply_no_nan(x, log_p) + ew.multiply_no_nan(1 - x, log_q)
 

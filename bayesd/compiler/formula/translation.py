@@ -14,6 +14,7 @@ from bayesd.compiler.formula.notation import Factor, quoted, read_formula, refus
 from bayesd.compiler.formula.outcomes import Response
 from bayesd.compiler.formula.priors import Declarations, number
 from bayesd.compiler.graph.budget import metered
+from bayesd.core.draws import Label
 from bayesd.core.errors import listed
 from bayesd.core.problem import Problem
 from bayesd.core.schema import ResultWarning, WarningCode
@@ -27,6 +28,7 @@ _LINE = 100  # characters
 class Translation:
     model: str
     family: str
+    levels: list[Label]  # of the outcome, if it has labels
     defaults: list[str]  # the parameters that have a default prior
     warnings: list[ResultWarning]
 
@@ -212,7 +214,9 @@ class _Writer:
         self._gap_statements()
         text.check_all_used()
         self._check_separation()
-        return Translation("\n".join(text.lines), response.family_name, text.defaults, self.warnings)
+        return Translation(
+            "\n".join(text.lines), response.family_name, list(response.levels), text.defaults, self.warnings
+        )
 
 
 def translate(problem: Problem) -> Translation:

@@ -306,7 +306,7 @@ atan2 = Elementwise(
 )
 sinh = _function("sinh", np.sinh, lambda y, x: cosh(x))
 cosh: Elementwise = _function("cosh", np.cosh, lambda y, x: sinh(x))
-tanh = _function("tanh", np.tanh, lambda y, x: 1 / square(cosh(x)))
+tanh = _function("tanh", np.tanh, lambda y, x: 4 * inv_logit(2 * x) * inv_logit(-(2 * x)))
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 erf = _function("erf", special.erf, lambda y, x: 2 / math.sqrt(math.pi) * exp(-square(x)))

@@ -250,6 +250,8 @@ class Lowering:
         axes = _with_own_sources(name, axes)
         for axis in axes:
             self.scope.alignment.align([axis])
+        if distribution.event_rank == len(axes):  # it may have its size from a matrix over rows
+            self.scope.alignment.align([*axes, *(axis for value in arguments for axis in value.axes)])
         parameter = Parameter(name, statement.place, axes, node, distribution, self._fixed(name, axes, distribution))
         self._check_can_be_unknown(parameter)
         is_known = parameter.fixed is not None and not parameter.is_free.any()

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesd.compiler.graph.layout import Index
 from bayesd.compiler.graph.node import MUTABLE_INPUT, Node
+from bayesd.compiler.graph.reductions import TOTAL
 from bayesd.compiler.native import scattering
 from bayesd.compiler.native.lanes import BasicBlock, Lanes
-from bayesd.compiler.native.schedule import Loop, Schedule, flat
+from bayesd.compiler.native.schedule import Loop, Schedule, flat, is_tiled_product
 from bayesd.execution.symbols import loop_address
 
 PADDING = 8  # Every array ends in this many spare elements, so a loop's last vector may overhang.
 _SHORTEST_USEFUL_RUN = 6
+_SUMS_SIDE_BY_SIDE = 4
 
 
 class Memory(NamedTuple):
@@ -48,6 +50,7 @@ class Emitter:
         self._x = x
         self._scalars: dict[Node, Lanes] = {}
         self._memory: dict[Node, Memory] = {}
+        self._tiles: dict[Node, Memory] = {}
         self._schedule = Schedule([result] if written is None else [result, written])
         for number, step in enumerate(self._schedule.steps):
             if isinstance(step, Loop):
@@ -69,6 +72,16 @@ class Emitter:
         array = aligned_zeros(values.size, values.dtype.type)
         array[: values.size].reshape(values.shape)[...] = values
         return self._point_to(array)
+
+    def _tiled(self, matrix: Node, width: int) -> Memory:
+        """Lay a matrix out in the order of its use: for each vector of rows, column after column."""
+        if matrix not in self._tiles:
+            (rows, columns), array = matrix.shape, aligned_zeros(matrix.size + width * matrix.shape[1])
+            tiles = array[: (rows // width + 1) * width * columns].reshape(-1, columns, width)
+            for lane in range(width):
+                tiles[: len(range(lane, rows, width)), :, lane] = matrix.value[lane::width]
+            self._tiles[matrix] = self._point_to(array)
+        return self._tiles[matrix]
 
     def _point_to(self, array: np.ndarray) -> Memory:
         self.arrays.append(array)
@@ -93,6 +106,10 @@ class Emitter:
     def _memcpy(self, target: Memory, source: Memory, size: int) -> None:
         pointers = f"ptr {self._pointer(target)}, ptr {self._pointer(source)}"
         self._main.lines.append(f"call void @llvm.memcpy.p0.p0.i64({pointers}, i64 {8 * size}, i1 false)")
+
+    def _clear(self, target: Memory, size: int) -> None:
+        zeros = f"ptr {self._pointer(target)}, i8 0, i64 {8 * size}, i1 false"
+        self._main.lines.append(f"call void @llvm.memset.p0.i64({zeros})")
 
     def _call(self, loop: Callable[..., None], arrays: Sequence[Memory], sizes: Sequence[int]) -> None:
         args = [f"ptr {self._pointer(memory)}" for memory in arrays] + [f"i64 {size}" for size in sizes]
@@ -133,8 +150,7 @@ class Emitter:
         hits = np.bincount(np.concatenate([index.positions for index in indices]), minlength=node.size)
         copied = [bool(index.run and (hits[index.run] == 1).all()) for index in indices]
         if not (all(copied) and hits.all()):
-            zeros = f"ptr {self._pointer(target)}, i8 0, i64 {8 * node.size}, i1 false"
-            self._main.lines.append(f"call void @llvm.memset.p0.i64({zeros})")
+            self._clear(target, node.size)
         for part, index, is_copied in zip(node.args, indices, copied, strict=True):
             first = target.plus(int(index.positions[0]))
             if is_copied:
@@ -157,7 +173,12 @@ class Emitter:
                 self._memory[node] = self._allocate(node.size)
                 body.store(self._memory[node], node)
         block, vector, lines = body.block, body.block.typed("double"), self._main.lines
-        sums = [body.within(loop.size, node.args[0]) for node in loop.totals]
+        totals = [node for node in loop.totals if node.op is TOTAL]
+        sums = [body.within(loop.size, node.args[0]) for node in totals]
+        by_column = {node: self._allocate(width * node.size) for node in loop.totals if node.op is not TOTAL}
+        for node, running_sums in by_column.items():
+            self._clear(running_sums, width * node.size)
+            body.add_to_columns(running_sums, body.within(loop.size, node.args[0]), node.args[1])
         if repeats:
             running = [f"%{label}.sum{number}" for number in range(len(sums))]
             sums = [Lanes(block, name) + term for name, term in zip(running, sums, strict=True)]
@@ -173,9 +194,12 @@ class Emitter:
         self._declarations.add(f"declare double {reduce}(double, {vector})")
         names = [value.double for value in sums]
         lines += block.lines
-        for node, name in zip(loop.totals, names, strict=True):
+        for node, name in zip(totals, names, strict=True):
             added = self._main.emit(f"call reassoc double {reduce}(double -0.0, {vector} {name})")
             self._scalars[node] = Lanes(self._main, added)
+        for node, running_sums in by_column.items():
+            target = self._memory[node] = self._allocate(node.size)
+            self._call(scattering.add_lanes, [target, running_sums, running_sums], [node.size, width, 0])
 
 
 class _LoopBody:
@@ -210,7 +234,30 @@ class _LoopBody:
         return Lanes(self.block, self._splat(self._emitter._main, "double", self._emitter.value(node).double))
 
     def compute(self, node: Node) -> None:
-        self._values[node] = node.op.emit(node, self)
+        self._values[node] = self._product(*node.args) if is_tiled_product(node) else node.op.emit(node, self)
+
+    def _read(self, pointer: str, offset: int, kind: str) -> tuple[str, str]:
+        """Give an address and what it holds. It is volatile, or LLVM would hoist or keep it, and then spill it."""
+        address = self.block.emit(f"getelementptr double, ptr {pointer}, i64 {offset}", repeatable=False)
+        return address, self.block.emit(f"load volatile {kind}, ptr {address}, align 8", repeatable=False)
+
+    def _columns(self, matrix: Node) -> Iterator[Lanes]:
+        block, tiles = self.block, self._emitter._pointer(self._emitter._tiled(matrix, self.block.width))
+        tile = block.emit(f"getelementptr [{matrix.shape[1]} x double], ptr {tiles}, i64 {self._at}")
+        return (Lanes(block, self._read(tile, at * block.width, self._vector)[1]) for at in range(matrix.shape[1]))
+
+    def _product(self, matrix: Node, vector: Node) -> Lanes:
+        weights, sums = self._emitter._pointer(self._emitter._memory_of(vector)), list[Lanes]()
+        for at, column in enumerate(self._columns(matrix)):
+            term = column * Lanes(self.block, self._splat(self.block, "double", self._read(weights, at, "double")[1]))
+            sums.append(term if at < _SUMS_SIDE_BY_SIDE else sums.pop(0) + term)
+        return sum(sums[1:], sums[0])
+
+    def add_to_columns(self, running_sums: Memory, weight: Lanes, matrix: Node) -> None:
+        for at, column in enumerate(self._columns(matrix)):
+            address, held = self._read(self._emitter._pointer(running_sums), at * self.block.width, self._vector)
+            added = Lanes(self.block, held) + column * weight
+            self.block.lines.append(f"store volatile {self._vector} {added.double}, ptr {address}, align 8")
 
     def gather(self, array: Node, index: Index) -> Lanes:
         """It goes lane by lane, which on most processors beats the gather instruction."""

@@ -4,17 +4,31 @@ from __future__ import annotations
 
 import math
 import struct
+from collections.abc import Callable
 
 from bayesd.compiler.native import polynomials, special
 from bayesd.execution.symbols import c_library_address, special_address
 
 # By the names of the scalar functions, in the C library or in `scipy.special`, that they stand in for.
-_VECTOR_FORMS = {
-    "exp": polynomials.exp,
-    "log": polynomials.log,
-    "log1p": polynomials.log1p,
-    "sin": polynomials.sin,
-    "cos": polynomials.cos,
+_ELEMENTARY = (
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "sin",
+    "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "atan2",
+    "sinh",
+    "cosh",
+    "tanh",
+)
+_VECTOR_FORMS: dict[str, Callable[..., Lanes]] = {name: getattr(polynomials, name) for name in _ELEMENTARY} | {
+    "erf": special.erf,
+    "erfc": special.erfc,
     "erfcx": special.erfcx,
     "log_ndtr": special.log_normal_cdf,
 }
@@ -150,16 +164,19 @@ class Lanes:
     def intrinsic(self, name: str) -> Lanes:
         return Lanes(self.block, self.block.intrinsic(name, self.double))
 
-    def fused(self, factor: float, addend: Lanes) -> Lanes:
+    def fused(self, factor: Lanes | float, addend: Lanes) -> Lanes:
         """A product and a sum with one rounding."""
         return Lanes(self.block, self.block.intrinsic("fma", self.double, self._lanes(factor).double, addend.double))
 
-    def _vector_form(self, name: str) -> Lanes | None:
-        return _VECTOR_FORMS[name](self) if self.block.width > 1 and name in _VECTOR_FORMS else None
+    def with_sign_of(self, other: Lanes) -> Lanes:
+        return Lanes(self.block, self.block.intrinsic("copysign", self.double, other.double))
+
+    def _vector_form(self, name: str, *others: Lanes) -> Lanes | None:
+        return _VECTOR_FORMS[name](self, *others) if self.block.width > 1 and name in _VECTOR_FORMS else None
 
     def call(self, name: str, *others: Lanes) -> Lanes:
         """A function of the C library."""
-        return self._vector_form(name) or self._lane_by_lane(c_library_address(name), others, "")
+        return self._vector_form(name, *others) or self._lane_by_lane(c_library_address(name), others, "")
 
     def special(self, name: str, *others: Lanes) -> Lanes:
         """A function of `scipy.special`."""

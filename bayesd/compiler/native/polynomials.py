@@ -15,6 +15,7 @@ _LN2_LOW = 1.90821492927058770002e-10
 _EXP_SERIES = [1 / math.factorial(order) for order in range(2, 14)]
 _ATANH_SERIES = [2 / (2 * order + 1) for order in range(1, 11)]
 _SINE_SERIES = [(-1) ** order / math.factorial(2 * order + 1) for order in range(1, 11)]
+_ATAN_SERIES = [(-1) ** order / (2 * order + 1) for order in range(1, 21)]
 _PI_PARTS = (math.pi, 1.2246467991473532e-16, -2.9947698097183397e-33)
 _TWO_52_BITS = 0x4330000000000000
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
@@ -96,3 +97,50 @@ def sin(x: Lanes) -> Lanes:
 
 def cos(x: Lanes) -> Lanes:
     return _shifted_sine(x, 0.5)
+
+
+def tan(x: Lanes) -> Lanes:
+    return sin(x) / cos(x)
+
+
+def expm1(x: Lanes) -> Lanes:
+    return (abs(x) < math.log(2) / 2).select(x * x * polynomial(x, _EXP_SERIES) + x, exp(x) - 1)
+
+
+def cosh(x: Lanes) -> Lanes:
+    root = exp(abs(x) * 0.5)  # exp(x) overflows before cosh(x) does
+    return root * 0.5 * root + x.block.number(0.5) / (root * root)
+
+
+def sinh(x: Lanes) -> Lanes:
+    rise = expm1(abs(x))
+    return (abs(x) < 20).select((rise + rise / (rise + 1)) * 0.5, cosh(x)).with_sign_of(x)
+
+
+def tanh(x: Lanes) -> Lanes:
+    fall = expm1(-abs(x.block.number(2) * x))
+    return (fall / (fall + 2)).with_sign_of(x)
+
+
+def atan2(y: Lanes, x: Lanes) -> Lanes:
+    """Symmetries bring the angle within pi / 8 of zero, for one division."""
+    is_steep = abs(y) > abs(x)
+    low, high = is_steep.select(abs(x), abs(y)) * 0.5, is_steep.select(abs(y), abs(x)) * 0.5
+    is_turned, is_diagonal = low > high * math.tan(math.pi / 8), low.equal(high)
+    ratio = is_diagonal.select(0, is_turned.select(low - high, low) / is_turned.select(low + high, high))
+    angle = ratio + ratio * ratio * ratio * polynomial(ratio * ratio, _ATAN_SERIES)
+    angle = (is_turned | (is_diagonal & (low > 0))).select(angle + math.pi / 4, angle)
+    angle = is_steep.select(math.pi / 2 - angle, angle)
+    return (x.block.number(1).with_sign_of(x) < 0).select(math.pi - angle, angle).with_sign_of(y)
+
+
+def atan(x: Lanes) -> Lanes:
+    return atan2(x, x.block.number(1))
+
+
+def asin(x: Lanes) -> Lanes:
+    return atan2(x, ((1 - x) * (x + 1)).intrinsic("sqrt"))
+
+
+def acos(x: Lanes) -> Lanes:
+    return atan2(((1 - x) * (x + 1)).intrinsic("sqrt"), x)

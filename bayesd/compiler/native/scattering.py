@@ -27,6 +27,13 @@ def add_runs(out: Any, values: Any, runs: Any, count: int, _k: int, _n: int) -> 
         start = end
 
 
+def add_lanes(out: Any, lanes: Any, _same: Any, count: int, width: int, _n: int) -> None:
+    for at in range(count):
+        out[at] = 0.0
+        for lane in range(width):
+            out[at] += lanes[at * width + lane]
+
+
 def runs_of(positions: np.ndarray) -> np.ndarray:
     ends = np.append(np.flatnonzero(np.diff(positions)) + 1, len(positions))
     return np.column_stack([positions[ends - 1], ends])

@@ -5,9 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bayesd.compiler.graph.elementwise import Elementwise
+from bayesd.compiler.graph.kernels import product
 from bayesd.compiler.graph.layout import RESHAPE
 from bayesd.compiler.graph.node import Node, toposort
 from bayesd.compiler.graph.reductions import TOTAL
+from bayesd.compiler.graph.rows import is_design_product
+
+_MIN_TILED_ROWS, _MAX_TILED_COLUMNS = 1000, 256
 
 
 @dataclass
@@ -24,9 +28,23 @@ def flat(node: Node) -> Node:
     return node.args[0] if node.op is RESHAPE else node
 
 
+def _is_tall(matrix: Node) -> bool:
+    return matrix.is_constant and matrix.shape[0] >= _MIN_TILED_ROWS and matrix.shape[1] <= _MAX_TILED_COLUMNS
+
+
+def is_tiled_product(node: Node) -> bool:
+    """A tall, known matrix times a vector joins a loop over the rows."""
+    return is_design_product(node) and _is_tall(node.args[0])
+
+
+def is_total(node: Node) -> bool:
+    """A row vector times such a matrix is a total for each column, so a gradient passes over the matrix once."""
+    return node.op is TOTAL or (node.op is product and node.shape[0] == 1 and _is_tall(node.args[1]))
+
+
 def is_streamed(node: Node) -> bool:
     """Whether the node is computed a few elements at a time, inside a loop."""
-    return node.size > 1 and node.op.is_streamed
+    return node.size > 1 and (node.op.is_streamed or is_tiled_product(node))
 
 
 class Schedule:
@@ -48,7 +66,7 @@ class Schedule:
         self._whole_users: dict[Node, list[Node]] = defaultdict(list)
         for node in order:
             for arg in filter(self._rank.__contains__, map(flat, node.args)):
-                streams = is_streamed(arg) and (node.op is TOTAL or isinstance(node.op, Elementwise))
+                streams = is_streamed(arg) and (is_total(node) or isinstance(node.op, Elementwise))
                 (self._streaming_users if streams else self._whole_users)[arg].append(node)
                 self._waiting_for[node] += 1
                 if not streams:
@@ -69,7 +87,7 @@ class Schedule:
     def _take_ready(self) -> None:
         while self._ready:
             node = self._ready.pop()
-            if node.op is TOTAL:
+            if is_total(node):
                 self._goals[node.args[0].size].append(node)
             elif is_streamed(node):
                 self._release(self._streaming_users[node])
@@ -81,14 +99,14 @@ class Schedule:
 
     def _add_loop(self, size: int) -> None:
         goals = self._goals.pop(size)
-        totals = [goal for goal in goals if goal.op is TOTAL]
+        totals = [goal for goal in goals if is_total(goal)]
         body: set[Node] = set()
-        stack = [flat(goal.args[0]) if goal.op is TOTAL else goal for goal in goals]
+        stack = [flat(goal.args[0]) if is_total(goal) else goal for goal in goals]
         while stack:
             node = stack.pop()
             if node in body or not is_streamed(node):
                 continue
-            if node in self._computed and isinstance(node.op, Elementwise):
+            if node in self._computed and (isinstance(node.op, Elementwise) or is_tiled_product(node)):
                 self.stored.add(node)
                 continue
             body.add(node)

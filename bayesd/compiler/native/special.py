@@ -18,6 +18,7 @@ _SHIFT = 8  # from here on, the terms below of Stirling's series give every digi
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _LGAMMA_SERIES = [number / (2 * order * (2 * order - 1)) for order, number in enumerate(_BERNOULLI, 1)]
 _DIGAMMA_SERIES = [number / (2 * order) for order, number in enumerate(_BERNOULLI, 1)]
+_ERF_SERIES = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(13)]
 _ERFCX_MIDDLE = 4.0
 
 
@@ -64,6 +65,19 @@ def _erfcx_of_size(x: Lanes) -> Lanes:
 
 def erfcx(x: Lanes) -> Lanes:
     return (x < 0).select((x * x).exp() * 2 - _erfcx_of_size(x), _erfcx_of_size(x))
+
+
+def erfc(x: Lanes) -> Lanes:
+    size = (abs(x) > 30).select(30, abs(x))
+    square = size * size
+    tail = (
+        _erfcx_of_size(x) * (-square).exp() * (1 - size.fused(size, -square))
+    )  # the last undoes the square's rounding
+    return (x < 0).select(2 - tail, tail)
+
+
+def erf(x: Lanes) -> Lanes:
+    return (abs(x) < 0.5).select(x * polynomial(x * x, _ERF_SERIES), (1 - erfc(abs(x))).with_sign_of(x))
 
 
 def log_normal_cdf(x: Lanes) -> Lanes:

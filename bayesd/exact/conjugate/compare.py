@@ -151,7 +151,7 @@ def _fill_in(
         if request.rope:
             result.probability_in_rope = max(difference.cdf(request.rope[1]) - difference.cdf(request.rope[0]), 0)
         if request.lift_prior:
-            result.lift, doubts = shrunk_lift(name, law, control, request.lift_prior, request.level)
+            result.lift, doubts = shrunk_lift(name, _lift(law, control, pair), request.lift_prior, request.level)
             warnings += doubts
         else:
             result.lift = _lift(law, control, pair).summary(request.level)

@@ -2,35 +2,54 @@
 
 import math
 
+import numpy as np
+from scipy import special
+from scipy.integrate import cumulative_trapezoid
+from scipy.interpolate import PchipInterpolator
+
 from bayesd.core.schema import ResultWarning, Summary, WarningCode
+from bayesd.exact.conjugate.contrasts import Ratio
 from bayesd.exact.conjugate.priors import NormalPrior
-from bayesd.exact.conjugate.tables import Tabulable
 from bayesd.exact.univariate.closed_forms import ExactNormal
 
 _ONE_SIGMA = 0.158655
-_MAX_RELATIVE_ERROR = 0.2  # of the control, beyond which a ratio is far from normal
-_CONFLICT = 3.3  # standard deviations
+_CONFLICT = 1e-3
 
 
-def _estimate(law: Tabulable) -> tuple[float, float]:
-    return law.quantile(0.5), (law.upper_quantile(_ONE_SIGMA) - law.quantile(_ONE_SIGMA)) / 2
-
-
-def shrunk_lift(
-    name: str, arm: Tabulable, control: Tabulable, prior: NormalPrior, level: float
-) -> tuple[Summary | None, list[ResultWarning]]:
-    """The measured lift is taken as normal, with the error of the delta method."""
-    (y, y_error), (x, x_error) = _estimate(arm), _estimate(control)
-    if x_error > _MAX_RELATIVE_ERROR * abs(x):
-        message = f"The control is too uncertain for `lift_prior` to shrink the lift of `{name}`. Read `difference`."
-        return None, [ResultWarning(code=WarningCode.UNSTABLE_LIFT, message=message)]
-    lift, error = (y - x) / abs(x), math.hypot(y_error, y / x * x_error) / abs(x)
-    both = math.hypot(error, prior.sigma)
-    law = ExactNormal(prior.mu + (lift - prior.mu) * (prior.sigma / both) ** 2, error * prior.sigma / both)
-    if abs(lift - prior.mu) < _CONFLICT * both:
-        return law.summary(level), []
-    message = (
-        f"The measured lift of `{name}`, {lift:.3g}, is far beyond what `lift_prior` expects, and the shrunk one suits "
-        "neither. Check the data, or widen the prior."
+def _summary(x: np.ndarray, densities: np.ndarray, level: float) -> Summary:
+    masses = cumulative_trapezoid(densities, x, initial=0)
+    weights, masses = densities / masses[-1], masses / masses[-1]
+    mean, tails = np.trapezoid(x * weights, x), np.linspace(0, 1 - level, 401)
+    lows, highs = np.interp([tails, tails + level], masses, x)
+    best = np.argmin(highs - lows)
+    return Summary(
+        mean=mean,
+        sd=math.sqrt(np.trapezoid((x - mean) ** 2 * weights, x)),
+        median=np.interp(0.5, masses, x),
+        mode=x[densities.argmax()],
+        interval=(lows[200], highs[200]),
+        hdi=[(lows[best], highs[best])],
     )
-    return law.summary(level), [ResultWarning(code=WarningCode.PRIOR_CONFLICT, message=message)]
+
+
+def shrunk_lift(name: str, lift: Ratio, prior: NormalPrior, level: float) -> tuple[Summary, list[ResultWarning]]:
+    """Multiply the lift's density by the prior's. Far in its tail, where it is not known, take it as normal."""
+    low, middle, high = map(lift.quantile, (_ONE_SIGMA, 0.5, 1 - _ONE_SIGMA))
+    error = (high - low) / 2
+    both = math.hypot(error, prior.sigma)
+    normal = ExactNormal(prior.mu + (middle - prior.mu) * (prior.sigma / both) ** 2, error * prior.sigma / both)
+    below = np.mean([lift.cdf(prior.mu + prior.sigma * score) for score in special.ndtri(np.arange(0.5, 16) / 16)])
+    if min(below, 1 - below) < _CONFLICT / 2 and abs(middle - prior.mu) > -special.ndtri(_CONFLICT / 2) * both:
+        message = (
+            f"The measured lift of `{name}`, {middle:.3g}, is far beyond what `lift_prior` expects, and the shrunk one "
+            "suits neither. Check the data, or widen the prior."
+        )
+        return normal.summary(level), [ResultWarning(code=WarningCode.PRIOR_CONFLICT, message=message)]
+    reach = math.asinh((7 * prior.sigma + abs(normal.mu - prior.mu)) / normal.sigma)
+    x = np.unique(
+        np.clip(normal.mu + normal.sigma * np.sinh(np.linspace(-reach, reach, 301)), lift.bounds[0] + 1e-9, None)
+    )
+    fine = np.interp(np.arange(0, len(x) - 1, 0.05), np.arange(len(x)), x)
+    logs = PchipInterpolator(x, np.clip([lift.log_pdf(own) for own in x.tolist()], -700, 700))(fine)
+    logs -= ((fine - prior.mu) / prior.sigma) ** 2 / 2
+    return _summary(fine, np.exp(np.maximum(logs - logs.max(), -200)), level), []

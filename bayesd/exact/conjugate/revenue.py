@@ -59,9 +59,10 @@ def _table(centre: float, width: float, density: Callable[[Array], Array], lost:
     return Tabulated(centre, width, float(s[0]), densities, lost)
 
 
-def _inverse_amount(logs: NormalGamma) -> Tabulated:
+def _inverse_amount(logs: NormalGamma, least_sd: float) -> Tabulated:
     """Give the law of exp(-mu - sigma^2 / 2). Each density is an integral over u = log(sigma^2 / `variance`)."""
     alpha, weight, variance = logs.alpha, logs.weight, logs.beta / logs.alpha
+    weight = min(weight, variance / least_sd**2) if least_sd else weight
 
     def over_u(peak: Array, curvature: Array, log_density: Callable[[Array], Array]) -> Array:
         step = 1 / np.sqrt(curvature)
@@ -89,12 +90,16 @@ def revenue_posterior(prior: RevenuePrior, data: RevenueData, level: float) -> t
     amounts = NormalData.model_construct(n=data.buyers, mean=data.mean_log, sd=data.sd_log or 0.0, values=None)
     if data.values is not None:
         amounts = NormalData(values=[math.log(own) for own in data.values if own])
+    if not prior.log_amount and (own := amounts.statistics()).n > 2 and not own.squares:
+        raise Improper("Its buyers all spend the same. Compare the users' amounts with /v1/compare/normal.")
     logs, sample = normal_posterior(prior.log_amount, amounts, None)
     conversion = beta_posterior(prior.conversion, sample.n, data.n or len(data.values or ()))
     assert isinstance(logs, NormalGamma)
-    if logs.beta / logs.alpha > _REACH / 2 or (divisor := _inverse_amount(logs)).lost > _MAX_LOST:
-        raise Improper(f"The amounts of {sample.n} buyers set no limit to their mean. Give more data, or a `prior`.")
     share = ExactBeta(conversion.a, conversion.b)
+    # If nearly all buy, the density ends in an edge, which is blurred to the table's step. That adds 1% to the sd.
+    least_sd = 0.15 * share.sd / share.mean if conversion.b < 3 else 0.0
+    if logs.beta / logs.alpha > _REACH / 2 or (divisor := _inverse_amount(logs, least_sd)).lost > _MAX_LOST:
+        raise Improper(f"The amounts of {sample.n} buyers set no limit to their mean. Give more data, or a `prior`.")
     of_share = tabulate(share)
 
     def density(positions: Array) -> Array:

@@ -99,11 +99,17 @@ class Samples:
         adjusted = [own for arm in self._arms.values() if arm.covariate and (own := arm.moments()).n]
         if self._has_covariate(adjusted):
             self._check_balance(adjusted)
+        elif not self._within and any(own.x for own in adjusted):
+            message = (
+                "The sums show no spread in the covariate, so it is not used. If it is far from 0, subtract a constant."
+            )
+            self.warnings.append(ResultWarning(code=WarningCode.TOO_LITTLE_DATA, message=message))
 
     def _has_covariate(self, arms: list[_Moments]) -> bool:
         self._size, self._within = sum(own.n for own in arms), math.fsum(own.xx for own in arms)
         self._centre = math.fsum(own.n * own.x for own in arms) / (self._size or 1)
         self._slope = math.fsum(own.xy for own in arms) / (self._within or 1)
+        self._noise = math.fsum(own.yy - self._slope * own.xy for own in arms) / max(self._size - len(arms) - 1, 1)
         return self._within > 0 and len(arms) > 1
 
     def _check_balance(self, arms: list[_Moments]) -> None:
@@ -126,6 +132,10 @@ class Samples:
             return self._ratio(name, own)
         if arm.covariate and own.n > 2 and own.xx:
             return self._adjusted(own)
+        if arm.covariate and self._within and own.yy:  # it has no slope of its own, so it takes the others'
+            gap = own.x - self._centre
+            variance = (own.yy + self._slope * (self._slope * own.xx - 2 * own.xy)) / (own.n * (own.n - 1))
+            return _sample(own.n, own.y - self._slope * gap, max(variance, 0) + gap * gap * self._noise / self._within)
         return _sample(own.n, own.y, own.yy / max(own.n * (own.n - 1), 1))
 
     def _adjusted(self, own: _Moments) -> NormalData:

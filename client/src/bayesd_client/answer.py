@@ -33,6 +33,8 @@ class Answer(dict[str, Any]):
         rows = self[field] if field else next((self[name] for name in _TABLES if self.get(name)), None)
         if rows is None:
             raise ValueError(f"This answer has no main table. Name one of its fields: {', '.join(self)}.")
+        if rows is self.get("parts"):
+            return pandas().concat({label: Answer(own).to_frame() for label, own in self["parts"].items()})
         if isinstance(rows, list):
             return pandas().DataFrame(map(_flat, rows))
         return pandas().DataFrame(map(_flat, rows.values()), index=list(rows))

@@ -8,7 +8,7 @@ from typing import Any, Self
 from urllib.parse import quote
 
 from bayesd_client.answer import Answer
-from bayesd_client.columns import as_columns, is_table, named_by, only
+from bayesd_client.columns import as_columns, is_frame, is_table, named_by, only
 from bayesd_client.connection import Connection
 from bayesd_client.encoding import as_csv, encode
 from bayesd_client.errors import ServiceError
@@ -60,15 +60,24 @@ class Client:
 
     def upload(self, path: Any, **options: Any) -> Dataset:
         """Stores a CSV, TSV or xlsx file, or a data frame. `options` override what the service would assume."""
+        rows = None
         if is_table(path):
-            content, text = as_csv(as_columns(path))
+            content, text = as_csv(columns := as_columns(path))
+            rows = max(map(len, columns.values()), default=0)
             options = {"separator": "comma", "decimal": "point", "header_row": 1, "text": text} | options
         else:
             content = Path(path).read_bytes()
         answer = self._connection.send(
             "POST", "/v1/datasets", content, options, content_type="application/octet-stream"
         )
-        return Dataset(self._connection, answer.json())
+        dataset = Dataset(self._connection, answer.json())
+        if rows not in (None, dataset.rows):
+            dataset.delete()
+            raise ValueError(
+                f"An upload would keep {dataset.rows:,} of the frame's {rows:,} rows, as it drops those that are "
+                "empty or look like headings or totals. Pass the frame itself as `data`."
+            )
+        return dataset
 
     def check(self, model: Model, data: Any = None, **options: Any) -> Json:
         """A model's parameters, observations and warnings, without fitting."""
@@ -109,8 +118,10 @@ class Client:
         """Ranks jobs, given by name, by leave-one-out or cross-validation."""
         return Answer(self.call("POST", "/v1/loo-comparison", {"jobs": jobs, **options}))
 
-    def compare_arms(self, family: str, arms: Mapping[str, Any], **options: Any) -> Answer:
-        """Says which arm of an experiment is best, and by how much."""
+    def compare_arms(self, family: str, arms: Any, **options: Any) -> Answer:
+        """Says which arm of an experiment is best, and by how much. A pandas frame has a row for each arm."""
+        arms = arms.to_dict("index") if is_frame(arms) else arms
+        options |= {"control": str(options["control"])} if options.get("control") is not None else {}
         return Answer(self.call("POST", f"/v1/compare/{quote(family, safe='')}", {"arms": arms, **options}))
 
     def rank(self, family: str, items: Any, **options: Any) -> Answer:
@@ -123,7 +134,7 @@ class Client:
 
     def jobs(self, metadata: Mapping[str, Any] | None = None, **filters: Any) -> Iterator[Job]:
         """Your jobs, the newest first. A list as a filter means any of its values."""
-        filters |= {f"metadata.{key}": value for key, value in (metadata or {}).items()}
+        filters |= {f"metadata.{key}": "null" if value is None else value for key, value in (metadata or {}).items()}
         query = json.loads(encode(filters))
         while True:
             page = self._connection.send("GET", "/v1/jobs", query=query).json()

@@ -59,6 +59,8 @@ class Job(Stored):
 
     @property
     def parameters(self) -> dict[str, Json]:
+        if "parts" in self.result:
+            raise BayesdError('A job with `each` has parameters for each part: see to_frame(), or result["parts"].')
         return self.result["parameters"]
 
     @property
