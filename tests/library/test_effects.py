@@ -242,3 +242,14 @@ def test_an_evidence_job_reaches_the_neck_of_a_funnel(method):
     assert result.converged
     assert abs(result.log_evidence - np.log(weights.mean())) < 4 * result.error
     assert_mean(result.parameters["low"], weights @ (taus < 0.03) / weights.sum())
+
+
+def test_the_intercept_mixes_among_crossed_effects_that_are_too_many_to_factorise():
+    rng = np.random.default_rng(0)
+    s, d = rng.integers(0, 600, 15_000), rng.integers(0, 300, 15_000)
+    y = rng.normal(0, 0.3, 600)[s] + rng.normal(0, 1, 300)[d] + rng.normal(3, 1, 15_000)
+    text = "a ~ flat(); t[3] ~ half_normal(2); u[s] ~ normal(0, t[0]); v[d] ~ normal(0, t[1])\n"
+    text += "y ~ normal(a + u[s] + v[d], t[2])"
+    result, _ = sample(text, {"s": s.tolist(), "d": d.tolist(), "y": y.tolist()}, chains=2, draws=300)
+    assert result.parameters["a"].ess_bulk > 300
+    assert result.parameters["a"].sd == pytest.approx(np.sqrt(1 / 300 + 0.09 / 600), rel=0.15)

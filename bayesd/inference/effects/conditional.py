@@ -67,7 +67,7 @@ class Conditional:
             },
             {parts_of[each]: self._columns[each] for each in block},
         )
-        self.is_exact = is_coupled
+        self.is_exact = self.is_coupled = is_coupled
         terms, priors = [], []
         for each in block:
             scores = each.standard_scores(parts_of[each])

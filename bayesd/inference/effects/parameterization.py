@@ -33,6 +33,7 @@ _FREE_UPDATES = 20_000
 _UPDATES_PER_LATENT = 100
 _UPDATES_PER_ROW = 10
 _MANY_GROUPS = 100
+_MAX_RIDGES = 40
 _MIN_DIMENSION = 8  # in fewer, NUTS turns back so soon that a draw is worth a third as much
 
 
@@ -74,6 +75,10 @@ class Parameterization:
 
     def log_jacobian(self, points: np.ndarray) -> np.ndarray:
         return np.zeros(len(points))
+
+    def ridges(self) -> np.ndarray | None:
+        """Give rows that span the few directions in which these coordinates are still strongly correlated."""
+        return None
 
 
 class Standardised(Parameterization):
@@ -124,6 +129,18 @@ class Standardised(Parameterization):
         super().refer_to(point)
         for conditional in self._conditionals:
             conditional.refresh()
+
+    def ridges(self) -> np.ndarray | None:
+        """Effects that were standardised one by one can still all rise together, against an intercept or others."""
+        apart = [each for own in self._conditionals if not own.is_coupled for each in own.block]
+        if not apart or len(apart) + self.hyper_size > _MAX_RIDGES:
+            return None
+        points = np.tile(self.reference, (len(apart) + 1, 1))
+        for point, each in zip(points[1:], apart, strict=True):
+            point[self.model.slices[each]] += 1e-3
+        scores = self.from_model(points)[:, : self.point.size]
+        shifts = scores[1:] - scores[0]
+        return np.vstack([np.eye(self.hyper_size, self.point.size), shifts]) if np.isfinite(shifts).all() else None
 
     def _forward(self, point: Node) -> tuple[dict[Parameter, Node], Node]:
         """The free numbers and the log Jacobian. A block that lacks any of its scores is put at its mean."""

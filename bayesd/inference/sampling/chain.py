@@ -23,6 +23,7 @@ _ARRAYS = ("draws", "statistics", "gradients")
 class Start:
     position: np.ndarray
     metric: Metric | None = None  # a first guess at the posterior's shape
+    ridges: np.ndarray | None = None  # see `Parameterization.ridges`
 
 
 @savable

@@ -17,6 +17,7 @@ from bayesd.execution.jit import inlined
 
 _MAX_DRAWS_FOR_LOW_RANK = 48
 _ALWAYS_DENSE = 12
+_GOOD_MISFIT = 2.0
 
 
 @savable
@@ -129,13 +130,15 @@ def _with_correlations(scale: np.ndarray, offsets: np.ndarray, gradients: np.nda
     return Metric(scale, np.ascontiguousarray(directions.T), stretch[is_real])
 
 
-def learn(current: Metric, draws: np.ndarray, gradients: np.ndarray) -> tuple[Metric, float, float]:
+def learn(
+    current: Metric, draws: np.ndarray, gradients: np.ndarray, ridges: np.ndarray | None = None
+) -> tuple[Metric, float, float]:
     """A metric for a window of warm-up: diagonal, low-rank or dense. Also the old and the new misfit."""
     count, dimension = draws.shape
     offsets, gradients = draws - draws.mean(axis=0), gradients - gradients.mean(axis=0)
     with np.errstate(all="ignore"):
         before = current.misfit(offsets, gradients)
-        if before < 1.02:
+        if before < 1.02 and ridges is None:
             return current, before, before
         spread, steepness = np.einsum("ij,ij->j", offsets, offsets), np.einsum("ij,ij->j", gradients, gradients)
         scale = np.where(steepness > 1e-20 / spread, (spread / steepness) ** 0.25, np.sqrt(spread / count))
@@ -146,6 +149,13 @@ def learn(current: Metric, draws: np.ndarray, gradients: np.ndarray) -> tuple[Me
         if moves >= 2 * dimension:
             best = _with_correlations(scale, offsets, gradients) if dimension > 1 else best
             return best, before, best.misfit(offsets, gradients)
+        if ridges is not None and moves >= 2 * len(ridges):
+            # Among thousands of coordinates, neither the draws nor the misfit would single these directions out.
+            basis = np.linalg.qr((ridges / scale).T)[0]
+            within = _with_correlations(np.ones(len(ridges)), offsets / scale @ basis, gradients * scale @ basis)
+            best = Metric(scale, np.ascontiguousarray(within.directions @ basis.T), within.stretch)
+            if (misfit := best.misfit(offsets, gradients)) < _GOOD_MISFIT:
+                return best, before, misfit
         # Too few draws to trust every correlation: learn from some, and let the others choose.
         is_used = np.arange(count) % max(2, -(-count // _MAX_DRAWS_FOR_LOW_RANK)) == 0
         candidates = [best, _with_correlations(scale, offsets[is_used], gradients[is_used]), current]

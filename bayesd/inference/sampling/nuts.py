@@ -36,6 +36,7 @@ class NutsChain(Chain):
         gradient = self.work[nuts_loop.GRADIENT, :dimension]
         self.metric = start.metric or Metric.diagonal(1 / np.sqrt(np.maximum(np.abs(gradient), 1)))
         self.tuner = new_tuner((0.5 if start.metric else 0.1) * 2 / dimension**0.25, self.target_accept)
+        self.ridges = start.ridges
         self.max_depth = _EARLY_DEPTH
         self.max_halvings = 0
         self.effort = 0
@@ -93,9 +94,9 @@ class NutsChain(Chain):
             self.max_depth = min(self.max_depth + (self.windows % 4 == 0), nuts_loop.MAX_DEPTH)
             is_settled, following = False, length + length // 8
         else:
-            self.metric, before, after = learn(self.metric, finished.draws, finished.gradients)
+            self.metric, before, after = learn(self.metric, finished.draws, finished.gradients, self.ridges)
             self.max_depth = min(self.max_depth + 1, nuts_loop.MAX_DEPTH)
-            is_gaussian = before < 1.1 and not self.effort
+            is_gaussian = before < 1.1 and not self.effort and self.ridges is None
             is_long = length >= _LONGEST_WINDOW * 2**self.effort
             is_settled = is_gaussian or is_long or (length >= 80 * 4**self.effort and before < 1.15 * after)
             following = 2 * length

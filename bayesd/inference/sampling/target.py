@@ -154,7 +154,7 @@ class Target:
             if mode.log_density - value < 10 + 3 * len(offset) and np.isfinite(slope).all():
                 break
             offset /= 2
-        return Start(centre + offset, metric)
+        return Start(centre + offset, metric, self.space.ridges())
 
     def starts(self, count: int, rng: np.random.Generator) -> list[Start]:
         """Around each mode in turn, since chains that all start in one agree about a posterior that has two.
