@@ -1,10 +1,11 @@
 """How long jobs and datasets are kept. A period that is set on any process holds for all; of several, the shortest."""
 
 import time
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from redis import Redis
+from redis import Redis, RedisError
 
 from bayesd.core.errors import InputError
 from jobs.settings import Settings
@@ -28,9 +29,11 @@ class Retention:
     @property
     def seconds(self) -> float | None:
         if time.monotonic() >= self._stale_at:
-            clock: Any = self._redis.time()
-            heard: Any = self._redis.zrangebyscore(_ANNOUNCED, clock[0], "+inf")
-            self._heard, self._stale_at = list(map(float, heard)), time.monotonic() + _FRESH_SECONDS
+            with suppress(RedisError):  # datasets can be read without it
+                clock: Any = self._redis.time()
+                heard: Any = self._redis.zrangebyscore(_ANNOUNCED, clock[0], "+inf")
+                self._heard = list(map(float, heard))
+            self._stale_at = time.monotonic() + _FRESH_SECONDS
         return min(filter(None, [self._settings.retention_seconds, *self._heard]), default=None)
 
     def expiry(self, since: datetime | None, keep_seconds: float | None) -> datetime | None:

@@ -21,8 +21,10 @@ from bayesd.core.problem import Problem
 from bayesd.entry_points.evidence import run_evidence
 from bayesd.entry_points.fit import fit
 from bayesd.execution.runtime import Runtime
+from bayesd.inference.effects.parameterization import Parameterization
 from bayesd.inference.evidence.schema import EvidenceRequest
 from bayesd.inference.fitting.schema import FitRequest
+from bayesd.inference.sampling.target import Target
 from tests.modelling import assert_evaluators_agree, assert_mean, codes, differences, finished_job, model_of, sample
 
 ROWS = 5
@@ -315,3 +317,16 @@ def test_known_labels_are_held_and_text_labels_index():
 def test_what_cannot_be_summed_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         model_of(text, {"y": [1, 2, 3]})
+
+
+def test_no_chain_starts_where_a_component_collapses_onto_rounded_values():
+    rng = np.random.default_rng(0)
+    y = rng.normal(rng.choice([55, 80], 270, p=[0.35, 0.65]), 6).round().tolist()
+    text = "w[2] ~ dirichlet(1); mu[2] ~ ordered(normal(70, 20)); s[2] ~ half_normal(10)\n"
+    text += "y ~ mixture(w, normal(mu[0], s[0]), normal(mu[1], s[1]))"
+    target = Target(Parameterization(model := model_of(text, {"y": y})), "native")
+    starts = model.to_unconstrained(
+        [np.array([[0.4, 0.6], [0.1, 0.9]]), np.array([[55, 80], [y[0], 99]]), np.array([[6, 6], [0.01, 20]])]
+    )
+    target._search(starts, model.dimension, 100, np.zeros(1, np.int64))
+    assert len(target.modes.important) == 1 and not len(target.open_starts)

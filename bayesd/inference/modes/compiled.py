@@ -15,6 +15,7 @@ MAX_DIMENSIONS = 150  # above this, BFGS costs more than the warm-up that it sav
 _NARROW, _WIDE = 0.01, 1.0
 _MAX_NEWTON_STEPS = 10
 _APART = 2.5  # errors
+_COLLAPSED = -6.0  # in the log of a scale
 _MAX_FAILURES = 4  # of climbs to end at a mode: in a funnel none does, and each try costs a Hessian
 
 
@@ -107,8 +108,13 @@ class CompiledSurface:
             point = point + basis @ newton
         return None
 
-    def find_modes(self, starts: np.ndarray, periodic_axes: list[int], first_effect: int) -> np.ndarray:
-        """Fill `modes`; gives whether each start led higher than all of them, but to no mode."""
+    def find_modes(
+        self, starts: np.ndarray, periodic_axes: list[int], first_effect: int, spreads: list[int]
+    ) -> np.ndarray:
+        """Fill `modes`; gives whether each start led higher than all of them, but to no mode.
+
+        `spreads` are the axes of a mixture's scales. One that collapses onto equal values has no limit, and no meaning.
+        """
         if self.size > MAX_DIMENSIONS or not self.size:
             return np.ones(len(starts), bool)
         ends, failures = [self.ascend(start[: self.size]) for start in starts], 0
@@ -129,4 +135,8 @@ class CompiledSurface:
             self.modes.is_complete = False  # each effect may be an outlier or not: far too many modes to list
         else:
             search_further(self, self.modes, periodic_axes)
-        return is_open & (values > self.modes.found[0].log_density + 1) if self.modes.found else is_open
+        if not self.modes.found:
+            return is_open
+        best = self.modes.found[0]
+        has_collapsed = np.array([((end - best.point)[spreads] < _COLLAPSED).any() for end, _, _ in ends])
+        return np.asarray(is_open & (values > best.log_density + 1) & ~has_collapsed)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesd.compiler.distributions.supports import Interval
 from bayesd.compiler.graph.gradient import gradient
 from bayesd.compiler.graph.node import constant
 from bayesd.compiler.model.starts import finite_starts, is_remote, prior_points, pulled_in
@@ -117,7 +118,7 @@ class Target:
     def _search(self, starts: np.ndarray, size: int, max_seconds: float, stop: np.ndarray) -> CompiledSurface:
         """Where the effects get in the way of a search, the other coordinates are searched alone."""
         surface, hyper_size = self._surface(size, max_seconds, stop), self.space.hyper_size
-        is_open = surface.find_modes(starts, self.periodic_axes, hyper_size)
+        is_open = surface.find_modes(starts, self.periodic_axes, hyper_size, self._spreads_of_mixture)
         self.evaluations += surface.evaluations
         if size > hyper_size and (surface.differ_in_effects or (self.periodic_axes and not surface.modes.found)):
             alone = self._search(starts, hyper_size, max_seconds, stop)
@@ -129,6 +130,16 @@ class Target:
     @cached_property
     def periodic_axes(self) -> list[int]:
         return np.flatnonzero(np.isin(self.space.hyper_axes, periodic_axes(self.model))).tolist()
+
+    @property
+    def _spreads_of_mixture(self) -> list[int]:
+        is_scale = np.zeros(self.model.dimension, bool)
+        for each in self.model.parameters if self.model.has_components else ():
+            support = each.distribution.support
+            is_scale[self.model.slices[each]] = (
+                isinstance(support, Interval) and bool(support.lower) and not support.upper
+            )
+        return np.flatnonzero(is_scale[self.space.hyper_axes]).tolist()
 
     def redraws(self, rng: np.random.Generator) -> list[Redraw]:
         """Of the periodic coordinates, whose peaks may be too many for each to have a sampler."""
