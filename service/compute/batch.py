@@ -75,6 +75,7 @@ def _answers(
 ) -> Iterator[Answer]:
     until = time.monotonic() + settings.max_batch_seconds
     size = 0
+    signal.signal(signal.SIGALRM, _interrupt)
     for done, entry in enumerate(entries):
         if size > settings.max_body_bytes:
             cause = f"its answers are over {settings.max_body_bytes} bytes (the limit max_body_bytes)"
@@ -116,14 +117,13 @@ def _result(entry: BatchEntry, open_job: OpenJob, open_dataset: OpenDataset) -> 
     return endpoint.answer_parsed(request, open_job, open_dataset)
 
 
+def _interrupt(*_: object) -> None:
+    raise _Overdue
+
+
 @contextmanager
 def _interrupted_after(seconds: float) -> Iterator[None]:
     """Killing the calculator for one slow entry would lose the answers to all the others."""
-
-    def interrupt(*_: object) -> None:
-        raise _Overdue
-
-    signal.signal(signal.SIGALRM, interrupt)
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         yield

@@ -82,4 +82,6 @@ def erf(x: Lanes) -> Lanes:
 
 def log_normal_cdf(x: Lanes) -> Lanes:
     scaled_tail, exponent = _erfcx_of_size(x * -math.sqrt(0.5)) * 0.5, x * x * -0.5
-    return (x < 0).select(scaled_tail.log() + exponent, (-scaled_tail * exponent.exp()).log1p())
+    # One logarithm serves both sides. The digits that it loses in the far left tail are nothing beside the exponent.
+    excess = (x < 0).select((scaled_tail < 1e-15).select(1e-15, scaled_tail) - 1, -scaled_tail * exponent.exp())
+    return excess.log1p() + (x < 0).select(exponent, 0)

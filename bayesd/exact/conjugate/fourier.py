@@ -15,7 +15,7 @@ from bayesd.execution.jit import compiled, inlined
 _TAIL = 1e-11
 _NEGLIGIBLE = 1e-8  # a coefficient
 _MAX_TERMS = 160
-_STRIDE = 2
+_STRIDE = 3
 
 
 @compiled

@@ -57,7 +57,10 @@ def _log_tail(table: Array, s: float, side: float, deep: bool) -> float:
 @inlined
 def _log_beaten(table: Array, s: float, side: float, deep: bool) -> float:
     """The log probability that this arm is worse than the value at s."""
-    if tables.look_up(table, s, side)[0] < 0.5:
+    mass = tables.look_up(table, s, side)[0]
+    if _FAINT < mass < 1 - _FAINT:
+        return math.log(mass)
+    if mass < 0.5:
         return _log_tail(table, s, side, deep)
     return math.log1p(-math.exp(_log_tail(table, s, -side, deep)))
 

@@ -97,6 +97,13 @@ def log_density(table: Array, s: float) -> tuple[float, float]:
     """The log density of s, which is 0 at s = 0, and its slope."""
     if table[FAMILY] == TABULATED:
         return math.log(look_up(table, s, 1.0)[1]) + table[LOG_TOTAL], 0.0
+    value, slope, stretch = _log_density_of_score(table, s)
+    return value + math.log(stretch), slope
+
+
+@inlined
+def _log_density_of_score(table: Array, s: float) -> tuple[float, float, float]:
+    """Also give the slope of the log density of s, and the score's own slope in s."""
     growth = math.exp(s)
     score, stretch = (growth - 1 / growth) / 2, (growth + 1 / growth) / 2
     a, b, width = table[A], table[B], table[WIDTH]
@@ -115,7 +122,7 @@ def log_density(table: Array, s: float) -> tuple[float, float]:
         rise = share * math.expm1(min(offset, 600.0))
         value = a * min(offset, 600.0) - (a + b) * math.log1p(rise) - b * max(offset - 600.0, 0.0)
         slope = -b * rise / (1 + rise) * width
-    return value + math.log(stretch), slope * stretch + score / stretch
+    return value, slope * stretch + score / stretch, stretch
 
 
 @inlined
@@ -141,8 +148,8 @@ def _fill(family: float, a: float, b: float, centre: float, width: float) -> Arr
         table[i] = head[i]
     rows = table[HEAD:].reshape((cells + 1, COLUMNS))
     for i in range(cells + 1):
-        value, slope = log_density(head, low + i * STEP)
-        rows[i, DENSITY] = math.exp(value)
+        value, slope, stretch = _log_density_of_score(head, low + i * STEP)
+        rows[i, DENSITY] = math.exp(value) * stretch
         rows[i, SLOPE] = rows[i, DENSITY] * slope
     table[LOW] = low
     _accumulate(table)
