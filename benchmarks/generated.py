@@ -1,4 +1,4 @@
-"""Calibration on generated ordinary models: `python -m benchmarks.generated --runs 2070 --output runs.jsonl`.
+"""Calibration on generated ordinary models: `python -m benchmarks.generated --runs 2280 --output runs.jsonl`.
 
 Each model is fitted with default options. Nearly all runs must converge, and in those the true values must rank
 uniformly among the draws, also at the two ends of every scale, which is where a funnel hides.
@@ -115,7 +115,7 @@ def report(runs: list[Run]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Simulation-based calibration on generated models.")
-    parser.add_argument("--runs", type=int, default=2070)
+    parser.add_argument("--runs", type=int, default=2280)
     parser.add_argument("--series", action="store_true", help="generate series, and rank their forecasts too")
     parser.add_argument("--step", type=int, default=1, help="fit only every so many of them")
     parser.add_argument("--seed", type=int, default=0)

@@ -286,7 +286,7 @@ def _could_be_measured(case: Case) -> bool:
         return bool(np.isfinite(y).all())
     if not y.max() < 1e9:
         return False
-    edges = {"beta": np.minimum(y, 1 - y), "pareto": y - 1}
+    edges = {"beta": np.minimum(y, 1 - y), "pareto": y - 1, "hurdle": y + (y == 0), "von_mises": y + 4}
     return isinstance(case.data["y"][0], int) or bool(edges.get(name, y).min() > 1e-9)
 
 

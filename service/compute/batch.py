@@ -1,5 +1,6 @@
 """Many requests in one, each with its own status. This runs in a calculator's main thread."""
 
+import multiprocessing
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ from service.http.errors import Answer, answer_to
 from service.http.validation import unknown_name
 
 BATCH_PATH = "/v1/batch"
+_WORTH_HALVING = 1000
 
 
 class BatchEntry(Request):
@@ -64,20 +66,43 @@ def answer_batch(
             pointer="/requests",
         )
     result_of = partial(_result, open_job=open_job, open_dataset=lru_cache(1)(open_dataset))
-    answers = _answers(entries, settings, deadlines.for_operation("", len(body)).seconds, result_of)
-    ids = (b"" if entry.id is None else b'"id":%s,' % to_json(entry.id) for entry in entries)
-    named = (b'{%s"status":%d,"body":%s}' % (own, *answer) for own, answer in zip(ids, answers, strict=True))
-    return b'{"responses":[%s]}' % b",".join(named)
+    seconds_each = deadlines.for_operation("", len(body)).seconds
+
+    def joined(part: list[BatchEntry]) -> bytes:
+        answers = _answers(part, settings, seconds_each, result_of, len(part) / max(len(entries), 1))
+        ids = (b"" if entry.id is None else b'"id":%s,' % to_json(entry.id) for entry in part)
+        return b",".join(
+            b'{%s"status":%d,"body":%s}' % (own, *answer) for own, answer in zip(ids, answers, strict=True)
+        )
+
+    is_light = all(entry.path in ENDPOINTS and ENDPOINTS[entry.path].inline for entry in entries)
+    if len(entries) < _WORTH_HALVING or settings.threads < 2 or not is_light:
+        return b'{"responses":[%s]}' % joined(entries)
+    half, context = len(entries) // 2, multiprocessing.get_context("fork")
+    reader, writer = context.Pipe(duplex=False)
+
+    def second_half() -> None:
+        reader.close()  # or it would wait for ever, should this calculator be killed
+        writer.send_bytes(joined(entries[half:]))
+
+    with reader:
+        with writer:
+            context.Process(target=second_half).start()
+        return b'{"responses":[%s,%s]}' % (joined(entries[:half]), reader.recv_bytes())
 
 
 def _answers(
-    entries: list[BatchEntry], settings: Settings, seconds_each: float, result_of: Callable[[BatchEntry], bytes]
+    entries: list[BatchEntry],
+    settings: Settings,
+    seconds_each: float,
+    result_of: Callable[[BatchEntry], bytes],
+    share: float,
 ) -> Iterator[Answer]:
     until = time.monotonic() + settings.max_batch_seconds
     size = 0
     signal.signal(signal.SIGALRM, _interrupt)
     for done, entry in enumerate(entries):
-        if size > settings.max_body_bytes:
+        if size > share * settings.max_body_bytes:
             cause = f"its answers are over {settings.max_body_bytes} bytes (the limit max_body_bytes)"
         elif time.monotonic() > until:
             cause = f"it has taken {settings.max_batch_seconds:g} s (the limit max_batch_seconds)"
