@@ -85,10 +85,13 @@ def answer_batch(
         reader.close()  # or it would wait for ever, should this calculator be killed
         writer.send_bytes(joined(entries[half:]))
 
-    with reader:
-        with writer:
-            context.Process(target=second_half).start()
+    with writer:
+        (helper := context.Process(target=second_half)).start()
+    try:
         return b'{"responses":[%s,%s]}' % (joined(entries[:half]), reader.recv_bytes())
+    finally:
+        reader.close()
+        helper.join()
 
 
 def _answers(
