@@ -11,7 +11,7 @@ import httpx
 
 from benchmarks.samplers import machine, table
 from benchmarks.samplers.comparison import Record
-from benchmarks.samplers.models import DISCRETE, DYNAMIC, MEASURED
+from benchmarks.samplers.models import DYNAMIC, MEASURED, MODELS, PRIMER, WITHOUT_SHORTCUT
 from benchmarks.server import add_server_options, running_server
 
 PEERS = ("nutpie", "nutpie-low-rank", "numpyro")
@@ -20,8 +20,15 @@ PEERS = ("nutpie", "nutpie-low-rank", "numpyro")
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.samplers", description=__doc__)
     parser.add_argument("--cases", type=Path, help="a folder with cases/posteriordb.json and data/ (default: generate)")
-    parser.add_argument("--models", nargs="+", choices=MEASURED + DYNAMIC + DISCRETE, default=MEASURED)
+    parser.add_argument("--models", nargs="+", choices=[name for name in MODELS if name != PRIMER], default=MEASURED)
     parser.add_argument("--dynamic", action="store_const", dest="models", const=DYNAMIC, help="run the series and ODEs")
+    parser.add_argument(
+        "--without-shortcut",
+        action="store_const",
+        dest="models",
+        const=WITHOUT_SHORTCUT,
+        help="run the models that have no sufficient statistics",
+    )
     parser.add_argument(
         "--peers", nargs="*", choices=(*PEERS, "cmdstan"), default=PEERS, help="give none to run bayesd alone"
     )

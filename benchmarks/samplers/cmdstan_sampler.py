@@ -9,9 +9,10 @@ from time import perf_counter
 
 import cmdstanpy
 
+from benchmarks.samplers.data import prepared
 from benchmarks.samplers.generators import Data
 from benchmarks.samplers.models import MODELS
-from benchmarks.samplers.run import CHAINS, DRAWS, NoProgram, Run
+from benchmarks.samplers.run import DRAWS, NoProgram, Run
 
 
 def _seconds_in(file: str) -> float:
@@ -27,13 +28,15 @@ def prepare(model: str, data: Data) -> Callable[[int], Run]:
     start = perf_counter()
     program = cmdstanpy.CmdStanModel(stan_file=shutil.copy(source, folder.name), stanc_options={"O1": True})
     compile_seconds = perf_counter() - start
-    given = data | {"n": max(len(column) for column in data.values() if hasattr(column, "__len__"))}
+    own, chains = prepared(model, data), MODELS[model].peer_chains
+    given = own | {name: own[name] + 1 for name in own if f"n_{name}" in own}  # Stan counts groups from 1
+    given["n"] = max(len(column) for column in own.values() if hasattr(column, "__len__"))
 
     def sample(seed: int) -> Run:
         start = perf_counter()
         fit = program.sample(
             given,
-            chains=CHAINS,
+            chains=chains,
             parallel_chains=1,
             iter_sampling=DRAWS,
             seed=seed,
@@ -43,7 +46,7 @@ def prepare(model: str, data: Data) -> Callable[[int], Run]:
         )
         variables = {name: fit.stan_variable(name) for name in MODELS[model].parameters}
         return Run(
-            draws={name: own.reshape(CHAINS, DRAWS, *own.shape[1:]) for name, own in variables.items()},
+            draws={name: own.reshape(chains, DRAWS, *own.shape[1:]) for name, own in variables.items()},
             compile_seconds=compile_seconds,
             sampling_seconds=sum(map(_seconds_in, fit.csv_files)),
             new_model_seconds=compile_seconds + perf_counter() - start,

@@ -7,6 +7,7 @@ from numpy.random import Generator
 from scipy import integrate, signal
 
 Data = dict[str, Any]
+POVERTY_LEVELS = ("Too Little", "About Right", "Too Much")
 
 
 def eight_schools(rng: Generator) -> Data:
@@ -123,3 +124,75 @@ def hidden_markov(rng: Generator) -> Data:
 
 def labelled_mixture(rng: Generator) -> Data:
     return {"y": rng.normal(rng.choice([54.6, 80.1], 272, p=[0.36, 0.64]), 5.9)}
+
+
+def election(rng: Generator) -> Data:
+    rows = 11_566
+    age, edu, state = rng.integers(0, 4, rows), rng.integers(0, 4, rows), rng.integers(0, 49, rows)
+    black, female, before = rng.binomial(1, 0.1, rows), rng.binomial(1, 0.58, rows), rng.normal(0.55, 0.05, 49)[state]
+    groups = {"age": age, "edu": edu, "age_edu": 4 * age + edu, "state": state, "region_full": state % 5}
+    effects = sum(rng.normal(0, 0.2, 49)[own] for own in groups.values())
+    y = _coin_flips(rng, -1.5 - 2 * black - 0.1 * female + 3.4 * before + 0.4 * female * black + effects)
+    return groups | {"black": black, "female": female, "v_prev_full": before, "y": y}
+
+
+def item_response(rng: Generator) -> Data:
+    logit = rng.lognormal(0, 0.5, (20, 1)) * (rng.normal(size=100) - rng.normal(-1, 2, (20, 1)))
+    return {"I": 20, "J": 100, "y": _coin_flips(rng, logit)}
+
+
+def loss_curves(rng: Generator) -> Data:
+    cohort, later = np.triu_indices(10)
+    t, premium = later - cohort + 1, rng.uniform(1000, 50_000, 10)[cohort]
+    share = rng.lognormal(-0.1, 0.3, 10)[cohort] * (1 - np.exp(-((t / 2.2) ** 1.46)))
+    return {"cohort": cohort, "t": t, "premium": premium, "loss": premium * rng.normal(share, 0.028)}
+
+
+theophylline = theophylline_ode
+
+
+def horseshoe(rng: Generator) -> Data:
+    x = rng.normal(size=(80, 120))
+    return {"X": x, "y": rng.normal(x[:, :4] @ [3, -2, 1.5, 1], 1)}
+
+
+def ordinal(rng: Generator) -> Data:
+    age, is_male = rng.integers(18, 90, 1377), rng.random(1377) < 0.5
+    code = np.searchsorted([-0.26, 0.88], rng.logistic(0.014 * (age - 45) + 0.19 * is_male))
+    return {"poverty": np.array(POVERTY_LEVELS)[code], "age": age, "gender": np.where(is_male, "male", "female")}
+
+
+def zero_inflated(rng: Generator) -> Data:
+    ment, kids = rng.negative_binomial(1, 0.1, 915), rng.poisson(0.5, 915)
+    counts = rng.poisson(np.exp(0.4 + 0.025 * ment - 0.09 * kids) * rng.gamma(3, 1 / 3, 915))
+    return {"art": counts * _coin_flips(rng, 1.3 + 0.23 * ment), "ment": ment, "kids": kids}
+
+
+def probit(rng: Generator) -> Data:
+    x = rng.normal(size=(100_000, 3))
+    return {"X": x, "y": (rng.normal(0.3 + x @ [0.5, -0.4, 0.2]) > 0).astype(int)}
+
+
+def beta_regression(rng: Generator) -> Data:
+    x = rng.normal(size=(100_000, 3))
+    mean = 1 / (1 + np.exp(-0.3 - x @ [0.5, -0.4, 0.2]))
+    return {"X": x, "y": rng.beta(12 * mean, 12 * (1 - mean))}
+
+
+def wide_logistic(rng: Generator) -> Data:
+    x = rng.normal(size=(10_000, 100))
+    return {"X": x, "y": _coin_flips(rng, 0.3 + x @ rng.normal(0, 0.15, 100))}
+
+
+def measurement_error(rng: Generator) -> Data:
+    truth = rng.normal(2, 1, 1000)
+    return {"x": rng.normal(truth, 0.6), "y": rng.normal(0.5 + 1.7 * truth, 0.8)}
+
+
+def crossed(rng: Generator) -> Data:
+    """The shape is that of lme4's InstEval."""
+    rows, weights = 73_000, rng.lognormal(0, 1, 1100)
+    student, lecturer = rng.integers(0, 3000, rows), rng.choice(1100, rows, p=weights / weights.sum())
+    service = rng.integers(0, 2, rows)
+    mean = 3.2 - 0.07 * service + rng.normal(0, 0.33, 3000)[student] + rng.normal(0, 0.52, 1100)[lecturer]
+    return {"student": student, "lecturer": lecturer, "service": service, "y": rng.normal(mean, 1.18)}

@@ -11,7 +11,7 @@ import httpx
 
 from benchmarks.samplers import bayesd_sampler, data
 from benchmarks.samplers.models import MODELS, PRIMER
-from benchmarks.samplers.run import NoProgram, Run, Sampler
+from benchmarks.samplers.run import CHAINS, DRAWS, NoProgram, Run, Sampler
 
 
 def sampler_named(name: str, client: httpx.Client) -> Sampler:
@@ -56,16 +56,19 @@ def measurements(
 
 
 def _judge(run: Run, parameters: Sequence[str]) -> dict[str, Any]:
-    posterior = arviz.convert_to_dataset({name: run.draws[name] for name in parameters})
+    posterior = arviz.dict_to_dataset({name: run.draws[name] for name in parameters})
     ess = min(float(values.min()) for values in arviz.ess(posterior, method="bulk").values())
+    chains = posterior.sizes["chain"]
+    halves = {name: run.draws[name].reshape(2 * chains, DRAWS // 2, -1) for name in parameters}  # for a lone chain
+    r_hats = arviz.rhat(posterior if chains > 1 else arviz.dict_to_dataset(halves))
     return {
         "ess": ess,
         "ess_per_second": ess / run.sampling_seconds,
-        "r_hat": max(float(values.max()) for values in arviz.rhat(posterior).values()),
+        "r_hat": max(float(values.max()) for values in r_hats.values()),
         "divergences": run.divergences,
         "compile_seconds": run.compile_seconds,
         "sampling_seconds": run.sampling_seconds,
-        "new_model_seconds": run.new_model_seconds,
+        "new_model_seconds": run.new_model_seconds + (CHAINS / chains - 1) * run.sampling_seconds,
         # To check that the samplers were given the same posterior.
         "first_element_means": {name: float(run.draws[name].mean(axis=(0, 1)).flat[0]) for name in parameters},
         **run.details,

@@ -3,12 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from benchmarks.samplers.run import CHAINS
+
 
 @dataclass(frozen=True)
 class Model:
     parameters: tuple[str, ...]  # ESS is the smallest over these
     text: tuple[str, ...]
     peer_start: dict[str, Any] = field(default_factory=dict)  # where random starts lose chains; bayesd gets none
+    peer_chains: int = CHAINS  # fewer where a chain takes minutes; a new model is still charged for all
 
 
 # Every sampler runs this first, untimed, so that no model pays for imports or for compiling common operations.
@@ -200,6 +203,104 @@ MODELS = {
         ),
         {"mu": [55.0, 80.0], "sigma": [6.0, 6.0]},
     ),
+    "election": Model(
+        ("beta", "s_age", "s_edu", "s_both", "s_state", "s_region", "a", "b", "c", "d", "e"),
+        (
+            "beta[5] ~ normal(0, 100)",
+            "s_age ~ half_normal(1); s_edu ~ half_normal(1); s_both ~ half_normal(1)",
+            "s_state ~ half_normal(1); s_region ~ half_normal(1)",
+            "a[age] ~ normal(0, s_age); b[edu] ~ normal(0, s_edu); c[age_edu] ~ normal(0, s_both)",
+            "d[state] ~ normal(0, s_state); e[region_full] ~ normal(0, s_region)",
+            "fixed_part = (beta[0] + beta[1] * black + beta[2] * female + beta[3] * v_prev_full",
+            "              + beta[4] * female * black)",
+            "y ~ bernoulli(logit=fixed_part + a[age] + b[edu] + c[age_edu] + d[state] + e[region_full])",
+        ),
+        peer_chains=1,
+    ),
+    "item_response": Model(
+        ("sigma_theta", "sigma_a", "sigma_b", "mu_b", "theta", "a", "b"),
+        (
+            "sigma_theta ~ half_cauchy(2); sigma_a ~ half_cauchy(2); sigma_b ~ half_cauchy(2); mu_b ~ normal(0, 5)",
+            "theta[J] ~ normal(0, sigma_theta); a[I] ~ lognormal(0, sigma_a); b[I] ~ normal(mu_b, sigma_b)",
+            "y ~ bernoulli(logit=a[:, None] * (theta - b[:, None]))",
+        ),
+    ),
+    "loss_curves": Model(
+        ("omega", "theta", "mu_LR", "sd_LR", "loss_sd", "LR"),
+        (
+            "omega ~ lognormal(0, 0.5); theta ~ lognormal(0, 0.5)",
+            "mu_LR ~ normal(0, 0.5); sd_LR ~ lognormal(0, 0.5); loss_sd ~ lognormal(0, 0.7)",
+            "LR[cohort] ~ lognormal(mu_LR, sd_LR)",
+            "loss ~ normal(LR[cohort] * premium * (1 - exp(-(t / theta)^omega)), loss_sd * premium)",
+        ),
+    ),
+    "theophylline": Model(
+        ("mu", "tau", "sigma", "ka", "ke", "V"),
+        (
+            "mu[3] ~ normal([0.4, -2.5, -0.7], 0.5); tau[3] ~ half_normal(0.5); sigma ~ half_normal(1)",
+            "ka[subject] ~ lognormal(mu[0], tau[0])",
+            "ke[subject] ~ lognormal(mu[1], tau[1])",
+            "V[subject] ~ lognormal(mu[2], tau[2])",
+            "shape = (exp(-ke[subject] * t) - exp(-ka[subject] * t)) * ka[subject] / (ka[subject] - ke[subject])",
+            "conc ~ normal(dose / V[subject] * shape, sigma)",
+        ),
+        {"mu": [0.4, -2.5, -0.7], "tau": [0.3, 0.3, 0.3]},
+    ),
+    "horseshoe": Model(
+        ("tau", "local", "slab", "sigma", "b"),
+        (
+            "tau ~ half_cauchy(0.01); local[120] ~ half_cauchy(1); slab ~ inv_gamma(2, 8); sigma ~ half_normal(2)",
+            "b[120] ~ normal(0, tau * local * sqrt(slab / (slab + (tau * local)^2)))",
+            "y ~ normal(X @ b, sigma)",
+        ),
+    ),
+    "ordinal": Model(
+        ("b", "cut"),
+        (
+            "b[2] ~ normal(0, 1); cut[2] ~ ordered(normal(0, 3))",
+            'poverty ~ ordered_logistic(b[0] * (age - 45) / 10 + b[1] * (gender == "male"), cut,',
+            '                           levels=["Too Little", "About Right", "Too Much"])',
+        ),
+    ),
+    "zero_inflated": Model(
+        ("b", "g", "phi"),
+        (
+            "b[3] ~ normal(0, 1); g[2] ~ normal(0, 1); phi ~ gamma(2, 0.5)",
+            "art ~ zero_inflated(inv_logit(g[0] + g[1] * ment / 10),",
+            "                    negative_binomial(exp(b[0] + b[1] * ment / 10 + b[2] * kids), phi))",
+        ),
+    ),
+    "probit": Model(
+        ("a", "b"), ("a ~ normal(0, 2); b[3] ~ normal(0, 1)", "y ~ bernoulli(normal_cdf(a + X @ b))"), peer_chains=1
+    ),
+    "beta_regression": Model(
+        ("a", "b", "phi"),
+        (
+            "a ~ normal(0, 2); b[3] ~ normal(0, 1); phi ~ gamma(2, 0.1)",
+            "_mu = inv_logit(a + X @ b)",
+            "y ~ beta(_mu * phi, (1 - _mu) * phi)",
+        ),
+        peer_chains=1,
+    ),
+    "wide_logistic": Model(("a", "b"), ("a ~ normal(0, 2); b[100] ~ normal(0, 1)", "y ~ bernoulli(logit=a + X @ b)")),
+    "measurement_error": Model(
+        ("a", "b", "sigma", "m", "s", "truth"),
+        (
+            "a ~ normal(0, 5); b ~ normal(0, 5); sigma ~ half_normal(1); m ~ normal(0, 5); s ~ half_normal(2)",
+            "truth[len(x)] ~ normal(m, s); x ~ normal(truth, 0.6)",
+            "y ~ normal(a + b * truth, sigma)",
+        ),
+    ),
+    "crossed": Model(
+        ("a", "b", "s_student", "s_lecturer", "sigma", "u", "v"),
+        (
+            "a ~ normal(3, 2); b ~ normal(0, 1)",
+            "s_student ~ half_normal(1); s_lecturer ~ half_normal(1); sigma ~ half_normal(2)",
+            "u[student] ~ normal(0, s_student); v[lecturer] ~ normal(0, s_lecturer)",
+            "y ~ normal(a + b * service + u[student] + v[lecturer], sigma)",
+        ),
+        peer_chains=1,
+    ),
     PRIMER: Model(
         ("a", "b", "tau", "sigma"),
         (
@@ -214,6 +315,10 @@ MODELS = {
 
 DYNAMIC = ("arma", "garch", "nile", "stochastic_volatility", "lynx_hare", "theophylline_ode")
 DISCRETE = ("hidden_markov", "labelled_mixture")
-MEASURED = tuple(name for name in MODELS if name not in (PRIMER, *DYNAMIC, *DISCRETE))
+WITHOUT_SHORTCUT = (
+    *("election", "item_response", "loss_curves", "theophylline", "horseshoe", "ordinal", "zero_inflated"),
+    *("probit", "beta_regression", "wide_logistic", "measurement_error", "crossed"),
+)
+MEASURED = tuple(name for name in MODELS if name not in (PRIMER, *DYNAMIC, *DISCRETE, *WITHOUT_SHORTCUT))
 # The geometric means of the speed targets are over these.
 MAIN_SEVEN = ("eight_schools", "kidiq", "sblrc", "arK", "wells", "radon", "diamonds")

@@ -10,7 +10,7 @@ from jax.experimental.ode import odeint
 from numpyro import deterministic, factor, sample
 from numpyro.distributions import constraints
 
-from benchmarks.samplers.data import group_index, lags
+from benchmarks.samplers.data import ELECTION_GROUPS, ELECTION_SCALES, group_index, lags
 from benchmarks.samplers.generators import Data
 
 
@@ -160,3 +160,91 @@ def theophylline_ode(data: Data) -> None:
     ka, ke, volume = (deterministic(name, own) for name, own in zip(("ka", "ke", "V"), effects.T, strict=True))
     amounts = jax.vmap(blood)(data["t"].reshape(12, 10), data["dose"][::10], ka, ke)
     sample("conc", dist.Normal(amounts / volume[:, None], sigma), obs=data["conc"].reshape(12, 10))
+
+
+def _effects(name: str, scale: Any, count: int) -> Any:
+    return deterministic(name, scale * sample(f"z_{name}", dist.Normal(0, 1).expand([count])))
+
+
+def election(data: Data) -> None:
+    scaled = sample("scaled", dist.ImproperUniform(constraints.real, (), (5,)))
+    slopes = scaled[1:] / data["spread"]
+    beta = deterministic("beta", jnp.append(scaled[0] - slopes @ data["centre"], slopes))
+    factor("prior", dist.Normal(0, 100).log_prob(beta).sum())
+    logit = scaled[0] + data["X"] @ scaled[1:]
+    for name, column in ELECTION_GROUPS.items():
+        logit += _effects(name, sample(ELECTION_SCALES[name], dist.HalfNormal(1)), data[f"n_{column}"])[data[column]]
+    sample("y", dist.Bernoulli(logits=logit), obs=data["y"])
+
+
+def item_response(data: Data) -> None:
+    of_theta, of_a, of_b = (sample(f"sigma_{name}", dist.HalfCauchy(2)) for name in ("theta", "a", "b"))
+    theta, a = _effects("theta", of_theta, data["J"]), deterministic("a", jnp.exp(_effects("log_a", of_a, data["I"])))
+    b = sample("b", dist.Normal(sample("mu_b", dist.Normal(0, 5)), of_b).expand([data["I"]]))
+    sample("y", dist.Bernoulli(logits=a[:, None] * (theta - b[:, None])), obs=data["y"])
+
+
+def loss_curves(data: Data) -> None:
+    omega, theta, spread = (sample(name, dist.LogNormal(0, 0.5)) for name in ("omega", "theta", "sd_LR"))
+    ratio = sample("LR", dist.LogNormal(sample("mu_LR", dist.Normal(0, 0.5)), spread).expand([data["n_cohort"]]))
+    mean = ratio[data["cohort"]] * (1 - jnp.exp(-((data["t"] / theta) ** omega)))
+    sample("y", dist.Normal(mean, sample("loss_sd", dist.LogNormal(0, 0.7))), obs=data["loss"] / data["premium"])
+
+
+def theophylline(data: Data) -> None:
+    mu = sample("mu", dist.Normal(np.array([0.4, -2.5, -0.7]), 0.5))
+    tau, sigma = sample("tau", dist.HalfNormal(0.5).expand([3])), sample("sigma", dist.HalfNormal(1))
+    effects = jnp.exp(mu + tau * sample("z", dist.Normal(0, 1).expand([12, 3])))
+    names, t = ("ka", "ke", "V"), data["t"]
+    ka, ke, volume = (deterministic(name, own)[data["subject"]] for name, own in zip(names, effects.T, strict=True))
+    shape = (jnp.exp(-ke * t) - jnp.exp(-ka * t)) * ka / (ka - ke)
+    sample("conc", dist.Normal(data["dose"] / volume * shape, sigma), obs=data["conc"])
+
+
+def horseshoe(data: Data) -> None:
+    scale = sample("tau", dist.HalfCauchy(0.01)) * sample("local", dist.HalfCauchy(1).expand([120]))
+    slab = sample("slab", dist.InverseGamma(2, 8))
+    b = _effects("b", scale * jnp.sqrt(slab / (slab + scale**2)), 120)
+    sample("y", dist.Normal(data["X"] @ b, sample("sigma", dist.HalfNormal(2))), obs=data["y"])
+
+
+def ordinal(data: Data) -> None:
+    b, cut = sample("b", dist.Normal(0, 1).expand([2])), sample("cut", dist.ImproperUniform(constraints.ordered_vector, (), (2,)))
+    factor("prior", dist.Normal(0, 3).log_prob(cut).sum())
+    sample("y", dist.OrderedLogistic(data["X"] @ b, cut), obs=data["y"])
+
+
+def zero_inflated(data: Data) -> None:
+    b, g = sample("b", dist.Normal(0, 1).expand([3])), sample("g", dist.Normal(0, 1).expand([2]))
+    counts = dist.NegativeBinomial2(jnp.exp(data["X"] @ b), sample("phi", dist.Gamma(2, 0.5)))
+    sample("y", dist.ZeroInflatedDistribution(counts, gate_logits=data["X"][:, :2] @ g), obs=data["art"])
+
+
+def _line(data: Data) -> Any:
+    return sample("a", dist.Normal(0, 2)) + data["X"] @ sample("b", dist.Normal(0, 1).expand([data["X"].shape[1]]))
+
+
+def probit(data: Data) -> None:
+    factor("y", jnp.log(jax.scipy.special.ndtr((2 * data["y"] - 1) * _line(data))).sum())
+
+
+def beta_regression(data: Data) -> None:
+    sample("y", dist.BetaProportion(jax.nn.sigmoid(_line(data)), sample("phi", dist.Gamma(2, 0.1))), obs=data["y"])
+
+
+def wide_logistic(data: Data) -> None:
+    sample("y", dist.Bernoulli(logits=_line(data)), obs=data["y"])
+
+
+def measurement_error(data: Data) -> None:
+    a, b, m = (sample(name, dist.Normal(0, 5)) for name in "abm")
+    truth = sample("truth", dist.Normal(m, sample("s", dist.HalfNormal(2))).expand([len(data["x"])]))
+    sample("x", dist.Normal(truth, 0.6), obs=data["x"])
+    sample("y", dist.Normal(a + b * truth, sample("sigma", dist.HalfNormal(1))), obs=data["y"])
+
+
+def crossed(data: Data) -> None:
+    mean = sample("a", dist.Normal(3, 2)) + sample("b", dist.Normal(0, 1)) * data["service"]
+    for name, column in (("u", "student"), ("v", "lecturer")):
+        mean += _effects(name, sample(f"s_{column}", dist.HalfNormal(1)), data[f"n_{column}"])[data[column]]
+    sample("y", dist.Normal(mean, sample("sigma", dist.HalfNormal(2))), obs=data["y"])

@@ -12,9 +12,10 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import initialize_model
 
 from benchmarks.samplers import numpyro_models
+from benchmarks.samplers.data import prepared
 from benchmarks.samplers.generators import Data
 from benchmarks.samplers.models import MODELS
-from benchmarks.samplers.run import CHAINS, DRAWS, Run
+from benchmarks.samplers.run import DRAWS, Run
 
 WARMUP = 1000
 
@@ -23,11 +24,11 @@ numpyro.enable_x64()
 
 def prepare(model: str, data: Data) -> Callable[[int], Run]:
     start = perf_counter()
-    chain = _compile_chain(getattr(numpyro_models, model), data, MODELS[model].peer_start)
+    chain = _compile_chain(getattr(numpyro_models, model), prepared(model, data), MODELS[model].peer_start)
     compile_seconds = perf_counter() - start
 
     def sample(seed: int) -> Run:
-        keys = list(jax.random.split(jax.random.key(seed), CHAINS))
+        keys = list(jax.random.split(jax.random.key(seed), MODELS[model].peer_chains))
         start = perf_counter()
         chains = [jax.block_until_ready(chain(key)) for key in keys]
         seconds = perf_counter() - start

@@ -8,9 +8,10 @@ import nutpie
 import pymc as pm
 
 from benchmarks.samplers import pymc_models
+from benchmarks.samplers.data import prepared
 from benchmarks.samplers.generators import Data
 from benchmarks.samplers.models import MODELS
-from benchmarks.samplers.run import CHAINS, DRAWS, NoProgram, Run
+from benchmarks.samplers.run import DRAWS, NoProgram, Run
 
 # Both metrics share one compilation: a second would be served from PyTensor's cache and look too quick.
 _compiled: dict[str, tuple[Any, float]] = {}
@@ -23,7 +24,7 @@ def prepare(model: str, data: Data, *, low_rank: bool) -> Callable[[int], Run]:
         start = perf_counter()
         options = {"initial_points": own, "jitter_rvs": set()} if (own := MODELS[model].peer_start) else {}
         with pm.Model() as pymc_model:
-            getattr(pymc_models, model)(data)
+            getattr(pymc_models, model)(prepared(model, data))
         _compiled[model] = nutpie.compile_pymc_model(pymc_model, **options), perf_counter() - start
     compiled, compile_seconds = _compiled[model]
 
@@ -31,11 +32,11 @@ def prepare(model: str, data: Data, *, low_rank: bool) -> Callable[[int], Run]:
         start = perf_counter()
         sampler = nutpie.sample(
             compiled,
-            chains=CHAINS,
+            chains=MODELS[model].peer_chains,
             draws=DRAWS,
             cores=1,
             seed=seed,
-            low_rank_modified_mass_matrix=low_rank,
+            adaptation="low_rank" if low_rank else "diag",
             save_warmup=False,
             progress_bar=False,
             blocking=False,

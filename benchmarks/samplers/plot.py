@@ -12,6 +12,7 @@ STYLES = {
     "nutpie": {"color": "#0072b2", "marker": "s", "zorder": 2},
     "nutpie-low-rank": {"color": "#56b4e9", "marker": "D", "zorder": 2},
     "numpyro": {"color": "#009e73", "marker": "^", "zorder": 2},
+    "cmdstan": {"color": "#555555", "marker": "v", "zorder": 2},
 }
 
 
@@ -23,7 +24,7 @@ def draw(records: list[Record], path: Path) -> None:
         _panel(axes, records, models, metric)
     panels[0].set_yticks(range(len(models)), models)
     panels[0].set_ylim(len(models) - 0.5, -0.5)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     figure.suptitle("4 chains of 1,000 draws on one core. At the right of each panel: bayesd against the best peer")
     figure.savefig(path, dpi=150)
 

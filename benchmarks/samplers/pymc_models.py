@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
-from benchmarks.samplers.data import group_index, lags
+from benchmarks.samplers.data import ELECTION_GROUPS, ELECTION_SCALES, group_index, lags
 from benchmarks.samplers.generators import Data
 
 
@@ -124,3 +124,86 @@ def stochastic_volatility(data: Data) -> None:
     steps = pm.HalfNormal("tau", 1) * pm.Normal("z", shape=len(data["y"]))
     h = pm.Deterministic("h", mu + _recurrence(phi, pt.concatenate([steps[:1] / pt.sqrt(1 - phi**2), steps[1:]])))
     pm.Normal("y", 0, pt.exp(h / 2), observed=data["y"])
+
+
+def _effects(name: str, scale: Any, count: int) -> Any:
+    return pm.Deterministic(name, scale * pm.Normal(f"z_{name}", shape=count))
+
+
+def election(data: Data) -> None:
+    scaled = pm.Flat("scaled", shape=5)
+    slopes = scaled[1:] / data["spread"]
+    beta = pm.Deterministic("beta", pt.concatenate([scaled[:1] - slopes @ data["centre"], slopes]))
+    pm.Potential("prior", pm.logp(pm.Normal.dist(0, 100), beta))
+    logit = scaled[0] + data["X"] @ scaled[1:]
+    for name, column in ELECTION_GROUPS.items():
+        logit += _effects(name, pm.HalfNormal(ELECTION_SCALES[name], 1), data[f"n_{column}"])[data[column]]
+    pm.Bernoulli("y", logit_p=logit, observed=data["y"])
+
+
+def item_response(data: Data) -> None:
+    of_theta, of_a, of_b = (pm.HalfCauchy(f"sigma_{name}", 2) for name in ("theta", "a", "b"))
+    theta, a = _effects("theta", of_theta, data["J"]), pm.Deterministic("a", pt.exp(_effects("log_a", of_a, data["I"])))
+    b = pm.Normal("b", pm.Normal("mu_b", 0, 5), of_b, shape=data["I"])
+    pm.Bernoulli("y", logit_p=a[:, None] * (theta - b[:, None]), observed=data["y"])
+
+
+def loss_curves(data: Data) -> None:
+    omega, theta, spread = (pm.LogNormal(name, 0, 0.5) for name in ("omega", "theta", "sd_LR"))
+    ratio = pm.LogNormal("LR", pm.Normal("mu_LR", 0, 0.5), spread, shape=data["n_cohort"])
+    mean = ratio[data["cohort"]] * (1 - pt.exp(-((data["t"] / theta) ** omega)))
+    pm.Normal("y", mean, pm.LogNormal("loss_sd", 0, 0.7), observed=data["loss"] / data["premium"])
+
+
+def theophylline(data: Data) -> None:
+    mu, tau = pm.Normal("mu", [0.4, -2.5, -0.7], 0.5), pm.HalfNormal("tau", 0.5, shape=3)
+    effects, t = pt.exp(mu + tau * pm.Normal("z", shape=(12, 3))), data["t"]
+    ka, ke, volume = (pm.Deterministic(name, effects[:, at])[data["subject"]] for at, name in enumerate(("ka", "ke", "V")))
+    shape = (pt.exp(-ke * t) - pt.exp(-ka * t)) * ka / (ka - ke)
+    pm.Normal("conc", data["dose"] / volume * shape, pm.HalfNormal("sigma", 1), observed=data["conc"])
+
+
+def horseshoe(data: Data) -> None:
+    scale, slab = pm.HalfCauchy("tau", 0.01) * pm.HalfCauchy("local", 1, shape=120), pm.InverseGamma("slab", 2, 8)
+    b = _effects("b", scale * pt.sqrt(slab / (slab + scale**2)), 120)
+    pm.Normal("y", data["X"] @ b, pm.HalfNormal("sigma", 2), observed=data["y"])
+
+
+def ordinal(data: Data) -> None:
+    cut = pm.Normal("cut", 0, 3, shape=2, transform=pm.distributions.transforms.ordered, initval=np.array([-1.0, 1.0]))
+    pm.OrderedLogistic("y", data["X"] @ pm.Normal("b", shape=2), cut, compute_p=False, observed=data["y"])
+
+
+def zero_inflated(data: Data) -> None:
+    mean, logit = pt.exp(data["X"] @ pm.Normal("b", shape=3)), data["X"][:, :2] @ pm.Normal("g", shape=2)
+    pm.ZeroInflatedNegativeBinomial("y", pt.sigmoid(-logit), mean, pm.Gamma("phi", 2, 0.5), observed=data["art"])
+
+
+def _line(data: Data) -> Any:
+    return pm.Normal("a", 0, 2) + data["X"] @ pm.Normal("b", shape=data["X"].shape[1])
+
+
+def probit(data: Data) -> None:
+    pm.Potential("y", pt.log(pt.erfc((1 - 2 * data["y"]) / np.sqrt(2) * _line(data))))
+
+
+def beta_regression(data: Data) -> None:
+    pm.Beta("y", mu=pt.sigmoid(_line(data)), nu=pm.Gamma("phi", 2, 0.1), observed=data["y"])
+
+
+def wide_logistic(data: Data) -> None:
+    pm.Bernoulli("y", logit_p=_line(data), observed=data["y"])
+
+
+def measurement_error(data: Data) -> None:
+    a, b, m = (pm.Normal(name, 0, 5) for name in "abm")
+    truth = pm.Normal("truth", m, pm.HalfNormal("s", 2), shape=len(data["x"]))
+    pm.Normal("x", truth, 0.6, observed=data["x"])
+    pm.Normal("y", a + b * truth, pm.HalfNormal("sigma", 1), observed=data["y"])
+
+
+def crossed(data: Data) -> None:
+    mean = pm.Normal("a", 3, 2) + pm.Normal("b", 0, 1) * data["service"]
+    for name, column in (("u", "student"), ("v", "lecturer")):
+        mean += _effects(name, pm.HalfNormal(f"s_{column}", 1), data[f"n_{column}"])[data[column]]
+    pm.Normal("y", mean, pm.HalfNormal("sigma", 2), observed=data["y"])
