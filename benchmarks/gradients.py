@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from bayesd.compiler.graph.gradient import gradient
 from bayesd.compiler.language.lowering import build_model
 from bayesd.compiler.native.function import CompiledFunction
 from bayesd.core.problem import Problem
@@ -44,7 +43,7 @@ def timed(text: str, data: dict[str, np.ndarray], repeats: int = 8) -> tuple[flo
     """Give the seconds of a gradient and of compiling, and the megabytes of scratch."""
     started, model = time.process_time(), build_model(Problem(model=text, data=data))
     density, x = model.log_density, model.unconstrained
-    compiled = CompiledFunction(x, density, gradient(density, x), "native")
+    compiled = CompiledFunction.with_gradient(x, density, "native")
     compiling, points = time.process_time() - started, np.full((repeats + 1, x.size), 0.1)
     many, one = (least_seconds(partial(compiled.at_rows, own, np.zeros(1, np.int64))) for own in (points, points[:1]))
     return (many - one) / repeats, compiling, compiled.new_scratch().nbytes / 1e6

@@ -17,6 +17,7 @@ def warm_up() -> None:
         *(kernel.loop for kernel in KERNELS),
         scattering.add_at,
         scattering.add_lanes,
+        scattering.add_rows,
         scattering.add_runs,
         scan_loop,
     ):

@@ -32,6 +32,7 @@ class RunContext(Deadline):
         self.stop = np.zeros(1, np.int64)
         self.progress: Callable[[], float] = lambda: 0.0
         self.reserved_seconds: Callable[[], float] = lambda: 0.0  # for what must follow the work, such as its summary
+        self.assist: Callable[[np.ndarray], None] | None = None  # what spare threads do, until its flag is set
         self._phase = Phase.COMPILE
         self._fraction = 0.0
         self._pool = ThreadPoolExecutor(runtime.threads)
@@ -96,15 +97,28 @@ class RunContext(Deadline):
         yield
         setattr(self.timings, phase, getattr(self.timings, phase) + time.perf_counter() - started)
 
+    @contextmanager
+    def _assisted(self) -> Iterator[None]:
+        """These wait in the pool behind the tasks, so each starts when a thread has no task left."""
+        is_over = np.zeros(1, np.int64)
+        if self.assist:
+            for _ in range(self.runtime.threads - 1):
+                self._pool.submit(self.assist, is_over)
+        try:
+            yield
+        finally:
+            is_over[0] = 1
+
     def each(self, tasks: Iterable[Callable[[], _Result]], until: float = 1.0) -> list[_Result]:
         """The tasks' results. `stop` is set once `until` of the time is used."""
         self.stop[0] = self._seconds_until(until) <= 0
         futures = [self._pool.submit(task) for task in tasks]
-        while wait(futures, min(_REPORT_SECONDS, max(self._seconds_until(until), 0.005))).not_done:
-            if self._seconds_until(until) <= 0:
-                self.stop[0] = 1
-            self._is_pausing = self.runtime.checkpoints.is_due()
-            self.report()
+        with self._assisted():
+            while wait(futures, min(_REPORT_SECONDS, max(self._seconds_until(until), 0.005))).not_done:
+                if self._seconds_until(until) <= 0:
+                    self.stop[0] = 1
+                self._is_pausing = self.runtime.checkpoints.is_due()
+                self.report()
         return [future.result() for future in futures]
 
     def in_turns(self, slices: Iterable[Callable[[np.ndarray], bool]], until: float = 1.0) -> bool:

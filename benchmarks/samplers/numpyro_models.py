@@ -209,7 +209,10 @@ def horseshoe(data: Data) -> None:
 
 
 def ordinal(data: Data) -> None:
-    b, cut = sample("b", dist.Normal(0, 1).expand([2])), sample("cut", dist.ImproperUniform(constraints.ordered_vector, (), (2,)))
+    b, cut = (
+        sample("b", dist.Normal(0, 1).expand([2])),
+        sample("cut", dist.ImproperUniform(constraints.ordered_vector, (), (2,))),
+    )
     factor("prior", dist.Normal(0, 3).log_prob(cut).sum())
     sample("y", dist.OrderedLogistic(data["X"] @ b, cut), obs=data["y"])
 

@@ -158,7 +158,9 @@ def loss_curves(data: Data) -> None:
 def theophylline(data: Data) -> None:
     mu, tau = pm.Normal("mu", [0.4, -2.5, -0.7], 0.5), pm.HalfNormal("tau", 0.5, shape=3)
     effects, t = pt.exp(mu + tau * pm.Normal("z", shape=(12, 3))), data["t"]
-    ka, ke, volume = (pm.Deterministic(name, effects[:, at])[data["subject"]] for at, name in enumerate(("ka", "ke", "V")))
+    ka, ke, volume = (
+        pm.Deterministic(name, effects[:, at])[data["subject"]] for at, name in enumerate(("ka", "ke", "V"))
+    )
     shape = (pt.exp(-ke * t) - pt.exp(-ka * t)) * ka / (ka - ke)
     pm.Normal("conc", data["dose"] / volume * shape, pm.HalfNormal("sigma", 1), observed=data["conc"])
 

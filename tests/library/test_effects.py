@@ -73,10 +73,14 @@ def test_normal_effects_under_a_normal_likelihood_are_integrated_out(text):
 
 
 @pytest.mark.parametrize("engine", ["native", "numpy"])
-def test_a_sparse_gaussian_is_the_dense_one(engine):
-    rng, size = np.random.default_rng(0), 12
-    links = np.triu(rng.normal(size=(size, size)) * (rng.random((size, size)) < 0.25), 1)
-    pattern = minimum_degree(size, *np.nonzero(links), 1e6)
+@pytest.mark.parametrize(("size", "border"), [(12, 0), (40, 9), (76, 35)])
+def test_a_sparse_gaussian_is_the_dense_one(engine, size, border):
+    rng, chances = np.random.default_rng(0), np.full((size, size), 0.25 if not border else 0.3 / size)
+    chances[:border, : size - 3] = 0.8
+    chances[:border, size - 3 :] = 1 / size
+    links = np.triu(rng.normal(size=(size, size)) * (rng.random((size, size)) < chances), 1) * min(12 / size, 1)
+    pattern = minimum_degree(size, *np.nonzero(links), 1e6, may_fill=True)
+    assert not border or 0 < pattern.first_bordered < pattern.first_dense <= size - border
     order = np.argsort(pattern.rank[:-1])
     precision, side = (links + links.T + 6 * np.eye(size))[np.ix_(order, order)], rng.normal(size=size)
     rows, columns = np.nonzero(np.triu(precision))

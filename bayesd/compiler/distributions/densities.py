@@ -6,24 +6,56 @@ they are expanded about their peak instead. They take logs, which stay exact whe
 
 from collections.abc import Callable
 from functools import partial
+from itertools import permutations, product
 from typing import Any
 
 import numpy as np
 
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to
-from bayesd.compiler.graph.node import Node, Operand
+from bayesd.compiler.graph.node import Node, Operand, eliminate_common_subexpressions
 from bayesd.compiler.graph.reductions import along, sum_over
+from bayesd.compiler.graph.shortcuts import shortcut
 
 _LARGE_SHAPE = 1e7  # up to here the usual forms are good to 1e-7
+_PLAIN_SHAPE = 1e4  # and up to here to 1e-10
 _SERIES_REACH = 0.03
 _MIN_SAMPLE = 32
+
+
+@shortcut
+def _plain_log_rising(a: Node, k: Node) -> tuple[Node, Node]:
+    return ew.positive_lgamma(a + k) - ew.positive_lgamma(a), a > _PLAIN_SHAPE
+
+
+@shortcut
+def _plain_log_gamma_density(a: Node, log_x: Node, x: Node) -> tuple[Node, Node]:
+    return ew.multiply_no_nan(a - 1, log_x) - x - ew.positive_lgamma(a), a > _PLAIN_SHAPE
+
+
+@shortcut
+def _plain_log_beta_density(a: Node, b: Node, log_x: Node, log_rest: Node) -> tuple[Node, Node]:
+    whole = _sum_of_shapes(a, b)
+    kernel = ew.multiply_no_nan(a - 1, log_x) + ew.multiply_no_nan(b - 1, log_rest)
+    return kernel - (ew.positive_lgamma(a) + ew.positive_lgamma(b)) + ew.positive_lgamma(whole), whole > _PLAIN_SHAPE
+
+
+def _sum_of_shapes(a: Node, b: Node) -> Node:
+    """A regression has `mean * precision` and `(1 - mean) * precision`, whose sum is the same in every row."""
+    a, b = eliminate_common_subexpressions([a, b])
+    if a.op is ew.multiply and b.op is ew.multiply:
+        for (mean, precision), (rest, other) in product(permutations(a.args), permutations(b.args)):
+            if precision is other and rest.op is ew.subtract and rest.args[0].equals(1) and rest.args[1] is mean:
+                return precision
+    return a + b
 
 
 def log_rising(a: Node, k: Operand) -> Node:
     """lgamma(a + k) - lgamma(a), by Stirling's series where the two would cancel."""
     stirling = (a - 0.5) * ew.log1p(k / a) + k * ew.log(a + k) - k - k / (12 * a * (a + k))
-    return ew.where(a > 1e4, stirling, ew.positive_lgamma(a + k) - ew.positive_lgamma(a))
+    return _plain_log_rising(
+        ew.where(a > _PLAIN_SHAPE, stirling, ew.positive_lgamma(a + k) - ew.positive_lgamma(a)), a, k
+    )
 
 
 def log_beta(a: Node, b: Node) -> Node:
@@ -89,7 +121,11 @@ def _about_peak(a: Node, log_x: Node, x: Node) -> Node:
 
 def log_gamma_density(a: Node, log_x: Node, x: Node) -> Node:
     """The rate is 1."""
-    return _about_peak(a, log_x, x) if may_be_large(a) else ew.multiply_no_nan(a - 1, log_x) - x - ew.positive_lgamma(a)
+    if not may_be_large(a):
+        return ew.multiply_no_nan(a - 1, log_x) - x - ew.positive_lgamma(a)
+    return (
+        _about_peak(a, log_x, x) if a.is_constant else _plain_log_gamma_density(_about_peak(a, log_x, x), a, log_x, x)
+    )
 
 
 def _log_share_density(a: Node, log_share: Node, whole: Node) -> Node:
@@ -103,7 +139,8 @@ def log_beta_density(a: Node, b: Node, log_x: Node, log_rest: Node) -> Node:
         return ew.multiply_no_nan(a - 1, log_x) + ew.multiply_no_nan(b - 1, log_rest) - log_beta(a, b)
     whole = a + b
     shares = _log_share_density(a, log_x, whole) + _log_share_density(b, log_rest, whole)
-    return shares + (ew.log(whole + 1) - _log_peak(whole))
+    density = shares + (ew.log(whole + 1) - _log_peak(whole))
+    return density if a.is_constant or b.is_constant else _plain_log_beta_density(density, a, b, log_x, log_rest)
 
 
 def log_dirichlet_density(alpha: Node, log_x: Node) -> Node:

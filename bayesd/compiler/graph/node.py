@@ -11,6 +11,7 @@ import numpy as np
 from bayesd.compiler.graph.budget import charge
 
 Shape = tuple[int, ...]
+PADDING = 32  # Arrays for native code end in this many spare elements, so that a loop's last turn may overhang.
 
 
 class Operation:
@@ -166,7 +167,7 @@ def is_discrete(node: Node) -> bool:
 def mutable_input(shape: Shape) -> Node:
     """Zeros that can be overwritten, in `detail`, after compiling. Vector code may read a little past their end."""
     size = math.prod(shape)
-    return Node(MUTABLE_INPUT, (), shape, np.zeros(size + 8)[:size].reshape(shape))
+    return Node(MUTABLE_INPUT, (), shape, np.zeros(size + PADDING)[:size].reshape(shape))
 
 
 def make(op: Operation, args: Sequence[Node], shape: Shape, detail: Any = None) -> Node:

@@ -9,6 +9,7 @@ import numpy as np
 from numba import carray, uint64
 
 from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.bordered import factorise_full, factorise_full_adjoint
 from bayesd.compiler.graph.elimination import Elimination
 from bayesd.compiler.graph.kernels import Kernel
 from bayesd.compiler.graph.layout import Index, concatenate, gather, reshape, scatter
@@ -22,19 +23,19 @@ _ONE = np.uint64(1)
 
 
 @inlined
-def _pattern(table: np.ndarray) -> tuple[Any, Any, np.ndarray, np.ndarray, np.ndarray]:
+def _pattern(table: np.ndarray) -> tuple[Any, Any, Any, np.ndarray, np.ndarray, np.ndarray]:
     size = table[0]
-    starts = table[3 : size + 4]
-    return size, table[1], starts, table[size + 4 :], table[size + 4 + starts[size] :]
+    starts = table[4 : size + 5]
+    return size, table[1], table[2], starts, table[size + 5 :], table[size + 5 + starts[size] :]
 
 
-@compiled_in_place
+@compiled
 def _factorise(out: np.ndarray, given: np.ndarray, table: np.ndarray) -> None:
-    size, first_dense, starts, rows, targets = _pattern(table)
+    size, first_bordered, first_dense, starts, rows, targets = _pattern(table)
     for at in range(len(out)):
         out[at] = given[at]
     update = first = uint64(0)
-    for _ in range(first_dense):
+    for _ in range(first_bordered):
         inverse, first = 1 / out[first], first + _ONE
         while rows[first] < size:
             share, second = out[first] * inverse, first - _ONE
@@ -45,38 +46,19 @@ def _factorise(out: np.ndarray, given: np.ndarray, table: np.ndarray) -> None:
             out[first], first = share, first + _ONE
         out[first] *= inverse
         first += _ONE
-    for column in range(first_dense, size):
-        own = out[starts[column] : starts[column + 1]]
-        for step in range(1, len(own) - 1):
-            share, source, target = own[step] / own[0], own[step:], out[starts[column + step] :]
-            for at in range(len(source)):
-                target[at] -= share * source[at]
-            own[step] = share
-        own[-1] /= own[0]
+    if first_dense < size:
+        factorise_full(out, starts[first_bordered:], np.int64(size - first_dense))
 
 
-@compiled_in_place
+@compiled
 def _factorise_adjoint(out: np.ndarray, given: np.ndarray, table: np.ndarray) -> None:
     """`given` is the cotangent of the factor, and then the factor."""
-    size, first_dense, starts, rows, targets = _pattern(table)
+    size, first_bordered, first_dense, starts, rows, targets = _pattern(table)
     factor = given[len(out) :]
-    for column in range(size - 1, first_dense - 1, -1):
-        start, end = starts[column], starts[column + 1]
-        of_pivot = given[start]
-        for step in range(end - start - 1, 0, -1):
-            own, shares, along = out[start + step : end], factor[start + step : end], 0.0
-            own[0] = given[start + step] / factor[start]
-            of_pivot -= own[0] * shares[0]
-            if len(own) > 1:
-                share, target = shares[0], out[starts[column + step] :]
-                for at in range(len(own)):
-                    along += target[at] * shares[at]
-                    own[at] -= target[at] * share
-            own[0] -= along
-            of_pivot += along * shares[0]
-        out[start] = of_pivot
-    update = uint64(table[2])
-    for column in range(first_dense - 1, -1, -1):
+    if first_dense < size:
+        factorise_full_adjoint(out, given, factor, starts[first_bordered:], np.int64(size - first_dense))
+    update = uint64(table[3])
+    for column in range(first_bordered - 1, -1, -1):
         pivot, last = uint64(starts[column]), uint64(starts[column + 1]) - _ONE
         inverse, first = 1 / factor[pivot], last - _ONE
         out[last] = given[last] * inverse
@@ -100,10 +82,15 @@ def _factorise_adjoint(out: np.ndarray, given: np.ndarray, table: np.ndarray) ->
 @compiled_in_place
 def _solve_upper(out: np.ndarray, given: np.ndarray, table: np.ndarray) -> None:
     """Solve L' x = b, where `given` is b and then the factor."""
-    size, _, starts, rows, _ = _pattern(table)
+    size, first_bordered, first_dense, starts, rows, _ = _pattern(table)
     factor = given[size:]
-    for back in range(size):
-        column = uint64(size - 1 - back)
+    for full in range(size - 1, first_bordered - 1, -1):
+        solved, shares, rest = out[max(full + 1, first_dense) : size], factor[starts[full] + 1 :], given[full]
+        for step in range(len(solved)):
+            rest -= shares[step] * solved[step]
+        out[full] = rest
+    for back in range(first_bordered):
+        column = uint64(first_bordered - 1 - back)
         rest, at = given[column], starts[column] + _ONE
         while rows[at] < size:
             rest, at = rest - factor[at] * out[rows[at]], at + _ONE
@@ -113,15 +100,19 @@ def _solve_upper(out: np.ndarray, given: np.ndarray, table: np.ndarray) -> None:
 @compiled_in_place
 def _solve_lower(out: np.ndarray, given: np.ndarray, table: np.ndarray) -> None:
     """Solve L x = b, where `given` is b and then the factor."""
-    size, _, starts, rows, _ = _pattern(table)
+    size, first_bordered, first_dense, starts, rows, _ = _pattern(table)
     factor = given[size:]
     for column in range(size):
         out[column] = given[column]
-    for column in range(size):
+    for column in range(first_bordered):
         solved, at = out[column], starts[column] + _ONE
         while rows[at] < size:
             out[rows[at]] -= factor[at] * solved
             at += _ONE
+    for full in range(first_bordered, size):
+        later, shares, solved = out[max(full + 1, first_dense) : size], factor[starts[full] + 1 :], out[full]
+        for step in range(len(later)):
+            later[step] -= shares[step] * solved
 
 
 def _factorise_loop(out: Any, a: Any, b: Any, m: int, k: int, n: int) -> None:
@@ -172,7 +163,7 @@ def as_row(*nodes: Node) -> Node:
 
 def _off_diagonal(table: Node) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The positions, the rows and the columns of the entries of L."""
-    size, _, starts, rows, _ = _pattern.py_func(table.value[0].view(np.uint32).astype(np.int64))  # type: ignore[attr-defined]
+    size, _, _, starts, rows, _ = _pattern.py_func(table.value[0].view(np.uint32).astype(np.int64))  # type: ignore[attr-defined]
     rows, columns = rows[: starts[-1]], np.repeat(np.arange(size), np.diff(starts))
     positions = np.flatnonzero((columns < rows) & (rows < size))
     return positions, rows[positions], columns[positions]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import threading
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -12,9 +14,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from bayesd.compiler.graph.node import Node, eliminate_common_subexpressions, toposort
+from bayesd.compiler.graph.gradient import gradient
+from bayesd.compiler.graph.node import PADDING, Node, eliminate_common_subexpressions, toposort
 from bayesd.compiler.graph.program import Program
-from bayesd.compiler.native.emit import PADDING, Emitter, aligned_zeros
+from bayesd.compiler.graph.shortcuts import with_shortcuts
+from bayesd.compiler.native.emit import Emitter
+from bayesd.compiler.native.memory import aligned_zeros
 from bayesd.execution.jit import compiled
 from bayesd.execution.runtime import Engine
 
@@ -25,26 +30,52 @@ class CompiledFunction:
     """`double f(x, out, scratch)` returns the scalar `result` at `x`, and writes the vector `written` to `out`.
 
     It may read `PADDING` elements past the end of `x`. Each thread needs a `new_scratch()` of its own.
+    A `fallback` of native code is a scalar, and what makes the function that answers wherever that is not zero.
     """
 
-    def __init__(self, x: Node, result: Node, written: Node, engine: Engine, width: int | None = None) -> None:
-        result, written = eliminate_common_subexpressions([result, written])
+    def __init__(
+        self,
+        x: Node,
+        result: Node,
+        written: Node,
+        engine: Engine,
+        width: int | None = None,
+        fallback: tuple[Node, Callable[[], CompiledFunction]] | None = None,
+    ) -> None:
+        result, written, *unless = eliminate_common_subexpressions([result, written, *(fallback or ())[:1]])
+        self.assist: Callable[[np.ndarray], None] | None = None  # shares its long loops, until `flag[0]` is set
         self.dimension = x.size
         self.out_size = written.size
         self.operations = sum(node.op.cost(node.args, node.shape) for node in toposort([result, written]) if node.args)
         self._scratch_size = 0
         if engine == "native":
-            emitter = Emitter(x, result, written, width or _host()[2])
+            callback = fallback and _callback(_on_first_use(fallback[1]), x.size, written.size)
+            emitter = Emitter(x, result, written, width or _host()[2], callback and (unless[0], _address(callback)))
             self._scratch_size = emitter.scratch_size
             module = llvm.parse_assembly(emitter.ir)
             machine = llvm.Target.from_default_triple().create_target_machine(*_host()[:2], opt=1, jit=True)
             jit = llvm.create_mcjit_compiler(module, machine)
             jit.finalize_object()
             self.address: int = jit.get_function_address("f")
-            self._keep_alive: Any = (jit, emitter.arrays)
+            self._keep_alive: Any = (jit, emitter.arrays, callback)
+            if emitter.mailboxes is not None:
+                assist = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(jit.get_function_address("assist"))
+                self.assist = lambda flag: assist(flag.ctypes.data)
         else:
-            self._keep_alive = _numpy_callback(Program([x], [result, written]), x.size, written.size)
-            self.address = ctypes.cast(self._keep_alive, ctypes.c_void_p).value or 0
+            self._keep_alive = _callback(Program([x], [result, written]), x.size, written.size)
+            self.address = _address(self._keep_alive)
+
+    @staticmethod
+    def with_gradient(x: Node, density: Node, engine: Engine) -> CompiledFunction:
+        """Compile a density that writes its gradient, taking its shortcuts wherever they hold."""
+
+        def general() -> CompiledFunction:
+            return CompiledFunction(x, density, gradient(density, x), engine)
+
+        if engine != "native" or not (taken := with_shortcuts(density)):
+            return general()
+        quick, failures = taken
+        return CompiledFunction(x, quick, gradient(quick, x), engine, fallback=(failures, general))
 
     def new_scratch(self) -> np.ndarray:
         return aligned_zeros(self._scratch_size)
@@ -70,7 +101,22 @@ def _host() -> tuple[str, str, int]:
     return llvm.get_host_cpu_name(), features.flatten(), width
 
 
-def _numpy_callback(program: Program, dimension: int, out_size: int) -> Any:
+def _on_first_use(make: Callable[[], CompiledFunction]) -> Callable[[np.ndarray], Any]:
+    made, lock = cache(make), threading.Lock()
+
+    def evaluate(x: np.ndarray) -> Any:
+        with lock:
+            function = made()
+        return function(x)
+
+    return evaluate
+
+
+def _address(callback: Any) -> int:
+    return ctypes.cast(callback, ctypes.c_void_p).value or 0
+
+
+def _callback(program: Callable[[np.ndarray], Any], dimension: int, out_size: int) -> Any:
     point_type: Any = ctypes.c_double * dimension
     out_type: Any = ctypes.c_double * out_size
 

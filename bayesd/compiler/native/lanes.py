@@ -30,6 +30,8 @@ _VECTOR_FORMS: dict[str, Callable[..., Lanes]] = {name: getattr(polynomials, nam
     "erf": special.erf,
     "erfc": special.erfc,
     "erfcx": special.erfcx,
+    "gammaln": special.lgamma,
+    "psi": special.digamma,
     "log_ndtr": special.log_normal_cdf,
 }
 

@@ -74,6 +74,12 @@ def log(x: Lanes) -> Lanes:
     return _at_the_edges(x, _log_of_split(is_tiny.select(exponent - 100, exponent), mantissa - 1))
 
 
+def log_of_large(x: Lanes) -> Lanes:
+    """The argument is at least 1, so that only infinity and NaN need care."""
+    exponent, mantissa = _split(x)
+    return (x < math.inf).select(_log_of_split(exponent, mantissa - 1), x)
+
+
 def log1p(x: Lanes) -> Lanes:
     rounded = 1 + x
     exponent, mantissa = _split(rounded)
@@ -81,13 +87,17 @@ def log1p(x: Lanes) -> Lanes:
     return _at_the_edges(rounded, _log_of_split(exponent, exponent.equal(0).select(x, mantissa - 1)))
 
 
+def near_sine(x: Lanes) -> Lanes:
+    """The argument is at most a quarter turn from zero."""
+    return x + x * x * x * polynomial(x * x, _SINE_SERIES)
+
+
 def _shifted_sine(x: Lanes, half_turns: float) -> Lanes:
     """This is sin(x + half_turns * pi), up to the size of x at which doubles lie more than a radian apart."""
     whole = (x * (1 / math.pi) + half_turns).intrinsic("rint")
     for part in _PI_PARTS:
         x = (whole - half_turns).fused(-part, x)
-    x = (abs(x) > 2).select(0, x)
-    sine = x + x * x * x * polynomial(x * x, _SINE_SERIES)
+    sine = near_sine((abs(x) > 2).select(0, x))
     return (whole * 0.5).intrinsic("floor").equal(whole * 0.5).select(sine, -sine)
 
 

@@ -9,7 +9,7 @@ from numba import carray
 
 
 def add_at(out: Any, values: Any, positions: Any, count: int, _k: int, _n: int) -> None:
-    targets = carray(positions, count).view(np.uint64)
+    targets = carray(positions, count).view(np.uint32)
     for at in range(count):
         out[targets[at]] += values[at]
 
@@ -32,6 +32,14 @@ def add_lanes(out: Any, lanes: Any, _same: Any, count: int, width: int, _n: int)
         out[at] = 0.0
         for lane in range(width):
             out[at] += lanes[at * width + lane]
+
+
+def add_rows(out: Any, rows: Any, _same: Any, count: int, stride: int, height: int) -> None:
+    for at in range(count):
+        out[at] = 0.0
+    for row in range(height):
+        for at in range(count):
+            out[at] += rows[row * stride + at]
 
 
 def runs_of(positions: np.ndarray) -> np.ndarray:

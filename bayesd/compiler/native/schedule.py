@@ -12,6 +12,8 @@ from bayesd.compiler.graph.reductions import TOTAL
 from bayesd.compiler.graph.rows import is_design_product
 
 _MIN_TILED_ROWS, _MAX_TILED_COLUMNS = 1000, 256
+_LONG, _VERY_LONG = 256, 2000  # rows, from which longer code repays its compiling
+_WORK_OF_BLOCK, _MIN_ROWS_OF_BLOCK, _MAX_BLOCKS = 50_000, 1000, 64
 
 
 @dataclass
@@ -21,6 +23,23 @@ class Loop:
     size: int
     body: list[Node]
     totals: list[Node]
+
+    @property
+    def work(self) -> int:
+        """Count the operations, where a product has one for each column."""
+        products = [node for node in self.body if is_tiled_product(node)]
+        columns = sum(node.args[1].size for node in products) + sum(node.size for node in self.totals)
+        return self.size * (len(self.body) + columns)
+
+    @property
+    def interleaving(self) -> int:
+        """Give the vectors of a turn. One alone would leave the processor waiting on its long chains of operations."""
+        return 4 if self.size >= _VERY_LONG else 2 if self.size >= _LONG else 1
+
+    @property
+    def blocks(self) -> int:
+        """Give the parts that threads may share. They must not depend on the threads, or a seed's draws would."""
+        return max(min(self.work // _WORK_OF_BLOCK, self.size // _MIN_ROWS_OF_BLOCK, _MAX_BLOCKS), 1)
 
 
 def flat(node: Node) -> Node:

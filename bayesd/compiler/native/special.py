@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from bayesd.compiler.native.polynomials import polynomial
+from bayesd.compiler.native.polynomials import log_of_large, near_sine, polynomial
 
 if TYPE_CHECKING:
     from bayesd.compiler.native.lanes import Lanes
@@ -20,6 +20,8 @@ _LGAMMA_SERIES = [number / (2 * order * (2 * order - 1)) for order, number in en
 _DIGAMMA_SERIES = [number / (2 * order) for order, number in enumerate(_BERNOULLI, 1)]
 _ERF_SERIES = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(13)]
 _ERFCX_MIDDLE = 4.0
+_ABOUT_ZEROS = (0.7, 2.8)  # here lgamma is too small for an absolute error
+_LGAMMA_REACH = 1 / 3  # of t, at those ends
 
 
 def _shifted(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
@@ -32,19 +34,50 @@ def _shifted(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     return is_small.select(x + _SHIFT, x), is_small.select(first * second, 1), is_small.select(slope, 0)
 
 
-def positive_lgamma(x: Lanes) -> Lanes:
+def positive_lgamma(x: Lanes, divisor: Lanes | None = None) -> Lanes:
     """Near its zeros the error is absolute, a few times 1e-15, which is all that a log density needs."""
     large, product, _ = _shifted(x)
     inverse = x.block.number(1) / large
     series = inverse * polynomial(inverse * inverse, _LGAMMA_SERIES) + 0.5 * math.log(2 * math.pi / math.e)
-    return (large - 0.5) * (large.log() - 1) + series - product.log()
+    return (large - 0.5) * (log_of_large(large) - 1) + series - (product * divisor if divisor else product).log()
 
 
 def positive_digamma(x: Lanes) -> Lanes:
     large, product, slope = _shifted(x)
     inverse = x.block.number(1) / large
     series = inverse * (inverse * polynomial(inverse * inverse, _DIGAMMA_SERIES) + 0.5)
-    return large.log() - series - slope / product
+    return log_of_large(large) - series - slope / product
+
+
+@cache
+def _lgamma_series() -> list[float]:
+    """In t = (x - c) / (x + c), lgamma over its two zeros is smooth; the factor keeps it of one size."""
+    low, high = _ABOUT_ZEROS
+
+    def smooth(t: Any) -> Any:
+        x = math.sqrt(low * high) * (1 + _LGAMMA_REACH * t) / (1 - _LGAMMA_REACH * t)
+        return special.gammaln(x) / ((x - 1) * (x - 2))
+
+    return list(chebyshev.cheb2poly(chebyshev.chebinterpolate(smooth, 21)))
+
+
+def _reflected(x: Lanes) -> tuple[Lanes, Lanes]:
+    """Give the positive argument that the reflection formulas need, and pi times the way to the nearest pole."""
+    return (x < 0).select(1 - x, x), (x - x.intrinsic("rint")) * math.pi
+
+
+def lgamma(x: Lanes) -> Lanes:
+    (low, high), (positive, angle) = _ABOUT_ZEROS, _reflected(x)
+    middle = math.sqrt(low * high)
+    near = (x - 1) * (x - 2) * polynomial((x - middle) / ((x + middle) * _LGAMMA_REACH), _lgamma_series())
+    far = positive_lgamma(positive, (x < 0).select(x.block.number(math.pi) / abs(near_sine(angle)), 1))
+    return (abs(x) < math.inf).select(((x > low) & (x < high)).select(near, (x < 0).select(-far, far)), x)
+
+
+def digamma(x: Lanes) -> Lanes:
+    positive, angle = _reflected(x)
+    cotangent = near_sine(math.pi / 2 - abs(angle)) / near_sine(angle)
+    return positive_digamma(positive) - (x < 0).select(cotangent * math.pi, 0)
 
 
 @cache

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import carray
 
-from bayesd.compiler.native.emit import PADDING
+from bayesd.compiler.graph.node import PADDING
 from bayesd.compiler.native.function import call
 from bayesd.execution.jit import compiled, compiled_in_place, inlined
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesd.compiler.graph.elimination import minimum_degree
+from bayesd.compiler.graph.kernels import matmul
 from bayesd.compiler.graph.layout import Index, broadcast_to, concatenate, gather, scatter
 from bayesd.compiler.graph.node import Node, constant, eliminate_common_subexpressions, mutable_input
 from bayesd.compiler.graph.program import Program
@@ -15,6 +16,7 @@ from bayesd.inference.effects.affine import OFFSET, Form, NoAffineForm
 
 _MAX_GRAM_PRODUCTS = 3e8  # about a second, for each move of the reference
 _DENSE_SHARE = 1 / 8  # of the entries: a vector pass over all is then quicker than picking those out
+_MIN_CROWD = 12  # of terms in one entry, from which a row of a matrix product sums them quicker
 
 
 @dataclass
@@ -79,7 +81,7 @@ class Quadratic:
         is_coupled = np.array([term.is_coupled for term in terms for _ in term.residuals])[squared.form[left]]
         is_kept = (np.minimum(rows, columns) < size) & (is_coupled | is_side | (rows == columns))
         left, right, rows, columns, is_side = (each[is_kept] for each in (left, right, rows, columns, is_side))
-        elimination = minimum_degree(size, rows[~is_side], columns[~is_side], max_work - len(rows))
+        elimination = minimum_degree(size, rows[~is_side], columns[~is_side], max_work - len(rows), may_fill=True)
         if elimination is None:
             raise NoAffineForm
         self.rank = elimination.rank[:-1]
@@ -102,19 +104,28 @@ class Quadratic:
         pairs, pair_of, uses = np.unique(keys, return_inverse=True, return_counts=True)
         products = gather(coefficients, pairs // coefficients.size) * gather(coefficients, pairs % coefficients.size)
         entries = broadcast_to(0, (count,))
-        self._weights: list[
-            tuple[np.ndarray, np.ndarray, np.ndarray]
-        ] = []  # each mutable input, its terms and their places
+        # Each mutable input, with its terms and their places.
+        self._weights: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+
+        def weights_of(terms: np.ndarray, places: np.ndarray, shape: tuple[int, ...]) -> Node:
+            weights = mutable_input(shape)
+            self._weights.append((weights.detail.reshape(-1), terms, places))
+            return weights
+
         is_dense = uses > _DENSE_SHARE * count
         for pair in np.flatnonzero(is_dense):
-            weights, terms = mutable_input((count,)), np.flatnonzero(pair_of == pair)
-            entries = entries + weights * gather(products, int(pair))
-            self._weights.append((weights.detail, terms, positions[terms]))
-        if len(terms := np.flatnonzero(~is_dense[pair_of])):
+            terms = np.flatnonzero(pair_of == pair)
+            entries = entries + weights_of(terms, positions[terms], (count,)) * gather(products, int(pair))
+        is_left = ~is_dense[pair_of]
+        is_crowded = np.bincount(positions[is_left], minlength=count) > max(_DENSE_SHARE * len(pairs), _MIN_CROWD)
+        if len(terms := np.flatnonzero(is_left & is_crowded[positions])):
+            crowded, rows = np.unique(positions[terms], return_inverse=True)
+            weights = weights_of(terms, rows * len(pairs) + pair_of[terms], (len(crowded), len(pairs)))
+            entries = entries + scatter([(matmul(weights, products), Index(crowded))], (count,))
+        if len(terms := np.flatnonzero(is_left & ~is_crowded[positions])):
             cells, places = np.unique(pair_of[terms] * count + positions[terms], return_inverse=True)
-            weights = mutable_input(cells.shape)
-            entries = entries + scatter([(weights * gather(products, cells // count), Index(cells % count))], (count,))
-            self._weights.append((weights.detail, terms, places))
+            weighted = weights_of(terms, places, cells.shape) * gather(products, cells // count)
+            entries = entries + scatter([(weighted, Index(cells % count))], (count,))
         return entries
 
     def refresh(self) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 
 from bayesd.compiler.distributions.base import Drawing
 from bayesd.compiler.graph.layout import reshape
+from bayesd.compiler.graph.node import PADDING
 from bayesd.compiler.model.model import Model
-from bayesd.compiler.native.emit import PADDING
 from bayesd.compiler.native.function import CompiledFunction
 from bayesd.compiler.native.random import new_state
 from bayesd.core.errors import InputError

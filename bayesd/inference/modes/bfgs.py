@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from bayesd.compiler.native.emit import PADDING
+from bayesd.compiler.graph.node import PADDING
 from bayesd.compiler.native.function import call
 from bayesd.execution.jit import compiled, inlined
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesd.compiler.native.emit import PADDING
+from bayesd.compiler.graph.node import PADDING
 from bayesd.compiler.native.function import call
 from bayesd.compiler.native.random import fill_normal, uniform
 from bayesd.execution.jit import compiled_in_place, inlined

@@ -16,7 +16,10 @@ _LONGEST_WINDOW = 320
 _MAX_WINDOWS = 40
 _MAX_VALUES_IN_WINDOW = 4_000_000
 _MAX_HALVINGS = 8
-_CAUTIOUS_ACCEPTS = (0.9, 0.98)
+_CAUTIOUS_ACCEPTS = (0.92, 0.98)
+_MAX_STEP = 1.15  # three such steps just pass a half turn, where a tree ends
+_MAX_MISFIT_TO_LEAP = 1.05
+_MIN_LEAP_ACCEPTANCE = 0.82
 _EARLY_DEPTH = 6  # until the metric is roughly right, long trajectories are wasted
 
 
@@ -24,7 +27,8 @@ _EARLY_DEPTH = 6  # until the metric is roughly right, long trajectories are was
 class NutsChain(Chain):
     statistics = nuts_loop.STATISTICS
     needs_gradient = True
-    default_target_accept = 0.8
+    default_target_accept = 0.85
+    leaps = False  # whether most draws are a single step
 
     def __init__(
         self, model: Model, density: CompiledFunction, start: Start, rng: np.random.Generator, request: McmcRequest
@@ -35,13 +39,16 @@ class NutsChain(Chain):
         self.move_to(start.position)
         gradient = self.work[nuts_loop.GRADIENT, :dimension]
         self.metric = start.metric or Metric.diagonal(1 / np.sqrt(np.maximum(np.abs(gradient), 1)))
-        self.tuner = new_tuner((0.5 if start.metric else 0.1) * 2 / dimension**0.25, self.target_accept)
+        self._tune_from((0.5 if start.metric else 0.1) * 2 / dimension**0.25)
         self.ridges = start.ridges
         self.max_depth = _EARLY_DEPTH
         self.max_halvings = 0
         self.effort = 0
         self.windows = 0
         self.is_last_window = False
+
+    def _tune_from(self, step: float) -> None:
+        self.tuner = new_tuner(step, self.target_accept, _MAX_STEP)
 
     @property
     def position(self) -> np.ndarray:
@@ -67,6 +74,7 @@ class NutsChain(Chain):
             self.rng,
             self.tuner,
             (nuts_loop.MAX_DEPTH if self.is_warm else self.max_depth, self.max_halvings),
+            nuts_loop.TREE_PERIOD if self.leaps else 1,
             stop,
             self.record,
             self.block.compiled,
@@ -75,13 +83,16 @@ class NutsChain(Chain):
         return done, spent
 
     def _first_window(self, effort: int) -> int:
-        self.effort, self.windows, self.is_last_window = effort, 0, False
-        self.tuner = new_tuner(tuned_step(self.tuner), self.target_accept)
+        self.effort, self.windows, self.is_last_window, self.leaps = effort, 0, False, False
+        self._tune_from(tuned_step(self.tuner))
         return self._within_plan(_FIRST_WINDOW * 4**effort)
 
     def _next_window(self, finished: Block, *, hurry: bool) -> int:
-        self.tuner = new_tuner(tuned_step(self.tuner), self.target_accept)
+        self._tune_from(tuned_step(self.tuner))
         length = len(finished.draws)
+        if self.leaps and (hurry or not self._leaps_are_accepted(finished)):
+            self.leaps = False
+            return 0 if hurry else length
         if hurry or (self.is_last_window and self.request.warmup is None):
             return 0
         if self.is_last_window:
@@ -90,7 +101,7 @@ class NutsChain(Chain):
         if is_drifting(finished.statistics[:, 0]):
             # On the way to the bulk, only the latest draws tell about the place, and short windows learn sooner.
             late = slice(length // 2, None)
-            self.metric, _, _ = learn(self.metric, finished.draws[late], finished.gradients[late])
+            self.metric, before, _ = learn(self.metric, finished.draws[late], finished.gradients[late])
             self.max_depth = min(self.max_depth + (self.windows % 4 == 0), nuts_loop.MAX_DEPTH)
             is_settled, following = False, length + length // 8
         else:
@@ -103,7 +114,12 @@ class NutsChain(Chain):
         if self.request.warmup is None and (is_settled or self.windows >= _MAX_WINDOWS):
             self.is_last_window, self.max_depth = True, nuts_loop.MAX_DEPTH
             following = 50 * 2**self.effort
+            self.leaps = bool(before < _MAX_MISFIT_TO_LEAP and not self.effort and self.request.target_accept is None)
         return self._within_plan(following)
+
+    @staticmethod
+    def _leaps_are_accepted(window: Block) -> bool:
+        return bool(window.statistics[:, 1].mean() > _MIN_LEAP_ACCEPTANCE)
 
     def _within_plan(self, length: int) -> int:
         """If the request sets the length of warm-up, its last fifth tunes the step size."""

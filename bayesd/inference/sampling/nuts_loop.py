@@ -3,6 +3,9 @@
 Momenta are kept in the whitened space, where they are also the velocities. Trees grow a leaf at a time: the binary
 digits of the leaf's number tell which finished subtrees it completes.
 
+A step kicks by tan(step / 2) and drifts by sin(step), where the leapfrog has step / 2 and step. It is as reversible
+and keeps volumes too, but for a standard normal it is an exact rotation: only what is not Gaussian limits its size.
+
 On request, a step that changes the energy too much is split into 2, 4, 8 or more, so that a chain can enter a funnel
 that its step size was not tuned for (as in the WALNUTS of Bou-Rabee, Carpenter, Kleppe and Liu, 2025).
 """
@@ -14,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesd.compiler.native.emit import PADDING, aligned_zeros
 from bayesd.compiler.native.function import call
+from bayesd.compiler.native.memory import LINE, aligned_zeros
 from bayesd.compiler.native.random import fill_normal, uniform
 from bayesd.execution.jit import compiled_in_place, inlined
 from bayesd.inference.sampling.metric import stretched
@@ -31,6 +34,8 @@ STATISTICS = {
     "diverging": bool,
     "energy": float,
 }
+LEAP = 1.9  # a little over a quarter turn, so that one step forgets both a coordinate and its square
+TREE_PERIOD = 8  # among leaps, one draw in this many still grows a tree, which reaches where a leap is refused
 _DIVERGENT_ERROR = 1000.0
 _MAX_STEP_ERROR = 1.5  # in energy, before a step is split
 
@@ -44,7 +49,7 @@ _SUBTREES = 20
 
 
 def new_workspace(dimension: int) -> np.ndarray:
-    rows, width = _SUBTREES + 3 * (MAX_DEPTH + 1), (dimension // PADDING + 1) * PADDING
+    rows, width = _SUBTREES + 3 * (MAX_DEPTH + 1), (dimension // LINE + 1) * LINE
     return aligned_zeros(rows * width)[: rows * width].reshape(rows, width)
 
 
@@ -65,23 +70,31 @@ def _whiten_gradient(work: np.ndarray, metric: Any, source: int, target: int) ->
 
 
 @inlined
-def _leapfrog(density: int, scratch: int, work: np.ndarray, metric: Any, end: int, step: float) -> tuple[float, float]:
+def _kick_and_drift(step: float) -> tuple[float, float]:
+    kick = math.tan(step / 2)
+    return kick, 2 * kick / (1 + kick * kick)
+
+
+@inlined
+def _leapfrog(
+    density: int, scratch: int, work: np.ndarray, metric: Any, end: int, kick: float, drift: float
+) -> tuple[float, float]:
     """Move one end of the trajectory; gives its log density and energy."""
     scale, matrix, factors = metric
     momentum, white = end + 1, end + 2
     for at in range(len(scale)):
-        work[momentum, at] += 0.5 * step * work[white, at]
+        work[momentum, at] += kick * work[white, at]
     velocity = momentum
     if len(matrix):
         velocity = _VELOCITY
         stretched(matrix, factors, work[momentum], work[velocity])
     for at in range(len(scale)):
-        work[end, at] += step * scale[at] * work[velocity, at]
+        work[end, at] += drift * scale[at] * work[velocity, at]
     log_density = call(density, work[end].ctypes.data, work[_LEAF_GRADIENT].ctypes.data, scratch)
     _whiten_gradient(work, metric, _LEAF_GRADIENT, white)
     kinetic = 0.0
     for at in range(len(scale)):
-        moved = work[momentum, at] + 0.5 * step * work[white, at]
+        moved = work[momentum, at] + kick * work[white, at]
         work[momentum, at] = moved
         kinetic += moved * moved
     return log_density, 0.5 * kinetic - log_density
@@ -105,8 +118,9 @@ def _fewest_halvings(
     for halvings in allowed:
         _copy_end(work, end, _BEFORE_STEP)
         lowest = highest = reached = energy
+        kick, drift = _kick_and_drift(step / (1 << halvings))
         for part in range(1 << halvings):
-            log_density, reached = _leapfrog(density, scratch, work, metric, end, step / (1 << halvings))
+            log_density, reached = _leapfrog(density, scratch, work, metric, end, kick, drift)
             lowest, highest, spent = min(lowest, reached), max(highest, reached), spent + 1
             if not (math.isfinite(reached) and highest - lowest < _MAX_STEP_ERROR):
                 break
@@ -195,19 +209,20 @@ def _transition(
     tree_weight, acceptance, of_whole_steps, leaves, steps, depth = 1.0, 0.0, 0.0, 0, 0, 0
     forward_energy = backward_energy = initial_energy
     is_growing, is_divergent = True, False
+    kick, drift = _kick_and_drift(step)
     while is_growing and depth < max_depth:
         is_forward = uniform(rng) < 0.5
         end, other_end = (_ENDS + 3, _ENDS) if is_forward else (_ENDS, _ENDS + 3)
         _copy(work, _OLD_END, end + 1)
         new_weight = proposed_density = proposed_energy = 0.0
-        energy, signed_step = (forward_energy, step) if is_forward else (backward_energy, -step)
+        energy, sign = (forward_energy, 1.0) if is_forward else (backward_energy, -1.0)
         for leaf in range(1 << depth):
             if max_halvings:
                 log_density, energy, spent, is_reversible = _split_step(
-                    density, scratch, work, metric, end, signed_step, energy, max_halvings
+                    density, scratch, work, metric, end, sign * step, energy, max_halvings
                 )
             else:
-                log_density, energy = _leapfrog(density, scratch, work, metric, end, signed_step)
+                log_density, energy = _leapfrog(density, scratch, work, metric, end, sign * kick, sign * drift)
                 spent, is_reversible = 1, True
             leaves, steps = leaves + 1, steps + spent
             is_divergent = not (math.isfinite(energy) and energy - initial_energy < _DIVERGENT_ERROR)
@@ -250,6 +265,7 @@ def run(
     rng: np.ndarray,
     tuner: np.ndarray,
     limits: tuple[int, int],
+    tree_period: int,
     stop: np.ndarray,
     record: np.ndarray,
     block: Any,
@@ -257,13 +273,17 @@ def run(
 ) -> tuple[int, int]:
     """Go on filling a `Block` until about `budget` gradients are spent; gives its steps done, and the gradients.
 
-    `limits` are the depth of a tree, and how often a step may be halved.
+    `limits` are the depth of a tree, and how often a step may be halved. All but one draw in `tree_period` are
+    a single step of size `LEAP`.
     """
     draws, statistics, gradients, thin, done = block
     spent = 0
     while done < len(draws) * thin and spent < budget and not stop[0]:
         diverged_before = record[5] if done % thin else 0.0
-        acceptance = _transition(density, scratch, work, metric, rng, tuner[STEP], limits, stop, record)
+        is_leap = done % tree_period > 0
+        step, own_limits = (LEAP, (1, 0)) if is_leap else (tuner[STEP], limits)
+        acceptance = _transition(density, scratch, work, metric, rng, step, own_limits, stop, record)
+        record[2] = tuner[STEP]
         spent += int(record[3])
         record[5] = max(record[5], diverged_before)  # thinning must not hide a divergence
         if stop[0]:
@@ -271,7 +291,8 @@ def run(
         row = done // thin
         done += 1
         if len(gradients):
-            tune(tuner, acceptance)
+            if not is_leap:
+                tune(tuner, acceptance)
             for at in range(draws.shape[1]):
                 gradients[row, at] = work[GRADIENT, at]
         for at in range(draws.shape[1]):

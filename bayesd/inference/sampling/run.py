@@ -76,6 +76,7 @@ class McmcRun:
         with self.context.phase(Phase.COMPILE):
             space = _PARAMETERIZATIONS[self.coordinates](self.model)
             self.target = Target(space, self.context.runtime.engine, needs_gradient=self.sampler.needs_gradient)
+        self.context.assist = self.target.density.assist
         self.context.journal.keep(f"coordinates {self.seed}", lambda: self.coordinates)
         self.context.journal.keep(f"chains {self.seed}", self._state, self._shared)
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from bayesd.execution.jit import inlined
 
-STEP, _TARGET, _ANCHOR, _COUNT, _SHORTFALL, _LOG_AVERAGE = range(6)
+STEP, _TARGET, _ANCHOR, _COUNT, _SHORTFALL, _LOG_AVERAGE, _LOG_MOST = range(7)
 
 
-def new_tuner(step: float, target: float) -> np.ndarray:
-    return np.array([step, target, math.log(step), 0, 0, math.log(step)])
+def new_tuner(step: float, target: float, most: float = 5e8) -> np.ndarray:
+    return np.array([step, target, math.log(step), 0, 0, math.log(step), math.log(most)])
 
 
 def tuned_step(tuner: np.ndarray) -> float:
@@ -24,6 +24,6 @@ def tune(tuner: np.ndarray, acceptance: float) -> None:
     tuner[_COUNT] += 1
     count = tuner[_COUNT]
     tuner[_SHORTFALL] += (tuner[_TARGET] - acceptance - tuner[_SHORTFALL]) / (count + 10)
-    log_step = min(max(tuner[_ANCHOR] - math.sqrt(count) / 0.1 * tuner[_SHORTFALL], -200.0), 20.0)
+    log_step = min(max(tuner[_ANCHOR] - math.sqrt(count) / 0.1 * tuner[_SHORTFALL], -200.0), tuner[_LOG_MOST])
     tuner[_LOG_AVERAGE] += (log_step - tuner[_LOG_AVERAGE]) * count**-0.75
     tuner[STEP] = math.exp(log_step)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bayesd.compiler.distributions.supports import Interval
-from bayesd.compiler.graph.gradient import gradient
 from bayesd.compiler.graph.node import constant
 from bayesd.compiler.model.starts import finite_starts, is_remote, prior_points, pulled_in
 from bayesd.compiler.native.function import CompiledFunction
@@ -34,7 +33,7 @@ class Target:
         self.space, self.model = space, space.model
         self._engine = engine
         point, log_density = space.point, space.log_density
-        self.density = self.with_gradient = CompiledFunction(point, log_density, gradient(log_density, point), engine)
+        self.density = self.with_gradient = CompiledFunction.with_gradient(point, log_density, engine)
         if not needs_gradient:
             self.density = CompiledFunction(point, log_density, constant(np.zeros(1)), engine)
         self.modes: Modes[Mode] = Modes()

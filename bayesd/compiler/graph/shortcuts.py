@@ -1,0 +1,39 @@
+"""Cheaper forms that are as good for ordinary arguments. Native code takes them, and checks that they held."""
+
+from collections.abc import Callable
+
+from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.layout import broadcast_to
+from bayesd.compiler.graph.node import Node, constant, rewrite, toposort
+from bayesd.compiler.graph.reductions import total
+from bayesd.compiler.graph.rewrites import optimize
+
+_MIN_SIZE = 64
+QuickForm = Callable[..., tuple[Node, Node]]  # gives the value, and where that would not be good enough
+_QUICK_FORMS: dict[object, QuickForm] = {}
+
+
+def shortcut(quick: QuickForm) -> Callable[..., Node]:
+    """Give a function of `(general, *arguments)`, whose value and derivatives are those of `general`."""
+    partials = (lambda y, *_: 1, *[None] * quick.__code__.co_argcount)
+    marker = ew.Elementwise(quick.__name__, lambda general, *_: general, lambda general, *_: general, partials)
+    _QUICK_FORMS[marker] = quick
+    return lambda general, *args: (
+        marker(general, *args) if general.size >= _MIN_SIZE and not general.is_constant else general
+    )
+
+
+def with_shortcuts(output: Node) -> tuple[Node, Node] | None:
+    """Give the output in its quick forms, and how many of those fail; or None if it has none."""
+    if not any(node.op in _QUICK_FORMS for node in toposort([output])):
+        return None
+    failures: dict[Node, Node] = {}
+
+    def taken(node: Node) -> Node:
+        if node.op not in _QUICK_FORMS:
+            return node
+        value, fails = _QUICK_FORMS[node.op](*node.args[1:])
+        failures[fails] = total(fails)
+        return broadcast_to(value, node.shape)
+
+    return optimize(rewrite([output], {}, taken)[0]), sum(failures.values(), constant(0))

@@ -1,0 +1,106 @@
+"""The instructions of one turn of a vector loop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesd.compiler.graph.layout import Index
+from bayesd.compiler.graph.node import Node
+from bayesd.compiler.native.lanes import BasicBlock, Lanes
+from bayesd.compiler.native.memory import Memory
+from bayesd.compiler.native.schedule import flat, is_tiled_product
+
+if TYPE_CHECKING:
+    from bayesd.compiler.native.emit import Emitter
+
+_SUMS_SIDE_BY_SIDE = 4
+
+
+class LoopBody:
+    """One turn of a loop, at element `at`. What does not change between turns goes to the emitter's main block."""
+
+    def __init__(self, emitter: Emitter, block: BasicBlock, at: str) -> None:
+        self.block = block
+        self._emitter = emitter
+        self._at = at
+        self._vector = block.typed("double")
+        self._values: dict[Node, Lanes] = {}
+
+    def _element(self, memory: Memory, element: str = "double") -> str:
+        return self.block.emit(f"getelementptr {element}, ptr {self._emitter.pointer(memory)}, i64 {self._at}")
+
+    def _load(self, memory: Memory) -> Lanes:
+        return Lanes(self.block, self.block.emit(f"load {self._vector}, ptr {self._element(memory)}, align 8"))
+
+    def _splat(self, block: BasicBlock, element: str, value: str) -> str:
+        vector = self.block.typed(element)
+        first = block.emit(f"insertelement {vector} poison, {element} {value}, i32 0")
+        return block.emit(f"shufflevector {vector} {first}, {vector} poison, {self.block.typed('i32')} zeroinitializer")
+
+    def value(self, node: Node) -> Lanes:
+        node = flat(node)
+        if node in self._values:
+            return self._values[node]
+        if node.size > 1:
+            return self._load(self._emitter.memory_of(node))
+        if node.is_constant:
+            return self.block.number(node.value.item())
+        return Lanes(self.block, self._splat(self._emitter.main, "double", self._emitter.value(node).double))
+
+    def compute(self, node: Node) -> None:
+        self._values[node] = self._product(*node.args) if is_tiled_product(node) else node.op.emit(node, self)
+
+    def _read(self, pointer: str, offset: int, kind: str) -> tuple[str, str]:
+        """Give an address and what it holds. It is volatile, or LLVM would hoist or keep it, and then spill it."""
+        address = self.block.emit(f"getelementptr double, ptr {pointer}, i64 {offset}", repeatable=False)
+        return address, self.block.emit(f"load volatile {kind}, ptr {address}, align 8", repeatable=False)
+
+    def _columns(self, matrix: Node) -> Iterator[Lanes]:
+        block, tiles = self.block, self._emitter.pointer(self._emitter.tiled(matrix, self.block.width))
+        tile = block.emit(f"getelementptr [{matrix.shape[1]} x double], ptr {tiles}, i64 {self._at}")
+        return (Lanes(block, self._read(tile, at * block.width, self._vector)[1]) for at in range(matrix.shape[1]))
+
+    def _product(self, matrix: Node, vector: Node) -> Lanes:
+        weights, sums = self._emitter.pointer(self._emitter.memory_of(vector)), list[Lanes]()
+        for at, column in enumerate(self._columns(matrix)):
+            term = column * Lanes(self.block, self._splat(self.block, "double", self._read(weights, at, "double")[1]))
+            sums.append(term if at < _SUMS_SIDE_BY_SIDE else sums.pop(0) + term)
+        return sum(sums[1:], sums[0])
+
+    def add_to_columns(self, running_sums: Memory, weight: Lanes, matrix: Node) -> None:
+        for at, column in enumerate(self._columns(matrix)):
+            address, held = self._read(self._emitter.pointer(running_sums), at * self.block.width, self._vector)
+            added = Lanes(self.block, held) + column * weight
+            self.block.lines.append(f"store volatile {self._vector} {added.double}, ptr {address}, align 8")
+
+    def gather(self, array: Node, index: Index) -> Lanes:
+        """It goes lane by lane, which on most processors beats the gather instruction."""
+        source = self._emitter.memory_of(array)
+        if index.run:
+            return self._load(source.plus(index.run.start))
+        block = self.block
+        positions = self._element(self._emitter.embed(index.positions.astype(np.uint32)), "i32")
+        result = "poison"
+        for lane in range(block.width):
+            position = block.emit(f"load i32, ptr {block.emit(f'getelementptr i32, ptr {positions}, i64 {lane}')}")
+            wide = block.emit(f"zext i32 {position} to i64")
+            address = block.emit(f"getelementptr double, ptr {self._emitter.pointer(source)}, i64 {wide}")
+            value = block.emit(f"load double, ptr {address}")
+            result = block.emit(f"insertelement {self._vector} {result}, double {value}, i32 {lane}")
+        return Lanes(block, result)
+
+    def store(self, memory: Memory, node: Node) -> None:
+        self.block.lines.append(f"store {self._vector} {self.value(node).double}, ptr {self._element(memory)}, align 8")
+
+    def within(self, size: int, node: Node) -> Lanes:
+        """The node's value, with zeros in the lanes that overhang."""
+        block, value = self.block, self.value(node)
+        if size % block.width == 0:
+            return value
+        left = self._splat(block, "i64", block.emit(f"sub i64 {size}, {self._at}"))
+        lanes = ", ".join(f"i64 {lane}" for lane in range(block.width))
+        inside = block.emit(f"icmp ult {block.typed('i64')} <{lanes}>, {left}")
+        return Lanes(block, inside, is_truth=True).select(value, 0)
