@@ -1,4 +1,4 @@
-"""One attempt at a job, in the process forked for it."""
+"""One attempt at a job, in the process that its worker forked."""
 
 import logging
 import os

@@ -16,9 +16,13 @@ _LOOK_SECONDS = 0.05
 _RUSAGE_UNITS_IN_MB = 2**20 if sys.platform == "darwin" else 2**10
 
 
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _RUSAGE_UNITS_IN_MB
+
+
 def exit_beyond(megabytes: int) -> None:
     def watch() -> None:
-        while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss <= megabytes * _RUSAGE_UNITS_IN_MB:
+        while peak_megabytes() <= megabytes:
             time.sleep(_LOOK_SECONDS)
         os._exit(EXIT_STATUS)
 

@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any
 
 from redis import RedisError
-from rq import Queue, Worker
+from rq import Queue
 from rq.exceptions import StopRequested
 from rq.executions import Execution
 from rq.job import Job
@@ -21,12 +21,14 @@ from jobs.records import Attempt, Record, Status
 from worker import memory
 from worker.cleanup import expect_leftovers, tidy
 from worker.parent_death import end_with_parent
+from worker.reuse import ReusingWorker
 
 # A job stops itself at `max_seconds`. RQ's timeout is for one that hangs, and leaves time to summarise and store.
 _OVERTIME_SECONDS = 600
 GRACE_SECONDS = 4.0  # for the last checkpoint
 # RQ blocks on the queue for 15 s less than this, and takes a connection for dead after 5 s less.
 _WORKER_TTL_SECONDS = 18
+_MAX_GROWTH_MB = 256
 log = logging.getLogger(__name__)
 
 
@@ -39,7 +41,7 @@ def _log_end(attempt: Attempt, record: Record | None) -> None:
         log.info("Attempt %d is over: %s", attempt.number, record.status if record else "deleted", extra=fields)
 
 
-class JobWorker(Worker):
+class JobWorker(ReusingWorker):
     max_connection_wait_time = 1.0  # RQ would wait up to a minute between tries
 
     def __init__(self, backend: Backend, announce: Callable[[Attempt], None]) -> None:
@@ -57,6 +59,7 @@ class JobWorker(Worker):
         self._busy = False
         self._horse_status = 0  # as `wait` gives it
         self._grace_ends_at = 0.0
+        self._megabytes_at_fork = 0.0
 
     def execute_job(self, job: Job, queue: Queue) -> None:
         self._wait_for_store()
@@ -95,7 +98,7 @@ class JobWorker(Worker):
             time.sleep(self.max_connection_wait_time)
 
     def _settle(self, attempt: Attempt) -> None:
-        """With the horse gone, leave neither a running job nor files that nothing refers to."""
+        """With the horse done, leave neither a running job nor files that nothing refers to."""
         records, about = self._backend.records, {"job_id": attempt.job_id}
         record = records.get(attempt.job_id)
         code = os.waitstatus_to_exitcode(self._horse_status)
@@ -126,6 +129,7 @@ class JobWorker(Worker):
     def main_work_horse(self, job: Job, queue: Queue) -> None:
         end_with_parent(self._pid, by=signal.SIGKILL)
         memory.exit_beyond(self._backend.settings.max_worker_memory_mb)
+        self._megabytes_at_fork = memory.peak_megabytes()
         super().main_work_horse(job, queue)
 
     def maintain_heartbeats(self, job: Job, execution: Execution) -> None:
@@ -141,11 +145,11 @@ class JobWorker(Worker):
                 self.kill_horse(signal.SIGTERM)
             super().maintain_heartbeats(job, execution)
 
-    def kill_horse(self, sig: signal.Signals = signal.SIGKILL) -> None:
-        # RQ signals the horse's process group, which just after the fork is still our own.
-        if self.horse_pid:
-            with suppress(ProcessLookupError):
-                os.kill(self.horse_pid, sig)
+    def may_go_on(self, job: Job) -> bool:
+        """A horse that has grown would hold that memory while idle, and count it against the next job."""
+        record = self._backend.records.get(job.args[0])
+        has_succeeded = record is not None and record.status is Status.SUCCEEDED
+        return has_succeeded and memory.peak_megabytes() < self._megabytes_at_fork + _MAX_GROWTH_MB
 
     def request_stop(self, signum: int, frame: FrameType | None) -> None:
         """Have the job checkpoint and hand it back, where RQ would wait for it: it may have hours to run."""
