@@ -320,5 +320,7 @@ WITHOUT_SHORTCUT = (
     *("probit", "beta_regression", "wide_logistic", "measurement_error", "crossed"),
 )
 MEASURED = tuple(name for name in MODELS if name not in (PRIMER, *DYNAMIC, *DISCRETE, *WITHOUT_SHORTCUT))
+# With hundreds of parameters, nutpie's low-rank metric takes minutes where its diagonal one takes seconds.
+TOO_WIDE_FOR_LOW_RANK = ("item_response", "horseshoe", "measurement_error", "crossed")
 # The geometric means of the speed targets are over these.
 MAIN_SEVEN = ("eight_schools", "kidiq", "sblrc", "arK", "wells", "radon", "diamonds")

@@ -10,7 +10,7 @@ import pymc as pm
 from benchmarks.samplers import pymc_models
 from benchmarks.samplers.data import prepared
 from benchmarks.samplers.generators import Data
-from benchmarks.samplers.models import MODELS
+from benchmarks.samplers.models import MODELS, TOO_WIDE_FOR_LOW_RANK
 from benchmarks.samplers.run import DRAWS, NoProgram, Run
 
 # Both metrics share one compilation: a second would be served from PyTensor's cache and look too quick.
@@ -18,7 +18,7 @@ _compiled: dict[str, tuple[Any, float]] = {}
 
 
 def prepare(model: str, data: Data, *, low_rank: bool) -> Callable[[int], Run]:
-    if not hasattr(pymc_models, model):
+    if not hasattr(pymc_models, model) or (low_rank and model in TOO_WIDE_FOR_LOW_RANK):
         raise NoProgram
     if model not in _compiled:
         start = perf_counter()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -71,7 +72,8 @@ def lgamma(x: Lanes) -> Lanes:
     middle = math.sqrt(low * high)
     near = (x - 1) * (x - 2) * polynomial((x - middle) / ((x + middle) * _LGAMMA_REACH), _lgamma_series())
     far = positive_lgamma(positive, (x < 0).select(x.block.number(math.pi) / abs(near_sine(angle)), 1))
-    return (abs(x) < math.inf).select(((x > low) & (x < high)).select(near, (x < 0).select(-far, far)), x)
+    value = ((x > low) & (x < high)).select(near, (x < 0).select(-far, far))
+    return (abs(x) < math.inf).select((abs(x) < 1 / sys.float_info.max).select(math.inf, value), x)  # as in SciPy
 
 
 def digamma(x: Lanes) -> Lanes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +13,7 @@ from bayesd.compiler.graph.layout import Index, broadcast_to, concatenate, gathe
 from bayesd.compiler.graph.node import Node, constant, eliminate_common_subexpressions, mutable_input
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.sparse import SparseGaussian
+from bayesd.execution.jit import compiled
 from bayesd.inference.effects.affine import OFFSET, Form, NoAffineForm
 
 _MAX_GRAM_PRODUCTS = 3e8  # about a second, for each move of the reference
@@ -26,6 +28,30 @@ class Expanded:
     residuals: list[Form]
     linear: Form = field(default_factory=dict)
     is_coupled: bool = True  # if not, each latent sees the others as fixed at their reference
+
+
+@compiled
+def _gram_entries(
+    cells: np.ndarray,
+    columns: np.ndarray,
+    order: np.ndarray,
+    ends: np.ndarray,
+    starts: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+) -> np.ndarray:
+    entries, row, at = np.empty(len(left)), np.zeros(len(starts)), 0
+    while at < len(left):
+        column = left[at]
+        for own in range(starts[column], starts[column + 1]):
+            for other in range(order[own], ends[own]):
+                row[np.uint64(columns[other])] += cells[order[own]] * cells[other]
+        while at < len(left) and left[at] == column:
+            entries[at], at = row[right[at]], at + 1
+        for own in range(starts[column], starts[column + 1]):
+            for other in range(order[own], ends[own]):
+                row[np.uint64(columns[other])] = 0
+    return entries
 
 
 class _Design:
@@ -49,8 +75,21 @@ class _Design:
         values = [broadcast_to(part.scaled_values(scale), part.rows.shape) for _, part, scale in parts]
         self._values = Program([], eliminate_common_subexpressions(values))
 
-    def matrix(self, values: np.ndarray) -> sparse.csr_array:
-        return sparse.csr_array((np.bincount(self._cell_of, values), *self._pattern), self._shape)
+    def pattern(self) -> sparse.csr_array:
+        return sparse.csr_array((np.ones(len(self._pattern[0])), *self._pattern), self._shape)
+
+    @cached_property
+    def _cells_by_column(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Give the cells in the order of columns, where the row of each ends, and where each column starts."""
+        columns, row_starts = self._pattern
+        order = np.argsort(columns, kind="stable")
+        ends = np.repeat(row_starts[1:], np.diff(row_starts))[order]
+        return order, ends, np.searchsorted(columns[order], np.arange(self._shape[1] + 1))
+
+    def gram(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Give these entries of X'X, on or above its diagonal and in the order of `left`."""
+        cells = np.bincount(self._cell_of, self.values()).astype(float, copy=False)
+        return _gram_entries(cells, self._pattern[0], *self._cells_by_column, left, right)
 
     def values(self) -> np.ndarray:
         return np.nan_to_num(np.concatenate([[], *self._values()]), posinf=0, neginf=0)
@@ -72,10 +111,10 @@ class Quadratic:
         squared = self._squared = _Design(residuals, size, first_of)
         summed = self._summed = _Design(linear, size, first_of)
 
-        pattern = squared.matrix(np.ones(len(squared.rows)))
+        pattern = squared.pattern()
         if np.square(np.diff(pattern.indptr), dtype=float).sum() > _MAX_GRAM_PRODUCTS:
             raise NoAffineForm
-        left, right = sparse.triu(pattern.T @ pattern).coords
+        left, right = (each.astype(np.int64) for each in sparse.triu(pattern.T @ pattern, format="csr").tocoo().coords)
         rows, columns = squared.latent[left], squared.latent[right]
         is_side = np.maximum(rows, columns) == size
         is_coupled = np.array([term.is_coupled for term in terms for _ in term.residuals])[squared.form[left]]
@@ -129,8 +168,7 @@ class Quadratic:
         return entries
 
     def refresh(self) -> None:
-        matrix = self._squared.matrix(self._squared.values())
-        squares = (matrix.T @ matrix)[self._pairs] * self._signs
+        squares = self._squared.gram(*self._pairs) * self._signs
         slopes = np.bincount(self._summed.columns, self._summed.values())[self._slopes]
         values = np.append(squares, slopes)
         for weights, terms, places in self._weights:

@@ -8,6 +8,7 @@ from bayesd.execution.checkpoint import savable
 from bayesd.inference.sampling import nuts_loop
 from bayesd.inference.sampling.chain import Block, Chain, Start, is_drifting
 from bayesd.inference.sampling.metric import Metric, learn
+from bayesd.inference.sampling.nuts_loop import LEAPFROG, ROTATION, SINGLE_ROTATION
 from bayesd.inference.sampling.schema import McmcRequest
 from bayesd.inference.sampling.step_size import new_tuner, tuned_step
 
@@ -16,10 +17,14 @@ _LONGEST_WINDOW = 320
 _MAX_WINDOWS = 40
 _MAX_VALUES_IN_WINDOW = 4_000_000
 _MAX_HALVINGS = 8
-_CAUTIOUS_ACCEPTS = (0.92, 0.98)
-_MAX_STEP = 1.15  # three such steps just pass a half turn, where a tree ends
-_MAX_MISFIT_TO_LEAP = 1.05
-_MIN_LEAP_ACCEPTANCE = 0.82
+_CAUTIOUS_ACCEPTS = (0.9, 0.98)
+_MAX_ROTATION = 1.15  # three such steps just pass a half turn, where a tree ends
+# Steps, and the acceptance asked of them. A long rotation is well accepted in the bulk even where a funnel diverges.
+_ROTATION_ACCEPTS = (0.3, 0.8), (0.8, 0.9)
+_MIN_ROTATION_FOR_SINGLE, _MIN_SINGLE_ACCEPT = 0.9, 0.82
+_NEARLY_GAUSSIAN = 1.05  # in misfit
+_FEW_DIMENSIONS = 10  # up to here, the leapfrog does better on what is not nearly Gaussian
+_MAX_FREQUENCY = 1.2
 _EARLY_DEPTH = 6  # until the metric is roughly right, long trajectories are wasted
 
 
@@ -27,8 +32,7 @@ _EARLY_DEPTH = 6  # until the metric is roughly right, long trajectories are was
 class NutsChain(Chain):
     statistics = nuts_loop.STATISTICS
     needs_gradient = True
-    default_target_accept = 0.85
-    leaps = False  # whether most draws are a single step
+    default_target_accept = 0.8
 
     def __init__(
         self, model: Model, density: CompiledFunction, start: Start, rng: np.random.Generator, request: McmcRequest
@@ -39,6 +43,7 @@ class NutsChain(Chain):
         self.move_to(start.position)
         gradient = self.work[nuts_loop.GRADIENT, :dimension]
         self.metric = start.metric or Metric.diagonal(1 / np.sqrt(np.maximum(np.abs(gradient), 1)))
+        self.stepping = ROTATION if start.metric and dimension > _FEW_DIMENSIONS else LEAPFROG
         self._tune_from((0.5 if start.metric else 0.1) * 2 / dimension**0.25)
         self.ridges = start.ridges
         self.max_depth = _EARLY_DEPTH
@@ -48,7 +53,11 @@ class NutsChain(Chain):
         self.is_last_window = False
 
     def _tune_from(self, step: float) -> None:
-        self.tuner = new_tuner(step, self.target_accept, _MAX_STEP)
+        if self.stepping == LEAPFROG:
+            self.tuner = new_tuner(step, self.target_accept)
+        else:
+            accept = self.request.target_accept or float(np.interp(step, *_ROTATION_ACCEPTS))
+            self.tuner = new_tuner(min(step, _MAX_ROTATION), accept, _MAX_ROTATION)
 
     @property
     def position(self) -> np.ndarray:
@@ -74,7 +83,7 @@ class NutsChain(Chain):
             self.rng,
             self.tuner,
             (nuts_loop.MAX_DEPTH if self.is_warm else self.max_depth, self.max_halvings),
-            nuts_loop.TREE_PERIOD if self.leaps else 1,
+            self.stepping,
             stop,
             self.record,
             self.block.compiled,
@@ -83,29 +92,36 @@ class NutsChain(Chain):
         return done, spent
 
     def _first_window(self, effort: int) -> int:
-        self.effort, self.windows, self.is_last_window, self.leaps = effort, 0, False, False
+        self.effort, self.windows, self.is_last_window = effort, 0, False
+        self.stepping = LEAPFROG if effort else self.stepping
         self._tune_from(tuned_step(self.tuner))
         return self._within_plan(_FIRST_WINDOW * 4**effort)
 
     def _next_window(self, finished: Block, *, hurry: bool) -> int:
+        following = self._learn_from(finished, hurry=hurry)
         self._tune_from(tuned_step(self.tuner))
+        return following
+
+    def _learn_from(self, finished: Block, *, hurry: bool) -> int:
         length = len(finished.draws)
-        if self.leaps and (hurry or not self._leaps_are_accepted(finished)):
-            self.leaps = False
+        if self.stepping == SINGLE_ROTATION and (hurry or finished.statistics[:, 1].mean() < _MIN_SINGLE_ACCEPT):
+            self.stepping = ROTATION
             return 0 if hurry else length
         if hurry or (self.is_last_window and self.request.warmup is None):
             return 0
         if self.is_last_window:
             return self._within_plan(length)
         self.windows += 1
-        if is_drifting(finished.statistics[:, 0]):
-            # On the way to the bulk, only the latest draws tell about the place, and short windows learn sooner.
-            late = slice(length // 2, None)
-            self.metric, before, _ = learn(self.metric, finished.draws[late], finished.gradients[late])
+        # On the way to the bulk, only the latest draws tell about the place, and short windows learn sooner.
+        is_on_its_way = is_drifting(finished.statistics[:, 0])
+        draws, gradients = (rows[length // 2 * is_on_its_way :] for rows in (finished.draws, finished.gradients))
+        self.metric, before, after = learn(self.metric, draws, gradients, None if is_on_its_way else self.ridges)
+        was_held_back = self.stepping == ROTATION and tuned_step(self.tuner) < _MIN_ROTATION_FOR_SINGLE
+        self.stepping = ROTATION if self._suits_rotation(draws, gradients, before) else LEAPFROG
+        if is_on_its_way:
             self.max_depth = min(self.max_depth + (self.windows % 4 == 0), nuts_loop.MAX_DEPTH)
             is_settled, following = False, length + length // 8
         else:
-            self.metric, before, after = learn(self.metric, finished.draws, finished.gradients, self.ridges)
             self.max_depth = min(self.max_depth + 1, nuts_loop.MAX_DEPTH)
             is_gaussian = before < 1.1 and not self.effort and self.ridges is None
             is_long = length >= _LONGEST_WINDOW * 2**self.effort
@@ -114,12 +130,15 @@ class NutsChain(Chain):
         if self.request.warmup is None and (is_settled or self.windows >= _MAX_WINDOWS):
             self.is_last_window, self.max_depth = True, nuts_loop.MAX_DEPTH
             following = 50 * 2**self.effort
-            self.leaps = bool(before < _MAX_MISFIT_TO_LEAP and not self.effort and self.request.target_accept is None)
+            may_try = before < _NEARLY_GAUSSIAN and not was_held_back and self.request.target_accept is None
+            if self.stepping == ROTATION and may_try:
+                self.stepping = SINGLE_ROTATION
         return self._within_plan(following)
 
-    @staticmethod
-    def _leaps_are_accepted(window: Block) -> bool:
-        return bool(window.statistics[:, 1].mean() > _MIN_LEAP_ACCEPTANCE)
+    def _suits_rotation(self, draws: np.ndarray, gradients: np.ndarray, misfit: float) -> bool:
+        if self.effort or not (misfit < _NEARLY_GAUSSIAN or self.density.dimension > _FEW_DIMENSIONS):
+            return False
+        return 1 / _MAX_FREQUENCY < self.metric.frequency(draws, gradients) < _MAX_FREQUENCY
 
     def _within_plan(self, length: int) -> int:
         """If the request sets the length of warm-up, its last fifth tunes the step size."""

@@ -3,8 +3,8 @@
 Momenta are kept in the whitened space, where they are also the velocities. Trees grow a leaf at a time: the binary
 digits of the leaf's number tell which finished subtrees it completes.
 
-A step kicks by tan(step / 2) and drifts by sin(step), where the leapfrog has step / 2 and step. It is as reversible
-and keeps volumes too, but for a standard normal it is an exact rotation: only what is not Gaussian limits its size.
+A rotating step kicks by tan(step / 2) and drifts by sin(step), where the leapfrog has step / 2 and step. It is as
+reversible and keeps volumes too, but it is exact for a standard normal: only what is not Gaussian limits its size.
 
 On request, a step that changes the energy too much is split into 2, 4, 8 or more, so that a chain can enter a funnel
 that its step size was not tuned for (as in the WALNUTS of Bou-Rabee, Carpenter, Kleppe and Liu, 2025).
@@ -34,8 +34,9 @@ STATISTICS = {
     "diverging": bool,
     "energy": float,
 }
-LEAP = 1.9  # a little over a quarter turn, so that one step forgets both a coordinate and its square
-TREE_PERIOD = 8  # among leaps, one draw in this many still grows a tree, which reaches where a leap is refused
+LEAPFROG, ROTATION, SINGLE_ROTATION = range(3)  # under the last, most draws are one long step
+_SINGLE_STEP = 1.9  # a little over a quarter turn, so that one step forgets both a coordinate and its square
+_TREE_PERIOD = 8  # one draw in this many still grows a tree, which reaches where a single step is refused
 _DIVERGENT_ERROR = 1000.0
 _MAX_STEP_ERROR = 1.5  # in energy, before a step is split
 
@@ -67,12 +68,6 @@ def _whiten_gradient(work: np.ndarray, metric: Any, source: int, target: int) ->
         work[scaled, at] = work[source, at] * scale[at]
     if len(matrix):
         stretched(matrix, factors, work[_SCALED], work[target])
-
-
-@inlined
-def _kick_and_drift(step: float) -> tuple[float, float]:
-    kick = math.tan(step / 2)
-    return kick, 2 * kick / (1 + kick * kick)
 
 
 @inlined
@@ -118,9 +113,9 @@ def _fewest_halvings(
     for halvings in allowed:
         _copy_end(work, end, _BEFORE_STEP)
         lowest = highest = reached = energy
-        kick, drift = _kick_and_drift(step / (1 << halvings))
+        drift = step / (1 << halvings)
         for part in range(1 << halvings):
-            log_density, reached = _leapfrog(density, scratch, work, metric, end, kick, drift)
+            log_density, reached = _leapfrog(density, scratch, work, metric, end, drift / 2, drift)
             lowest, highest, spent = min(lowest, reached), max(highest, reached), spent + 1
             if not (math.isfinite(reached) and highest - lowest < _MAX_STEP_ERROR):
                 break
@@ -191,6 +186,7 @@ def _transition(
     rng: np.ndarray,
     step: float,
     limits: tuple[int, int],
+    rotates: bool,
     stop: np.ndarray,
     record: np.ndarray,
 ) -> float:
@@ -209,7 +205,7 @@ def _transition(
     tree_weight, acceptance, of_whole_steps, leaves, steps, depth = 1.0, 0.0, 0.0, 0, 0, 0
     forward_energy = backward_energy = initial_energy
     is_growing, is_divergent = True, False
-    kick, drift = _kick_and_drift(step)
+    kick, drift = (math.tan(step / 2), math.sin(step)) if rotates else (step / 2, step)
     while is_growing and depth < max_depth:
         is_forward = uniform(rng) < 0.5
         end, other_end = (_ENDS + 3, _ENDS) if is_forward else (_ENDS, _ENDS + 3)
@@ -265,7 +261,7 @@ def run(
     rng: np.ndarray,
     tuner: np.ndarray,
     limits: tuple[int, int],
-    tree_period: int,
+    stepping: int,
     stop: np.ndarray,
     record: np.ndarray,
     block: Any,
@@ -273,16 +269,17 @@ def run(
 ) -> tuple[int, int]:
     """Go on filling a `Block` until about `budget` gradients are spent; gives its steps done, and the gradients.
 
-    `limits` are the depth of a tree, and how often a step may be halved. All but one draw in `tree_period` are
-    a single step of size `LEAP`.
+    `limits` are the depth of a tree, and how often a step may be halved.
     """
     draws, statistics, gradients, thin, done = block
     spent = 0
     while done < len(draws) * thin and spent < budget and not stop[0]:
         diverged_before = record[5] if done % thin else 0.0
-        is_leap = done % tree_period > 0
-        step, own_limits = (LEAP, (1, 0)) if is_leap else (tuner[STEP], limits)
-        acceptance = _transition(density, scratch, work, metric, rng, step, own_limits, stop, record)
+        is_single = stepping == SINGLE_ROTATION and done % _TREE_PERIOD > 0
+        step, own_limits = (_SINGLE_STEP, (1, 0)) if is_single else (tuner[STEP], limits)
+        acceptance = _transition(
+            density, scratch, work, metric, rng, step, own_limits, stepping != LEAPFROG, stop, record
+        )
         record[2] = tuner[STEP]
         spent += int(record[3])
         record[5] = max(record[5], diverged_before)  # thinning must not hide a divergence
@@ -291,7 +288,7 @@ def run(
         row = done // thin
         done += 1
         if len(gradients):
-            if not is_leap:
+            if not is_single:
                 tune(tuner, acceptance)
             for at in range(draws.shape[1]):
                 gradients[row, at] = work[GRADIENT, at]

@@ -17,6 +17,7 @@ from bayesd.inference.sampling.chain import Chain, Start, stranded
 from bayesd.inference.sampling.jumps import JumpingChain
 from bayesd.inference.sampling.metropolis import MetropolisChain
 from bayesd.inference.sampling.nuts import NutsChain
+from bayesd.inference.sampling.pilot import refer_to_mean
 from bayesd.inference.sampling.sample import Sample
 from bayesd.inference.sampling.schema import Diagnostics, McmcRequest, McmcResult, Method
 from bayesd.inference.sampling.target import Target
@@ -111,6 +112,8 @@ class McmcRun:
         count = max(request.chains, 16 if target.density.dimension <= 30 else 8)
         if not target.find_modes(request.start, count, self.rng, request.max_seconds, self.context.stop):
             return False
+        if self.sampler.needs_gradient:
+            refer_to_mean(target, self.rng, self.context.stop)
         starts = target.starts(request.chains, self.rng)
         if self.earlier:
             lasts = target.from_model(self.model.points_of(self.earlier, np.s_[-1:])[:, 0])

@@ -38,7 +38,7 @@ class McmcRequest(RunOptions, Problem):
         gt=0,
         lt=1,
         description=(
-            "By default 0.85 for NUTS, raised without being asked if draws diverge; 0.23 to 0.44 for Metropolis."
+            "By default 0.8 or 0.9 for NUTS, raised without being asked if draws diverge; 0.23 to 0.44 for Metropolis."
         ),
     )
     thin: Integer | None = Field(

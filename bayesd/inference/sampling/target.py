@@ -61,6 +61,10 @@ class Target:
     def is_usable(self, points: np.ndarray) -> np.ndarray:
         return self._usable_values(points) > -np.inf
 
+    def has_usable_starts(self) -> bool:
+        peaks = [np.pad(mode.point, (0, self.density.dimension - len(mode.point))) for mode in self.modes.important]
+        return bool(self.is_usable(np.vstack([*peaks, self.open_starts])).all())
+
     def from_model(self, points: np.ndarray) -> np.ndarray:
         """The model's points in the coordinates of the chains."""
         return self.space.from_model(points)[:, : self.density.dimension]
