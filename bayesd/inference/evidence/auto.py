@@ -12,6 +12,9 @@ from bayesd.inference.evidence.population import joined
 from bayesd.inference.evidence.run import GOOD_OVERLAP, POSTERIOR_DRAWS, EvidenceRun
 from bayesd.inference.modes.mode import Mode
 
+_MAX_MISFIT = 0.3  # of the log density from Laplace's approximation, on average
+_CLOSE_OVERLAP = 0.95
+
 
 def auto(run: EvidenceRun) -> EvidenceEstimate:
     if run.model.dimension > LIMITS.max_population_parameters:
@@ -52,20 +55,36 @@ def _with_modes(run: EvidenceRun, first: EvidenceEstimate, modes: list[Mode]) ->
     return estimate
 
 
+def _is_nearly_gaussian(run: EvidenceRun, mode: Mode) -> bool:
+    near, squares = run.do(lambda: run.around(mode, 200))
+    return bool(np.abs(near.logs.sum(axis=1) - mode.log_density + squares / 2).mean() < _MAX_MISFIT)
+
+
+def _bridged(run: EvidenceRun, explored: EvidenceEstimate, least_overlap: float) -> EvidenceEstimate | None:
+    """Give a bridge from the draws of a nested run, if those are one simple lump and the two agree."""
+    if not explored.is_finished or run.do(lambda: run.missed_modes(explored)):
+        return None
+    bridge = run.bridge_from(explored.population)
+    if not bridge.compare(explored) or bridge.faults or not (bridge.diagnostics.overlap or 0) > least_overlap:
+        return None
+    bridge.diagnostics.information = explored.diagnostics.information
+    return bridge
+
+
 def _nested_and_bridged(run: EvidenceRun) -> EvidenceEstimate:
     """Nested sampling explores. If it finds one simple lump, a bridge then measures that far more precisely."""
-    modes = len(run.modes.important)
-    estimate = run.with_equal_weights(run.nested_to(math.inf))
-    if not estimate.is_finished:
-        return estimate
-    if modes == 1 and not run.do(lambda: run.missed_modes(estimate)):
-        bridge = run.bridge_from(estimate.population)
-        if bridge.compare(estimate) and not bridge.faults and (bridge.diagnostics.overlap or 0) > GOOD_OVERLAP:
-            bridge.diagnostics.information = estimate.diagnostics.information
+    if len(modes := run.modes.important) == 1:
+        # A pilot leaves the tails of a curved ridge too thin, which would bias the bridge.
+        if _is_nearly_gaussian(run, modes[0]) and (bridge := _bridged(run, run.pilot(), _CLOSE_OVERLAP)):
+            return bridge
+        estimate = run.with_equal_weights(run.nested_to(math.inf))
+        if bridge := _bridged(run, estimate, GOOD_OVERLAP):
             run.evaluations += estimate.diagnostics.likelihood_evaluations
             return bridge
-    if estimate.error > run.request.target_error:
+    if len(modes) != 1 or (estimate.is_finished and estimate.error > run.request.target_error):
         estimate = run.with_equal_weights(run.nested_to(run.request.target_error))
+    if not estimate.is_finished:
+        return estimate
     if missed := run.do(lambda: run.missed_modes(estimate)):
         return _with_modes(run, estimate, missed)
     return run.checked_by_bridge(estimate)

@@ -22,6 +22,8 @@ _NEGLIGIBLE = 40.0
 
 @savable
 class NestedRun(Run):
+    batch = _BATCH
+
     def _begin(self, population: Population, misses: int) -> None:
         self.live, self.misses = population, misses
         self.floor = -math.inf
@@ -39,7 +41,7 @@ class NestedRun(Run):
     def _step(self, stop: np.ndarray) -> None:
         log_values = self.live.log_likelihoods
         ordered = np.sort(log_values)
-        floor = ordered[int(_BATCH * len(ordered))]
+        floor = ordered[int(self.batch * len(ordered))]
         if floor == ordered[-1] and ordered[0] < floor:
             floor = ordered[np.searchsorted(ordered, floor) - 1]
         survivors = np.flatnonzero(log_values > floor)
@@ -77,6 +79,17 @@ class NestedRun(Run):
         while self.dead[0].log_likelihoods.max() < self.log_evidence - _NEGLIGIBLE:
             del self.dead[0]
         self.progress = 1 / (1 + max(self.log_remainder - self.log_evidence - math.log(_REMAINDER), 0) / 10)
+
+
+@savable
+class PilotRun(NestedRun):
+    """A run that only looks for where the mass lies. It has as many points as another, but moves them less."""
+
+    batch = 0.5
+
+    def _begin(self, population: Population, misses: int) -> None:
+        super()._begin(population, misses)
+        self.kernel.is_brief = True
 
 
 def _integral(runs: Sequence[NestedRun]) -> EvidenceEstimate:
@@ -121,7 +134,7 @@ def merged(runs: Sequence[NestedRun]) -> EvidenceEstimate:
     batches = [
         ranks for run in runs for ranks, born in zip(run.ranks, run.births[1:], strict=True) if len(born) < run.size / 2
     ]
-    if batches:
+    if batches and not runs[0].kernel.is_brief:
         chance = estimate.diagnostics.insertion_p_value = insertion_p_value(batches)
         if chance < 1e-5:
             estimate.doubt(

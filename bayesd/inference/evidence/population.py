@@ -152,12 +152,14 @@ class PopulationKernel:
     evaluations: int = 0
     moves_made: int = 0
     memory_sum: float = 0.0
+    is_brief: bool = False  # one round then serves, whatever it leaves
 
     def _plan(self, size: int) -> tuple[int, int, int]:
+        rounds = 1 if self.is_brief else math.ceil(self.rounds)
         jumps = 1.5 / max(self.acceptance, 1e-6)
         if jumps < 6 * size + 10:
-            return math.ceil(self.rounds), math.ceil(jumps), 1 + int(jumps / 15)
-        return math.ceil(self.rounds), 2 + size // 2, size + 1
+            return rounds, math.ceil(jumps), 1 + int(jumps / 15)
+        return rounds, 2 + size // 2, size + 1
 
     def moved(
         self, population: Population, rows: np.ndarray, guides: np.ndarray, power: float, floor: float, stop: np.ndarray
@@ -181,6 +183,8 @@ class PopulationKernel:
                 )
                 accepted, self.evaluations = accepted + jumps, self.evaluations + spent
             self.acceptance = accepted / (len(rows) * plan[0] * plan[1])
+            if self.is_brief:
+                break
             of_likelihood, self.memory = _memory(before, after)
             to_forget = self.memory if self.rounds * 1.4 < _MAX_ROUNDS_FOR_PLACE else of_likelihood
             was_at_most = self.rounds == _MAX_ROUNDS

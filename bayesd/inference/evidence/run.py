@@ -51,6 +51,7 @@ class EvidenceRun:
         self.model = model
         if model.dimension:
             self.tempered = TemperedTarget(model, context.runtime.engine)
+            context.assist = self.tempered.function.assist
             self.target = Target(Parameterization(model), context.runtime.engine)
 
     @property
@@ -96,6 +97,13 @@ class EvidenceRun:
             return repeated(
                 self._nested_runs, nested.merged, target, self.context, may_grow=not self.request.live_points
             )
+
+    def pilot(self) -> EvidenceEstimate:
+        with self.context.phase(Phase.SAMPLING):
+            runs = self._runs(nested.PilotRun, self.size)
+            estimate = repeated(runs, nested.merged, math.inf, self.context, may_grow=False)
+        self.evaluations += estimate.diagnostics.likelihood_evaluations
+        return self.with_equal_weights(estimate)
 
     def nested(self) -> EvidenceEstimate:
         return self.doubted_if_modes_are_missed(
