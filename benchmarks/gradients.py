@@ -1,4 +1,4 @@
-"""The processor time of one gradient: by function, by columns, along a series, and for a Gaussian process."""
+"""The time of a gradient: by function, by columns, on threads, along a series, and for a Gaussian process."""
 
 import os
 
@@ -16,6 +16,9 @@ from scipy import linalg
 from bayesd.compiler.language.lowering import build_model
 from bayesd.compiler.native.function import CompiledFunction
 from bayesd.core.problem import Problem
+from bayesd.entry_points.mcmc import run_mcmc
+from bayesd.execution.runtime import Runtime
+from bayesd.inference.sampling.schema import McmcRequest
 
 ROWS = 100_000
 LINE = "b[4] ~ normal(0, 1); eta = b[0] + b[1] * u + b[2] * v + b[3] * w; "
@@ -73,6 +76,13 @@ def by_columns(rng: np.random.Generator) -> None:
         print(f"| {count} columns | {1e6 * own:.0f} µs | {own / one_pass:.1f} times one product by BLAS |")
 
 
+def by_threads(rng: np.random.Generator) -> None:
+    data = dict(zip("uvw", rng.normal(size=(3, ROWS)), strict=True)) | {"y": 1.0 * rng.integers(0, 2, ROWS)}
+    request = McmcRequest(model=LINE + LIKELIHOODS["probit"], data=data, chains=1, draws=2000, seed=1)
+    one, two = (min(run_mcmc(request, Runtime(threads=n))[0].timings.sampling for _ in range(3)) for n in (1, 2))
+    print(f"| one chain of the probit, on two threads | {two:.2f} s | {one / two:.2f} times as fast as on one |")
+
+
 def by_rows(rng: np.random.Generator) -> None:
     for rows in (100, 1000, 10_000, 100_000, 1_000_000):
         own, compiling, megabytes = timed(GARCH, {"u": rng.normal(size=rows)}, max(ROWS // rows, 4))
@@ -88,7 +98,13 @@ def by_curve(rng: np.random.Generator) -> None:
 
 
 def main() -> None:
-    tables = {"functions": by_function, "columns": by_columns, "series": by_rows, "curves": by_curve}
+    tables = {
+        "functions": by_function,
+        "columns": by_columns,
+        "threads": by_threads,
+        "series": by_rows,
+        "curves": by_curve,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=tables, default=list(tables))
     for name in parser.parse_args().tables:

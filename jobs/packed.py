@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 from bayesd.compiler.language.data import Table
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
+from bayesd.datasets.rows import by_column
 from jobs import FORMAT_VERSION
 
 MIN_BYTES_TO_PACK = 2**20
@@ -44,7 +45,6 @@ def unpack(file: BinaryIO) -> dict[str, Any]:
 
 def _by_column(data: dict[str, Any] | list[dict[str, Any]]) -> dict[str, Any] | list[dict[str, Any]]:
     """Rows stay rows if most cells are absent, as columns would then be the larger."""
-    names = Table(data).names
-    if isinstance(data, dict) or len(names) * len(data) > 2 * sum(map(len, data)):
+    if isinstance(data, dict) or len(Table(data).names) * len(data) > 2 * sum(map(len, data)):
         return data
-    return {name: [row.get(name) for row in data] for name in names}
+    return by_column(data)

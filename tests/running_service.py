@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -126,6 +127,14 @@ class Service(Command):
         eventually(under_way)
 
     def job_processes(self):
+        """Those at work. One that waits for its next job has only its main thread and two watchers."""
+        at_work = []
+        for process in self.forked_processes():
+            with suppress(psutil.NoSuchProcess):
+                at_work += [process] * (process.num_threads() > 3)
+        return at_work
+
+    def forked_processes(self):
         """Those at the fourth level: server, supervisor, worker, job."""
         level = [psutil.Process(self.process.pid)]
         for _ in range(3):

@@ -16,7 +16,7 @@ def test_ranks_are_uniform(name, method):
 
 @pytest.mark.parametrize("method", THIN)
 def test_a_removed_jacobian_is_detected(method):
-    assert uniformity(ranks("dependent bounds", method, 20, has_jacobian=False)) < LEVEL
+    assert uniformity(ranks("dependent bounds", method, 30, has_jacobian=False)) < LEVEL
 
 
 @pytest.mark.parametrize("shapes", [(1, 2), (3, 3), (0.4, 0.4)], ids=["biased", "too wide", "too narrow"])

@@ -109,7 +109,7 @@ def test_a_gaussian_process_works_in_fits_evidence_checks_and_plots():
     logs = [log_likelihood(length) for length in stats.lognorm(0.5).ppf((np.arange(400) + 0.5) / 400)]
     evidence, _ = run_evidence(EvidenceRequest(model=text, data=DATA, seed=1), Runtime())
     assert abs(evidence.log_evidence - special.logsumexp(logs, b=1 / 400)) < 4 * evidence.error + 1e-3
-    job = finished_job(text, DATA, draws=300, start={"f": 0})
+    job = finished_job(text, DATA, draws=1000, start={"f": 0})
     assert 3 < loo(job).p_loo < 9
     assert not predictive_checks(job, 0.95, 1).warnings
     assert predictive(job).axes[0].get_xlabel() == "x"

@@ -14,9 +14,13 @@ from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.graph.sparse import SparseGaussian
 from bayesd.compiler.native.function import CompiledFunction
 from bayesd.entry_points.evidence import run_evidence
+from bayesd.entry_points.mcmc import model_to_sample
+from bayesd.execution.context import RunContext
 from bayesd.execution.runtime import Runtime
 from bayesd.inference.effects.parameterization import standardised
 from bayesd.inference.evidence.schema import EvidenceRequest
+from bayesd.inference.sampling.run import McmcRun
+from bayesd.inference.sampling.schema import McmcRequest
 from tests.library.test_evaluators import random_model
 from tests.modelling import assert_mean, differences, model_of, sample
 
@@ -257,3 +261,37 @@ def test_the_intercept_mixes_among_crossed_effects_that_are_too_many_to_factoris
     result, _ = sample(text, {"s": s.tolist(), "d": d.tolist(), "y": y.tolist()}, chains=2, draws=300)
     assert result.parameters["a"].ess_bulk > 300
     assert result.parameters["a"].sd == pytest.approx(np.sqrt(1 / 300 + 0.09 / 600), rel=0.15)
+
+
+def item_responses(rng, items, persons):
+    slopes, abilities = rng.lognormal(0, 0.6, (items, 1)), rng.normal(size=persons)
+    return slopes * (abilities - rng.normal(0, 1.5, (items, 1)))
+
+
+def test_effects_under_many_unknown_loadings_are_integrated_out():
+    y = item_responses(np.random.default_rng(0), 15, 30)
+    text = "a[15] ~ uniform(0, 2); s ~ half_normal(1); u[30] ~ normal(0, s); v[15] ~ normal(0, s); "
+    space = standardised(model_of(text + "y ~ normal(a[:, None] * (u - v[:, None]), 1)", {"y": y}))
+    space.refer_to(np.random.default_rng(1).normal(size=space.model.dimension))
+    assert space.point.size == 16
+    point = np.linspace(-1, 1, 16)
+    a, s = 2 * special.expit(point[:15]), np.exp(point[15])
+    design = np.repeat(a, 30)[:, None] * np.hstack([np.tile(np.eye(30), (15, 1)), -np.repeat(np.eye(15), 30, axis=0)])
+    expected = stats.multivariate_normal(cov=s**2 * design @ design.T + np.eye(450)).logpdf(y.ravel())
+    expected += stats.logistic.logpdf(point[:15]).sum() + stats.halfnorm.logpdf(s) + point[15]
+    native = CompiledFunction.with_gradient(space.point, space.log_density, "native")
+    assert native(point)[0] == pytest.approx(expected, abs=1e-8)
+    np.testing.assert_allclose(native(point)[1], differences(lambda x: native(x)[0], point), atol=1e-6)
+
+
+def test_a_pilot_chain_moves_the_reference_to_a_typical_scale():
+    rng = np.random.default_rng(0)
+    y = 1.0 * (rng.logistic(item_responses(rng, 12, 60)) > 0)
+    text = "s[3] ~ half_normal(1); u[60] ~ normal(0, s[0]); a[12] ~ lognormal(0, s[1]); v[12] ~ normal(0, s[2]); "
+    request = McmcRequest(
+        model=text + "y ~ bernoulli(logit=a[:, None] * (u - v[:, None]))", data={"y": y}, seed=1, draws=200
+    )
+    with RunContext(Runtime(), 120) as context:
+        run = McmcRun(request, context, model_to_sample(request))
+        points = run.sample()[0].sample.model_points
+    assert np.abs((run.target.space.reference - points.mean(axis=(0, 1))) / points.std(axis=(0, 1))).max() < 1.5

@@ -1,7 +1,10 @@
 """NumPy and native code evaluate one graph alike, and its derivatives are right."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
+from scipy import special
 
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.batching import vmap
@@ -140,6 +143,13 @@ SIZES = 10 ** (np.random.default_rng(0).uniform(-1, 1, 20_000) * np.repeat([1, 3
         (ew.cos, np.append(SIZES, -SIZES)[np.tile(SIZES < 1e14, 2)], 1e-15, 0),
         (ew.positive_lgamma, np.append(SIZES, [0, np.inf, np.nan]), 1e-15, 1e-14),
         (ew.positive_digamma, np.append(SIZES, [0, np.inf, np.nan]), 1e-15, 1e-14),
+        (ew.lgamma, np.append(SIZES, -SIZES), 1e-13, 5e-16),
+        (
+            ew.digamma,
+            np.append(SIZES, -SIZES[np.abs(SIZES - np.rint(SIZES)) > 0.01]),
+            1e-13,
+            1e-13,
+        ),  # SciPy's own limit
         (ew.erfcx, np.concatenate([SIZES, -SIZES, EDGES]), 2e-13, 0),
         (ew.log_normal_cdf, np.concatenate([SIZES, -SIZES, EDGES]), 3e-13, 1e-300),
     ],
@@ -207,3 +217,54 @@ def test_a_tall_matrix_is_passed_over_in_tiles(rows, columns, width):
     text = f"b[{columns}] ~ normal(0, 1); a[g] ~ normal(0, 1); e = X @ b; y ~ bernoulli(logit=e + a[g] * mean(e))"
     model = model_of([text, "target += -sum((softmax(X @ exp(b)) @ X)^2)"], data)
     assert_evaluators_agree(model, rng.normal(0, 0.2, model.dimension), width)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(257, 8), (2001, 2), (20_011, 4), (32_000, 8)])
+def test_long_loops_are_interleaved_and_shared_without_a_change_of_value(rows, width):
+    rng = np.random.default_rng(rows)
+    data = {"X": rng.normal(size=(rows, 11)), "y": rng.normal(size=rows), "g": 1.0 * rng.integers(0, 7, rows)}
+    text = "b[11] ~ normal(0, 1); s ~ half_normal(1); a[g] ~ normal(0, 1); e = tanh(X @ b * s + a[g])"
+    model = model_of([text, "y ~ student_t(4, e - mean(e), s)"], data)
+    assert_evaluators_agree(model, point := rng.normal(0, 0.3, model.dimension), width)
+    density, is_over = density_of(model, width=width), np.zeros(1, np.int64)
+    assert bool(density.assist) == (rows > 10_000)
+    points, never = point + rng.normal(0, 0.1, (100, len(point))), np.zeros(1, np.int64)
+    alone = density.at_rows(points, never)
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(2 * bool(density.assist)):
+            pool.submit(density.assist, is_over)
+        together = list(pool.map(density.at_rows, [points] * 2, [never] * 2))
+        is_over[0] = 1
+    np.testing.assert_equal(together, [alone] * 2)
+
+
+@pytest.mark.parametrize(
+    "likelihood",
+    [
+        "share ~ beta(inv_logit(e) * s, s * (1 - inv_logit(e)))",
+        "share ~ beta(s * exp(e), s)",
+        "share ~ gamma(s * exp(e), rate=2 * s)",
+        "k ~ negative_binomial(exp(e), s)",
+        "k ~ beta_binomial(9, s * exp(e), s)",
+    ],
+)
+def test_shortcuts_hold_or_give_way_at_every_size_of_shape(likelihood):
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=1000), "share": rng.beta(3, 3, 1000), "k": 1.0 * rng.integers(0, 9, 1000)}
+    model = model_of(f"b ~ normal(0, 1); s ~ log_flat(); e = b * x; {likelihood}", data)
+    quick, general = CompiledFunction.with_gradient(model.unconstrained, model.log_density, "native"), density_of(model)
+    assert quick.operations < general.operations
+    for log_shape in np.linspace(-8, 40, 49):
+        point = np.array([rng.normal(0, 0.3), log_shape])
+        found, expected = (np.append(*each(point)) for each in (quick, general))
+        np.testing.assert_allclose(found, expected, rtol=1e-11, atol=1e-7)
+
+
+def test_lgamma_keeps_its_digits_beside_its_zeros():
+    steps = np.append(2.0 ** -np.arange(6, 50), -(2.0 ** -np.arange(6, 50)))
+    orders = np.arange(2, 12)
+    at_one = -np.euler_gamma * steps + (special.zeta(orders) / orders * (-steps[:, None]) ** orders).sum(axis=1)
+    x = placeholder(steps.shape)
+    lgamma = CompiledFunction(x, constant(0), ew.lgamma(x), "native")
+    np.testing.assert_allclose(lgamma(1 + steps)[1], at_one, rtol=2e-14)
+    np.testing.assert_allclose(lgamma(2 + steps)[1], at_one + np.log1p(steps), rtol=2e-14)

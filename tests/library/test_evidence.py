@@ -218,3 +218,16 @@ def test_a_mixture_finds_separate_clouds_and_is_a_density():
 )
 def test_prior_mass_beyond_floating_point_is_counted(model, y, truth, method):
     assert_right(run({"model": model, "data": {"y": y}}, method=method)[0], truth)
+
+
+@pytest.mark.parametrize(("name", "has_pilot"), [("wide prior", True), ("ridge", False)])
+def test_only_a_nearly_gaussian_posterior_is_left_to_a_pilot(name, has_pilot, monkeypatch):
+    kinds, begin = set(), nested.NestedRun._begin
+    monkeypatch.setattr(nested.NestedRun, "_begin", lambda run, *args: (kinds.add(type(run)), begin(run, *args)))
+    assert_right(run(SMOOTH[name][0])[0], SMOOTH[name][1])
+    assert kinds == {nested.PilotRun if has_pilot else nested.NestedRun}
+
+
+def test_a_pilot_finds_the_broad_mass_under_a_gaussian_spike():
+    terms = "sum(log_density(normal(0, 0.001), x)), log(9) + sum(log_density(normal(0, 1), x))"
+    assert_right(run({"model": f"x[3] ~ uniform(-10, 10); target += logaddexp({terms})"})[0], math.log(10 / 20**3))

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from bayesd.execution.runtime import Runtime
+from bayesd.inference.sampling import nuts
 from bayesd.inference.sampling.chain import stranded
 from bayesd.inference.sampling.metric import Metric, learn
 from tests.modelling import assert_mean, codes, sample
@@ -34,7 +35,9 @@ def test_reported_errors_are_calibrated():
     assert 1e-4 < stats.chi2.cdf(chi_squared, len(summaries)) < 1 - 1e-4
 
 
-def test_a_correlated_and_badly_scaled_regression_needs_no_help():
+@pytest.mark.parametrize("cheap", [np.inf, 0], ids=["leapfrog", "rotation"])
+def test_a_correlated_and_badly_scaled_regression_needs_no_help(cheap, monkeypatch):
+    monkeypatch.setattr(nuts, "_CHEAP_GRADIENT", cheap)
     rng = np.random.default_rng(0)
     design = np.column_stack([np.ones(60), 1e5 + np.arange(60), 1e-6 * rng.normal(size=60)])
     y = design @ [3e6, 2, 5e6] + rng.normal(size=60)
@@ -106,3 +109,42 @@ def test_only_a_chain_with_negligible_mass_counts_as_stranded():
     log_densities = -0.5 * np.square(unit).sum(axis=2) - np.array([0, 45, 45])[:, None]
     lost, best = stranded(points, log_densities)
     assert (lost.tolist(), best) == ([1], 0)
+
+
+def test_a_nearly_gaussian_posterior_takes_one_step_a_draw_and_keeps_its_skew(monkeypatch):
+    monkeypatch.setattr(nuts, "_CHEAP_GRADIENT", 0)
+    text = "x[3] ~ gamma(150, 1); high = x[0] > 180; low = x[0] < 122; cubed = ((x[1] - 150) / 12)^3"
+    result, draws = sample(text, draws=100_000)
+    assert draws.statistics["n_steps"].mean() < 1.5
+    law = stats.gamma(150)
+    for name, truth in {"x[2]": 150, "high": law.sf(180), "low": law.cdf(122), "cubed": 300 / 12**3}.items():
+        assert_mean(result.parameters[name], truth)
+
+
+def test_steps_do_not_shrink_with_the_number_of_gaussian_dimensions():
+    result, draws = sample("x[3000] ~ normal(3, 2); spread = mean((x - 3)^2)", draws=300, keep=["spread"])
+    assert draws.statistics["n_steps"].mean() < 4
+    assert_mean(result.parameters["spread"], 4)
+
+
+def test_rotations_keep_the_tails_of_many_skewed_dimensions():
+    text = "x[20] ~ gamma(6, 1); m = mean(x); high = mean(x > 13); low = mean(x < 1.8)"
+    result, draws = sample(text, draws=20_000, keep=["m", "high", "low"])
+    assert draws.statistics["step_size"].min() > 0.6
+    for name, truth in {"m": 6, "high": stats.gamma.sf(13, 6), "low": stats.gamma.cdf(1.8, 6)}.items():
+        assert_mean(result.parameters[name], truth)
+
+
+def test_a_skewed_posterior_of_few_dimensions_grows_trees(monkeypatch):
+    assert sample("x ~ normal(0, 1)")[1].statistics["n_steps"].mean() > 2  # as does one whose gradient costs nothing
+    monkeypatch.setattr(nuts, "_CHEAP_GRADIENT", 0)
+    for seed in range(10):
+        assert sample("x ~ gamma(15, 1)", seed=seed)[1].statistics["n_steps"].mean(axis=1).min() > 1.5
+
+
+def test_spare_threads_share_a_long_loop_without_changing_the_draws():
+    rng = np.random.default_rng(0)
+    data = {"X": rng.normal(size=(20_003, 10)), "y": 1.0 * rng.integers(0, 2, 20_003)}
+    text, options = "b[10] ~ normal(0, 1); y ~ bernoulli(logit=X @ b)", {"chains": 2, "draws": 100}
+    one, five = (sample(text, data, runtime=Runtime(threads=n), **options)[1].variables["b"].values for n in (1, 5))
+    np.testing.assert_array_equal(one, five)

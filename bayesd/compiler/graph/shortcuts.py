@@ -8,7 +8,7 @@ from bayesd.compiler.graph.node import Node, constant, rewrite, toposort
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.graph.rewrites import optimize
 
-_MIN_SIZE = 64
+_MIN_SIZE = 1000  # a shortcut that fails once costs a second compilation, which fewer elements would not repay
 QuickForm = Callable[..., tuple[Node, Node]]  # gives the value, and where that would not be good enough
 _QUICK_FORMS: dict[object, QuickForm] = {}
 
@@ -25,7 +25,7 @@ def shortcut(quick: QuickForm) -> Callable[..., Node]:
 
 def with_shortcuts(output: Node) -> tuple[Node, Node] | None:
     """Give the output in its quick forms, and how many of those fail; or None if it has none."""
-    if not any(node.op in _QUICK_FORMS for node in toposort([output])):
+    if not any(node.op in _QUICK_FORMS and node.size >= _MIN_SIZE for node in toposort([output])):
         return None
     failures: dict[Node, Node] = {}
 

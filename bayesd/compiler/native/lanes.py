@@ -184,6 +184,35 @@ class Lanes:
         """A function of `scipy.special`."""
         return self._vector_form(name) or self._lane_by_lane(special_address(name, 1 + len(others)), others, ", i32 0")
 
+    def special_where(self, is_wanted: Lanes, name: str, otherwise: Lanes) -> Lanes:
+        """Call a function of `scipy.special` for the rare lanes that want it, and at no cost if none does."""
+        block, vector, bits = self.block, self.block.typed("double"), f"i{self.block.width}"
+        signature = f"{vector} @some_lanes.{bits}({vector} %x, {vector} %given, {bits} %wanted, ptr %f)"
+        block.declarations.add(f"declare {bits} @llvm.cttz.{bits}({bits}, i1)")
+        block.declarations.add(f"""define internal {signature} nounwind {{
+            entry:
+              br label %test
+            test:
+              %values = phi {vector} [%given, %entry], [%mended, %next]
+              %left = phi {bits} [%wanted, %entry], [%later, %next]
+              %any = icmp ne {bits} %left, 0
+              br i1 %any, label %next, label %end
+            next:
+              %lane = call {bits} @llvm.cttz.{bits}({bits} %left, i1 true)
+              %own = extractelement {vector} %x, {bits} %lane
+              %value = call double %f(double %own, i32 0)
+              %mended = insertelement {vector} %values, double %value, {bits} %lane
+              %below = sub {bits} %left, 1
+              %later = and {bits} %left, %below
+              br label %test
+            end:
+              ret {vector} %values
+            }}""")
+        wanted = block.emit(f"bitcast {block.typed('i1')} {is_wanted.truth} to {bits}")
+        arguments = f"{vector} {self.double}, {vector} {otherwise.double}, {bits} {wanted}"
+        function = f"ptr inttoptr (i64 {special_address(name, 1)} to ptr)"
+        return Lanes(block, block.emit(f"call {vector} @some_lanes.{bits}({arguments}, {function})"))
+
     def _lane_by_lane(self, address: int, others: tuple[Lanes, ...], more_arguments: str) -> Lanes:
         block, vector = self.block, self.block.typed("double")
 

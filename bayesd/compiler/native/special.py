@@ -22,6 +22,7 @@ _DIGAMMA_SERIES = [number / (2 * order) for order, number in enumerate(_BERNOULL
 _ERF_SERIES = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(13)]
 _ERFCX_MIDDLE = 4.0
 _ABOUT_ZEROS = (0.7, 2.8)  # here lgamma is too small for an absolute error
+_SMALL_LGAMMA = 0.1
 _LGAMMA_REACH = 1 / 3  # of t, at those ends
 
 
@@ -73,13 +74,15 @@ def lgamma(x: Lanes) -> Lanes:
     near = (x - 1) * (x - 2) * polynomial((x - middle) / ((x + middle) * _LGAMMA_REACH), _lgamma_series())
     far = positive_lgamma(positive, (x < 0).select(x.block.number(math.pi) / abs(near_sine(angle)), 1))
     value = ((x > low) & (x < high)).select(near, (x < 0).select(-far, far))
-    return (abs(x) < math.inf).select((abs(x) < 1 / sys.float_info.max).select(math.inf, value), x)  # as in SciPy
+    # Beside its negative zeros the reflection cancels. Infinities and subnormal numbers are SciPy's affair too.
+    is_ordinary = (abs(x) > sys.float_info.min) & (abs(x) < math.inf) & ~((x < 0) & (abs(far) < _SMALL_LGAMMA))
+    return x.special_where(~is_ordinary, "gammaln", value)
 
 
 def digamma(x: Lanes) -> Lanes:
     positive, angle = _reflected(x)
     cotangent = near_sine(math.pi / 2 - abs(angle)) / near_sine(angle)
-    return positive_digamma(positive) - (x < 0).select(cotangent * math.pi, 0)
+    return positive_digamma(positive) - (x < 0).select(angle.equal(0).select(math.nan, cotangent * math.pi), 0)
 
 
 @cache

@@ -144,7 +144,7 @@ def learn(
     offsets, gradients = draws - draws.mean(axis=0), gradients - gradients.mean(axis=0)
     with np.errstate(all="ignore"):
         before = current.misfit(offsets, gradients)
-        if before < 1.02 and ridges is None:
+        if before < 1 + min(0.02, 2 / dimension) and ridges is None:  # errors in energy add up over the dimensions
             return current, before, before
         spread, steepness = np.einsum("ij,ij->j", offsets, offsets), np.einsum("ij,ij->j", gradients, gradients)
         scale = np.where(steepness > 1e-20 / spread, (spread / steepness) ** 0.25, np.sqrt(spread / count))

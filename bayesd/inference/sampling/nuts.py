@@ -1,5 +1,7 @@
 """A NUTS chain and its warm-up: windows that grow until the metric has settled, then one for the step size alone."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesd.compiler.model.model import Model
@@ -21,10 +23,13 @@ _CAUTIOUS_ACCEPTS = (0.9, 0.98)
 _MAX_ROTATION = 1.15  # three such steps just pass a half turn, where a tree ends
 # Steps, and the acceptance asked of them. A long rotation is well accepted in the bulk even where a funnel diverges.
 _ROTATION_ACCEPTS = (0.3, 0.8), (0.8, 0.9)
-_MIN_ROTATION_FOR_SINGLE, _MIN_SINGLE_ACCEPT = 0.9, 0.82
+_MIN_ROTATION_FOR_SINGLE = 0.9
+_MIN_SINGLE_ACCEPT = 0.82
+_TAIL_SCORE, _MAX_TAIL_ERROR = 3.0, 0.2  # of the slope there, as a share of a Gaussian's
 _NEARLY_GAUSSIAN = 1.05  # in misfit
+_MAX_RESIZING = 3.0  # of a metric: one that is further off is wrong in more than its size
+_CHEAP_GRADIENT = 1500  # operations, below which fewer gradients save no time, and a tree's draws are the better
 _FEW_DIMENSIONS = 10  # up to here, the leapfrog does better on what is not nearly Gaussian
-_MAX_FREQUENCY = 1.2
 _EARLY_DEPTH = 6  # until the metric is roughly right, long trajectories are wasted
 
 
@@ -117,7 +122,8 @@ class NutsChain(Chain):
         draws, gradients = (rows[length // 2 * is_on_its_way :] for rows in (finished.draws, finished.gradients))
         self.metric, before, after = learn(self.metric, draws, gradients, None if is_on_its_way else self.ridges)
         was_held_back = self.stepping == ROTATION and tuned_step(self.tuner) < _MIN_ROTATION_FOR_SINGLE
-        self.stepping = ROTATION if self._suits_rotation(draws, gradients, before) else LEAPFROG
+        if not is_on_its_way or self.stepping == ROTATION:
+            self._choose_stepping(draws, gradients, before)
         if is_on_its_way:
             self.max_depth = min(self.max_depth + (self.windows % 4 == 0), nuts_loop.MAX_DEPTH)
             is_settled, following = False, length + length // 8
@@ -131,14 +137,31 @@ class NutsChain(Chain):
             self.is_last_window, self.max_depth = True, nuts_loop.MAX_DEPTH
             following = 50 * 2**self.effort
             may_try = before < _NEARLY_GAUSSIAN and not was_held_back and self.request.target_accept is None
-            if self.stepping == ROTATION and may_try:
+            if self.stepping == ROTATION and may_try and self._has_gaussian_tails(draws, gradients):
                 self.stepping = SINGLE_ROTATION
         return self._within_plan(following)
 
-    def _suits_rotation(self, draws: np.ndarray, gradients: np.ndarray, misfit: float) -> bool:
-        if self.effort or not (misfit < _NEARLY_GAUSSIAN or self.density.dimension > _FEW_DIMENSIONS):
-            return False
-        return 1 / _MAX_FREQUENCY < self.metric.frequency(draws, gradients) < _MAX_FREQUENCY
+    def _choose_stepping(self, draws: np.ndarray, gradients: np.ndarray, misfit: float) -> None:
+        self.stepping = LEAPFROG
+        is_worth_single_steps = misfit < _NEARLY_GAUSSIAN and self.density.operations > _CHEAP_GRADIENT
+        if self.effort or not (is_worth_single_steps or self.density.dimension > _FEW_DIMENSIONS):
+            return
+        # The leapfrog's step makes up for a metric of the wrong size, but a rotation's cannot.
+        if 1 / _MAX_RESIZING < (frequency := self.metric.frequency(draws, gradients)) < _MAX_RESIZING:
+            self.metric = replace(self.metric, scale=self.metric.scale / frequency)
+            self.tuner, self.stepping = new_tuner(tuned_step(self.tuner) * frequency, self.target_accept), ROTATION
+
+    def _has_gaussian_tails(self, draws: np.ndarray, gradients: np.ndarray) -> bool:
+        """Single steps would stick in a steep tail and crawl in a long one, which a short window does not visit."""
+        size, metric = self.density.dimension, self.metric
+        if size > _FEW_DIMENSIONS:  # their acceptance then shows it
+            return True
+        axes = metric.coloured(np.eye(size))
+        centre = draws.mean(axis=0) + axes @ gradients.mean(axis=0) @ axes
+        scores = _TAIL_SCORE * np.vstack([np.eye(size), -np.eye(size)])
+        slopes = self.density.at_rows(centre + scores @ axes, np.zeros(1, np.int64))[1] @ axes.T
+        self.evaluations += len(scores)
+        return bool((np.abs(slopes + scores) < _MAX_TAIL_ERROR * _TAIL_SCORE).all())
 
     def _within_plan(self, length: int) -> int:
         """If the request sets the length of warm-up, its last fifth tunes the step size."""

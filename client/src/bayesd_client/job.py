@@ -158,9 +158,9 @@ class Job(Stored):
 
     def predict(self, data: Any = None, **options: Any) -> Answer:
         """Predictions for new rows, or by default for the fitted ones."""
-        if is_frame(data):
+        if is_frame(data) and (names := named_by(self.request)):  # a bridge from another job has no model of its own
             asked = names_in(options.get("quantities", {}).values())
-            data = only(named_by(self.request).union(asked), data) or data
+            data = only(names.union(asked), data) or data
         return self._post("/predict", options if data is None else {"data": data, **options})
 
     def loo(self) -> Json:
