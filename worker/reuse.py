@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Any
 
@@ -12,16 +13,16 @@ from rq.executions import Execution
 from rq.job import Job
 
 
-class ReusingWorker(Worker):
+class ReusingWorker(Worker, ABC):
     """A horse is replaced once it has been sent a signal, or `may_go_on` fails. So no job inherits another's fault."""
 
     _channel: socket.socket | None = None  # to the horse
     _kept_pid = 0
     _was_signalled = False
 
+    @abstractmethod
     def may_go_on(self, job: Job) -> bool:
         """This is asked in the horse, after each job."""
-        raise NotImplementedError
 
     def fork_work_horse(self, job: Job, queue: Queue) -> None:
         if self._channel and not self._was_signalled and self._handed_over(self._channel, job):
@@ -50,14 +51,11 @@ class ReusingWorker(Worker):
 
     def wait_for_horse(self) -> Any:
         """RQ interrupts this every second, so the horse's word that it is done stays unread until the next job."""
-        assert self._channel
         with suppress(ConnectionResetError):
-            if self._channel.recv(1, socket.MSG_PEEK):
+            if self._channel and self._channel.recv(1, socket.MSG_PEEK):
                 return self._horse_pid, os.EX_OK, None
-        ending = super().wait_for_horse()
-        self._channel.close()
         self._channel = None
-        return ending
+        return super().wait_for_horse()
 
     def kill_horse(self, sig: signal.Signals = signal.SIGKILL) -> None:
         # RQ signals the horse's process group, which just after the fork is still our own.

@@ -149,7 +149,8 @@ class JobWorker(ReusingWorker):
         """A horse that has grown would hold that memory while idle, and count it against the next job."""
         record = self._backend.records.get(job.args[0])
         has_succeeded = record is not None and record.status is Status.SUCCEEDED
-        return has_succeeded and memory.peak_megabytes() < self._megabytes_at_fork + _MAX_GROWTH_MB
+        allowed = min(_MAX_GROWTH_MB, self._backend.settings.max_worker_memory_mb / 16)
+        return has_succeeded and memory.peak_megabytes() < self._megabytes_at_fork + allowed
 
     def request_stop(self, signum: int, frame: FrameType | None) -> None:
         """Have the job checkpoint and hand it back, where RQ would wait for it: it may have hours to run."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -59,8 +59,7 @@ class CompiledFunction:
             self.address: int = jit.get_function_address("f")
             self._keep_alive: Any = (jit, emitter.arrays, callback)
             if emitter.mailboxes is not None:
-                assist = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(jit.get_function_address("assist"))
-                self.assist = lambda flag: assist(flag.ctypes.data)
+                self.assist = partial(_assist, jit, emitter.arrays)
         else:
             self._keep_alive = _callback(Program([x], [result, written]), x.size, written.size)
             self.address = _address(self._keep_alive)
@@ -99,6 +98,11 @@ def _host() -> tuple[str, str, int]:
     features = llvm.get_host_cpu_features()
     width = 8 if features.get("avx512f") else 4 if features.get("avx") else 2
     return llvm.get_host_cpu_name(), features.flatten(), width
+
+
+def _assist(jit: Any, _arrays: object, flag: np.ndarray) -> None:
+    """A thread may still be here when the function is dropped, so this holds its code and its mailboxes."""
+    ctypes.CFUNCTYPE(None, ctypes.c_void_p)(jit.get_function_address("assist"))(flag.ctypes.data)
 
 
 def _on_first_use(make: Callable[[], CompiledFunction]) -> Callable[[np.ndarray], Any]:

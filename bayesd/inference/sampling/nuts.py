@@ -23,7 +23,6 @@ _CAUTIOUS_ACCEPTS = (0.9, 0.98)
 _MAX_ROTATION = 1.15  # three such steps just pass a half turn, where a tree ends
 # Steps, and the acceptance asked of them. A long rotation is well accepted in the bulk even where a funnel diverges.
 _ROTATION_ACCEPTS = (0.3, 0.8), (0.8, 0.9)
-_MIN_ROTATION_FOR_SINGLE = 0.9
 _MIN_SINGLE_ACCEPT = 0.82
 _TAIL_SCORE, _MAX_TAIL_ERROR = 3.0, 0.2  # of the slope there, as a share of a Gaussian's
 _NEARLY_GAUSSIAN = 1.05  # in misfit
@@ -121,7 +120,6 @@ class NutsChain(Chain):
         is_on_its_way = is_drifting(finished.statistics[:, 0])
         draws, gradients = (rows[length // 2 * is_on_its_way :] for rows in (finished.draws, finished.gradients))
         self.metric, before, after = learn(self.metric, draws, gradients, None if is_on_its_way else self.ridges)
-        was_held_back = self.stepping == ROTATION and tuned_step(self.tuner) < _MIN_ROTATION_FOR_SINGLE
         if not is_on_its_way or self.stepping == ROTATION:
             self._choose_stepping(draws, gradients, before)
         if is_on_its_way:
@@ -136,7 +134,7 @@ class NutsChain(Chain):
         if self.request.warmup is None and (is_settled or self.windows >= _MAX_WINDOWS):
             self.is_last_window, self.max_depth = True, nuts_loop.MAX_DEPTH
             following = 50 * 2**self.effort
-            may_try = before < _NEARLY_GAUSSIAN and not was_held_back and self.request.target_accept is None
+            may_try = before < _NEARLY_GAUSSIAN and self.request.target_accept is None
             if self.stepping == ROTATION and may_try and self._has_gaussian_tails(draws, gradients):
                 self.stepping = SINGLE_ROTATION
         return self._within_plan(following)

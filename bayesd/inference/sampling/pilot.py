@@ -19,6 +19,11 @@ def _misfit(target: Target, points: np.ndarray) -> float:
     return float(np.square(points + gradients)[:, target.space.hyper_size :].mean())
 
 
+def _finish(chain: NutsChain, stop: np.ndarray) -> None:
+    while chain.advance(stop) and not stop[0]:
+        pass
+
+
 @np.errstate(all="ignore")
 def refer_to_mean(target: Target, rng: np.random.Generator, stop: np.ndarray) -> None:
     """Separate modes keep their reference, since they are known in its coordinates."""
@@ -28,12 +33,10 @@ def refer_to_mean(target: Target, rng: np.random.Generator, stop: np.ndarray) ->
     (start,) = target.starts(1, rng)
     chain = NutsChain(target.model, target.with_gradient, start, rng, McmcRequest.model_construct(warmup=_WARMUP))
     chain.begin_warmup()
-    while chain.advance(stop) and not stop[0]:
-        pass
+    _finish(chain, stop)
     chain.end_warmup()
     chain.want(_DRAWS)
-    while chain.advance(stop) and not stop[0]:
-        pass
+    _finish(chain, stop)
     if stop[0]:
         return
     target.evaluations += chain.evaluations + 2 * _DRAWS
