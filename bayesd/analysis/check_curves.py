@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesd.compiler.distributions.base import Drawing
+
 _TIMES = 60
 _MAX_COUNTS = 40
 _BINS = 10
@@ -20,12 +22,12 @@ class CurveKind(StrEnum):
 
 
 class CheckCurve(NamedTuple):
-    """`of` gives a curve over `x` for each row of simulated values."""
+    """`of` gives a curve over `x` for each row of simulated values, which came from the draws beside them."""
 
     kind: CurveKind
     x: np.ndarray
     observed: np.ndarray
-    of: Callable[[np.ndarray], np.ndarray]
+    of: Callable[[np.ndarray, Drawing], np.ndarray]
 
 
 def kaplan_meier(times: np.ndarray, is_event: np.ndarray, at: np.ndarray) -> np.ndarray:
@@ -44,17 +46,12 @@ def survival_curve(times: np.ndarray, is_censored: np.ndarray, rng: np.random.Ge
     followed = kaplan_meier(times[None], is_censored[None], ends)[0]
     so_far = np.append(1, followed)[np.searchsorted(ends, times)]
 
-    def of(values: np.ndarray) -> np.ndarray:
+    def of(values: np.ndarray, _drawing: Drawing) -> np.ndarray:
         later = np.append(ends, np.inf)[np.searchsorted(-followed, -so_far * rng.random(values.shape))]
         limits = np.where(is_censored, times, later)
         return kaplan_meier(np.minimum(values, limits), values < limits, grid)
 
     return CheckCurve(CurveKind.SURVIVAL, grid, kaplan_meier(times[None], ~is_censored[None], grid)[0], of)
-
-
-def _sums_by(codes: np.ndarray, weights: np.ndarray | None, size: int) -> np.ndarray:
-    keys = codes + size * np.arange(len(codes))[:, None]
-    return np.bincount(keys.ravel(), None if weights is None else weights.ravel(), size * len(codes)).reshape(-1, size)
 
 
 def rootogram(counts: np.ndarray, categories: np.ndarray | None = None) -> CheckCurve:
@@ -63,21 +60,37 @@ def rootogram(counts: np.ndarray, categories: np.ndarray | None = None) -> Check
     starts = np.arange(low, high + 1, np.ceil((high - low + 1) / _MAX_COUNTS))
     starts = starts if categories is None else np.arange(len(categories))
 
-    def of(values: np.ndarray) -> np.ndarray:
-        return _sums_by(np.searchsorted(starts[1:], values, "right"), None, len(starts))
+    def of(values: np.ndarray, _drawing: Drawing | None = None) -> np.ndarray:
+        keys = np.searchsorted(starts[1:], values, "right") + len(starts) * np.arange(len(values))[:, None]
+        return np.bincount(keys.ravel(), minlength=len(starts) * len(values)).reshape(len(values), -1)
 
     return CheckCurve(CurveKind.ROOTOGRAM, starts if categories is None else categories, of(counts[None])[0], of)
 
 
-def calibration(outcomes: np.ndarray, probabilities: np.ndarray) -> CheckCurve:
-    """Rows are binned by their predicted probability, and each bin has its share of ones."""
-    bins = min(max(len(outcomes) // 20, 2), _BINS)
-    codes = np.unique(
-        np.searchsorted(np.quantile(probabilities, np.arange(1, bins) / bins), probabilities), return_inverse=True
-    )[1]
-    sizes = np.bincount(codes)
+def calibration(
+    outcomes: np.ndarray,
+    probabilities_at: Callable[[Drawing], np.ndarray],
+    summed_over_draws: Callable[[Callable[[Drawing], np.ndarray]], np.ndarray],
+    posterior: Drawing,
+) -> CheckCurve:
+    """Rows are binned by their probability, and each bin has its share of ones.
 
-    def of(values: np.ndarray) -> np.ndarray:
-        return np.asarray(_sums_by(np.broadcast_to(codes, values.shape), values, len(sizes)) / sizes)
+    Each draw bins by its own probabilities. Their mean has learnt from the outcomes, and would sort those too well.
+    """
+    means, bins = summed_over_draws(probabilities_at), min(max(len(outcomes) // 20, 2), _BINS)
+    sizes = np.unique(np.searchsorted(np.quantile(means, np.arange(1, bins) / bins), means), return_counts=True)[1]
+    shuffled = posterior.rng.permutation(len(outcomes))  # so that ties do not follow the order of the rows
 
-    return CheckCurve(CurveKind.CALIBRATION, of(probabilities[None])[0], of(outcomes[None])[0], of)
+    def shares(probabilities: np.ndarray, *columns: np.ndarray) -> np.ndarray:
+        order = shuffled[np.argsort(probabilities[:, shuffled], axis=1)]
+        ordered = (np.take_along_axis(own, order, axis=1) for own in columns)
+        return np.hstack([np.add.reduceat(own, np.cumsum(sizes) - sizes, axis=1) / sizes for own in ordered])
+
+    def real(drawing: Drawing) -> np.ndarray:
+        return shares(own := probabilities_at(drawing), own, outcomes[None])
+
+    def of(values: np.ndarray, drawing: Drawing) -> np.ndarray:
+        return np.asarray(observed + shares(probabilities_at(drawing), values - outcomes))
+
+    x, observed = np.split(summed_over_draws(real) / posterior.count, 2)
+    return CheckCurve(CurveKind.CALIBRATION, x, observed, of)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
+from functools import partial
 
 import numpy as np
 from pydantic import Field
@@ -131,14 +132,16 @@ class _Observed:
     def replicated(self, whole: Drawing, series: NewRows | None, curve: CheckCurve | None = None) -> np.ndarray:
         """Give the statistics and then the curve, with a column for each draw."""
 
-        def described(values: np.ndarray) -> np.ndarray:
+        def described(values: np.ndarray, drawing: Drawing) -> np.ndarray:
             figures = _statistics(self._numbers(values))
-            return np.vstack([figures, curve.of(values).T]) if curve else figures
+            return np.vstack([figures, curve.of(values, drawing).T]) if curve else figures
 
         def of(drawing: Drawing) -> np.ndarray:
-            return described(np.hstack([term.seen(law.draw(drawing, value.shape)) for term, law, value in self.parts]))
+            return described(
+                np.hstack([term.seen(law.draw(drawing, value.shape)) for term, law, value in self.parts]), drawing
+            )
 
-        return described(_simulated(series, self.terms, whole)) if series else self._in_batches(whole, of)
+        return described(_simulated(series, self.terms, whole), whole) if series else self._in_batches(whole, of)
 
     def statistics(self, posterior: Drawing) -> np.ndarray:
         """Give those of the data, in which each draw puts a true value in the place of a censored one."""
@@ -174,16 +177,18 @@ class _Observed:
                 else None
             )
         if all(law.is_yes_or_no for law in laws):
-            return calibration(
-                self.values, self._in_batches(posterior, self._summed_probabilities).sum(axis=1) / posterior.count
-            )
+            return calibration(self.values, self._probabilities, partial(self._summed, posterior), posterior)
         if isinstance(law := laws[0], Choice):
             return rootogram(self.values, law.numbers)
         return rootogram(self.values) if all(law.is_discrete and not law.event_rank for law in laws) else None
 
-    def _summed_probabilities(self, drawing: Drawing) -> np.ndarray:
+    def _probabilities(self, drawing: Drawing) -> np.ndarray:
         shares = drawing.evaluate([broadcast_to(law.nodes[0], value.shape) for _, law, value in self.parts])
-        return np.hstack([drawing.count * own.mean(axis=0).ravel() for own in shares])[:, None]
+        rows = [term.seen(own) for (term, _, _), own in zip(self.parts, shares, strict=True)]
+        return np.hstack([np.broadcast_to(own, (drawing.count, own.shape[1])) for own in rows])
+
+    def _summed(self, whole: Drawing, of: Callable[[Drawing], np.ndarray]) -> np.ndarray:
+        return np.asarray(self._in_batches(whole, lambda drawing: of(drawing).sum(axis=0)[:, None]).sum(axis=1))
 
 
 def _against(observed: np.ndarray, simulated: np.ndarray, level: float) -> Simulated:
@@ -193,7 +198,8 @@ def _against(observed: np.ndarray, simulated: np.ndarray, level: float) -> Simul
 
 
 def _checked_curve(curve: CheckCurve, simulated: np.ndarray, level: float) -> CheckedCurve:
-    lower, median, upper = np.quantile(simulated, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=1).tolist()
+    bands = np.quantile(simulated, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=1)
+    lower, median, upper = (bands.clip(0, 1) if curve.kind is CurveKind.CALIBRATION else bands).tolist()
     both = np.column_stack([curve.observed, simulated])
     both = np.sqrt(both) if curve.kind is CurveKind.ROOTOGRAM else both
     real, *others = np.square(both - both.mean(axis=1, keepdims=True)).sum(axis=0)
@@ -250,8 +256,8 @@ def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult
     warnings = job.doubts + unsimulated_terms(model)
     if surprises:
         message = (
-            f"The fitted model almost never gives a {listed(surprises)} like the observed one. Try a likelihood with "
-            "heavier tails or more spread, such as `student_t` or `negative_binomial`, or look for a missing predictor."
+            f"The fitted model almost never gives a {listed(surprises)} like the observed one. Look for a missing "
+            "predictor or a bend. For amounts or counts, try more spread, such as `student_t` or `negative_binomial`."
         )
         warnings.append(ResultWarning(code=WarningCode.POOR_FIT, message=message))
     return ChecksResult(checks=checks, curves=curves, seed=seed, warnings=warnings)

@@ -206,3 +206,20 @@ def test_a_formula_scores_its_outcome_alone_though_it_imputes_a_predictor():
 
 def test_leaving_out_a_row_that_a_slice_uses_draws_a_warning():
     assert "not_conditioned" in codes(loo(finished_job("b ~ normal(0, 1); y[1:] ~ normal(b * y[:-1], 3)", DATA)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_right_model_with_many_effects_is_found_calibrated(seed):
+    rng = np.random.default_rng(seed)
+    y = 1.0 * (rng.logistic(rng.normal(size=(200, 1)) - rng.normal(size=10)) > 0)
+    text = "ability[200] ~ normal(0, 1); hard[10] ~ normal(0, 1); y ~ bernoulli(logit=ability[:, None] - hard)"
+    found = predictive_checks(finished_job(text, {"y": y}, draws=400), 0.95, 1)
+    assert found.curves["y"].p_value > 0.05
+    np.testing.assert_allclose(found.curves["y"].observed, found.curves["y"].x, atol=4 * np.sqrt(0.25 / 200))
+
+
+def test_rows_sorted_by_their_outcome_do_not_bend_a_calibration():
+    data = {"y": [0] * 60 + [1] * 40 + [0] * 58 + [1] * 42, "arm": [0] * 100 + [1] * 100}
+    found = predictive_checks(finished_job("p[arm] ~ beta(1, 1); y ~ bernoulli(p[arm])", data), 0.95, 1)
+    assert not found.warnings
+    np.testing.assert_allclose(found.curves["y"].observed, 0.41, atol=0.02)
