@@ -117,7 +117,9 @@ class FaultRun:
         def find() -> tuple[psutil.Process, psutil.Process, tuple[str, int]] | None:
             workers = [(machine, worker) for machine in machines for worker in self.cluster.workers(machine)]
             for machine, worker in self.random.sample(workers, len(workers)):
-                if (processes := worker.children()) and (attempt := self.cluster.latest_attempt(machine, worker)):
+                processes, attempt = worker.children(), self.cluster.latest_attempt(machine, worker)
+                # A process that has ended its job stays, and waits for the next.
+                if processes and attempt and self.cluster.redis.hget(f"bayesd:job:{attempt[0]}", "status") == "running":
                     return worker, processes[0], attempt
             if not self.cluster.redis.scard("bayesd:all:queued"):
                 self.submit(0)
