@@ -11,7 +11,8 @@ from jobs.records import Attempt
 from jobs.store import Store
 from tests.running_service import ENDLESS_JOB, QUICK_JOB, Service, eventually, has_ended
 
-LONG_JOB = QUICK_JOB | {"draws": 500, "thin": 2000}
+# A set warm-up rules out another try, at which the progress would fall as if the job had not resumed.
+LONG_JOB = QUICK_JOB | {"warmup": 200, "draws": 500, "thin": 8000}
 RESULT_FILES = ["attempt-{}/draws.nc", "attempt-{}/result.json", "request.json"]
 
 
