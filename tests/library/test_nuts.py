@@ -121,6 +121,16 @@ def test_a_nearly_gaussian_posterior_takes_one_step_a_draw_and_keeps_its_skew(mo
         assert_mean(result.parameters[name], truth)
 
 
+def test_many_slightly_skewed_dimensions_take_two_steps_a_draw_so_that_squares_mix():
+    text = "x[200] ~ gamma(300, 1); high = mean(x > 340); low = mean(x < 262); squared = (x[0] - 300)^2"
+    result, draws = sample(text, draws=5000, keep=["high", "low", "squared"])
+    assert draws.statistics["n_steps"].mean() < 2.7
+    assert result.parameters["squared"].ess_bulk > 0.6 * 20_000
+    law = stats.gamma(300)
+    for name, truth in {"high": law.sf(340), "low": law.cdf(262), "squared": 300}.items():
+        assert_mean(result.parameters[name], truth)
+
+
 def test_steps_do_not_shrink_with_the_number_of_gaussian_dimensions():
     result, draws = sample("x[3000] ~ normal(3, 2); spread = mean((x - 3)^2)", draws=300, keep=["spread"])
     assert draws.statistics["n_steps"].mean() < 4

@@ -10,7 +10,7 @@ from bayesd.execution.checkpoint import savable
 from bayesd.inference.sampling import nuts_loop
 from bayesd.inference.sampling.chain import Block, Chain, Start, is_drifting
 from bayesd.inference.sampling.metric import Metric, learn
-from bayesd.inference.sampling.nuts_loop import LEAPFROG, ROTATION, SINGLE_ROTATION
+from bayesd.inference.sampling.nuts_loop import DOUBLE_ROTATION, LEAPFROG, ROTATION, SINGLE_ROTATION
 from bayesd.inference.sampling.schema import McmcRequest
 from bayesd.inference.sampling.step_size import new_tuner, tuned_step
 
@@ -23,7 +23,9 @@ _CAUTIOUS_ACCEPTS = (0.9, 0.98)
 _MAX_ROTATION = 1.15  # three such steps just pass a half turn, where a tree ends
 # Steps, and the acceptance asked of them. A long rotation is well accepted in the bulk even where a funnel diverges.
 _ROTATION_ACCEPTS = (0.3, 0.8), (0.8, 0.9)
-_MIN_SINGLE_ACCEPT = 0.82
+# Trees of three long steps nearly mirror a point, so its square mixes slowly. Two steps of a set length do better.
+_MIN_ACCEPTS = {SINGLE_ROTATION: 0.82, DOUBLE_ROTATION: 0.94}
+_WORTH_HALVING = 0.45  # in acceptance of a single step
 _TAIL_SCORE, _MAX_TAIL_ERROR = 3.0, 0.2  # of the slope there, as a share of a Gaussian's
 _NEARLY_GAUSSIAN = 1.05  # in misfit
 _MAX_RESIZING = 3.0  # of a metric: one that is further off is wrong in more than its size
@@ -108,9 +110,12 @@ class NutsChain(Chain):
 
     def _learn_from(self, finished: Block, *, hurry: bool) -> int:
         length = len(finished.draws)
-        if self.stepping == SINGLE_ROTATION and (hurry or finished.statistics[:, 1].mean() < _MIN_SINGLE_ACCEPT):
-            self.stepping = ROTATION
-            return 0 if hurry else length
+        if self.stepping in _MIN_ACCEPTS:
+            accepted = 0 if hurry else finished.statistics[:, 1].mean()
+            if accepted < _MIN_ACCEPTS[self.stepping]:
+                may_halve = self.stepping == SINGLE_ROTATION and accepted > _WORTH_HALVING
+                self.stepping = DOUBLE_ROTATION if may_halve else ROTATION
+                return 0 if hurry else length
         if hurry or (self.is_last_window and self.request.warmup is None):
             return 0
         if self.is_last_window:

@@ -34,7 +34,8 @@ STATISTICS = {
     "diverging": bool,
     "energy": float,
 }
-LEAPFROG, ROTATION, SINGLE_ROTATION = range(3)  # under the last, most draws are one long step
+# Under the last two, most draws are a single long turn: in one step, or in two.
+LEAPFROG, ROTATION, SINGLE_ROTATION, DOUBLE_ROTATION = range(4)
 _SINGLE_STEP = 1.9  # a little over a quarter turn, so that one step forgets both a coordinate and its square
 _TREE_PERIOD = 8  # one draw in this many still grows a tree, which reaches where a single step is refused
 _DIVERGENT_ERROR = 1000.0
@@ -186,11 +187,14 @@ def _transition(
     rng: np.ndarray,
     step: float,
     limits: tuple[int, int],
-    rotates: bool,
+    rotations: int,
     stop: np.ndarray,
     record: np.ndarray,
 ) -> float:
-    """Replace POSITION, GRADIENT and `record`, their row of STATISTICS; gives the acceptance rate of whole steps."""
+    """Replace POSITION, GRADIENT and `record`, their row of STATISTICS; gives the acceptance rate of whole steps.
+
+    Each step is made of this many `rotations`, or with none it is the leapfrog's.
+    """
     dimension, (max_depth, max_halvings) = len(metric[0]), limits
     _copy(work, _ENDS, POSITION)
     fill_normal(rng, work[_ENDS + 1], dimension)
@@ -205,7 +209,8 @@ def _transition(
     tree_weight, acceptance, of_whole_steps, leaves, steps, depth = 1.0, 0.0, 0.0, 0, 0, 0
     forward_energy = backward_energy = initial_energy
     is_growing, is_divergent = True, False
-    kick, drift = (math.tan(step / 2), math.sin(step)) if rotates else (step / 2, step)
+    parts = max(rotations, 1)
+    kick, drift = (math.tan(step / parts / 2), math.sin(step / parts)) if rotations else (step / 2, step)
     while is_growing and depth < max_depth:
         is_forward = uniform(rng) < 0.5
         end, other_end = (_ENDS + 3, _ENDS) if is_forward else (_ENDS, _ENDS + 3)
@@ -218,8 +223,9 @@ def _transition(
                     density, scratch, work, metric, end, sign * step, energy, max_halvings
                 )
             else:
-                log_density, energy = _leapfrog(density, scratch, work, metric, end, sign * kick, sign * drift)
-                spent, is_reversible = 1, True
+                for _ in range(parts):
+                    log_density, energy = _leapfrog(density, scratch, work, metric, end, sign * kick, sign * drift)
+                spent, is_reversible = parts, True
             leaves, steps = leaves + 1, steps + spent
             is_divergent = not (math.isfinite(energy) and energy - initial_energy < _DIVERGENT_ERROR)
             if is_divergent or not is_reversible or stop[0]:
@@ -275,11 +281,10 @@ def run(
     spent = 0
     while done < len(draws) * thin and spent < budget and not stop[0]:
         diverged_before = record[5] if done % thin else 0.0
-        is_single = stepping == SINGLE_ROTATION and done % _TREE_PERIOD > 0
+        is_single = stepping >= SINGLE_ROTATION and done % _TREE_PERIOD > 0
         step, own_limits = (_SINGLE_STEP, (1, 0)) if is_single else (tuner[STEP], limits)
-        acceptance = _transition(
-            density, scratch, work, metric, rng, step, own_limits, stepping != LEAPFROG, stop, record
-        )
+        rotations = 2 if is_single and stepping == DOUBLE_ROTATION else int(stepping != LEAPFROG)
+        acceptance = _transition(density, scratch, work, metric, rng, step, own_limits, rotations, stop, record)
         record[2] = tuner[STEP]
         spent += int(record[3])
         record[5] = max(record[5], diverged_before)  # thinning must not hide a divergence
