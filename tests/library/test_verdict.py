@@ -2,6 +2,7 @@
 
 import pytest
 
+from bayesd.inference.sampling import run
 from tests.modelling import assert_mean, codes, sample
 
 # A funnel that no change of coordinates sees, since nothing in it is an effect.
@@ -26,6 +27,20 @@ def test_an_improper_posterior_is_given_up_early(text, seed):
     assert (result.converged, result.stop_reason) == (False, "no_progress")
     assert result.diagnostics.draws <= 10_000
     assert "improper_posterior" in codes(result)
+
+
+@pytest.mark.parametrize(("sizes", "reason"), [([60, 180, 85], "converged"), ([60, 90, 85], "no_progress")])
+def test_a_dip_from_a_fair_ess_does_not_end_the_run(sizes, reason, monkeypatch):
+    remaining = iter(sizes)
+
+    class Scripted(run.Verdict):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            if ess := next(remaining, None):
+                self.ess, self.converged, self.needs_only_draws = ess, False, True
+
+    monkeypatch.setattr(run, "Verdict", Scripted)
+    assert sample("x ~ normal(0, 1)")[0].stop_reason == reason
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -276,11 +276,13 @@ class McmcRun:
         draws, ess = self.history[-1]
         if not verdict.needs_only_draws:
             return True
-        growth = 16 if ess < _POOR_ESS else 100  # a fair ESS may dip, when a chain makes its first visit to a tail
+        # A fair ESS may dip, when a chain makes its first visit to a tail.
+        is_poor = max(each for _, each in self.history) < _POOR_ESS
+        growth = 16 if is_poor else 100
         if any(draws >= growth * earlier and ess < 2 * earlier_ess + 1 for earlier, earlier_ess in self.history):
             return True
         room = min(self._most_draws / draws, self.context.max_seconds / (self.context.timings.sampling + 1e-9))
-        return len(self.history) > 1 and ess < _POOR_ESS and self.request.target_ess > 5 * room * ess
+        return len(self.history) > 1 and is_poor and self.request.target_ess > 5 * room * ess
 
     def result(self, verdict: Verdict, reason: StopReason) -> tuple[McmcResult, Draws]:
         posterior, statistics = verdict.posterior, verdict.sample.statistics
