@@ -8,6 +8,13 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+/** Replacing what is the same would lose a click or the focus on it, and a screen reader would repeat it. */
+export function replaceIfChanged(place, ...children) {
+  const old = place.childNodes;
+  const isSame = old.length === children.length && children.every((child, at) => child.isEqualNode(old[at]));
+  if (!isSame) place.replaceChildren(...children);
+}
+
 /** The service's messages put names in backticks. */
 export function prose(message) {
   return message.split(/`([^`]+)`/).map((part, at) => (at % 2 ? element("code", {}, part) : part));

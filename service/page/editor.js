@@ -1,5 +1,5 @@
 // A model's text, with line numbers and what /v1/check says of it.
-import { afterPause, element, note, prose, warnings } from "./dom.js";
+import { afterPause, element, note, prose, replaceIfChanged, warnings } from "./dom.js";
 import { counted } from "./words.js";
 
 export class Editor {
@@ -37,7 +37,7 @@ export class Editor {
     if (turn !== this.#checks) return;
     this.#faultyLines = faults.map((fault) => fault.line);
     this.field.ariaInvalid = String(faults.length > 0);
-    this.status.replaceChildren(...notes, ...faults.map((fault) => this.#located(fault)));
+    replaceIfChanged(this.status, ...notes, ...faults.map((fault) => this.#located(fault)));
     this.#numberLines();
   }
 
@@ -54,8 +54,8 @@ export class Editor {
     const characters = [...(this.lines[line - 1] ?? "")];
     const before = characters.splice(0, (column ?? 1) - 1).join("");
     const [, culprit, after] = characters.join("").match(/^([\p{L}\p{N}_]+|.?)(.*)$/su);
-    const start = this.lines.slice(0, line - 1).reduce((sum, each) => sum + each.length + 1, before.length);
     const onclick = () => {
+      const start = this.lines.slice(0, line - 1).reduce((sum, each) => sum + each.length + 1, before.length);
       this.field.focus();
       this.field.setSelectionRange(start, start + culprit.length);
       // A selection is not scrolled to by itself. The font has one width for all characters, about 0.6 of its size.

@@ -8,6 +8,7 @@ import { Editor } from "./editor.js";
 import { formulaFields, markIfEdited, showRoles, watchFormula, writeModel } from "./formula.js";
 import { fingerprint, randomNumber, recall, remember } from "./memory.js";
 import { withPlainNames } from "./messages.js";
+import { capturePointer } from "./presses.js";
 import { finished } from "./progress.js";
 import { rankingCard } from "./ranking.js";
 import { remedies } from "./remedies.js";
@@ -185,6 +186,7 @@ for (const id of TEXTS) {
 }
 runButton.onclick = run;
 byId("copy").onclick = copy;
+document.addEventListener("pointerdown", capturePointer);
 document.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
   if (!results.contains(event.target.form ?? null)) return run(event);

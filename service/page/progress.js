@@ -1,6 +1,6 @@
 // Follows a job to its end.
 import { get, post } from "./api.js";
-import { byId, note } from "./dom.js";
+import { byId, note, replaceIfChanged } from "./dom.js";
 import { recall, remember } from "./memory.js";
 
 const PHASES = {
@@ -15,10 +15,7 @@ const PHASES = {
 
 const [status, bar, cancel] = ["run-status", "progress", "cancel"].map(byId);
 
-/** A screen reader repeats whatever is put here, so only a change is. */
-function say(text) {
-  if (status.textContent !== text) status.replaceChildren(note("", text));
-}
+const say = (text) => replaceIfChanged(status, note("", text));
 
 export async function finished(id) {
   // The wish is kept, and sent with each look at the job until the service has heard it.

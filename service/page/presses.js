@@ -1,0 +1,15 @@
+// Messages, tables and plots arrive late and push down what is below them. A click would be lost if its control moved
+// from under the pointer in the middle of it, so the control captures the pointer.
+const CONTROLS = "a, button, summary, [type=checkbox], .choice";
+
+export function capturePointer({ target, pointerId }) {
+  const control = target.closest(CONTROLS);
+  if (!control) return;
+  const { left, right, top, bottom } = control.getBoundingClientRect();
+  control.setPointerCapture(pointerId);
+  // Dragging away still calls the click off.
+  control.onpointermove = ({ clientX: x, clientY: y }) => {
+    if (x < left || x > right || y < top || y > bottom) control.releasePointerCapture(pointerId);
+  };
+  control.onlostpointercapture = () => (control.onpointermove = null);
+}
