@@ -56,6 +56,15 @@ def test_split_steps_follow_a_funnel_into_its_neck():
     assert_mean(result.parameters["neck"], 0.05)
 
 
+def test_chains_pass_freely_into_the_steep_ends_of_a_curved_ridge():
+    """Here x is a standard normal. With one step size, its ESS is about 700."""
+    ridge = "x ~ normal(0, 1); y ~ uniform(-5, 45); target += log_density(normal(x^2, 0.1), y)"
+    result, draws = sample(ridge + "; at_end = abs(x) > 2.576", draws=20_000)
+    assert result.parameters["x"].ess_bulk > 2000
+    assert draws.element("at_end").any(axis=1).all()
+    assert_mean(result.parameters["at_end"], 0.01)
+
+
 def test_divergences_name_the_culprit_and_what_held_the_sampler_back():
     result, _ = sample(FUNNEL, target_accept=0.3, warmup=500, draws=2000)
     assert not result.converged

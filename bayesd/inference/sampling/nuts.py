@@ -19,7 +19,7 @@ _LONGEST_WINDOW = 320
 _MAX_WINDOWS = 40
 _MAX_VALUES_IN_WINDOW = 4_000_000
 _MAX_HALVINGS = 8
-_CAUTIOUS_ACCEPTS = (0.9, 0.98)
+_CAUTIOUS_ACCEPT = 0.98
 _MAX_ROTATION = 1.15  # three such steps just pass a half turn, where a tree ends
 # Steps, and the acceptance asked of them. A long rotation is well accepted in the bulk even where a funnel diverges.
 _ROTATION_ACCEPTS = (0.3, 0.8), (0.8, 0.9)
@@ -74,11 +74,10 @@ class NutsChain(Chain):
         self.record[0], self.work[nuts_loop.GRADIENT, : len(position)] = self.density(position)
 
     def take_more_care(self) -> None:
-        """Split the steps that need it; and unless the request says how large they should be, shrink all."""
+        """Split the steps that need it. The second time, shrink all, unless the request says how large they are."""
+        if self.max_halvings and self.request.target_accept is None:
+            self.target_accept = _CAUTIOUS_ACCEPT
         self.max_halvings = _MAX_HALVINGS
-        if self.request.target_accept is None:
-            higher = (each for each in _CAUTIOUS_ACCEPTS if each > self.target_accept)
-            self.target_accept = next(higher, self.target_accept)
 
     def _run(self, budget: int, stop: np.ndarray) -> tuple[int, int]:
         done, spent = nuts_loop.run(

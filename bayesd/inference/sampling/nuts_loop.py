@@ -7,7 +7,9 @@ A rotating step kicks by tan(step / 2) and drifts by sin(step), where the leapfr
 reversible and keeps volumes too, but it is exact for a standard normal: only what is not Gaussian limits its size.
 
 On request, a step that changes the energy too much is split into 2, 4, 8 or more, so that a chain can enter a funnel
-that its step size was not tuned for (as in the WALNUTS of Bou-Rabee, Carpenter, Kleppe and Liu, 2025).
+that its step size was not tuned for (as in the WALNUTS of Bou-Rabee, Carpenter, Kleppe and Liu, 2025). Where a whole
+step is barely stable, though, the way back is seldom split alike, and a chain stops as at a wall, with no divergence.
+So each trajectory then draws its own step size, which moves that place.
 """
 
 from __future__ import annotations
@@ -40,6 +42,7 @@ _SINGLE_STEP = 1.9  # a little over a quarter turn, so that one step forgets bot
 _TREE_PERIOD = 8  # one draw in this many still grows a tree, which reaches where a single step is refused
 _DIVERGENT_ERROR = 1000.0
 _MAX_STEP_ERROR = 1.5  # in energy, before a step is split
+_JITTER = 16.0  # the ratio of the longest step to the shortest, where steps may be split
 
 # Rows of the workspace. Each end of the trajectory has a position, a momentum and a whitened gradient after one
 # another; each subtree its first momentum, its last and their sum.
@@ -283,6 +286,8 @@ def run(
         diverged_before = record[5] if done % thin else 0.0
         is_single = stepping >= SINGLE_ROTATION and done % _TREE_PERIOD > 0
         step, own_limits = (_SINGLE_STEP, (1, 0)) if is_single else (tuner[STEP], limits)
+        if own_limits[1]:
+            step /= _JITTER ** uniform(rng)
         rotations = 2 if is_single and stepping == DOUBLE_ROTATION else int(stepping != LEAPFROG)
         acceptance = _transition(density, scratch, work, metric, rng, step, own_limits, rotations, stop, record)
         record[2] = tuner[STEP]
