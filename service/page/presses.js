@@ -7,9 +7,11 @@ export function capturePointer({ target, pointerId }) {
   if (!control) return;
   const { left, right, top, bottom } = control.getBoundingClientRect();
   control.setPointerCapture(pointerId);
-  // Dragging away still calls the click off.
+  // Dragging or scrolling away still calls the click off.
+  const release = () => control.releasePointerCapture(pointerId);
   control.onpointermove = ({ clientX: x, clientY: y }) => {
-    if (x < left || x > right || y < top || y > bottom) control.releasePointerCapture(pointerId);
+    if (x < left || x > right || y < top || y > bottom) release();
   };
-  control.onlostpointercapture = () => (control.onpointermove = null);
+  control.onwheel = release;
+  control.onlostpointercapture = () => (control.onpointermove = control.onwheel = null);
 }

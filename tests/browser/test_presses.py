@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.browser.steps import CELLS, SLOPE, opened, write
+from tests.running_service import eventually
 
 # As typing does, but without taking the focus or scrolling.
 TYPE = "(field, text) => { field.value = text; field.dispatchEvent(new Event('input')); }"
@@ -48,6 +49,17 @@ def test_a_box_that_is_moved_is_still_ticked_but_not_one_that_the_pointer_leaves
     assert box.bounding_box()["y"] - before["y"] > before["height"] / 2
     page.mouse.up()
     expect(box).to_be_checked()
+
+
+def test_scrolling_away_calls_a_press_off(page, service):
+    ready(page, service)
+    page.set_viewport_size({"width": 1280, "height": 400})
+    box = page.get_by_label("Compare with a second model")
+    before = hold(page, box)
+    page.mouse.wheel(0, -200)
+    eventually(lambda: box.bounding_box()["y"] > before["y"] + 100)
+    page.mouse.up()
+    expect(box).not_to_be_checked()
 
 
 def test_an_error_that_is_found_again_keeps_its_button_which_leads_to_the_present_place(page, service):
