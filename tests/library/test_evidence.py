@@ -113,6 +113,13 @@ def test_a_smaller_target_is_reached_and_the_draws_are_the_posteriors(method):
     assert stats.kstest(spaced, stats.beta(36, 19).cdf).pvalue > 1e-3
 
 
+def test_the_draws_reach_the_ends_of_a_curved_ridge():
+    """Here x is a standard normal."""
+    ridge = "x ~ normal(0, 1); y ~ uniform(-60, 60); target += log_density(normal(x^3 / 3, 0.15), y); square = x^2"
+    squares = [run({"model": ridge}, seed=seed)[0].parameters["square"] for seed in range(8)]
+    assert abs(np.mean([(each.mean - 1) / each.mcse for each in squares])) < 4 / math.sqrt(8)
+
+
 def test_modes_get_their_shares_of_the_draws():
     values = run(lumps(3, 0.3, 0.1)[0])[1].variables["x"].values[:, :, 0]
     assert np.mean(values > 0) == pytest.approx(0.75, abs=4 * math.sqrt(0.75 * 0.25 / 500))

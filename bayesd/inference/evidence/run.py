@@ -23,6 +23,7 @@ from bayesd.inference.evidence import nested, thermodynamic
 from bayesd.inference.evidence.bridge import MIN_DRAWS, bridged
 from bayesd.inference.evidence.direct import EvidenceMethod
 from bayesd.inference.evidence.estimate import EvidenceEstimate, Run, repeated
+from bayesd.inference.evidence.mixture import resembling
 from bayesd.inference.evidence.population import Population, PopulationKernel, TemperedTarget
 from bayesd.inference.evidence.schema import EvidenceRequest
 from bayesd.inference.modes.mode import Mode
@@ -38,6 +39,8 @@ POSTERIOR_DRAWS = 3000
 GOOD_OVERLAP = 0.6
 _MAX_MEMORY = 0.04  # above this, an error that assumes independent points is too small
 _SHARE_FOR_PILOT = 0.1  # of `max_seconds`
+# Nested sampling leaves the ends of a curved ridge too thin, and each move reaches only a little beyond the last.
+_MOVES_ALONG_CURVES = 12
 
 
 class EvidenceRun:
@@ -175,8 +178,19 @@ class EvidenceRun:
                 lambda: kernel.posterior(weighted, log_weights, POSTERIOR_DRAWS, self.context.stop)
             )
             estimate.log_weights = None
+            if estimate.is_finished and self._is_curved(estimate.population):
+                for _ in range(_MOVES_ALONG_CURVES):
+                    if self.context.time_used < 0.5:
+                        estimate.population = self._moved(kernel, estimate.population, estimate.population.count)
             self.evaluations += kernel.evaluations
         return estimate
+
+    def _is_curved(self, population: Population) -> bool:
+        """Whether it takes several ellipsoids to cover a mode."""
+        return len(resembling(population.points).centres) > 2 * max(len(self.modes.important), 1)
+
+    def _moved(self, kernel: PopulationKernel, old: Population, count: int) -> Population:
+        return self.do(lambda: kernel.posterior(old, np.zeros(old.count), count, self.context.stop), until=0.9)
 
     def around(self, mode: Mode, count: int) -> tuple[Population, np.ndarray]:
         white = self.rng.standard_normal((count, self.model.dimension))
@@ -220,18 +234,14 @@ class EvidenceRun:
     def bridge_from(self, population: Population, mixing_moves: int = 0) -> EvidenceEstimate:
         """The population is moved, and made four times as large, until it is enough for the target."""
         kernel = PopulationKernel(self.tempered, self.rng)
-
-        def moved(old: Population, count: int) -> Population:
-            return self.do(lambda: kernel.posterior(old, np.zeros(old.count), count, self.context.stop), until=0.9)
-
         for _ in range(mixing_moves):
-            population = moved(population, population.count)
+            population = self._moved(kernel, population, population.count)
         estimate = self._bridge(population.points[None])
         most = min(most_draws(self.model, 1), 1_000_000)
         while (
             estimate.error > self.request.target_error and 4 * population.count < most and self.context.time_used < 0.3
         ):
-            population = moved(population, 4 * population.count)
+            population = self._moved(kernel, population, 4 * population.count)
             longer = self._bridge(population.points[None])
             estimate = longer if longer.is_finished else estimate
         self.evaluations += kernel.evaluations
