@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from pydantic import Field
 
-from bayesd.compiler.formula.translation import translate
+from bayesd.compiler.formula.translation import outcome_coding
 from bayesd.compiler.language.lowering import lower
 from bayesd.core.errors import InputError, listed
 from bayesd.core.long_run import RunResult, of_all_parts, seed_of_part
@@ -49,14 +49,12 @@ def plan_each(spec: Any, check: Callable[[Any], None]) -> Plan:
     if not 0 < len(rows) <= MAX_PARTS:
         message = f"`{spec.each}` has {len(rows):,} labels, and a job takes 1 to {MAX_PARTS:,}. Send several jobs."
         raise InputError(message, pointer="/each")
-    if spec.formula and spec.family in ("auto", "bernoulli", "binomial", "ordinal", "categorical"):
-        whole = translate(spec)  # so that the outcome means the same in all parts
-        spec = spec.model_copy(update={"family": whole.family, "levels": whole.levels or None})
+    shared = outcome_coding(spec) if spec.formula else {}  # so that the outcome means the same in all parts
     parts = {}
     for label, own in rows.items():
         metadata = {"part": label[:_LABEL_CHARACTERS]}
         data, seed = at_rows(columns, own, len(columns[spec.each])), seed_of_part(spec.seed, label)
-        part = spec.model_copy(update={"data": data, "each": None, "seed": seed, "metadata": metadata})
+        part = spec.model_copy(update=shared | {"data": data, "each": None, "seed": seed, "metadata": metadata})
         with suppress(InputError):
             part = with_text(part)
         parts[label] = Plan(part)
@@ -67,7 +65,7 @@ def plan_each(spec: Any, check: Callable[[Any], None]) -> Plan:
             if None in columns[spec.each] and ((tied := lower(part).scope.alignment).dependent or tied.ordered):
                 message = f"A row has no `{spec.each}`, and dropping it would close a gap in a series. Give it a label."
                 raise InputError(message, pointer="/each")
-            return Plan(spec, parts=parts)
+            return Plan(spec.model_copy(update={"family": shared["family"]} if spec.family else {}), parts=parts)
         except InputError as error:
             error.message = f"In the rows of `{label[:_LABEL_CHARACTERS]}`: {error.message}"
             faults.append(error)

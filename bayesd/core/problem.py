@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StrictInt, WithJsonSchema
+from pydantic import Field, StrictBool, StrictInt, WithJsonSchema
 
-from bayesd.core.schema import Number, Request
+from bayesd.core.schema import Number, Request, Result
 
 # Checked column by column, and only where the model names the column.
 Column = Annotated[
@@ -17,6 +17,7 @@ Missing = Literal["error", "drop", "impute"]
 Names = Annotated[list[str], Field(fail_fast=True)]
 Vector = Annotated[list[Number], Field(fail_fast=True)]
 Matrix = Annotated[list[Vector], Field(fail_fast=True)]
+Levels = Annotated[list[str | StrictBool | StrictInt | Number], Field(fail_fast=True, max_length=1_000_000)]
 Values = dict[str, Number | Vector | Matrix]
 
 
@@ -46,12 +47,24 @@ class ModelOrFormula(Request):
     formula: str | None = Field(None, description="In place of `model`: a regression, such as `y ~ x + (1 | g)`.")
     family: Family | None = Field(None, description="Of a formula's outcome. By default `normal`; `auto` proposes one.")
     link: Link | None = Field(None, description="In place of the family's usual one.")
-    levels: list[str | StrictInt | Number] | None = Field(
-        None, max_length=1000, description="The labels of a formula's outcome in their order, lowest first."
+    levels: Levels | dict[str, Levels] | None = Field(
+        None,
+        description=(
+            "Labels in their order, the reference or lowest first: a list for a formula's outcome, or a list for each "
+            "of some columns, which a formula then takes as factors."
+        ),
     )
     priors: dict[str, str] = Field(
         default_factory=dict, max_length=1000, description='For a formula, by name or class: `{"b": "normal(0, 1)"}`.'
     )
+
+    @property
+    def levels_by_column(self) -> dict[str, Levels]:
+        return self.levels if isinstance(self.levels, dict) else {}
+
+    @property
+    def text(self) -> str:
+        return self.model if isinstance(self.model, str) else "\n".join(self.model or ())
 
     @property
     def has_model(self) -> bool:
@@ -66,3 +79,18 @@ class Problem(ModelOrFormula):
     start: Values = Field(default_factory=dict, description="Starting values, by parameter or element name.")
     fixed: Values = Field(default_factory=dict, description="Parameters, or elements of them, to hold still.")
     observed: Names | None = Field(None, description="The names that must turn out to be observed: a safety check.")
+
+
+class LabelCoding(Result):
+    """How a formula has turned labels into numbers."""
+
+    event: str | bool | int | float | None = Field(
+        None,
+        exclude_if=lambda event: event is None,
+        description="Of an outcome with two labels: the one that counts as 1.",
+    )
+    reference: dict[str, str | bool | int | float] | None = Field(
+        None,
+        exclude_if=lambda reference: reference is None,
+        description="For a formula: by column, the label that the others are compared with.",
+    )

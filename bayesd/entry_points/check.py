@@ -4,7 +4,7 @@ from pydantic import Field
 
 from bayesd.compiler.model.starts import check_startable
 from bayesd.core.draws import Label
-from bayesd.core.problem import Family, Problem
+from bayesd.core.problem import Family, LabelCoding, Problem
 from bayesd.core.schema import Result, ResultWarning
 from bayesd.entry_points.problem import model_of, with_text
 
@@ -27,7 +27,7 @@ class CheckedObservation(Result):
     line: int
 
 
-class CheckResult(Result):
+class CheckResult(LabelCoding):
     parameters: dict[str, CheckedParameter]
     derived: dict[str, Shaped] = Field(description="The derived quantities that a result would report.")
     observations: list[CheckedObservation]
@@ -51,13 +51,14 @@ def check(problem: Problem) -> CheckResult:
         for quantity in model.reported
     }
     parameters = {
-        parameter.name: CheckedParameter(
-            **dict(shaped.pop(parameter.name)),
+        name: CheckedParameter(
+            **dict(shaped.pop(name)),
             distribution=parameter.distribution.name,
             support=parameter.distribution.support.describe(),
             line=parameter.place.line,
         )
         for parameter in sorted(model.unknowns, key=lambda parameter: parameter.place)
+        for name in parameter.reported_names
     }
     observations = [
         CheckedObservation(
@@ -67,6 +68,7 @@ def check(problem: Problem) -> CheckResult:
         if term.distribution and term.value
     ]
     return CheckResult(
+        **dict(model.coding),
         parameters=parameters,
         derived=shaped,
         observations=observations,

@@ -49,5 +49,8 @@ def run_evidence(
         with context.phase(Phase.COMPILE):
             run = EvidenceRun(request, context, proper_model(request))
         if not run.model.dimension:
-            return result_of(run, run.exact())
-        return result_of(run, _METHODS[request.method](run) if chains is None else run.from_stored(chains))
+            estimate = run.exact()
+        else:
+            estimate = _METHODS[request.method](run) if chains is None else run.from_stored(chains)
+        result, draws = result_of(run, estimate)
+    return result.model_copy(update=dict(run.model.coding)), draws

@@ -14,8 +14,8 @@ from bayesd.inference.fitting.schema import FitJobRequest, FitJobResult, FitRequ
 
 
 def fit(request: FitRequest) -> FitResult:
-    request = with_text(request)
-    return Fit(request, _model_to_fit(request), at_once_or_as_job("fit")).result()
+    model = _model_to_fit(request := with_text(request))
+    return Fit(request, model, at_once_or_as_job("fit")).result().model_copy(update=dict(model.coding))
 
 
 def check_fit(request: FitRequest) -> None:
@@ -36,7 +36,7 @@ def run_fit(request: FitJobRequest, runtime: Runtime) -> tuple[FitJobResult, Non
         result.warnings.append(context.out_of_time)
     seed = random_seed() if request.seed is None else request.seed
     of_run = {"converged": reason is StopReason.CONVERGED, "stop_reason": reason, "timings": context.timings}
-    return FitJobResult.model_validate(dict(result) | of_run | {"seed": seed}), None
+    return FitJobResult.model_validate(dict(result) | dict(fitting.model.coding) | of_run | {"seed": seed}), None
 
 
 def _model_to_fit(request: FitRequest) -> Model:

@@ -17,7 +17,7 @@ from bayesd.inference.gaussian.schema import FisherRequest, FisherResult
 def model_to_forecast(request: FisherRequest) -> Model:
     request = with_text(request)
     outline = Outline(parse(request.model or ""), Table(request.data).names)
-    declared = [name for name, statement in outline.definitions.items() if statement.operator == "~"]
+    declared = outline.declared
     for field in ("fiducial", "fixed"):
         given = getattr(request, field)
         refuse_unknown(given, {key for key in given if owner_of(key) in outline.definitions}, declared, field)
@@ -27,7 +27,7 @@ def model_to_forecast(request: FisherRequest) -> Model:
     curves = {name for name in declared if getattr(outline.definitions[name].right, "function", "") == "gp"}
     unseen = [name for name in declared if name not in valued | summed | (curves & used)]
     for name in unseen:
-        if name in used:
+        if name in used | outline.members:
             raise InputError(
                 f"`{name}` has no fiducial value, but other statements use it. Give it one in `fiducial`, hold it "
                 f"still with `fixed`, or send it as data.{suggestion(name, Table(request.data).names)}",

@@ -42,7 +42,8 @@ def run_mcmc(request: McmcRequest, runtime: Runtime, earlier: Draws | None = Non
     with RunContext(runtime, request.max_seconds) as context:
         with context.phase(Phase.COMPILE):
             model = model_to_sample(request)
-        return sample(request, context, model, earlier)
+        result, draws = sample(request, context, model, earlier)
+    return result.model_copy(update=dict(model.coding)), draws
 
 
 def sample(

@@ -1,9 +1,10 @@
 """The model of a request, which may be written as a formula."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import TypeVar
 
-from bayesd.compiler.formula.translation import translate
+from bayesd.compiler.formula.translation import Translation, translate
 from bayesd.compiler.language.lowering import build_model
 from bayesd.compiler.model.model import Model
 from bayesd.core.errors import InputError, listed
@@ -18,26 +19,32 @@ def with_text(problem: AnyProblem) -> AnyProblem:
     if problem.formula is None:
         if problem.model is None:
             raise InputError("`model` is required, or a `formula` such as `y ~ x + (1 | g)`.", pointer="/model")
-        for name in ("family", "link", "levels", "priors"):
+        for name in ("family", "link", "priors", *["levels"] * isinstance(problem.levels, list)):
             if getattr(problem, name):
                 raise InputError(f"`{name}` goes with a `formula`. In a `model`, the text says it.", pointer=f"/{name}")
         return problem
     found = translate(problem)
-    if problem.model is not None and found.model != (
-        problem.model if isinstance(problem.model, str) else "\n".join(problem.model)
-    ):
+    if problem.model is not None and found.model != problem.text:
         message = "`model` is not the text of this `formula` for these data. Send only the one that you mean."
         raise InputError(message, pointer="/model")
     return problem.model_copy(update={"model": found.model} | ({"family": found.family} if problem.family else {}))
 
 
+def _translation_of(problem: Problem) -> Translation | None:
+    """A stored job keeps its formula's text. Where this release would write another, only that text is used."""
+    if problem.formula is None or problem.model is None:
+        return None if problem.formula is None else translate(problem)
+    with suppress(InputError):
+        if (found := translate(problem)).model == problem.text:
+            return found
+    return None
+
+
 def model_of(problem: Problem, unseen: Collection[str] = ()) -> Model:
-    """A stored job has its formula's text already, and keeps it whatever a later release would write."""
-    if problem.formula is None:
-        return build_model(with_text(problem), unseen)
-    found = translate(problem)
+    if (found := _translation_of(problem)) is None:
+        return build_model(problem if problem.formula else with_text(problem), unseen)
     try:
-        model = build_model(problem.model_copy(update={"model": problem.model or found.model}), unseen)
+        model = build_model(problem.model_copy(update={"model": found.model}), unseen)
     except InputError as error:
         if error.pointer == "/model":
             lines = found.model.split("\n")[error.place.line - 1 :][:1] if error.place else []
@@ -45,7 +52,7 @@ def model_of(problem: Problem, unseen: Collection[str] = ()) -> Model:
             error.pointer = "/formula"
         error.place = None
         raise
-    model.warnings[:0] = found.warnings
+    model.warnings[:0], model.coding = found.warnings, found.coding
     return model
 
 
@@ -58,13 +65,14 @@ def default_priors(
     problems: Mapping[str, Problem], models: Mapping[str, Model], tested: Collection[str] = ()
 ) -> list[ResultWarning]:
     """Warn where a Bayes factor rests on the default prior of a parameter that is `tested`, or not in all models."""
-    names = [{_role(each.name) for each in model.unknowns} for model in models.values()]
+    names = [
+        {_role(name) for unknown in model.unknowns for name in unknown.reported_names} for model in models.values()
+    ]
     shared = set.intersection(*names).difference(map(_role, tested)) if names else set()
     found = []
     for name, problem in problems.items():
-        if problem.formula is not None and (
-            own := [each for each in translate(problem).defaults if _role(each) not in shared]
-        ):
+        translation = _translation_of(problem)
+        if own := [name for name in (translation.defaults if translation else ()) if _role(name) not in shared]:
             message = (
                 f"The Bayes factor rests on the default prior of {listed(own)}{name and f' in `{name}`'}, which is "
                 "wide on purpose, and so counts against the model. Say what size you expect in `priors`, or compare "

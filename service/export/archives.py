@@ -104,7 +104,8 @@ def as_getdist(draws: Mapping[str, Series], selection: Selection, model: Model) 
         [added(term.pointwise for term in model.priors + model.likelihoods)],
     )
     blocks = [(draws[name], list(elements)) for name, elements in selection.items()]
-    blocks += [(draws[each.name], list(range(each.node.size))) for each in model.parameters]
+    stored = [draws[name] for parameter in model.parameters for name in parameter.reported_names]
+    blocks += [(series, list(range(math.prod(series.shape[2:])))) for series in stored]
     ends = np.cumsum([len(columns), *(each.node.size for each in model.parameters)])[:-1]
 
     def rows(chain: int) -> Iterator[bytes]:

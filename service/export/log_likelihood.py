@@ -22,15 +22,16 @@ class _Computed:
 
     dtype = np.dtype(float)
 
-    def __init__(self, node: Node, parameters: dict[Node, Series]) -> None:
+    def __init__(self, node: Node, parameters: dict[Node, list[Series]]) -> None:
         self._program, self._parameters = Program(list(parameters), [node]), list(parameters.values())
-        self.shape = (*self._parameters[0].shape[:2], node.size)
+        self.shape = (*self._parameters[0][0].shape[:2], node.size)
 
     def __getitem__(self, key: Any) -> np.ndarray:
         if key == ():
             return np.array([self[chain, :] for chain in range(self.shape[0])])
         start, stop, _ = key[1].indices(self.shape[1])
-        return self._program.batch(*(each.slab(key[0], start, stop - start) for each in self._parameters))[0]
+        slabs = ([part.slab(key[0], start, stop - start) for part in parts] for parts in self._parameters)
+        return self._program.batch(*(np.stack(parts, axis=-1) for parts in slabs))[0]
 
 
 def log_likelihoods(job: FinishedJob, stored: StoredDraws, thin: int) -> dict[str, Series]:
@@ -40,8 +41,8 @@ def log_likelihoods(job: FinishedJob, stored: StoredDraws, thin: int) -> dict[st
         by_name.setdefault(term.name, []).append(term)
     if not by_name:
         raise InputError("The model observes nothing. Leave out `log_likelihood`.", pointer="/query/log_likelihood")
-    series = stored.series((each.name for each in job.model.unknowns), thin)
-    parameters = {each.node: series[each.name] for each in job.model.unknowns}
+    series = stored.series((name for unknown in job.model.unknowns for name in unknown.reported_names), thin)
+    parameters = {unknown.node: [series[name] for name in unknown.reported_names] for unknown in job.model.unknowns}
     found = {}
     for name, terms in by_name.items():
         values = _Computed(concatenate([term.pointwise for term in terms]), parameters)

@@ -82,7 +82,9 @@ def read_draws(record: OwnedJob, query: Annotated[DrawsQuery, Query()], backend:
             return _download(_then_close(as_npz(draws), opened.pop_all()), _ZIP, f"{record.id}.npz")
         if query.format is DrawsFormat.GETDIST:
             model = open_job().model
-            draws |= stored.series((parameter.name for parameter in model.parameters), query.thin)
+            draws |= stored.series(
+                (name for parameter in model.parameters for name in parameter.reported_names), query.thin
+            )
             pieces = as_getdist(draws, selection, model)
             return _download(_then_close(pieces, opened.pop_all()), _ZIP, f"{record.id}.zip")
         if query.format is DrawsFormat.CSV:

@@ -7,6 +7,7 @@ from bayesd.compiler.distributions import (  # noqa: F401
     composed,
     discrete,
     extremes,
+    g_prior,
     gaussian_process,
     improper,
     markov,

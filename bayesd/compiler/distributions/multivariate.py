@@ -13,8 +13,8 @@ from bayesd.compiler.distributions.structured import CORRELATION, COVARIANCE, Ch
 from bayesd.compiler.distributions.supports import COUNT, POSITIVE, REAL
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.gaussian import gaussian_log_density
-from bayesd.compiler.graph.kernels import product
-from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to, reshape, transpose
+from bayesd.compiler.graph.kernels import matmul, product
+from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to, reshape, select, transpose
 from bayesd.compiler.graph.linear_algebra import (
     cholesky,
     diagonal_of,
@@ -25,9 +25,10 @@ from bayesd.compiler.graph.linear_algebra import (
     solve_transposed,
     unit_gram,
 )
-from bayesd.compiler.graph.node import Node, Shape
+from bayesd.compiler.graph.node import Node, Shape, constant
 from bayesd.compiler.graph.reductions import sum_over, total
 from bayesd.core.errors import InputError
+from bayesd.core.matrices import triangular_factor
 
 _EXAMPLE_MATRIX = [[2.0, 0.6, -0.3], [0.6, 1.0, 0.2], [-0.3, 0.2, 1.5]]
 _EXAMPLE_VECTOR = [0.3, -1.0, 2.0]
@@ -42,6 +43,19 @@ def _check_scalar(node: Node, name: str, family_name: str) -> None:
 def _inverse(matrix: Node) -> Node:
     factor = cholesky(matrix)
     return solve_transposed(factor, solve_lower(factor, identity(matrix.shape[0])))
+
+
+def conditional_factors(root: np.ndarray, is_free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Condition a normal vector, whose precision is `root.T @ root`, on the elements that are not free.
+
+    Gives the lower Cholesky factor of the free elements' covariance, and the slopes of their mean in the others.
+    """
+    # With the free elements in reverse order, the inverse of a QR factor comes out lower triangular.
+    count, order = int(is_free.sum()), np.append(np.flatnonzero(is_free)[::-1], np.flatnonzero(~is_free))
+    triangle = triangular_factor([root[:, order]], len(root))[:count]
+    triangle = triangle * np.sign(triangle.diagonal())[:, None]
+    solved = scipy.linalg.solve_triangular(triangle[:, :count], np.hstack([np.eye(count), -triangle[:, count:]]))[::-1]
+    return np.ascontiguousarray(solved[:, :count][:, ::-1]), np.ascontiguousarray(solved[:, count:])
 
 
 class Elliptical(Distribution):
@@ -125,6 +139,14 @@ class MultiNormal(Elliptical):
     def _log_density_by_scores(self, x: Node) -> Node:
         distances = sum_over(ew.square(self.standardised(x)), -1)
         return -0.5 * distances - self._log_volume() - x.shape[-1] * ew.LOG_SQRT_2PI
+
+    def given_elements(self, values: np.ndarray) -> Distribution | None:
+        is_free, whitening = np.isnan(values), self.whitened(identity(len(values)))
+        if not whitening.is_constant:
+            return None
+        mu, (factor, slopes) = broadcast_to(self.mu, values.shape), conditional_factors(whitening.value.T, is_free)
+        shift = matmul(constant(slopes), values[~is_free] - select(mu, ~is_free))
+        return MultiNormal.bind([select(mu, is_free) + shift], {"cholesky": constant(factor)})
 
     def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
         return drawing.transformed(self._coloured, drawing.rng.standard_normal((drawing.count, *shape)))

@@ -1,20 +1,27 @@
-"""Reads a formula into its terms. What stands inside a call is left as text, for the language to read."""
+"""Reads a formula into its terms, by the rules of R's `terms`. What stands inside a call is in the model language."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
+from bayesd.compiler.language import syntax
+from bayesd.compiler.language.functions import bind_arguments
+from bayesd.compiler.language.parser import one_expression
+from bayesd.compiler.language.printer import expression_text, quoted
 from bayesd.core.errors import InputError, Place
 from bayesd.core.limits import LIMITS
 
 _TOKEN = re.compile(r"""`[^`\n]+`|"[^"\n]*"|'[^'\n]*'|[^\W\d][\w.]*|\d[\d.]*(?:[eE][+-]?\d+)?|\|\||\S""")
 _NAME = re.compile(r"`[^`\n]+`|[^\W\d][\w.]*")
 MAX_TERMS = 300
+_MAX_DEPTH = 8
 _HINTS = {
     ".": "Name each column.",
-    "=": "The outcome and the predictors are parted by `~`.",
+    "=": "The outcome and the predictors are separated by `~`.",
     "|": "A term for groups goes in brackets, as in `(1 | group)`.",
     "#": "A formula has no comments.",
 }
@@ -24,24 +31,59 @@ def refuse(message: str, column: int | None = None, field: str = "formula") -> N
     raise InputError(message, pointer=f"/{field}", place=Place(1, column) if column else None)
 
 
+@contextmanager
+def at_column(column: int) -> Iterator[None]:
+    """Point errors of the language to this place in the formula, unless they are about another field."""
+    try:
+        yield
+    except InputError as error:
+        is_elsewhere = error.pointer.startswith(("/data", "/levels", "/priors"))
+        error.pointer, error.place = (error.pointer, None) if is_elsewhere else ("/formula", Place(1, column))
+        raise
+
+
 @dataclass(frozen=True)
-class Factor:
-    """A column, or a call. `code` is the column or the call's arguments, as the language writes them."""
+class Variable:
+    """A column or a call, which R calls a variable of the formula. `label` is its part in the names of parameters."""
 
-    function: str
-    code: str
-    column: int = field(compare=False)
+    text: str
+    expression: syntax.Expression = field(compare=False)
+    label: str = field(compare=False)
+    column: int = field(compare=False)  # where it stands in the formula
+
+    @classmethod
+    def of(cls, expression: syntax.Expression, column: int, written: str | None = None) -> Variable:
+        text = expression_text(expression)
+        is_name = isinstance(expression, syntax.Name)
+        return cls(text, expression, text.strip("`") if is_name else re.sub("[` ]", "", written or text), column)
 
     @property
-    def written(self) -> str:
-        return f"{self.function}({self.code})" if self.function else self.code
+    def function(self) -> str:
+        return self.expression.function if isinstance(self.expression, syntax.Call) else ""
 
     @property
-    def label(self) -> str:
-        return self.written.replace("`", "").replace(" ", "") if self.function else self.code.strip("`")
+    def name(self) -> str | None:
+        """The column that it is, if it is no more than that."""
+        return self.expression.name if isinstance(self.expression, syntax.Name) else None
+
+    def arguments(self, *parameters: str) -> list[Variable | None]:
+        """Match a call's arguments with these parameters, which are marked as those of the language's functions."""
+        assert isinstance(self.expression, syntax.Call)
+        with at_column(self.column):
+            bound = bind_arguments(self.expression, parameters)
+        return [argument and Variable.of(argument, self.column) for argument in bound]
+
+    def only_argument(self, parameter: str = "x") -> Variable:
+        (argument,) = self.arguments(parameter)
+        assert argument
+        return argument
 
 
-Product = tuple[Factor, ...]  # empty for the intercept
+Product = tuple[Variable, ...]  # an interaction; empty for the intercept
+
+
+def label_of(product: Product) -> str:
+    return ":".join(variable.label for variable in product)
 
 
 class GroupTerm(NamedTuple):
@@ -52,21 +94,21 @@ class GroupTerm(NamedTuple):
 
 @dataclass
 class Formula:
-    outcome: Factor
-    additions: dict[str, Factor]
+    outcome: Variable
+    additions: dict[str, Variable]  # such as `trials(n)`, by their functions
     products: list[Product]
     group_terms: list[GroupTerm]
 
-
-def quoted(name: str) -> str:
-    is_plain = re.fullmatch(r"[^\W\d]\w*", name) and name not in ("and", "or", "not")
-    return name if is_plain else "`" + re.sub(r"[`\n]", "_", name) + "`"
+    @property
+    def predictors(self) -> list[Variable]:
+        products = [*self.products, *(own for term in self.group_terms for own in (*term.products, term.groups))]
+        return [variable for product in products for variable in product]
 
 
 def _distinct(products: list[Product]) -> list[Product]:
-    found: dict[frozenset[Factor], Product] = {}
-    for each in products:
-        found.setdefault(frozenset(each), tuple(dict.fromkeys(each)))
+    found: dict[frozenset[Variable], Product] = {}
+    for product in products:
+        found.setdefault(frozenset(product), tuple(dict.fromkeys(product)))
     if len(found) > MAX_TERMS:
         refuse(f"The formula has over {MAX_TERMS} terms. Use fewer interactions.")
     return list(found.values())
@@ -77,10 +119,12 @@ def _crossed(left: list[Product], right: list[Product]) -> list[Product]:
 
 
 class _Reader:
+    """As in R, `0` and `1` are no terms: wherever they stand, they switch the intercept off or on."""
+
     def __init__(self, text: str) -> None:
         self._text, self._matches, self._at = text, list(_TOKEN.finditer(text)), 0
         self._group_terms: list[GroupTerm] = []
-        self._depth = 0
+        self._depth, self._has_intercept, self._is_subtracting = 0, True, False
 
     @property
     def _next(self) -> str:
@@ -101,34 +145,48 @@ class _Reader:
         refuse(f"{found} where {wanted} is needed. {hint}", self._column)
 
     def formula(self) -> Formula:
-        outcome, additions = self._factor(), dict[str, Factor]()
+        outcome, additions = self._variable(), dict[str, Variable]()
         while self._takes("+" if additions else "|"):
-            addition = self._factor()
+            if (addition := self._variable()).function in additions:
+                refuse(f"`{addition.function}` is given twice. Join the two in one column.", addition.column)
             additions[addition.function] = addition
         if not self._takes("~"):
             self._stop("`~`")
-        products = self._sum(has_intercept=True)
+        products = self._with_intercept()
         if self._next:
             self._stop("`+` or the end")
         return Formula(outcome, additions, products, self._group_terms)
 
-    def _sum(self, *, has_intercept: bool) -> list[Product]:
-        products: list[Product] = [()] * has_intercept
-        sign = self._takes("+", "-") or "+"
+    def _with_intercept(self) -> list[Product]:
+        outer, self._has_intercept = self._has_intercept, True
+        products = sorted(self._sum(), key=len)
+        has_intercept, self._has_intercept = self._has_intercept, outer
+        return [(), *products] if has_intercept else products
+
+    def _sum(self) -> list[Product]:
+        products, sign, outer = list[Product](), self._takes("+", "-") or "+", self._is_subtracting
         while sign:
+            self._is_subtracting = outer != (sign == "-")
             if number := self._takes("0", "1"):
-                own, is_added = list[Product]([()]), (sign == "+") == (number == "1")
+                self._has_intercept = (number == "1") != self._is_subtracting
+            elif sign == "+":
+                products = _distinct(products + self._product())
             else:
-                own, is_added = self._product(), sign == "+"
-            removed = {frozenset(each) for each in own}
-            products = _distinct(products + own) if is_added else [p for p in products if frozenset(p) not in removed]
+                removed = set(map(frozenset, self._product()))
+                products = [product for product in products if frozenset(product) not in removed]
             sign = self._takes("+", "-")
-        return sorted(products, key=len)
+        self._is_subtracting = outer
+        return products
+
+    def _operands(self, *sides: list[Product]) -> None:
+        if not all(sides):
+            refuse("A bracket that is crossed with others must hold a column. Remove it.", self._column)
 
     def _product(self) -> list[Product]:
         products = self._interaction()
         while operator := self._takes("*", "/"):
-            right, whole = self._interaction(), tuple(factor for each in products for factor in each)
+            self._operands(products, right := self._interaction())
+            whole = tuple(variable for product in products for variable in product)
             more = right + _crossed(products, right) if operator == "*" else _crossed([whole], right)
             products = _distinct(products + more)
         return products
@@ -136,11 +194,12 @@ class _Reader:
     def _interaction(self) -> list[Product]:
         products = self._power()
         while self._takes(":"):
-            products = _crossed(products, self._power())
+            self._operands(products, right := self._power())
+            products = _crossed(products, right)
         return products
 
     def _power(self) -> list[Product]:
-        column, products = self._column, self._bracket() if self._takes("(") else list[Product]([(self._factor(),)])
+        column, products = self._column, self._bracket() if self._takes("(") else list[Product]([(self._variable(),)])
         if not self._takes("^"):
             return products
         if len(products) < 2 or not (order := self._takes(*"23456789")):
@@ -150,44 +209,58 @@ class _Reader:
             products = _distinct(products + _crossed(products, base))
         return products
 
+    def _has_bar(self) -> bool:
+        """Say whether the bracket that has just opened is a term for groups."""
+        depth = 0
+        for match in self._matches[self._at :]:
+            depth += (match[0] == "(") - (match[0] == ")")
+            if depth < 0 or (depth == 0 and match[0] in ("|", "||")):
+                return depth == 0
+        return False
+
     def _bracket(self) -> list[Product]:
-        start, known, self._depth = self._at, len(self._group_terms), self._depth + 1
-        if self._depth > 8:
-            refuse("The formula's brackets nest over 8 deep. Multiply some out.", self._column)
-        products = self._sum(has_intercept=False)
-        if self._next in ("|", "||"):
-            self._at, is_alone = start, self._depth == 1 and self._matches[start - 2][0] in ("+", "~")
-            products, bar = self._sum(has_intercept=True), self._takes("|", "||")
-            is_alone &= len(self._group_terms) == known
-            self._group_terms += [GroupTerm(products, own, bar == "|") for own in self._sum(has_intercept=False)]
-            if not (products and is_alone) or self._text[self._column :].lstrip()[:1] not in ("", "+", "-"):
-                refuse(
-                    "A term for groups is added on its own, as in `+ (1 + x | group)`.", self._matches[start].start()
-                )
-            products = []
+        self._depth += 1
+        if self._depth > _MAX_DEPTH:
+            refuse(f"The formula's brackets nest over {_MAX_DEPTH} deep. Multiply some out.", self._column)
+        products = self._group_term() if self._has_bar() else self._sum()
         if not self._takes(")"):
             self._stop("`)`")
         self._depth -= 1
         return products
 
-    def _factor(self) -> Factor:
+    def _group_term(self) -> list[Product]:
+        column, is_added = self._column - 1, self._depth == 1 and self._matches[self._at - 2][0] in ("+", "~")
+        products = self._with_intercept()
+        if not (bar := self._takes("|", "||")):
+            self._stop("`|`")
+        if not (groupings := [groups for groups in self._with_intercept() if groups]):
+            refuse("After `|` must stand a column of groups, as in `(1 | school)`.", column)
+        if not (products and is_added) or self._text[self._column :].lstrip()[:1] not in ("", "+", "-"):
+            refuse("A term for groups is added on its own, as in `+ (1 + x | group)`.", column)
+        self._group_terms += [GroupTerm(products, groups, bar == "|") for groups in groupings]
+        return []
+
+    def _variable(self) -> Variable:
         name, column = self._next, self._column
         if not _NAME.fullmatch(name):
             self._stop("a column's name")
         self._at += 1
         if not self._takes("("):
-            return Factor("", quoted(name.strip("`")), column)
-        code, depth = "", 1
-        while depth := depth + (self._next == "(") - (self._next == ")"):
+            return Variable.of(syntax.Name(Place(1, column), name.strip("`")), column)
+        if name == "offset" and self._is_subtracting:
+            refuse("An `offset` cannot be subtracted. Write `+ offset(-x)`.", column)
+        code, depth = quoted(name.strip("`")) + "(", 1
+        while depth:
             if self._next in ("", "#", ";", "~"):
                 self._stop("`)`")
-            has_space = code and self._matches[self._at].start() > self._matches[self._at - 1].end()
-            code += " " * bool(has_space) + (
-                quoted(self._next) if "." in self._next and self._next[0].isalpha() else self._next
+            depth += (self._next == "(") - (self._next == ")")
+            has_space = self._matches[self._at].start() > self._matches[self._at - 1].end()
+            code += " " * has_space + (
+                quoted(self._next) if self._next[0].isalpha() and "." in self._next else self._next
             )
             self._at += 1
-        self._at += 1
-        return Factor(name, code, column)
+        with at_column(column), one_expression(code, "/formula") as expression:
+            return Variable.of(expression, column, code)
 
 
 def read_formula(text: str) -> Formula:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
-from scipy import linalg
 
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.kernels import matmul
@@ -13,11 +12,11 @@ from bayesd.compiler.graph.linear_form import LinearTerm, linear_form
 from bayesd.compiler.graph.node import Node, constant, rewrite
 from bayesd.compiler.graph.reductions import TOTAL, total
 from bayesd.compiler.graph.rows import cells_of, is_design_product, keys_of, on_rows
+from bayesd.core.matrices import triangular_factor
 
 _MIN_ROWS = 32
 _MAX_COLUMNS = 2000
 _MAX_FUSED_COLUMNS = 8
-_ELEMENTS_AT_ONCE = 1 << 20
 
 
 def _weighted(columns: Sequence[np.ndarray], coefficients: Sequence[Node]) -> Node:
@@ -29,16 +28,6 @@ def _times_coefficients(matrix: np.ndarray, terms: Sequence[LinearTerm]) -> Node
     if matrix.shape[1] > _MAX_FUSED_COLUMNS:
         return matmul(constant(matrix), concatenate([term.coefficient for term in terms]))
     return _weighted(list(matrix.T), [single.coefficient for term in terms for single in term.one_by_one()])
-
-
-def _triangle(blocks: Sequence[np.ndarray], count: int) -> np.ndarray:
-    """R of the QR factorisation of the blocks side by side. A Gram matrix would lose half of the digits."""
-    width = sum(block.shape[1] for block in blocks)
-    triangle, step = np.zeros((0, width)), max(_ELEMENTS_AT_ONCE // width, 4 * width)
-    for start in range(0, count, step):
-        part = np.hstack([np.broadcast_to(block, (count, block.shape[1]))[start : start + step] for block in blocks])
-        triangle = linalg.qr(np.vstack([triangle, part]), mode="raw", check_finite=False)[1]
-    return triangle
 
 
 def sufficient_statistics(node: Node) -> Node | None:
@@ -74,7 +63,9 @@ def sufficient_statistics(node: Node) -> Node | None:
             row = row + _times_coefficients(np.array(along[own:]).T, shared) if shared else row
             result = result + total(ew.square(row))
         blocks = [columns[len(grouped) :].T]
-    return result + total(ew.square(_times_coefficients(_triangle(blocks, count), shared))) if shared else result
+    return (
+        result + total(ew.square(_times_coefficients(triangular_factor(blocks, count), shared))) if shared else result
+    )
 
 
 def merged_rows(node: Node) -> Node | None:

@@ -1,17 +1,19 @@
 """A request's data as arrays. A column is read only when the model names it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
+from bayesd.core.draws import Label
 from bayesd.core.errors import InputError, pointer_to
 
 LONG_INTEGER = 2**53  # from here on, floats skip whole numbers
 _FILL_OR_DROP = (
     'Fill it in, or send "missing": "drop" to drop the rows of observations that have a null, or "impute" to keep them.'
 )
-YES_AND_NO = (("yes", "no"), ("y", "n"))  # labels that are also 1 and 0
+YES_AND_NO = (("yes", "no"), ("y", "n"))
+_TRUTH_VALUES = {word: float(word == pair[0]) for pair in (*YES_AND_NO, ("true", "false")) for word in pair}
 _BOOLEAN = {bool, type(None)}
 _NUMERIC = {int, float, bool, type(None)}
 _TEXTUAL = {str, type(None)}
@@ -31,6 +33,7 @@ class Table:
         self._long_integers: dict[str, np.ndarray] = {}
         self.kept_rows: dict[str, np.ndarray] = {}
         self.imputed: set[str] = set()
+        self.levels: Mapping[str, Sequence[Label]] = {}  # the order of some columns' labels, if not alphabetical
 
     def complete(self, name: str) -> np.ndarray:
         """The column without its dropped rows, and with any one value in imputed ones. Another null is an error."""
@@ -132,13 +135,13 @@ def is_text(column: np.ndarray) -> bool:
 
 
 def truths_of(labels: np.ndarray) -> np.ndarray | None:
-    """Give 1 and 0 for labels that all say yes or no, in any letter case; else None."""
-    for yes, no in YES_AND_NO:
-        if str(labels.flat[0]).casefold() in (yes, no):
-            truths = {label: {yes: 1.0, no: 0.0}.get(str(label).casefold()) for label in set(labels.flat)}
-            if None not in truths.values():
-                return np.array([truths[label] for label in labels.flat]).reshape(labels.shape)
-    return None
+    """Give 1 and 0 for labels that all say yes or no, or true or false, in any letter case; else None."""
+    if str(labels.flat[0]).casefold() not in _TRUTH_VALUES:
+        return None
+    truths = {label: _TRUTH_VALUES.get(str(label).casefold()) for label in set(labels.flat)}
+    if None in truths.values():
+        return None
+    return np.array([truths[label] for label in labels.flat]).reshape(labels.shape)
 
 
 def with_integers(numbers: np.ndarray) -> np.ndarray:

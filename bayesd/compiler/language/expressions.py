@@ -43,7 +43,7 @@ from bayesd.compiler.language.indexing import (
 )
 from bayesd.compiler.language.rows import Alignment, RowRule, Sources
 from bayesd.compiler.language.structures import STRUCTURES
-from bayesd.compiler.language.values import Axes, Value, distinct, merged_axes, places_of, plain
+from bayesd.compiler.language.values import Axes, Value, distinct, merged_axes, places_of, plain, positions_in_levels
 from bayesd.compiler.model.model import Approximation, Parameter
 from bayesd.compiler.model.starts import draw_trial_values
 from bayesd.core.draws import Axis, Label
@@ -321,7 +321,7 @@ class Scope:
         return True
 
     def labels_in(self, column: Value, role: str) -> tuple[tuple[Label, ...], np.ndarray]:
-        """The labels in sorted order, and the position of each row among them."""
+        """The labels in their order, and the position of each row among them."""
         cells = column.labels(role)
         if cells.ndim != 1 or not (column.is_text or np.isfinite(column.node.value).all()):
             raise InputError("Labels must come from one column of text or finite numbers.")
@@ -331,7 +331,17 @@ class Scope:
                 "ids. Send ids as integers without a point or an exponent, or as text, which a workbook needs."
             )
             self.warnings[message] = WarningCode.ROUNDED_LABELS
-        return distinct(cells)
+        labels, codes = column.coded
+        if (levels := self._levels_for(column)) is None:
+            return labels, codes
+        order = np.argsort(positions_in_levels(labels, levels, column.column or "label"), kind="stable")
+        return tuple(labels[at] for at in order), np.argsort(order)[codes]
+
+    def _levels_for(self, column: Value) -> Sequence[Label] | None:
+        """Text that is taken from a column, as by `per`, has the order of that column."""
+        if column.column or not column.is_text:
+            return self.table.levels.get(column.column or "")
+        return next((levels for levels in self.table.levels.values() if set(levels) >= set(column.coded[0])), None)
 
     def elementwise(self, op: Callable[..., Node], *values: Value) -> Value:
         _check_shapes(values)
@@ -424,10 +434,9 @@ class Scope:
             charge(broadcast_shapes(left.shape, right.shape))
             self._check_compared_text(left, right)
             self._check_compared_text(right, left)
-            _, codes = distinct(np.append(left.known(""), right.known("")))
-            split = math.prod(left.shape)
-            left = Value(constant(codes[:split].reshape(left.shape)), left.axes)
-            right = Value(constant(codes[split:].reshape(right.shape)), right.axes)
+            place = {label: at for at, label in enumerate(left.coded[0])}
+            among_left = np.array([place.get(label, -1) for label in right.coded[0]])[right.coded[1]]
+            left, right = Value(constant(left.coded[1]), left.axes), Value(constant(among_left), right.axes)
         result = self.elementwise(_OPERATORS[operator], left, right)
         is_long = left.exact is not None or right.exact is not None
         if is_long and operator in _EXACT and result.node.is_constant and (abs(result.node.value) < 1e300).all():
@@ -453,9 +462,9 @@ class Scope:
 
     def _check_compared_text(self, column: Value, wanted: Value) -> None:
         if column.column and column.shape and not wanted.shape:
-            text, present = wanted.known("").item(), set(column.known("").flat)
+            text, present = wanted.known("").item(), column.coded[0]
             if text not in present:
-                hint = suggestion(text, sorted(present)[:1000]) or " Check its spelling."
+                hint = suggestion(text, map(str, present[:1000])) or " Check its spelling."
                 self.warnings[f"No row of `{column.column}` is {text[:40]!r}.{hint}"] = WarningCode.ABSENT_LABEL
 
     def distribution(self, expression: syntax.Expression, axes: Axes | None = None) -> tuple[Distribution, list[Value]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -20,12 +20,33 @@ if TYPE_CHECKING:
 FUNCTIONS: dict[str, Function] = {}
 
 
+def bind_arguments(call: syntax.Call, parameters: Sequence[str]) -> list[Any]:
+    """Give the syntax of each argument, or None for one that is left out.
+
+    An optional parameter ends in "?", or in "=" if it must be named.
+    """
+    names, signature = [parameter.rstrip("=?") for parameter in parameters], f"{call.function}({', '.join(parameters)})"
+    required = [parameter for parameter in parameters if parameter in names]
+    unnamed = [parameter.rstrip("?") for parameter in parameters if not parameter.endswith("=")]
+    given = dict(zip(unnamed, call.positional, strict=False))
+    for name, expression in call.named.items():
+        if name not in names or name in given:
+            with located(expression.place):
+                hint = suggestion(name, set(names) - set(given))
+                raise InputError(f"`{name}` does not fit here.{hint} Write {signature}.")
+        given[name] = expression
+    if len(call.positional) > len(unnamed) or not set(required) <= set(given):
+        hint = f" For that of two arrays, use `{call.function}imum`." if call.function in ("min", "max") else ""
+        raise InputError(f"`{call.function}` got the wrong number of arguments. Write {signature}.{hint}")
+    return [given.get(name) for name in names]
+
+
 @dataclass(frozen=True)
 class Function:
     """`apply` gets the scope and the arguments: as values, or as syntax if it must evaluate them its own way."""
 
     name: str
-    parameters: tuple[str, ...]  # an optional one ends in "?", or in "=" if it must be named
+    parameters: tuple[str, ...]
     meaning: str
     apply: Callable[..., Value]
     rule: RowRule  # for all axes of its arguments, or for the one that `axis` names
@@ -36,23 +57,7 @@ class Function:
         return f"{self.name}({', '.join(self.parameters)})"
 
     def bind(self, call: syntax.Call) -> list[Any]:
-        """Give the syntax of each argument, or None for one that is left out."""
-        names = [parameter.rstrip("=?") for parameter in self.parameters]
-        required = [parameter for parameter in self.parameters if parameter in names]
-        unnamed = [parameter.rstrip("?") for parameter in self.parameters if not parameter.endswith("=")]
-        given = dict(zip(unnamed, call.positional, strict=False))
-        for name, expression in call.named.items():
-            if name not in names or name in given:
-                with located(expression.place):
-                    raise InputError(
-                        f"`{name}` does not fit here.{suggestion(name, set(names) - set(given))} Write "
-                        f"{self.signature}."
-                    )
-            given[name] = expression
-        if len(call.positional) > len(unnamed) or not set(required) <= set(given):
-            hint = f" For that of two arrays, use `{self.name}imum`." if self.name in ("min", "max") else ""
-            raise InputError(f"`{self.name}` got the wrong number of arguments. Write {self.signature}.{hint}")
-        return [given.get(name) for name in names]
+        return bind_arguments(call, self.parameters)
 
     def call(self, scope: Scope, call: syntax.Call) -> Value:
         arguments = self.bind(call)

@@ -22,7 +22,7 @@ from bayesd.compiler.language import syntax
 from bayesd.compiler.language.data import is_null
 from bayesd.compiler.language.expressions import Scope
 from bayesd.compiler.language.indexing import positions_in
-from bayesd.compiler.language.values import Value, distinct
+from bayesd.compiler.language.values import Value
 from bayesd.compiler.model.model import Model, Parameter, Quantity, Term, added
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, pointer_to
@@ -101,18 +101,14 @@ class UnusedGaps:
 class GappedColumn:
     """It puts its gaps into the column's value in the scope."""
 
-    def __init__(self, scope: Scope, statements: list[syntax.Statement]) -> None:
-        self._scope, self._place, self.name = scope, statements[0].place, statements[0].name
-        self._is_gap, self._pieces = is_null(scope.table.with_nulls(self.name)), list[_Piece]()
-        if self._is_gap.all():
-            message = f"`{self.name}` holds only nulls. Leave it out of the data, and declare it as an unknown."
-            raise InputError(message, pointer=pointer_to("data", self.name))
-        scope.table.imputed.add(self.name)
-        self.filled = filled = scope.evaluate(syntax.Name(self._place, self.name))
+    def __init__(self, scope: Scope, statements: list[syntax.Statement], filled: Value, is_gap: np.ndarray) -> None:
+        """`filled` has any valid value in each gap."""
+        self._place, self.name = statements[0].place, statements[0].name
+        self.filled, self._is_gap, self._pieces = filled, is_gap, list[_Piece]()
         written, levels, content = statements[0].right, None, filled.content
         if filled.is_text:
             given = written.named.get("levels") if isinstance(written, syntax.Call) else None
-            levels = scope.levels(given) if given else distinct(filled.known(""))[0]
+            levels = scope.levels(given) if given else scope.labels_in(filled.taken(~is_gap), "A column")[0]
             content = constant(positions_in(Axis(len(levels), self.name, levels), filled))
             if filled.truths and not given and not np.array_equal(content.value, filled.truths.value):
                 levels, content = None, filled.truths
@@ -152,8 +148,9 @@ class GappedColumn:
         ]
 
     def _parameter(self, distribution: Distribution) -> Parameter:
-        rows = np.argwhere(self._is_gap).tolist()
-        labels = tuple(own[0] if len(own) == 1 else ",".join(map(str, own)) for own in rows)
+        keys = [axis.labels or range(axis.size) for axis in self.filled.axes]
+        cells = [[key[at] for key, at in zip(keys, cell, strict=True)] for cell in np.argwhere(self._is_gap).tolist()]
+        labels = tuple(cell[0] if len(cell) == 1 else ",".join(map(str, cell)) for cell in cells)
         distribution.labels = self._pieces[0].distribution.labels or self._value.levels
         axes = (Axis(len(labels), f"{self.name}_row", labels),)
         return Parameter(self.name, self._place, axes, self.node, distribution, is_gap=True)
@@ -217,6 +214,54 @@ class GappedColumn:
             auxiliary,
             [self._pieces[0].term, Term(self.name, self._place, -logs, is_auxiliary=True)],
         )
+
+
+def _nulls_of(scope: Scope, name: str) -> np.ndarray:
+    nulls = is_null(scope.table.with_nulls(name))
+    if nulls.all():
+        message = f"`{name}` holds only nulls. Leave it out of the data, and declare it as an unknown."
+        raise InputError(message, pointer=pointer_to("data", name))
+    if nulls.any():
+        scope.table.imputed.add(name)
+    return nulls
+
+
+def column_with_gaps(scope: Scope, statements: list[syntax.Statement]) -> GappedColumn | None:
+    """`statements` observe one column."""
+    if not (nulls := _nulls_of(scope, name := statements[0].name)).any():
+        return None
+    return GappedColumn(scope, statements, scope.evaluate(syntax.Name(statements[0].place, name)), nulls)
+
+
+def groups_with_gaps(
+    scope: Scope, statements: list[syntax.Statement], observed: Collection[str]
+) -> GappedColumn | None:
+    """Complete a column that `statements` observe as `per(group, column)`.
+
+    A missing value is that of its group's other rows. A group with no value at all has one unknown for all its rows.
+    """
+    match scope.definitions[statements[0].name].right:
+        case syntax.Call(function="per", positional=[syntax.Name() as group, syntax.Name(name=name) as written]) if {
+            group.name,
+            name,
+        } <= set(scope.table.names) and name not in observed:
+            nulls = _nulls_of(scope, name)
+        case _:
+            return None
+    if not nulls.any() or nulls.ndim != 1 or scope.evaluate(group).shape != nulls.shape:
+        return None
+    (labels, codes), column = scope.labels_in(scope.evaluate(group), "`group` of `per`"), scope.evaluate(written)
+    sources = np.full(len(labels), np.argmin(nulls))
+    sources[codes[~nulls]] = np.flatnonzero(~nulls)
+    scope.values[name] = replace(
+        column.taken(np.where(nulls, sources[codes], np.arange(len(codes)))), axes=column.axes, column=name
+    )
+    by_group = scope.evaluate(scope.definitions[statements[0].name].right)
+    if not (is_gap := np.bincount(codes, ~nulls) == 0).any():
+        return None
+    gapped = GappedColumn(scope, statements, by_group, is_gap)
+    scope.values[name] = replace(scope.values[gapped.name].taken(codes), axes=column.axes, column=name)
+    return gapped
 
 
 def is_joint(distribution: Distribution) -> bool:

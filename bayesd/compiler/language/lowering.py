@@ -19,13 +19,21 @@ from bayesd.compiler.distributions.multivariate import MultiNormal
 from bayesd.compiler.distributions.supports import Interval, violation
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.budget import charge, metered
-from bayesd.compiler.graph.layout import broadcast_to, gather
+from bayesd.compiler.graph.layout import Index, broadcast_to, gather, scatter
 from bayesd.compiler.graph.node import Node, constant, discrete_placeholder, inputs_of, placeholder
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.cycles import define_all, series_of
-from bayesd.compiler.language.data import Table, is_null
+from bayesd.compiler.language.data import Table
 from bayesd.compiler.language.expressions import Scope
-from bayesd.compiler.language.imputation import GIVE_A_STATEMENT, GappedColumn, is_discrete_family, is_joint, with_gaps
+from bayesd.compiler.language.imputation import (
+    GIVE_A_STATEMENT,
+    GappedColumn,
+    column_with_gaps,
+    groups_with_gaps,
+    is_discrete_family,
+    is_joint,
+    with_gaps,
+)
 from bayesd.compiler.language.missing import Gaps
 from bayesd.compiler.language.outline import Outline, Unit
 from bayesd.compiler.language.parser import parse
@@ -49,6 +57,7 @@ def build_model(problem: Problem, unseen: Collection[str] = ()) -> Model:
 def lower(problem: Problem, unseen: Collection[str] = ()) -> Lowering:
     """`unseen` names observations that were not made: each gives a likelihood term whose value is a placeholder."""
     table, dropped = Table(problem.data, GIVE_A_STATEMENT) if problem.missing == "impute" else Table(problem.data), 0
+    table.levels = problem.levels_by_column
     outline = Outline(parse(problem.model or ""), table.names)
     if problem.missing == "drop" and (gaps := Gaps(table, outline.columns)).are_present:
         table.kept_rows = gaps.filled_rows()
@@ -97,8 +106,7 @@ class Lowering:
 
     @cached_property
     def model(self) -> Model:
-        declared = [name for name, statement in self.outline.definitions.items() if statement.operator == "~"]
-        refuse_unknown(self.problem.fixed, self.fixed_keys, declared, "fixed")
+        refuse_unknown(self.problem.fixed, self.fixed_keys, self.outline.declared, "fixed")
         return self.model_observing(self.likelihoods)
 
     def model_observing(self, likelihoods: list[Term]) -> Model:
@@ -120,15 +128,16 @@ class Lowering:
 
     def _gapped_columns(self) -> dict[str, GappedColumn]:
         by_name: dict[str, list[Statement]] = {}
-        for each in self.outline.statements:
-            if each.operator == "~" and each.name in self.scope.table.names:
-                by_name.setdefault(each.name, []).append(each)
-        table = self.scope.table
-        return {
-            name: GappedColumn(self.scope, own)
-            for name, own in by_name.items()
-            if is_null(table.with_nulls(name)).any()
-        }
+        for statement in self.outline.statements:
+            if statement.operator == "~" and not self.outline.defines(statement):
+                by_name.setdefault(statement.name, []).append(statement)
+        columns = (
+            column_with_gaps(self.scope, statements)
+            if name in self.scope.table.names
+            else groups_with_gaps(self.scope, statements, by_name)
+            for name, statements in sorted(by_name.items(), key=lambda pair: pair[0] not in self.scope.table.names)
+        )
+        return {column.name: column for column in columns if column}
 
     @property
     def renumbering(self) -> str:
@@ -195,7 +204,8 @@ class Lowering:
 
     def _lower_by_operator(self, statement: Statement) -> None:
         if statement.operator == "=":
-            self.scope.define(statement)
+            if statement.name not in self.gapped:
+                self.scope.define(statement)
         elif statement.operator == "+=":
             terms = self.likelihoods if statement.name == "target" else self.priors
             value = self.scope.evaluate(statement.right)
@@ -206,6 +216,8 @@ class Lowering:
                 terms[-1].columns = value.axes[0].sources
                 self.scope.alignment.observed |= value.axes[0].sources
             self._note_added_prior(statement.right, terms[-1])
+        elif statement.members:
+            self._declare_together(statement)
         elif self.outline.defines(statement):
             self._declare(statement)
         else:
@@ -280,6 +292,34 @@ class Lowering:
         if parameter.fixed is not None:
             log_prior = ew.where(parameter.is_free, log_prior, 0)
         self.priors.append(Term(name, statement.place, log_prior, distribution, node))
+
+    def _declare_together(self, statement: Statement) -> None:
+        """Where some of the names are fixed, the others have their distribution given those."""
+        name, members, axes = statement.name, statement.members, (Axis(len(statement.members)),)
+        distribution = self.scope.distribution(statement.right, axes)[0]
+        if distribution.is_discrete or distribution.is_observed_only or distribution.event_rank != 1:
+            raise InputError(
+                f"Names that are declared together need a continuous distribution of vectors, not "
+                f"`{distribution.name}`. Give each its own statement."
+            )
+        distribution.check_fits((len(members),), name)
+        fixed, keys = values_for(name, axes, self.problem.fixed, "fixed", members)
+        self.fixed_keys.update(keys)
+        if not len(free := np.flatnonzero(np.isnan(fixed))):
+            self.scope.values[name] = Value(constant(fixed), axes)
+            return
+        if not (prior := distribution.given_elements(fixed) if keys else distribution):
+            message = f"Under this `{distribution.name}`, the names of `{name}` can only be fixed all together."
+            raise InputError(message, pointer=pointer_to("fixed", keys[0]))
+        node = placeholder(free.shape)
+        self.scope.values[name] = Value(
+            scatter([(node, Index(free))], fixed.shape) + np.nan_to_num(fixed) if keys else node, axes
+        )
+        parameter = Parameter(name, statement.place, (Axis(len(free)),), node, prior)
+        parameter.members = tuple(members[at] for at in free)
+        self._count(parameter)
+        self.parameters.append(parameter)
+        self.priors.append(Term(name, statement.place, prior.log_density(node) + prior.log_validity(), prior, node))
 
     def _variate(self, statement: Statement, distribution: Distribution, value: Value) -> Node:
         """Give the value as the distribution takes it. A chain keeps that, for a prediction to go on from."""
@@ -450,9 +490,10 @@ class Lowering:
                 raise InputError(message, pointer=pointer_to("keep", at))
         reported, kept = [], set(keep)
         is_free = {each.name: each.is_free.ravel() for each in self.parameters if not each.is_discrete}
+        is_free |= {name: np.ones(1, bool) for parameter in self.parameters for name in parameter.members}
         for name, statement in definitions.items():
-            value, is_parameter = self.scope.values[name], statement.operator == "~"
-            if value.is_text or name in self.unseen:
+            value, is_parameter = self.scope.values[name], statement.operator == "~" or name in self.outline.members
+            if value.is_text or name in self.unseen or name in self.gapped or statement.members:
                 continue
             node = cast("Node", value.content)
             is_brief = (not value.shape or any(axis.labels for axis in value.axes)) and not value.levels

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesd.compiler.language.data import Table, is_null
 from bayesd.compiler.language.rows import Alignment
+from bayesd.compiler.language.values import alphabetical
 from bayesd.core.errors import InputError, pointer_to
 
 
@@ -64,7 +65,8 @@ class Gaps:
             for source in sorted(alignment.steps.keys() & columns):
                 labels = self._columns[source]
                 left = set(labels[~is_incomplete].flat)
-                if (lost := set(labels[~self._gaps[source]].flat) - left) and min(lost) < max(left):
+                lost = set(labels[~self._gaps[source]].flat) - left
+                if lost and min(map(alphabetical, lost)) < max(map(alphabetical, left)):
                     raise InputError(
                         f"Dropping the rows with a null in `{culprit}` would remove steps of `{source}`, which the "
                         'model takes in order here. Send "missing": "impute", which keeps those rows.',

@@ -188,7 +188,7 @@ class NewRowScope(Scope):
                 if part.name in self.changed:
                     return True
                 waiting += [own.right for own in [self.definitions.get(part.name)] if own]
-            elif rule_of(part) is not RowRule.SUMMARISES and getattr(part, "function", "") != "row":
+            elif rule_of(part) is not RowRule.SUMMARISES and getattr(part, "function", "") not in ("row", "g_prior"):
                 waiting += part.children()
         return False
 

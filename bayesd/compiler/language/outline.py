@@ -28,7 +28,9 @@ class Unit(NamedTuple):
 class Outline:
     def __init__(self, statements: list[Statement], data_names: Collection[str]) -> None:
         self.functions = Definitions(statements)
-        self.statements = statements = [self.functions.expanded(each) for each in statements if each.arguments is None]
+        written = (self.functions.expanded(statement) for statement in statements if statement.arguments is None)
+        self.statements = statements = [part for statement in written for part in _with_members(statement, data_names)]
+        self.members = {name for statement in statements for name in statement.members}
         assigned = {statement.name for statement in statements if statement.operator == "="}
         self.definitions: dict[str, Statement] = {}
         for statement in statements:
@@ -52,6 +54,12 @@ class Outline:
                 "send it in the data. An array is declared whole, by its size, as in `b[3] ~ ...`."
             )
         self.definitions[name] = statement
+
+    @property
+    def declared(self) -> list[str]:
+        """The names of the parameters, as a request gives values for them."""
+        statements = (statement for statement in self.definitions.values() if statement.operator == "~")
+        return [name for statement in statements for name in statement.members or [statement.name]]
 
     def defines(self, statement: Statement) -> bool:
         return self.definitions.get(statement.name) is statement
@@ -114,6 +122,21 @@ class Outline:
                 f"row before is meant, write `prev({cycle[1].name})`."
             )
             raise InputError(message, pointer="/model", place=cycle[0].place) from None
+
+
+def _with_members(statement: Statement, data_names: Collection[str]) -> list[Statement]:
+    """Names that are declared together are one vector, and each of them is defined as an element of it."""
+    statements, place = [statement], statement.place
+    for at, name in enumerate(statement.members):
+        if name in data_names:
+            message = (
+                f"`{name}` is in the data, but a list on the left of `~` declares parameters. To observe columns "
+                "together, write `Y = transpose([a, b])` and then `Y ~ ...`."
+            )
+            raise InputError(message, pointer="/model", place=place)
+        element = syntax.Subscript(place, syntax.Name(place, statement.name), [syntax.Number(place, at)])
+        statements.append(Statement(place, name, syntax.Name(place, name), "=", element))
+    return statements
 
 
 def _components(needs: Needs) -> list[list[Statement]]:

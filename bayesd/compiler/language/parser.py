@@ -73,6 +73,12 @@ class _Build(Transformer[Token, Any]):
             return syntax.Statement(
                 left.place, left.function, syntax.Name(left.place, left.function), "=", right, names
             )
+        if operator == "~" and isinstance(left, syntax.Array):
+            members = [item.name for item in left.items if isinstance(item, syntax.Name)]
+            if len(members) < len(left.items):
+                _refuse("A list on the left of `~` holds only names, as in `[a, b] ~ multi_normal(...)`.", left.place)
+            name = f"[{', '.join(members if len(members) <= 3 else [*members[:2], '...'])}]"
+            return syntax.Statement(left.place, name, left, "~", right)
         head = left.base if operator == "~" and isinstance(left, syntax.Subscript) else left
         if not isinstance(head, syntax.Name):
             mend = (

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
 from bayesd.compiler.distributions import Distribution
+from bayesd.compiler.distributions.g_prior import GPrior
 from bayesd.compiler.distributions.gaussian_process import CORRELATIONS, GaussianProcess
 from bayesd.compiler.distributions.markov import Markov
 from bayesd.compiler.distributions.zero_sum import Icar
-from bayesd.compiler.graph.layout import broadcast_to
+from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to
 from bayesd.compiler.graph.node import constant
 from bayesd.compiler.language import syntax
+from bayesd.compiler.language.data import is_null
 from bayesd.compiler.language.earlier_rows import Prev
-from bayesd.compiler.language.functions import Function
+from bayesd.compiler.language.functions import bind_arguments
 from bayesd.compiler.language.indexing import positions_in
-from bayesd.compiler.language.rows import RowRule
-from bayesd.compiler.language.values import Axes, Value, distinct, plain
+from bayesd.compiler.language.values import Axes, Value, plain
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, listed, suggestion
 
@@ -30,15 +31,24 @@ Built = tuple[Distribution, list[Value]]
 STRUCTURES: dict[str, Callable[[Scope, syntax.Call, Axes | None], Built]] = {}
 
 
-def _structure(family: type[Distribution]) -> Callable[[Callable[..., Built]], None]:
-    """The builder gets the scope, the call, the axes and then the values of the signature's arguments."""
+def _structure(
+    family: type[Distribution], takes_syntax: Collection[str] = ()
+) -> Callable[[Callable[..., Built]], None]:
+    """The builder gets the scope, the call, the axes and then the arguments: as values, except `takes_syntax`."""
 
     def register(build: Callable[..., Built]) -> None:
         parameters = family.signature().rstrip(")").split("(")[1].replace("=", "?").split(", ")
-        binder = Function(family.name, tuple(parameters), "", lambda: plain(np.empty(0)), RowRule.EACH)
-        STRUCTURES[family.name] = lambda scope, call, axes: build(
-            scope, call, axes, *(own and scope.evaluate(own) for own in binder.bind(call))
-        )
+
+        def built(scope: Scope, call: syntax.Call, axes: Axes | None) -> Built:
+            arguments = zip(parameters, bind_arguments(call, parameters), strict=True)
+            return build(
+                scope,
+                call,
+                axes,
+                *(it if name in takes_syntax else it and scope.evaluate(it) for name, it in arguments),
+            )
+
+        STRUCTURES[family.name] = built
 
     return register
 
@@ -89,6 +99,42 @@ def _gaussian_process(
     )
 
 
+def _predictors(scope: Scope, written: syntax.Expression) -> np.ndarray:
+    """Give a row for each predictor, without the data's rows in which one of them is imputed."""
+    is_list = isinstance(written, syntax.Array)
+    values = [scope.evaluate(item) for item in (written.children() if is_list else [written])]
+    if any(len(value.shape) > 1 for value in values) == is_list or not any(value.shape for value in values):
+        raise InputError("`x` of `g_prior` must be a matrix, or a list of columns as in `[dose, age]`.")
+    shape, names = (
+        broadcast_shapes(*(value.shape for value in values)),
+        syntax.names_reached(scope.definitions, written),
+    )
+    imputed = [is_null(scope.table.with_nulls(name)) for name in scope.table.imputed.intersection(names)]
+    if any(name in scope.definitions and scope.definitions[name].operator == "~" for name in names):
+        raise InputError("`x` of `g_prior` cannot depend on parameters. Use columns of the data.")
+    columns = [own[0] for own in scope.drawing.evaluate([broadcast_to(value.node, shape) for value in values])]
+    is_kept = ~np.any([np.zeros(shape[0], bool), *(nulls.reshape(shape[0], -1).any(axis=1) for nulls in imputed)], 0)
+    return np.asarray((np.array(columns) if is_list else columns[0].T)[:, is_kept if imputed else np.s_[:]])
+
+
+@_structure(GPrior, takes_syntax=("x",))
+def _g_prior(
+    scope: Scope,
+    _call: syntax.Call,
+    _axes: Axes | None,
+    x: syntax.Expression,
+    scale: Value,
+    given: Value | None,
+    centred: Value | None,
+) -> Built:
+    predictors = _predictors(scope, x)
+    if not np.isfinite(predictors).all() or not predictors.size:
+        raise InputError("`x` of `g_prior` must hold finite numbers, and have a complete row.")
+    if centred is None or centred.whole_number("`centred`"):
+        predictors = predictors - predictors.mean(axis=1, keepdims=True)
+    return GPrior.of(list(predictors), scale.node, given.node if given else None), []
+
+
 @_structure(Icar)
 def _icar(scope: Scope, _call: syntax.Call, axes: Axes | None, first: Value, second: Value, sigma: Value) -> Built:
     if len(first.shape) != 1 or first.shape != second.shape:
@@ -96,7 +142,7 @@ def _icar(scope: Scope, _call: syntax.Call, axes: Axes | None, first: Value, sec
     if axes:
         areas = axes[-1]
     else:
-        labels = distinct(np.append(first.labels("`from`"), second.labels("`to`")))[0]
+        labels = scope.labels_in(plain(np.append(first.labels("`from`"), second.labels("`to`"))), "`from`")[0]
         areas = Axis(len(labels), "area", labels)
     try:
         pairs = np.unique(np.sort(np.column_stack([positions_in(areas, own) for own in (first, second)])), axis=0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from bayesd.core.errors import InputError, Place
@@ -158,7 +158,22 @@ class Statement:
 
     place: Place
     name: str
-    left: Name | Subscript
+    left: Name | Subscript | Array  # an array lists names that share a joint distribution
     operator: str
     right: Expression
     arguments: tuple[str, ...] | None = None  # if it defines a function
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        """The names that it declares together, as in `[a, b] ~ multi_normal(...)`."""
+        return tuple(name.name for name in self.left.names()) if isinstance(self.left, Array) else ()
+
+
+def names_reached(definitions: Mapping[str, Statement], expression: Expression) -> set[str]:
+    """The names that an expression uses, directly or through derived names."""
+    reached, waiting = set[str](), [expression]
+    while waiting:
+        names = {use.name for use in waiting.pop().names()} - reached
+        reached |= names
+        waiting += [definitions[name].right for name in names & definitions.keys() if definitions[name].operator == "="]
+    return reached

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from bayesd.compiler.graph.lookup import take
 from bayesd.compiler.graph.node import Node, Shape, constant
 from bayesd.compiler.language.data import LONG_INTEGER, is_text, truths_of
 from bayesd.core.draws import Axis, Label
-from bayesd.core.errors import InputError
+from bayesd.core.errors import InputError, suggestion
 
 Axes = tuple[Axis, ...]
 
@@ -50,6 +50,11 @@ class Value:
             return None if found is None else take(constant(found), self.content)
         found = truths_of(self.content)
         return None if found is None else constant(found)
+
+    @cached_property
+    def coded(self) -> tuple[tuple[Label, ...], np.ndarray]:
+        """The distinct labels of a known value in sorted order, and the position of each element among them."""
+        return distinct(self.labels("A column of labels"))
 
     @property
     def node(self) -> Node:
@@ -125,23 +130,49 @@ def merged_axes(shape: Shape, all_axes: Iterable[Axes]) -> Axes:
     return tuple(merged)
 
 
+def label_key(label: Label) -> str:
+    """Labels that results write alike are one, as 7 and "7" are."""
+    return str(int(label) if isinstance(label, bool) or (isinstance(label, float) and label.is_integer()) else label)
+
+
 def places_of(labels: Iterable[Label], axis: Axis) -> np.ndarray:
-    """The position of each label in the axis, or -1. Labels that results write alike are one, as 7 and "7" are."""
-    place = {str(label): at for at, label in enumerate(axis.keys)}
-    if axis.size <= 2 and (truths := truths_of(np.array(axis.keys, object))) is not None:
-        place |= {f"{truth:.0f}": at for at, truth in enumerate(truths)}
-    return np.array([place.get(str(label), -1) for label in labels])
+    """The position of each label in the axis, or -1. A truth value is found in any of its spellings."""
+    place = {label_key(label): at for at, label in enumerate(axis.keys)}
+    truths = truths_of(np.array(axis.keys, object)) if axis.size <= 2 else None
+    if truths is None or len(set(truths)) < axis.size:
+        return np.array([place.get(label_key(label), -1) for label in labels], np.int64)
+    place = {label_key(truth): at for at, truth in enumerate(truths.tolist())}
+    spelt = ((label, truths_of(np.array([label], object))) for label in labels)
+    return np.array([place.get(label_key(label if truth is None else truth.item()), -1) for label, truth in spelt])
+
+
+def alphabetical(label: Label) -> Any:
+    """The key that sorts labels. Letter case only breaks ties."""
+    return (label.casefold(), label) if isinstance(label, str) else label
 
 
 def distinct(column: np.ndarray) -> tuple[tuple[Label, ...], np.ndarray]:
     """The labels in sorted order, and the position of each element among them."""
     if column.dtype == object:
-        labels = sorted(set(column.flat))
+        labels = sorted(set(column.flat), key=alphabetical)
         position = {label: at for at, label in enumerate(labels)}
         codes = np.fromiter(map(position.__getitem__, column.flat), np.int64, column.size)
         return tuple(labels), codes.reshape(column.shape)
     numbers, codes = np.unique(column, return_inverse=True)
     return tuple(int(n) if n.is_integer() and abs(n) < 2**63 else n for n in numbers.tolist()), codes
+
+
+def positions_in_levels(labels: Sequence[Label], levels: Sequence[Label], column: str) -> np.ndarray:
+    """Find each of a column's labels in the `levels` that the request gives for it."""
+    pointer = "/levels"
+    if len(set(map(label_key, levels))) < len(levels):
+        raise InputError(f"`levels` must list each label of `{column}` once.", pointer=pointer)
+    places = places_of(labels, Axis(len(levels), labels=tuple(levels)))
+    if (places < 0).any():
+        label = labels[int(np.argmin(places))]
+        hint = suggestion(str(label), map(str, levels[:1000])) or " Add it."
+        raise InputError(f"`{column}` has the label {label!r}, which `levels` lacks.{hint}", pointer=pointer)
+    return places
 
 
 def unknown_value(node: Node, axes: Axes, distribution: Distribution) -> Value:

@@ -10,7 +10,9 @@ from bayesd.core.draws import Axis, element_names
 from bayesd.core.errors import InputError, pointer_to, suggestion
 
 
-def values_for(name: str, axes: tuple[Axis, ...], given: Mapping[str, Any], field: str) -> tuple[np.ndarray, list[str]]:
+def values_for(
+    name: str, axes: tuple[Axis, ...], given: Mapping[str, Any], field: str, members: Sequence[str] = ()
+) -> tuple[np.ndarray, list[str]]:
     """One parameter's values, NaN where none is given, and the keys that gave them."""
     values = np.full([axis.size for axis in axes], np.nan)
     keys = [name] if name in given else []
@@ -20,8 +22,8 @@ def values_for(name: str, axes: tuple[Axis, ...], given: Mapping[str, Any], fiel
         except ValueError:
             message = f"`{name}` has shape {values.shape}; in `{field}`, give it that shape or one number."
             raise InputError(message, pointer=pointer_to(field, name)) from None
-    if axes and any(key.startswith(f"{name}[") for key in given):
-        for at, element in enumerate(element_names(name, axes)):
+    if members or (axes and any(key.startswith(f"{name}[") for key in given)):
+        for at, element in enumerate(members or element_names(name, axes)):
             if element in given:
                 if isinstance(given[element], list):
                     raise InputError(f"`{element}` is one number, not a list.", pointer=pointer_to(field, element))
@@ -45,9 +47,9 @@ def given_values(parameters: Sequence[Parameter], given: Mapping[str, Any], fiel
     """The values of each parameter that `given` mentions."""
     found, used = {}, set()
     for parameter in parameters:
-        values, keys = values_for(parameter.name, parameter.axes, given, field)
+        values, keys = values_for(parameter.name, parameter.axes, given, field, parameter.members)
         if keys:
             found[parameter] = values
             used.update(keys)
-    refuse_unknown(given, used, [parameter.name for parameter in parameters], field)
+    refuse_unknown(given, used, [name for parameter in parameters for name in parameter.reported_names], field)
     return found

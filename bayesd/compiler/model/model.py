@@ -31,6 +31,7 @@ from bayesd.compiler.model.series import SeriesSampler
 from bayesd.compiler.model.solver_faults import solver_warnings
 from bayesd.core.draws import Axis, Draws, element_names
 from bayesd.core.errors import Place, located
+from bayesd.core.problem import LabelCoding
 from bayesd.core.schema import ResultWarning, WarningCode
 
 _INTEGRAL_ACCURACY = 1e-8
@@ -50,6 +51,7 @@ class Parameter:
     values: np.ndarray = field(default_factory=lambda: np.empty(0))  # that a discrete one can take
     is_curve: bool = False  # it is a Gaussian vector over rows, whose covariance a kernel gives
     is_gap: bool = False  # it holds the missing values of a column
+    members: tuple[str, ...] = ()  # the names of its elements, if they were declared together as `[a, b] ~ ...`
 
     @property
     def is_discrete(self) -> bool:
@@ -71,7 +73,12 @@ class Parameter:
 
     @property
     def element_names(self) -> list[str]:
-        return element_names(self.name, self.axes)
+        return list(self.members) or element_names(self.name, self.axes)
+
+    @property
+    def reported_names(self) -> tuple[str, ...]:
+        """The variables of the draws that hold its elements, one after another."""
+        return self.members or (self.name,)
 
     @property
     def is_free(self) -> np.ndarray:
@@ -216,6 +223,7 @@ class Model:
     observations: list[Term] = field(default_factory=list)
     summation: DiscreteSum | None = None
     conditionals: list[Afterwards] = field(default_factory=list)
+    coding: LabelCoding = field(default_factory=LabelCoding)
 
     def __post_init__(self) -> None:
         self.dimension = sum(parameter.free_size for parameter in self.parameters)
@@ -298,10 +306,13 @@ class Model:
 
     def values_in(self, draws: Draws, rows: slice = np.s_[:]) -> dict[Node, np.ndarray]:
         """Each unknown's stored draws at these rows, chain after chain."""
-        return {
-            each.node: draws.variables[each.name].values[:, rows].reshape(-1, *each.node.shape)
-            for each in self.unknowns
-        }
+        found = {}
+        for unknown in self.unknowns:
+            parts = [draws.variables[name].values[:, rows] for name in unknown.reported_names]
+            found[unknown.node] = (np.stack(parts, -1) if unknown.members else parts[0]).reshape(
+                -1, *unknown.node.shape
+            )
+        return found
 
     def points_of(self, draws: Draws, rows: slice = np.s_[:]) -> np.ndarray:
         """Stored draws unconstrained: (chain, draw, dimension)."""

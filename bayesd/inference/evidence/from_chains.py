@@ -12,7 +12,7 @@ from scipy.special import expit, logit, logsumexp
 
 from bayesd.compiler.distributions.supports import Interval
 from bayesd.compiler.graph import elementwise as ew
-from bayesd.compiler.graph.layout import gather
+from bayesd.compiler.graph.layout import gather, select
 from bayesd.compiler.graph.node import Node, constant, rewrite
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.model.model import Model, Parameter, added
@@ -40,7 +40,7 @@ def _columns(model: Model, tested: Tested) -> np.ndarray:
     columns: list[int] = []
     for parameter, values in tested.items():
         part, given = model.slices[parameter], ~np.isnan(values)
-        if parameter.distribution.event_rank and not given.all():
+        if parameter.distribution.event_rank and not (given.all() or parameter.distribution.given_elements(values)):
             message = f"Under `{parameter.distribution.name}`, `{parameter.name}` can only be tested whole."
             raise InputError(message, pointer="/at")
         support = parameter.distribution.support
@@ -67,13 +67,16 @@ def _nested_density(model: Model, tested: Tested) -> Node:
             jacobian = constant(0) if given.all() else ew.where(given, 0, jacobian)
         values[parameter.node], jacobian = rewrite([value, jacobian], values)
         jacobians.append(jacobian)
-    masks = {parameter.node: ~np.isnan(at) for parameter, at in tested.items()}
+    at_node = {parameter.node: at for parameter, at in tested.items()}
     terms = [term.pointwise for term in model.likelihoods]
     for term in model.priors:
-        if term.value not in masks:
+        if term.value not in at_node:
             terms.append(term.pointwise)
-        elif not masks[term.value].all():
-            terms.append(ew.where(masks[term.value], 0, term.pointwise))
+        elif (is_free := np.isnan(at_node[term.value])).any():
+            rest = term.distribution.given_elements(at_node[term.value]) if term.distribution else None
+            terms.append(
+                rest.log_density(select(term.value, is_free)) if rest else ew.where(is_free, term.pointwise, 0)
+            )
     return added(jacobians + rewrite(terms, values))
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from bayesd.core.long_run import RunOptions, RunResult
-from bayesd.core.problem import Problem
+from bayesd.core.problem import LabelCoding, Problem
 from bayesd.core.schema import ChainSummary, Integer, Number, Real, Result
 from bayesd.inference.evidence.direct import EvidenceMethod
 from bayesd.inference.evidence.sensitivity import PriorSensitivity
@@ -49,7 +49,7 @@ class EvidenceDiagnostics(Result):
     overlap: Real = Field(None, description="Of the two densities that are bridged, from 0 to 1.")
 
 
-class EvidenceResult(RunResult):
+class EvidenceResult(LabelCoding, RunResult):
     log_evidence: Real
     error: Real = Field(description="One standard deviation of `log_evidence`.")
     method: EvidenceMethod = Field(description="The one that gave `log_evidence`.")

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from bayesd.core.long_run import RunOptions, RunResult
-from bayesd.core.problem import Problem
+from bayesd.core.problem import LabelCoding, Problem
 from bayesd.core.schema import Flag, Integer, Level, Probabilities, Real, Result, ResultWarning
 from bayesd.inference.gaussian.schema import GaussianResult
 
@@ -40,7 +40,7 @@ class FittedMode(GaussianResult):
     log_likelihood: Real
 
 
-class FitResult(Result):
+class FitResult(LabelCoding):
     method: FitMethod
     valid: bool = Field(description="If false there are no errors, and `warnings` say why.")
     warnings: list[ResultWarning]

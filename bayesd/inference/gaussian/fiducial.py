@@ -61,7 +61,9 @@ class Fiducial:
 
     def _values(self, request: FisherRequest) -> dict[Parameter, np.ndarray]:
         parameters = self.model.parameters
-        fixed_whole = set(map(owner_of, request.fixed)) - {parameter.name for parameter in parameters}
+        fixed_whole = set(map(owner_of, request.fixed)) - {
+            name for parameter in parameters for name in parameter.reported_names
+        }
         given = {key: value for key, value in request.fiducial.items() if owner_of(key) not in fixed_whole}
         found = given_values(parameters, given, "fiducial")
         for parameter in parameters:

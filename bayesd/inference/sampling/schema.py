@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from bayesd.core.long_run import RunOptions, RunResult
-from bayesd.core.problem import Problem, Vector
+from bayesd.core.problem import LabelCoding, Problem, Vector
 from bayesd.core.schema import ChainSummary, Integer, Number, Real, Request, Result
 
 Method = Literal["nuts", "metropolis"]
@@ -71,7 +71,7 @@ class Diagnostics(Result):
     max_tree_depth_hits: int
 
 
-class McmcResult(RunResult):
+class McmcResult(LabelCoding, RunResult):
     method: Method
     parameters: dict[str, ChainSummary]
     names: list[str] | None = Field(description="The rows of `covariance`; null above 100 parameters.")
