@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from bayesd.core.errors import InputError
-from bayesd.core.problem import Data, DatasetId, Family, Problem
+from bayesd.core.problem import Data, DatasetId, Family, Levels, Problem
 from bayesd.core.schema import Flag
 from bayesd.datasets.rows import with_new_rows
 from jobs.spec import JobOptions, JobSpec
@@ -16,11 +16,14 @@ class Refit(JobOptions):
     dataset: DatasetId | None = None
     append: Flag = Field(False, description="Fit the old rows and the new together.")
     family: Family | None = None
+    levels: Levels | dict[str, Levels] | None = None
 
 
 def refitted(spec: JobSpec, refit: Refit) -> JobSpec:
     if not isinstance(spec, Problem) or not spec.has_model:
         raise InputError(f"This `{spec.kind}` job has no single model and data of its own. Submit a new job.")
-    changes = {name: getattr(refit, name) for name in refit.model_fields_set & {*JobOptions.model_fields, "family"}}
+    changes = {
+        name: getattr(refit, name) for name in refit.model_fields_set & {*JobOptions.model_fields, "family", "levels"}
+    }
     changes["data"] = with_new_rows(spec, refit.data, append=refit.append, also=getattr(spec, "each", None))
     return spec.model_copy(update=changes | ({"model": None} if spec.formula else {}))  # its text follows the data

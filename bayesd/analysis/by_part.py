@@ -47,14 +47,14 @@ def predict_by_part(
     if not columns and (lost := [label for label, own in parts.items() if not own]):
         warnings.append(ResultWarning(code=WarningCode.NOT_PREDICTED, message=f"No fit succeeded for {listed(lost)}."))
     answers, size = {}, 0
+    for label in (label for label in rows if not parts.get(label)):
+        cause = (
+            "Its job has no result." if label in parts else suggestion(label, parts).strip() or "Refit with its rows."
+        )
+        raise InputError(f"There is no fit for the `{each}` {label[:100]!r}. {cause}", pointer="/data")
     for label, own in rows.items():
-        if (opened := parts.get(label)) is None:
-            cause = (
-                "Its job has no result."
-                if label in parts
-                else suggestion(label, parts).strip() or "Refit with its rows."
-            )
-            raise InputError(f"There is no fit for the `{each}` {label[:100]!r}. {cause}", pointer="/data")
+        opened = parts[label]
+        assert opened
         job, data = opened(), at_rows(columns, own, len(columns.get(each, ())))
         data = {name: cells for name, cells in data.items() if name != each or each in job.lowered.outline.columns}
         steps = request.steps if data or not own else request.steps or len(own)

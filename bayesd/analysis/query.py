@@ -13,6 +13,7 @@ from bayesd.compiler.graph.program import Program
 from bayesd.compiler.language.expressions import CONSTANTS, Scope
 from bayesd.compiler.language.parser import one_expression
 from bayesd.compiler.language.values import Value
+from bayesd.compiler.model.integrals import DRAWS_TO_CHECK, integral_warnings
 from bayesd.core.draws import Variable
 from bayesd.core.errors import InputError, pointer_to
 from bayesd.core.limits import LIMITS
@@ -44,7 +45,7 @@ def _name_labels(scope: Scope, job: FinishedJob) -> None:
 
 def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[dict[str, Variable], list[ResultWarning]]:
     """`texts` are expressions, by the pointers to them. An element's name, such as `a[control]`, is one too."""
-    found, size = {}, 0
+    found, size, warnings = {}, 0, []
     with metered():
         model, shape, scope = job.model, job.draws.shape, copy(job.lowered.scope)
         scope.values = dict(scope.values)
@@ -55,6 +56,7 @@ def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[dict[str, Va
             if (element := job.draws.element(text)) is not None:
                 found[pointer] = Variable((), element)
                 continue
+            scope.approximations = []
             with one_expression(text, pointer) as expression:
                 value = scope.evaluate(expression := job.lowered.outline.functions.expand(expression))
                 if scope.table.kept_rows.keys() & job.lowered.outline.reached_from(expression, through="="):
@@ -68,7 +70,8 @@ def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[dict[str, Va
                 )
             values = Program(list(stored), [value.node]).batch(*stored.values())[0]
             found[pointer] = Variable(value.axes, values.reshape(*shape, *value.shape))
-    return found, [ResultWarning(code=code, message=message) for message, code in scope.warnings.items()]
+            warnings += integral_warnings(scope.approximations, job.drawing(DRAWS_TO_CHECK), text[:60])
+    return found, warnings + [ResultWarning(code=code, message=message) for message, code in scope.warnings.items()]
 
 
 def numbers_over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[list[np.ndarray], list[ResultWarning]]:

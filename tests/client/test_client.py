@@ -219,3 +219,15 @@ def test_an_integration_finds_what_its_data_were_made_from(service, monkeypatch,
 def test_an_ordered_categorical_is_a_rating(bayesd):
     rating = pd.Categorical(["low", "mid", "high"] * 8, ["low", "mid", "high"], ordered=True)
     assert bayesd.regress("rating ~ 1", pd.DataFrame({"rating": rating})).request["family"] == "ordinal"
+
+
+def test_a_categorical_is_a_factor_in_the_order_of_its_categories(bayesd):
+    dose = pd.Categorical([10, 0, 5] * 8, [10, 99, 0, 5])
+    frame = pd.DataFrame({"dose": dose, "y": np.arange(24) % 3 + np.arange(24) / 100})
+    frame["ill"] = pd.Categorical(["Yes", "no", "no", "no"] * 6)
+    job = bayesd.regress("y ~ dose", frame, seed=1)
+    assert job.result["reference"] == {"dose": 10} and job.parameters["b_dose_5"]["mean"] == pytest.approx(2, abs=0.1)
+    more = pd.DataFrame({"dose": pd.Categorical([7, 7]), "y": [5, 5.1]})
+    assert job.refit(more, append=True).result["reference"] == {"dose": 10}
+    assert bayesd.check({"formula": "ill ~ y", "family": "auto"}, frame)["event"] == "Yes"
+    assert bayesd.regress("dose ~ 1", frame).request["family"] == "categorical"

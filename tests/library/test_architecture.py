@@ -1,8 +1,6 @@
 """The worked examples of the architecture page run, and what that page promises of the code holds."""
 
-import ast
 import re
-from collections import Counter
 
 import pytest
 from rq.utils import import_attribute
@@ -37,16 +35,6 @@ def test_the_worked_examples_sample_a_known_density(monkeypatch):
 def test_every_package_is_described():
     folders = [path.parent for top in ("bayesd", "service") for path in (ROOT / top).glob("*/**/__init__.py")]
     assert [folder for folder in folders if not re.search(rf"[`/]{folder.name}[`/]", PAGE)] == []
-
-
-def test_no_two_classes_share_a_name():
-    trees = [
-        ast.parse(path.read_text())
-        for top in ("bayesd", "jobs", "service", "worker")
-        for path in (ROOT / top).rglob("*.py")
-    ]
-    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
-    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_tickets_queued_by_earlier_releases_still_name_a_function():

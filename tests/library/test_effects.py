@@ -222,6 +222,7 @@ def test_every_family_can_describe_effects(name):
         "hurdle": "normal(0, h)",
         "zero_inflated": "normal(0, h)",
         "gp": "gp([0, 1, 3], h, h)",
+        "g_prior": "g_prior(eye(3), h, centred=0)",
         "icar": "icar([0, 1], [1, 2], h)",
         "zero_sum_normal": "zero_sum_normal(h)",
         "gev": "gev(0, h, 0.1)",

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import integrate, linalg, optimize
+from scipy import integrate, linalg, optimize, special
 
 from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.compiler.graph.gradient import gradient, push_forward
@@ -87,8 +87,14 @@ def test_a_dose_comes_just_after_its_row_is_read(decay):
 
 
 def test_a_column_holds_until_the_next_row_of_its_group():
-    found = solved("u = ode(x, 10 * x, t, t0=-1, by=g)")
-    np.testing.assert_allclose(found, [42, 22, 36, 24, 47, 42, 67])
+    found = solved("u = ode(x, 10 * x, t, t0=[1, 0][1 * (g == 'b')], by=g)")
+    np.testing.assert_allclose(found, [36, 20, 30, 22, 41, 40, 61])
+
+
+def test_a_column_that_changes_needs_a_row_at_the_start():
+    with pytest.raises(InputError, match=r"`x` changes from row to row.*Add a row at `t0`"):
+        solved("u = ode(x, 0, t, t0=-1, by=g)")
+    np.testing.assert_allclose(solved("u = ode(g == 'a', 0, t, t0=-1, by=g)"), [4, 0, 2, 0, 9, 0, 13])
 
 
 @pytest.mark.parametrize(
@@ -98,6 +104,14 @@ def test_a_column_holds_until_the_next_row_of_its_group():
         ("abs(t - 70) < 0.5", 1),
         ("interp(t, [69.9, 70, 70.1], [0, 10, 0])", 1),
         ("exp(-((t - 70) / 0.01)^2)", 0.01 * np.sqrt(np.pi)),
+        ("exp(-(t - 70) * (t - 70) * 1e4)", 0.01 * np.sqrt(np.pi)),
+        ("exp(-((t - 70) / 0.01)^4)", 0.02 * special.gamma(1.25)),
+        ("1 / cosh(100 * (t - 70))^2", 0.02),
+        ("inv_logit(1000 * (t - 70)) - inv_logit(1000 * (t - 70.5))", 0.5),
+        ("exp(-(log(t + 1e-9) - 4)^2 * 1e6)", np.exp(4 + 2.5e-7) * np.sqrt(np.pi) / 1000),
+        ("exp(4e4 * (log(t / 70) + 1 - t / 70))", 70 * np.exp(4e4 + special.gammaln(40001) - 40001 * np.log(4e4))),
+        ("(t / 2)^100 * exp(50 * (2 - t))", 2 * np.exp(100 + special.gammaln(101) - 101 * np.log(100))),
+        ("interp(sqrt(t), [7.99, 8, 8.01], [0, 10, 0])", 1.6),
     ],
 )
 def test_a_short_pulse_is_not_passed_over(rate, area):
@@ -105,11 +119,30 @@ def test_a_short_pulse_is_not_passed_over(rate, area):
 
 
 @pytest.mark.parametrize(
+    ("rate", "share"),
+    [
+        ("exp(20000 * (sin(2 * pi * t / 10) - 1))", special.i0e(20000)),
+        ("cos(2 * pi * (t - 3) / 10) > 0.9999", np.arccos(0.9999) / np.pi),
+    ],
+)
+def test_none_of_a_hundred_periodic_pulses_is_passed_over(rate, share):
+    assert solved(f"u = ode({rate}, 0, t, t0=0)", {"t": [1000]})[0] / (10 * share) == pytest.approx(100, abs=0.1)
+
+
+def test_a_pulse_is_found_where_a_parameter_puts_it():
+    text = "peak ~ flat(); u = ode(exp(-((t - peak) / 0.01)^2) - u / 100, 0, t, t0=0); target += u[0]"
+    value, (slope,) = density_of(model_of(text, {"t": [100]}))(np.array([37.0]))
+    left = 0.01 * np.sqrt(np.pi) * np.exp(-0.63)
+    assert value == pytest.approx(left, rel=1e-6)
+    assert slope == pytest.approx(left / 100, abs=1e-5)  # the sensitivity swings by 1 within the pulse
+
+
+@pytest.mark.parametrize(
     "text",
     [
         "u = ode((a - b * v) * u, 1, t, t0=0); v = ode((u - 1) * v, a, t, t0=0)",
         "v = ode(-a * v, 0, t, t0=0, by=g, jump=b * dose); u = ode(a * v - b * u + 0.1, a, t, t0=0, by=g)",
-        "k[g] ~ normal(0, 1); u = ode(sin(a * t) - k[g]^2 * u / (b + x), b, t, t0=-1, by=g, jump=dose)",
+        "k[g] ~ normal(0, 1); u = ode(sin(a * t) - k[g]^2 * u / (b + x), b, t, t0=1 * (g == 'a'), by=g, jump=dose)",
         "u = ode(interp(t, [0, 5, 9], [a, b, 0]) - u, 1, t, t0=0)",
         "u = ode(1e5 * (v^2 - u), 1, t, t0=0); v = ode(a - b * u, 1, t, t0=0)",
     ],

@@ -8,9 +8,10 @@ import patsy
 import pytest
 
 from bayesd.compiler.formula.design import design
+from bayesd.compiler.formula.families import OUTCOME_FAMILIES
 from bayesd.compiler.formula.frame import Frame
 from bayesd.compiler.formula.notation import read_formula
-from bayesd.compiler.formula.outcomes import OUTCOMES
+from bayesd.compiler.language.printer import expression_text
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
 from bayesd.entry_points.bayes_factor import FactorRequest, bayes_factor
@@ -48,9 +49,16 @@ def random_terms(rng):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_the_design_spans_what_patsys_does_and_its_text_computes_it(seed):
-    terms = random_terms(np.random.default_rng(seed))
+    assert_design_is_patsys(random_terms(np.random.default_rng(seed)))
+
+
+def assert_design_is_patsys(terms):
     products = read_formula(f"y ~ {terms}").products
-    columns = design(Frame(DATA, [own for each in products for own in each], "error"), products)
+    try:
+        columns = design(Frame(DATA, [own for each in products for own in each], "error", {}), products)
+    except InputError as error:  # patsy differs from R there
+        assert_design_is_patsys(terms + " + " + re.search("Add the term `(.*)`", error.message)[1])
+        return
     written = terms.replace("factor", "C").replace("^", "**").replace("log", "np.log")
     theirs = np.asarray(patsy.dmatrix(written, pd.DataFrame(DATA)))
     ours = np.column_stack([each.values for each in columns])
@@ -59,7 +67,7 @@ def test_the_design_spans_what_patsys_does_and_its_text_computes_it(seed):
     if "0 +" not in terms and ":" not in terms:  # otherwise the order of terms decides who gets a full set of labels
         assert sorted(map(tuple, ours.T.round(5))) == sorted(map(tuple, theirs.T.round(5)))
     for each in columns[1:4]:
-        np.testing.assert_allclose(value_of(f"1 * {each.code}", **DATA), each.values)
+        np.testing.assert_allclose(value_of(f"1 * ({expression_text(each.expression)})", **DATA), each.values)
 
 
 def test_estimates_have_their_names_and_the_datas_units():
@@ -103,7 +111,7 @@ SIMULATED = {
 }
 
 
-@pytest.mark.parametrize("family", OUTCOMES)
+@pytest.mark.parametrize("family", OUTCOME_FAMILIES)
 def test_each_family_finds_the_slope(family):
     formula = "y | trials(n) ~ x" if family == "binomial" else "y ~ x"
     result = fit(formula, DATA | {"y": SIMULATED[family].tolist()}, family=family)

@@ -9,7 +9,9 @@ import pytest
 
 from bayesd.analysis.predictive_checks import predictive_checks
 from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.formula.translation import translate
 from bayesd.core.errors import InputError
+from bayesd.core.problem import Problem
 from bayesd.datasets.read import read_table
 from bayesd.datasets.schema import ReadingOptions
 from tests.modelling import finished_job, model_of
@@ -67,3 +69,13 @@ def test_a_vast_matrix_is_refused_before_it_takes_room(text):
 
 def test_empty_lines_take_no_room():
     assert megabytes_to_refuse("no values", read_table, b"\n" * 200_000 + b"x\n", ReadingOptions()) < 4
+
+
+def test_too_many_coefficients_levels_or_terms_are_refused_before_they_take_room():
+    rows = np.arange(20_000)
+    data = {"y": (rows / 7).tolist(), "g": (rows % 200).tolist(), "h": (rows // 100).tolist()}
+    crossed = Problem(formula="y ~ factor(g):factor(h)", data=data)
+    assert megabytes_to_refuse("over 300 coefficients", translate, crossed) < 10
+    assert megabytes_to_refuse("20,000 distinct", translate, Problem(formula="y ~ 1", family="ordinal", data=data)) < 10
+    text = "rate ~ gamma(2, 1); N[g] ~ truncated(poisson(rate), upper=1000000); y ~ binomial(N[g], 0.5)"
+    assert megabytes_to_refuse("max_summed_terms", model_of, text, {"g": [1, 2, 3, 4] * 3, "y": [2] * 12}) < 100

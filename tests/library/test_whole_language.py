@@ -6,13 +6,23 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
+from bayesd.analysis.query import QueryRequest, query
 from bayesd.compiler.graph.gradient import gradient
 from bayesd.compiler.graph.layout import select
 from bayesd.compiler.graph.program import Program
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
 from bayesd.entry_points.check import check
-from tests.modelling import assert_evaluators_agree, codes, differences, log_likelihood_at, model_of, sample, value_of
+from tests.modelling import (
+    assert_evaluators_agree,
+    codes,
+    differences,
+    finished_job,
+    log_likelihood_at,
+    model_of,
+    sample,
+    value_of,
+)
 
 A = np.array([[2.0, 0.6, -0.3], [0.6, 1.0, 0.2], [-0.3, 0.2, 1.5]])
 DATA = {
@@ -191,3 +201,11 @@ def test_rows_that_cannot_be_dropped_are_refused(text, words):
 def test_misuse_is_named(text, words):
     with pytest.raises(InputError, match=words):
         check(Problem(model=text, data=DATA))
+
+
+def test_an_inaccurate_integral_is_reported_without_a_sampler_and_in_a_query():
+    spiky = "integrate(1 / sqrt(abs(u - 0.3 * k)), u, 0, 1)"
+    result = sample(f"k ~ discrete_uniform(1, 3); y ~ normal({spiky}, 1)", {"y": 2})[0]
+    assert not result.converged and codes(result) == {"failed_integral"}
+    answer = query(finished_job("k ~ uniform(1, 3)", {}), QueryRequest(quantities={"area": spiky}))
+    assert codes(answer) == {"failed_integral"}

@@ -13,7 +13,8 @@ from bayesd.core.errors import listed
 from bayesd.core.matrices import triangular_factor
 from bayesd.core.schema import ResultWarning, WarningCode
 
-_COLLINEAR = 1e-7  # of a column's length, as in R's `lm`
+# What is left of a column beside the others, as a share of its length.
+_TOO_LITTLE_TO_FIT, _ROUNDING = 1e-9, 1e-13
 _ROWS_TRIED_FIRST = 1000
 
 
@@ -31,13 +32,13 @@ class Geometry:
         )
         self.lengths = np.linalg.norm(self.root, axis=0)  # root mean squares
 
-    def independent(self, among: Iterable[int]) -> list[int]:
+    def independent(self, among: Iterable[int], tolerance: float = _TOO_LITTLE_TO_FIT) -> list[int]:
         """Give those that are no combination of the ones before them."""
         kept, basis = list[int](), np.empty((len(self.root), 0))
         for at in among:
             rest = self.root[:, at] - basis @ (basis.T @ self.root[:, at])
             rest -= basis @ (basis.T @ rest)
-            if np.linalg.norm(rest) > _COLLINEAR * self.lengths[at]:
+            if np.linalg.norm(rest) > tolerance * self.lengths[at]:
                 kept.append(at)
                 basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
         return kept
@@ -56,9 +57,10 @@ def check_collinearity(geometry: Geometry, rows: int, *, has_hidden_rows: bool) 
     columns, kept = geometry.columns, geometry.independent(range(len(geometry.columns)))
     if len(columns) >= rows:
         return []
-    empty = []
+    empty, distinct = [], geometry.independent(range(len(columns)), _ROUNDING)
     for at, column in ((at, column) for at, column in enumerate(columns) if at not in kept):
-        if column.has_indicator and (len(column.term) > 1 or (has_hidden_rows and not column.values.any())):
+        is_aliased = column.has_indicator and at not in distinct
+        if is_aliased and (len(column.term) > 1 or (has_hidden_rows and not column.values.any())):
             empty.append(column.name)
             continue
         fault = "is the same in every row"

@@ -38,7 +38,7 @@ class Limits:
         frame, value, c = self.frame, self.frame.value(written, may_be_scalar=True), unwrapped(written).expression
         if value.is_text and not value.truths:
             factor = frame.factor(written)
-            for label in (label for label in factor.labels if label not in _CODES):
+            for label in (label for label in reversed(factor.labels) if label not in _CODES):
                 message = f"`cens` takes {', '.join(_CODES)}, but `{written.label}` holds {label!r}."
                 refuse(
                     f'{message} A comparison marks right-censored rows, as in `{written.text} == "{label}"`.',

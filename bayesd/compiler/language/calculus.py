@@ -14,7 +14,7 @@ from bayesd.compiler.language import syntax
 from bayesd.compiler.language.functions import function
 from bayesd.compiler.language.rows import RowRule
 from bayesd.compiler.language.values import Value, merged_axes, plain
-from bayesd.compiler.model.model import Approximation
+from bayesd.compiler.model.integrals import Approximation
 from bayesd.core.errors import InputError, located
 
 if TYPE_CHECKING:

@@ -44,7 +44,8 @@ from bayesd.compiler.language.indexing import (
 from bayesd.compiler.language.rows import Alignment, RowRule, Sources
 from bayesd.compiler.language.structures import STRUCTURES
 from bayesd.compiler.language.values import Axes, Value, distinct, merged_axes, places_of, plain, positions_in_levels
-from bayesd.compiler.model.model import Approximation, Parameter
+from bayesd.compiler.model.integrals import Approximation
+from bayesd.compiler.model.model import Parameter
 from bayesd.compiler.model.starts import draw_trial_values
 from bayesd.core.draws import Axis, Label
 from bayesd.core.errors import InputError, Place, located, suggestion
@@ -123,6 +124,7 @@ class Scope:
         self.held: dict[syntax.Expression, Value] = {}  # the parts of each `ode` that do not change between rows
         self.solutions: dict[syntax.Expression, Value] = {}  # by their rates
         self.ranges: dict[syntax.Expression, tuple[float, float]] = {}  # by `x` of `bspline`
+        self.objections: list[InputError] = []
         self._system: System | None = None
 
     @cached_property
@@ -132,6 +134,10 @@ class Scope:
     def continued(self, rows: Axis) -> Scope | None:
         """Give the scope of the fitted rows, if these rows go on from them."""
         return None
+
+    def object_to_rows(self, error: InputError) -> None:
+        """Note a reason not to fit these rows. A job that has been fitted to them all the same must still open."""
+        self.objections.append(error)
 
     def fitted_range(self, x: syntax.Expression) -> tuple[float, float] | None:
         return None

@@ -51,7 +51,10 @@ from bayesd.core.schema import ResultWarning, WarningCode
 
 
 def build_model(problem: Problem, unseen: Collection[str] = ()) -> Model:
-    return lower(problem, unseen).model
+    lowering = lower(problem, unseen)
+    for objection in lowering.scope.objections:
+        raise objection
+    return lowering.model
 
 
 def lower(problem: Problem, unseen: Collection[str] = ()) -> Lowering:

@@ -138,6 +138,10 @@ class NewRowScope(Scope):
     def continued(self, rows: Axis) -> Scope | None:
         return self.old if self._are_new(rows) and not (self.asked.restart or self.is_finished) else None
 
+    def object_to_rows(self, error: InputError) -> None:
+        if self.has_rows:
+            raise error
+
     def fitted_range(self, x: syntax.Expression) -> tuple[float, float] | None:
         return self.old.ranges.get(x)
 

@@ -14,6 +14,7 @@ from bayesd.compiler.graph.node import Node, constant, placeholder
 from bayesd.compiler.graph.program import probed
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.earlier_rows import Earlier, groups_of
+from bayesd.compiler.language.printer import expression_text
 from bayesd.compiler.language.values import NotSent, Value, plain
 from bayesd.compiler.sequential.flow import Intervals
 from bayesd.core.draws import Axis
@@ -40,7 +41,7 @@ class Timeline:
             self._times, self._old = np.append(past.value.node.value, self._times), past.value.shape[0]
             self._codes = past.groups.followed_by(scope, groups)
         self._is_new = np.arange(len(self._times)) >= self._old
-        self._columns: list[Node] = []  # those of the rate
+        self._columns: dict[syntax.Expression, Node] = {}  # those of the rate
 
     def placeholder(self) -> Value:
         return Value(placeholder(self._times.shape), (Axis(len(self._times)) if self._old else self._rows,))
@@ -58,8 +59,8 @@ class Timeline:
             return value
         if self._old and not self._scope.continued(value.axes[0]):
             return value
-        self._columns.append(self._after_fitted(written, value.node))
-        return plain(self._columns[-1]) if self._old else value
+        self._columns[written] = self._after_fitted(written, value.node)
+        return plain(self._columns[written]) if self._old else value
 
     def _column(self, written: syntax.Expression, value: Value | None = None) -> Node:
         self._scope.held[written] = value = value or self._scope.evaluate(written)
@@ -107,7 +108,7 @@ class Timeline:
         is_own = ~self._is_new[in_force] & (self._codes[in_force] == self._codes)
         in_force = np.where(is_own, in_force, self._firsts(order[~self._is_new[order]]))
         changes = np.zeros(len(order), bool)
-        for values in map(probed, self._columns):
+        for values in map(probed, self._columns.values()):
             changes |= (values != values[in_force]).any(axis=1)
         return changes
 
@@ -134,7 +135,7 @@ class Timeline:
         if self._old:
             order = order[self._kept(jumps)[order]]
         elif self._scope.table.kept_rows and any(
-            (own != own[self._firsts(order)]).any() for own in map(probed, self._columns)
+            (own != own[self._firsts(order)]).any() for own in map(probed, self._columns.values())
         ):
             self._scope.alignment.ordered |= dict.fromkeys(self._rows.sources, self._t.place)
         with located(self._t0.place):
@@ -145,8 +146,23 @@ class Timeline:
                     f"The time {time:.15g} lies before `t0`, {origin:.15g}. Start at the first time or earlier."
                 )
         is_first = np.append(True, np.diff(self._codes[order]) != 0)
+        self._check_known_from_start(order[is_first & (origins < self._times[order])], order)
         before = np.where(is_first, order, np.roll(order, 1))
         return Intervals(order, before, is_first, np.where(is_first, origins, self._times[before]), self._times[order])
+
+    def _check_known_from_start(self, late_firsts: np.ndarray, order: np.ndarray) -> None:
+        """Between `t0` and a group's first row, a column of the rate is known only if it never changes."""
+        firsts = self._firsts(order)[order]
+        is_late = np.isin(firsts, late_firsts) & ~np.isin(self._codes[order], self._codes[: self._old])
+        for written, column in self._columns.items() if is_late.any() else ():
+            values = probed(column)
+            if (differs := is_late & (values[order] != values[firsts]).any(axis=1)).any():
+                message = (
+                    f"`{expression_text(written)}` changes from row to row, so its value between `t0` and the first "
+                    f"row, at the time {self._times[firsts[differs][0]]:.15g}, is not known. Add a row at "
+                    "`t0` that gives it."
+                )
+                self._scope.object_to_rows(InputError(message, pointer="/model", place=written.place))
 
     def asked(self, solution: Node) -> Value:
         """Leave out the fitted rows."""

@@ -121,6 +121,9 @@ def summed(model: Model) -> Model:
     ):
         summation = Summation(variables, factors)
         of_priors = Summation(variables, [each for each in factors if each.term in tied_priors]) if others else None
+    for factor in factors:
+        with located(factor.term.place), _within_limit([factor.term], unknowns):
+            factor.entries  # noqa: B018 (computed here, so that a refusal names its statement)
     parameters = [
         _without(each, unknowns[: sum(model.parameters.index(own) < at for own in unknowns)])
         for at, each in enumerate(model.parameters)

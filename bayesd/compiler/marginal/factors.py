@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product as combinations
 
 import numpy as np
@@ -28,9 +29,20 @@ class Potential:
 
     term: Term
     tables: Tables
-    logs: Node
-    places: np.ndarray
+    tabulate: Callable[[], tuple[Node, np.ndarray]]  # put off until the whole sum is known to be within its limit
     is_merged: bool = False
+
+    @cached_property
+    def entries(self) -> tuple[Node, np.ndarray]:
+        return self.tabulate()
+
+    @property
+    def logs(self) -> Node:
+        return self.entries[0]
+
+    @property
+    def places(self) -> np.ndarray:
+        return self.entries[1]
 
 
 def _summands(node: Node) -> Iterator[Node]:
@@ -58,24 +70,30 @@ def tabulated(node: Node, variables: Variables, scopes: Scopes, tables: Tables) 
 def factors_of(term: Term, variables: Variables, scopes: Scopes) -> Iterator[Potential]:
     (whole,) = element_by_element([term.pointwise], variables.numbers)
     for node in _summands(whole) if whole.size == 1 else [whole]:
-        if not scopes.reach(node):
-            none = Tables(np.full((node.size, 1), -1), np.ones((node.size, 1), np.int64))
-            yield Potential(term, none, reshape(node, (node.size,)), np.arange(node.size))
-            continue
-        numbers, cuts = scopes.of(node)
-        counts, is_cut = variables.counts[numbers], cuts.all(axis=0)
-        shared, groups = np.unique(numbers, axis=0, return_inverse=True)
-        is_merged = is_cut.any() and (counts == counts[0]).all() and counts.min() > 2
-        is_merged = is_merged and len(shared) * _MIN_SHARING <= node.size
-        tables = Tables(numbers, np.where(is_cut & is_merged, 2, counts))
+        yield _factor(term, node, variables, scopes)
+
+
+def _factor(term: Term, node: Node, variables: Variables, scopes: Scopes) -> Potential:
+    if not scopes.reach(node):
+        none = Tables(np.full((node.size, 1), -1), np.ones((node.size, 1), np.int64))
+        return Potential(term, none, lambda: (reshape(node, (node.size,)), np.arange(node.size)))
+    numbers, cuts = scopes.of(node)
+    counts, is_cut = variables.counts[numbers], cuts.all(axis=0)
+    shared, groups = np.unique(numbers, axis=0, return_inverse=True)
+    is_merged = is_cut.any() and (counts == counts[0]).all() and counts.min() > 2
+    is_merged = is_merged and len(shared) * _MIN_SHARING <= node.size
+    tables = Tables(numbers, np.where(is_cut & is_merged, 2, counts))
+    merged = Tables(shared, variables.counts[shared]) if is_merged else None
+
+    def tabulate() -> tuple[Node, np.ndarray]:
         logs, places = tabulated(node, variables, scopes, tables)
         logs = ew.where(logs > -math.inf, logs, -math.inf)  # at an impossible value, an argument may be undefined
-        if is_merged:
-            merged = Tables(shared, variables.counts[shared])
-            sums = _running_sums(gather(logs, places), tables, np.where(is_cut, cuts, 0), groups.ravel(), merged)
-            yield Potential(term, merged, sums, np.arange(merged.size), is_merged=True)
-        else:
-            yield Potential(term, tables, logs, places)
+        if not merged:
+            return logs, places
+        sums = _running_sums(gather(logs, places), tables, np.where(is_cut, cuts, 0), groups.ravel(), merged)
+        return sums, np.arange(merged.size)
+
+    return Potential(term, merged or tables, tabulate, bool(is_merged))
 
 
 def _running_sums(logs: Node, tables: Tables, cuts: np.ndarray, groups: np.ndarray, merged: Tables) -> Node:

@@ -24,18 +24,15 @@ from bayesd.compiler.graph.node import (
     rewrite,
 )
 from bayesd.compiler.graph.program import Program
-from bayesd.compiler.graph.quadrature import Integral
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.graph.rewrites import optimize
+from bayesd.compiler.model.integrals import DRAWS_TO_CHECK, Approximation, integral_warnings
 from bayesd.compiler.model.series import SeriesSampler
 from bayesd.compiler.model.solver_faults import solver_warnings
 from bayesd.core.draws import Axis, Draws, element_names
 from bayesd.core.errors import Place, located
 from bayesd.core.problem import LabelCoding
-from bayesd.core.schema import ResultWarning, WarningCode
-
-_INTEGRAL_ACCURACY = 1e-8
-_INTEGRAL_FAILURE = 1e-2
+from bayesd.core.schema import ResultWarning
 
 
 @dataclass(eq=False)
@@ -173,13 +170,6 @@ class Quantity:
     @property
     def element_names(self) -> list[str]:
         return element_names(self.name, self.axes)
-
-
-@dataclass(eq=False)
-class Approximation:
-    place: Place
-    integral: Integral
-    order: int
 
 
 class Afterwards(Protocol):
@@ -356,18 +346,11 @@ class Model:
 
     def warnings_at(self, points: np.ndarray) -> list[ResultWarning]:
         """All that there is to say of the model, for a result at these unconstrained points."""
-        spaced = points.reshape(-1, self.dimension or 1)[:: max(1, points.size // (self.dimension or 1) // 32)]
-        found = list(self.warnings)
-        for approximation in self.approximations:
-            node = approximation.integral.relative_error(approximation.order)
-            error = np.fmax.reduce(self.evaluate([node], spaced if self.dimension else np.zeros(1))[0], axis=None)
-            if error > _INTEGRAL_ACCURACY:
-                has_failed = error > _INTEGRAL_FAILURE
-                fault = "cannot be trusted" if has_failed else f"is off by {error:.0e} of its size, not under 1e-08"
-                message = (
-                    f"The integral on line {approximation.place.line} {fault}. Put its limits close around where the "
-                    "integrand matters, split it at a jump or a kink, or change the variable to remove a singularity."
-                )
-                code = WarningCode.FAILED_INTEGRAL if has_failed else WarningCode.INEXACT_INTEGRAL
-                found.append(ResultWarning(code=code, message=message))
+        points = points.reshape(-1, self.dimension) if self.dimension else np.empty((DRAWS_TO_CHECK, 0))
+        spaced, found = points[:: max(1, len(points) // DRAWS_TO_CHECK)], list(self.warnings)
+        if self.approximations:
+            nodes = [parameter.node for parameter in self.parameters]
+            known = dict(zip(nodes, self.evaluate(nodes, spaced), strict=True)) if nodes else {}
+            self.complete(drawing := Drawing(np.random.default_rng(0), len(spaced), known))
+            found += integral_warnings(self.approximations, drawing)
         return found + (solver_warnings(self.log_density, self.unconstrained, spaced) if self.dimension else [])

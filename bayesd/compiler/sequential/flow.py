@@ -56,7 +56,7 @@ class Flow:
         return any(own - {self.time} and not own.isdisjoint([self.time, *self.states]) for own in used)
 
     def _breaks(self, intervals: Intervals) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield intervals and known times in them at which the rate switches or peaks, lest a step pass over those."""
+        """Yield intervals and known times in them at which the rate switches, so that each side is solved apart."""
         start, end = intervals.start, intervals.end
         for node in toposort(self.rates):
             if node.op.name == "segment" and node.args[1].is_constant:
@@ -66,7 +66,7 @@ class Flow:
                     counts = np.maximum(np.searchsorted(knots, end) - firsts, 0)
                     charge((int(counts.sum()),))
                     yield np.repeat(np.arange(len(end)), counts), knots[ranges(firsts, counts)]
-            elif node.op in (*_COMPARISONS, ew.absolute, ew.square) and node.shape[:1] == self.time.shape:
+            elif node.op in (*_COMPARISONS, ew.absolute) and node.shape[:1] == self.time.shape:
                 gap = node.args[0] - node.args[1] if node.op in _COMPARISONS else node.args[0]
                 for sign in (1, -1):  # as in `abs(t - 5) < 1`
                     (side,) = rewrite([gap], {}, partial(_with_sign, sign))

@@ -23,15 +23,15 @@ _SENSITIVITY_SLACK = 100.0
 # The rows of `work`, after five for the levels of extrapolation. The explicit step writes `_NEXT` and `_ERROR` as one.
 _RATE, _NUDGED, _STATE, _NEXT, _ERROR, _PEAK, _WORK_ROWS = 5, 6, 7, 8, 9, 10, 11
 # The elements of `control`, which lasts from row to row.
-_STEP, _STEPS_LEFT, _AT_EDGE = 0, 1, 2
+_STEP, _STEPS_LEFT, _AT_EDGE, _HAS_STOPS = 0, 1, 2, 3
 # After the states and the inputs, `x` holds the time, the step, and the bounds on time.
 _TIME, _H, _EARLIEST, _LATEST = range(-PADDING - 4, -PADDING)
 
 
 @inlined
-def _rate(rate: Any, x: np.ndarray, time: float, out: np.ndarray) -> None:
+def _rate(rate: Any, x: np.ndarray, time: float, out: np.ndarray) -> float:
     x[_TIME] = min(max(time, x[_EARLIEST]), x[_LATEST])
-    call(rate[0], x.ctypes.data, out.ctypes.data, rate[1])
+    return call(rate[0], x.ctypes.data, out.ctypes.data, rate[1])
 
 
 @compiled_in_place
@@ -138,8 +138,15 @@ def _integrate(
         steps += 1
         if steps > min(MAX_STEPS, control[_STEPS_LEFT]) or forced > 50:
             return False
-        is_last = 1.05 * h >= span - elapsed
-        taken = span - elapsed if is_last else h
+        reach = span - elapsed
+        if control[_HAS_STOPS]:
+            # Asked from just ahead, so that the stop at which the solver stands is behind it.
+            ahead = 1e-12 * span + 10 * margin
+            to_stop = _rate((rate, scratch), x, start + elapsed + ahead, work[_RATE])
+            control[_HAS_STOPS] = to_stop != 0
+            reach = to_stop + ahead if 0 < to_stop < reach - 2 * ahead else reach
+        is_cut_short = 1.05 * h >= reach
+        is_last, taken = is_cut_short and reach == span - elapsed, reach if is_cut_short else h
         x[_TIME], x[_H] = start + elapsed, taken
         is_stiff, is_at_edge = control[_AT_EDGE] >= _STIFF_AFTER, False
         if is_stiff:
@@ -151,7 +158,7 @@ def _integrate(
         forced += taken <= shortest  # no step is short enough for a jump in the rate from zero
         is_accepted = error <= 1 or (taken <= shortest and error < math.inf)
         proposed = max(taken * min(max(0.85 * math.exp(-0.2 * math.log(error)), 0.1), 10), shortest)
-        h = max(proposed, h) if is_last and is_accepted and h < math.inf else proposed
+        h = max(proposed, h) if is_cut_short and is_accepted and h < math.inf else proposed
         if is_accepted:
             control[_AT_EDGE] = max(control[_AT_EDGE] + (1 if is_at_edge or is_stiff else -0.1), 0)
             elapsed = span if is_last else elapsed + taken
@@ -195,7 +202,7 @@ def _scan(out: np.ndarray, given: np.ndarray, table: np.ndarray) -> None:
     memory = np.zeros(length + int(max(table[1], table[6])))
     code = int(table[0]), int(table[5]), np.int64(memory[length:].ctypes.data), table[7]
     blocks = table[_HEADER:links].astype(np.uint32).reshape(outputs // size if size else 0, size)
-    control = np.array([math.inf, MAX_STEPS + _STEPS_PER_ROW * rows, 0.0])
+    control = np.array([math.inf, MAX_STEPS + _STEPS_PER_ROW * rows, 0.0, 1.0])
     solver, work = (np.empty((2, size, 2 * size)), blocks, control), np.zeros((_WORK_ROWS, outputs))
     above = table[links:].reshape((len(table) - links) // rows, rows)
     _scan_rows(

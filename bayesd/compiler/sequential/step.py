@@ -16,6 +16,7 @@ from bayesd.compiler.graph.node import Node, Operand, constant, placeholder, rew
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.graph.rows import on_rows
 from bayesd.compiler.native.function import CompiledFunction
+from bayesd.compiler.sequential.stops import time_to_next_stop
 from bayesd.core.errors import Place
 
 _TOLERANCE = 1e-7
@@ -91,7 +92,9 @@ class Rates(RowStep):
 
     @cached_property
     def function(self) -> CompiledFunction:
-        return _compiled([*self.states, *self.inputs, self.time], constant(0), self._shaped(self.outputs))
+        """It writes the rates, and returns the time until the solver must next stop."""
+        stop = time_to_next_stop(self.outputs[: self.blocks.shape[1]], self.time, self.states)
+        return _compiled([*self.states, *self.inputs, self.time], stop, self._shaped(self.outputs))
 
     def _shaped(self, nodes: Sequence[Node]) -> list[Node]:
         return [broadcast_to(node, state.shape) for node, state in zip(nodes, self.states, strict=True)]

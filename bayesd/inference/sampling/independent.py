@@ -51,7 +51,7 @@ def independent_draws(
     result = McmcResult(
         method=request.method,
         converged=not is_cut_short,
-        warnings=model.warnings + [context.out_of_time] * is_cut_short,
+        warnings=model.warnings_at(points) + [context.out_of_time] * is_cut_short,
         stop_reason=StopReason.MAX_SECONDS
         if is_cut_short
         else StopReason.DRAWS

@@ -13,6 +13,7 @@ from bayesd_client.connection import Connection
 from bayesd_client.encoding import as_csv, encode
 from bayesd_client.errors import ServiceError
 from bayesd_client.job import File, Job
+from bayesd_client.levels import with_levels
 from bayesd_client.local import LocalService
 from bayesd_client.regression import Regression
 from bayesd_client.stored import Dataset, Json
@@ -85,11 +86,7 @@ class Client:
 
     def regress(self, formula: str, data: Any, *, wait: bool = True, **options: Any) -> Regression:
         """Samples a formula's model. Unless `family` is given, it is chosen from the outcome's values."""
-        outcome = as_columns(data).get(formula.partition("~")[0].strip(" `")) if is_table(data) else None
-        kind, subject = getattr(outcome, "dtype", None), dict[str, Any](formula=formula, family="auto")
-        if getattr(kind, "ordered", False):  # a categorical of pandas
-            subject["levels"] = list(kind.categories)  # type: ignore[union-attr]
-        job = self._submit("mcmc", subject, data, options)
+        job = self._submit("mcmc", {"formula": formula, "family": "auto"}, data, options)
         job = Regression(self._connection, job._state, self._progress)
         return job._wait() if wait else job
 
@@ -179,8 +176,8 @@ def _request(subject: Json, data: Any, options: Json) -> Json:
     def trimmed(fields: Json) -> Json:
         return fields | {"data": only(names, fields["data"])} if "data" in fields else fields
 
-    entries = {name: trimmed(entry) for name, entry in request.get("models", {}).items()}
-    return trimmed(request) | ({"models": entries} if entries else {})
+    entries = {name: trimmed(with_levels(entry, data)) for name, entry in request.get("models", {}).items()}
+    return trimmed(with_levels(request, data)) | ({"models": entries} if entries else {})
 
 
 def _entry(model: Model | Job) -> Json:

@@ -46,7 +46,7 @@ def _unwrapped(value: Any, pointer: str) -> Any:
         return None
     if isinstance(value, datetime.date):
         return value.isoformat()
-    if isinstance(value, uuid.UUID):
+    if isinstance(value, uuid.UUID) or type(value).__name__ in ("Interval", "Period"):  # labels that pandas makes
         return str(value)
     if isinstance(value, decimal.Decimal):
         return int(value) if value.is_finite() and value == int(value) else float(value)  # it may be a long id

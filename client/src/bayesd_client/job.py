@@ -18,6 +18,7 @@ from bayesd_client.columns import is_frame, named_by, names_in, only
 from bayesd_client.connection import Connection
 from bayesd_client.encoding import encode
 from bayesd_client.errors import BayesdError, ConvergenceWarning, JobFailed
+from bayesd_client.levels import with_levels
 from bayesd_client.stored import Dataset, Json, Stored
 from bayesd_client.table import html, table
 
@@ -132,7 +133,10 @@ class Job(Stored):
     def refit(self, data: Any, *, append: bool = False, wait: bool = True, **options: Any) -> Self:
         """A new job with this one's model and options, on new rows, or with `append` on the old and the new."""
         names = named_by(self.request) | set(self.request.get("data") or ())
-        rows = {"dataset": data} if isinstance(data, Dataset) else {"data": only(names, data)}
+        rows: Json = {"dataset": data} if isinstance(data, Dataset) else {"data": only(names, data)}
+        if isinstance(old := self.request.get("levels"), dict):  # a new category comes after those that were fitted
+            new = with_levels({"formula": self.request.get("formula")}, data).get("levels", {})
+            rows["levels"] = {name: list(dict.fromkeys([*own, *new.get(name, ())])) for name, own in old.items()}
         job = type(self)(
             self._connection, self._post("/refit", {**rows, "append": append, **options}), self._show_progress
         )
