@@ -1,6 +1,5 @@
 """Effects, comparison by leave-one-out, cross-validation and check curves, against closed forms and ArviZ."""
 
-import arviz
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -15,6 +14,7 @@ from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
 from bayesd.entry_points.cross_validation import CrossValidationRequest, folds_of, joined_folds, run_fold
 from bayesd.execution.runtime import Runtime
+from tests import arviz_reference
 from tests.modelling import assert_mean, codes, finished_job
 
 rng = np.random.default_rng(2)
@@ -82,8 +82,8 @@ def test_a_comparison_agrees_with_arviz():
             jobs[name].draws.variables[own].values[..., None] for own in ("b_Intercept", f"b_{slope}", "sigma")
         )
         groups = {"posterior": {"a": a}, "log_likelihood": {"y": stats.norm.logpdf(y, a + b * column, sigma)}}
-        theirs[name] = arviz.from_dict(**groups)
-    table, found = arviz.compare(theirs), compare(jobs)
+        theirs[name] = arviz_reference.inference_data(**groups)
+    table, found = arviz_reference.compare(theirs), compare(jobs)
     assert list(found.models) == list(table.index) and found.best == "line" and not found.warnings
     for name, own in found.models.items():
         row = table.loc[name]

@@ -28,7 +28,12 @@ CHAINS = {
 @pytest.mark.parametrize("name", CHAINS)
 def test_diagnostics_equal_arviz(name):
     draws = CHAINS[name]
-    expected = [az.rhat(draws), az.ess(draws, method="bulk"), az.ess(draws, method="tail"), az.mcse(draws)]
+    expected = [
+        az.rhat(draws),
+        az.ess(draws, method="bulk"),
+        az.ess(draws, method="tail", prob=(0.05, 0.95)),
+        az.mcse(draws),
+    ]
     np.testing.assert_allclose(np.ravel(Measures(draws[None], 0.9).mixing), np.hstack(expected), rtol=1e-6)
     np.testing.assert_allclose(energy_fraction(draws), az.bfmi(draws))
 
@@ -119,4 +124,6 @@ def test_many_quantities_on_threads_equal_numpy_and_arviz(draws):
     expected = [rows.mean(1), rows.std(1, ddof=1), *np.quantile(rows, [0.5, 0.1, 0.9], axis=1)]
     np.testing.assert_allclose([[s.mean, s.sd, s.median, *s.interval] for s in found], np.transpose(expected))
     for at in (0, 50, 99):
-        assert [found[at].r_hat, found[at].ess_bulk] == pytest.approx([az.rhat(values[at]), az.ess(values[at])])
+        assert [found[at].r_hat, found[at].ess_bulk] == pytest.approx(
+            np.hstack([az.rhat(values[at]), az.ess(values[at])])
+        )

@@ -1,6 +1,5 @@
 """Questions to stored chains, against closed forms and ArviZ."""
 
-import arviz
 import numpy as np
 import pytest
 from matplotlib.path import Path
@@ -14,6 +13,7 @@ from bayesd.analysis.region import CredibleRegionRequest, contours, region
 from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
 from bayesd.entry_points.decide import DecideRequest, decide
+from tests import arviz_reference
 from tests.modelling import codes, finished_job
 
 Y = np.random.default_rng(1).normal(3, 1, 30)
@@ -78,10 +78,11 @@ def test_regions_come_in_pieces_and_respect_bounds(arms):
 
 def as_arviz(job, y, prior_sd):
     mu, s = (job.draws.variables[name].values for name in ("mu", "s"))
-    data = arviz.from_dict({"mu": mu, "s": s}, log_likelihood={"y": stats.norm(mu[..., None], s[..., None]).logpdf(y)})
-    log_prior = {"mu": stats.norm(0, prior_sd).logpdf(mu), "s": stats.halfnorm(scale=3).logpdf(s)}
-    data.add_groups(log_prior=arviz.dict_to_dataset(log_prior))
-    return data
+    return arviz_reference.inference_data(
+        posterior={"mu": mu, "s": s},
+        log_likelihood={"y": stats.norm(mu[..., None], s[..., None]).logpdf(y)},
+        log_prior={"mu": stats.norm(0, prior_sd).logpdf(mu), "s": stats.halfnorm(scale=3).logpdf(s)},
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape")
@@ -89,8 +90,8 @@ def as_arviz(job, y, prior_sd):
 def test_loo_is_arvizs(outlier):
     y = np.append(Y, outlier)
     job = finished_job(MEAN.format(10), {"y": y.tolist()})
-    found, expected = loo(job), arviz.loo(as_arviz(job, y, 10), pointwise=True, reff=efficiency_of(job))
-    assert (found.elpd_loo, found.se, found.p_loo) == pytest.approx((expected.elpd_loo, expected.se, expected.p_loo))
+    found, expected = loo(job), arviz_reference.loo(as_arviz(job, y, 10), efficiency_of(job))
+    assert (found.elpd_loo, found.se, found.p_loo) == pytest.approx(expected[:3])
     np.testing.assert_allclose(found.pareto_k["y"], expected.pareto_k, atol=1e-6)
     assert codes(found) == ({"high_pareto_k"} if outlier == 40 else set())
 
@@ -100,7 +101,7 @@ def test_sensitivity_is_arvizs(prior_sd, diagnosis):
     job = finished_job(MEAN.format(prior_sd), {"y": Y.tolist()})
     found, data = sensitivity(job).parameters, as_arviz(job, Y, prior_sd)
     for component in ("prior", "likelihood"):
-        expected = arviz.psens(data, component=component)
+        expected = arviz_reference.power_scaling_sensitivity(data, component)
         for name in ("mu", "s"):
             assert getattr(found[name], component) == pytest.approx(float(expected[name]), abs=1e-3)
     assert found["mu"].diagnosis == diagnosis

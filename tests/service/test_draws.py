@@ -20,6 +20,7 @@ from bayesd.core.problem import Problem
 from jobs.netcdf import StoredDraws, to_netcdf
 from service.export import formats
 from service.export.archives import as_getdist, as_npz
+from tests import arviz_reference
 from tests.running_service import QUICK_JOB
 
 
@@ -201,7 +202,7 @@ def test_arviz_leaves_out_the_rows_that_the_service_does(service, client, tmp_pa
         client.get(job["links"]["draws"] + "?format=netcdf&log_likelihood=true").content
     )
     opened, ours = arviz.from_netcdf(tmp_path / "draws.nc"), client.get(f"{job['links']['self']}/loo").json()
-    assert arviz.loo(opened).elpd_loo == pytest.approx(ours["elpd_loo"], abs=0.01)
+    assert arviz_reference.loo(opened, 1).elpd == pytest.approx(ours["elpd_loo"], abs=0.01)
     assert opened.log_likelihood["y_row"].values.tolist() == ours["rows"]["y"]
 
 
