@@ -202,6 +202,16 @@ def test_a_hard_curve_is_fitted_as_scipy_does_from_the_truth(name, is_noise_know
     np.testing.assert_array_less(abs(found - expected), 0.01 * covariance.diagonal() ** 0.5)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_an_asymptote_is_not_taken_for_a_maximum(seed):
+    text, curve, x, truth, noise, start = HARD_CURVES["far start"]
+    y = np.random.default_rng(seed).normal(curve(x, *truth), noise)
+    model = [*(f"b{at} ~ flat()" for at in range(4)), "s ~ flat(lower=0)", f"y ~ normal({text}, s)"]
+    result = fitted(model, {"x": x.tolist(), "y": y.tolist()}, start={f"b{at}": start[at] for at in range(4)})
+    expected, covariance = optimize.curve_fit(curve, x, y, truth)
+    assert result.parameters["b0"].estimate == pytest.approx(expected[0], abs=0.01 * covariance[0, 0] ** 0.5)
+
+
 def test_a_table_that_is_read_at_its_own_values_has_the_curvature_of_finite_differences():
     y = np.array([0.3, 0.8, 1.5])
     result = fitted("v[3] ~ normal([0.4, 0.8, 1.6], 0.2); y ~ normal(interp(v, [0, 1, 2], v), 1)", {"y": y.tolist()})

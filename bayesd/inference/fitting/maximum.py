@@ -114,17 +114,18 @@ class _Polish:
                 break
             self.point, previous = moved, remaining
         is_vast = (np.abs(self.basis[self.objective.parameterization.is_unitless]) > _VAST).any(axis=0)
-        flat = np.hstack([self.basis[:, (signs == 0) | is_vast], self._spurious(signs)])
+        flat = np.hstack([self.basis[:, (signs == 0) | is_vast], self._spurious(signs, step)])
         is_converged = bool(remaining < 1e-3 and (np.abs(slope[signs == 0]) < 1).all())
         is_saddle = signs.min() < 0 and not flat.size
         return self._maximum(value, flat, is_converged and not is_saddle)
 
-    def _spurious(self, signs: np.ndarray) -> np.ndarray:
+    def _spurious(self, signs: np.ndarray, newton_step: np.ndarray) -> np.ndarray:
         """Directions whose curvature is an accident of where we stopped, as along a bent ridge or towards infinity."""
         basis = self.basis[:, signs != 0]
         if not basis.size:
             return basis
-        nudge = _NUDGE * basis @ np.cos(np.arange(basis.shape[1]))
+        # On the way to an asymptote, the curvature changes by more than half over each remaining Newton step.
+        nudge = _NUDGE * basis @ np.cos(np.arange(basis.shape[1])) + self.basis @ newton_step
         room = np.minimum(self.point - self.objective.lower, self.objective.upper - self.point) / 2
         curvature = self.objective.curvature(self.point + nudge.clip(-room, room), basis)[2]
         changes, axes = np.linalg.eigh(np.nan_to_num(curvature - np.diag(signs[signs != 0]), nan=1).clip(-1e100, 1e100))
