@@ -11,6 +11,7 @@ _TASK = "worker.attempt.run_attempt"
 _WORKERS_KEY = "bayesd:workers-present"
 _SUPERVISORS_KEY = "bayesd:supervisors"
 _WORKERS_SECONDS = 5
+_LOST_TICKET_SECONDS = 600
 
 
 class Tickets:
@@ -32,7 +33,8 @@ class Tickets:
         with self._redis.pipeline() as transaction:
             if ticket is not None:
                 self.issue(ticket.args[0], transaction)
-                transaction.delete(ticket.key)
+                # Its worker may only be slow, and RQ would fail to finish a ticket that is gone.
+                transaction.expire(ticket.key, _LOST_TICKET_SECONDS)
             transaction.lrem(self.queue.intermediate_queue_key, 1, ticket_id)
             transaction.execute()
 

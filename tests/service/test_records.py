@@ -78,6 +78,7 @@ def test_a_ticket_lost_in_transit_is_issued_again(backend):
     tickets.reissue(lost)
     assert tickets.in_transit() == set()
     assert [tuple(ticket.args) for ticket in queue.jobs] == [("job",)]
+    assert queue.fetch_job(lost).get_status() and backend.redis.ttl(queue.fetch_job(lost).key) > 0  # for a slow worker
 
 
 def test_owners_have_separate_lists(records):
