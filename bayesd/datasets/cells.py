@@ -32,6 +32,10 @@ def _number(mark: str, grouper: str) -> str:
 _NUMBERS = {DecimalMark.POINT: _number(r"\.", ","), DecimalMark.COMMA: _number(",", r"\.")}
 # For a whole column at once, with a line for each cell: several times as fast as a match for each.
 NUMBER_LINES = {mark: re.compile(rf"(?:{number}\n)*+", re.ASCII) for mark, number in _NUMBERS.items()}
+PLAIN_DIGITS = {  # turns those lines into what `float` reads
+    DecimalMark.POINT: str.maketrans("−", "-", "," + SPACERS),
+    DecimalMark.COMMA: str.maketrans("−,", "-.", "." + SPACERS),
+}
 _ANY_NUMBER = re.compile("|".join(_NUMBERS.values()), re.ASCII)
 
 
@@ -43,3 +47,7 @@ def bare(cell: str) -> str:
 
 def is_number(cell: str) -> bool:
     return _ANY_NUMBER.fullmatch(bare(cell)) is not None
+
+
+def filled_positions(row: list[str]) -> list[int]:
+    return [position for position, cell in enumerate(row) if cell.strip()]

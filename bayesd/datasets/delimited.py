@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import islice, pairwise, product
 from operator import itemgetter
 
-from charset_normalizer import from_bytes
+import chardet
 
 from bayesd.core.limits import LIMITS
 from bayesd.core.schema import WarningCode
@@ -25,7 +25,8 @@ _CHARACTERS = {
     Separator.SPACE: " ",
     Separator.NONE: "\0",
 }
-_ENCODINGS = (["utf_8"], ["utf_16", "utf_32"], ["cp1252", "cp1251"])
+_CODE_PAGES = ("cp1252", "cp1251")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", *_CODE_PAGES)
 _SAMPLE_CHARACTERS = 2**18
 _SAMPLE_ROWS = 200
 _EXCEL_HINT = re.compile(r"sep=([\t;|,])[\t;|,]*(?=[\r\n])")
@@ -51,13 +52,16 @@ def rows_of_text(content: bytes, reading: Reading) -> Rows:
     reading.assumed.format = FileFormat.TSV if separator is Separator.TAB else FileFormat.CSV
     rows: Rows = {}
     records = filter(itemgetter(1), enumerate(_records(text.rstrip("\r\n"), separator), _line_count(head) + 1))
-    width = 1
+    width, has_empty_quotes = 1, '""' in text
     try:
         for number, row in records:
             if "".join(row).strip():
                 rows[number], width = row, max(width, len(row))
                 if len(rows) % 1000 == 0 or len(row) > LIMITS.max_dataset_columns:
                     check_size(len(rows), width)
+            elif row == [""] and has_empty_quotes:
+                reading.quoted_empty_rows.add(number)
+                check_size(len(reading.quoted_empty_rows), 1)
     except csv.Error as error:
         refuse(
             f"The file cannot be split into cells at `separator={separator}`: {error}, after row {max(rows, default=0)}"
@@ -120,27 +124,26 @@ def _name_row_names(rows: Rows, separator: Separator, *, is_quoted: bool, readin
             reading.warn(WarningCode.GUESSED_READING, message)
 
 
-def _encoding_of(content: bytes, reading: Reading) -> str:
-    # Valid UTF-8 is never an accident, but in a short table another encoding may score better.
-    for candidates in _ENCODINGS:
-        if match := from_bytes(content, cp_isolation=candidates, threshold=10.0, preemptive_behaviour=False).best():
-            break
-    else:
-        refuse("The file is not text in a usual encoding. Send CSV, TSV or xlsx, or name its `encoding`.", "encoding")
-    if not match.encoding.startswith("utf"):
-        message = f"The file was read as {match.encoding}. If letters look wrong, name its `encoding`."
-        reading.warn(WarningCode.GUESSED_READING, message)
-    return match.encoding.replace("_", "-")
-
-
 def _decoded(content: bytes, reading: Reading) -> str:
-    encoding = reading.options.encoding or _encoding_of(content, reading)
+    encoding = (
+        reading.options.encoding
+        or chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, compat_names=False)[
+            "encoding"
+        ]
+        or "utf-8"
+    )
     reading.assumed.encoding = encoding
     try:
         text = content.decode(encoding)
         text.encode()  # some codecs give halves of characters, which JSON cannot hold
     except (LookupError, ValueError):
-        refuse(f"The file cannot be read as {encoding!r}. Give an `encoding` such as utf-8 or cp1252.", "encoding")
+        refuse(
+            f"The file is not text in {encoding!r}. Send CSV, TSV or xlsx, or give an `encoding` such as cp1252.",
+            "encoding",
+        )
+    if encoding in _CODE_PAGES and not reading.options.encoding:
+        message = f"The file was read as {encoding}. If letters look wrong, name its `encoding`."
+        reading.warn(WarningCode.GUESSED_READING, message)
     return text
 
 

@@ -8,12 +8,11 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from bayesd.core.schema import WarningCode
-from bayesd.datasets.cells import MISSING_AMONG_NUMBERS, is_number
-from bayesd.datasets.schema import Reading, Rows, Separator, refuse, shown
+from bayesd.datasets.annotations import drop_annotations
+from bayesd.datasets.cells import MISSING_AMONG_NUMBERS, filled_positions, is_number
+from bayesd.datasets.schema import Reading, Rows, check_size, refuse, shown
 
 _SAMPLE_ROWS = 200
-_DASHES = re.compile(r"[-–—\s]+")
-_SUMMARY = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
 class WrittenColumn(NamedTuple):
@@ -33,13 +32,12 @@ def columns_in(all_rows: Rows, reading: Reading) -> list[WrittenColumn]:
     if start and start not in rows:
         refuse(f"Row {start} is empty. Give as `header_row` the row of names, counted from 1.", "header_row")
     header = rows[start] if start else [""] * max(map(len, rows.values()))
-    rows = {number: row for number, row in rows.items() if number > start and row != header}
-    if len(header) > 1 and _DASHES.fullmatch("".join(rows.get(start + 1, ()))):
-        del rows[start + 1]
-        reading.warn(WarningCode.IGNORED_ROW, f"Row {start + 1} has only dashes, and was left out as a row of units.")
-    _drop_notes(rows, header, reading)
+    rows = {number: row for number, row in rows.items() if number > start}
+    drop_annotations(rows, header, reading)
     if not rows:
         refuse(f"There are no values below the names in row {start}. Send a table, or give `header_row`.", "header_row")
+    if len(header) == 1:
+        rows = _with_missing_values(rows, all_rows, reading)
     _square(rows, len(header), reading)
     columns: dict[str, WrittenColumn] = {}
     reading.row_numbers = numbers = list(rows)
@@ -70,10 +68,6 @@ def _name_for(heading: str, position: int) -> str:
     return f"column_{name or position}" if not name or name[0].isdigit() else name
 
 
-def _filled(row: list[str]) -> list[int]:
-    return [at for at, cell in enumerate(row) if cell.strip()]
-
-
 def _header_row(rows: Rows, reading: Reading) -> int:
     sample = {number: [cell.strip() for cell in row] for number, row in islice(rows.items(), _SAMPLE_ROWS)}
     lower = list(sample.values())[len(sample) // 2 :]
@@ -87,12 +81,12 @@ def _header_row(rows: Rows, reading: Reading) -> int:
 
     def names_all(row: list[str]) -> bool:
         """The first column is excused, since pandas and R leave it without a name."""
-        return set(sorted(used)[1:] or used) <= set(_filled(row))
+        return set(sorted(used)[1:] or used) <= set(filled_positions(row))
 
     wide = [number for number, row in sample.items() if names_all(row)] or list(sample)
     first = wide[0]
     above = sample.get(first - 1, [])
-    if has_numbers(sample[first]) and 2 * len(_filled(above)) > len(used):
+    if has_numbers(sample[first]) and 2 * len(filled_positions(above)) > len(used):
         return first - 1
     # A block of notes may be as wide as the table, but an empty row then parts it from the names.
     for number in wide[1:10]:
@@ -100,6 +94,13 @@ def _header_row(rows: Rows, reading: Reading) -> int:
         is_names = numeric_columns and all(_is_word(row, at) for at in numeric_columns)
         if is_names and row != sample[first] and has_numbers(sample.get(number + 1, [])):
             if number - 1 not in rows and number - 1 not in reading.options.skip_rows:
+                between = [other for at, other in sample.items() if first < at < number]
+                if between and all(map(has_numbers, between)):
+                    refuse(
+                        f"Rows {first} and {number} both look like names above numbers. Give `header_row={first}` if "
+                        f"the table begins there, or `header_row={number}` if the rows above that one are notes.",
+                        "header_row",
+                    )
                 return number
             if number == wide[1] and len(numeric_columns) > 1:
                 refuse(
@@ -124,28 +125,21 @@ def _is_word(row: list[str], at: int) -> bool:
     return at < len(row) and row[at] not in MISSING_AMONG_NUMBERS and not is_number(row[at])
 
 
-def _drop_notes(rows: Rows, header: list[str], reading: Reading) -> None:
-    """Comments anywhere; and below the table, totals and remarks."""
-    is_wide = len(_filled(header)) > 1
-    notes = [
-        number
-        for number, row in rows.items()
-        if row[0].partition(" ")[0] == "#" or (is_wide and row[0].startswith("#") and len(row) == 1)
-        if len(_filled(row)) == 1 or len(row) != len(header) or reading.assumed.separator is Separator.SPACE
-    ]
-    last = list(islice(reversed(rows), min(10, len(rows) - 1))) if rows else []
-    for position, number in enumerate(last):
-        filled = _filled(row := rows[number])
-        lead = row[filled[0]].strip()
-        is_remark = is_wide and len(filled) == 1 and not is_number(lead)
-        is_total = _SUMMARY.fullmatch(lead) and sum(lead in other for other in rows.values()) == 1
-        if not (is_remark or is_total):
-            break
-        if is_total or number - 1 not in rows or len(row) == 1:
-            notes += last[: position + 1]
-    for number in sorted(set(notes)):
-        lead = " ".join(rows.pop(number)).strip()
-        reading.warn(WarningCode.IGNORED_ROW, f"Row {number}, {shown(lead)}, was left out as a total or a remark.")
+def _with_missing_values(rows: Rows, all_rows: Rows, reading: Reading) -> Rows:
+    """In a table of one column, an empty row may be a missing value. Programs write that as "", but people do not."""
+    start, skipped = reading.assumed.header_row, set(reading.options.skip_rows)
+    span = range(start + 1, max(rows))
+    missing = {number for number in reading.quoted_empty_rows if number > start}
+    missing.update(number for number in reading.options.keep_rows if number in span and number not in all_rows)
+    missing -= skipped
+    check_size(len(rows) + len(missing), 1)
+    if first := next((row for row in span if row not in all_rows and row not in missing and row not in skipped), None):
+        reading.warn(
+            WarningCode.IGNORED_ROW,
+            f"Empty rows were left out, first row {first}. If they are missing values, write NA in them, or "
+            f"give `keep_rows={first}`.",
+        )
+    return dict(sorted((rows | {number: [""] for number in missing}).items())) if missing else rows
 
 
 def _square(rows: Rows, width: int, reading: Reading) -> None:

@@ -9,14 +9,10 @@ import numpy as np
 
 from bayesd.compiler.language.data import LONG_INTEGER
 from bayesd.core.schema import WarningCode
-from bayesd.datasets.cells import FULL_WIDTH, NUMBER_LINES, SPACERS, UNIT, bare
+from bayesd.datasets.cells import FULL_WIDTH, NUMBER_LINES, PLAIN_DIGITS, UNIT, bare
 from bayesd.datasets.layout import WrittenColumn
 from bayesd.datasets.schema import DecimalMark, Reading, Separator, refuse, shown
 
-_PLAIN = {
-    DecimalMark.POINT: str.maketrans("−", "-", "," + SPACERS),
-    DecimalMark.COMMA: str.maketrans("−,", "-.", "." + SPACERS),
-}
 _STAND_INS = (-99, -999, -9999)
 _NAMES_A_DATE = re.compile(r"(?<![a-z])(date|day|datum|fecha)(?![a-z])", re.IGNORECASE)
 _SERIAL_DATES = 20_000, 60_000  # as spreadsheets count days: from 1954 to 2064
@@ -57,7 +53,7 @@ class Numerals:
 
     def values(self, mark: DecimalMark, reading: Reading) -> np.ndarray:
         name, values = self.column.name, np.full(len(self.present), np.nan)
-        plain = self.lines.translate(_PLAIN[self.marks[0] if len(self.marks) == 1 else mark])
+        plain = self.lines.translate(PLAIN_DIGITS[self.marks[0] if len(self.marks) == 1 else mark])
         values[self.present] = np.array(plain.split(), dtype=float)
         for at in np.flatnonzero(np.isinf(values)):
             refuse(f"Row {self.column.rows[at]} of `{name}` is too large a number. Rescale it, or give `text={name}`.")

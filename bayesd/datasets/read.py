@@ -43,27 +43,8 @@ def read_table(content: bytes, options: ReadingOptions) -> Reading:
         else:
             values = numbers.values(mark, reading)
         reading.columns[column.name] = values
-    if _ends_in_total(reading):
-        message = f"Row {reading.row_numbers.pop()} was left out, as it holds the sum or the mean of the rows above it."
-        reading.warn(WarningCode.IGNORED_ROW, message)
-        reading.columns = {name: values[:-1] for name, values in reading.columns.items()}
     reading.facts = [_facts(column, reading.columns[column.name]) for column in columns]
     return reading
-
-
-def _ends_in_total(reading: Reading) -> bool:
-    """A total without a label is told by its numbers, and by an empty row above it or an empty cell in it."""
-    rows, columns = reading.row_numbers, reading.columns.values()
-    filled = [values for values in columns if not is_null(values[-1:]).any()]
-    if len(rows) < 4 or not filled or (rows[-1] == rows[-2] + 1 and len(filled) == len(columns)):
-        return False
-    if any(values.dtype == object for values in filled):
-        return False
-    pairs = [(values[-1], values[:-1][~np.isnan(values[:-1])]) for values in filled]
-    return all(
-        len(set(above[:100])) > 1 and last not in above and np.isclose(last, [above.sum(), above.mean()], 1e-6, 0).any()
-        for last, above in pairs
-    )
 
 
 def _facts(column: WrittenColumn, values: np.ndarray) -> ColumnFacts:

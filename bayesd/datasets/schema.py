@@ -56,6 +56,7 @@ class ReadingOptions(Request):
     sheet: str | None = Field(None, max_length=100, description="A sheet's name.")
     date_order: DateOrder | None = Field(None, description="For dates such as 01/02/2024.")
     skip_rows: list[int] = Field([], description="Rows to leave out, counted from 1, such as a row of units.")
+    keep_rows: list[int] = Field([], description="Rows that are data, though they look like totals or notes.")
     text: list[str] = Field([], description="Columns to keep as they are written.")
     missing: list[str] | None = Field(None, description="What marks a missing value, in place of the usual spellings.")
 
@@ -89,6 +90,7 @@ class Reading:
     facts: list[ColumnFacts] = field(default_factory=list)
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # as the language's `Table` takes them
     row_numbers: list[int] = field(default_factory=list)  # of the rows of `columns`, in the file
+    quoted_empty_rows: set[int] = field(default_factory=set)  # those that hold just "", which is a missing value
     uncalculated: list[tuple[int, int]] = field(default_factory=list)  # the row and position of formulas without values
 
     def warn(self, code: WarningCode, message: str) -> None:

@@ -188,8 +188,9 @@ def test_an_uploaded_frame_gives_the_same_data(bayesd):
     text = "a[code] ~ normal(0, 1); y ~ normal(a[code] + ok, 1)"
     direct, uploaded = (bayesd.fit(text, own, missing="drop") for own in (frame, bayesd.upload(frame)))
     assert direct.parameters == uploaded.parameters
+    assert bayesd.upload(frame[["y"]]).rows == 3
     with pytest.raises(ValueError, match="keep 2 of the frame's 3 rows"):
-        bayesd.upload(frame[["y"]])
+        bayesd.upload(frame.assign(z=frame["y"])[["y", "z"]])
 
 
 def test_a_private_service_works_and_leaves_nothing_behind():

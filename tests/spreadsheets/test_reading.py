@@ -81,7 +81,6 @@ def test_a_form_reads_as_the_clean_file(form):
         ("# z mu\n1 2\n3 4\n# done\n", {"z": [1, 3], "mu": [2, 4]}, "ignored_row"),
         ("# z mu\n# s m\n1 2\n", {"s": [1], "m": [2]}, "guessed_reading"),
         ("g,y\na,1\nb,2\nc,6\n,9\n", {"g": ["a", "b", "c"], "y": [1, 2, 6]}, "ignored_row"),
-        ("y\n1\n2\n6\n\n3\n", {"y": [1, 2, 6]}, "ignored_row"),
         ("y\n1\n2\n6\n9\n", {"y": [1, 2, 6, 9]}, None),
         ("#z,mu\n0.1,38.2\n", {"z": [0.1], "mu": [38.2]}, None),
         ("# y\n1.5\n2.5\n", {"y": [1.5, 2.5]}, None),
@@ -224,6 +223,15 @@ def test_calculated_formulas_are_read_and_an_uncalculated_total_is_left_out():
 )
 def test_a_warning_names_the_cause(content, cause):
     assert any(cause in warning.message for warning in read(content).warnings)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("heading", ["g", "MZ"])  # the second begins as a program's file does
+@pytest.mark.parametrize("label", ["µg", "東京", "Łódź", "€"])
+def test_unicode_is_never_taken_for_a_code_page(label, heading, encoding):
+    for rows in (1, 40_000):
+        reading = read((f"{heading},y\n" + "north,1\n" * rows + f"{label},2\n").encode(encoding))
+        assert (reading.columns[heading][-1], reading.warnings) == (label, [])
 
 
 def test_too_many_columns_are_refused():
