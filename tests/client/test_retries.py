@@ -75,3 +75,23 @@ def test_an_upload_that_may_have_arrived_is_not_repeated(relay, tmp_path):
         Client().upload(tmp_path / "y.csv")
     (stored,) = relay.answers
     assert Client().dataset(stored.json()["id"]).rows == 2
+
+
+@pytest.mark.parametrize("variable", ["HTTP_PROXY", "all_proxy"])
+@pytest.mark.parametrize("host", ["127.0.0.1", "LocalHost"])
+def test_a_proxy_never_sees_a_request_to_this_machine(relay, service, monkeypatch, variable, host):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv(variable, f"http://127.0.0.1:{relay.server_port}")
+    assert Client(service.url.replace("127.0.0.1", host), "a-key").check("a ~ normal(0, 1)")["parameters"]
+    assert relay.keys == []
+    relay.faults += [400]
+    with pytest.raises(ServiceError, match="400"):
+        Client("http://bayesd.invalid", "a-key").check("a ~ normal(0, 1)")
+    assert relay.keys == ["Bearer a-key"]
+
+
+def test_this_machine_is_known_under_each_of_its_spellings():
+    local = ["localhost.", "api.localhost", "127.8.0.1", "127.1", "::1", "::ffff:127.0.0.1", "0.0.0.0", "::"]
+    remote = ["localhost.invalid", "notlocalhost", "127.0.0.1.invalid", "192.0.2.1", "2001:db8::1", ""]
+    assert list(filter(connection._is_this_machine, local + remote)) == local

@@ -1,7 +1,9 @@
 """Sends requests, and repeats those that can be repeated safely."""
 
+import ipaddress
 import itertools
 import random
+import socket
 import time
 import uuid
 from collections.abc import Mapping
@@ -22,7 +24,11 @@ class Connection:
         if not url.startswith(("http://", "https://")):
             raise ValueError(f"The service's URL must start with http:// or https://, and {url!r} does not.")
         headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
-        self._http = httpx.Client(base_url=url, headers=headers, timeout=httpx.Timeout(timeout, connect=10))
+        # Given a transport, httpx ignores the environment's proxies, but still reads its certificate authorities.
+        transport = httpx.HTTPTransport() if _is_this_machine(httpx.URL(url).host) else None
+        self._http = httpx.Client(
+            base_url=url, headers=headers, timeout=httpx.Timeout(timeout, connect=10), transport=transport
+        )
         self._retries = retries
         self.owned: object = None  # a private service, which must live as long as any job that speaks to it
 
@@ -68,6 +74,20 @@ class Connection:
                     raise _refusal(response)
             time.sleep(pause)
         return response
+
+
+def _is_this_machine(host: str) -> bool:
+    """A proxy would see the key, and would take such a host for its own machine. No name is looked up."""
+    host = host.removesuffix(".")
+    if host.rpartition(".")[2] == "localhost":
+        return True
+    try:
+        # This also reads short forms such as 127.1.
+        address = ipaddress.ip_address(socket.getaddrinfo(host, None, flags=socket.AI_NUMERICHOST)[0][4][0])
+    except (OSError, ValueError):
+        return False
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified
 
 
 def _refusal(response: httpx.Response) -> ServiceError:
