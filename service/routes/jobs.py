@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import Field
@@ -17,6 +17,7 @@ from jobs.refit import Refit
 from service.compute import deadlines
 from service.http.bodies import json_response, read_body, serialise
 from service.http.errors import problem_responses, response_from
+from service.http.idempotency import IdempotencyKey
 from service.http.openapi import request_body, schema_of_kinds
 from service.http.query_parameters import QueryParameters
 from service.jobs import events
@@ -36,15 +37,6 @@ _SPECS = {name: kind.spec for name, kind in KINDS.items()}
 _REQUEST = schema_of_kinds("JobRequest", _SPECS, has_nulls=False)
 _ACCEPTED = schema_of_kinds("AcceptedJobRequest", _SPECS, has_nulls=True)
 _EXTENSION_BODY = request_body([Extension], {"more": {"draws": 500}, "until": {"target_ess": 2000}})["requestBody"]
-IdempotencyKey = Annotated[
-    str | None,
-    Header(
-        alias="Idempotency-Key",
-        min_length=1,
-        max_length=255,
-        description="Your own name for this request. A repeat with the same body gives the same job.",
-    ),
-]
 
 
 class Waiting(QueryParameters):

@@ -39,6 +39,15 @@ def test_a_key_gives_one_job_until_that_is_deleted(client):
     assert send(other).headers["location"] != location
 
 
+@pytest.mark.parametrize(("bare", "quoted"), [("a", '"a"'), ('a"b\\', r'"a\"b\\"'), ("k" * 255, f'"{"k" * 255}"')])
+def test_a_quoted_key_is_the_same_key(client, bare, quoted):
+    def send(key):
+        return client.post("/v1/jobs", json=QUICK_JOB, headers={"Idempotency-Key": key})
+
+    assert send(bare).headers["location"] == send(quoted).headers["location"]
+    assert [send(key).status_code for key in ('""', "k" * 256)] == [422, 422]
+
+
 @pytest.mark.parametrize(("method", "suffix", "last"), [("POST", "/cancel", "end"), ("DELETE", "", "deleted")])
 def test_events_follow_a_job_until_it_is_stopped(service, client, method, suffix, last):
     job = service.submit(ENDLESS_JOB)
