@@ -17,6 +17,7 @@ from jobs.callbacks import allowed_url
 from jobs.connection import connect
 from jobs.damage import Damaged, decoding
 from jobs.datasets import Datasets
+from jobs.durability import AppendOnlyLog
 from jobs.extension import Extension, plan_extension
 from jobs.finished import FinishedJobs, files_of
 from jobs.kinds import KINDS
@@ -42,7 +43,8 @@ class Backend:
         self.redis_url = settings.redis_url
         self.redis = connect(self.redis_url, client_waits=client_waits)
         self.tickets = Tickets(self.redis)
-        self.records = Records(self.redis, self.tickets, settings.max_queued_jobs)
+        self.redis_log = AppendOnlyLog(settings.redis_dir)
+        self.records = Records(self.redis, self.tickets, self.redis_log, settings.max_queued_jobs)
         self.store = Store(settings.storage_location)
         self.retention = Retention(self.redis, settings)
 

@@ -11,7 +11,7 @@ from bayesd.core.errors import InputError
 from jobs.settings import Settings
 
 _SECRETS = "bayesd:callback-secrets"
-SECRET_PREFIX = "whsec_"
+_SECRET_PREFIX = "whsec_"
 
 
 def allowed_url(text: str, settings: Settings) -> httpx.URL:
@@ -37,6 +37,6 @@ def secret_of(owner: str, redis: Redis, settings: Settings) -> str:
     """Each owner has a secret of their own, unless the operator gives one for all."""
     if settings.callback_secret:
         return settings.callback_secret.get_secret_value()
-    redis.hsetnx(_SECRETS, owner, SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode())
+    redis.hsetnx(_SECRETS, owner, _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode())
     stored: Any = redis.hget(_SECRETS, owner)
     return str(stored.decode())

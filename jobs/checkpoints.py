@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import IO
 
 from bayesd.execution.runtime import Checkpoints
+from jobs.damage import Damaged
 from jobs.records import Attempt
 from jobs.store import Store
 
@@ -33,7 +34,11 @@ class StoredCheckpoints(Checkpoints):
         self.is_stopping = True
 
     def open(self) -> IO[bytes] | None:
-        return self._store.open_checkpoint(self._attempt.job_id)
+        try:
+            return self._store.open_checkpoint(self._attempt.job_id)
+        except Damaged:
+            log.warning("The checkpoint is damaged, so the job begins again", extra={"job_id": self._attempt.job_id})
+            return None
 
     def is_due(self) -> bool:
         return self.is_stopping or self._clock() >= self._due_at

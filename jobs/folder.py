@@ -1,6 +1,7 @@
-"""Files in a folder. Each appears whole or not at all, and is on the disk when its write returns."""
+"""Files in a folder. Each appears whole or not at all, and is on the disk when its write returns, and is private."""
 
 import errno
+import logging
 import os
 import secrets
 import shutil
@@ -8,6 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
+
+PRIVATE_UMASK = 0o077
+log = logging.getLogger(__name__)
 
 
 class Folder:
@@ -18,9 +22,9 @@ class Folder:
     def writing(self, path: str) -> Iterator[BinaryIO]:
         target = self._root / path
         partial = target.with_name(f"{target.name}.{secrets.token_hex(4)}.partial")
-        _make_folder(target.parent)
+        make_folder(target.parent)
         try:
-            with partial.open("w+b") as file:
+            with open(partial, "w+b", opener=_open_private) as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -28,7 +32,7 @@ class Folder:
         except BaseException:
             partial.unlink(missing_ok=True)
             raise
-        _sync_folder(target.parent)
+        sync_folder(target.parent)
 
     def write(self, path: str, content: bytes) -> None:
         with self.writing(path) as file:
@@ -60,18 +64,34 @@ class Folder:
                 total += sum(os.stat(f"{parent}/{name}").st_size for name in names)
         return total
 
+    def make_private(self, folder: str) -> None:
+        make_private(self._root / folder)
+
     def delete(self, folder: str) -> None:
         shutil.rmtree(self._root / folder, onerror=_unless_raced)
 
 
-def _make_folder(folder: Path) -> None:
+def _open_private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o666 & ~PRIVATE_UMASK)
+
+
+def make_private(folder: Path) -> None:
+    """Take from other users an existing folder, and so everything in it."""
+    try:
+        if folder.is_dir() and (mode := folder.stat().st_mode) & PRIVATE_UMASK:
+            folder.chmod(mode & ~PRIVATE_UMASK)
+    except OSError as error:
+        log.warning("Other users of this machine may be able to read %s: %s", folder, error)
+
+
+def make_folder(folder: Path) -> None:
     if not folder.is_dir():
-        _make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
-        _sync_folder(folder.parent)
+        make_folder(folder.parent)
+        folder.mkdir(0o777 & ~PRIVATE_UMASK, exist_ok=True)
+        sync_folder(folder.parent)
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     """A name survives a power cut only once the folder that holds it is synced."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:

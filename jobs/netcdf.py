@@ -51,25 +51,37 @@ class Series:
                 yield chain, start, self.slab(chain, start, step)
 
 
+def write_netcdf(draws: Draws, target: BinaryIO) -> None:
+    _write_groups(target, _groups_of(draws))
+
+
 def to_netcdf(draws: Draws) -> BinaryIO:
     """A temporary file, open at its start."""
-    return _temporary_file(
-        posterior={name: Series(variable.axes, variable.values) for name, variable in draws.variables.items()},
-        sample_stats={name: Series((), values) for name, values in draws.statistics.items()},
-    )
+    return _temporary_file(**_groups_of(draws))
+
+
+def _groups_of(draws: Draws) -> dict[str, Mapping[str, Series]]:
+    return {
+        "posterior": {name: Series(variable.axes, variable.values) for name, variable in draws.variables.items()},
+        "sample_stats": {name: Series((), values) for name, values in draws.statistics.items()},
+    }
 
 
 def _temporary_file(**groups: Mapping[str, Series]) -> BinaryIO:
     """It has no name, so a killed process leaves nothing behind."""
     with ExitStack() as on_failure:
         target = on_failure.enter_context(tempfile.TemporaryFile())
-        with h5py.File(target, "w", libver=("v108", "v108"), track_order=True) as file:
-            file.attrs["bayesd_format"] = FORMAT_VERSION
-            for title, variables in groups.items():
-                _write_group(file, title, variables)
+        _write_groups(target, groups)
         target.seek(0)
         on_failure.pop_all()
     return target
+
+
+def _write_groups(target: BinaryIO, groups: Mapping[str, Mapping[str, Series]]) -> None:
+    with h5py.File(target, "w", libver=("v108", "v108"), track_order=True) as file:
+        file.attrs["bayesd_format"] = FORMAT_VERSION
+        for title, variables in groups.items():
+            _write_group(file, title, variables)
 
 
 class StoredDraws:

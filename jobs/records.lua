@@ -13,7 +13,7 @@ local WAITING_OWNERS = 'bayesd:waiting-owners' -- those whose line is not empty
 local TURNS = 'bayesd:turns' -- when each owner last had a job started
 local ENDED = 'bayesd:ended-at'
 local EXPIRING = 'bayesd:expires-at' -- those with a `keep_seconds` of their own
-local CALLBACKS = 'bayesd:callbacks' -- by when each is due
+local CALLBACK_OWNERS = 'bayesd:callback-owners' -- those with callbacks pending
 local LOOSE_FILES = 'bayesd:loose-files' -- ids that may have files and no record, by when to remove those
 local COUNTERS = 'bayesd:counters'
 local BOUNDS = {'0.01', '0.05', '0.25', '1', '5', '15', '60', '300', '1800', '7200'}
@@ -105,6 +105,13 @@ local function start(id)
   if redis.call('HSETNX', key(id), 'started_at', timestamp) == 1 then observe('wait', id, get(id, 'created_at')) end
 end
 
+local function callbacks(owner) return 'bayesd:callbacks-of:' .. owner end -- by when each is due
+
+local function schedule_callback(id, owner, due)
+  redis.call('ZADD', callbacks(owner), due, id)
+  redis.call('SADD', CALLBACK_OWNERS, owner)
+end
+
 local function finish(id, status)
   move(id, status)
   set(id, 'finished_at', timestamp)
@@ -117,7 +124,7 @@ local function finish(id, status)
   end
   if get(id, 'callback_url') then -- from a copy, which outlives the job
     redis.call('HSET', 'bayesd:callback:' .. id, unpack(record(id)))
-    redis.call('ZADD', CALLBACKS, timestamp, id)
+    schedule_callback(id, get(id, 'owner'), timestamp)
   end
   announce('bayesd:ended', id)
   for _, part in pairs(parts(id)) do
@@ -282,21 +289,38 @@ function transitions.note_verdict(id, converged)
   if get(id, 'status') then set(id, 'converged', converged) end
 end
 
-function transitions.take_callbacks(_, count, lease_seconds)
-  local due = redis.call('ZRANGEBYSCORE', CALLBACKS, '-inf', timestamp, 'LIMIT', 0, count)
-  for at, id in ipairs(due) do
-    redis.call('ZADD', CALLBACKS, now + lease_seconds, id)
-    due[at] = redis.call('HGETALL', 'bayesd:callback:' .. id)
+-- Format 1 kept all owners' pending callbacks in one sorted set.
+local function migrate_callbacks()
+  local earlier = redis.call('ZRANGE', 'bayesd:callbacks', 0, 999, 'WITHSCORES')
+  for at = 1, #earlier, 2 do
+    local id, owner = earlier[at], redis.call('HGET', 'bayesd:callback:' .. earlier[at], 'owner')
+    redis.call('ZREM', 'bayesd:callbacks', id)
+    if owner then schedule_callback(id, owner, earlier[at + 1]) end
   end
-  return due
 end
 
-function transitions.settle_callback(id, state, tries, pause_seconds)
-  if redis.call('ZREM', CALLBACKS, id) == 0 then return end
+function transitions.take_callbacks(_, at_once, in_flight_json, lease_seconds)
+  migrate_callbacks()
+  local owners, in_flight, taken = redis.call('SMEMBERS', CALLBACK_OWNERS), cjson.decode(in_flight_json), {}
+  for _, owner in ipairs(owners) do
+    local room = math.max(math.ceil(at_once / #owners) - (in_flight[owner] or 0), 0)
+    for _, id in ipairs(redis.call('ZRANGEBYSCORE', callbacks(owner), '-inf', timestamp, 'LIMIT', 0, room)) do
+      redis.call('ZADD', callbacks(owner), now + lease_seconds, id)
+      table.insert(taken, redis.call('HGETALL', 'bayesd:callback:' .. id))
+    end
+  end
+  return taken
+end
+
+function transitions.settle_callback(id, owner, state, tries, pause_seconds)
+  if redis.call('ZREM', callbacks(owner), id) == 0 then return end
   if get(id, 'status') then set(id, 'callback', state) end
-  if state ~= 'pending' then return redis.call('DEL', 'bayesd:callback:' .. id) end
-  redis.call('HSET', 'bayesd:callback:' .. id, 'callback_tries', tries)
-  redis.call('ZADD', CALLBACKS, now + pause_seconds, id)
+  if state == 'pending' then
+    redis.call('HSET', 'bayesd:callback:' .. id, 'callback_tries', tries)
+    return schedule_callback(id, owner, now + pause_seconds)
+  end
+  redis.call('DEL', 'bayesd:callback:' .. id)
+  if redis.call('EXISTS', callbacks(owner)) == 0 then redis.call('SREM', CALLBACK_OWNERS, owner) end
 end
 
 function transitions.fail(id, attempt, reason)

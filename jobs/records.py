@@ -15,6 +15,7 @@ from redis.client import Pipeline
 from bayesd.core.schema import Result
 from bayesd.execution.runtime import Phase
 from jobs import FORMAT_VERSION
+from jobs.durability import AppendOnlyLog
 from jobs.queue import Tickets
 from jobs.statistics import Statistics, from_counters
 
@@ -132,9 +133,13 @@ class Record(BaseModel):
 
 
 class Records:
-    """Methods that take an Attempt and return a bool say whether it still holds the job."""
+    """Methods that take an Attempt and return a bool say whether it still holds the job.
 
-    def __init__(self, redis: Redis, tickets: Tickets, max_queued: int) -> None:
+    A job's acceptance, outcome and deletion are on disk when their methods return. Other changes can be redone.
+    """
+
+    def __init__(self, redis: Redis, tickets: Tickets, redis_log: AppendOnlyLog, max_queued: int) -> None:
+        self._redis_log = redis_log
         self._max_queued = max_queued
         self._redis = redis
         self._tickets = tickets
@@ -142,7 +147,7 @@ class Records:
     def admit(self, owner: str, idempotency: Idempotency | None) -> Record | None:
         """The job that already has this key, if any; else raises if the queue is full. `create` has the last word."""
         reply = _change(self._redis, "obstacle", "", owner, idempotency.key if idempotency else "", self._max_queued)
-        return self._unless_full(reply) if reply else None
+        return self._accepted(reply) if reply else None
 
     def create(
         self, job: NewJob, owner: str, parts: Mapping[str, NewJob], idempotency: Idempotency | None = None
@@ -161,11 +166,13 @@ class Records:
             for ready in list(parts.values()) or [job]:
                 self._tickets.issue(ready.id, transaction)
             _change(transaction, "create", job.id, json.dumps(fields), json.dumps(of_parts), self._max_queued)
-            return self._unless_full(transaction.execute()[-1])
+            return self._accepted(transaction.execute()[-1])
 
-    def _unless_full(self, reply: Any) -> Record:
+    def _accepted(self, reply: Any) -> Record:
         if reply == b"full":
             raise QueueFull(self._max_queued)
+        self._redis.ping()  # On a full disk Redis confirms a change that it could not write, but then refuses this.
+        self._redis_log.sync()
         return _from_pairs(reply)
 
     def get(self, job_id: str) -> Record | None:
@@ -218,11 +225,14 @@ class Records:
         """The end of a part may make its whole ready, which then needs a ticket."""
         whole: Any = self._redis.hget(_key(job_id), "whole")
         if not whole or not (transition == "succeed" or self._redis.hexists(_key(whole.decode()), "each")):
-            return _change(self._redis, transition, job_id, *arguments)
-        with self._redis.pipeline() as transaction:
-            self._tickets.issue(whole.decode(), transaction)
-            _change(transaction, transition, job_id, *arguments)
-            return transaction.execute()[-1]
+            reply = _change(self._redis, transition, job_id, *arguments)
+        else:
+            with self._redis.pipeline() as transaction:
+                self._tickets.issue(whole.decode(), transaction)
+                _change(transaction, transition, job_id, *arguments)
+                reply = transaction.execute()[-1]
+        self._redis_log.sync()
+        return reply
 
     def fail(self, attempt: Attempt, error: JobError) -> bool:
         return bool(self._end("fail", *attempt, error.model_dump_json()))
@@ -270,12 +280,17 @@ class Records:
         ended = self._older("bayesd:ended-at", retention_seconds) if retention_seconds else []
         return ended + self._older("bayesd:expires-at", 0)
 
-    def take_callbacks(self, count: int, lease_seconds: float) -> list[Record]:
-        """Give some jobs, as they ended, whose callbacks are due. Unless settled, they fall due again."""
-        return [_from_pairs(pairs) for pairs in _change(self._redis, "take_callbacks", "", count, lease_seconds)]
+    def take_callbacks(self, at_once: int, in_flight: Mapping[str, int], lease_seconds: float) -> list[Record]:
+        """Give some jobs, as they ended, whose callbacks are due. Unless settled, they fall due again.
+
+        Each owner gets an equal share of `at_once`, less what they have `in_flight`, whatever the others still hold.
+        """
+        due = _change(self._redis, "take_callbacks", "", at_once, json.dumps(in_flight), lease_seconds)
+        return [_from_pairs(pairs) for pairs in due]
 
     def settle_callback(self, record: Record, state: CallbackState, pause_seconds: float) -> None:
-        _change(self._redis, "settle_callback", record.id, state.value, record.callback_tries + 1, pause_seconds)
+        tries = record.callback_tries + 1
+        _change(self._redis, "settle_callback", record.id, record.owner, state.value, tries, pause_seconds)
 
     def _older(self, key: str, seconds: float) -> list[str]:
         clock: Any = self._redis.time()

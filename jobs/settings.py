@@ -18,6 +18,7 @@ ENV_PREFIX = "BAYESD_"
 _CORES = usable_cores()
 _BLAS_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _SECRET = re.compile(r"whsec_(?:[A-Za-z0-9+/]{4}){8,}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
+_MIN_KEY_CHARACTERS = 16
 _OWNER_AND_KEY = re.compile(r"([\w.@-]{1,64}):([!-~]+?)(?::(read|metrics))?", re.ASCII)
 
 
@@ -31,12 +32,14 @@ class Settings(BaseSettings, Limits):
 
     host: str = Field("127.0.0.1", description="The address to listen on")
     port: int = Field(8000, ge=0, le=65535, description="The port to listen on; 0 takes any free one")
+    published_host: str | None = Field(None, description="In a container: the address at which the port is published")
     root_path: str = Field("", description="The path under which a proxy serves the API, such as /bayes")
     data_dir: Path = Field(Path("bayesd-data"), description="The folder for stored jobs and the private Redis")
     workers: int = Field(max(2, _CORES // 4), ge=0, description="Jobs that run at once; 0 serves the API alone")
     redis_url: str | None = Field(
         None, pattern="^(redis|rediss|unix)://", description="A Redis to share, in place of a private one"
     )
+    redis_dir: Path | None = Field(None, description="The folder of a Redis on this machine, whose log is to be synced")
     storage_url: str | None = Field(None, description="Where jobs' files go, in place of the data folder")
     engine: Engine = Field("native", description="How workers evaluate a model")
     threads: int = Field(_CORES, ge=1, description="Threads that one job may use")
@@ -98,13 +101,18 @@ class Settings(BaseSettings, Limits):
         return _grants_by_key(self.api_keys)
 
     @property
+    def reachable_at(self) -> str:
+        """A container listens on all its addresses, but other machines reach only the one that is published."""
+        return self.published_host or self.host
+
+    @property
     def is_exposed_by_accident(self) -> bool:
         if self.api_keys or self.allow_open_access:
             return False
         try:
-            return not ipaddress.ip_address(self.host).is_loopback
+            return not ipaddress.ip_address(self.reachable_at).is_loopback
         except ValueError:
-            return self.host != "localhost"
+            return self.reachable_at != "localhost"
 
     @property
     def storage_location(self) -> str:
@@ -131,6 +139,11 @@ def _grants_by_key(keys: SecretStr | None) -> dict[str, Grant]:
             raise ValueError(
                 f"entry {position} must be `owner:key[:scope]`, with an owner of up to 64 letters, digits and `_.@-`, "
                 "and a key of ASCII characters without spaces or commas"
+            )
+        if len(match[2]) < _MIN_KEY_CHARACTERS:
+            raise ValueError(
+                f"entry {position} has a key of fewer than {_MIN_KEY_CHARACTERS} characters, which could be guessed; "
+                "make one with `openssl rand -hex 32`"
             )
         if match[2] in owners:
             raise ValueError(f"entry {position} repeats an earlier key; give each entry its own")

@@ -3,29 +3,25 @@
 from __future__ import annotations
 
 import re
-from contextlib import AbstractContextManager
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, BinaryIO
 
-from pydantic import BaseModel
-
 from jobs import FORMAT_VERSION
-from jobs.damage import decoding
+from jobs.checksums import adding_checksum, unwrap_json, verified, wrap_json
 from jobs.folder import Folder
 from jobs.records import Attempt
 
 if TYPE_CHECKING:
     from jobs.bucket import Bucket
 
-# JSON is wrapped and unwrapped as bytes, so that a large document never becomes objects just to be passed on.
-_ENVELOPE_START = b'{"format":%d,"content":' % FORMAT_VERSION
-
-
-class _Whole(BaseModel):
-    """Any JSON object is valid, but not one that was cut short."""
-
 
 class Store:
-    """Paths are made of the service's own ids and numbers, never of a client's text. Failures are OSErrors."""
+    """Paths are made of the service's own ids and numbers, never of a client's text.
+
+    Failures are OSErrors, but a file that does not match its checksum is `Damaged`.
+    """
 
     def __init__(self, url: str) -> None:
         self._files = _files_at(url)
@@ -37,10 +33,10 @@ class Store:
         return self._read_json(f"{_folder(job_id)}/request.json")
 
     def writing_packed_request(self, job_id: str) -> AbstractContextManager[BinaryIO]:
-        return self._files.writing(f"{_folder(job_id)}/request.npz")
+        return self._writing(f"{_folder(job_id)}/request.npz")
 
     def open_packed_request(self, job_id: str) -> BinaryIO:
-        return self._files.open(f"{_folder(job_id)}/request.npz")
+        return self._open(f"{_folder(job_id)}/request.npz")
 
     def write_inputs(self, job_id: str, inputs: bytes) -> None:
         self._write_json(f"{_folder(job_id)}/inputs.json", inputs)
@@ -52,7 +48,7 @@ class Store:
         self._files.copy(f"{_attempt_folder(source)}/draws.nc", f"{_folder(job_id)}/chains.nc")
 
     def open_chains(self, job_id: str) -> BinaryIO:
-        return self._files.open(f"{_folder(job_id)}/chains.nc")
+        return self._open(f"{_folder(job_id)}/chains.nc")
 
     def write_result(self, attempt: Attempt, result: bytes) -> None:
         self._write_json(f"{_attempt_folder(attempt)}/result.json", result)
@@ -60,20 +56,25 @@ class Store:
     def read_result(self, attempt: Attempt) -> bytes:
         return self._read_json(f"{_attempt_folder(attempt)}/result.json")
 
-    def write_draws(self, attempt: Attempt, netcdf: BinaryIO) -> None:
-        self._files.save(f"{_attempt_folder(attempt)}/draws.nc", netcdf)
+    @contextmanager
+    def writing_draws(self, attempt: Attempt) -> Iterator[BinaryIO]:
+        """They are built in TMPDIR, as HDF5 writes many small pieces, and does not recover from a write that fails."""
+        with tempfile.TemporaryFile() as file:
+            with adding_checksum(file) as content:
+                yield content
+            self._files.save(f"{_attempt_folder(attempt)}/draws.nc", file)
 
     def open_draws(self, attempt: Attempt) -> BinaryIO:
-        return self._files.open(f"{_attempt_folder(attempt)}/draws.nc")
+        return self._open(f"{_attempt_folder(attempt)}/draws.nc")
 
     def writing_checkpoint(self, attempt: Attempt) -> AbstractContextManager[BinaryIO]:
-        return self._files.writing(f"{_checkpoint_folder(attempt.job_id)}/{attempt.number}")
+        return self._writing(f"{_checkpoint_folder(attempt.job_id)}/{attempt.number}")
 
     def open_checkpoint(self, job_id: str) -> BinaryIO | None:
         """That of the latest attempt that has one."""
         folder = _checkpoint_folder(job_id)
         numbers = [int(name) for name in self._files.names(folder) if name.isdigit()]
-        return self._files.open(f"{folder}/{max(numbers)}") if numbers else None
+        return self._open(f"{folder}/{max(numbers)}") if numbers else None
 
     def delete_checkpoints(self, job_id: str) -> None:
         self._files.delete(_checkpoint_folder(job_id))
@@ -86,10 +87,10 @@ class Store:
         self._files.delete(_folder(job_id))
 
     def writing_columns(self, owner: str, dataset_id: str) -> AbstractContextManager[BinaryIO]:
-        return self._files.writing(_dataset_file(owner, dataset_id, "npz"))
+        return self._writing(_dataset_file(owner, dataset_id, "npz"))
 
     def open_columns(self, owner: str, dataset_id: str) -> BinaryIO:
-        return self._files.open(_dataset_file(owner, dataset_id, "npz"))
+        return self._open(_dataset_file(owner, dataset_id, "npz"), "dataset")
 
     def write_dataset(self, owner: str, dataset_id: str, description: bytes) -> None:
         self._write_json(_dataset_file(owner, dataset_id, "json"), description)
@@ -113,6 +114,12 @@ class Store:
     def delete_dataset(self, owner: str, dataset_id: str) -> None:
         self._files.delete(f"{_datasets_folder(owner)}/{dataset_id}")
 
+    def make_private(self) -> None:
+        """Close folders that were made with wider permissions. The store's own folder may hold other things too."""
+        if isinstance(self._files, Folder):
+            for name in ("jobs", "datasets"):
+                self._files.make_private(name)
+
     def probe(self) -> None:
         """Raise OSError unless the store can be written."""
         self._files.write("format", b"%d\n" % FORMAT_VERSION)
@@ -129,15 +136,18 @@ class Store:
                 raise OSError("no API has used it. Give the API and the workers the same store") from None
 
     def _write_json(self, path: str, content: bytes) -> None:
-        self._files.write(path, b"".join((_ENVELOPE_START, content, b"}")))
+        self._files.write(path, wrap_json(content))
 
     def _read_json(self, path: str, what: str = "job") -> bytes:
-        stored = self._files.read(path)
-        with decoding(what):
-            if not stored.startswith(_ENVELOPE_START):
-                raise ValueError(f"{path} is not in storage format {FORMAT_VERSION}")
-            _Whole.model_validate_json(stored)
-        return stored[len(_ENVELOPE_START) : -1]
+        return unwrap_json(self._files.read(path), what)
+
+    @contextmanager
+    def _writing(self, path: str) -> Iterator[BinaryIO]:
+        with self._files.writing(path) as file, adding_checksum(file) as content:
+            yield content
+
+    def _open(self, path: str, what: str = "job") -> BinaryIO:
+        return verified(self._files.open(path), what)
 
 
 def _files_at(url: str) -> Folder | Bucket:

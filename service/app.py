@@ -11,6 +11,7 @@ from redis import RedisError
 
 from bayesd import __version__
 from jobs.backend import Backend
+from jobs.durability import warn_unless_durable
 from jobs.settings import Settings
 from service.compute.batch import BATCH_PATH
 from service.compute.pool import Calculators
@@ -44,10 +45,13 @@ def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
     watcher, orphans, housekeeping = JobWatcher(backend), Orphans(backend), Housekeeping(backend)
 
     def look_at_store() -> None:
+        backend.store.make_private()
         with suppress(OSError, RedisError):  # `/readyz` tells of these
             backend.store.probe()  # the workers wait for this mark
             for warning in orphans.warnings():
                 log.warning("%s", warning)
+        if settings.redis_dir is None:
+            warn_unless_durable(backend.redis)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

@@ -46,8 +46,9 @@ def serve(
     )
     if settings.is_exposed_by_accident:
         raise SystemExit(
-            f"Without API keys, anyone who reaches {settings.host} could read and run jobs. Set BAYESD_API_KEYS, "
-            "or give --allow-open-access (BAYESD_ALLOW_OPEN_ACCESS=true) if something else guards the service."
+            f"Without API keys, anyone who reaches {settings.reachable_at} could read and run jobs. Set "
+            "BAYESD_API_KEYS, or give --allow-open-access (BAYESD_ALLOW_OPEN_ACCESS=true) if something else guards "
+            "the service."
         )
     run_service(settings)
 

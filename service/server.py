@@ -51,8 +51,9 @@ def run_service(settings: Settings) -> None:
         listener = stack.enter_context(_listen(settings.host, settings.port))
         children = []
         if settings.redis_url is None:
+            settings.redis_dir = settings.data_dir.absolute() / "redis"
             try:
-                settings.redis_url, redis = stack.enter_context(private_redis(settings.data_dir.absolute() / "redis"))
+                settings.redis_url, redis = stack.enter_context(private_redis(settings.redis_dir))
             except OSError as error:
                 raise SystemExit(f"Cannot use the data folder: {error}. Give another --data-dir.") from None
             settings.apply()

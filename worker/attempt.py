@@ -18,7 +18,7 @@ from jobs.backend import Backend
 from jobs.checkpoints import Interrupted, StoredCheckpoints
 from jobs.damage import Damaged
 from jobs.finished import NoSuchJob
-from jobs.netcdf import to_netcdf
+from jobs.netcdf import write_netcdf
 from jobs.records import Attempt, ErrorCode, JobError
 from jobs.settings import Settings
 from worker.memory import memory_error
@@ -100,8 +100,8 @@ class _Run:
         self._report(Phase.STORE, 0.99)
         started = time.perf_counter()
         if draws is not None:
-            with to_netcdf(draws) as file:
-                self._backend.store.write_draws(self._attempt, file)
+            with self._backend.store.writing_draws(self._attempt) as file:
+                write_netcdf(draws, file)
         result.timings.store += time.perf_counter() - started
         self._backend.store.write_result(self._attempt, result.model_dump_json().encode())
 

@@ -16,12 +16,18 @@ log = logging.getLogger(__name__)
 
 class Child:
     def __init__(
-        self, name: str, command: list[str], output: IO[bytes] | None = None, descriptors: Sequence[int] = ()
+        self,
+        name: str,
+        command: list[str],
+        output: IO[bytes] | None = None,
+        descriptors: Sequence[int] = (),
+        umask: int = -1,
     ) -> None:
         self._name = name
         self._command = command
         self._output = output
         self._descriptors = descriptors
+        self._umask = umask
         self._start()
 
     @property
@@ -52,5 +58,6 @@ class Child:
             stdout=self._output,
             stderr=self._output,
             pass_fds=self._descriptors,
+            umask=self._umask,
             start_new_session=True,
         )

@@ -14,9 +14,12 @@ from typing import IO
 
 from redis import Redis, RedisError
 
+from jobs.durability import append_only_files
+from jobs.folder import PRIVATE_UMASK, make_folder, make_private, sync_folder
 from service.process.child import Child
 
 # With the default, `everysec`, Redis answers before it has written a change if the disk is busy, and a kill loses it.
+# With `no` it writes first, and `AppendOnlyLog` does the syncing.
 PERSISTENCE = ("--appendonly", "yes", "--appendfsync", "no", "--save", "")
 _LOCK_SECONDS = 3.0
 
@@ -25,8 +28,10 @@ _LOCK_SECONDS = 3.0
 def private_redis(folder: Path) -> Iterator[tuple[str, Child]]:
     """Run a Redis that keeps its data in `folder`; gives its URL and its process."""
     program = _find_program()
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
+    make_private(folder)
     log_path = folder / "redis.log"
+    log_path.touch(0o666 & ~PRIVATE_UMASK)
     # A socket's path may have about 100 characters, which the data folder or macOS's TMPDIR can use up.
     with log_path.open("ab") as log, tempfile.TemporaryDirectory(prefix="bayesd-", dir="/tmp") as socket_folder:
         # Redis inherits the log and with it the lock, which so lasts until Redis has written its last byte.
@@ -34,7 +39,7 @@ def private_redis(folder: Path) -> Iterator[tuple[str, Child]]:
         _cut_zeros(folder)
         socket = f"{socket_folder}/redis.sock"
         options = ["--port", "0", "--unixsocket", socket, "--dir", str(folder), *PERSISTENCE]
-        process = Child("Redis", [program, *options], output=log)
+        process = Child("Redis", [program, *options], output=log, umask=PRIVATE_UMASK)
         try:
             url = f"unix://{socket}"
             while not _answers(url):
@@ -43,6 +48,7 @@ def private_redis(folder: Path) -> Iterator[tuple[str, Child]]:
                     hint = "It must be the program that wrote the folder, or a later version of it."
                     raise SystemExit(f"Redis did not start. {hint} {log_path} ends:\n{said}")
                 time.sleep(0.02)
+            sync_folder(folder)  # which now names the log
             yield url, process
         finally:
             process.stop()
@@ -50,7 +56,7 @@ def private_redis(folder: Path) -> Iterator[tuple[str, Child]]:
 
 def _cut_zeros(folder: Path) -> None:
     """A power cut can leave zeros for the last changes. Redis refuses those, but accepts a file that just ends."""
-    for path in [*folder.glob("appendonly.aof"), *folder.glob("appendonlydir/*.incr.aof")]:
+    for path in append_only_files(folder):
         with path.open("r+b") as file:
             size = end = file.seek(0, os.SEEK_END)
             while end:

@@ -21,6 +21,6 @@ class CallbackSecret(Result):
 def read_callback_secret(response: Response, backend: SharedBackend, owner: Owner) -> CallbackSecret:
     """Give it to a Standard Webhooks library, which checks that a callback came from this service."""
     response.headers["Cache-Control"] = "no-store"
-    return CallbackSecret(
-        secret=None if backend.settings.callback_secret else secret_of(owner, backend.redis, backend.settings)
-    )
+    secret = None if backend.settings.callback_secret else secret_of(owner, backend.redis, backend.settings)
+    backend.redis_log.sync()  # it may be new, and the receiver will keep it
+    return CallbackSecret(secret=secret)

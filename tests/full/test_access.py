@@ -5,7 +5,8 @@ import pytest
 from jobs.settings import Settings
 from tests.running_service import QUICK_JOB, Command, Service
 
-KEYS = {"ann": "first-secret", "ben": "second:secret"}
+KEYS = {"ann": "the-first-long-secret", "ben": "the-second:long-secret"}
+HUSH = "hush" * 5
 UPDATE = {"data": {"successes": 3, "trials": 9}}
 
 
@@ -70,7 +71,14 @@ def test_every_route_but_the_probes_needs_a_key(keyed, document):
 
 
 @pytest.mark.parametrize(
-    "header", [b"Bearer", b"Bearer first-secre", b"Bearer first-secrets", b"Basic first-secret", b"Bearer \xff"]
+    "header",
+    [
+        b"Bearer",
+        b"Bearer the-first-long-secre",
+        b"Bearer the-first-long-secrets",
+        b"Basic the-first-long-secret",
+        b"Bearer \xff",
+    ],
 )
 def test_a_wrong_key_is_refused_and_no_key_is_repeated(keyed, header):
     response = keyed.client.post("/v1/conjugate/binomial", json=UPDATE, headers={"Authorization": header})
@@ -144,14 +152,14 @@ def test_listening_beyond_loopback_needs_keys_or_consent(tmp_path):
     for host in ("0.0.0.0", "::", "", "bayes.example"):
         assert Settings(host=host).is_exposed_by_accident
         assert not Settings(host=host, allow_open_access=True).is_exposed_by_accident
-        assert not Settings(host=host, api_keys="ann:key").is_exposed_by_accident
+        assert not Settings(host=host, api_keys="ann:a-key-that-is-long-enough").is_exposed_by_accident
     assert not any(Settings(host=host).is_exposed_by_accident for host in ("127.0.0.2", "::1", "localhost"))
     with Command(tmp_path, ["bayesd", "serve", "--host", "0.0.0.0", "--port", "0"]) as command:
         assert command.process.wait(60) == 1
     assert "--allow-open-access" in command.output
 
 
-@pytest.mark.parametrize("keys", ["hush", "ann:hush hush", "ann:hush,ben:hush"])
+@pytest.mark.parametrize("keys", [HUSH, f"ann:{HUSH} {HUSH}", f"ann:{HUSH},ben:{HUSH}", "ann:hush"])
 def test_malformed_keys_are_refused_without_being_shown(tmp_path, keys):
     with Command(tmp_path, ["bayesd", "serve", "--port", "0"], {"BAYESD_API_KEYS": keys}) as command:
         assert command.process.wait(60) == 1
@@ -159,5 +167,5 @@ def test_malformed_keys_are_refused_without_being_shown(tmp_path, keys):
 
 
 def test_settings_do_not_show_keys():
-    settings = Settings(api_keys="ann:hush")
+    settings = Settings(api_keys=f"ann:{HUSH}")
     assert "hush" not in repr(settings) + settings.model_dump_json()

@@ -1,8 +1,7 @@
 """Callbacks, to a receiver on loopback that checks them with the Standard Webhooks library."""
 
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import ssl
+import subprocess
 
 import pytest
 from standardwebhooks import Webhook
@@ -10,32 +9,8 @@ from standardwebhooks import Webhook
 from bayesd.core.errors import InputError
 from jobs.callbacks import allowed_url
 from jobs.settings import Settings
+from tests.callback_receiver import receiver
 from tests.running_service import QUICK_JOB, Service, eventually
-
-
-@contextmanager
-def receiver():
-    """Its `status` is what it answers. At the path /slow it first waits for `release`."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body, status = self.rfile.read(int(self.headers["content-length"])), server.status
-            server.calls.append((self.path, status, body, dict(self.headers)))
-            if self.path == "/slow":
-                server.release.wait()
-            self.send_response(status)
-            self.send_header("Location", "/elsewhere")
-            self.end_headers()
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.calls, server.status, server.release = [], 204, threading.Event()
-        server.host = f"127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.release.set()
-            server.shutdown()
 
 
 def test_a_callback_outlives_a_redirect_a_failing_receiver_and_a_restart(tmp_path):
@@ -62,6 +37,26 @@ def test_a_callback_outlives_a_redirect_a_failing_receiver_and_a_restart(tmp_pat
             eventually(lambda: service.read(parted)["callback"] == "delivered")
             assert service.read(slow)["callback"] == "pending"
             assert [path for path, *_ in target.calls].count("/whole") == 1
+
+
+def test_a_private_authority_is_trusted_once_it_is_named(tmp_path):
+    for arguments in (
+        "-keyout ca.key -out ca.pem -subj /CN=authority",
+        "-keyout key.pem -out cert.pem -subj /CN=receiver -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1",
+    ):
+        command = f"openssl req -x509 -newkey rsa:2048 -nodes -days 1 {arguments}"
+        subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    with receiver(tls) as target:
+        environment = {"BAYESD_CALLBACK_HOSTS": target.host}
+        with Service(tmp_path, "--workers", "1", environment=environment) as service:
+            job = service.run(QUICK_JOB | {"callback_url": f"https://{target.host}/"})
+            service.wait_for_output("SSL_CERT_FILE")
+        assert target.calls == []
+        environment["SSL_CERT_FILE"] = str(tmp_path / "ca.pem")
+        with Service(tmp_path, "--workers", "0", environment=environment) as service:
+            eventually(lambda: service.read(job)["callback"] == "delivered")
 
 
 def test_no_host_is_allowed_by_default(client):

@@ -19,6 +19,7 @@ def test_jobs_and_datasets_can_be_deleted_from_a_full_disk(tmp_path):
             while True:
                 ballast.write(bytes(4096))
         eventually(lambda: "No space left" in (disk / "redis/redis.log").read_text() or "MISCONF" in service.output)
+        assert service.client.post("/v1/jobs", json=QUICK_JOB).status_code == 503
         assert service.client.delete(job["links"]["self"]).status_code == 204
         assert service.client.delete(dataset).status_code == 204
         assert service.client.get(job["links"]["self"]).status_code == 404

@@ -8,14 +8,14 @@ from bayesd_client import Client
 
 from tests.running_service import QUICK_JOB, Service, eventually
 
-KEYS = "ann:full,ann:look:read,watch:count:metrics"
+KEYS = "ann:key-for-all-uses-full,ann:key-for-one-use-look:read,watch:key-for-one-use-count:metrics"
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     environment = {"BAYESD_API_KEYS": KEYS, "BAYESD_RETENTION_SECONDS": "3600", "BAYESD_MAX_KEEP_SECONDS": "9000"}
     with Service(tmp_path_factory.mktemp("team"), "--workers", "1", environment=environment) as running:
-        running.client.headers["Authorization"] = "Bearer full"
+        running.client.headers["Authorization"] = "Bearer key-for-all-uses-full"
         yield running
 
 
@@ -48,7 +48,7 @@ def test_filters(service, client, jobs, monkeypatch):
             query
         )
     monkeypatch.setenv("no_proxy", "*")
-    found = list(Client(service.url, "look").jobs({"team": ["a", "b"]}, limit=1))
+    found = list(Client(service.url, "key-for-one-use-look").jobs({"team": ["a", "b"]}, limit=1))
     assert [job.converged for job in found] == [False, True] and found[1].result == good["result"]
 
 
@@ -65,7 +65,7 @@ def test_a_scope_limits_a_key(service, client, jobs):
     reading = [("GET", path), ("POST", f"{path}/predict"), ("POST", "/v1/check")]
     others = [("DELETE", path), ("GET", "/v1/callback-secret"), ("POST", "/v1/jobs"), ("POST", "/v1/datasets")]
     others += [("POST", f"{path}/{action}") for action in ("cancel", "extend", "refit")]
-    for key, allowed in {"look": reading, "count": [("GET", "/metrics")]}.items():
+    for key, allowed in {"key-for-one-use-look": reading, "key-for-one-use-count": [("GET", "/metrics")]}.items():
         for method, url in [*reading, *others, ("GET", "/metrics")]:
             status = client.request(method, url, json={}, headers={"Authorization": f"Bearer {key}"}).status_code
             assert (status == 403) == ((method, url) not in allowed), (key, url)

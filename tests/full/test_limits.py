@@ -56,12 +56,12 @@ def test_a_full_queue_is_told_the_limit(small):
 
 
 def test_a_slow_check_and_a_high_rate_are_told_their_limits_and_hold_up_no_other_owner(tmp_path):
-    keys = "ann:first,ben:second,cy:third"
+    keys = "ann:a-long-key-first,ben:a-long-key-second,cy:a-long-key-third"
     limits = {"max_check_seconds": 0.01, "max_requests_per_second": 0.001}
     with limited(tmp_path, api_keys=keys, **limits) as service:
 
         def post(key, path):
-            headers = {"Authorization": f"Bearer {key}"}
+            headers = {"Authorization": f"Bearer a-long-key-{key}"}
             return service.client.post(path, json={"model": "a ~ normal(0, 1)"}, headers=headers)
 
         assert post("first", "/v1/check").status_code == 200

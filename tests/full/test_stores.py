@@ -3,11 +3,13 @@
 import multiprocessing
 import socket
 
+import fsspec
 import numpy as np
 import pytest
 
 from bayesd.datasets.read import read_table
 from bayesd.datasets.schema import ReadingOptions
+from jobs.damage import Damaged
 from jobs.datasets import Datasets, NoSuchDataset
 from jobs.records import Attempt
 from jobs.store import Store
@@ -121,3 +123,21 @@ def test_a_store_lists_and_measures_only_what_it_still_holds(url):
     store.check_in_use()
     assert (store.job_ids(), store.dataset_ids("ann")) == (["b"], {"b"})
     assert 1000 < store.dataset_bytes("ann") < 1100
+
+
+def test_a_flipped_bit_is_noticed_also_in_a_copy(url):
+    store, (files, root) = Store(url), fsspec.url_to_fs(url, use_listings_cache=False)
+    store.write_result(FIRST, b'{"mean":1234}')
+    with store.writing_draws(FIRST) as file:
+        file.write(b"draws")
+    store.copy_chains(FIRST, "b")
+    with store.open_chains("b") as file:
+        assert file.read() == b"draws"
+    for name in ("result.json", "draws.nc"):
+        content = bytearray(files.cat_file(f"{root}/jobs/a/attempt-1/{name}"))
+        content[-3] ^= 1
+        files.pipe_file(f"{root}/jobs/a/attempt-1/{name}", bytes(content))
+    store.copy_chains(FIRST, "b")
+    for use in (lambda: store.read_result(FIRST), lambda: store.open_draws(FIRST), lambda: store.open_chains("b")):
+        with pytest.raises(Damaged):
+            use()

@@ -1,5 +1,7 @@
 """A damaged file gets one clear error, and what it belongs to can be deleted."""
 
+import re
+
 import pytest
 
 from tests.running_service import QUICK_JOB
@@ -10,6 +12,9 @@ def damage(service, folder, name, how):
     content = path.read_bytes()
     if how == "lost":
         path.unlink()
+    elif how == "bit":  # in a number, so that the file stays well-formed
+        at = len(content) // 2 if path.suffix != ".json" else [*re.finditer(rb"[2-9]", content)][-1].start()
+        path.write_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
     else:
         path.write_bytes({"cut": content[: len(content) // 2], "last byte": content[:-1], "empty": b""}[how])
 
@@ -19,7 +24,7 @@ def assert_damaged(response):
     assert "DELETE" in response.json()["detail"]
 
 
-@pytest.mark.parametrize("how", ["cut", "last byte", "empty", "lost"])
+@pytest.mark.parametrize("how", ["bit", "cut", "last byte", "empty", "lost"])
 @pytest.mark.parametrize(
     ("name", "routes"),
     [
@@ -39,7 +44,7 @@ def test_a_damaged_job(service, client, name, routes, how):
     assert service.files_of(job) == []
 
 
-@pytest.mark.parametrize("how", ["cut", "empty"])
+@pytest.mark.parametrize("how", ["bit", "cut", "empty"])
 def test_a_damaged_dataset_spoils_no_other(service, client, how):
     whole, unlisted, unusable = (client.post("/v1/datasets", content="y\n1\n").json()["id"] for _ in range(3))
     damage(service, unlisted, "*.json", how)

@@ -20,6 +20,13 @@ def test_a_root_path_is_a_plain_path(path):
         Settings(root_path=path)
 
 
+@pytest.mark.parametrize("scope", ["", ":metrics"])
+def test_a_key_has_at_least_16_characters(scope):
+    assert list(Settings(api_keys=f"ann:{'k' * 16}{scope}").grants_by_key) == ["k" * 16]
+    with pytest.raises(ValidationError, match="entry 2 has a key of fewer than 16"):
+        Settings(api_keys=f"ann:{'k' * 16},ben:{'k' * 15}{scope}")
+
+
 @pytest.mark.parametrize(
     ("files", "cores"),
     [
