@@ -5,7 +5,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends redis-server fonts-noto-core fonts-noto-cjk \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 bayesd \
-    && install -d -o bayesd -g bayesd /data
+    && install -d -m 700 -o bayesd -g bayesd /data
 
 COPY requirements-s3.txt /src/
 RUN pip install --no-cache-dir --requirement /src/requirements-s3.txt

@@ -4,10 +4,11 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 py
 VENV ?= .venv
 BIN := $(VENV)/bin
 SEAWEEDFS := $(VENV)/seaweedfs
+NEWEST := 3.14
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL := $(SUDO) apt-get update && $(SUDO) apt-get install -y --no-install-recommends
 
-.PHONY: run test test-full test-clients lint format lock programs
+.PHONY: run test test-newest test-full test-clients test-image lint format lock programs
 
 run: $(VENV)/.requirements.installed programs
 	$(BIN)/bayesd serve $(ARGS)
@@ -17,6 +18,15 @@ test: $(VENV)/.requirements-dev.installed programs
 	$(BIN)/python -m compileall -q bayesd benchmarks client/src jobs service tests worker
 	$(BIN)/python -c 'from bayesd.entry_points.warm import warm_up; warm_up()'
 	OPENBLAS_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# `make test` on the newest supported Python, in an environment of its own.
+test-newest: export PATH := $(PATH):$(abspath $(VENV))/python$(NEWEST)/bin
+test-newest:
+	@python$(NEWEST) -c '' 2>/dev/null || command -v micromamba >/dev/null || \
+		{ echo "This needs python$(NEWEST) on PATH, or micromamba to install it."; exit 1; }
+	@python$(NEWEST) -c '' 2>/dev/null || \
+		micromamba create --yes --quiet --prefix $(abspath $(VENV))/python$(NEWEST) -c conda-forge python=$(NEWEST)
+	$(MAKE) test VENV=$(VENV)/newest PYTHON=python$(NEWEST)
 
 # tests/full runs in namespaces of its own, so that it can add addresses and disks without root and can reach nothing outside.
 test-full: export PATH := $(PATH):/usr/sbin:/sbin:$(abspath $(SEAWEEDFS))/bin
@@ -38,6 +48,9 @@ test-clients: $(VENV)/.requirements-dev.installed programs
 	$(BIN)/python -m venv $(VENV)/generators
 	$(VENV)/generators/bin/pip install --quiet --disable-pip-version-check --requirement tests/generated/requirements.txt
 	$(BIN)/pytest tests/generated $(ARGS)
+
+test-image: $(VENV)/.requirements-dev.installed
+	tests/image/run $(BIN)/pytest $(ARGS)
 
 lint: $(VENV)/.requirements-dev.installed
 	$(BIN)/ruff check .

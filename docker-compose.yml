@@ -55,6 +55,7 @@ x-bayesd: &bayesd
     BAYESD_LOG_FORMAT:
   volumes:
     - store:/data
+  networks: [default, private]
   depends_on:
     redis:
       condition: service_healthy
@@ -66,12 +67,16 @@ services:
     environment:
       <<: *environment
       BAYESD_API_KEYS: ${BAYESD_API_KEYS:-}
+      # Without keys, the API starts only if this is a loopback address.
+      BAYESD_PUBLISHED_HOST: &published_host ${BAYESD_PUBLISHED_HOST:-127.0.0.1}
       BAYESD_ROOT_PATH:
       BAYESD_ALLOWED_HOSTS: api,${BAYESD_ALLOWED_HOSTS:-}
     ports:
-      - 127.0.0.1:8000:8000
+      - host_ip: *published_host
+        published: "${BAYESD_PUBLISHED_PORT:-8000}"
+        target: 8000
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://api:8000/healthz')"]
+      test: [CMD, python, -c, "import httpx; httpx.get('http://api:8000/healthz', trust_env=False).raise_for_status()"]
       interval: 10s
       start_period: 30s
 
@@ -80,19 +85,24 @@ services:
     command: [bayesd-worker]
     healthcheck:
       # Workers announce themselves in Redis, and the API reports it.
-      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://api:8000/readyz')"]
+      test: [CMD, python, -c, "import httpx; httpx.get('http://api:8000/readyz', trust_env=False).raise_for_status()"]
       interval: 10s
       start_period: 2m
 
   redis:
     image: redis:7.4-alpine
     restart: unless-stopped
-    command: [redis-server, --appendonly, "yes", --appendfsync, "no", --port, "6379"]
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --port, "6379"]
+    networks: [private]
     volumes:
       - redis:/data
     healthcheck:
       test: [CMD, redis-cli, -p, "6379", ping]
       interval: 5s
+
+networks:
+  private:
+    internal: true
 
 volumes:
   store:

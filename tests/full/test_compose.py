@@ -1,41 +1,56 @@
 """Runs the commands of docker-compose.yml as local processes, with a free port and a folder for its names."""
 
-import re
-import socket
 import subprocess
 import sys
 from contextlib import ExitStack
 
-import yaml
+import pytest
 
+from benchmarks.server import free_port
 from jobs.settings import Settings
-from tests.running_service import QUICK_JOB, ROOT, Command, Service, eventually
+from tests.compose import compose_services, image_environment
+from tests.running_service import QUICK_JOB, Command, Service, eventually
 
-SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return str(listener.getsockname()[1])
+SERVICES = compose_services()
 
 
 def test_limits_and_retention_are_passed_on():
-    names = [name for name in Settings.model_fields if name.startswith(("max_", "retention"))]
+    shell = {f"BAYESD_{name.upper()}": "7" for name in Settings.model_fields if name.startswith(("max_", "retention"))}
     for service in ("api", "worker"):
-        assert {f"BAYESD_{name.upper()}": None for name in names}.items() <= SERVICES[service]["environment"].items()
+        assert shell.items() <= compose_services(**shell)[service]["environment"].items()
+
+
+@pytest.mark.parametrize(
+    ("shell", "address", "is_refused"),
+    [
+        ({}, "127.0.0.1", False),
+        ({"BAYESD_PUBLISHED_HOST": "0.0.0.0"}, "0.0.0.0", True),
+        ({"BAYESD_PUBLISHED_HOST": "0.0.0.0", "BAYESD_API_KEYS": "ann:a-key-that-is-long-enough"}, "0.0.0.0", False),
+    ],
+)
+def test_nothing_is_published_beyond_loopback_without_keys(monkeypatch, shell, address, is_refused):
+    services = compose_services(**shell)
+    for name, value in (image_environment() | services["api"]["environment"]).items():
+        monkeypatch.setenv(name, value)
+    assert [port["host_ip"] for service in services.values() for port in service.get("ports", [])] == [address]
+    assert Settings().is_exposed_by_accident == is_refused
 
 
 def test_the_three_services_run_a_job_together(tmp_path):
-    port = free_port()
+    port = str(free_port())
     local = {"redis://redis:6379/0": f"redis://127.0.0.1:{port}/0", "6379": port, "/data": str(tmp_path / "volume")}
 
     def environment(name):
-        given = SERVICES[name]["environment"].items()
-        return {variable: re.sub(r"\$\{\w+:-}", "", local.get(value, value)) for variable, value in given if value}
+        given = image_environment() | SERVICES[name]["environment"]
+        del given["NUMBA_CACHE_DIR"]  # or the samplers would be compiled again
+        return {variable: local.get(value, value) for variable, value in given.items()}
 
     def healthy(name):
         _, program, *arguments = SERVICES[name]["healthcheck"]["test"]
-        arguments = [local.get(word, word).replace("http://api:8000", api.url) for word in arguments]
+        arguments = [
+            local.get(word, word).replace("http://api:8000", api.url.replace("0.0.0.0", "127.0.0.1"))
+            for word in arguments
+        ]
         command = [sys.executable if program == "python" else program, *arguments]
         return subprocess.run(command, capture_output=True, env=None if name == "redis" else {}).returncode == 0
 
@@ -56,6 +71,7 @@ def test_the_three_services_run_a_job_together(tmp_path):
         with Command(tmp_path, SERVICES["worker"]["command"], environment("worker")):
             assert api.finish(job)["status"] == "succeeded"
             eventually(lambda: all(map(healthy, SERVICES)))
+        assert "power cut" not in api.output
 
         redis.stop()
         refused = api.client.post("/v1/jobs", json=QUICK_JOB)
