@@ -21,6 +21,7 @@ from jobs.durability import AppendOnlyLog
 from jobs.extension import Extension, plan_extension
 from jobs.finished import FinishedJobs, files_of
 from jobs.kinds import KINDS
+from jobs.migrations import migrated
 from jobs.packed import MIN_BYTES_TO_PACK, pack, unpack
 from jobs.queue import Tickets
 from jobs.records import Idempotency, NewJob, QueueFull, Record, Records, Status
@@ -68,7 +69,7 @@ class Backend:
 
     def refit(self, job_id: str, refit: Refit, owner: str, idempotency: Idempotency | None) -> Record:
         with files_of(job_id, self.records):
-            spec = self.read_spec(job_id, self.finished_jobs(owner).record(job_id).kind)
+            spec = self._spec_as_sent(job_id, self.finished_jobs(owner).record(job_id).kind)
         return self.submit(refitted(spec, with_datasets(refit, self.datasets(owner).open)), owner, idempotency)
 
     def with_verdict(self, record: Record) -> Record:
@@ -123,6 +124,11 @@ class Backend:
             finished.copy_draws(plan.chains_of, to=job_id)
 
     def read_spec(self, job_id: str, kind: str) -> JobSpec:
+        """Give a job's request with the meaning that it had when it was accepted."""
+        spec, record = self._spec_as_sent(job_id, kind), self.records.get(job_id)
+        return migrated(spec, record.format) if record else spec
+
+    def _spec_as_sent(self, job_id: str, kind: str) -> JobSpec:
         try:
             with self.store.open_packed_request(job_id) as file, decoding("request"):
                 return KINDS[kind].spec.model_validate(unpack(file))

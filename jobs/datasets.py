@@ -17,7 +17,7 @@ from pydantic_core import from_json, to_json
 from bayesd.core.errors import InputError
 from bayesd.core.schema import Result, ResultWarning
 from bayesd.datasets.schema import Assumed, ColumnFacts, Reading
-from jobs import FORMAT_VERSION
+from jobs import FORMAT_VERSION, READABLE_FORMATS
 from jobs.damage import Damaged, decoding
 from jobs.store import Store
 
@@ -106,8 +106,8 @@ class Datasets:
             np.load(file) as stored,
         ):
             head = from_json(stored["head"].tobytes())
-            if head["format"] != FORMAT_VERSION:
-                raise ValueError(f"the dataset is not in storage format {FORMAT_VERSION}")
+            if head["format"] not in READABLE_FORMATS:
+                raise ValueError(f"the dataset is not in a storage format up to {FORMAT_VERSION}")
             return {
                 name: stored[f"arr_{at}"] if text is None else np.array(text, dtype=object)
                 for at, (name, text) in enumerate(head["texts"].items())

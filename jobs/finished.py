@@ -15,6 +15,7 @@ from bayesd.core.draws import Draws
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
 from jobs.damage import Damaged
+from jobs.migrations import migrated
 from jobs.netcdf import StoredDraws
 from jobs.records import Record, Records, Status
 from jobs.store import Store
@@ -59,6 +60,7 @@ class FinishedJobs:
                 request = from_json(self.store.read_inputs(job_id))["problem"]
             result = from_json(self.store.read_result(record.latest_attempt))
         problem = Problem.model_validate({name: request[name] for name in Problem.model_fields if name in request})
+        problem = migrated(problem, record.format)
         return FinishedJob(job_id, record.kind, problem, result, partial(self._draws, record, result), level)
 
     def copy_draws(self, job_id: str, *, to: str) -> None:

@@ -17,7 +17,7 @@ import numpy as np
 
 from bayesd import __version__
 from bayesd.core.draws import Axis, Draws, Variable
-from jobs import FORMAT_VERSION
+from jobs import FORMAT_VERSION, READABLE_FORMATS
 from jobs.damage import decoding
 
 _SAMPLE_DIMENSIONS = ("chain", "draw")
@@ -90,8 +90,8 @@ class StoredDraws:
     def __init__(self, source: BinaryIO) -> None:
         with decoding("job"):
             self._file = h5py.File(source, "r")
-            if self._file.attrs["bayesd_format"] != FORMAT_VERSION:
-                raise ValueError(f"the draws are not in storage format {FORMAT_VERSION}")
+            if self._file.attrs["bayesd_format"] not in READABLE_FORMATS:
+                raise ValueError(f"the draws are not in a storage format up to {FORMAT_VERSION}")
             self._variables = _read_manifest(self._file["posterior"])
             self._statistics = _read_manifest(self._file["sample_stats"])
         self.axes = {name: axes for name, (_, axes) in self._variables.items()}

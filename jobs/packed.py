@@ -10,7 +10,7 @@ from bayesd.compiler.language.data import Table
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
 from bayesd.datasets.rows import by_column
-from jobs import FORMAT_VERSION
+from jobs import FORMAT_VERSION, READABLE_FORMATS
 
 MIN_BYTES_TO_PACK = 2**20
 
@@ -35,8 +35,8 @@ def unpack(file: BinaryIO) -> dict[str, Any]:
     """The request, to be validated."""
     with np.load(file, allow_pickle=False) as stored:
         head = from_json(stored["head"].tobytes())
-        if head["format"] != FORMAT_VERSION:
-            raise ValueError(f"the request is not in storage format {FORMAT_VERSION}")
+        if head["format"] not in READABLE_FORMATS:
+            raise ValueError(f"the request is not in a storage format up to {FORMAT_VERSION}")
         request: dict[str, Any] = head["request"]
         for at, name in enumerate(head["arrays"]):
             request["data"][name] = stored[f"arr_{at}"]

@@ -18,6 +18,7 @@ from jobs.each import PartResult, joined_parts
 from jobs.evidence import BridgeInputs, ComparisonInputs, ComparisonSpec, EvidenceSpec
 from jobs.finished import NoSuchJob
 from jobs.kinds import McmcSpec
+from jobs.migrations import migrated
 from jobs.netcdf import StoredDraws
 from jobs.records import ErrorCode, JobError, Record, Status
 
@@ -51,7 +52,9 @@ def _evidence(spec: EvidenceSpec, runtime: Runtime, backend: Backend, job_id: st
         return run_evidence(spec, runtime)
     inputs = BridgeInputs.model_validate_json(backend.store.read_inputs(job_id))
     chains = _own_chains(backend, job_id) if inputs.has_chains else None
-    result, draws = run_evidence(spec.model_copy(update=dict(inputs.problem)), runtime, chains)
+    result, draws = run_evidence(
+        spec.model_copy(update=dict(migrated(inputs.problem, _record(backend, job_id).format))), runtime, chains
+    )
     if inputs.doubts:
         result.warnings[:0] = inputs.doubts
         result.converged = False
@@ -74,6 +77,7 @@ def _comparison(spec: ComparisonSpec, _runtime: Runtime, backend: Backend, job_i
 def _cross_validation(spec: CrossValidationSpec, runtime: Runtime, backend: Backend, job_id: str) -> Outcome:
     record = _record(backend, job_id)
     problem = ProblemInputs.model_validate_json(backend.store.read_inputs(record.whole or job_id)).problem
+    problem = migrated(problem, record.format)
     if record.whole:
         return run_fold(spec, problem, spec.metadata["fold"], runtime), None
     parts = [

@@ -18,7 +18,7 @@ def _times(outcome: Outcome, rows: np.ndarray) -> tuple[str, np.ndarray]:
     """Dates that rise along these rows, or else the rows' numbers."""
     lowered = outcome.job.lowered
     for name, moments in lowered.scope.dates.items():
-        if moments.shape == outcome.values.shape and (np.diff(moments[rows]) > np.timedelta64(0)).all():
+        if moments.shape == outcome.values.shape and (np.diff(moments[rows]) > np.timedelta64(0, "us")).all():
             return name, moments[rows]
     return "row", rows
 

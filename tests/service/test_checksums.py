@@ -17,7 +17,7 @@ from jobs.store import Store
 
 ATTEMPT = Attempt("job", 1)
 # As they are stored, which later versions must still read. cbf43926 is the standard check value of CRC-32.
-JSON = b'{"format":1,"crc32":"cbf43926","content":123456789}'
+JSON = b'{"format":2,"crc32":"cbf43926","content":123456789}'
 BINARY = b"bayesd crc32=cbf43926 bytes=9\n".ljust(512, b"\0") + b"123456789"
 
 

@@ -55,7 +55,9 @@ def steps_of(texts: Any) -> np.ndarray | None:
     """Dates as numbers whose differences are even if the dates are: months if they share a day of the month."""
     if (moments := moments_of(texts)) is None:
         return None
-    is_monthly = any(np.ptp((own := moments + shift * _DAY) - own.astype("datetime64[M]")) == 0 for shift in (0, 1))
+    is_monthly = any(
+        np.ptp((own := moments + shift * _DAY) - own.astype("datetime64[M]")) == 0 * _DAY for shift in (0, 1)
+    )
     return _months(moments) if is_monthly else _days(moments)
 
 

@@ -149,7 +149,7 @@ def _check_dates(scope: Scope, name: str, groups: Groups) -> None:
     order = np.argsort(groups.codes, kind="stable")
     is_within = np.diff(groups.codes[order]) == 0
     columns = {key: own for key, own in scope.dates.items() if own.shape == order.shape}
-    if columns and all((np.diff(own[order])[is_within] < np.timedelta64(0)).any() for own in columns.values()):
+    if columns and all((np.diff(own[order])[is_within] < np.timedelta64(0, "us")).any() for own in columns.values()):
         message = (
             f"`{name}` takes the rows as they stand, but {listed(list(columns))} does not rise from row to row. Sort "
             "the table by time, oldest first; if it holds several series, give `by=`."
