@@ -53,13 +53,9 @@ class Elementwise(Operation):
 
     def pull_back(self, node: Node, cotangent: Node, position: int, *, is_guarded: bool = True) -> Node | None:
         """The unguarded product is quicker, and right wherever 0 cannot meet infinity."""
-        from bayesd.compiler.graph.reductions import total
-
         if not (partial := self.partials[position]):
             return None
-        term = (multiply_no_nan if is_guarded else multiply)(cotangent, partial(node, *node.args))
-        # Unsplit, so that all derivatives share the rounding of a residual, which then cancels.
-        return term if node.args[position].shape == node.shape else total(term, splits=False)
+        return (multiply_no_nan if is_guarded else multiply)(cotangent, partial(node, *node.args))
 
     def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> list[Node]:
         pairs = zip(tangents, self.partials, strict=True)

@@ -1,13 +1,19 @@
-"""Derivatives. The result is a graph like any other, so it can be compiled or differentiated again."""
+"""Forward- and reverse-mode automatic differentiation.
+
+A derivative is a graph like any other, so it can be compiled or differentiated again.
+"""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
 
 from bayesd.compiler.graph import elementwise as ew
-from bayesd.compiler.graph.layout import GATHER, Index, broadcast_to, scatter
-from bayesd.compiler.graph.node import Node, constant, toposort
+from bayesd.compiler.graph.kernels import Kernel
+from bayesd.compiler.graph.layout import FILL, GATHER, Index, broadcast_to, scatter
+from bayesd.compiler.graph.node import Node, constant, placeholder, rewrite, toposort
+from bayesd.compiler.graph.reductions import total
 
 
 def gradient(output: Node, wrt: Node) -> Node:
@@ -16,17 +22,31 @@ def gradient(output: Node, wrt: Node) -> Node:
 
 
 def push_forward(output: Node, tangent: Node, wrt: Node) -> Node:
-    """The Jacobian of `output` times `tangent`."""
+    """The Jacobian of `output` times `tangent` (a Jacobian-vector product)."""
     tangents = {wrt: tangent}
     for node in toposort([output], {wrt}):
         moving = [tangents.get(arg) for arg in node.args]
-        if node is not wrt and any(moving) and (terms := node.op.push_forward(node, moving)):
+        if node is not wrt and any(moving) and (terms := _tangent_terms(node, moving)):
             tangents[node] = broadcast_to(reduce(ew.add, terms), node.shape)
     return tangents.get(output) or broadcast_to(0, output.shape)
 
 
+def _tangent_terms(node: Node, tangents: Sequence[Node | None]) -> list[Node]:
+    """The terms of a node's tangent. A kernel has only reverse rules, which are linear and are transposed here."""
+    if not isinstance(node.op, Kernel):
+        return node.op.push_forward(node, tangents)
+    cotangent = placeholder(node.shape)
+    terms = [
+        pull_back(pulled, tangent, cotangent)
+        for position, tangent in enumerate(tangents)
+        if tangent and (pulled := node.op.pull_back(node, cotangent, position))
+    ]
+    # The terms do not depend on the placeholder's value, but may refer to it where it was packed with positions.
+    return rewrite(terms, {cotangent: broadcast_to(0, node.shape)})
+
+
 def pull_back(output: Node, cotangent: Node, wrt: Node) -> Node:
-    """`cotangent` times the Jacobian of `output`."""
+    """`cotangent` times the Jacobian of `output` (a vector-Jacobian product)."""
     order = toposort([output], {wrt})
     active = {wrt}
     may_be_infinite: set[Node] = set()
@@ -57,9 +77,11 @@ def pull_back(output: Node, cotangent: Node, wrt: Node) -> Node:
                 gathered[arg].append((incoming, node.detail))
             elif isinstance(op, ew.Elementwise):
                 is_guarded = node in masked or node in may_be_infinite
-                terms[arg] += filter(None, [op.pull_back(node, incoming, position, is_guarded=is_guarded)])
-            else:
-                terms[arg] += filter(None, [op.pull_back(node, incoming, position)])
+                if term := op.pull_back(node, incoming, position, is_guarded=is_guarded):
+                    # The sum is not split, so that all derivatives share a residual's rounding error, which cancels.
+                    terms[arg].append(term if arg.shape == node.shape else total(term, splits=False))
+            elif term := op.pull_back(node, incoming, position):
+                terms[arg].append(total(term) if op is FILL else term)
     return broadcast_to(0, wrt.shape)
 
 

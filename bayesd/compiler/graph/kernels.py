@@ -11,8 +11,8 @@ import numpy as np
 from numba import carray
 
 from bayesd.compiler.graph import elementwise as ew
-from bayesd.compiler.graph.layout import broadcast_to, concatenate, reshape, select, transpose
-from bayesd.compiler.graph.node import Node, Operation, Shape, constant, make, placeholder, rewrite
+from bayesd.compiler.graph.layout import concatenate, reshape, select, transpose
+from bayesd.compiler.graph.node import Node, Operation, Shape, constant, make
 from bayesd.core.errors import InputError
 
 KERNELS: list[Kernel] = []
@@ -24,7 +24,7 @@ class Kernel(Operation):
 
     `numpy` takes them as `(batch, rows, columns)`. `loop(out, a, b, m, k, n)` is compiled by numba and gets
     pointers: `a` is m by k, and `b` has n columns. `cotangents` has a function of `(cotangent, result, *arguments)`
-    for each argument, or None where the derivative is zero.
+    for each argument, or None where the derivative is zero. The forward derivative is derived from them.
     """
 
     name: str
@@ -49,17 +49,6 @@ class Kernel(Operation):
     def pull_back(self, node: Node, cotangent: Node, position: int) -> Node | None:
         rule = self.cotangents[position]
         return rule(cotangent, node, *node.args) if rule else None
-
-    def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> list[Node]:
-        """Each term is the transpose of the linear map that `pull_back` is."""
-        from bayesd.compiler.graph.gradient import pull_back
-
-        cotangent = placeholder(node.shape)
-        pulled = [tangent and self.pull_back(node, cotangent, at) for at, tangent in enumerate(tangents)]
-        pairs = zip(pulled, tangents, strict=True)
-        terms = [pull_back(each, tangent, cotangent) for each, tangent in pairs if each and tangent]
-        # They do not depend on its value, but may still name it where it was packed with positions.
-        return rewrite(terms, {cotangent: broadcast_to(0, node.shape)})
 
     def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
         def at(row: int) -> Node:

@@ -80,9 +80,7 @@ class _Fill(Linear):
         return np.broadcast_to(values[0], (len(values[0]), node.size))
 
     def pull_back(self, node: Node, cotangent: Node, position: int) -> Node:
-        from bayesd.compiler.graph.reductions import total
-
-        return total(cotangent)
+        return cotangent
 
     def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
         return args[0]

@@ -28,7 +28,11 @@ class Operation:
         raise TypeError(f"a value must be given for this {self.name}")
 
     def pull_back(self, node: Node, cotangent: Node, position: int) -> Node | None:
-        """The cotangent of argument `position` is a graph too, or None where it is zero."""
+        """The cotangent of argument `position` as a graph, or None where it is zero.
+
+        For a scalar that is broadcast, by an elementwise operation or a fill, it has the result's shape and the caller
+        sums it.
+        """
         raise NotImplementedError(f"{self.name} has no reverse derivative")
 
     def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> list[Node]:

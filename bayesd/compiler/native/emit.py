@@ -14,6 +14,7 @@ from bayesd.compiler.native.lanes import BasicBlock, Lanes
 from bayesd.compiler.native.loop_body import LoopBody
 from bayesd.compiler.native.memory import LINE, Memory, aligned_zeros, rounded_up
 from bayesd.compiler.native.schedule import Loop, Schedule, flat
+from bayesd.compiler.native.vector_forms import VECTOR_FORMS
 from bayesd.execution.symbols import loop_address
 
 _SHORTEST_USEFUL_RUN = 6
@@ -225,13 +226,14 @@ class Emitter:
         """Give each total; or for one with many columns, where `allocate` has put the sums of their lanes."""
         width = self._lanes_of(loop)
         repeats = loop.size > width
-        body = LoopBody(self, BasicBlock(label, width, self._declarations), f"%{label}.i" if repeats else "0")
+        block = BasicBlock(label, width, self._declarations, VECTOR_FORMS)
+        body = LoopBody(self, block, f"%{label}.i" if repeats else "0")
         for node in loop.body:
             body.compute(node)
             if node in self._schedule.stored and node not in self._memory:
                 self._memory[node] = self._allocate(node.size, width)
                 body.store(self._memory[node], node)
-        block, vector, lines = body.block, body.block.typed("double"), self.main.lines
+        vector, lines = block.typed("double"), self.main.lines
         totals = [node for node in loop.totals if node.op is TOTAL]
         sums = [body.within(loop.size, node.args[0]) for node in totals]
         by_column = {node: allocate(width * node.size) for node in loop.totals if node.op is not TOTAL}

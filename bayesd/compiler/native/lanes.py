@@ -4,42 +4,19 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from bayesd.compiler.native import polynomials, special
 from bayesd.execution.symbols import c_library_address, special_address
-
-# By the names of the scalar functions, in the C library or in `scipy.special`, that they stand in for.
-_ELEMENTARY = (
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "atan2",
-    "sinh",
-    "cosh",
-    "tanh",
-)
-_VECTOR_FORMS: dict[str, Callable[..., Lanes]] = {name: getattr(polynomials, name) for name in _ELEMENTARY} | {
-    "erf": special.erf,
-    "erfc": special.erfc,
-    "erfcx": special.erfcx,
-    "gammaln": special.lgamma,
-    "psi": special.digamma,
-    "log_ndtr": special.log_normal_cdf,
-}
 
 
 class BasicBlock:
     """A run of instructions on values of one width. An instruction that is already there is not written again."""
 
-    def __init__(self, prefix: str, width: int, declarations: set[str]) -> None:
+    def __init__(
+        self, prefix: str, width: int, declarations: set[str], vector_forms: Mapping[str, Callable[..., Lanes]] = {}
+    ) -> None:
+        """`vector_forms` has inline implementations of functions, by name. Others are called once for each lane."""
+        self.vector_forms = vector_forms if width > 1 else {}
         self.lines: list[str] = []
         self.width = width
         self.declarations = declarations
@@ -174,7 +151,8 @@ class Lanes:
         return Lanes(self.block, self.block.intrinsic("copysign", self.double, other.double))
 
     def _vector_form(self, name: str, *others: Lanes) -> Lanes | None:
-        return _VECTOR_FORMS[name](self, *others) if self.block.width > 1 and name in _VECTOR_FORMS else None
+        form = self.block.vector_forms.get(name)
+        return form(self, *others) if form else None
 
     def call(self, name: str, *others: Lanes) -> Lanes:
         """A function of the C library."""
@@ -239,10 +217,10 @@ class Lanes:
         return self.call("log1p")
 
     def positive_lgamma(self) -> Lanes:
-        return self.special("gammaln") if self.block.width == 1 else special.positive_lgamma(self)
+        return self._vector_form("positive_lgamma") or self.special("gammaln")
 
     def positive_digamma(self) -> Lanes:
-        return self.special("psi") if self.block.width == 1 else special.positive_digamma(self)
+        return self._vector_form("positive_digamma") or self.special("psi")
 
     def power(self, exponent: Lanes) -> Lanes:
         if self.block.width == 1:

@@ -1,9 +1,9 @@
-"""The instructions of one turn of a vector loop."""
+"""The instructions of one iteration of a vectorised loop."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -13,24 +13,33 @@ from bayesd.compiler.native.lanes import BasicBlock, Lanes
 from bayesd.compiler.native.memory import Memory
 from bayesd.compiler.native.schedule import flat, is_tiled_product
 
-if TYPE_CHECKING:
-    from bayesd.compiler.native.emit import Emitter
-
 _SUMS_SIDE_BY_SIDE = 4
 
 
-class LoopBody:
-    """One turn of a loop, at element `at`. What does not change between turns goes to the emitter's main block."""
+class EnclosingFunction(Protocol):
+    """What a loop body needs from the function around it: the loop-invariant values, and the arrays."""
 
-    def __init__(self, emitter: Emitter, block: BasicBlock, at: str) -> None:
+    main: BasicBlock
+
+    def value(self, node: Node) -> Lanes: ...
+    def memory_of(self, node: Node) -> Memory: ...
+    def embed(self, values: np.ndarray) -> Memory: ...
+    def tiled(self, matrix: Node, width: int) -> Memory: ...
+    def pointer(self, memory: Memory) -> str: ...
+
+
+class LoopBody:
+    """One iteration, at element `at`. Loop-invariant code goes to the enclosing function's main block."""
+
+    def __init__(self, function: EnclosingFunction, block: BasicBlock, at: str) -> None:
         self.block = block
-        self._emitter = emitter
+        self._function = function
         self._at = at
         self._vector = block.typed("double")
         self._values: dict[Node, Lanes] = {}
 
     def _element(self, memory: Memory, element: str = "double") -> str:
-        return self.block.emit(f"getelementptr {element}, ptr {self._emitter.pointer(memory)}, i64 {self._at}")
+        return self.block.emit(f"getelementptr {element}, ptr {self._function.pointer(memory)}, i64 {self._at}")
 
     def _load(self, memory: Memory) -> Lanes:
         return Lanes(self.block, self.block.emit(f"load {self._vector}, ptr {self._element(memory)}, align 8"))
@@ -45,10 +54,10 @@ class LoopBody:
         if node in self._values:
             return self._values[node]
         if node.size > 1:
-            return self._load(self._emitter.memory_of(node))
+            return self._load(self._function.memory_of(node))
         if node.is_constant:
             return self.block.number(node.value.item())
-        return Lanes(self.block, self._splat(self._emitter.main, "double", self._emitter.value(node).double))
+        return Lanes(self.block, self._splat(self._function.main, "double", self._function.value(node).double))
 
     def compute(self, node: Node) -> None:
         self._values[node] = self._product(*node.args) if is_tiled_product(node) else node.op.emit(node, self)
@@ -59,12 +68,12 @@ class LoopBody:
         return address, self.block.emit(f"load volatile {kind}, ptr {address}, align 8", repeatable=False)
 
     def _columns(self, matrix: Node) -> Iterator[Lanes]:
-        block, tiles = self.block, self._emitter.pointer(self._emitter.tiled(matrix, self.block.width))
+        block, tiles = self.block, self._function.pointer(self._function.tiled(matrix, self.block.width))
         tile = block.emit(f"getelementptr [{matrix.shape[1]} x double], ptr {tiles}, i64 {self._at}")
         return (Lanes(block, self._read(tile, at * block.width, self._vector)[1]) for at in range(matrix.shape[1]))
 
     def _product(self, matrix: Node, vector: Node) -> Lanes:
-        weights, sums = self._emitter.pointer(self._emitter.memory_of(vector)), list[Lanes]()
+        weights, sums = self._function.pointer(self._function.memory_of(vector)), list[Lanes]()
         for at, column in enumerate(self._columns(matrix)):
             term = column * Lanes(self.block, self._splat(self.block, "double", self._read(weights, at, "double")[1]))
             sums.append(term if at < _SUMS_SIDE_BY_SIDE else sums.pop(0) + term)
@@ -72,22 +81,22 @@ class LoopBody:
 
     def add_to_columns(self, running_sums: Memory, weight: Lanes, matrix: Node) -> None:
         for at, column in enumerate(self._columns(matrix)):
-            address, held = self._read(self._emitter.pointer(running_sums), at * self.block.width, self._vector)
+            address, held = self._read(self._function.pointer(running_sums), at * self.block.width, self._vector)
             added = Lanes(self.block, held) + column * weight
             self.block.lines.append(f"store volatile {self._vector} {added.double}, ptr {address}, align 8")
 
     def gather(self, array: Node, index: Index) -> Lanes:
         """It goes lane by lane, which on most processors beats the gather instruction."""
-        source = self._emitter.memory_of(array)
+        source = self._function.memory_of(array)
         if index.run:
             return self._load(source.plus(index.run.start))
         block = self.block
-        positions = self._element(self._emitter.embed(index.positions.astype(np.uint32)), "i32")
+        positions = self._element(self._function.embed(index.positions.astype(np.uint32)), "i32")
         result = "poison"
         for lane in range(block.width):
             position = block.emit(f"load i32, ptr {block.emit(f'getelementptr i32, ptr {positions}, i64 {lane}')}")
             wide = block.emit(f"zext i32 {position} to i64")
-            address = block.emit(f"getelementptr double, ptr {self._emitter.pointer(source)}, i64 {wide}")
+            address = block.emit(f"getelementptr double, ptr {self._function.pointer(source)}, i64 {wide}")
             value = block.emit(f"load double, ptr {address}")
             result = block.emit(f"insertelement {self._vector} {result}, double {value}, i32 {lane}")
         return Lanes(block, result)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from bayesd.compiler.native.lanes import Lanes
+from bayesd.compiler.native.lanes import Lanes
 
 # ln 2 in two parts, the first so short that its product with an exponent is exact.
 _LN2_HIGH = 0.693147180369123816490

@@ -5,15 +5,13 @@ from __future__ import annotations
 import math
 import sys
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.polynomial import chebyshev
 from scipy import special
 
+from bayesd.compiler.native.lanes import Lanes
 from bayesd.compiler.native.polynomials import log_of_large, near_sine, polynomial
-
-if TYPE_CHECKING:
-    from bayesd.compiler.native.lanes import Lanes
 
 _SHIFT = 8  # from here on, the terms below of Stirling's series give every digit
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
