@@ -1,6 +1,6 @@
 """Rows below the header that cannot be data: repeated headers, comments, totals and remarks.
 
-A row that could be data stays. Where the signs conflict, the file is refused with the options that settle it.
+A row that could be data is kept. If the evidence conflicts, the file is refused with the options that resolve it.
 """
 
 import re
@@ -39,7 +39,7 @@ class _Table:
         self._kept = set(reading.options.keep_rows)
 
     def drop_repeated_headers(self) -> None:
-        """Among labels a heading may be a value too, so only a column of numbers or dates tells."""
+        """A heading can also be a value in a column of labels, so only a column of numbers or dates is evidence."""
         repeats = [number for number, row in self._rows.items() if row == self._header and number not in self._kept]
         if not repeats:
             return
@@ -82,7 +82,7 @@ class _Table:
         return len(filled_positions(row)) == 1 or len(row) != len(self._header) or is_split_at_spaces
 
     def drop_footer(self) -> None:
-        """Judge the last rows from the top down, since one that is data counts in a total below it."""
+        """Classify the last rows from the top down, because a row that is data counts towards a total below it."""
         footer: list[int] = []
         for number in islice(reversed(self._rows), min(_MAX_FOOTER_ROWS, max(len(self._rows) - 1, 0))):
             if number in self._kept:
@@ -116,7 +116,7 @@ class _Table:
         return is_lone and text not in MISSING_AMONG_NUMBERS and not is_number(text) and not _DATE.match(text)
 
     def _is_remark(self, number: int, excluded: set[int]) -> bool:
-        """Or else it is a label whose other values are missing."""
+        """Whether a lone text cell is a remark, as opposed to a label whose other values are missing."""
         row = self._rows[number]
         (position,), text = filled_positions(row), _first_cell(row)
         is_short = len(row) == 1 and all(len(other) > 1 for other in self._others(excluded))
@@ -148,10 +148,10 @@ class _Table:
         if is_formula or self._cannot_hold(position, row, excluded):
             return True
         matches = list(self._matches(row, excluded))
-        is_borne_out = any((Match.MEAN if label["mean"] else Match.SUM) in found for found in matches)
-        if is_borne_out and all(matches):
+        is_confirmed = any((Match.MEAN if label["mean"] else Match.SUM) in found for found in matches)
+        if is_confirmed and all(matches):
             return True
-        if is_borne_out or (matches and self._is_set_apart(number)):
+        if is_confirmed or (matches and self._is_set_apart(number)):
             refuse(
                 f"Row {number}, {_shown(row)}, looks like a total, but not all its numbers are the sum or the mean of "
                 f"those above. Give `skip_rows={number}` to leave it out, or `keep_rows={number}` if it is data.",
@@ -175,7 +175,8 @@ class _Table:
             return False
         if any(found & (Match.SUM | Match.FINER) and Match.REPEAT not in found for found in matches):
             return True
-        if any(Match.MEAN in found for found in matches):  # as a measurement in the middle of the range may well be
+        # a real measurement in the middle of the range can equal the mean
+        if any(Match.MEAN in found for found in matches):
             self._keep_with_warning(number, "the mean of the rows above it")
         return False
 
@@ -184,7 +185,7 @@ class _Table:
         return any(all(_cell(row, position) for row in self._others(excluded)) for position in empty)
 
     def _is_set_apart(self, number: int) -> bool:
-        """Whether an empty row lies above it, in a table that does not have one between every two rows."""
+        """Whether an empty row lies above this row, in a table that is not double-spaced."""
         first = next(iter(self._rows))
         is_double_spaced = first + 1 not in self._rows and number > first + 2
         return (

@@ -1,4 +1,4 @@
-"""Puts a stored table's columns into a request's `data`, so that nothing further on knows of datasets."""
+"""Copies a stored table's columns into a request's `data`, so that later code need not know about datasets."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

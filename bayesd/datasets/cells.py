@@ -1,4 +1,4 @@
-"""The spellings of numbers, of truth and of a missing value."""
+"""How files write numbers, booleans and missing values."""
 
 import re
 
@@ -8,7 +8,7 @@ _MISSING = (
     *("na", "n/a", "n.a.", "n.a", "nan", "NaN", "null", "<na>", "#n/a", "#na", "\\N", "(blank)", "(null)", "NaT"),
     *("", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#nv"),
 )
-# Among labels, these may be labels too.
+# In a column of labels, these may be real labels.
 _MISSING_AMONG_NUMBERS = ("none", "nil", "missing", "unknown", "n.d.", "nd", "-", "--", "---", "–", "—", "?", ".", "..")
 
 
@@ -30,7 +30,7 @@ def _number(mark: str, grouper: str) -> str:
 
 
 _NUMBERS = {DecimalMark.POINT: _number(r"\.", ","), DecimalMark.COMMA: _number(",", r"\.")}
-# For a whole column at once, with a line for each cell: several times as fast as a match for each.
+# Matches a whole column at once, one cell to a line. That is several times faster than matching each cell.
 NUMBER_LINES = {mark: re.compile(rf"(?:{number}\n)*+", re.ASCII) for mark, number in _NUMBERS.items()}
 PLAIN_DIGITS = {  # turns those lines into what `float` reads
     DecimalMark.POINT: str.maketrans("−", "-", "," + SPACERS),
@@ -40,7 +40,7 @@ _ANY_NUMBER = re.compile("|".join(_NUMBERS.values()), re.ASCII)
 
 
 def bare(cell: str) -> str:
-    """Strip a currency or percent sign, and put a minus for an accountant's brackets."""
+    """Strip a currency or percent sign, and turn an accountant's brackets into a minus sign."""
     cell = UNIT.sub("", cell.translate(FULL_WIDTH)).strip()
     return "-" + cell[1:-1].strip() if cell[:1] == "(" and cell[-1:] == ")" else cell
 

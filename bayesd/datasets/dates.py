@@ -19,7 +19,7 @@ _SHORT_VERSION = re.compile(r"\d+\.\d+\.\d\d?")  # as likely a section's number 
 
 
 def iso_dates(name: str, labels: list[str], reading: Reading) -> list[str] | None:
-    """None unless all are dates, and it is clear which."""
+    """The labels as ISO 8601 dates. None if any label is not a date, or if the order of day and month is ambiguous."""
     if not labels or _SHORT_VERSION.fullmatch(labels[0]):
         return None
     readings: list[list[datetime]] = []
@@ -30,7 +30,7 @@ def iso_dates(name: str, labels: list[str], reading: Reading) -> list[str] | Non
         for order in [reading.options.date_order] if reading.options.date_order else list(DateOrder):
             with suppress(ValueError):
                 forms = [day + time for day in _DAYS[order] + _DAYS[None] for time in _TIMES]
-                readings.append([_moment(label, forms) for label in labels])
+                readings.append([_parse_date(label, forms) for label in labels])
     if not readings:
         return None
     if readings[0] != readings[-1]:
@@ -43,8 +43,8 @@ def iso_dates(name: str, labels: list[str], reading: Reading) -> list[str] | Non
     return [moment.isoformat().removesuffix("T00:00:00") for moment in readings[0]]
 
 
-def _moment(label: str, forms: list[str]) -> datetime:
-    """Moves the form that fits to the front, as the next label most likely has it too."""
+def _parse_date(label: str, forms: list[str]) -> datetime:
+    """Parse a label. The format that fits moves to the front of `forms`, as the next label most likely has it too."""
     words = _PUNCTUATION.sub(" ", label)
     for at, form in enumerate(forms):
         with suppress(ValueError):

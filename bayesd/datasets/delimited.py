@@ -16,7 +16,7 @@ from bayesd.core.schema import WarningCode
 from bayesd.datasets.cells import is_number
 from bayesd.datasets.schema import FileFormat, Reading, Rows, Separator, check_size, refuse
 
-# The earlier wins a tie: commas and spaces are also found inside cells.
+# An earlier separator wins a tie, because commas and spaces also occur inside cells.
 _CHARACTERS = {
     Separator.TAB: "\t",
     Separator.SEMICOLON: ";",
@@ -87,13 +87,13 @@ def _commented_header(head: str, rows: Rows, separator: Separator, reading: Read
     if reading.options.header_row is None and not has_numbers and any(is_number(cell) for row in below for cell in row):
         return {}
     width = Counter(map(len, [first, *below])).most_common(1)[0][0]
-    is_plain = all(map(is_number, first))  # as NumPy writes it, which leaves the header's separator to the user
+    is_plain = all(map(is_number, first))  # as from NumPy, where the header may have a different separator
     separators = [separator, *[Separator.COMMA, Separator.TAB, Separator.SPACE] * is_plain]
     found: Rows = {}
     for comment in list(islice(_COMMENT.finditer(head), 10_000))[-_SAMPLE_ROWS:]:
         line, number = comment[0], _line_count(head[: comment.start()]) + 1
         if reading.options.header_row == number or (reading.options.header_row is None and _LETTER.search(line)):
-            # The mark may also be the name of a column.
+            # The comment character may also be the name of a column.
             for names, by in product((line.lstrip("#% \t"), line), separators):
                 with suppress(csv.Error):
                     if len(cells := next(_records(names, by), [])) == width:
@@ -107,7 +107,7 @@ def _commented_header(head: str, rows: Rows, separator: Separator, reading: Read
 
 
 def _name_row_names(rows: Rows, separator: Separator, *, is_quoted: bool, reading: Reading) -> None:
-    """R leaves the column of row names out of the header."""
+    """Add an empty heading for R's column of row names, which R leaves out of the header."""
     (number, header), *below = islice(rows.items(), _SAMPLE_ROWS)
     values = [row for _, row in below]
     if not values or number + 1 not in rows or reading.options.header_row not in (None, number):
@@ -115,7 +115,7 @@ def _name_row_names(rows: Rows, separator: Separator, *, is_quoted: bool, readin
     is_one_short = all(len(row) == len(header) + 1 for row in values) and any(row[-1].strip() for row in values)
     if not is_one_short or len({row[0] for row in values}) < len(values) or any(map(is_number, header)):
         return
-    # Without quotes, a cell too many may as well be a decimal comma, and a line of words above words may be a title.
+    # Without quotes, the extra cell could come from a decimal comma, and a line of words above words could be a title.
     may_be_decimal = separator is Separator.COMMA and any(is_number(",".join(pair)) for pair in pairwise(values[0]))
     if any(map(is_number, values[0])) and (is_quoted or not may_be_decimal):
         header.insert(0, "")
@@ -135,7 +135,7 @@ def _decoded(content: bytes, reading: Reading) -> str:
     reading.assumed.encoding = encoding
     try:
         text = content.decode(encoding)
-        text.encode()  # some codecs give halves of characters, which JSON cannot hold
+        text.encode()  # some codecs produce lone surrogates, which JSON cannot hold
     except (LookupError, ValueError):
         refuse(
             f"The file is not text in {encoding!r}. Send CSV, TSV or xlsx, or give an `encoding` such as cp1252.",
@@ -161,7 +161,7 @@ def _records(text: str, separator: Separator) -> Iterator[list[str]]:
 
 
 def _separator_of(lines: list[str]) -> Separator:
-    """That which splits the most rows into the same number of cells."""
+    """The separator that splits the most rows into the same number of cells."""
     lines = [line for line in lines if line.strip() and not line.startswith("# ")]
     sample = "\n".join(lines)
     commas_in_numbers = lines and "," not in lines[0] and all(is_number(line) for line in lines if "," in line)
@@ -170,7 +170,7 @@ def _separator_of(lines: list[str]) -> Separator:
     scores: dict[Separator, tuple[int, int]] = {}
     for separator in list(_CHARACTERS)[:-1]:
         rows: list[list[str]] = []
-        with suppress(csv.Error):  # another separator's quotes, or the sample's cut end
+        with suppress(csv.Error):  # quotes that belong to another separator, or the truncated end of the sample
             rows.extend(islice(_records(sample, separator), _SAMPLE_ROWS))
         if separator is Separator.SPACE and (any(scores.values()) or not any(map(is_number, (rows or [[]])[-1]))):
             break

@@ -38,7 +38,7 @@ def columns_in(all_rows: Rows, reading: Reading) -> list[WrittenColumn]:
         refuse(f"There are no values below the names in row {start}. Send a table, or give `header_row`.", "header_row")
     if len(header) == 1:
         rows = _with_missing_values(rows, all_rows, reading)
-    _square(rows, len(header), reading)
+    _pad_short_rows(rows, len(header), reading)
     columns: dict[str, WrittenColumn] = {}
     reading.row_numbers = numbers = list(rows)
     for number, at in reading.uncalculated:
@@ -80,7 +80,7 @@ def _header_row(rows: Rows, reading: Reading) -> int:
         return any(is_number(row[at]) for at in numeric_columns if at < len(row))
 
     def names_all(row: list[str]) -> bool:
-        """The first column is excused, since pandas and R leave it without a name."""
+        """Whether the row names every column but the first, which pandas and R leave without a name."""
         return set(sorted(used)[1:] or used) <= set(filled_positions(row))
 
     wide = [number for number, row in sample.items() if names_all(row)] or list(sample)
@@ -88,7 +88,7 @@ def _header_row(rows: Rows, reading: Reading) -> int:
     above = sample.get(first - 1, [])
     if has_numbers(sample[first]) and 2 * len(filled_positions(above)) > len(used):
         return first - 1
-    # A block of notes may be as wide as the table, but an empty row then parts it from the names.
+    # A block of notes may be as wide as the table, but an empty row then separates it from the names.
     for number in wide[1:10]:
         row = sample[number]
         is_names = numeric_columns and all(_is_word(row, at) for at in numeric_columns)
@@ -126,7 +126,10 @@ def _is_word(row: list[str], at: int) -> bool:
 
 
 def _with_missing_values(rows: Rows, all_rows: Rows, reading: Reading) -> Rows:
-    """In a table of one column, an empty row may be a missing value. Programs write that as "", but people do not."""
+    """In a table of one column, an empty row may be a missing value.
+
+    Programs write that as a pair of quotes, but people do not.
+    """
     start, skipped = reading.assumed.header_row, set(reading.options.skip_rows)
     span = range(start + 1, max(rows))
     missing = {number for number in reading.quoted_empty_rows if number > start}
@@ -142,7 +145,7 @@ def _with_missing_values(rows: Rows, all_rows: Rows, reading: Reading) -> Rows:
     return dict(sorted((rows | {number: [""] for number in missing}).items())) if missing else rows
 
 
-def _square(rows: Rows, width: int, reading: Reading) -> None:
+def _pad_short_rows(rows: Rows, width: int, reading: Reading) -> None:
     short = []
     for number, row in rows.items():
         if len(row) < width:

@@ -13,7 +13,7 @@ from bayesd.datasets.cells import FULL_WIDTH, NUMBER_LINES, PLAIN_DIGITS, UNIT, 
 from bayesd.datasets.layout import WrittenColumn
 from bayesd.datasets.schema import DecimalMark, Reading, Separator, refuse, shown
 
-_STAND_INS = (-99, -999, -9999)
+_SENTINELS = (-99, -999, -9999)
 _NAMES_A_DATE = re.compile(r"(?<![a-z])(date|day|datum|fecha)(?![a-z])", re.IGNORECASE)
 _SERIAL_DATES = 20_000, 60_000  # as spreadsheets count days: from 1954 to 2064
 
@@ -47,7 +47,7 @@ class Numerals:
 
     @property
     def are_codes(self) -> bool:
-        """Whole numbers that would lose a leading zero."""
+        """Whether these are codes, such as postcodes, that would lose a leading zero as numbers."""
         is_whole = self.lines.replace("\n", "").isdigit()
         return is_whole and re.search(r"^0\d", self.lines, re.MULTILINE) is not None
 
@@ -64,9 +64,9 @@ class Numerals:
             integers = np.full(len(values), None)
             integers[self.present] = np.array(list(map(int, plain.split())), dtype=object)
             return integers
-        if np.count_nonzero(values < 0) == np.count_nonzero(odd := np.isin(values, _STAND_INS)) > 0:
-            stand_in = f"{values[odd][0]:g}"
-            message = f"`{name}` holds {stand_in}, read as a number. If it marks a gap, give `missing={stand_in}`."
+        if np.count_nonzero(values < 0) == np.count_nonzero(is_sentinel := np.isin(values, _SENTINELS)) > 0:
+            sentinel = f"{values[is_sentinel][0]:g}"
+            message = f"`{name}` holds {sentinel}, read as a number. If it means missing, give `missing={sentinel}`."
             reading.warn(WarningCode.GUESSED_READING, message)
         given, (first, last) = values[self.present], _SERIAL_DATES
         if _NAMES_A_DATE.search(name) and given.size and first < given.min() and given.max() < last:
@@ -76,22 +76,26 @@ class Numerals:
 
 
 def decimal_mark(columns: list[Numerals], reading: Reading) -> DecimalMark:
-    """The file's own, which settles columns such as 1,234 that could be read either way."""
+    """The file's decimal mark, which decides columns such as 1,234 that could be read either way."""
     if reading.options.decimal:
         return reading.options.decimal
-    proven = {each.marks[0] for each in columns if len(each.marks) == 1}
+    proven = {numerals.marks[0] for numerals in columns if len(numerals.marks) == 1}
     if len(proven) == 1:
         return proven.pop()
-    for each in columns:
-        if len(each.marks) == 1 or not ("," in each.lines or "." in each.lines):
+    for numerals in columns:
+        if len(numerals.marks) == 1 or not ("," in numerals.lines or "." in numerals.lines):
             continue
-        row, cell = next(pair for pair in zip(each.column.rows, each.column.cells, strict=True) if _has_mark(pair[1]))
-        doubt = f"In row {row} of `{each.column.name}`, {shown(cell)} may have a decimal mark or a thousands separator."
-        if proven or "," in each.lines or reading.assumed.separator in (Separator.SEMICOLON, None):
-            refuse(f"{doubt} Give `decimal=point` or `decimal=comma`.", "decimal")
+        row, cell = next(
+            pair for pair in zip(numerals.column.rows, numerals.column.cells, strict=True) if _has_mark(pair[1])
+        )
+        ambiguity = (
+            f"In row {row} of `{numerals.column.name}`, {shown(cell)} may have a decimal mark or a thousands separator."
+        )
+        if proven or "," in numerals.lines or reading.assumed.separator in (Separator.SEMICOLON, None):
+            refuse(f"{ambiguity} Give `decimal=point` or `decimal=comma`.", "decimal")
         if reading.assumed.separator is not Separator.COMMA:
             reading.warn(
-                WarningCode.GUESSED_READING, f"{doubt} It was read as a decimal; if not, give `decimal=comma`."
+                WarningCode.GUESSED_READING, f"{ambiguity} It was read as a decimal; if not, give `decimal=comma`."
             )
     return DecimalMark.POINT
 

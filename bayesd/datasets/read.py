@@ -1,4 +1,4 @@
-"""From a file's bytes to its columns."""
+"""Reads a file's bytes into columns."""
 
 import numpy as np
 
@@ -28,14 +28,18 @@ def read_table(content: bytes, options: ReadingOptions) -> Reading:
     names = [column.name for column in columns]
     for name in set(options.text).difference(names):
         refuse(f"`text` names `{name[:100]}`, which is not a column.{suggestion(name, names)}", "text")
-    gaps = MISSING_AMONG_NUMBERS if options.missing is None else frozenset(("", *options.missing))
-    numerals = {each.name: Numerals.of(each, gaps, reading) for each in columns if each.name not in options.text}
-    reading.assumed.decimal = mark = decimal_mark([each for each in numerals.values() if each], reading)
+    missing_markers = MISSING_AMONG_NUMBERS if options.missing is None else frozenset(("", *options.missing))
+    numerals = {
+        column.name: Numerals.of(column, missing_markers, reading)
+        for column in columns
+        if column.name not in options.text
+    }
+    reading.assumed.decimal = mark = decimal_mark([parsed for parsed in numerals.values() if parsed], reading)
     for column in columns:
         if column.name not in numerals:
             values = as_written(column, reading)
         elif (numbers := numerals[column.name]) is None:
-            values = interpreted(column, gaps, reading)
+            values = interpreted(column, missing_markers, reading)
         elif numbers.are_codes:
             message = f"`{column.name}` was read as text, because as numbers its codes would lose leading zeros."
             reading.warn(WarningCode.GUESSED_READING, message)

@@ -1,4 +1,4 @@
-"""How a file is to be read, and what reading it found."""
+"""The options for reading a file, and the result of reading it."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -46,7 +46,7 @@ class ColumnType(StrEnum):
 
 
 class ReadingOptions(Request):
-    """Each is worked out from the file unless it is given."""
+    """Each option is detected from the file unless it is given."""
 
     format: FileFormat | None = None
     encoding: str | None = Field(None, max_length=40, description="Such as `utf-8`, `utf-16` or `cp1252`.")
@@ -82,7 +82,7 @@ class ColumnFacts(Result):
 
 @dataclass
 class Reading:
-    """A file's reading so far."""
+    """The state of reading one file."""
 
     options: ReadingOptions
     assumed: Assumed
@@ -90,7 +90,7 @@ class Reading:
     facts: list[ColumnFacts] = field(default_factory=list)
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # as the language's `Table` takes them
     row_numbers: list[int] = field(default_factory=list)  # of the rows of `columns`, in the file
-    quoted_empty_rows: set[int] = field(default_factory=set)  # those that hold just "", which is a missing value
+    quoted_empty_rows: set[int] = field(default_factory=set)  # the rows that hold only "", which is a missing value
     uncalculated: list[tuple[int, int]] = field(default_factory=list)  # the row and position of formulas without values
 
     def warn(self, code: WarningCode, message: str) -> None:

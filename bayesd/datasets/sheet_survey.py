@@ -1,4 +1,4 @@
-"""What a workbook's XML says before it is read: how much room a sheet would take, and which formulas have no value."""
+"""Scans a workbook's XML before loading it, for the memory that a sheet needs and for formulas without a value."""
 
 import posixpath
 from collections import defaultdict
@@ -62,7 +62,7 @@ def _column_number(letters: str) -> int:
 
 
 class SheetSurvey(_Scan):
-    """Rows and columns count from 1. A cell that is only formatted counts for nothing."""
+    """Rows and columns are counted from 1. A cell that has only formatting is ignored."""
 
     def __init__(self, file: IO[bytes], string_lengths: list[int], awaits_calculation: bool) -> None:
         self.filled = self.shared_characters = 0
@@ -113,7 +113,10 @@ class SheetSurvey(_Scan):
 
     @property
     def uncalculated(self) -> list[tuple[int, int]]:
-        """Programs that cannot calculate write nothing, or else 0 for every formula. These are the cells of either."""
+        """The cells of uncalculated formulas.
+
+        A program that cannot calculate writes no value, or 0 for every formula.
+        """
         zeros = [(column, rows) for column, rows in self._zero.items() if column not in self._with_values]
         return [(row, column) for column, rows in [*self._empty.items(), *zeros] for row in rows]
 
@@ -127,7 +130,9 @@ class WorkbookSurvey:
         links = _Attributes(self._open("xl/_rels/workbook.xml.rels")).by_tag["Relationship"]
         paths = {link["Id"]: link["Target"].lstrip("/").removeprefix("xl/") for link in links}
         self._sheets = {sheet["name"]: posixpath.normpath(f"xl/{paths[sheet['id']]}") for sheet in book["sheet"]}
-        self._awaits_calculation = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book["calcPr"])
+        self._awaits_calculation = any(
+            properties.get("fullCalcOnLoad") in ("1", "true") for properties in book["calcPr"]
+        )
         strings = next((name for name in self._members if name.endswith("sharedstrings.xml")), None)
         self._string_lengths = _SharedStrings(self._open(strings)).lengths if strings else []
 

@@ -17,7 +17,7 @@ class Match(Flag):
 
 
 def match(cell: str, above: list[str]) -> Match:
-    """Under either decimal mark, since the file's own is settled only once its rows are."""
+    """Compare under both decimal marks, because the file's mark is decided only once its rows are known."""
     found, lines = Match.NONE, "\n".join([*map(bare, above), bare(cell), ""])
     for mark, pattern in NUMBER_LINES.items():
         if above and pattern.fullmatch(lines):

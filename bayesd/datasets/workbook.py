@@ -1,4 +1,4 @@
-"""The rows of an xlsx file, as text, so that they take the same way as those of a CSV file."""
+"""The rows of an xlsx file as text, so that they are processed like the rows of a CSV file."""
 
 import io
 import zipfile
@@ -17,9 +17,9 @@ from bayesd.datasets.schema import DecimalMark, Reading, Rows, check_size, refus
 from bayesd.datasets.sheet_survey import SheetSurvey, WorkbookSurvey
 
 _DAMAGED = (CalamineError, ExpatError, zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, ValueError)
-# The reader makes room for the whole rectangle around a sheet's filled cells, however few they are.
+# The reader allocates the whole rectangle around a sheet's filled cells, however few they are.
 _SMALL_RECTANGLE = 1_000_000
-_MAX_ROOM_A_FILLED_CELL = 50
+_MAX_CELLS_PER_FILLED_CELL = 50
 
 
 def rows_of_workbook(content: bytes, reading: Reading) -> Rows:
@@ -30,7 +30,7 @@ def rows_of_workbook(content: bytes, reading: Reading) -> Rows:
             name, found = _chosen_sheet(book, survey, reading)
         if found is None or not found.filled:
             return {}
-        _check_room(found)
+        _check_extent(found)
         sheet = book.get_sheet_by_name(name)
         cells, (top, first) = sheet.to_python(), sheet.start or (0, 0)
     except _DAMAGED:
@@ -58,9 +58,9 @@ def _check_unpacked(archive: zipfile.ZipFile) -> None:
         )
 
 
-def _check_room(sheet: SheetSurvey) -> None:
+def _check_extent(sheet: SheetSurvey) -> None:
     height, width = (max(places) - min(places) + 1 for places in (sheet.rows, sheet.columns))
-    if height * width > max(_SMALL_RECTANGLE, _MAX_ROOM_A_FILLED_CELL * sheet.filled):
+    if height * width > max(_SMALL_RECTANGLE, _MAX_CELLS_PER_FILLED_CELL * sheet.filled):
         refuse(
             f"The sheet has {sheet.filled:,} filled cells, but they reach row {max(sheet.rows):,} and column "
             f"{max(sheet.columns):,}. Delete what lies far from the table, or save the table alone as CSV."
@@ -79,10 +79,10 @@ def _chosen_sheet(book: CalamineWorkbook, survey: WorkbookSurvey, reading: Readi
             refuse(f"The workbook has no sheet `{wanted}`. Give as `sheet` one of {listed(book.sheet_names)}.", "sheet")
         return wanted, survey.sheet(wanted)
     sheets = {
-        each.name: found
-        for each in book.sheets_metadata
-        if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible
-        if (found := survey.sheet(each.name)).filled
+        sheet.name: found
+        for sheet in book.sheets_metadata
+        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+        if (found := survey.sheet(sheet.name)).filled
     }
     largest = max(sheets, key=lambda name: sheets[name].filled, default="")
     if others := [name for name in sheets if name != largest]:
@@ -93,7 +93,7 @@ def _chosen_sheet(book: CalamineWorkbook, survey: WorkbookSurvey, reading: Readi
 
 def _written(cell: Any, mark: str) -> str:
     if isinstance(cell, float):
-        # A long integer has been rounded in such a cell, and must not pass for an exact one.
+        # A long integer in such a cell has been rounded, and must not be mistaken for an exact one.
         text = repr(cell).removesuffix(".0") if abs(cell) < LONG_INTEGER else f"{cell:.16e}"
         # A fourth decimal keeps 1.234 from looking like a thousand.
         return (text + "0" if text[-4:-3] == "." and "e" not in text else text).replace(".", mark)

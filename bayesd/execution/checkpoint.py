@@ -1,6 +1,6 @@
-"""The state of a long computation as a file: JSON and plain arrays in one NumPy archive, with nothing pickled.
+"""Saves the state of a long computation as JSON and plain arrays in one NumPy archive. Nothing is pickled.
 
-Only the code that wrote a checkpoint reads it. Any other ignores it, and the computation starts afresh.
+A checkpoint is read only by the version of the code that wrote it. Any other version starts the computation again.
 """
 
 import hashlib
@@ -19,17 +19,20 @@ FORMAT = 1
 _CLASSES: dict[str, Any] = {f"builtins.{kind.__name__}": kind for kind in (tuple, list, frozenset)}
 _Class = TypeVar("_Class", bound=type)
 
-# Objects that are built anew after a restart, such as a compiled model, by the names under which states refer to them.
+# Objects that are rebuilt after a restart, such as a compiled model. Saved states refer to them by these names.
 Shared = Mapping[str, object]
 
 
 def savable(kind: _Class) -> _Class:
-    """Let instances be saved: by their attributes, or by what their `to_save` gives to their `restore`."""
+    """Allow instances in a checkpoint.
+
+    They are saved by their attributes, or by their `to_save` and `restore` methods.
+    """
     _CLASSES[f"{kind.__module__}.{kind.__name__}"] = kind
     return kind
 
 
-def _frozen(value: Any, names: Mapping[int, str]) -> Any:
+def _encoded(value: Any, names: Mapping[int, str]) -> Any:
     if id(value) in names:
         return {"shared": names[id(value)]}
     if isinstance(value, np.generic):
@@ -38,32 +41,32 @@ def _frozen(value: Any, names: Mapping[int, str]) -> Any:
         return value
     if isinstance(value, np.random.Generator):
         seeds: Any = value.bit_generator.seed_seq
-        return {"generator": _frozen([value.bit_generator.state, seeds.state], names)}
+        return {"generator": _encoded([value.bit_generator.state, seeds.state], names)}
     if isinstance(value, dict):
-        return {"pairs": [[key, _frozen(item, names)] for key, item in value.items()]}
+        return {"pairs": [[key, _encoded(item, names)] for key, item in value.items()]}
     name = f"{type(value).__module__}.{type(value).__name__}"
     assert _CLASSES.get(name) is type(value), f"{name} is not savable"
     if isinstance(value, tuple | list | frozenset):
-        return {"class": name, "items": [_frozen(item, names) for item in value]}
-    return {"class": name, "fields": _frozen(value.to_save() if hasattr(value, "to_save") else vars(value), names)}
+        return {"class": name, "items": [_encoded(item, names) for item in value]}
+    return {"class": name, "fields": _encoded(value.to_save() if hasattr(value, "to_save") else vars(value), names)}
 
 
-def _thawed(tree: Any, shared: Shared) -> Any:
+def _decoded(tree: Any, shared: Shared) -> Any:
     match tree:
         case {"shared": name}:
             return shared[name]
         case {"pairs": pairs}:
-            return {key: _thawed(item, shared) for key, item in pairs}
+            return {key: _decoded(item, shared) for key, item in pairs}
         case {"generator": states}:
-            state, seeds = _thawed(states, shared)
+            state, seeds = _decoded(states, shared)
             rng = np.random.default_rng(np.random.SeedSequence(**seeds))
             rng.bit_generator.state = state
             return rng
         case {"class": name, "items": items}:
-            return getattr(_CLASSES[name], "_make", _CLASSES[name])(_thawed(item, shared) for item in items)
+            return getattr(_CLASSES[name], "_make", _CLASSES[name])(_decoded(item, shared) for item in items)
         case {"class": name, "fields": fields}:
             value = object.__new__(_CLASSES[name])
-            getattr(value, "restore", vars(value).update)(_thawed(fields, shared))
+            getattr(value, "restore", vars(value).update)(_decoded(fields, shared))
             return value
     return tree
 
@@ -75,7 +78,10 @@ def code_digest() -> str:
 
 
 class Journal:
-    """Named states: those of the last checkpoint, until the computation comes to each and keeps it anew."""
+    """The named states of a computation.
+
+    Those read from the last checkpoint are kept until the computation recalls them.
+    """
 
     def __init__(self, checkpoints: Checkpoints) -> None:
         self.checkpoints = checkpoints
@@ -89,16 +95,16 @@ class Journal:
                 self._earlier = {}  # a damaged checkpoint costs only time
 
     def recall(self, name: str, shared: Shared | None = None) -> Any:
-        """None if there is no such state."""
-        return _thawed(self._earlier.pop(name, None), shared or {})
+        """The state that the last checkpoint holds under this name, or None."""
+        return _decoded(self._earlier.pop(name, None), shared or {})
 
     def keep(self, name: str, state: Callable[[], Any], shared: Shared | None = None) -> None:
-        """`state` is called at each checkpoint, while nothing else runs."""
+        """Register a state. `state` is called at each checkpoint, while nothing else runs."""
         self._kept[name] = (state, shared or {})
 
     def save(self) -> None:
         states = self._earlier | {
-            name: _frozen(state(), {id(each): key for key, each in shared.items()})
+            name: _encoded(state(), {id(instance): key for key, instance in shared.items()})
             for name, (state, shared) in self._kept.items()
         }
         self.checkpoints.save(lambda file: _write(states, file))

@@ -31,8 +31,8 @@ class RunContext(Deadline):
         self.timings = Timings()
         self.stop = np.zeros(1, np.int64)
         self.progress: Callable[[], float] = lambda: 0.0
-        self.reserved_seconds: Callable[[], float] = lambda: 0.0  # for what must follow the work, such as its summary
-        self.assist: Callable[[np.ndarray], None] | None = None  # what spare threads do, until its flag is set
+        self.reserved_seconds: Callable[[], float] = lambda: 0.0  # for the steps that follow, such as the summary
+        self.assist: Callable[[np.ndarray], None] | None = None  # what idle threads run, until its flag is set
         self._phase = Phase.COMPILE
         self._fraction = 0.0
         self._pool = ThreadPoolExecutor(runtime.threads)
@@ -63,8 +63,8 @@ class RunContext(Deadline):
         self.save_if_due()
         return super().is_over()
 
-    def _seconds_until(self, share: float) -> float:
-        return (share - self.time_used) * self.max_seconds - self.reserved_seconds()
+    def _seconds_until(self, fraction: float) -> float:
+        return (fraction - self.time_used) * self.max_seconds - self.reserved_seconds()
 
     @property
     def out_of_time(self) -> ResultWarning:
@@ -72,18 +72,18 @@ class RunContext(Deadline):
         return ResultWarning(code=WarningCode.OUT_OF_TIME, message=message)
 
     def within(self, until: float) -> RunContext:
-        """This is a context for a part of the work, whose time is up when this share of ours is used."""
-        runtime = replace(self.runtime, report=lambda phase, fraction: self._report_part(phase, until * fraction))
-        part = RunContext(runtime, max((until - self.time_used) * self.max_seconds, 1e-3), self.journal)
-        part.timings = self.timings
-        return part
+        """A context for one stage of the work, which ends when the fraction `until` of this context's time is used."""
+        runtime = replace(self.runtime, report=lambda phase, fraction: self._report_stage(phase, until * fraction))
+        stage = RunContext(runtime, max((until - self.time_used) * self.max_seconds, 1e-3), self.journal)
+        stage.timings = self.timings
+        return stage
 
-    def _report_part(self, phase: Phase, fraction: float) -> None:
+    def _report_stage(self, phase: Phase, fraction: float) -> None:
         self._phase, self._fraction = phase, max(self._fraction, fraction)
         self.report()
 
     def start_again(self) -> None:
-        """Let the reported fraction fall, since work that it counted is to be done again."""
+        """Let the reported progress fall, because work that it counted must be repeated."""
         self._fraction = 0.0
 
     def report(self) -> None:
@@ -99,7 +99,7 @@ class RunContext(Deadline):
 
     @contextmanager
     def _assisted(self) -> Iterator[None]:
-        """These wait in the pool behind the tasks, so each starts when a thread has no task left."""
+        """Queue helpers behind the tasks in the pool, so that each starts when a thread has no task left."""
         is_over = np.zeros(1, np.int64)
         if self.assist:
             for _ in range(self.runtime.threads - 1):
@@ -110,7 +110,10 @@ class RunContext(Deadline):
             is_over[0] = 1
 
     def each(self, tasks: Iterable[Callable[[], _Result]], until: float = 1.0) -> list[_Result]:
-        """The tasks' results. `stop` is set once `until` of the time is used."""
+        """Run the tasks on the threads and return their results.
+
+        `stop` is set once the fraction `until` of the time is used.
+        """
         self.stop[0] = self._seconds_until(until) <= 0
         futures = [self._pool.submit(task) for task in tasks]
         with self._assisted():
@@ -122,9 +125,9 @@ class RunContext(Deadline):
         return [future.result() for future in futures]
 
     def in_turns(self, slices: Iterable[Callable[[np.ndarray], bool]], until: float = 1.0) -> bool:
-        """Call each with `stop` for as long as it gives True, by turns, so that all have got equally far at any time.
+        """Call the functions round-robin with `stop`, each for as long as it returns True, so that all advance equally.
 
-        Gives whether all finished. A checkpoint falls between calls, so it changes nothing that they compute.
+        Return whether all finished. Checkpoints are taken between calls, so they do not change what is computed.
         """
         waiting = deque(slices)
 

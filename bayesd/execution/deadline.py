@@ -1,4 +1,4 @@
-"""The time that work may take."""
+"""Time limits."""
 
 from collections.abc import Callable
 from time import perf_counter, process_time
@@ -9,12 +9,15 @@ from bayesd.core.limits import LIMITS
 
 
 def estimated_seconds(steps: int, operations: float) -> float:
-    """Estimate NumPy's time. Effort is rationed by this and not by the clock, so that answers repeat exactly."""
+    """Estimate the time that NumPy needs.
+
+    Effort is budgeted by this estimate and not by the clock, so that answers are reproducible.
+    """
     return 3e-6 * steps + 2e-9 * operations
 
 
 class Deadline:
-    """A limit on seconds, after which `when_over` is called at every check, and may raise."""
+    """A time limit. Once it has passed, every check calls `when_over`, which may raise."""
 
     def __init__(
         self,
@@ -28,7 +31,7 @@ class Deadline:
 
     @property
     def time_used(self) -> float:
-        """It is a share of `max_seconds`."""
+        """The fraction of `max_seconds` that has been used."""
         return (self._clock() - self._started) / self.max_seconds
 
     @property
@@ -41,21 +44,21 @@ class Deadline:
         return is_over
 
     def reached(self, point: object) -> None:
-        """Note how far an ascent has come, if it is one that would be taken up again."""
+        """Record an optimiser's current point, if this optimisation would be resumed after a restart."""
         if "point" in self.kept:
             self.kept["point"] = point
 
     def expect(self, seconds: float) -> None:
-        """Give up at once on work that is sure not to fit."""
+        """Give up immediately on work that is certain to take too long."""
         if seconds > self.max_seconds:
             self._when_over()
 
 
-def at_once(mend: str) -> Deadline:
-    """A route that answers at once counts processor time, so that load adds no refusals."""
+def at_once(fix: str) -> Deadline:
+    """The limit of a route that answers at once. It counts processor time, so that load causes no refusals."""
 
     def refuse() -> None:
-        raise InputError(f"This needs more than {LIMITS.max_answer_seconds:g} s (the limit max_answer_seconds). {mend}")
+        raise InputError(f"This needs more than {LIMITS.max_answer_seconds:g} s (the limit max_answer_seconds). {fix}")
 
     return Deadline(LIMITS.max_answer_seconds, refuse, process_time)
 

@@ -1,4 +1,4 @@
-"""How the samplers' loops are compiled: once, cached on disk, and free of the interpreter's lock."""
+"""How the samplers' loops are compiled: once, cached on disk, and without the global interpreter lock."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +16,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def compiled_in_place(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that allocates nothing, without counting references: that would outweigh a small model."""
+    """Compile a function that allocates nothing. It skips reference counting, which would dominate a small model."""
     return with_cache(numba.njit(_nrt=False, **_OPTIONS)(function), function)
 
 

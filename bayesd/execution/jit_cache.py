@@ -1,4 +1,7 @@
-"""The cache of compiled code. Numba's own sees only a function's file, and not those of the functions that it calls."""
+"""The cache of compiled code.
+
+Numba's default cache checks only a function's own file, and not the files of the functions that it calls.
+"""
 
 import hashlib
 import logging
@@ -29,7 +32,7 @@ def _digest() -> str:
 
 
 class _Cache(FunctionCache):
-    """A cache only saves time, so no fault of it is allowed to stop anything."""
+    """The cache only saves time, so its failures are logged and never raised."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
@@ -48,7 +51,7 @@ class _Cache(FunctionCache):
         try:
             super().save_overload(sig, data)
         except Exception as error:
-            log.warning("Compiled code could not be kept: %r", error)
+            log.warning("Compiled code could not be cached: %r", error)
 
 
 def with_cache(dispatcher: Any, function: Callable[..., Any]) -> Any:

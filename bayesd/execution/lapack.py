@@ -13,7 +13,10 @@ _PLAIN, _RIGHT, _TRANSPOSED, _UPPER = b"NRTU"
 
 
 def _routine(module: str, name: str, arguments: int) -> Any:
-    """Code that calls it by a symbol, unlike by an address, can be cached."""
+    """Bind a routine by its symbol.
+
+    Compiled code that calls a symbol can be cached, unlike code that calls an address.
+    """
     llvm.add_symbol(f"bayesd_{name}", get_cython_function_address(f"scipy.linalg.cython_{module}", name))
     return types.ExternalFunction(f"bayesd_{name}", types.void(*[types.uintp] * arguments))
 

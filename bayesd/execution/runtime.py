@@ -19,17 +19,17 @@ class Phase(StrEnum):
 
 
 class Checkpoints:
-    """Where a computation's checkpoint is kept. This one keeps none."""
+    """Where a computation's checkpoint is stored. This base class stores none."""
 
     def open(self) -> IO[bytes] | None:
         return None
 
     def is_due(self) -> bool:
-        """Asked several times a second."""
+        """Whether to save now. It is called several times a second."""
         return False
 
     def save(self, write: Callable[[IO[bytes]], None]) -> None:
-        """Keep what `write` puts in a file. To end the computation here, raise."""
+        """Store what `write` writes to a file. An implementation may raise to end the computation here."""
 
 
 @dataclass(frozen=True)

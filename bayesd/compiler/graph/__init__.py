@@ -1,6 +1,6 @@
 """Array expressions with static shapes: nodes, the operations on them, gradients and NumPy evaluation."""
 
-# Node's operators look these up by name, and kernels are compiled ahead, so all must be registered first.
+# Node's operators look operations up by name, and kernels are compiled ahead of time, so all must be registered first.
 from bayesd.compiler.graph import (
     elementwise,  # noqa: F401
     interpolation,  # noqa: F401

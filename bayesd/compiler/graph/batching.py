@@ -1,11 +1,11 @@
-"""A graph at many values of one of its inputs, as one graph."""
+"""Vectorises a graph over many values of one of its inputs."""
 
 from bayesd.compiler.graph.layout import broadcast_to, reshape
 from bayesd.compiler.graph.node import Node, toposort
 
 
 def vmap(output: Node, x: Node, values: Node) -> Node:
-    """`values` and the result have a row for each evaluation, with `x` and `output` flat along it."""
+    """Evaluate `output` at each row of `values`, which holds a flattened `x`. The result has one row for each."""
     count, rows = values.shape[0], {x: values}
 
     def rows_of(node: Node) -> Node:

@@ -1,4 +1,4 @@
-"""Refuses a model that is too large while it is being built, before its memory is taken."""
+"""Refuses a model that is too large while it is being built, before its memory is allocated."""
 
 import math
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ _LIMIT_OF = {"nodes": "max_graph_nodes", "elements": "max_total_elements", "oper
 
 @contextmanager
 def metered() -> Iterator[Spent]:
-    """Hold everything built inside to the limits on a whole model."""
+    """Apply the limits on a whole model to everything that is built inside this block."""
     spent = Spent()
     token = _spent.set(spent)
     try:

@@ -19,7 +19,8 @@ class Elementwise(Operation):
     """An operation whose arguments are each a scalar or of the result's shape.
 
     `partials` has a function of `(result, *arguments)` for each argument, or None where the derivative is zero.
-    `native` computes on `bayesd.native.lanes.Lanes`. `simplify` may return an equal, cheaper or more exact node.
+    `native` computes on `bayesd.compiler.native.lanes.Lanes`. `simplify` may return an equivalent node that is
+    cheaper or more accurate.
     """
 
     name: str
@@ -28,7 +29,7 @@ class Elementwise(Operation):
     partials: tuple[Partial | None, ...]
     simplify: Callable[..., Node | None] | None = None
     public: bool = False  # a function of the model language
-    masks: bool = False  # a zero in its gradient must wipe out an infinity further on
+    masks: bool = False  # a zero in its gradient must cancel an infinity later in the chain rule
     unbounded: bool = False  # ordinary arguments can give an infinite value
     is_streamed = True
 
@@ -37,11 +38,11 @@ class Elementwise(Operation):
 
     def __call__(self, *operands: Operand) -> Node:
         args = [operand if isinstance(operand, Node) else constant(operand) for operand in operands]
-        shape = own_shape = broadcast_shapes(*[node.shape for node in args])
+        shape = computed_shape = broadcast_shapes(*[node.shape for node in args])
         if shape:
             args = [(repeated_scalar(node) or broadcast_to(node, shape)) if node.shape else node for node in args]
-            own_shape = shape if any(arg.shape for arg in args) else ()
-        node = (self.simplify and self.simplify(*args)) or make(self, args, own_shape)
+            computed_shape = shape if any(arg.shape for arg in args) else ()
+        node = (self.simplify and self.simplify(*args)) or make(self, args, computed_shape)
         return node if node.shape == shape else broadcast_to(node, shape)
 
     def cost(self, args: Sequence[Node], shape: Shape) -> int:
@@ -52,7 +53,7 @@ class Elementwise(Operation):
         return result
 
     def pull_back(self, node: Node, cotangent: Node, position: int, *, is_guarded: bool = True) -> Node | None:
-        """The unguarded product is quicker, and right wherever 0 cannot meet infinity."""
+        """The unguarded product is faster, and is correct wherever zero cannot be multiplied by infinity."""
         if not (partial := self.partials[position]):
             return None
         return (multiply_no_nan if is_guarded else multiply)(cotangent, partial(node, *node.args))
@@ -76,7 +77,7 @@ def _test(name: str, numpy: Callable[..., Any], native: Callable[..., Any], **op
 
 
 def _function(name: str, numpy: Any, derivative: Partial, native: Any = None, **options: Any) -> Elementwise:
-    """A function of the language with one argument; natively, unless given, the C library's of the same name."""
+    """A one-argument function of the model language. By default, native code calls the C function of the same name."""
     return Elementwise(name, numpy, native or (lambda x: x.call(name)), (derivative,), public=True, **options)
 
 
@@ -126,7 +127,7 @@ def _simpler_exp(x: Node) -> Node | None:
 
 
 def _simpler_log(x: Node) -> Node | None:
-    """Undo the transforms of bounded parameters, which would round to their bounds far out."""
+    """Cancel the constraining transforms of bounded parameters, which would round to their bounds in the tails."""
     if x.op is exp:
         return x.args[0]
     if x.op is inv_logit:
@@ -177,8 +178,8 @@ def _native_inv_logit(x: Any) -> Any:
 
 
 def _native_logaddexp(a: Any, b: Any) -> Any:
-    gap = a.equal(b).select(0, -abs(a - b))  # equal infinities have no difference
-    return (a < b).select(b, a) + gap.exp().log1p()
+    difference = a.equal(b).select(0, -abs(a - b))  # the difference of equal infinities would be NaN
+    return (a < b).select(b, a) + difference.exp().log1p()
 
 
 def _share(part: Node, other: Node) -> Node:
@@ -211,7 +212,7 @@ power = Elementwise(
     _simpler_power,
     masks=True,
 )
-# A product in which zero wins over infinity, as in 0 log 0.
+# A product in which zero times infinity is zero, as in 0 log 0.
 multiply_no_nan: Elementwise = Elementwise(
     "times",
     _numpy_times,

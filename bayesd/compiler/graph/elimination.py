@@ -1,4 +1,4 @@
-"""The order in which a sparse symmetric system is eliminated, and where the entries of its factor then lie."""
+"""The fill-reducing (minimum-degree) ordering of a sparse symmetric matrix, and the sparsity pattern of its factor."""
 
 import heapq
 from functools import cached_property
@@ -31,7 +31,7 @@ class Elimination:
         self.first_dense, self.first_bordered = size - dense, size - dense - bordered
 
     def positions(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Where the entries for these pairs of ranks lie."""
+        """The storage positions of the entries at these rows and columns, which are given in elimination order."""
         return np.searchsorted(self._keys, np.minimum(rows, columns) * (self.size + 1) + np.maximum(rows, columns))
 
     @cached_property
@@ -49,20 +49,20 @@ class Elimination:
 
 
 def packed(*parts: Any) -> Node:
-    """Join whole numbers as compiled loops read them: 32 bits each, in the bits of a row of doubles."""
+    """Pack integers for a compiled loop: 32 bits each, stored in the bits of a row of doubles."""
     numbers = np.concatenate(parts)
     return constant(np.append(numbers, np.zeros(len(numbers) % 2)).astype(np.uint32).view(float)[None])
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The runs of whole numbers with these starts and lengths, end to end."""
+    """The concatenated integer ranges with these starts and lengths."""
     return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
 
 
 def _with_border(sparse: list[int], dense: list[int], below: list[set[int]], *, may_fill: bool) -> Elimination:
-    """Columns that reach much of the dense part are filled up with zeros, so that one matrix product serves them all.
+    """Pad with zeros the columns that touch much of the dense part, so that one matrix product serves them all.
 
-    Whatever such a column updates joins the dense part.
+    Every column that such a column updates joins the dense part.
     """
     updated: set[int] = set()
     bordered = []
@@ -89,22 +89,22 @@ def minimum_degree(
         row, column = divmod(pair, size)
         neighbours[row].add(column)
         neighbours[column].add(row)
-    waiting = sorted((len(own), unknown) for unknown, own in enumerate(neighbours))
+    waiting = sorted((len(adjacent), unknown) for unknown, adjacent in enumerate(neighbours))
     order: list[int] = []
     is_done, work = [False] * size, 0.0
     while len(order) < size and work <= max_work:
         degree, unknown = heapq.heappop(waiting)
-        own = neighbours[unknown]
-        if is_done[unknown] or degree != len(own):
+        adjacent = neighbours[unknown]
+        if is_done[unknown] or degree != len(adjacent):
             continue
         if degree == size - len(order) - 1:  # all that is left is dense
             if work + degree**3 / 6 / _DENSE_SPEEDUP > max_work:
                 return None
-            return _with_border(order, [unknown, *sorted(own)], neighbours, may_fill=may_fill)
+            return _with_border(order, [unknown, *sorted(adjacent)], neighbours, may_fill=may_fill)
         order.append(unknown)
         is_done[unknown], work = True, work + degree * (degree + 3) / 2
-        for other in own:
-            neighbours[other] |= own
+        for other in adjacent:
+            neighbours[other] |= adjacent
             neighbours[other] -= {other, unknown}
             heapq.heappush(waiting, (len(neighbours[other]), other))
     return None

@@ -1,4 +1,4 @@
-"""The log density of a Gaussian vector, with its derivative in closed form: one factorisation and one inverse."""
+"""The multivariate normal log density, with a closed-form derivative that needs one factorisation and one inverse."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +20,10 @@ from bayesd.compiler.graph.reductions import total
 
 
 class _GaussianDensity(Operation):
-    """Its arguments are the covariance and the offsets; then, with no derivative, the factor, the scores and itself."""
+    """Is differentiated in its first two arguments: the covariance and the residuals.
+
+    The others are precomputed: the Cholesky factor, the standardised residuals and the value.
+    """
 
     name = "gaussian_density"
 
@@ -30,14 +33,16 @@ class _GaussianDensity(Operation):
     def pull_back(self, node: Node, cotangent: Node, position: int) -> Node | None:
         if position > 1:
             return None
-        pulls = solve_transposed(factor := node.args[2], node.args[3])
+        precision_weighted = solve_transposed(factor := node.args[2], node.args[3])
         if position:
-            return -cotangent * pulls
-        return (product(pulls, transpose(pulls)) - inverse_of_factored(factor)) * (cotangent / 2)
+            return -cotangent * precision_weighted
+        return (product(precision_weighted, transpose(precision_weighted)) - inverse_of_factored(factor)) * (
+            cotangent / 2
+        )
 
     def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> list[Node]:
-        slopes = (own and self.pull_back(node, constant(1), at) for at, own in enumerate(tangents))
-        return [total(own * slope) for own, slope in zip(tangents, slopes, strict=True) if own and slope]
+        slopes = (tangent and self.pull_back(node, constant(1), at) for at, tangent in enumerate(tangents))
+        return [total(tangent * slope) for tangent, slope in zip(tangents, slopes, strict=True) if tangent and slope]
 
     def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
         return args[-1]
@@ -51,6 +56,6 @@ GAUSSIAN_DENSITY = _GaussianDensity()
 
 def gaussian_log_density(cov: Node, offsets: Node) -> Node:
     offsets, factor = reshape(offsets, (offsets.size, 1)), cholesky(cov)
-    scores = solve_lower(factor, offsets)
-    value = -0.5 * (total(ew.square(scores)) + log_determinant(factor)) - offsets.size * ew.LOG_SQRT_2PI
-    return make(GAUSSIAN_DENSITY, [cov, offsets, factor, scores, value], ())
+    standardised = solve_lower(factor, offsets)
+    value = -0.5 * (total(ew.square(standardised)) + log_determinant(factor)) - offsets.size * ew.LOG_SQRT_2PI
+    return make(GAUSSIAN_DENSITY, [cov, offsets, factor, standardised, value], ())

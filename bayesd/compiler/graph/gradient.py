@@ -86,7 +86,7 @@ def pull_back(output: Node, cotangent: Node, wrt: Node) -> Node:
 
 
 def _overflows(node: Node) -> bool:
-    """Whether some elements can be infinite while the result is fine, as `log(dose)` is at a dose of zero."""
+    """Whether some elements can be infinite while the final result is finite, as `log(dose)` is at a dose of zero."""
     if not isinstance(node.op, ew.Elementwise):
         return False
     if node.op is ew.divide and node.args[1].is_constant and not node.args[1].value.all():

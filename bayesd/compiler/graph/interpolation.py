@@ -27,16 +27,16 @@ def _segment_loop(out: Any, a: Any, b: Any, m: int, k: int, n: int) -> None:
         out[at] = low
 
 
-# It works on a single row, and gives a position in range whatever it is given.
+# Finds each point's segment by bisection. It takes a single row, and its result is in range for any input.
 _segment = Kernel("segment", lambda x, knots: x, _numpy_segment, _segment_loop, (None, None))
 
 
 def interpolate(x: Node, knots: Node, values: Node) -> Node:
-    """Interpolate as `numpy.interp` does, level beyond the ends."""
+    """Interpolate as `numpy.interp` does: the result is constant beyond the ends."""
     segment = _segment(reshape(x, (1, x.size)), reshape(knots, (1, knots.size)))
 
     def at(table: Node, offset: int) -> Node:
         return reshape(take(table, segment + offset), x.shape)
 
-    share = ew.minimum(ew.maximum((x - at(knots, 0)) / (at(knots, 1) - at(knots, 0)), 0), 1)
-    return at(values, 0) * (1 - share) + at(values, 1) * share
+    fraction = ew.minimum(ew.maximum((x - at(knots, 0)) / (at(knots, 1) - at(knots, 0)), 0), 1)
+    return at(values, 0) * (1 - fraction) + at(values, 1) * fraction

@@ -90,7 +90,7 @@ def _product_loop(out: Any, a: Any, b: Any, m: int, k: int, n: int) -> None:
 
 
 def _numpy_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Where one side is the same for the whole batch, one large product does for all."""
+    """Where one operand is the same for the whole batch, a single large product is used."""
     if len(b) == 1:
         return np.dot(a.reshape(-1, a.shape[2]), b[0])
     if len(a) == 1 and b.shape[2] == 1:

@@ -1,4 +1,4 @@
-"""Operations that move elements about. Slices, transposes and broadcasts are all gathers by a constant index."""
+"""Operations that rearrange elements. Slices, transposes and broadcasts are all gathers by a constant index."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -14,7 +14,7 @@ from bayesd.core.errors import InputError
 
 
 class Index:
-    """An index holds flat positions in an array, all in range."""
+    """Flat positions in an array, all of which are in range."""
 
     def __init__(self, positions: Any) -> None:
         self.positions = np.ascontiguousarray(positions, dtype=np.int64).ravel()
@@ -31,7 +31,7 @@ class Index:
         return bool(self.run and (self.run.stop <= run.start or run.stop <= self.run.start))
 
     def repeated(self, count: int, stride: int) -> np.ndarray:
-        """These are the same positions in each of `count` rows that lie `stride` apart."""
+        """The same positions in each of `count` rows that lie `stride` apart."""
         charge((count, len(self.positions)))
         return stride * np.arange(count)[:, None] + self.positions
 
@@ -50,7 +50,7 @@ class Linear(Operation):
     """An operation that is linear in all its arguments together is its own forward derivative."""
 
     def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> list[Node]:
-        filled = [own or broadcast_to(0, arg.shape) for own, arg in zip(tangents, node.args, strict=True)]
+        filled = [tangent or broadcast_to(0, arg.shape) for tangent, arg in zip(tangents, node.args, strict=True)]
         return [self.rebuild(node, filled)]
 
 
@@ -71,7 +71,10 @@ class _Reshape(Linear):
 
 
 class _Fill(Linear):
-    """An array of one repeated scalar. Elementwise operations see through it, so it is rarely computed."""
+    """An array of one repeated scalar.
+
+    Elementwise operations use the scalar itself, so the array is rarely computed.
+    """
 
     name = "fill"
     is_streamed = True
@@ -152,7 +155,7 @@ RESHAPE, FILL, GATHER, SCATTER = _Reshape(), _Fill(), _Gather(), _Scatter()
 
 
 def repeated_scalar(node: Node) -> Node | None:
-    """The scalar that every element of `node` is, where its construction shows that."""
+    """The scalar that all elements of `node` equal, or None unless the node's construction shows that there is one."""
     if node.size == 1:
         return reshape(node, ())
     if node.op is FILL:

@@ -1,4 +1,4 @@
-"""Factorisations and solutions. A matrix that has none gives NaN, so that a sampler just rejects the point."""
+"""Matrix factorisations and linear solves. Where one fails the result is NaN, so that a sampler rejects the point."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _MIN_FOR_LAPACK = 32
 
 def identity(size: int) -> Node:
     charge((size, size))
-    # A view that takes no room until it is used, which the limits may then refuse.
+    # A strided view, which takes no memory until it is used. The size limits are checked at that point.
     return constant(np.lib.stride_tricks.sliding_window_view(np.eye(1, 2 * size - 1, size - 1)[0], size)[::-1])
 
 
@@ -44,12 +44,12 @@ def lower_part(matrix: Node, diagonal: float = 1.0) -> Node:
 
 
 def log_determinant(factor: Node) -> Node:
-    """Of the matrix that has this Cholesky factor."""
+    """The log determinant of the matrix that has this Cholesky factor."""
     return 2 * total(ew.log(diagonal_of(factor)))
 
 
 def _one_by_one(routine: Callable[..., tuple[Any, ...]], *batches: np.ndarray) -> np.ndarray:
-    """`routine` gives its result and then LAPACK's status, last."""
+    """Apply a LAPACK routine to each matrix of a batch. Its last two return values are the result and the status."""
     count = max(map(len, batches))
     results = np.empty((count, *batches[-1].shape[1:]))
     for at in range(count):
@@ -129,7 +129,7 @@ def _numpy_gram(a: np.ndarray) -> np.ndarray:
     return a @ a.swapaxes(1, 2)
 
 
-# The matrix of a Cholesky factor, which it remembers; in `unit_gram` its diagonal is exactly one.
+# L L' for a Cholesky factor L, from which `cholesky` recovers L directly. `unit_gram` has a diagonal of exactly one.
 gram: Kernel = Kernel(
     "gram",
     lambda a: a,

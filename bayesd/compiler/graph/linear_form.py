@@ -1,4 +1,4 @@
-"""An array as a sum of known columns, each times a coefficient that is the same in all rows or within groups."""
+"""Expresses an array as a linear predictor: known columns times coefficients that are constant overall or by group."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ _MAX_GROUPED = 12
 
 
 class LinearTerm(NamedTuple):
-    """`columns @ coefficient`; or for a coefficient by group, which has a value in each row, their product."""
+    """`columns @ coefficient`.
+
+    A group-level coefficient has a value in each row, and multiplies its column elementwise.
+    """
 
     columns: np.ndarray  # (rows or 1, count)
     coefficient: Node

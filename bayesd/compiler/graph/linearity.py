@@ -13,7 +13,7 @@ _PRODUCTS = (ew.multiply, ew.multiply_no_nan)
 
 
 def is_linear_in(node: Node, position: int) -> bool:
-    """Whether the node is linear in this argument, while the others are held still."""
+    """Whether the node is linear in this argument while the others are held fixed."""
     op = node.op
     if op in (ew.divide, solve_lower):
         return position == (op is solve_lower)
@@ -30,10 +30,10 @@ def is_product(node: Node) -> bool:
 
 def is_affine_in(outputs: Sequence[Node], inputs: Iterable[Node]) -> bool:
     """Whether the outputs are affine in all these inputs together."""
-    moving = set(inputs)
+    dependent = set(inputs)
     for node in toposort(outputs):
-        if places := [at for at, arg in enumerate(node.args) if arg in moving]:
-            moving.add(node)
-            if not all(is_linear_in(node, at) for at in places) or (len(places) > 1 and is_product(node)):
+        if positions := [at for at, arg in enumerate(node.args) if arg in dependent]:
+            dependent.add(node)
+            if not all(is_linear_in(node, at) for at in positions) or (len(positions) > 1 and is_product(node)):
                 return False
     return True

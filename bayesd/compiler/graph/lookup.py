@@ -1,4 +1,7 @@
-"""Indexing by positions that are not known until evaluation. One that is out of range, or not whole, gives NaN."""
+"""Indexing by positions that are not known until evaluation.
+
+A position that is out of range, or is not an integer, gives NaN.
+"""
 
 import math
 from typing import Any
@@ -18,8 +21,8 @@ def _is_inside(positions: np.ndarray, size: int) -> np.ndarray:
 def whole_positions(positions: np.ndarray, size: int) -> np.ndarray:
     if not _is_inside(positions, size).all():
         raise InputError(
-            "A discrete unknown can take a value at which an index here is out of range, or is no label of its array. "
-            "Counting starts at 0: narrow the unknown's range, or lengthen the array."
+            "A discrete unknown can take a value at which this index is out of range, or is not a label of its array. "
+            "Indices start at 0: narrow the unknown's range, or lengthen the array."
         )
     return positions.astype(np.int64)
 
@@ -72,5 +75,5 @@ _spread: Kernel = Kernel(
 
 
 def take(table: Node, positions: Node) -> Node:
-    """Give the table's elements at these flat positions, in the shape of the positions."""
+    """The table's elements at these flat positions, in the shape of the positions."""
     return reshape(TAKE(reshape(positions, (1, positions.size)), reshape(table, (1, table.size))), positions.shape)

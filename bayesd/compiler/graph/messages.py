@@ -1,4 +1,4 @@
-"""The sum-product algorithm in logs, over a tree of any shape and depth."""
+"""The sum-product algorithm (belief propagation) on the log scale, over a tree of any shape and depth."""
 
 from __future__ import annotations
 
@@ -48,38 +48,41 @@ class MessageTree:
 
     @cached_property
     def owners(self) -> np.ndarray:
-        """Give the message of each entry."""
+        """The index of the message that each entry belongs to."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
     def messages(self, entries: Node) -> Node:
         return reshape(_messages(reshape(entries, (1, entries.size)), self._table), (len(self.starts) - 1,))
 
     def shares(self, entries: Node, messages: Node) -> Node:
-        """Give each entry's share of its message."""
+        """Each entry's fraction of its message: the softmax within that message."""
         logs = reshape(entries, (entries.size,))
         if len(self.targets):
             logs = logs + spread(gather(messages, self.sources), self.targets, entries.size)
         return ew.where(logs > -math.inf, ew.exp(logs - gather(messages, self.owners)), 0)
 
     def by_level(self, levels: np.ndarray) -> list[np.ndarray] | None:
-        """Give the entries of messages that can be summed together, as columns; None if the tree is too deep."""
+        """Blocks of messages that can be summed together, with each message's entries as a column.
+
+        None if the tree is too deep.
+        """
         if levels.max() >= _MAX_LEVELS:
             return None
         sizes = np.diff(self.starts)
         kinds = levels * (sizes.max() + 1) + sizes
         members = (np.flatnonzero(kinds == kind) for kind in np.unique(kinds))
-        return [self.starts[own] + np.arange(sizes[own[0]])[:, None] for own in members]
+        return [self.starts[group] + np.arange(sizes[group[0]])[:, None] for group in members]
 
     def messages_by_level(self, blocks: list[np.ndarray], entries: list[Node]) -> Node:
-        """Give the same as `messages`, from the flat entries of each block that `by_level` gave."""
+        """The same result as `messages`, computed from the flat entries of each block that `by_level` returned."""
         parts: list[tuple[Node, Index]] = []
         shape = (len(self.starts) - 1,)
         for block, logs in zip(blocks, entries, strict=True):
             places = np.full(self.starts[-1], -1)
             places[block.ravel()] = np.arange(block.size)
-            if (is_own := places[self.targets] >= 0).any():
-                incoming = gather(scatter(parts, shape), self.sources[is_own])
-                logs = logs + spread(incoming, places[self.targets[is_own]], block.size)
+            if (is_in_block := places[self.targets] >= 0).any():
+                incoming = gather(scatter(parts, shape), self.sources[is_in_block])
+                logs = logs + spread(incoming, places[self.targets[is_in_block]], block.size)
             if len(block) <= _MAX_PAIRWISE:
                 summed = reduce(ew.logaddexp, (gather(logs, row) for row in positions_of(block.shape)))
             else:
@@ -89,7 +92,7 @@ class MessageTree:
 
 
 def spread(values: Node, targets: np.ndarray, size: int) -> Node:
-    """Add the values into a vector of zeros. Sorted first, they often need no adding at all."""
+    """Add the values into a vector of zeros. They are sorted first, which often turns the scatter into a copy."""
     order = np.argsort(targets, kind="stable")
     return scatter([(gather(values, order), Index(targets[order]))], (size,))
 

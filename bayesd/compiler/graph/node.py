@@ -1,4 +1,4 @@
-"""Nodes, and what every operation must offer."""
+"""Graph nodes, and the interface that every operation implements."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ import numpy as np
 from bayesd.compiler.graph.budget import charge
 
 Shape = tuple[int, ...]
-PADDING = 32  # Arrays for native code end in this many spare elements, so that a loop's last turn may overhang.
+# Arrays for native code end in this many spare elements, so that the last iteration of a vectorised loop may run past
+# the end.
+PADDING = 32
 
 
 class Operation:
@@ -36,15 +38,15 @@ class Operation:
         raise NotImplementedError(f"{self.name} has no reverse derivative")
 
     def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> list[Node]:
-        """The node's tangent is the sum of these terms. An argument that does not move has None."""
+        """The terms whose sum is the node's tangent. An argument whose tangent is zero has None."""
         raise NotImplementedError(f"{self.name} has no forward derivative")
 
     def vmap(self, node: Node, args: Sequence[Node], count: int) -> Node:
-        """Evaluate the node `count` times, on flat arguments with a row for each time, or one row for all."""
+        """Evaluate the node `count` times. Each flat argument has one row for each evaluation, or one row for all."""
         raise NotImplementedError(f"{self.name} has no batching rule")
 
     def emit(self, node: Node, code: Any) -> Any:
-        """Write native code with the emitter's `code`; gives the value, or None if that is left in memory."""
+        """Write native code with the emitter `code`. Return the value, or None if it is left in memory."""
         raise NotImplementedError(f"{self.name} has no native form")
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
@@ -52,7 +54,7 @@ class Operation:
         return make(self, args, node.shape, node.detail)
 
     def identity(self, node: Node) -> Hashable:
-        """What tells apart two nodes of this operation that have the same arguments and shape."""
+        """What distinguishes two nodes of this operation that have the same arguments and shape."""
         return node.detail
 
     def cost(self, args: Sequence[Node], shape: Shape) -> int:
@@ -99,7 +101,7 @@ class Node:
     """An immutable array expression. `detail` holds what the operation needs besides arguments."""
 
     __slots__ = ("args", "detail", "op", "shape", "size")
-    __array_ufunc__ = None  # so that `array * node` comes here
+    __array_ufunc__ = None  # so that NumPy defers `array * node` to this class
 
     def __init__(self, op: Operation, args: tuple[Node, ...], shape: Shape, detail: Any = None) -> None:
         self.op = op
@@ -119,7 +121,7 @@ class Node:
         return value
 
     def equals(self, number: float) -> bool:
-        """Whether this is that constant scalar."""
+        """Whether this node is a constant scalar equal to `number`."""
         return self.op is CONSTANT and self.size == 1 and self.detail.item() == number
 
     def __repr__(self) -> str:
@@ -160,22 +162,25 @@ def placeholder(shape: Shape) -> Node:
 
 
 def discrete_placeholder(shape: Shape) -> Node:
-    """Give a placeholder that takes finitely many values, and so may stand in an index."""
+    """A placeholder that takes finitely many values, and may therefore be used in an index."""
     return Node(INPUT, (), shape, "discrete")
 
 
 def is_discrete(node: Node) -> bool:
-    return all(each.detail for each in inputs_of(node))
+    return all(source.detail for source in inputs_of(node))
 
 
 def mutable_input(shape: Shape) -> Node:
-    """Zeros that can be overwritten, in `detail`, after compiling. Vector code may read a little past their end."""
+    """An array of zeros, held in `detail`, that can be overwritten after compiling. It is padded for vector code."""
     size = math.prod(shape)
     return Node(MUTABLE_INPUT, (), shape, np.zeros(size + PADDING)[:size].reshape(shape))
 
 
 def make(op: Operation, args: Sequence[Node], shape: Shape, detail: Any = None) -> Node:
-    """A node; or, when its arguments are all constant, its value. So work on data alone is done once."""
+    """Create a node, or fold it to a constant if all its arguments are constant.
+
+    Work on the data alone is therefore done once.
+    """
     charge(shape, op.cost(args, shape))
     node = Node(op, tuple(args), shape, detail)
     for arg in args:
@@ -220,7 +225,7 @@ def rewrite(
 
 
 def eliminate_common_subexpressions(outputs: Sequence[Node]) -> list[Node]:
-    """The same outputs, with equal subexpressions made one."""
+    """The same outputs, with equal subexpressions merged."""
     first: dict[Hashable, Node] = {}
     new: dict[Node, Node] = {}
     for node in toposort(outputs):

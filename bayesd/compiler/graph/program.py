@@ -73,12 +73,15 @@ class Program:
 
 
 def work_of(outputs: Sequence[Node]) -> int:
-    """Estimate an evaluation with NumPy in elementwise operations, of which a matrix operation does many at once."""
+    """Estimate the cost of a NumPy evaluation in elementwise operations.
+
+    Matrix arithmetic is discounted, as it is much faster.
+    """
     return sum(node.size + node.op.cost(node.args, node.shape) // 50 for node in toposort(outputs) if node.args)
 
 
 def probed(node: Node) -> np.ndarray:
-    """Evaluate the rows at arbitrary inputs, where they are equal only if they always are."""
+    """Evaluate the node at arbitrary inputs, so that two rows come out equal only if they are always equal."""
     inputs, rng = list(inputs_of(node)), np.random.default_rng(0)
-    (values,) = Program(inputs, [node])(*(rng.uniform(0.5, 0.9, each.shape) for each in inputs))
+    (values,) = Program(inputs, [node])(*(rng.uniform(0.5, 0.9, source.shape) for source in inputs))
     return np.nan_to_num(values).reshape(len(values), -1)

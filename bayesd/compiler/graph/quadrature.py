@@ -1,4 +1,4 @@
-"""Definite integrals as graphs, by Gauss-Legendre rules."""
+"""Definite integrals as graphs, by Gauss-Legendre quadrature."""
 
 import math
 from dataclasses import dataclass
@@ -46,7 +46,10 @@ class Integral:
 
     @property
     def is_running(self) -> bool:
-        """One function between many known limits: each piece between two limits is then integrated only once."""
+        """Whether one function is integrated between many known limits.
+
+        Each interval between two neighbouring limits is then integrated only once.
+        """
         return bool(self.shape) and not self.variable.shape and not self.integrand.shape
 
     @cached_property
@@ -73,45 +76,47 @@ class Integral:
         terms = values * gather(slopes, positions_of(slopes.shape)[:, by_element])
         return reshape(sum_over(terms, 0), self.shape)
 
-    def _mapped(self, shares: np.ndarray, weights: np.ndarray) -> tuple[Node, Node]:
-        """The points and weights of a rule on (0, 1), moved between the limits."""
+    def _mapped(self, fractions: np.ndarray, weights: np.ndarray) -> tuple[Node, Node]:
+        """Map the points and weights of a rule on (0, 1) to the range between the limits."""
         shape, size = self.variable.shape, self.variable.size
         lower, upper = (reshape(broadcast_to(limit, shape), (size,)) for limit in (self.lower, self.upper))
-        from_far, to_far = _is_infinite(self.lower, -1), _is_infinite(self.upper, 1)
-        if not (from_far or to_far):
-            return lower + (upper - lower) * shares, (upper - lower) * weights
-        odds = (shares / (1 - shares)) ** 2
-        slopes = 2 * odds / (shares * (1 - shares)) * weights
-        if from_far and to_far:
-            return constant(np.sqrt(odds) - 1 / np.sqrt(odds)), constant((shares**-2 + (1 - shares) ** -2) * weights)
-        return upper - odds if from_far else lower + odds, constant(slopes)
+        from_infinity, to_infinity = _is_infinite(self.lower, -1), _is_infinite(self.upper, 1)
+        if not (from_infinity or to_infinity):
+            return lower + (upper - lower) * fractions, (upper - lower) * weights
+        odds = (fractions / (1 - fractions)) ** 2
+        slopes = 2 * odds / (fractions * (1 - fractions)) * weights
+        if from_infinity and to_infinity:
+            return constant(np.sqrt(odds) - 1 / np.sqrt(odds)), constant(
+                (fractions**-2 + (1 - fractions) ** -2) * weights
+            )
+        return upper - odds if from_infinity else lower + odds, constant(slopes)
 
     @np.errstate(all="ignore")
-    def _running(self, integrand: Node, shares: np.ndarray, weights: np.ndarray) -> Node:
-        # A first piece of no width stands for the lowest limit itself.
+    def _running(self, integrand: Node, fractions: np.ndarray, weights: np.ndarray) -> Node:
+        # A first interval of zero width stands for the lowest limit itself.
         ends = self._breaks
         starts = np.append(ends[0], ends[:-1])
-        points = np.where(starts < ends, starts + (ends - starts) * shares, ends.mean())
+        points = np.where(starts < ends, starts + (ends - starts) * fractions, ends.mean())
         values = reshape(vmap(integrand, self.variable, constant(points.reshape(-1, 1))), points.shape)
         running = row_cumsum(reshape(sum_over(values * ((ends - starts) * weights), 0), (1, len(ends))))
         below, above = (gather(running, np.searchsorted(ends, limit.value)) for limit in (self.lower, self.upper))
         return broadcast_to(above - below, self.shape)
 
     def relative_error(self, order: int) -> Node:
-        """Give the error of `estimate(order)`, as a share of the integral of the integrand's size.
+        """The error of `estimate(order)`, relative to the integral of the integrand's absolute value.
 
-        The rule that judges is as fine as can be afforded, so that it meets narrow peaks. If it meets nothing at all
-        on an infinite range, it has most likely missed one.
+        The reference rule is as fine as is affordable, so that it finds narrow peaks. If it finds only zeros on an
+        infinite range, it has most likely missed a peak.
         """
         finer = max(order + order // 2 + 1, min(_FINEST_ORDER, _AFFORDABLE_POINTS // math.prod(self.shape)))
         size = ew.absolute(self.estimate(finer, of_magnitude=True))
         error = ew.multiply_no_nan(ew.absolute(self.estimate(order) - self.estimate(finer)), 1 / size)
-        is_endless = _is_infinite(self.lower, -1) or _is_infinite(self.upper, 1)
-        return ew.where(ew.equal(size, 0), 1, error) if is_endless else error
+        is_infinite = _is_infinite(self.lower, -1) or _is_infinite(self.upper, 1)
+        return ew.where(ew.equal(size, 0), 1, error) if is_infinite else error
 
 
 def tanh_sinh(first: int, last: int, density: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give the nodes on (0, 1) and their weights, for the steps from `first` to `last`, of which `density` make 1."""
+    """The tanh-sinh nodes on (0, 1) and their weights, for the steps from `first` to `last` of size 1 / `density`."""
     steps = np.arange(first, last + 1) / density
     nodes, rests = special.expit(np.pi * np.sinh(steps)), special.expit(-np.pi * np.sinh(steps))
     return nodes, nodes * rests * np.pi * np.cosh(steps) / density

@@ -1,4 +1,4 @@
-"""Rows moved down, and linear recurrences: each element is a known term plus multiples of earlier elements."""
+"""Lagged rows, and linear recurrences: each element is a known term plus multiples of earlier elements."""
 
 from __future__ import annotations
 
@@ -15,17 +15,17 @@ from bayesd.compiler.graph.layout import Index, broadcast_to, gather, positions_
 from bayesd.compiler.graph.node import Node, Operand
 from bayesd.compiler.graph.sparse import TableKernel, as_row
 
-Slopes = Sequence[Sequence[Node | None]]  # of each column in each carried one; None is zero
+Slopes = Sequence[Sequence[Node | None]]  # derivatives of each column by each lagged column; None means zero
 
 
 def shifted(x: Node, above: np.ndarray, first: Operand = 0) -> Node:
-    """Row i is row `above[i]` of `x`, or that of `first` where this is negative."""
-    places, has, first = positions_of(x.shape), above >= 0, broadcast_to(first, x.shape)
-    if not has.any():
+    """Row i of the result is row `above[i]` of `x`, or row i of `first` where `above[i]` is negative."""
+    places, has_previous, first = positions_of(x.shape), above >= 0, broadcast_to(first, x.shape)
+    if not has_previous.any():
         return first
-    parts = [(gather(x, places[above[has]]), Index(places[has]))]
-    if not has.all() and not (repeated_scalar(first) or first).equals(0):
-        parts.append((gather(first, places[~has]), Index(places[~has])))
+    parts = [(gather(x, places[above[has_previous]]), Index(places[has_previous]))]
+    if not has_previous.all() and not (repeated_scalar(first) or first).equals(0):
+        parts.append((gather(first, places[~has_previous]), Index(places[~has_previous])))
     return scatter(parts, x.shape)
 
 
@@ -69,7 +69,7 @@ def solve_links(terms: Node, slopes: Node, targets: np.ndarray, sources: np.ndar
 
 
 def columns_of(joined: Node, rows: int) -> list[Node]:
-    """Cut an array into columns that lie end to end."""
+    """Split an array into the columns that are concatenated in it."""
     return [gather(joined, np.arange(start, start + rows)) for start in range(0, joined.size, rows)]
 
 
@@ -78,9 +78,9 @@ def solve_recurrence(terms: Sequence[Node], slopes: Slopes, above: np.ndarray, *
     count, rows = above.shape
     known, entries, pairs = as_row(*(broadcast_to(term, (rows,)) for term in terms)), [], []
     for j, k in np.ndindex(count, count):
-        if (slope := slopes[j][k]) and len(has := np.flatnonzero(above[k] >= 0)):
-            entries.append(gather(broadcast_to(slope, (rows,)), has))
-            pairs.append(np.column_stack([j * rows + has, k * rows + above[k, has]]))
+        if (slope := slopes[j][k]) and len(lagged := np.flatnonzero(above[k] >= 0)):
+            entries.append(gather(broadcast_to(slope, (rows,)), lagged))
+            pairs.append(np.column_stack([j * rows + lagged, k * rows + above[k, lagged]]))
     if not entries:
         return reshape(known, (known.size,))
     is_running_sum = count == 1 and entries[0].is_constant and (entries[0].value == 1).all()

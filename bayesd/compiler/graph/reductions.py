@@ -45,7 +45,10 @@ TOTAL = _Total()
 
 
 def total(node: Node, depth: int = _PUSH_DEPTH, *, splits: bool = True) -> Node:
-    """The sum of all elements. Scalar factors are taken out of the loop, and unless `splits` is off, terms too."""
+    """The sum of all elements.
+
+    Scalar factors are moved outside the sum. With `splits`, a sum of terms also becomes one sum for each term.
+    """
     if (scalar := repeated_scalar(node)) is not None:
         return scalar * node.size
     return (_pushed_inward(node, depth - 1, splits) if depth else None) or make(TOTAL, [node], (), not splits)
@@ -74,7 +77,7 @@ def _without(shape: Shape, axis: int) -> Shape:
 
 
 def along(node: Node, shape: Shape, axis: int | None) -> Node:
-    """A reduction of an array of `shape`, shaped to broadcast against that array again."""
+    """Reshape the reduction of an array of `shape` so that it broadcasts against that array again."""
     return node if axis is None else reshape(node, (*shape[:axis], 1, *shape[axis + 1 :]))
 
 

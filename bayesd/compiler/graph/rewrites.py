@@ -1,4 +1,4 @@
-"""Rewrites that leave a graph's values as they are and make it cheaper. They look at operations, never at models."""
+"""Rewrites that make a graph cheaper without changing its values. They match operations, never models."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -20,18 +20,20 @@ _MAX_FUSED_COLUMNS = 8
 
 
 def _weighted(columns: Sequence[np.ndarray], coefficients: Sequence[Node]) -> Node:
-    return reduce(ew.add, (constant(column) * each for column, each in zip(columns, coefficients, strict=True)))
+    return reduce(
+        ew.add, (constant(column) * coefficient for column, coefficient in zip(columns, coefficients, strict=True))
+    )
 
 
 def _times_coefficients(matrix: np.ndarray, terms: Sequence[LinearTerm]) -> Node:
-    """The matrix, whose columns are laid out like the terms', times their coefficients."""
+    """Multiply the terms' coefficients by a matrix whose columns are in the same order as the terms' columns."""
     if matrix.shape[1] > _MAX_FUSED_COLUMNS:
         return matmul(constant(matrix), concatenate([term.coefficient for term in terms]))
     return _weighted(list(matrix.T), [single.coefficient for term in terms for single in term.one_by_one()])
 
 
 def sufficient_statistics(node: Node) -> Node | None:
-    """A sum of squares of something linear needs a row for each column, in each group, and no more."""
+    """Reduce the sum of squares of a linear predictor by QR, which leaves one row for each column in each group."""
     if node.op is not TOTAL or node.args[0].op is not ew.square or node.args[0].size < _MIN_ROWS:
         return None
     count, terms = node.args[0].size, linear_form(node.args[0].args[0])
@@ -58,9 +60,9 @@ def sufficient_statistics(node: Node) -> Node | None:
             for column in columns[at + 1 :]:
                 along.append(np.bincount(cells.of_row, unit * column))
                 column -= unit * along[-1][cells.of_row]
-            own = len(grouped) - at
-            row = _weighted(along[:own], coefficients[at:])
-            row = row + _times_coefficients(np.array(along[own:]).T, shared) if shared else row
+            remaining = len(grouped) - at
+            row = _weighted(along[:remaining], coefficients[at:])
+            row = row + _times_coefficients(np.array(along[remaining:]).T, shared) if shared else row
             result = result + total(ew.square(row))
         blocks = [columns[len(grouped) :].T]
     return (
@@ -69,7 +71,7 @@ def sufficient_statistics(node: Node) -> Node | None:
 
 
 def merged_rows(node: Node) -> Node | None:
-    """Rows that are alike are computed once, and counted."""
+    """Compute identical rows once, and weight them by their count."""
     if node.op is not TOTAL or node.args[0].size < _MIN_ROWS:
         return None
     keys = keys_of(node.args)
@@ -79,7 +81,7 @@ def merged_rows(node: Node) -> Node | None:
 
 
 def fused_columns(node: Node) -> Node | None:
-    """A narrow matrix times a vector joins the loop that uses it, in place of two passes of its own."""
+    """Fuse a narrow matrix-vector product into the loop that uses it, which saves two separate passes."""
     if not is_design_product(node) or node.args[1].size > _MAX_FUSED_COLUMNS:
         return None
     matrix, vector = node.args
@@ -89,7 +91,7 @@ def fused_columns(node: Node) -> Node | None:
 
 
 def before_gather(node: Node) -> Node | None:
-    """A function of elements that are picked from a short array is taken of that array, and then picked."""
+    """Rewrite `f(a[index])` as `f(a)[index]` where `a` is much shorter than the index."""
     if not isinstance(node.op, ew.Elementwise):
         return None
     picked = [arg for arg in node.args if arg.size > 1]

@@ -1,4 +1,4 @@
-"""An elementwise expression seen as a table: what varies from row to row, and the same expression on fewer rows."""
+"""Treats an elementwise expression as a table: finds what varies between rows, and evaluates a subset of the rows."""
 
 import math
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ from bayesd.compiler.graph.node import Node, constant, toposort
 
 
 class Cells(NamedTuple):
-    """Rows that are alike share a cell."""
+    """A partition of the rows into cells of identical rows."""
 
-    firsts: np.ndarray  # a row of each cell
+    firsts: np.ndarray  # one representative row of each cell
     of_row: np.ndarray
 
 
@@ -36,7 +36,7 @@ SOURCES = _Sources()
 
 
 def keys_of(nodes: Sequence[Node]) -> list[np.ndarray] | None:
-    """Columns such that rows which agree in all have the same values; None if every row may differ."""
+    """Key columns: rows that agree in all of them have the same values. None if every row may differ."""
     keys = []
     for node in toposort(nodes, SOURCES):
         if node not in SOURCES or repeated_scalar(node):
@@ -61,10 +61,13 @@ def _hashes(keys: Sequence[np.ndarray], rows: np.ndarray | slice) -> np.ndarray:
 
 
 def cells_of(keys: Sequence[np.ndarray], most: float) -> Cells | None:
-    """None if there would be more than `most`, which is well below the number of rows."""
+    """Group the rows by their keys.
+
+    None if there would be more than `most` cells, which must be well below the number of rows.
+    """
     count = len(keys[0])
     if count > 1000:
-        # Were rows often repeated, a sample of this size would hold dozens of pairs.
+        # If rows were often repeated, a sample of this size would hold dozens of duplicates.
         sample = np.random.default_rng(0).choice(count, int(10 * math.sqrt(count)), replace=False)
         if len(np.unique(_hashes(keys, sample))) > len(sample) - 5:
             return None

@@ -1,4 +1,7 @@
-"""Cheaper forms that are as good for ordinary arguments. Native code takes them, and checks that they held."""
+"""Fast paths: cheaper forms that are accurate for ordinary arguments.
+
+Native code uses them, and checks that they held.
+"""
 
 from collections.abc import Callable
 
@@ -9,12 +12,12 @@ from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.graph.rewrites import optimize
 
 _MIN_SIZE = 1000  # a shortcut that fails once costs a second compilation, which fewer elements would not repay
-QuickForm = Callable[..., tuple[Node, Node]]  # gives the value, and where that would not be good enough
+QuickForm = Callable[..., tuple[Node, Node]]  # returns the value, and where it is not accurate enough
 _QUICK_FORMS: dict[object, QuickForm] = {}
 
 
 def shortcut(quick: QuickForm) -> Callable[..., Node]:
-    """Give a function of `(general, *arguments)`, whose value and derivatives are those of `general`."""
+    """Return a function of `(general, *arguments)`, whose value and derivatives are those of `general`."""
     partials = (lambda y, *_: 1, *[None] * quick.__code__.co_argcount)
     marker = ew.Elementwise(quick.__name__, lambda general, *_: general, lambda general, *_: general, partials)
     _QUICK_FORMS[marker] = quick
@@ -24,7 +27,7 @@ def shortcut(quick: QuickForm) -> Callable[..., Node]:
 
 
 def with_shortcuts(output: Node) -> tuple[Node, Node] | None:
-    """Give the output in its quick forms, and how many of those fail; or None if it has none."""
+    """The output with its fast paths, and the number of elements for which they fail. None if it has no fast path."""
     if not any(node.op in _QUICK_FORMS and node.size >= _MIN_SIZE for node in toposort([output])):
         return None
     failures: dict[Node, Node] = {}

@@ -17,8 +17,8 @@ from bayesd.compiler.graph.node import Node, make
 from bayesd.execution.jit import compiled, compiled_in_place, inlined
 from bayesd.execution.symbols import call_loop, loop_address
 
-# Indices are unsigned, so that none is tested for counting from the end. A sparse column is walked until its last row
-# is met, which keeps the compiler from unrolling loops of two or three turns: that took three times as long.
+# Indices are unsigned, so that numba does not test for negative ones. A sparse column is walked until its last row is
+# met, which stops the compiler from unrolling loops of two or three iterations at three times the cost.
 _ONE = np.uint64(1)
 
 
@@ -72,9 +72,9 @@ def _factorise_adjoint(out: np.ndarray, given: np.ndarray, table: np.ndarray) ->
                 out[second] -= pulled * share
                 second -= _ONE
             update -= _ONE
-            own, pulled = given[first] * inverse, out[targets[update]] * share
-            out[first] = own - along - 2 * pulled
-            of_pivot += (along + pulled - own) * share
+            direct, pulled = given[first] * inverse, out[targets[update]] * share
+            out[first] = direct - along - 2 * pulled
+            of_pivot += (along + pulled - direct) * share
             first -= _ONE
         out[pivot] = of_pivot
 
@@ -138,12 +138,15 @@ def each_row(loop: int, results: np.ndarray, rows: np.ndarray, table: np.ndarray
 
 
 class TableKernel(Kernel):
-    """Its second argument is the pattern's table. NumPy has no such routine, so both engines run the loop."""
+    """A kernel whose second argument is a packed index table.
+
+    NumPy has no such routine, so both engines run the compiled loop.
+    """
 
     def __init__(
         self, name: str, loop: Callable[..., None], length: Callable[[int, int], int], *cotangent: Any
     ) -> None:
-        """`length` gives that of the result, from that of the argument and the size of the system."""
+        """`length` computes the length of the result from the length of the argument and the size of the system."""
         super().__init__(name, tuple, np.empty, loop, (*cotangent, None), work=lambda m, k, n: k + 2 * n)
         self._length = length
 
@@ -206,8 +209,8 @@ class SparseGaussian:
     def mean(self) -> Node:
         return self._solved(self._solved_side)
 
-    def value_at(self, scores: Node) -> Node:
-        return self._solved(self._solved_side + scores / ew.sqrt(self._pivots))
+    def value_at(self, standardised: Node) -> Node:
+        return self._solved(self._solved_side + standardised / ew.sqrt(self._pivots))
 
     def scores_of(self, x: Node) -> Node:
         positions, rows, columns = _off_diagonal(self._pattern.table)

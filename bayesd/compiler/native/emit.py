@@ -47,7 +47,7 @@ class Emitter:
         self._schedule = Schedule([result, written, *(fallback[:1] if fallback else ())])
         for number, step in enumerate(self._schedule.steps):
             if isinstance(step, Loop):
-                (self._shared_loop if step.blocks > 1 else self._whole_loop)(step, f"l{number}")
+                (self._shared_loop if step.blocks > 1 else self._serial_loop)(step, f"l{number}")
             elif (value := step.op.emit(step, self)) is not None:
                 self._scalars[step] = value
         self._copy(Memory("%out"), written)
@@ -75,7 +75,7 @@ class Emitter:
         return self._point_to(array)
 
     def tiled(self, matrix: Node, width: int) -> Memory:
-        """Lay a matrix out in the order of its use: for each vector of rows, column after column."""
+        """Lay a matrix out in the order in which it is read: for each vector of rows, column after column."""
         if (matrix, width) not in self._tiles:
             (rows, columns), array = matrix.shape, aligned_zeros(matrix.size + width * matrix.shape[1])
             tiles = array[: (rows // width + 1) * width * columns].reshape(-1, columns, width)
@@ -167,7 +167,7 @@ class Emitter:
                 )
                 self._call(loop, [target, self.memory_of(part), self.embed(table)], [len(table), 0, 0])
 
-    def _whole_loop(self, loop: Loop, label: str) -> None:
+    def _serial_loop(self, loop: Loop, label: str) -> None:
         for node, added in self._loop(loop, label, self._allocate, 0, loop.size).items():
             if isinstance(added, Lanes):
                 self._scalars[node] = added
@@ -176,7 +176,10 @@ class Emitter:
                 self._add_lanes(self._memory[node], added, node, loop)
 
     def _shared_loop(self, loop: Loop, label: str) -> None:
-        """The loop becomes a function of a block of rows. The totals of the blocks are then added in order."""
+        """Emit the loop as a function of one block of rows, for threads to share.
+
+        The blocks' totals are added in order.
+        """
         for arg in (arg for node in loop.body + loop.totals for arg in node.args):
             if arg.size == 1 and not arg.is_constant:
                 self.memory_of(arg)
@@ -185,7 +188,9 @@ class Emitter:
         count = sum(node.size for node in loop.totals)
         stride = rounded_up(count, LINE) + PADDING * count
         first, rows = self._allocate(stride * loop.blocks), rounded_up(-(-loop.size // loop.blocks), PADDING)
-        own = Memory(self.main.emit(f"getelementptr [{stride} x double], ptr {self.pointer(first)}, i64 %block"))
+        block_memory = Memory(
+            self.main.emit(f"getelementptr [{stride} x double], ptr {self.pointer(first)}, i64 %block")
+        )
         start = self.main.emit(f"mul i64 %block, {rows}")
         end = self.main.emit(f"add i64 {start}, {rows}")
         end = self.main.emit(
@@ -195,14 +200,14 @@ class Emitter:
 
         def allocate(size: int) -> Memory:
             free.append(free[-1] + size)
-            return own.plus(free[-2])
+            return block_memory.plus(free[-2])
 
         totals, offset = self._allocate(count), 0
         for node, added in self._loop(loop, label, allocate, start, end).items():
             if isinstance(added, Lanes):
-                self._store(own.plus(offset), added)
+                self._store(block_memory.plus(offset), added)
             else:
-                self._add_lanes(own.plus(offset), added, node, loop)
+                self._add_lanes(block_memory.plus(offset), added, node, loop)
             self._memory[node], offset = totals.plus(offset), offset + node.size
         head = f"define internal void @{label}.block(ptr noalias %x, ptr noalias %scratch, i64 %block) nounwind {{"
         self._functions += [head, "entry:", *self.main.lines, "ret void", "}"]
@@ -223,7 +228,10 @@ class Emitter:
     def _loop(
         self, loop: Loop, label: str, allocate: Callable[[int], Memory], start: int | str, end: int | str
     ) -> dict[Node, Lanes | Memory]:
-        """Give each total; or for one with many columns, where `allocate` has put the sums of their lanes."""
+        """Emit a loop, and return each of its totals.
+
+        For a total with many columns, return the memory from `allocate` that holds its sums by lane.
+        """
         width = self._lanes_of(loop)
         repeats = loop.size > width
         block = BasicBlock(label, width, self._declarations, VECTOR_FORMS)

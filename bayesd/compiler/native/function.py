@@ -29,8 +29,8 @@ _Signature = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p,
 class CompiledFunction:
     """`double f(x, out, scratch)` returns the scalar `result` at `x`, and writes the vector `written` to `out`.
 
-    It may read `PADDING` elements past the end of `x`. Each thread needs a `new_scratch()` of its own.
-    A `fallback` of native code is a scalar, and what makes the function that answers wherever that is not zero.
+    It may read `PADDING` elements past the end of `x`. Each thread needs its own `new_scratch()`.
+    A `fallback` is a scalar condition, and a factory for the function that native code calls where it is not zero.
     """
 
     def __init__(
@@ -43,7 +43,7 @@ class CompiledFunction:
         fallback: tuple[Node, Callable[[], CompiledFunction]] | None = None,
     ) -> None:
         result, written, *unless = eliminate_common_subexpressions([result, written, *(fallback or ())[:1]])
-        self.assist: Callable[[np.ndarray], None] | None = None  # shares its long loops, until `flag[0]` is set
+        self.assist: Callable[[np.ndarray], None] | None = None  # helps with long loops, until `flag[0]` is set
         self.dimension = x.size
         self.out_size = written.size
         self.operations = sum(node.op.cost(node.args, node.shape) for node in toposort([result, written]) if node.args)
@@ -66,7 +66,7 @@ class CompiledFunction:
 
     @staticmethod
     def with_gradient(x: Node, density: Node, engine: Engine) -> CompiledFunction:
-        """Compile a density that writes its gradient, taking its shortcuts wherever they hold."""
+        """Compile a log density and its gradient, using its fast paths wherever they hold."""
 
         def general() -> CompiledFunction:
             return CompiledFunction(x, density, gradient(density, x), engine)
@@ -84,7 +84,10 @@ class CompiledFunction:
         return _Signature(self.address)(padded.ctypes.data, out.ctypes.data, scratch.ctypes.data), out
 
     def at_rows(self, points: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The results and what is written, for rows that go on with zeros if they are short. NaN once `stop` is set."""
+        """The result and the written vector at each row of `points`.
+
+        Short rows are padded with zeros. Rows that remain once `stop` is set give NaN.
+        """
         out, scratch = np.full((len(points), self.out_size), np.nan), self.new_scratch()
         padded = np.zeros(self.dimension + PADDING)
         return _evaluate_rows(self.address, scratch.ctypes.data, np.ascontiguousarray(points), padded, out, stop), out
@@ -101,7 +104,7 @@ def _host() -> tuple[str, str, int]:
 
 
 def _assist(jit: Any, _arrays: object, flag: np.ndarray) -> None:
-    """A thread may still be here when the function is dropped, so this holds its code and its mailboxes."""
+    """The arguments keep the code and its arrays alive, as a thread may still be here when the function is dropped."""
     ctypes.CFUNCTYPE(None, ctypes.c_void_p)(jit.get_function_address("assist"))(flag.ctypes.data)
 
 

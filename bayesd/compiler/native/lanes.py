@@ -1,4 +1,4 @@
-"""Arithmetic on one LLVM value, scalar or vector, that writes its instructions as it goes."""
+"""Arithmetic on one LLVM value, scalar or vector. Each operator appends its instructions to a basic block."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class BasicBlock:
 
 
 class Lanes:
-    """Doubles or truth values; each turns into the other when it is used as such."""
+    """A value that holds doubles or booleans, and is converted to whichever an operation needs."""
 
     def __init__(self, block: BasicBlock, name: str, *, is_truth: bool = False) -> None:
         self.block = block
@@ -144,7 +144,7 @@ class Lanes:
         return Lanes(self.block, self.block.intrinsic(name, self.double))
 
     def fused(self, factor: Lanes | float, addend: Lanes) -> Lanes:
-        """A product and a sum with one rounding."""
+        """A fused multiply-add, which rounds once."""
         return Lanes(self.block, self.block.intrinsic("fma", self.double, self._lanes(factor).double, addend.double))
 
     def with_sign_of(self, other: Lanes) -> Lanes:
@@ -163,7 +163,10 @@ class Lanes:
         return self._vector_form(name) or self._lane_by_lane(special_address(name, 1 + len(others)), others, ", i32 0")
 
     def special_where(self, is_wanted: Lanes, name: str, otherwise: Lanes) -> Lanes:
-        """Call a function of `scipy.special` for the rare lanes that want it, and at no cost if none does."""
+        """Call a function of `scipy.special` for the lanes where `is_wanted` holds.
+
+        It costs nothing if there are none.
+        """
         block, vector, bits = self.block, self.block.typed("double"), f"i{self.block.width}"
         signature = f"{vector} @some_lanes.{bits}({vector} %x, {vector} %given, {bits} %wanted, ptr %f)"
         block.declarations.add(f"declare {bits} @llvm.cttz.{bits}({bits}, i1)")
@@ -171,15 +174,15 @@ class Lanes:
             entry:
               br label %test
             test:
-              %values = phi {vector} [%given, %entry], [%mended, %next]
+              %values = phi {vector} [%given, %entry], [%updated, %next]
               %left = phi {bits} [%wanted, %entry], [%later, %next]
               %any = icmp ne {bits} %left, 0
               br i1 %any, label %next, label %end
             next:
               %lane = call {bits} @llvm.cttz.{bits}({bits} %left, i1 true)
-              %own = extractelement {vector} %x, {bits} %lane
-              %value = call double %f(double %own, i32 0)
-              %mended = insertelement {vector} %values, double %value, {bits} %lane
+              %argument = extractelement {vector} %x, {bits} %lane
+              %value = call double %f(double %argument, i32 0)
+              %updated = insertelement {vector} %values, double %value, {bits} %lane
               %below = sub {bits} %left, 1
               %later = and {bits} %left, %below
               br label %test
@@ -233,7 +236,7 @@ class Lanes:
 
 
 class _Negated(Lanes):
-    """Remembers what it negates, so that f(x) and f(-x) share the work that they do on |x|."""
+    """Remembers the value that it negates, so that f(x) and f(-x) share their work on |x|."""
 
     original: Lanes
 

@@ -63,7 +63,10 @@ class LoopBody:
         self._values[node] = self._product(*node.args) if is_tiled_product(node) else node.op.emit(node, self)
 
     def _read(self, pointer: str, offset: int, kind: str) -> tuple[str, str]:
-        """Give an address and what it holds. It is volatile, or LLVM would hoist or keep it, and then spill it."""
+        """Return an address and its contents.
+
+        The load is volatile, or LLVM would hoist or keep it and then spill it.
+        """
         address = self.block.emit(f"getelementptr double, ptr {pointer}, i64 {offset}", repeatable=False)
         return address, self.block.emit(f"load volatile {kind}, ptr {address}, align 8", repeatable=False)
 
@@ -86,7 +89,7 @@ class LoopBody:
             self.block.lines.append(f"store volatile {self._vector} {added.double}, ptr {address}, align 8")
 
     def gather(self, array: Node, index: Index) -> Lanes:
-        """It goes lane by lane, which on most processors beats the gather instruction."""
+        """Load lane by lane, which on most processors is faster than the gather instruction."""
         source = self._function.memory_of(array)
         if index.run:
             return self._load(source.plus(index.run.start))
@@ -105,7 +108,7 @@ class LoopBody:
         self.block.lines.append(f"store {self._vector} {self.value(node).double}, ptr {self._element(memory)}, align 8")
 
     def within(self, size: int, node: Node) -> Lanes:
-        """The node's value, with zeros in the lanes that overhang."""
+        """The node's value, with zeros in the lanes that lie past the end of the array."""
         block, value = self.block, self.value(node)
         if size % block.width == 0:
             return value

@@ -24,6 +24,6 @@ def rounded_up(count: int, unit: int) -> int:
 
 
 def aligned_zeros(count: int, dtype: type = float) -> np.ndarray:
-    """Give zeros that are padded, and start on a cache line."""
+    """A padded array of zeros that starts on a cache line."""
     raw: np.ndarray = np.zeros(count + PADDING + 64 // np.dtype(dtype).itemsize, dtype)
     return raw[-raw.ctypes.data % 64 // raw.itemsize :]

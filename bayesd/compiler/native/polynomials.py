@@ -1,4 +1,7 @@
-"""Elementary functions as straight-line vector code: LLVM's own vector forms call the scalar function once a lane."""
+"""Elementary functions as branch-free vector code.
+
+LLVM's vector intrinsics would call the scalar function for each lane.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ _ONE_BITS = 0x3FF0000000000000
 
 
 def polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
-    """Sum even and odd terms apart, which halves the chain of dependent operations."""
+    """Evaluate the even and the odd terms separately, which halves the chain of dependent operations."""
     square = x * x
     halves = []
     for part in (coefficients[0::2], coefficients[1::2]):
@@ -42,7 +45,7 @@ def exp(x: Lanes) -> Lanes:
     exponent = (clamped * math.log2(math.e)).intrinsic("rint")
     rest = clamped - exponent * _LN2_HIGH - exponent * _LN2_LOW
     mantissa = 1 + (rest * rest * polynomial(rest, _EXP_SERIES) + rest)
-    # In two factors, so that overflow and gradual underflow come out by themselves.
+    # The power of two is applied in two factors, so that overflow and gradual underflow need no special case.
     half = (exponent * 0.5).intrinsic("rint")
     return mantissa * _two_to(half) * _two_to(exponent - half)
 
@@ -73,7 +76,7 @@ def log(x: Lanes) -> Lanes:
 
 
 def log_of_large(x: Lanes) -> Lanes:
-    """The argument is at least 1, so that only infinity and NaN need care."""
+    """The logarithm of an argument of at least 1, for which only infinity and NaN need care."""
     exponent, mantissa = _split(x)
     return (x < math.inf).select(_log_of_split(exponent, mantissa - 1), x)
 
@@ -86,12 +89,12 @@ def log1p(x: Lanes) -> Lanes:
 
 
 def near_sine(x: Lanes) -> Lanes:
-    """The argument is at most a quarter turn from zero."""
+    """The sine of an argument within pi / 2 of zero."""
     return x + x * x * x * polynomial(x * x, _SINE_SERIES)
 
 
 def _shifted_sine(x: Lanes, half_turns: float) -> Lanes:
-    """This is sin(x + half_turns * pi), up to the size of x at which doubles lie more than a radian apart."""
+    """sin(x + half_turns * pi), valid up to the size of x at which doubles lie more than a radian apart."""
     whole = (x * (1 / math.pi) + half_turns).intrinsic("rint")
     for part in _PI_PARTS:
         x = (whole - half_turns).fused(-part, x)
@@ -131,7 +134,7 @@ def tanh(x: Lanes) -> Lanes:
 
 
 def atan2(y: Lanes, x: Lanes) -> Lanes:
-    """Symmetries bring the angle within pi / 8 of zero, for one division."""
+    """Symmetries reduce the angle to within pi / 8 of zero, at the cost of one division."""
     is_steep = abs(y) > abs(x)
     low, high = is_steep.select(abs(x), abs(y)) * 0.5, is_steep.select(abs(y), abs(x)) * 0.5
     is_turned, is_diagonal = low > high * math.tan(math.pi / 8), low.equal(high)

@@ -1,4 +1,4 @@
-"""Random numbers for compiled code: xoshiro256++, whose whole state is four integers that a chain can own."""
+"""Random numbers for compiled code, from xoshiro256++. Its state is four integers, and each chain has its own."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def _rotated(bits: np.uint64, by: int) -> np.uint64:
 
 @inlined
 def uniform(state: np.ndarray) -> float:
-    """Strictly between 0 and 1."""
+    """Draw a uniform number strictly between 0 and 1."""
     bits = _rotated(state[0] + state[3], 23) + state[0]
     shifted = state[1] << np.uint64(17)
     state[2] ^= state[0]

@@ -1,4 +1,7 @@
-"""The compiled loops behind a scatter. They share the signature of kernels, so indices arrive as doubles."""
+"""The compiled loops that implement a scatter.
+
+They have the signature of kernels, so indices arrive packed in doubles.
+"""
 
 from __future__ import annotations
 

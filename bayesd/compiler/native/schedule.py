@@ -12,7 +12,7 @@ from bayesd.compiler.graph.reductions import TOTAL
 from bayesd.compiler.graph.rows import is_design_product
 
 _MIN_TILED_ROWS, _MAX_TILED_COLUMNS = 1000, 256
-_LONG, _VERY_LONG = 256, 2000  # rows, from which longer code repays its compiling
+_LONG, _VERY_LONG = 256, 2000  # the numbers of rows from which an unrolled loop repays its compile time
 _WORK_OF_BLOCK, _MIN_ROWS_OF_BLOCK, _MAX_BLOCKS = 50_000, 1000, 64
 
 
@@ -26,19 +26,25 @@ class Loop:
 
     @property
     def work(self) -> int:
-        """Count the operations, where a product has one for each column."""
+        """The number of operations. A matrix product counts one for each column."""
         products = [node for node in self.body if is_tiled_product(node)]
         columns = sum(node.args[1].size for node in products) + sum(node.size for node in self.totals)
         return self.size * (len(self.body) + columns)
 
     @property
     def interleaving(self) -> int:
-        """Give the vectors of a turn. One alone would leave the processor waiting on its long chains of operations."""
+        """The number of vectors in one iteration.
+
+        With only one, the processor would stall on long dependency chains.
+        """
         return 4 if self.size >= _VERY_LONG else 2 if self.size >= _LONG else 1
 
     @property
     def blocks(self) -> int:
-        """Give the parts that threads may share. They must not depend on the threads, or a seed's draws would."""
+        """The number of blocks that threads may share.
+
+        It must not depend on the number of threads, or a seed's draws would too.
+        """
         return max(min(self.work // _WORK_OF_BLOCK, self.size // _MIN_ROWS_OF_BLOCK, _MAX_BLOCKS), 1)
 
 
@@ -52,12 +58,15 @@ def _is_tall(matrix: Node) -> bool:
 
 
 def is_tiled_product(node: Node) -> bool:
-    """A tall, known matrix times a vector joins a loop over the rows."""
+    """Whether this is a tall constant matrix times a vector, which is fused into the loop over the rows."""
     return is_design_product(node) and _is_tall(node.args[0])
 
 
 def is_total(node: Node) -> bool:
-    """A row vector times such a matrix is a total for each column, so a gradient passes over the matrix once."""
+    """Whether a loop accumulates this node.
+
+    A row vector times a tall constant matrix counts as one total for each column, so a gradient reads the matrix once.
+    """
     return node.op is TOTAL or (node.op is product and node.shape[0] == 1 and _is_tall(node.args[1]))
 
 
@@ -80,7 +89,7 @@ class Schedule:
         self._rank = {node: rank for rank, node in enumerate(order)}
         self._computed: set[Node] = set()
         self._waiting_for: dict[Node, int] = defaultdict(int)
-        # Who waits for a node to be computable within a loop, and who waits for it to be finished.
+        # The users that need a node only to be computable within their loop, and those that need it finished.
         self._streaming_users: dict[Node, list[Node]] = defaultdict(list)
         self._whole_users: dict[Node, list[Node]] = defaultdict(list)
         for node in order:

@@ -7,14 +7,14 @@ nothing else to do take blocks too. So no block waits for a thread, and the resu
 from bayesd.execution.symbols import c_library_address
 
 MAILBOXES = 64
-MAILBOX_SIZE = 16  # whole numbers, of which these are used:
+MAILBOX_SIZE = 16  # integers, of which these are used:
 _LEFT, _DONE, _LOOP, _X, _SCRATCH, _IS_TAKEN = range(6)
 _POLLS_BEFORE_SLEEP = 3000
 _SLEEP_MICROSECONDS = 200
 
 
 def functions(mailboxes: int | str) -> str:
-    """Write `share`, which runs all blocks of a loop, and `assist`, which takes blocks until its flag is set."""
+    """The IR of `share`, which runs all blocks of a loop, and of `assist`, which takes blocks until its flag is set."""
     give_way = f"call i32 inttoptr (i64 {c_library_address('sched_yield')} to ptr)()"
     names = {"left": _LEFT, "done": _DONE, "loop": _LOOP, "x": _X, "scratch": _SCRATCH, "taken": _IS_TAKEN}
     fields = "\n".join(f"%at.{name} = getelementptr i64, ptr %box, i64 {at}" for name, at in names.items())

@@ -13,7 +13,7 @@ from scipy import special
 from bayesd.compiler.native.lanes import Lanes
 from bayesd.compiler.native.polynomials import log_of_large, near_sine, polynomial
 
-_SHIFT = 8  # from here on, the terms below of Stirling's series give every digit
+_SHIFT = 8  # from this argument on, the terms of Stirling's series below give full precision
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _LGAMMA_SERIES = [number / (2 * order * (2 * order - 1)) for order, number in enumerate(_BERNOULLI, 1)]
 _DIGAMMA_SERIES = [number / (2 * order) for order, number in enumerate(_BERNOULLI, 1)]
@@ -25,7 +25,10 @@ _LGAMMA_REACH = 1 / 3  # of t, at those ends
 
 
 def _shifted(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """The argument, raised to Stirling's range; the product of the numbers passed on the way, and its derivative."""
+    """Shift the argument into the range of Stirling's series.
+
+    Also return the product of the skipped factors, and its derivative.
+    """
     # The factors x + k and x + 7 - k multiply to `outer` + k (7 - k).
     outer = x * (x + 7)
     first, second = outer * (outer + 12), (outer + 6) * (outer + 10)
@@ -62,7 +65,7 @@ def _lgamma_series() -> list[float]:
 
 
 def _reflected(x: Lanes) -> tuple[Lanes, Lanes]:
-    """Give the positive argument that the reflection formulas need, and pi times the way to the nearest pole."""
+    """The positive argument that the reflection formulas need, and pi times the offset from the nearest pole."""
     return (x < 0).select(1 - x, x), (x - x.intrinsic("rint")) * math.pi
 
 
@@ -72,7 +75,8 @@ def lgamma(x: Lanes) -> Lanes:
     near = (x - 1) * (x - 2) * polynomial((x - middle) / ((x + middle) * _LGAMMA_REACH), _lgamma_series())
     far = positive_lgamma(positive, (x < 0).select(x.block.number(math.pi) / abs(near_sine(angle)), 1))
     value = ((x > low) & (x < high)).select(near, (x < 0).select(-far, far))
-    # Beside its negative zeros the reflection cancels. Infinities and subnormal numbers are SciPy's affair too.
+    # The reflection formula cancels near lgamma's negative zeros. SciPy handles those, infinities and subnormal
+    # numbers.
     is_ordinary = (abs(x) > sys.float_info.min) & (abs(x) < math.inf) & ~((x < 0) & (abs(far) < _SMALL_LGAMMA))
     return x.special_where(~is_ordinary, "gammaln", value)
 
@@ -118,6 +122,6 @@ def erf(x: Lanes) -> Lanes:
 
 def log_normal_cdf(x: Lanes) -> Lanes:
     scaled_tail, exponent = _erfcx_of_size(x * -math.sqrt(0.5)) * 0.5, x * x * -0.5
-    # One logarithm serves both sides. The digits that it loses in the far left tail are nothing beside the exponent.
+    # One logarithm serves both tails. The digits that it loses in the far left tail are negligible beside the exponent.
     excess = (x < 0).select((scaled_tail < 1e-15).select(1e-15, scaled_tail) - 1, -scaled_tail * exponent.exp())
     return excess.log1p() + (x < 0).select(exponent, 0)

@@ -1,4 +1,4 @@
-"""An answer of the service, which can be made into a data frame."""
+"""A response from the service, which can be converted to a data frame."""
 
 from importlib import import_module
 from typing import Any
@@ -34,7 +34,7 @@ class Answer(dict[str, Any]):
         if rows is None:
             raise ValueError(f"This answer has no main table. Name one of its fields: {', '.join(self)}.")
         if rows is self.get("parts"):
-            return pandas().concat({label: Answer(own).to_frame() for label, own in self["parts"].items()})
+            return pandas().concat({label: Answer(child).to_frame() for label, child in self["parts"].items()})
         if isinstance(rows, list):
             return pandas().DataFrame(map(_flat, rows))
         return pandas().DataFrame(map(_flat, rows.values()), index=list(rows))

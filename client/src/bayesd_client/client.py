@@ -1,4 +1,4 @@
-"""The way in to a service."""
+"""The client's entry point."""
 
 import json
 import os
@@ -42,7 +42,10 @@ class Client:
 
     @classmethod
     def local(cls, data_dir: File | None = None, **options: Any) -> Self:
-        """Starts a private service, which stops on `close()` or at exit. Its jobs go too, unless in `data_dir`."""
+        """Starts a private service, which stops on `close()` or at exit.
+
+        Its jobs are deleted unless `data_dir` is given.
+        """
         service = LocalService(data_dir)
         client = cls(service.url, **options)
         client._connection.owned = service
@@ -91,17 +94,17 @@ class Client:
         return job._wait() if wait else job
 
     def sample(self, model: Model, data: Any = None, *, wait: bool = True, **options: Any) -> Job:
-        """Draws from the posterior."""
+        """Samples the posterior by MCMC."""
         job = self._submit("mcmc", _entry(model), data, options)
         return job._wait() if wait else job
 
     def fit(self, model: Model, data: Any = None, *, wait: bool = True, **options: Any) -> Job:
-        """The best fit, with errors."""
+        """Finds the maximum a posteriori or maximum likelihood estimate, with standard errors."""
         job = self._submit("fit", _entry(model), data, options)
         return job._wait() if wait else job
 
     def evidence(self, model: Model | Job, data: Any = None, *, wait: bool = True, **options: Any) -> Job:
-        """The evidence of a model, or that of a job from its chains."""
+        """The evidence (marginal likelihood) of a model, or of a job from its chains."""
         job = self._submit("evidence", _entry(model), data, options)
         return job._wait() if wait else job
 
@@ -122,7 +125,10 @@ class Client:
         return Answer(self.call("POST", f"/v1/compare/{quote(family, safe='')}", {"arms": arms, **options}))
 
     def rank(self, family: str, items: Any, **options: Any) -> Answer:
-        """Ranks items by a prior that is learnt from them all. `items` has `ids` and the family's statistics."""
+        """Ranks items under a prior learnt from all of them (empirical Bayes).
+
+        `items` has `ids` and the family's statistics.
+        """
         return Answer(self.call("POST", f"/v1/rank/{quote(family, safe='')}", {**as_columns(items), **options}))
 
     def batch(self, requests: Sequence[Json]) -> list[Json]:
@@ -149,7 +155,7 @@ class Client:
         return Dataset(self._connection, self.call("GET", f"/v1/datasets/{quote(id, safe='')}"))
 
     def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
-        """Any route. Gives its JSON, or its bytes if it answers with something else."""
+        """Calls any route. Returns its JSON, or its bytes if the response is not JSON."""
         if not path.startswith("/"):  # a whole URL would take the key to another host
             raise ValueError(f"A route starts with a slash, as /v1/jobs does, and {path!r} does not.")
         answer = self._connection.send(method.upper(), path, None if body is None else encode(body), query)

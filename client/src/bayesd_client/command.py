@@ -53,7 +53,7 @@ def _sample(client: Client, model: str, arguments: argparse.Namespace) -> Job:
 
 
 def _located(error: ServiceError, path: Path, model: str) -> str:
-    """Faults as compilers write them, so that editors can jump to the line."""
+    """Format errors as compilers do, so that editors can jump to the line."""
     lines = []
     for fault in error.errors:
         if fault["pointer"].startswith("/model") and (line := fault.get("line")):

@@ -30,7 +30,7 @@ class Connection:
             base_url=url, headers=headers, timeout=httpx.Timeout(timeout, connect=10), transport=transport
         )
         self._retries = retries
-        self.owned: object = None  # a private service, which must live as long as any job that speaks to it
+        self.owned: object = None  # a private service, which must live as long as any job that uses it
 
     def close(self) -> None:
         self._http.close()
@@ -66,18 +66,21 @@ class Connection:
             else:
                 status = response.status_code
                 if response.is_success or (method == "DELETE" and status == 404 and attempt):
-                    break  # that 404 follows a deletion whose answer was lost
+                    break  # such a 404 means that an earlier attempt deleted it
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
                     pause += int(asked)
-                passing = status in REFUSED_FOR_NOW or (repeatable and status in LOST_BY_A_PROXY)
-                if last or not passing or pause > LONGEST_PAUSE:
+                is_temporary = status in REFUSED_FOR_NOW or (repeatable and status in LOST_BY_A_PROXY)
+                if last or not is_temporary or pause > LONGEST_PAUSE:
                     raise _refusal(response)
             time.sleep(pause)
         return response
 
 
 def _is_this_machine(host: str) -> bool:
-    """A proxy would see the key, and would take such a host for its own machine. No name is looked up."""
+    """Whether the host is local, without looking up any name.
+
+    Such requests must bypass a proxy, which would see the API key and would connect to its own machine.
+    """
     host = host.removesuffix(".")
     if host.rpartition(".")[2] == "localhost":
         return True

@@ -1,4 +1,7 @@
-"""Turns arrays and data frames into JSON. They are known by their methods, so neither library is imported."""
+"""Converts arrays and data frames to JSON.
+
+They are recognised by their methods, so neither NumPy nor pandas is imported.
+"""
 
 import csv
 import datetime
@@ -15,10 +18,10 @@ from bayesd_client.stored import Stored
 
 
 def as_csv(columns: Mapping[str, Any]) -> tuple[bytes, list[str]]:
-    """Give a table's file, and the columns that hold text."""
+    """Return a table as a CSV file, and the names of the columns that hold text."""
     plain, file = _plain(columns, ""), io.StringIO()
     csv.writer(file).writerows([plain, *zip(*plain.values(), strict=True)])
-    return file.getvalue().encode(), [name for name, own in plain.items() if any(isinstance(x, str) for x in own)]
+    return file.getvalue().encode(), [name for name, values in plain.items() if any(isinstance(x, str) for x in values)]
 
 
 def encode(body: Any) -> bytes:
@@ -33,9 +36,9 @@ def _plain(value: Any, pointer: str) -> Any:
             raise ValueError(f"{pointer} holds an infinity, which JSON cannot carry. Use a finite number, or NaN.")
         return None if math.isnan(value) else value
     if isinstance(value, list | tuple | range):
-        return [_plain(each, pointer) for each in value]
+        return [_plain(item, pointer) for item in value]
     if isinstance(value, Mapping):
-        return {str(name): _plain(each, f"{pointer}/{name}") for name, each in value.items()}
+        return {str(name): _plain(item, f"{pointer}/{name}") for name, item in value.items()}
     return _plain(_unwrapped(value, pointer), pointer)
 
 
@@ -68,4 +71,4 @@ def _from_frame(frame: Any, pointer: str) -> Any:
     """As `data`, a frame is its columns by name. Under any other name it is a matrix."""
     if pointer.endswith("/data"):
         return as_columns(frame)
-    return list(zip(*(_plain(own, pointer) for own in as_columns(frame).values()), strict=True))
+    return list(zip(*(_plain(column, pointer) for column in as_columns(frame).values()), strict=True))

@@ -1,4 +1,4 @@
-"""What the client raises and warns of."""
+"""The client's exceptions and warnings."""
 
 from typing import Any
 

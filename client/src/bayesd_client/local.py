@@ -15,7 +15,7 @@ import httpx
 from bayesd_client.errors import Unreachable
 
 _START_SECONDS = 600  # a first start compiles the samplers
-# The pipe closes also when this process is killed, as a notebook's kernel is.
+# The pipe also closes when this process is killed, as a notebook's kernel often is.
 _UNTIL_INPUT_ENDS = 'exec 3<&0; (read -r _ <&3; kill $$) & exec "$@"'
 
 
@@ -54,6 +54,6 @@ class LocalService:
             if found and httpx.get(f"{found[1]}/readyz", trust_env=False, timeout=60).is_success:
                 return found[1]
             time.sleep(0.1)
-        said = self._log.read_text()[-2000:]
+        log_tail = self._log.read_text()[-2000:]
         self.stop()
-        raise Unreachable(f"The private bayesd did not start:\n{said}")
+        raise Unreachable(f"The private bayesd did not start:\n{log_tail}")

@@ -1,4 +1,4 @@
-"""The fit of a formula, which says what each predictor does."""
+"""A fitted formula, which can describe the effect of each predictor."""
 
 from functools import cached_property
 
@@ -7,7 +7,7 @@ from bayesd_client.job import Job
 
 
 class Regression(Job):
-    """Printing one that has converged gives a sentence for each predictor, below the table."""
+    """If the job has converged, printing it shows a sentence for each predictor below the table."""
 
     @cached_property
     def sentences(self) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What the service keeps under an id."""
+"""Objects that the service stores under an id."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ Json = dict[str, Any]
 
 
 class Stored:
-    """In a request, it is sent as its id."""
+    """A stored object. In a request, it is sent as its id."""
 
     _collection: str
 

@@ -16,7 +16,7 @@ def _rows(result: Json) -> list[list[str]]:
             [str(result["folds"]), *(_number(result[key], ".1f") for key in ("elpd", "se"))],
         ]
     if "parts" in result:
-        return _parts(result["parts"])
+        return _children(result["parts"])
     return _models(result["models"]) if "models" in result else _parameters(result["parameters"])
 
 
@@ -42,19 +42,19 @@ def html(result: Json, remarks: list[str]) -> str:
     """The verdict comes first, as a long table may be scrolled past."""
     head, *rows = _rows(result)
     more = [f"{len(rows) - _SHOWN_ROWS:,} more rows are in to_frame()."] * (len(rows) > _SHOWN_ROWS)
-    said = "".join(f"<p>{escape(line)}</p>" for line in [*_verdict(result), *remarks, *more])
-    cells = [[f"<th>{escape(own)}</th>" for own in head]]
-    cells += [[f"<td>{escape(own)}</td>" for own in row] for row in rows[:_SHOWN_ROWS]]
+    paragraphs = "".join(f"<p>{escape(line)}</p>" for line in [*_verdict(result), *remarks, *more])
+    cells = [[f"<th>{escape(cell)}</th>" for cell in head]]
+    cells += [[f"<td>{escape(cell)}</td>" for cell in row] for row in rows[:_SHOWN_ROWS]]
     body = "".join(f"<tr>{''.join(row)}</tr>" for row in cells)
-    return f'<div class="tex2jax_ignore mathjax_ignore">{said}<table>{body}</table></div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{paragraphs}<table>{body}</table></div>'
 
 
 def _number(value: Any, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
-def _beside(value: float | None, spread: float | None) -> str:
-    """Down to the third digit of the spread, so that a precise number far from zero keeps its digits."""
+def _to_precision(value: float | None, spread: float | None) -> str:
+    """Round to the third significant digit of the spread, so that a precise number far from zero keeps its digits."""
     if not value or not spread:
         return _number(value, ".6g")
     last = math.floor(math.log10(spread)) - 2
@@ -67,23 +67,23 @@ def _parameters(parameters: dict[str, Json]) -> list[list[str]]:
     first = next(iter(parameters.values()), {})
     centre, spread = ("estimate", "error") if "estimate" in first else ("mean", "sd")
     forms = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
-    shown = [name for name in forms if any(each.get(name) is not None for each in parameters.values())]
+    shown = [name for name in forms if any(summary.get(name) is not None for summary in parameters.values())]
     rows = [["parameter", centre, spread, "lower", "upper", *shown]]
-    for name, each in parameters.items():
-        numbers = [each[centre], each[spread], *(each["interval"] or (None, None))]
-        diagnostics = [_number(each.get(column), forms[column]) for column in shown]
-        rows.append([name, *(_beside(number, each[spread]) for number in numbers), *diagnostics])
+    for name, summary in parameters.items():
+        numbers = [summary[centre], summary[spread], *(summary["interval"] or (None, None))]
+        diagnostics = [_number(summary.get(column), forms[column]) for column in shown]
+        rows.append([name, *(_to_precision(number, summary[spread]) for number in numbers), *diagnostics])
     return rows
 
 
 def _models(models: dict[str, Json]) -> list[list[str]]:
     forms = {"log_evidence": ".2f", "error": ".2g", "probability": ".3g"}
-    rows = [[name, *(_number(each[key], form) for key, form in forms.items())] for name, each in models.items()]
+    rows = [[name, *(_number(model[key], form) for key, form in forms.items())] for name, model in models.items()]
     return [["model", *forms], *rows]
 
 
-def _parts(parts: dict[str, Json]) -> list[list[str]]:
-    def state(part: Json) -> str:
-        return part["error"]["message"] if part["error"] else "converged" if part["converged"] else "NOT CONVERGED"
+def _children(children: dict[str, Json]) -> list[list[str]]:
+    def state(child: Json) -> str:
+        return child["error"]["message"] if child["error"] else "converged" if child["converged"] else "NOT CONVERGED"
 
-    return [["part", "state"], *([label, state(part)] for label, part in parts.items())]
+    return [["part", "state"], *([label, state(child)] for label, child in children.items())]
