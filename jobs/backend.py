@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
-from pydantic_core import from_json
-from redis import RedisError, ResponseError
+from redis import ResponseError
 
 from bayesd.core.long_run import random_seed
 from bayesd.core.problem import Problem
@@ -24,7 +23,7 @@ from jobs.kinds import KINDS
 from jobs.migrations import migrated
 from jobs.packed import MIN_BYTES_TO_PACK, pack, unpack
 from jobs.queue import Tickets
-from jobs.records import Idempotency, NewJob, QueueFull, Record, Records, Status
+from jobs.records import Idempotency, NewJob, QueueFull, Record, Records
 from jobs.refit import Refit, refitted
 from jobs.retention import Retention
 from jobs.settings import Settings
@@ -71,14 +70,6 @@ class Backend:
         with files_of(job_id, self.records):
             spec = self._spec_as_sent(job_id, self.finished_jobs(owner).record(job_id).kind)
         return self.submit(refitted(spec, with_datasets(refit, self.datasets(owner).open)), owner, idempotency)
-
-    def with_verdict(self, record: Record) -> Record:
-        """An early release kept `converged` in the result alone."""
-        if record.status is Status.SUCCEEDED and record.converged is None:
-            with suppress(OSError, Damaged, RedisError):
-                record.converged = bool(from_json(self.store.read_result(record.latest_attempt))["converged"])
-                self.records.note_verdict(record.id, record.converged)
-        return record
 
     def _queue(self, plan: Plan, owner: str, idempotency: Idempotency | None) -> Record:
         self.retention.check(plan.spec.keep_seconds, "/keep_seconds")

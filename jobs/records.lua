@@ -224,14 +224,14 @@ end
 
 -- There are at least as many tickets as jobs in the lines, so any ticket may start any of them.
 -- A claim whose reply was lost comes again with the same token, and gets the same attempt.
-function transitions.claim(named, lease_seconds, token)
+function transitions.claim(_, lease_seconds, token)
   local earlier = redis.call('GET', 'bayesd:claim:' .. token)
   if earlier then
     local id, attempt = earlier:match('^(.*):(.*)$')
     return held_by(id, attempt) and record(id) or {}
   end
-  local id = next_job() or named
-  if not is_ready(id) then return {} end
+  local id = next_job()
+  if not id or not is_ready(id) then return {} end
   start(id)
   redis.call('HINCRBY', key(id), 'attempt', 1)
   set(id, 'claimed_at', timestamp)
@@ -253,7 +253,7 @@ end
 
 -- Whether to make way for an owner who holds no worker. Only one job is told so for each such owner.
 function transitions.must_give_way(id, attempt, turn_seconds, long_turn_seconds)
-  if not held_by(id, attempt) or now - (get(id, 'claimed_at') or 0) < tonumber(turn_seconds) then return 0 end
+  if not held_by(id, attempt) or now - get(id, 'claimed_at') < tonumber(turn_seconds) then return 0 end
   local held = workers_by_owner()
   for _, owner in ipairs(redis.call('SMEMBERS', WAITING_OWNERS)) do
     local waiting = first_in_line(owner)
@@ -277,30 +277,14 @@ function transitions.succeed(id, attempt, converged)
   if not held_by(id, attempt) then return 0 end
   redis.call('ZREM', LEASES, lease(id)) -- a removal comes first, as in `move`
   set(id, 'converged', converged)
-  if converged == '0' then redis.call('HINCRBY', 'bayesd:not-converged', get(id, 'kind'), 1) end
+  if converged == '0' then redis.call('HINCRBY', COUNTERS, 'not_converged:' .. get(id, 'kind') .. ':total', 1) end
   progress(id, 'done', 1)
   finish(id, 'succeeded')
   tell_whole(id)
   return 1
 end
 
--- For a job that succeeded before records held the verdict.
-function transitions.note_verdict(id, converged)
-  if get(id, 'status') then set(id, 'converged', converged) end
-end
-
--- Format 1 kept all owners' pending callbacks in one sorted set.
-local function migrate_callbacks()
-  local earlier = redis.call('ZRANGE', 'bayesd:callbacks', 0, 999, 'WITHSCORES')
-  for at = 1, #earlier, 2 do
-    local id, owner = earlier[at], redis.call('HGET', 'bayesd:callback:' .. earlier[at], 'owner')
-    redis.call('ZREM', 'bayesd:callbacks', id)
-    if owner then schedule_callback(id, owner, earlier[at + 1]) end
-  end
-end
-
 function transitions.take_callbacks(_, at_once, in_flight_json, lease_seconds)
-  migrate_callbacks()
   local owners, in_flight, taken = redis.call('SMEMBERS', CALLBACK_OWNERS), cjson.decode(in_flight_json), {}
   for _, owner in ipairs(owners) do
     local room = math.max(math.ceil(at_once / #owners) - (in_flight[owner] or 0), 0)

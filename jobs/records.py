@@ -118,7 +118,7 @@ class Record(BaseModel):
     extends: str | None = None  # the job whose chains this one continues
     fingerprint: str | None = None  # of its request, if that had an idempotency key
     each: str | None = None  # the column whose labels are its parts
-    converged: bool | None = None  # absent also if an early release ran the job
+    converged: bool | None = None  # None until it has succeeded
     keep_seconds: float | None = None
     callback_url: str | None = None
     callback: CallbackState = CallbackState.PENDING
@@ -163,8 +163,8 @@ class Records:
             fields |= {"idempotency_key": idempotency.key, "fingerprint": idempotency.fingerprint}
         of_parts = [_fields(part, owner) | {"whole": job.id} for part in parts.values()]
         with self._redis.pipeline() as transaction:
-            for ready in list(parts.values()) or [job]:
-                self._tickets.issue(ready.id, transaction)
+            for _ in range(len(parts) or 1):
+                self._tickets.issue(transaction)
             _change(transaction, "create", job.id, json.dumps(fields), json.dumps(of_parts), self._max_queued)
             return self._accepted(transaction.execute()[-1])
 
@@ -197,12 +197,11 @@ class Records:
             pipeline.scard("bayesd:all:queued")
             pipeline.scard("bayesd:all:running")
             pipeline.hgetall("bayesd:counters")
-            pipeline.hgetall("bayesd:not-converged")
             return from_counters(*pipeline.execute())
 
-    def claim(self, job_id: str) -> Record | None:
-        """Spend a ticket: begin an attempt at the job whose turn it is, which need not be the one that it names."""
-        pairs = _change(self._redis, "claim", job_id, LEASE_SECONDS, secrets.token_hex(8))
+    def claim(self) -> Record | None:
+        """Begin an attempt at the job whose turn it is. None if no job is waiting."""
+        pairs = _change(self._redis, "claim", "", LEASE_SECONDS, secrets.token_hex(8))
         return _from_pairs(pairs) if pairs else None
 
     def renew(self, attempt: Attempt) -> bool:
@@ -218,9 +217,6 @@ class Records:
     def succeed(self, attempt: Attempt, converged: bool = True) -> bool:
         return bool(self._end("succeed", *attempt, int(converged)))
 
-    def note_verdict(self, job_id: str, converged: bool) -> None:
-        _change(self._redis, "note_verdict", job_id, int(converged))
-
     def _end(self, transition: str, job_id: str, *arguments: Any) -> Any:
         """The end of a part may make its whole ready, which then needs a ticket."""
         whole: Any = self._redis.hget(_key(job_id), "whole")
@@ -228,7 +224,7 @@ class Records:
             reply = _change(self._redis, transition, job_id, *arguments)
         else:
             with self._redis.pipeline() as transaction:
-                self._tickets.issue(whole.decode(), transaction)
+                self._tickets.issue(transaction)
                 _change(transaction, transition, job_id, *arguments)
                 reply = transaction.execute()[-1]
         self._redis_log.sync()
@@ -306,7 +302,7 @@ class Records:
     def _change_and_enqueue(self, transition: str, job_id: str, *arguments: Any) -> Any:
         """One transaction, so that no queued job lacks a ticket. A ticket too many does no harm."""
         with self._redis.pipeline() as transaction:
-            self._tickets.issue(job_id, transaction)
+            self._tickets.issue(transaction)
             _change(transaction, transition, job_id, *arguments)
             return transaction.execute()[-1]
 

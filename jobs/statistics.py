@@ -22,11 +22,9 @@ class Statistics(NamedTuple):
     not_converged: dict[str, int]  # by kind
 
 
-def from_counters(
-    queued: int, running: int, stored: Mapping[bytes, bytes], unconverged: Mapping[bytes, bytes]
-) -> Statistics:
+def from_counters(queued: int, running: int, stored: Mapping[bytes, bytes]) -> Statistics:
     """A counter's name is `measure:kind:label`."""
-    counters: dict[str, dict[str, dict[str, float]]] = {"outcome": {}, "wait": {}, "duration": {}}
+    counters: dict[str, dict[str, dict[str, float]]] = {"outcome": {}, "wait": {}, "duration": {}, "not_converged": {}}
     for name, value in sorted(stored.items()):
         measure, kind, label = name.decode().split(":")
         counters[measure].setdefault(kind, {})[label] = float(value)
@@ -36,7 +34,7 @@ def from_counters(
         {(kind, status): int(n) for kind, counts in counters["outcome"].items() for status, n in counts.items()},
         {kind: _histogram(counts) for kind, counts in counters["wait"].items()},
         {kind: _histogram(counts) for kind, counts in counters["duration"].items()},
-        {kind.decode(): int(count) for kind, count in unconverged.items()},
+        {kind: int(counts["total"]) for kind, counts in counters["not_converged"].items()},
     )
 
 

@@ -42,7 +42,7 @@ class _Superseded(BaseException):
 
 
 def run_attempt(job_id: str, number: int, kind: str) -> None:
-    """The function that every ticket names. If it returns with the job still running, the worker hands that back."""
+    """Run one attempt. If this returns while the job is still running, the worker puts the job back in the queue."""
     _Run(shared_backend(), Attempt(job_id, number), kind).to_its_end()
 
 

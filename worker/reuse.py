@@ -75,7 +75,7 @@ class ReusingWorker(Worker, ABC):
             if not (ticket := tickets.readline()):  # the worker has gone
                 break
             job_id, args, timeout, execution_id = json.loads(ticket)
-            job = Job.fetch(job_id, self.connection, self.serializer)
+            job = self.job_class.fetch(job_id, self.connection, self.serializer)
             _ = job.func_name  # this decodes the job, which done later would undo the next line
             job.args, job.timeout = tuple(args), timeout
             self.executions.clear()

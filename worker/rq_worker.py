@@ -19,6 +19,7 @@ from rq.serializers import JSONSerializer
 from jobs.backend import Backend
 from jobs.records import Attempt, Record, Status
 from worker import memory
+from worker.attempt import run_attempt
 from worker.cleanup import expect_leftovers, tidy
 from worker.parent_death import end_with_parent
 from worker.reuse import ReusingWorker
@@ -41,7 +42,16 @@ def _log_end(attempt: Attempt, record: Record | None) -> None:
         log.info("Attempt %d is over: %s", attempt.number, record.status if record else "deleted", extra=fields)
 
 
+class _Ticket(Job):
+    """Runs an attempt whatever function name it was queued with, so that no name in the code has to stay fixed."""
+
+    @property
+    def func(self) -> Callable[..., None]:
+        return run_attempt
+
+
 class JobWorker(ReusingWorker):
+    job_class = _Ticket
     max_connection_wait_time = 1.0  # RQ would wait up to a minute between tries
 
     def __init__(self, backend: Backend, announce: Callable[[Attempt], None]) -> None:
@@ -65,7 +75,7 @@ class JobWorker(ReusingWorker):
         self._wait_for_store()
         self._busy = True
         # Claimed before the fork, while the ticket is still in transit: a lease or a ticket covers every moment.
-        record = self._backend.records.claim(job.args[0])
+        record = self._backend.records.claim()
         if record is None:
             queue.intermediate_queue.remove(job.id)
             job.delete(remove_from_queue=False)
@@ -74,6 +84,7 @@ class JobWorker(ReusingWorker):
             self._announce(attempt)
             log.info("Attempt %d begins in worker %d", attempt.number, self._pid, extra={"job_id": record.id})
             self._horse_status = 0
+            _ = job.func_name  # RQ decodes a ticket on first use, which would undo the next line if it came later
             job.args = (*attempt, record.kind)
             job.timeout = int(record.max_seconds) + _OVERTIME_SECONDS
             with suppress(RedisError):  # RQ's bookkeeping, before the fork or after the horse has gone

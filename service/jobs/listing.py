@@ -54,7 +54,7 @@ def page_of_jobs(backend: Backend, owner: str, query: Listing, metadata: Mapping
             and (not after or record.created_at > after)
             and (not before or record.created_at < before)
             and all(_has(record.metadata, key, texts) for key, texts in metadata.items())
-            and (not query.converged or backend.with_verdict(record).converged in query.converged)
+            and (not query.converged or record.converged in query.converged)
         )
 
     index, cursor, found = query.status[0] if len(query.status) == 1 else None, query.cursor, list[Record]()

@@ -84,7 +84,7 @@ def overview(record: Record, backend: Backend) -> JobOverview:
         id=record.id,
         kind=record.kind,
         status=record.status,
-        converged=backend.with_verdict(record).converged,
+        converged=record.converged,
         progress=Progress(phase=record.phase, fraction=record.fraction),
         error=record.error,
         metadata=record.metadata,

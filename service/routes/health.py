@@ -49,6 +49,6 @@ def readyz(request: Request, backend: SharedBackend) -> Readiness:
     if not may_publish(backend.redis):
         raise HTTPException(503, CHANNELS_REFUSED)
     warnings = request.app.state.orphans.warnings()
-    if not backend.tickets.has_workers():
+    if not backend.tickets.live_workers():
         raise HTTPException(503, " ".join([_NO_WORKER, *warnings]))
     return Readiness(warnings=[ServiceWarning(code=ServiceWarningCode.UNKNOWN_JOBS, message=each) for each in warnings])

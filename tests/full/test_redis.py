@@ -29,5 +29,5 @@ def test_a_user_without_channels_is_refused_at_the_start_and_breaks_no_record(tm
                 assert "&bayesd:*" in started.output
         records = Backend(Settings(redis_url=url, data_dir=tmp_path)).records
         records.create(NewJob("job", "mcmc", {}, 1), "ann", {})
-        assert records.succeed(records.claim("job").latest_attempt)
+        assert records.succeed(records.claim().latest_attempt)
         assert records.get("job").status is Status.SUCCEEDED

@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from rq.utils import import_attribute
 from scipy import stats
 
 from bayesd.compiler.distributions import FAMILIES
@@ -35,7 +34,3 @@ def test_the_worked_examples_sample_a_known_density(monkeypatch):
 def test_every_package_is_described():
     folders = [path.parent for top in ("bayesd", "service") for path in (ROOT / top).glob("*/**/__init__.py")]
     assert [folder for folder in folders if not re.search(rf"[`/]{folder.name}[`/]", PAGE)] == []
-
-
-def test_tickets_queued_by_earlier_releases_still_name_a_function():
-    assert callable(import_attribute("worker.attempt.run_attempt"))

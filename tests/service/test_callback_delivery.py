@@ -9,6 +9,7 @@ import pytest
 
 from jobs.backend import Backend
 from jobs.records import CallbackState, NewJob
+from jobs.redis_migration import migrate_redis
 from jobs.settings import Settings
 from service.jobs import delivery
 from service.process.private_redis import private_redis
@@ -106,5 +107,6 @@ def test_a_callback_that_format_1_left_pending_is_sent(backend, target):
     end_job(backend, "job", "ann")
     backend.redis.rename("bayesd:callbacks-of:ann", "bayesd:callbacks")
     backend.redis.delete("bayesd:callback-owners")
+    migrate_redis(backend.redis, backend.store)
     while_delivering(backend, lambda: eventually(lambda: backend.records.get("job").callback == "delivered"))
     assert len(target.calls) == 1

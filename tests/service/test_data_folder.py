@@ -62,7 +62,7 @@ def test_a_job_its_outcome_and_its_deletion_outlast_a_power_cut(backend, synced_
         path.stat().st_ino for path in [folder, folder / "store", *folder.glob("store/**/*")]
     } <= synced_sizes.keys()
     assert after_power_cut(job.id) == job
-    backend.records.succeed(backend.records.claim(job.id).latest_attempt)
+    backend.records.succeed(backend.records.claim().latest_attempt)
     assert after_power_cut(job.id).status is Status.SUCCEEDED
     backend.delete(job)
     assert after_power_cut(job.id) is None

@@ -26,34 +26,35 @@ def records(backend):
 
 
 def tickets(backend):
-    return [ticket.args[0] for ticket in backend.tickets.queue.jobs]
+    return len(backend.tickets.queue)
 
 
 def test_the_whole_is_claimed_once_and_only_after_every_part(backend, records):
-    assert tickets(backend) == ["a", "b"]
-    first, second = (records.claim(part).latest_attempt for part in "ab")
+    assert tickets(backend) == 2
+    first, second = (records.claim().latest_attempt for _ in "ab")
     records.succeed(first)
-    assert records.claim("whole") is None
+    assert records.claim() is None
     records.succeed(second)
-    assert tickets(backend)[-1] == "whole"
-    attempt = records.claim("whole").latest_attempt
-    assert records.claim("whole") is None
+    assert tickets(backend) == 4  # each child issues one for the parent
+    attempt = records.claim().latest_attempt
+    assert attempt.job_id == "whole"
+    assert records.claim() is None
     records.crash(attempt, "it was killed while joining")
-    assert records.succeed(records.claim("whole").latest_attempt)
+    assert records.succeed(records.claim().latest_attempt)
     assert not records.succeed(attempt)
 
 
 def test_joining_goes_before_the_owners_other_jobs(records):
-    attempts = [records.claim(part).latest_attempt for part in "ab"]
+    attempts = [records.claim().latest_attempt for _ in "ab"]
     records.create(NewJob("other", "mcmc", {}, 1), "ann", {})
     for attempt in attempts:
         records.succeed(attempt)
-    assert records.claim("other").id == "whole"
+    assert records.claim().id == "whole"
 
 
 def test_progress_is_the_mean_of_the_parts(records):
     assert records.get("whole").status is Status.QUEUED
-    first, second = (records.claim(part).latest_attempt for part in "ab")
+    first, second = (records.claim().latest_attempt for _ in "ab")
     records.succeed(first)
     records.report(second, Phase.SAMPLING, 0.5)
     whole = records.get("whole")
@@ -69,7 +70,7 @@ def fail(records):
 def crash(records):
     for _ in range(MAX_CRASHES):
         records.crash(records.get("a").latest_attempt, "it fell over")
-        records.claim("a")
+        records.claim()
 
 
 def delete_after_success(records):
@@ -88,7 +89,7 @@ def delete_after_success(records):
     ],
 )
 def test_a_lost_part_fails_the_whole_and_stops_the_others(records, end, words):
-    _, other = (records.claim(part).latest_attempt for part in "ab")
+    _, other = (records.claim().latest_attempt for _ in "ab")
     end(records)
     whole = records.get("whole")
     assert (whole.status, whole.error.code) == (Status.FAILED, ErrorCode.PART_FAILED)
@@ -100,7 +101,7 @@ def test_a_lost_part_fails_the_whole_and_stops_the_others(records, end, words):
 
 
 def test_cancelling_or_deleting_the_whole_does_so_to_its_parts(records):
-    records.succeed(records.claim("a").latest_attempt)
+    records.succeed(records.claim().latest_attempt)
     assert records.cancel("whole").error is None
     assert [records.get(one).status for one in ("whole", "a", "b")] == ["cancelled", "succeeded", "cancelled"]
     assert sorted(records.delete("whole")) == ["a", "b"]

@@ -38,11 +38,11 @@ def folders(tmp_path):
     return {path.name for path in tmp_path.glob("store/jobs/*")}
 
 
-def test_owners_take_turns_and_each_keeps_its_order(backend, records):
+def test_owners_take_turns_and_each_keeps_its_order(records):
     queue(records, "one", "a1", "a2", "a3", "a4")
     started = []
     for count in range(6):
-        record = records.claim(backend.tickets.queue.jobs[count].args[0])
+        record = records.claim()
         if not count:
             queue(records, "two", "b1", "b2")
         records.succeed(record.latest_attempt)
@@ -52,24 +52,24 @@ def test_owners_take_turns_and_each_keeps_its_order(backend, records):
 
 def test_one_job_gives_way_and_only_to_another_owner(records, monkeypatch):
     queue(records, "one", "a1", "a2", "a3")
-    first, second = (records.claim(job_id).latest_attempt for job_id in ("a1", "a2"))
+    first, second = (records.claim().latest_attempt for _ in range(2))
     monkeypatch.setattr(records_module, "TURN_SECONDS", 0)
     assert not records.must_give_way(first)
     queue(records, "two", "b1")
     assert records.must_give_way(first)
     assert not records.must_give_way(second)
     records.hand_back(first)
-    assert records.claim("a3").id == "b1"
+    assert records.claim().id == "b1"
 
 
 def test_a_job_that_gave_way_does_not_take_the_worker_straight_back(records, monkeypatch):
     monkeypatch.setattr(records_module, "TURN_SECONDS", 0)
     queue(records, "one", "a")
-    first = records.claim("a").latest_attempt
+    first = records.claim().latest_attempt
     queue(records, "two", "b")
     assert records.must_give_way(first)
     records.hand_back(first)
-    other = records.claim("b").latest_attempt
+    other = records.claim().latest_attempt
     assert not records.must_give_way(other)
     monkeypatch.setattr(records_module, "LONG_TURN_SECONDS", 0)
     assert records.must_give_way(other)
@@ -77,12 +77,12 @@ def test_a_job_that_gave_way_does_not_take_the_worker_straight_back(records, mon
 
 def test_statistics_count_each_job_once(records):
     queue(records, "one", "a", "b", "c", "d")
-    records.hand_back(records.claim("a").latest_attempt)
-    attempt = records.claim("a").latest_attempt
+    records.hand_back(records.claim().latest_attempt)
+    attempt = records.claim().latest_attempt
     for _ in range(2):
         records.succeed(attempt)
         records.cancel("d")
-    records.claim("b")
+    records.claim()
     done, running = records.get("a"), records.get("b")
     records.delete("a")
     statistics = records.statistics()

@@ -28,14 +28,14 @@ def test_every_kind_has_a_task():
 
 
 def test_a_job_is_claimed_once(records):
-    assert records.claim("job").attempt == 1
-    assert records.claim("job") is None
+    assert records.claim().attempt == 1
+    assert records.claim() is None
 
 
 def test_an_earlier_attempt_can_change_nothing(records):
-    first = records.claim("job").latest_attempt
+    first = records.claim().latest_attempt
     records.hand_back(first)
-    before = records.claim("job")
+    before = records.claim()
     assert not records.renew(first)
     assert not records.report(first, Phase.SAMPLING, 0.5)
     assert not records.succeed(first)
@@ -47,22 +47,22 @@ def test_an_earlier_attempt_can_change_nothing(records):
 
 
 def test_a_cancelled_job_neither_starts_nor_succeeds(records):
-    attempt = records.claim("job").latest_attempt
+    attempt = records.claim().latest_attempt
     records.cancel("job")
     assert not records.succeed(attempt)
-    assert records.claim("job") is None
+    assert records.claim() is None
     assert records.get("job").status is Status.CANCELLED
 
 
 def test_handing_back_does_not_count_as_a_crash(records):
     for _ in range(records_module.MAX_CRASHES):
-        records.hand_back(records.claim("job").latest_attempt)
-    records.crash(records.claim("job").latest_attempt, "it fell over")
+        records.hand_back(records.claim().latest_attempt)
+    records.crash(records.claim().latest_attempt, "it fell over")
     assert records.get("job").status is Status.QUEUED
 
 
 def test_an_attempt_is_abandoned_when_its_lease_has_run_out(records, monkeypatch):
-    attempt = records.claim("job").latest_attempt
+    attempt = records.claim().latest_attempt
     assert records.abandoned() == []
     monkeypatch.setattr(records_module, "LEASE_SECONDS", -2)
     records.renew(attempt)
@@ -77,7 +77,7 @@ def test_a_ticket_lost_in_transit_is_issued_again(backend):
     (lost,) = tickets.in_transit()
     tickets.reissue(lost)
     assert tickets.in_transit() == set()
-    assert [tuple(ticket.args) for ticket in queue.jobs] == [("job",)]
+    assert len(queue) == 1
     assert queue.fetch_job(lost).get_status() and backend.redis.ttl(queue.fetch_job(lost).key) > 0  # for a slow worker
 
 
@@ -90,5 +90,5 @@ def test_a_claim_that_is_sent_twice_starts_one_attempt_and_is_told_of_it(backend
     records.create(NewJob("other", "mcmc", {}, 1), "ann", {})
     send = backend.redis.eval
     monkeypatch.setattr(backend.redis, "eval", lambda *command: [send(*command), send(*command)][1])
-    assert records.claim("job").latest_attempt == ("job", 1)
+    assert records.claim().latest_attempt == ("job", 1)
     assert records.get("other").status is Status.QUEUED
