@@ -140,7 +140,7 @@ def _resident_bytes() -> Counter[str]:
     sizes["API"] = api.memory_info().rss
     for child in api.children():
         command = child.cmdline()
-        part = "calculators" if "service.compute" in command else "workers" if "worker" in command else "Redis"
+        part = "compute processes" if "service.compute" in command else "workers" if "worker" in command else "Redis"
         for process in (child, *child.children(recursive=True)):
             with suppress(psutil.NoSuchProcess):
                 sizes[part] += process.memory_info().rss

@@ -70,7 +70,9 @@ def _becomes_ready(url: str, process: subprocess.Popen[bytes]) -> bool:
         while process.poll() is None and time.monotonic() < deadline:
             try:
                 if client.get(f"{url}/readyz").is_success:
-                    client.post(f"{url}/v1/batch", json={"requests": []}, timeout=60)  # the calculators start later
+                    client.post(
+                        f"{url}/v1/batch", json={"requests": []}, timeout=60
+                    )  # the compute processes start later
                     return True
             except httpx.TransportError:
                 pass  # not listening yet

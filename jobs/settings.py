@@ -43,7 +43,7 @@ class Settings(BaseSettings, Limits):
     storage_url: str | None = Field(None, description="Where jobs' files go, in place of the data folder")
     engine: Engine = Field("native", description="How workers evaluate a model")
     threads: int = Field(_CORES, ge=1, description="Threads that one job may use")
-    calculators: int = Field(min(max(4, _CORES), 16), ge=1, description="Processes for the API's costly requests")
+    calculators: int = Field(min(max(4, _CORES), 16), ge=1, description="Compute processes for costly requests")
     api_keys: SecretStr | None = Field(None, exclude=True, description="Who may call, as `owner:key,owner:key`")
     allow_open_access: bool = Field(False, description="Listen beyond loopback even without API keys")
     allowed_hosts: str | None = Field(None, description="More names for the `Host` header, with commas; `*` is any")
@@ -56,6 +56,7 @@ class Settings(BaseSettings, Limits):
     max_batch_requests: int = Field(10_000, gt=0, description="Requests in a batch")
     max_batch_seconds: float = Field(20, gt=0, description="Seconds of work for a batch")
     max_question_seconds: float = Field(60, gt=0, description="Seconds of work for a question to a finished job")
+    max_export_seconds: float = Field(600, gt=0, description="Seconds to build a download that evaluates the model")
     max_check_seconds: float = Field(60, gt=0, description="Seconds to check a job before it is queued")
     max_upload_seconds: float = Field(120, gt=0, description="Seconds to read and store an uploaded table")
     max_queued_jobs: int = Field(10_000, gt=0, description="Jobs that one owner may have in the queue")
@@ -66,7 +67,7 @@ class Settings(BaseSettings, Limits):
     callback_hosts: str | None = Field(None, description="The hosts that callbacks may go to, with commas")
     callback_secret: SecretStr | None = Field(None, exclude=True, description="One secret to sign all callbacks with")
     max_backlog_seconds: float = Field(300, gt=0, description="Seconds that a job waits for its turn to be checked")
-    max_wait_seconds: float = Field(30, gt=0, description="Seconds that a request waits for a free calculator")
+    max_wait_seconds: float = Field(30, gt=0, description="Seconds that a request waits for a compute process")
 
     @field_validator("port", mode="before")
     @classmethod

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from prometheus_client import CollectorRegistry
 from redis import RedisError
 
 from bayesd import __version__
@@ -14,7 +15,7 @@ from jobs.backend import Backend
 from jobs.durability import warn_unless_durable
 from jobs.settings import Settings
 from service.compute.batch import BATCH_PATH
-from service.compute.pool import Calculators
+from service.compute.pool import ComputePool
 from service.endpoints.catalogue import ENDPOINTS, QUESTIONS
 from service.http.access import GUARDED_PREFIXES, Gate
 from service.http.addressing import Canonical, WithRootPath
@@ -24,7 +25,7 @@ from service.jobs.housekeeping import Housekeeping
 from service.jobs.orphans import Orphans
 from service.jobs.watcher import JobWatcher
 from service.routes import asking, at_once, callbacks, datasets, draws, health, jobs, metrics, page
-from service.routes.traffic import Latencies, RequestCounts, Traffic
+from service.routes.traffic import Traffic
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ def _only_reads(method: str, path: str) -> bool:
     )
 
 
-def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
+def create_app(settings: Settings, compute_pool: ComputePool) -> FastAPI:
     backend = Backend(settings, client_waits=True)
     watcher, orphans, housekeeping = JobWatcher(backend), Orphans(backend), Housekeeping(backend)
 
@@ -55,7 +56,7 @@ def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with watcher.listening(), calculators.running(), housekeeping.running():
+        async with watcher.listening(), compute_pool.running(), housekeeping.running():
             threading.Thread(target=look_at_store, daemon=True).start()
             yield
 
@@ -71,9 +72,8 @@ def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
     )
     app.state.backend = backend
     app.state.watcher = watcher
-    app.state.calculators = calculators
+    app.state.compute_pool = compute_pool
     app.state.orphans = orphans
-    app.state.housekeeping = housekeeping
     app.add_middleware(WithRootPath)
     app.add_middleware(at_once.Shortcut)
     for router in (
@@ -90,10 +90,9 @@ def create_app(settings: Settings, calculators: Calculators) -> FastAPI:
         app.include_router(router)
     install_error_handlers(app)
     complete_document(app, GUARDED_PREFIXES, problem_responses(401, 403, 429))
-    app.state.request_counts, app.state.latencies = RequestCounts(), Latencies()
+    app.state.metrics = CollectorRegistry()
+    app.state.metrics.register(metrics.ServiceCollector(backend, housekeeping))
     # `add_middleware` would put these inside the layer that answers an unexpected error, and that needs an id too.
-    counted = Traffic(
-        Gate(app.build_middleware_stack(), settings, _only_reads), app.state.request_counts, app.state.latencies
-    )
+    counted = Traffic(Gate(app.build_middleware_stack(), settings, _only_reads), app.state.metrics)
     app.middleware_stack = Canonical(counted, settings.root_path)
     return app

@@ -1,4 +1,4 @@
-"""`bayesd serve`: starts Redis, the calculators, the workers and the API, and stops them in the opposite order."""
+"""`bayesd serve`: starts Redis, the compute processes, the workers and the API, and stops them in reverse order."""
 
 import logging
 import os
@@ -68,13 +68,13 @@ def run_service(settings: Settings) -> None:
             children.append(supervisor)
         with loading():  # only now, since NumPy must find the settings applied, and the workers can load meanwhile
             from service.app import create_app
-            from service.compute.pool import Calculators
-        calculators = Calculators(settings)
-        stack.callback(calculators.parent.stop)
-        children.append(calculators.parent)
+            from service.compute.pool import ComputePool
+        compute_pool = ComputePool(settings)
+        stack.callback(compute_pool.parent.stop)
+        children.append(compute_pool.parent)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         log.info("Listening on http://%s:%d (try /docs). Ctrl-C stops.", host, listener.getsockname()[1])
-        _Server(create_app(settings, calculators), children).run([listener])
+        _Server(create_app(settings, compute_pool), children).run([listener])
 
 
 def _allow_many_connections() -> None:

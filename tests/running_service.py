@@ -141,7 +141,7 @@ class Service(Command):
             level = [child for parent in level for child in parent.children()]
         return level
 
-    def calculators(self):
+    def compute_processes(self):
         children = psutil.Process(self.process.pid).children()
         (parent,) = (child for child in children if "service.compute" in child.cmdline())
         return [child for child in parent.children() if not has_ended(child) and child.exe() == parent.exe()]

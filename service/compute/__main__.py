@@ -5,7 +5,7 @@ from jobs.command_line import configure, loading
 
 settings = configure()
 with loading():
-    from service.compute.parent import fork_calculators, warm_up
+    from service.compute.parent import fork_compute_processes, warm_up
 
     warm_up()
-fork_calculators(socket.socket(fileno=int(sys.argv[1])), settings)
+fork_compute_processes(socket.socket(fileno=int(sys.argv[1])), settings)

@@ -1,4 +1,4 @@
-"""Many requests in one, each with its own status. This runs in a calculator's main thread."""
+"""Many requests in one, each with its own status. This runs in a compute process's main thread."""
 
 import multiprocessing
 import signal
@@ -41,7 +41,7 @@ class BatchRequest(Request):
 
 class BatchAnswer(Result):
     id: str | int | None = Field(
-        None, description="That of its request, if it had one.", exclude_if=lambda own: own is None
+        None, description="The `id` of its request, if that had one.", exclude_if=lambda value: value is None
     )
     status: int = Field(description="The HTTP status that the request would get alone.")
     body: dict[str, Any] = Field(description="The route's result, or problem details that point into the entry's body.")
@@ -52,7 +52,7 @@ class BatchResult(Result):
 
 
 class _Overdue(BaseException):
-    """This is not an Exception, which the library might catch."""
+    """An entry has run out of time. This is not an Exception, so that the library cannot catch it."""
 
 
 def answer_batch(
@@ -66,13 +66,13 @@ def answer_batch(
             pointer="/requests",
         )
     result_of = partial(_result, open_job=open_job, open_dataset=lru_cache(1)(open_dataset))
-    seconds_each = deadlines.for_operation("", len(body)).seconds
+    seconds_per_entry = deadlines.for_operation("", len(body)).seconds
 
-    def joined(part: list[BatchEntry]) -> bytes:
-        answers = _answers(part, settings, seconds_each, result_of, len(part) / max(len(entries), 1))
-        ids = (b"" if entry.id is None else b'"id":%s,' % to_json(entry.id) for entry in part)
+    def joined(subset: list[BatchEntry]) -> bytes:
+        answers = _answers(subset, settings, seconds_per_entry, result_of, len(subset) / max(len(entries), 1))
+        ids = (b"" if entry.id is None else b'"id":%s,' % to_json(entry.id) for entry in subset)
         return b",".join(
-            b'{%s"status":%d,"body":%s}' % (own, *answer) for own, answer in zip(ids, answers, strict=True)
+            b'{%s"status":%d,"body":%s}' % (id_field, *answer) for id_field, answer in zip(ids, answers, strict=True)
         )
 
     is_light = all(entry.path in ENDPOINTS and ENDPOINTS[entry.path].inline for entry in entries)
@@ -82,7 +82,7 @@ def answer_batch(
     reader, writer = context.Pipe(duplex=False)
 
     def second_half() -> None:
-        reader.close()  # or it would wait for ever, should this calculator be killed
+        reader.close()  # or the helper would block for ever if this compute process were killed
         writer.send_bytes(joined(entries[half:]))
 
     with writer:
@@ -97,7 +97,7 @@ def answer_batch(
 def _answers(
     entries: list[BatchEntry],
     settings: Settings,
-    seconds_each: float,
+    seconds_per_entry: float,
     result_of: Callable[[BatchEntry], bytes],
     share: float,
 ) -> Iterator[Answer]:
@@ -110,7 +110,7 @@ def _answers(
         elif time.monotonic() > until:
             cause = f"it has taken {settings.max_batch_seconds:g} s (the limit max_batch_seconds)"
         else:
-            answer = _answer(entry, seconds_each, result_of)
+            answer = _answer(entry, seconds_per_entry, result_of)
             size += len(answer.body)
             yield answer
             continue
@@ -140,7 +140,7 @@ def _result(entry: BatchEntry, open_job: OpenJob, open_dataset: OpenDataset) -> 
     try:
         request = endpoint.request.model_validate(entry.body)
     except ValidationError:
-        # Pydantic words its complaints about Python objects otherwise than those about JSON.
+        # Pydantic's messages about Python objects differ from those about JSON, which a single request would get.
         request = parse(endpoint.request, to_json(entry.body))
     return endpoint.answer_parsed(request, open_job, open_dataset)
 
@@ -151,7 +151,7 @@ def _interrupt(*_: object) -> None:
 
 @contextmanager
 def _interrupted_after(seconds: float) -> Iterator[None]:
-    """Killing the calculator for one slow entry would lose the answers to all the others."""
+    """Killing the process for one slow entry would lose the answers to all the others."""
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         yield

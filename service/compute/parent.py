@@ -1,4 +1,4 @@
-"""The calculators' parent. It loads the library once, and forks a calculator for each socket that the API sends."""
+"""The parent of the compute processes. It loads the library once, and forks one for each socket that the API sends."""
 
 import os
 import signal
@@ -17,6 +17,8 @@ from service.compute.batch import BATCH_PATH, answer_batch
 from service.compute.wire import ANSWER, GREETING, TASK
 from service.endpoints.catalogue import ENDPOINTS, QUESTIONS
 from service.endpoints.question import QUESTION_PATH
+from service.export.request import EXPORT_PATH, ExportTask
+from service.export.with_model import write_export
 from service.http.bodies import parse, serialise
 from service.http.errors import Answer, answer_to
 from service.jobs.submission import SUBMISSION_PATH, Submission, submit
@@ -37,6 +39,8 @@ def _answer(path: str, body: bytes, owner: str, backend: Backend) -> Answer:
                 request = with_datasets(parse(PredictRequest, body), datasets.open)
                 return Answer(200, serialise(finished.predict_by_part(job_id, request)))
             return Answer(200, QUESTIONS[name].answer(open_job(job_id), body, datasets.open))
+        if path == EXPORT_PATH:
+            return Answer(200, write_export(ExportTask.model_validate_json(body), backend.finished_jobs(owner)))
         if path == UPLOAD_PATH:
             return Answer(200, upload(body, datasets))
         if path == BATCH_PATH:
@@ -56,7 +60,7 @@ def _serve(connection: socket.socket, settings: Settings) -> None:
             path, owner, body = map(tasks.read, TASK.unpack(header))
             status, content = _answer(path.decode(), body, owner.decode(), backend)
             connection.sendall(ANSWER.pack(status, len(content)) + content)
-            del body, content  # an idle calculator should not hold on to them
+            del body, content  # an idle process should not hold on to them
 
 
 def warm_up() -> None:
@@ -67,11 +71,11 @@ def warm_up() -> None:
     import_module("scipy.stats")  # which the API and the workers do without
 
 
-def fork_calculators(orders: socket.socket, settings: Settings) -> None:
+def fork_compute_processes(fork_requests: socket.socket, settings: Settings) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps them
     while True:
-        _, (descriptor,), _, _ = socket.recv_fds(orders, 1, 1)
+        _, (descriptor,), _, _ = socket.recv_fds(fork_requests, 1, 1)
         with socket.socket(fileno=descriptor) as connection:
             if os.fork() == 0:
-                orders.close()
+                fork_requests.close()
                 return _serve(connection, settings)

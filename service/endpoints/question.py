@@ -1,4 +1,4 @@
-"""Routes that ask something of a finished job. Each is a library function, which a calculator runs."""
+"""Routes that ask something of a finished job. Each is a library function, which a compute process runs."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from bayesd.analysis.finished import FinishedJob
 from bayesd.datasets.attach import OpenDataset, no_datasets, with_datasets
 from service.http.bodies import parse, serialise
 
-QUESTION_PATH = "question"  # for a calculator: followed by the question's name and the job's id
+QUESTION_PATH = "question"  # a compute task's path: followed by the question's name and the job's id
 
 
 @dataclass(frozen=True)

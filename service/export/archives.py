@@ -1,46 +1,29 @@
-"""Writes draws as zip archives, a piece at a time: NumPy's npz, and GetDist's chains."""
+"""Writes zip archives a piece at a time, and draws as NumPy's npz."""
 
 import io
-import json
-import math
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from pydantic_core import to_json
 
-from bayesd.compiler.distributions.supports import Interval
-from bayesd.compiler.graph.program import Program
-from bayesd.compiler.model.model import Model, added
 from bayesd.core.draws import Axis
-from bayesd.core.errors import InputError
 from jobs.netcdf import Series
-from service.export.formats import Selection, tables
 
-_Member = tuple[str, Iterable[bytes]]
+Member = tuple[str, Iterable[bytes]]
 
-_MAX_NAME_CHARACTERS = 60
+MAX_NAME_CHARACTERS = 60
 _LABELS_A_PIECE = 100
-_GREEK = frozenset(
-    re.findall(
-        r"\w+",
-        "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
-        "omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega",
-    )
-)
-# TeX gives a meaning to most other marks, and GetDist to `!` and `#`.
-_NOT_PLAIN_IN_TEX = re.compile(r"[^\w,.+\-=/()\[\]:;<>]+")
 
 
 def as_npz(draws: Mapping[str, Series]) -> Iterator[bytes]:
-    return _zipped(_npz_members(draws), zipfile.ZIP_STORED)
+    return zipped(_npz_members(draws), zipfile.ZIP_STORED)
 
 
-def _npz_members(draws: Mapping[str, Series]) -> Iterator[_Member]:
+def _npz_members(draws: Mapping[str, Series]) -> Iterator[Member]:
     # A key has no dot, so the names of the other arrays are never taken.
-    keys = _identifiers(list(draws))
+    keys = identifiers(list(draws))
     for key, series in zip(keys, draws.values(), strict=True):
         yield f"{key}.npy", _npy(series.shape, series.dtype, (slab for _, _, slab in series.slabs()))
         for position, axis in enumerate(series.axes):
@@ -67,98 +50,9 @@ def _npy(shape: tuple[int, ...], dtype: np.dtype, pieces: Iterable[np.ndarray]) 
         yield piece.astype(dtype, copy=False).tobytes()
 
 
-class _Column(NamedTuple):
-    variable: str
-    element: str
-    is_derived: bool
-    lower: float
-    upper: float
-
-
-def as_getdist(draws: Mapping[str, Series], selection: Selection, model: Model) -> Iterator[bytes]:
-    """`draws` holds the model's parameters as well as the selection."""
-    # One number that is not finite would spoil all of GetDist's statistics.
-    finite = {name: _finite(draws[name], elements) for name, elements in selection.items()}
-    omitted = [own for name, elements in selection.items() for at, own in elements.items() if at not in finite[name]]
-    selection = {name: elements for name, elements in finite.items() if elements}
-    if not selection:
-        message = "Every chosen quantity is undefined in some draws, which GetDist cannot read. Use another `format`."
-        raise InputError(message, pointer="/query/variables")
-    columns = list(_columns(selection, model))
-    # GetDist takes the first columns for the parameters, and the rest for derived.
-    order = np.argsort([column.is_derived for column in columns], kind="stable")
-    columns = [columns[at] for at in order]
-    named = dict(zip(_identifiers([column.element for column in columns]), columns, strict=True))
-    paramnames = (
-        f"{name}{'*' * column.is_derived}\t{_tex(column)}\t#{json.dumps(column.element)}\n".encode()
-        for name, column in named.items()
-    )
-    ranges = (
-        f"{name} {_limit(column.lower)} {_limit(column.upper)}\n".encode()
-        for name, column in named.items()
-        if math.isfinite(column.lower) or math.isfinite(column.upper)
-    )
-    # The stored `lp` is the density of the sampler's coordinates, which peaks elsewhere.
-    log_posterior = Program(
-        [parameter.node for parameter in model.parameters],
-        [added(term.pointwise for term in model.priors + model.likelihoods)],
-    )
-    blocks = [(draws[name], list(elements)) for name, elements in selection.items()]
-    stored = [draws[name] for parameter in model.parameters for name in parameter.reported_names]
-    blocks += [(series, list(range(math.prod(series.shape[2:])))) for series in stored]
-    ends = np.cumsum([len(columns), *(each.node.size for each in model.parameters)])[:-1]
-
-    def rows(chain: int) -> Iterator[bytes]:
-        for _, table in tables(blocks, chain):
-            chosen, *flat = np.split(table, ends, axis=1)
-            values = [part.reshape(-1, *each.node.shape) for part, each in zip(flat, model.parameters, strict=True)]
-            numbers = np.column_stack([np.ones(len(table)), -log_posterior.batch(*values)[0], chosen[:, order]])
-            yield to_json(numbers.tolist())[2:-2].replace(b"],[", b"\n").replace(b",", b" ") + b"\n"
-
-    members: list[_Member] = [("draws.paramnames", paramnames), ("draws.ranges", ranges)]
-    if omitted:
-        members.append(("omitted.json", [to_json({"not finite in some draws": omitted})]))
-    members += [(f"draws_{chain + 1}.txt", rows(chain)) for chain in range(blocks[0][0].shape[0])]
-    return _zipped(members, zipfile.ZIP_DEFLATED)
-
-
-def _finite(series: Series, elements: dict[int, str]) -> dict[int, str]:
-    is_finite = np.ones(math.prod(series.shape[2:]), bool)
-    for _, _, slab in series.slabs():
-        is_finite &= np.isfinite(slab).reshape(len(slab), -1).all(axis=0)
-    return {place: element for place, element in elements.items() if is_finite[place]}
-
-
-def _columns(selection: Selection, model: Model) -> Iterator[_Column]:
-    is_parameter = {quantity.name: quantity.is_parameter for quantity in model.reported}
-    parameters = {parameter.name: parameter for parameter in model.parameters}
-    for name, elements in selection.items():
-        bounds = np.full((2, len(is_parameter[name])), np.nan)
-        if (parameter := parameters.get(name)) and isinstance(support := parameter.distribution.support, Interval):
-            for row, bound in zip(bounds, (support.lower, support.upper), strict=True):
-                if bound is not None and bound.is_constant:
-                    row[:] = np.broadcast_to(bound.value, parameter.node.shape).ravel()
-        for place, element in elements.items():
-            yield _Column(name, element, not is_parameter[name][place], *bounds[:, place].tolist())
-
-
-def _limit(bound: float) -> str:
-    return repr(bound) if math.isfinite(bound) else "N"
-
-
-def _tex(column: _Column) -> str:
-    def upright(text: str) -> str:
-        plain = _NOT_PLAIN_IN_TEX.sub(" ", text[:_MAX_NAME_CHARACTERS]) or " "
-        return r"\mathrm{" + plain.replace("_", r"\_").replace(" ", r"\ ") + "}"
-
-    symbol = f"\\{column.variable}" if column.variable in _GREEK else upright(column.variable)
-    keys = column.element[len(column.variable) + 1 : -1]
-    return f"{symbol}_{{{upright(keys)}}}" if keys else symbol
-
-
-def _identifiers(names: list[str]) -> list[str]:
+def identifiers(names: list[str]) -> list[str]:
     """Distinct names of letters, digits and `_`. Those that are so already stay as they are."""
-    stems = {name: "_".join(re.findall(r"\w+", name))[:_MAX_NAME_CHARACTERS] or "_" for name in names}
+    stems = {name: "_".join(re.findall(r"\w+", name))[:MAX_NAME_CHARACTERS] or "_" for name in names}
     taken = {name for name, stem in stems.items() if name == stem}
     last_number: dict[str, int] = {}
     found = []
@@ -187,7 +81,7 @@ class _Outbox(io.RawIOBase):
         return b"".join(pieces)
 
 
-def _zipped(members: Iterable[_Member], compression: int) -> Iterator[bytes]:
+def zipped(members: Iterable[Member], compression: int) -> Iterator[bytes]:
     outbox = _Outbox()
     with zipfile.ZipFile(outbox, "w", compression, compresslevel=1) as archive:
         for name, pieces in members:

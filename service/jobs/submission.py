@@ -1,4 +1,4 @@
-"""Checks a job and queues it. That builds the model, so it is a calculator's work."""
+"""Checks a job and queues it. That builds the model, so it runs in a compute process."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ SUBMISSION_PATH = "/v1/jobs"
 
 
 class Submission(NamedTuple):
-    """What a calculator is told beside the body. It travels as the task's path."""
+    """What a compute process needs besides the body. It is encoded in the task's path."""
 
     earlier: str = ""  # the id of the job that it extends, or with "/refit" after it, refits
     key: str = ""  # the digest of the Idempotency-Key

@@ -10,7 +10,7 @@ from service.endpoints.question import QUESTION_PATH, Question
 from service.http.bodies import read_body
 from service.http.errors import problem_responses, response_from
 from service.http.openapi import request_body
-from service.routes.dependencies import OwnedJob, calculate
+from service.routes.dependencies import OwnedJob, compute
 
 router = APIRouter(prefix="/v1/jobs", tags=["questions"], responses=problem_responses(404, 409, 413, 422, 503))
 
@@ -20,7 +20,7 @@ def _add_route(question: Question) -> None:
 
     async def ask(request: Request, job_id: str, body: bytes) -> Response:
         deadline = deadlines.for_question(request.app.state.backend.settings, len(body))
-        answer = await calculate(request, f"{QUESTION_PATH} {question.name} {job_id}", body, deadline)
+        answer = await compute(request, f"{QUESTION_PATH} {question.name} {job_id}", body, deadline)
         return response_from(answer, question.headers, media_type)
 
     async def post(request: Request, record: OwnedJob) -> Response:

@@ -1,4 +1,4 @@
-"""The HTTP side of the routes that answer at once: quick work is done here, and the rest in a calculator."""
+"""The routes that answer at once. Quick work is done on the event loop, and the rest in a compute process."""
 
 from collections.abc import Awaitable, Callable
 
@@ -12,7 +12,7 @@ from service.endpoints.endpoint import Endpoint
 from service.http.bodies import json_response, read_body
 from service.http.errors import answer_to, problem_responses, response_from
 from service.http.openapi import request_body
-from service.routes.dependencies import calculate
+from service.routes.dependencies import compute
 
 router = APIRouter(responses=problem_responses(413, 422, 503))
 
@@ -25,7 +25,7 @@ def _add_route(endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
         deadline = deadlines.for_operation(endpoint.path, len(body))
         if endpoint.is_question:
             deadline = deadlines.for_question(request.app.state.backend.settings, len(body))
-        return response_from(await calculate(request, endpoint.path, body, deadline))
+        return response_from(await compute(request, endpoint.path, body, deadline))
 
     refusals = (404, 409) if endpoint.opens_jobs else (404,) if "dataset" in endpoint.request.model_fields else ()
     router.add_api_route(
@@ -44,7 +44,9 @@ def _add_route(endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
 
 
 _ENDPOINTS = {path: _add_route(endpoint) for path, endpoint in ENDPOINTS.items()}
-_BATCH_EXAMPLE = {"requests": [{"path": one.path, "body": one.example} for one in list(ENDPOINTS.values())[:2]]}
+_BATCH_EXAMPLE = {
+    "requests": [{"path": endpoint.path, "body": endpoint.example} for endpoint in list(ENDPOINTS.values())[:2]]
+}
 
 
 @router.post(
@@ -58,7 +60,7 @@ async def batch(request: Request) -> Response:
     """Takes any routes that answer at once. Each request gets its own status, so one that fails spoils no other."""
     body = await read_body(request)
     deadline = deadlines.for_batch(request.app.state.backend.settings, len(body))
-    return response_from(await calculate(request, BATCH_PATH, body, deadline))
+    return response_from(await compute(request, BATCH_PATH, body, deadline))
 
 
 class Shortcut:

@@ -15,7 +15,7 @@ from service.http.bodies import json_response, read_body, serialise
 from service.http.errors import problem_responses, response_from
 from service.http.query_parameters import QueryParameters
 from service.jobs.upload import UPLOAD_PATH, UploadOptions, upload_task
-from service.routes.dependencies import Owner, SharedBackend, calculate
+from service.routes.dependencies import Owner, SharedBackend, compute
 
 router = APIRouter(prefix=UPLOAD_PATH, tags=["datasets"], responses=problem_responses(422, 503))
 DatasetId = Annotated[str, Path(description="The dataset's `id`.")]
@@ -52,7 +52,7 @@ async def upload_dataset(
     """The body is a CSV, TSV or xlsx file, under any content type. The query options override what is assumed."""
     backend.retention.check(options.keep_seconds, "/query/keep_seconds")
     task = upload_task(options, await read_body(request))
-    answer = await calculate(request, UPLOAD_PATH, task, deadlines.for_upload(backend.settings))
+    answer = await compute(request, UPLOAD_PATH, task, deadlines.for_upload(backend.settings))
     if answer.status != 200:
         return response_from(answer)
     dataset = await run_in_threadpool(_with_expiry, Dataset.model_validate_json(answer.body), backend)

@@ -1,4 +1,4 @@
-"""What routes are handed: the backend, the caller, and the job in the path."""
+"""The routes' dependencies: the backend, the caller, and the job in the path."""
 
 import json
 import logging
@@ -9,7 +9,7 @@ from fastapi import Depends, HTTPException, Path, Request
 from jobs.backend import Backend
 from jobs.records import Record
 from service.compute.deadlines import HardLimit
-from service.compute.pool import Calculators
+from service.compute.pool import ComputePool
 from service.http.errors import Answer
 from service.jobs.submission import SUBMISSION_PATH
 
@@ -23,7 +23,7 @@ async def _backend(request: Request) -> Backend:
 
 
 async def _owner(request: Request) -> str:
-    owner: str = request.scope["owner"]  # set by `service.access.Gate`
+    owner: str = request.scope["owner"]  # set by `service.http.access.Gate`
     return owner
 
 
@@ -31,11 +31,11 @@ SharedBackend = Annotated[Backend, Depends(_backend)]
 Owner = Annotated[str, Depends(_owner)]
 
 
-async def calculate(request: Request, path: str, body: bytes, deadline: HardLimit) -> Answer:
-    """Have a calculator answer for the request's owner."""
-    calculators: Calculators = request.app.state.calculators
+async def compute(request: Request, path: str, body: bytes, deadline: HardLimit) -> Answer:
+    """Run a task in a compute process, on behalf of the request's owner."""
+    pool: ComputePool = request.app.state.compute_pool
     owner = await _owner(request)
-    answer = await calculators.answer(path, owner, body, deadline)
+    answer = await pool.answer(path, owner, body, deadline)
     if answer.status == 200 and path.startswith(SUBMISSION_PATH):
         log.info("Accepted a submission of %s", owner, extra={"job_id": json.loads(answer.body)["id"], "owner": owner})
     return answer

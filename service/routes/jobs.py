@@ -24,7 +24,7 @@ from service.jobs import events
 from service.jobs.listing import METADATA_PREFIX, Listing, page_of_jobs
 from service.jobs.submission import Submission
 from service.jobs.view import Job, JobPage, job_json, job_path
-from service.routes.dependencies import OwnedJob, Owner, SharedBackend, calculate, existing
+from service.routes.dependencies import OwnedJob, Owner, SharedBackend, compute, existing
 
 _SUBMITTED: dict[str, Any] = {
     "status_code": 202,
@@ -93,7 +93,7 @@ async def refit_job(
 
 
 async def _submit(request: Request, submission: Submission, body: bytes, query: Waiting, backend: Backend) -> Response:
-    answer = await calculate(request, submission.path, body, deadlines.for_submission(backend.settings, len(body)))
+    answer = await compute(request, submission.path, body, deadlines.for_submission(backend.settings, len(body)))
     if answer.status != 200:
         return response_from(answer)
     record = await _wait(request, Record.model_validate_json(answer.body), query.wait)

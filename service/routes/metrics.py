@@ -1,23 +1,19 @@
-"""Figures for Prometheus."""
+"""Metrics for Prometheus."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import accumulate
 
 from fastapi import APIRouter, Request, Response
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 from redis import RedisError
-from starlette.datastructures import State
 
 from jobs.backend import Backend
 from jobs.kinds import KINDS
 from jobs.statistics import Histogram
-from service.routes.dependencies import SharedBackend
-from service.routes.traffic import Latencies
+from service.jobs.housekeeping import Housekeeping
 
 router = APIRouter(tags=["health"])
 
@@ -28,34 +24,18 @@ router = APIRouter(tags=["health"])
     response_class=Response,
     responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
 )
-def metrics(request: Request, backend: SharedBackend) -> Response:
+def metrics(request: Request) -> Response:
     """The queue, waits, durations and outcomes of all owners' jobs, and the requests that this process answered."""
-    registry = CollectorRegistry()
-    registry.register(_Figures(backend, request.app.state))
-    return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(generate_latest(request.app.state.metrics), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-class _Figures(Collector):
-    def __init__(self, backend: Backend, state: State) -> None:
-        self._backend, self._store_bytes = backend, state.housekeeping.store_bytes
-        self._requests, self._latencies = (
-            state.request_counts.copy(),
-            state.latencies.rows.copy(),
-        )  # the loop goes on counting
+class ServiceCollector(Collector):
+    """The metrics that all processes share. They are read from Redis and the store at each scrape."""
+
+    def __init__(self, backend: Backend, housekeeping: Housekeeping) -> None:
+        self._backend, self._store_bytes = backend, housekeeping.store_bytes
 
     def collect(self) -> Iterator[Metric]:
-        requests = CounterMetricFamily("bayesd_http_requests", "Answers given", labels=["method", "route", "status"])
-        for (method, route, status), count in self._requests.items():
-            requests.add_metric([method, route, str(status)], count)
-        yield requests
-        latency = HistogramMetricFamily(
-            "bayesd_http_request_seconds", "Until the answer begins", labels=["method", "route"]
-        )
-        for labels, (*counts, seconds) in self._latencies.items():
-            latency.add_metric(
-                labels, list(zip(map(floatToGoString, Latencies.BOUNDS), accumulate(counts), strict=True)), seconds
-            )
-        yield latency
         with suppress(OSError):
             if (size := self._store_bytes()) is not None:
                 yield GaugeMetricFamily("bayesd_store_bytes", "The size of all jobs and datasets", value=size)
@@ -72,12 +52,12 @@ class _Figures(Collector):
         for labels, count in jobs.outcomes.items():
             outcomes.add_metric(labels, count)
         yield outcomes
-        doubtful = CounterMetricFamily(
+        not_converged = CounterMetricFamily(
             "bayesd_jobs_not_converged", "Jobs that succeeded without converging", labels=["kind"]
         )
         for kind in KINDS:
-            doubtful.add_metric([kind], jobs.not_converged.get(kind, 0))
-        yield doubtful
+            not_converged.add_metric([kind], jobs.not_converged.get(kind, 0))
+        yield not_converged
         yield GaugeMetricFamily("bayesd_workers", "Workers that are alive, on all machines", value=workers)
         yield _by_kind("bayesd_job_wait_seconds", "From submission to the first start", jobs.waits)
         yield _by_kind("bayesd_job_duration_seconds", "From the first start to the end", jobs.durations)

@@ -1,4 +1,4 @@
-"""A stopped calculator stands for one that is stuck in a long computation."""
+"""A stopped compute process stands for one that is stuck in a long computation."""
 
 import asyncio
 import os
@@ -35,15 +35,15 @@ def check(service):
     return service.client.post("/v1/check", json=PROBLEM)
 
 
-def ready_calculator(service):
+def ready_process(service):
     eventually(lambda: check(service).status_code == 200)
-    (calculator,) = service.calculators()
-    return calculator
+    (process,) = service.compute_processes()
+    return process
 
 
 def test_stuck_work_stalls_no_quick_request_and_is_ended_with_advice(small):
-    calculator = ready_calculator(small)
-    calculator.suspend()
+    process = ready_process(small)
+    process.suspend()
     with ThreadPoolExecutor(2) as pool:
         fits = [pool.submit(small.client.post, "/v1/fit", json=ENDPOINTS["/v1/fit"].example) for _ in range(2)]
         update = small.client.post("/v1/conjugate/binomial", json={"data": {"successes": 3, "trials": 9}})
@@ -53,37 +53,37 @@ def test_stuck_work_stalls_no_quick_request_and_is_ended_with_advice(small):
     assert "max_answer_seconds" in overdue.json()["detail"] and '"kind": "fit"' in overdue.json()["detail"]
     assert turned_away.status_code == 503
     assert "max_wait_seconds" in turned_away.json()["detail"] and turned_away.headers["retry-after"]
-    eventually(lambda: has_ended(calculator))
-    assert ready_calculator(small) != calculator
+    eventually(lambda: has_ended(process))
+    assert ready_process(small) != process
 
 
-def test_a_calculator_that_dies_at_work_is_reported_and_replaced(small):
-    calculator = ready_calculator(small)
-    calculator.suspend()
+def test_a_compute_process_that_dies_at_work_is_reported_and_replaced(small):
+    process = ready_process(small)
+    process.suspend()
     with ThreadPoolExecutor(2) as pool:
         submissions = [pool.submit(small.client.post, "/v1/jobs", json=QUICK_JOB) for _ in range(2)]
-        eventually(lambda: any(one.done() for one in submissions))  # so the other has the calculator
-        calculator.kill()
+        eventually(lambda: any(one.done() for one in submissions))  # so the other has the process
+        process.kill()
         assert sorted(one.result().status_code for one in submissions) == [500, 503]
     assert any("max_backlog_seconds" in one.result().text for one in submissions)
-    assert ready_calculator(small) != calculator
+    assert ready_process(small) != process
 
 
-def test_calculators_come_back_after_their_parent_dies(small):
-    calculator = ready_calculator(small)
-    calculator.parent().kill()
-    eventually(lambda: has_ended(calculator))
-    assert ready_calculator(small) != calculator
+def test_compute_processes_come_back_after_their_parent_dies(small):
+    process = ready_process(small)
+    process.parent().kill()
+    eventually(lambda: has_ended(process))
+    assert ready_process(small) != process
 
 
-def test_a_calculator_yields_to_the_api_and_holds_none_of_its_ports(small):
-    calculator = ready_calculator(small)
-    assert calculator.nice() > psutil.Process(os.getpid()).nice()
-    assert calculator.net_connections("inet") == []
+def test_a_compute_process_yields_to_the_api_and_holds_none_of_its_ports(small):
+    process = ready_process(small)
+    assert process.nice() > psutil.Process(os.getpid()).nice()
+    assert process.net_connections("inet") == []
 
 
 def test_a_batch_that_runs_out_of_time_keeps_the_answers_that_it_has(small):
-    ready_calculator(small)
+    ready_process(small)
     response = small.client.post("/v1/batch", json={"requests": [{"path": "/v1/check", "body": PROBLEM}] * 2000})
     answers = response.json()["responses"]
     statuses = [answer["status"] for answer in answers]
@@ -92,18 +92,18 @@ def test_a_batch_that_runs_out_of_time_keeps_the_answers_that_it_has(small):
     assert "max_batch_seconds" in answers[-1]["body"]["detail"]
 
 
-def test_a_calculators_socket_stays_open_until_it_has_been_received(monkeypatch):
+def test_a_compute_process_socket_stays_open_until_it_has_been_received(monkeypatch):
     monkeypatch.setattr(pool, "Child", lambda *_, **__: None)
-    calculators, sent = pool.Calculators(Settings()), []
+    compute_pool, sent = pool.ComputePool(Settings()), []
     monkeypatch.setattr(socket, "send_fds", lambda _socket, _data, descriptors: sent.extend(descriptors))
 
     async def order():
-        ordered = asyncio.create_task(calculators._order())
+        ordered = asyncio.create_task(compute_pool._fork())
         while not sent:
             await asyncio.sleep(0)
         os.write(sent[0], GREETING.pack(7))
-        calculator = await ordered
-        calculator.writer.close()
-        return calculator.pid
+        process = await ordered
+        process.writer.close()
+        return process.pid
 
     assert asyncio.run(order()) == 7

@@ -70,7 +70,7 @@ def test_a_slow_check_and_a_high_rate_are_told_their_limits_and_hold_up_no_other
         assert 0 < int(refused.headers["retry-after"]) <= 1000
         assert service.client.get("/healthz").status_code == 200
 
-        eventually(service.calculators)[0].suspend()  # stands for a check that never ends
+        eventually(service.compute_processes)[0].suspend()  # stands for a check that never ends
         with ThreadPoolExecutor(2) as pool:
             answers = pool.map(post, ["second", "third"], ["/v1/jobs"] * 2)
             other, overdue = sorted(answers, key=lambda response: response.status_code)

@@ -19,7 +19,8 @@ from bayesd.core.draws import Axis, Draws, Variable
 from bayesd.core.problem import Problem
 from jobs.netcdf import StoredDraws, to_netcdf
 from service.export import formats
-from service.export.archives import as_getdist, as_npz
+from service.export.archives import as_npz
+from service.export.getdist import as_getdist
 from tests import arviz_reference
 from tests.running_service import QUICK_JOB
 

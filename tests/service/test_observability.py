@@ -27,11 +27,13 @@ def test_metrics_count_a_job_and_its_requests(service, client):
         ("bayesd_http_requests_total", "POST", "/v1/jobs", "202"),
         ("bayesd_http_requests_total", "GET", "/v1/jobs/{id}", "200"),
         ("bayesd_http_requests_total", "GET", "other", "404"),
+        ("bayesd_http_request_seconds_bucket", "60.0", "POST", "/v1/conjugate/binomial"),
+        ("bayesd_http_request_seconds_count", "POST", "/v1/jobs"),
         ("bayesd_http_requests_total", "POST", "/v1/conjugate/binomial", "422"),
     ):
         assert after[key] >= before.get(key, 0) + 1, key
     assert after["bayesd_redis_up",] == 1 and ("bayesd_jobs_queued",) in after
-    assert job["id"] not in str(after) and "unheard" not in str(after)
+    assert job["id"] not in str(after) and "unheard" not in str(after) and "_created" not in str(after)
 
 
 def test_the_log_leads_from_a_request_to_its_job_and_its_worker(service, client):

@@ -57,8 +57,8 @@ def test_a_question_or_an_upload_that_takes_too_long_is_told_the_limit(tmp_path)
             ("max_question_seconds", lambda: service.client.get(f"{path}/loo")),
             ("max_upload_seconds", lambda: service.client.post("/v1/datasets", content="x\n1\n")),
         ]:
-            assert service.client.post("/v1/check", json=QUICK_JOB).is_success  # so a calculator is ready
-            service.calculators()[-1].suspend()  # stands for work that never ends
+            assert service.client.post("/v1/check", json=QUICK_JOB).is_success  # so a compute process is ready
+            service.compute_processes()[-1].suspend()  # stands for work that never ends
             response = ask()
             assert response.status_code == 422
             assert limit in response.json()["detail"]
