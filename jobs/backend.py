@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 from redis import ResponseError
+from redis.lock import Lock
 
 from bayesd.core.long_run import random_seed
 from bayesd.core.problem import Problem
@@ -32,6 +33,7 @@ from jobs.store import Store
 
 # Beyond the time for checking: by then a submission's process has been stopped, whatever it was doing.
 _WRITING_SECONDS = 600
+_LOCK_SECONDS = 60  # after which the lock of a killed process expires
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +54,10 @@ class Backend:
         return FinishedJobs(self.records, self.store, owner)
 
     def datasets(self, owner: str) -> Datasets:
-        return Datasets(self.store, owner, self.settings.max_datasets, self.settings.max_dataset_bytes)
+        return Datasets(self.store, owner, self.settings.max_datasets, self.settings.max_dataset_bytes, self._lock)
+
+    def _lock(self, name: str) -> Lock:
+        return self.redis.lock(f"bayesd:lock:{name}", timeout=_LOCK_SECONDS, raise_on_release_error=False)
 
     def submit(self, spec: JobSpec, owner: str, idempotency: Idempotency | None = None) -> Record:
         """Check a job, keep its request with the seed settled, and queue it with its parts."""

@@ -1,12 +1,16 @@
-"""An owner's uploaded tables. They live in the store alone, in a folder for each owner."""
+"""An owner's uploaded tables. They exist only in the store, in one folder for each owner.
+
+An id is the time of the upload followed by a suffix, which is random or else comes from the Idempotency-Key. A repeated
+upload is found by that suffix, so a key needs no record of its own and is free again once its dataset is deleted.
+"""
 
 import logging
 import math
 import re
 import secrets
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -19,9 +23,11 @@ from bayesd.core.schema import Result, ResultWarning
 from bayesd.datasets.schema import Assumed, ColumnFacts, Reading
 from jobs import FORMAT_VERSION, READABLE_FORMATS
 from jobs.damage import Damaged, decoding
+from jobs.records import Idempotency
 from jobs.store import Store
 
 _ID = re.compile(r"[0-9a-f]{28}")
+_SUFFIX_CHARACTERS = 14
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +46,12 @@ class Dataset(Result):
     )
 
 
+class _StoredDataset(Dataset):
+    fingerprint: str | None = None  # of the upload, if it had an idempotency key
+
+
 class NoSuchDataset(Exception):
-    """Or it is another owner's, which a client must not be able to tell."""
+    """The dataset does not exist, or belongs to another owner. A client must not be able to tell which."""
 
     def __init__(self, dataset_id: str) -> None:
         super().__init__(
@@ -55,10 +65,15 @@ class Datasets:
     owner: str
     max_count: float = math.inf
     max_bytes: float = math.inf
+    lock: Callable[[str], AbstractContextManager[object]] = nullcontext  # takes a name, and excludes other processes
 
-    def add(self, reading: Reading, keep_seconds: float | None = None) -> Dataset:
+    def add(
+        self, reading: Reading, keep_seconds: float | None = None, idempotency: Idempotency | None = None
+    ) -> Dataset:
+        """Store a table and return its dataset, or the dataset of a repeat of this upload that finished first."""
+        suffix = (idempotency.key if idempotency else secrets.token_hex())[:_SUFFIX_CHARACTERS]
         dataset = Dataset(
-            id=f"{time.time_ns() // 1000:014x}{secrets.token_hex(7)}",  # so that ids sort by age
+            id=f"{time.time_ns() // 1000:014x}{suffix}",  # so that ids sort by age
             rows=len(next(iter(reading.columns.values()))),
             columns=reading.facts,
             assumed=reading.assumed,
@@ -67,20 +82,44 @@ class Datasets:
             keep_seconds=keep_seconds,
             row_ranges=_ranges(np.array(reading.row_numbers)),
         )
+        stored = _StoredDataset(**dict(dataset), fingerprint=idempotency.fingerprint if idempotency else None)
+        is_stored = False
+        try:
+            self._write_columns(dataset.id, reading)
+            with self.lock(f"{self.owner}:{suffix}") if idempotency else nullcontext():
+                if idempotency and (earlier := self.find(idempotency)):
+                    return earlier
+                self._check_quota()  # This table counts already, so simultaneous uploads cannot exceed it together.
+                self.store.write_dataset(self.owner, dataset.id, stored.model_dump_json().encode())  # now it exists
+                is_stored = True
+        finally:
+            if not is_stored:
+                with suppress(OSError):
+                    self.store.delete_dataset(self.owner, dataset.id)
+        return dataset
+
+    def find(self, idempotency: Idempotency) -> Dataset | None:
+        """The dataset that was uploaded with this key, if any. Raises if that was a different upload."""
+        suffix = idempotency.key[:_SUFFIX_CHARACTERS]
+        for dataset_id in (found for found in self.store.dataset_ids(self.owner) if found.endswith(suffix)):
+            with suppress(NoSuchDataset), _if_it_exists(dataset_id):  # being written, or being deleted
+                description = self.store.read_dataset(self.owner, dataset_id)
+                if _StoredDataset.model_validate_json(description).fingerprint != idempotency.fingerprint:
+                    raise InputError(
+                        f"This Idempotency-Key was used with another file or other options, for the dataset "
+                        f"`{dataset_id}`. Send that request again, or give a new key.",
+                        pointer="/header/Idempotency-Key",
+                    )
+                return Dataset.model_validate_json(description)
+        return None
+
+    def _write_columns(self, dataset_id: str, reading: Reading) -> None:
         # Text, booleans and long integers go as JSON: NumPy would pickle them, or pad every label to the longest.
         texts = {name: values.tolist() if values.dtype == object else None for name, values in reading.columns.items()}
         head = to_json({"format": FORMAT_VERSION, "texts": texts})
         numbers = {f"arr_{at}": values for at, values in enumerate(reading.columns.values()) if values.dtype != object}
-        try:
-            with self.store.writing_columns(self.owner, dataset.id) as file:
-                np.savez(file, allow_pickle=False, head=np.frombuffer(head, np.uint8), **numbers)
-            self._check_quota()  # with this one in it, so that uploads at the same time cannot pass it together
-            self.store.write_dataset(self.owner, dataset.id, dataset.model_dump_json().encode())  # now it exists
-        except (OSError, InputError):
-            with suppress(OSError):
-                self.store.delete_dataset(self.owner, dataset.id)
-            raise
-        return dataset
+        with self.store.writing_columns(self.owner, dataset_id) as file:
+            np.savez(file, allow_pickle=False, head=np.frombuffer(head, np.uint8), **numbers)
 
     def _check_quota(self) -> None:
         for used, limit, name in (
@@ -89,7 +128,7 @@ class Datasets:
         ):
             if used > limit:
                 raise InputError(
-                    f"With this table your datasets would pass their quota: the limit {name} is {limit:,}. "
+                    f"With this table your datasets would exceed their quota: the limit {name} is {limit:,}. "
                     "GET /v1/datasets lists them; DELETE those that you no longer need."
                 )
 
@@ -98,7 +137,7 @@ class Datasets:
             return Dataset.model_validate_json(self.store.read_dataset(self.owner, dataset_id))
 
     def open(self, dataset_id: str) -> dict[str, np.ndarray]:
-        """An `OpenDataset`."""
+        """The dataset's columns. This is an `OpenDataset`."""
         with (
             _if_it_exists(dataset_id),
             self.store.open_columns(self.owner, dataset_id) as file,
@@ -114,7 +153,7 @@ class Datasets:
             }
 
     def newest(self, before: str | None) -> Iterator[Dataset | str]:
-        """Of one that is damaged, only its id."""
+        """The datasets that are older than the id `before`, newest first. A damaged one is given as its id."""
         for dataset_id in sorted(self.store.dataset_ids(self.owner), reverse=True):
             if before is None or dataset_id < before:
                 try:
@@ -132,13 +171,16 @@ class Datasets:
 
 
 def _ranges(numbers: np.ndarray) -> list[tuple[int, int]] | None:
-    gaps = np.flatnonzero(np.diff(numbers) > 1)
-    return [(int(run[0]), int(run[-1])) for run in np.split(numbers, gaps + 1)] if len(gaps) < 1000 else None
+    breaks = np.flatnonzero(np.diff(numbers) > 1)
+    return [(int(run[0]), int(run[-1])) for run in np.split(numbers, breaks + 1)] if len(breaks) < 1000 else None
 
 
 @contextmanager
 def _if_it_exists(dataset_id: str) -> Iterator[None]:
-    """The id is a client's text, and becomes part of a path."""
+    """Report a missing file as a missing dataset.
+
+    The id is checked first, as it is a client's text and enters a path.
+    """
     if not _ID.fullmatch(dataset_id):
         raise NoSuchDataset(dataset_id)
     try:

@@ -56,7 +56,7 @@ class Settings(BaseSettings, Limits):
     max_batch_requests: int = Field(10_000, gt=0, description="Requests in a batch")
     max_batch_seconds: float = Field(20, gt=0, description="Seconds of work for a batch")
     max_question_seconds: float = Field(60, gt=0, description="Seconds of work for a question to a finished job")
-    max_export_seconds: float = Field(600, gt=0, description="Seconds to build a download that evaluates the model")
+    max_export_seconds: float = Field(240, gt=0, description="Seconds to build a download that evaluates the model")
     max_check_seconds: float = Field(60, gt=0, description="Seconds to check a job before it is queued")
     max_upload_seconds: float = Field(120, gt=0, description="Seconds to read and store an uploaded table")
     max_queued_jobs: int = Field(10_000, gt=0, description="Jobs that one owner may have in the queue")

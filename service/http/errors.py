@@ -34,6 +34,7 @@ class ProblemType(StrEnum):
     CONFLICT = "urn:bayesd:conflict"
     DAMAGED = "urn:bayesd:damaged"
     TOO_LARGE = "urn:bayesd:too-large"
+    UNSUPPORTED_ENCODING = "urn:bayesd:unsupported-encoding"
     INVALID_REQUEST = "urn:bayesd:invalid-request"
     TOO_MANY_REQUESTS = "urn:bayesd:too-many-requests"
     INTERNAL = "urn:bayesd:internal"
@@ -49,6 +50,7 @@ _TYPES = {
     409: (ProblemType.CONFLICT, "Not possible in the job's present state"),
     410: (ProblemType.DAMAGED, "What was stored is damaged"),
     413: (ProblemType.TOO_LARGE, "The body is too large"),
+    415: (ProblemType.UNSUPPORTED_ENCODING, "The body's encoding is not supported"),
     422: (ProblemType.INVALID_REQUEST, "The request is not valid"),
     429: (ProblemType.TOO_MANY_REQUESTS, "Too many requests"),
     500: (ProblemType.INTERNAL, "Internal error"),
@@ -67,27 +69,30 @@ class ProblemDetails(BaseModel):
     type: ProblemType
     title: str
     status: int
-    detail: str = Field(description="The cause, and how to mend it.")
+    detail: str = Field(description="The cause, and how to fix it.")
     errors: list[Fault] | None = Field(None, description="Given with status 422.")
 
 
 class Answer(NamedTuple):
-    """A result's JSON with the status 200, or that of problem details."""
+    """A response: a result's JSON with the status 200, or problem details with another status."""
 
     status: int
     body: bytes
 
 
 def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """The `responses` of a route that can fail with these statuses. What may be missing may be damaged too."""
+    """The `responses` of a route that can fail with these statuses.
+
+    Whatever can be missing can also be damaged, and a body that can be too large can also be wrongly encoded.
+    """
     return {
         status: {"description": _TYPES[status][1], "content": {MEDIA_TYPE: {"schema": schema_of(ProblemDetails)}}}
-        for status in (*statuses, *[410] * (404 in statuses))
+        for status in (*statuses, *[410] * (404 in statuses), *[400, 415] * (413 in statuses))
     }
 
 
 def problem_from(error: Exception) -> ProblemDetails:
-    """What a client is told of any exception. Nothing of an unexpected one leaves the service."""
+    """The problem details for any exception. Nothing about an unexpected one leaves the service."""
     match error:
         case InputError():
             return _invalid([error])
@@ -107,14 +112,17 @@ def problem_from(error: Exception) -> ProblemDetails:
         case ClientDisconnect():
             return _problem(400, "The connection closed before the whole body had arrived.")
         case RedisError() | OSError():
-            part = "Redis" if isinstance(error, RedisError) else "The store"
-            log.warning("%s failed: %s", part, error)
-            return _problem(503, f"{part} is not available. Try again shortly; the service's log has the cause.")
+            component = "Redis" if isinstance(error, RedisError) else "The store"
+            log.warning("%s failed: %s", component, error)
+            return _problem(503, f"{component} is not available. Try again shortly; the service's log has the cause.")
     return _problem(500, "The service met an unexpected error. Its log has the details.")
 
 
 def answer_to(error: Exception) -> Answer:
-    """For an exception that goes no further, and which the server will therefore not log."""
+    """The response for an exception that is not raised further.
+
+    An unexpected one is logged here, as the server will not see it.
+    """
     problem = problem_from(error)
     if problem.status == 500 and not isinstance(error, HTTPException):
         log.error("A request met an unexpected error.", exc_info=error)
@@ -124,6 +132,8 @@ def answer_to(error: Exception) -> Answer:
 def response_from(answer: Answer, headers: Mapping[str, str] | None = None, kind: str = "application/json") -> Response:
     if answer.status in (429, 503):
         headers = {"Retry-After": "5", **(headers or {})}
+    elif answer.status == 415:
+        headers = {"Accept-Encoding": "gzip"}
     return Response(answer.body, answer.status, headers, kind if answer.status == 200 else MEDIA_TYPE)
 
 

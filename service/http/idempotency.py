@@ -18,6 +18,6 @@ IdempotencyKey = Annotated[
     Annotated[str, StringConstraints(min_length=1, max_length=255), BeforeValidator(_unquoted)] | None,
     Header(
         alias="Idempotency-Key",
-        description="Your name for this request, bare or in quotes. A repeat with the same body gives the same job.",
+        description="Your name for this request, bare or in quotes. Repeating it gives the same job or dataset.",
     ),
 ]

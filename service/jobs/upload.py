@@ -1,12 +1,14 @@
-"""Reads an uploaded file and stores it as a dataset. That is a calculator's work."""
+"""Reads an uploaded file and stores it as a dataset. This runs in a compute process."""
 
 import gc
+from hashlib import sha256
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from bayesd.datasets.read import read_table
 from bayesd.datasets.schema import ReadingOptions
 from jobs.datasets import Datasets
+from jobs.records import Idempotency
 from service.http.bodies import serialise
 from service.http.query_parameters import QueryParameters
 
@@ -17,16 +19,32 @@ class UploadOptions(QueryParameters, ReadingOptions):
     keep_seconds: float | None = Field(None, gt=0, allow_inf_nan=False, description="In place of the retention period.")
 
 
-def upload_task(options: UploadOptions, content: bytes) -> bytes:
-    """A line of options, then the file."""
-    return b"\n".join((options.model_dump_json().encode(), content))
+class _UploadHead(BaseModel):
+    options: UploadOptions
+    idempotency_key: str | None
+
+
+def upload_task(options: UploadOptions, idempotency_key: str | None, content: bytes) -> bytes:
+    """The task for a compute process: one line of JSON, and then the file."""
+    head = _UploadHead(options=options, idempotency_key=idempotency_key)
+    return b"\n".join((head.model_dump_json().encode(), content))
 
 
 def upload(task: bytes, datasets: Datasets) -> bytes:
-    options, _, content = task.partition(b"\n")
-    gc.disable()  # or it would search the growing list of rows again and again
+    line, _, content = task.partition(b"\n")
+    head = _UploadHead.model_validate_json(line)
+    idempotency = _idempotency(head.idempotency_key, head.options, content) if head.idempotency_key else None
+    if idempotency and (earlier := datasets.find(idempotency)):
+        return serialise(earlier)
+    gc.disable()  # or it would scan the growing list of rows again and again
     try:
-        given = UploadOptions.model_validate_json(options)
-        return serialise(datasets.add(read_table(content, given), given.keep_seconds))
+        return serialise(datasets.add(read_table(content, head.options), head.options.keep_seconds, idempotency))
     finally:
         gc.enable()
+
+
+def _idempotency(key: str, options: UploadOptions, content: bytes) -> Idempotency:
+    # Defaults are left out, so that a release that adds an option does not change the fingerprint.
+    fingerprint = sha256(options.model_dump_json(exclude_defaults=True).encode())
+    fingerprint.update(content)
+    return Idempotency(sha256(key.encode()).hexdigest(), fingerprint.hexdigest())

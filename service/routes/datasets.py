@@ -13,6 +13,7 @@ from jobs.datasets import Dataset
 from service.compute import deadlines
 from service.http.bodies import json_response, read_body, serialise
 from service.http.errors import problem_responses, response_from
+from service.http.idempotency import IdempotencyKey
 from service.http.query_parameters import QueryParameters
 from service.jobs.upload import UPLOAD_PATH, UploadOptions, upload_task
 from service.routes.dependencies import Owner, SharedBackend, compute
@@ -33,7 +34,7 @@ class DatasetListing(QueryParameters):
 
 class DatasetPage(Result):
     datasets: list[Dataset]
-    damaged: list[str] = Field(description="The ids of those on this page that cannot be read, only deleted.")
+    damaged: list[str] = Field(description="The ids on this page whose dataset can be deleted but not read.")
     next_cursor: str | None
 
 
@@ -43,15 +44,15 @@ class DatasetPage(Result):
     status_code=201,
     response_model=Dataset,
     response_description="The table is stored. `Location` is its address.",
-    responses=problem_responses(413),
+    responses=problem_responses(410, 413),
     openapi_extra={"requestBody": {"required": True, "content": _FILE}},
 )
 async def upload_dataset(
-    request: Request, options: Annotated[UploadOptions, Query()], backend: SharedBackend
+    request: Request, options: Annotated[UploadOptions, Query()], backend: SharedBackend, key: IdempotencyKey = None
 ) -> Response:
     """The body is a CSV, TSV or xlsx file, under any content type. The query options override what is assumed."""
     backend.retention.check(options.keep_seconds, "/query/keep_seconds")
-    task = upload_task(options, await read_body(request))
+    task = upload_task(options, key, await read_body(request))
     answer = await compute(request, UPLOAD_PATH, task, deadlines.for_upload(backend.settings))
     if answer.status != 200:
         return response_from(answer)
@@ -70,10 +71,10 @@ def list_datasets(query: Annotated[DatasetListing, Query()], backend: SharedBack
     """Newest first, a page at a time."""
     found = list(islice(backend.datasets(owner).newest(query.cursor), query.limit + 1))
     page = found[: query.limit]
-    ids = [each if isinstance(each, str) else each.id for each in page]
+    ids = [entry if isinstance(entry, str) else entry.id for entry in page]
     return DatasetPage(
-        datasets=[_with_expiry(each, backend) for each in page if isinstance(each, Dataset)],
-        damaged=[each for each in page if isinstance(each, str)],
+        datasets=[_with_expiry(entry, backend) for entry in page if isinstance(entry, Dataset)],
+        damaged=[entry for entry in page if isinstance(entry, str)],
         next_cursor=ids[-1] if found[query.limit :] else None,
     )
 

@@ -68,13 +68,16 @@ def test_retries_end_and_a_refusal_is_final(relay):
     assert len(relay.keys) == 4
 
 
-def test_an_upload_that_may_have_arrived_is_not_repeated(relay, tmp_path):
+def test_lost_answers_store_one_dataset(relay, tmp_path):
     (tmp_path / "y.csv").write_text("y\n1\n2\n")
-    relay.faults += [429, "lose"]
+    relay.faults += [429, "lose", 502]
+    dataset = Client().upload(tmp_path / "y.csv", idempotency_key="my-upload")
+    assert Client().upload(tmp_path / "y.csv", idempotency_key="my-upload").rows == 2
+    assert [answer.json()["id"] for answer in relay.answers] == [dataset.id] * 3
+    relay.faults += ["lose"] * 2
     with pytest.raises(Unreachable):
-        Client().upload(tmp_path / "y.csv")
-    (stored,) = relay.answers
-    assert Client().dataset(stored.json()["id"]).rows == 2
+        Client(retries=1).upload(tmp_path / "y.csv")
+    assert relay.answers[-1].json()["id"] == relay.answers[-2].json()["id"] != dataset.id
 
 
 @pytest.mark.parametrize("variable", ["HTTP_PROXY", "all_proxy"])

@@ -1,6 +1,8 @@
 """A dataset stands in for `data` everywhere, and belongs to its owner."""
 
+import gzip
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
@@ -8,8 +10,12 @@ import pytest
 
 from bayesd.datasets.read import read_table
 from bayesd.datasets.schema import ReadingOptions
+from jobs.backend import Backend
 from jobs.datasets import Datasets, NoSuchDataset
+from jobs.records import Idempotency
+from jobs.settings import Settings
 from jobs.store import Store
+from service.process.private_redis import private_redis
 
 FILE = "x;y;g\n1;2,1;a\n2;3,9;b\n3;6,2;\n"
 DATA = {"x": [1, 2, 3], "y": [2.1, 3.9, 6.2], "g": ["a", "b", None]}
@@ -51,6 +57,41 @@ def test_upload_read_list_and_delete(client, dataset):
 def test_a_dataset_gives_what_its_data_do(client, dataset, path, body_with):
     expected = client.post(path, json=body_with({"data": DATA})).raise_for_status().json()
     assert client.post(path, json=body_with({"dataset": dataset})).json() == expected
+
+
+def upload_with_key(client, key, content=FILE, **query):
+    return client.post("/v1/datasets", content=content, params=query, headers={"Idempotency-Key": key})
+
+
+def test_a_repeated_upload_gives_the_same_dataset_until_that_is_deleted(client):
+    first = upload_with_key(client, "monday", text=["x"])
+    headers = {"Idempotency-Key": '"monday"', "Content-Encoding": "gzip"}
+    again = client.post("/v1/datasets?text=x", content=gzip.compress(FILE.encode()), headers=headers)
+    assert (again.status_code, again.json(), again.headers["location"]) == (
+        201,
+        first.json(),
+        first.headers["location"],
+    )
+    assert client.get(first.headers["location"]).json() == first.json() and "fingerprint" not in first.text
+    for other in (upload_with_key(client, "monday"), upload_with_key(client, "monday", FILE + "4;8;c\n", text=["x"])):
+        assert (other.status_code, other.json()["errors"][0]["pointer"]) == (422, "/header/Idempotency-Key")
+    assert upload_with_key(client, "tuesday", text=["x"]).json()["id"] != first.json()["id"]
+    client.delete(first.headers["location"])
+    assert upload_with_key(client, "monday").raise_for_status().json()["id"] != first.json()["id"]
+
+
+def test_a_refused_upload_does_not_use_up_its_key(client):
+    assert upload_with_key(client, "refused", "").status_code == 422
+    assert upload_with_key(client, "refused").status_code == 201
+
+
+def test_simultaneous_repeats_store_one_dataset_for_each_owner(tmp_path):
+    table, idempotency = read_table(FILE.encode(), ReadingOptions()), Idempotency("a" * 64, "f")
+    with private_redis(tmp_path / "redis") as (url, _), ThreadPoolExecutor(8) as pool:
+        backend = Backend(Settings(redis_url=url, data_dir=tmp_path))
+        added = list(pool.map(lambda owner: backend.datasets(owner).add(table, None, idempotency), ["ann", "bob"] * 4))
+    for owner, datasets in (("ann", added[0::2]), ("bob", added[1::2])):
+        assert [dataset.id for dataset in datasets] == list(backend.store.dataset_ids(owner)) * 4
 
 
 def test_a_name_in_both_places_is_refused(client, dataset):

@@ -64,7 +64,7 @@ class Client:
 
     def upload(self, path: Any, **options: Any) -> Dataset:
         """Stores a CSV, TSV or xlsx file, or a data frame. `options` override what the service would assume."""
-        rows = None
+        rows, key = None, options.pop("idempotency_key", None)
         if is_table(path):
             content, text = as_csv(columns := as_columns(path))
             rows = max(map(len, columns.values()), default=0)
@@ -72,7 +72,7 @@ class Client:
         else:
             content = Path(path).read_bytes()
         answer = self._connection.send(
-            "POST", "/v1/datasets", content, options, content_type="application/octet-stream"
+            "POST", "/v1/datasets", content, options, content_type="application/octet-stream", idempotency_key=key
         )
         dataset = Dataset(self._connection, answer.json())
         if rows not in (None, dataset.rows):

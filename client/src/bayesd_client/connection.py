@@ -1,4 +1,4 @@
-"""Sends requests, and repeats those that can be repeated safely."""
+"""Sends requests, with retries. Every POST has an idempotency key, so repeating it is safe."""
 
 import ipaddress
 import itertools
@@ -13,9 +13,7 @@ import httpx
 
 from bayesd_client.errors import ServiceError, Unreachable
 
-REFUSED_FOR_NOW = (429, 503)
-LOST_BY_A_PROXY = (502, 504)
-NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+TEMPORARY_STATUSES = (429, 502, 503, 504)
 LONGEST_PAUSE = 120
 
 
@@ -50,15 +48,13 @@ class Connection:
             headers["Idempotency-Key"] = idempotency_key or uuid.uuid4().hex
         request = self._http.build_request(method, path, content=content, headers=headers)
         request.url = request.url.copy_merge_params({k: v for k, v in (query or {}).items() if v is not None})
-        # Uploads know no idempotency key, so a repeat of one that arrived would store a second copy.
-        repeatable = not (method == "POST" and request.url.path.endswith("/v1/datasets"))
         for attempt in itertools.count():
             last = attempt >= self._retries
             pause = min(0.25 * 2**attempt, 8) * random.uniform(0.5, 1)
             try:
                 response = self._http.send(request)
             except httpx.TransportError as error:
-                if last or not (repeatable or isinstance(error, NEVER_SENT)):
+                if last:
                     raise Unreachable(
                         f"No answer from {request.url.scheme}://{request.url.netloc.decode()} ({error}). "
                         "Check that bayesd is running there, or give its URL in BAYESD_URL."
@@ -69,8 +65,7 @@ class Connection:
                     break  # such a 404 means that an earlier attempt deleted it
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
                     pause += int(asked)
-                is_temporary = status in REFUSED_FOR_NOW or (repeatable and status in LOST_BY_A_PROXY)
-                if last or not is_temporary or pause > LONGEST_PAUSE:
+                if last or status not in TEMPORARY_STATUSES or pause > LONGEST_PAUSE:
                     raise _refusal(response)
             time.sleep(pause)
         return response
