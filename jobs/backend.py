@@ -1,4 +1,4 @@
-"""Redis and the store: all that the processes of one service share."""
+"""Redis and the file store, which are all that the processes of one service share."""
 
 import logging
 import secrets
@@ -31,7 +31,7 @@ from jobs.settings import Settings
 from jobs.spec import JobSpec, Plan
 from jobs.store import Store
 
-# Beyond the time for checking: by then a submission's process has been stopped, whatever it was doing.
+# Added to the time limit for checking a job. By then the submitting process has certainly been stopped.
 _WRITING_SECONDS = 600
 _LOCK_SECONDS = 60  # after which the lock of a killed process expires
 
@@ -60,7 +60,7 @@ class Backend:
         return self.redis.lock(f"bayesd:lock:{name}", timeout=_LOCK_SECONDS, raise_on_release_error=False)
 
     def submit(self, spec: JobSpec, owner: str, idempotency: Idempotency | None = None) -> Record:
-        """Check a job, keep its request with the seed settled, and queue it with its parts."""
+        """Check a job, store its request with the seed filled in, and queue it with its child jobs."""
         seed = random_seed() if spec.seed is None else spec.seed
         spec = with_datasets(spec, self.datasets(owner).open).model_copy(update={"kind": spec.kind, "seed": seed})
         return self._queue(KINDS[spec.kind].plan(spec, self.finished_jobs(owner).open), owner, idempotency)
@@ -80,26 +80,26 @@ class Backend:
         self.retention.check(plan.spec.keep_seconds, "/keep_seconds")
         if plan.spec.callback_url is not None:
             allowed_url(plan.spec.callback_url, self.settings)
-        for part in plan.parts.values():
-            if part.spec.keep_seconds or part.spec.callback_url:
-                part.spec = part.spec.model_copy(update={"keep_seconds": None, "callback_url": None})
-        job_id, part_ids = _new_id(), {name: _new_id() for name in plan.parts}
-        plans = {job_id: plan} | {part_ids[name]: part for name, part in plan.parts.items()}
+        for child in plan.parts.values():
+            if child.spec.keep_seconds or child.spec.callback_url:
+                child.spec = child.spec.model_copy(update={"keep_seconds": None, "callback_url": None})
+        job_id, child_ids = _new_id(), {name: _new_id() for name in plan.parts}
+        plans = {job_id: plan} | {child_ids[name]: child for name, child in plan.parts.items()}
         try:
-            for one_id, one in plans.items():
-                self.records.expect_files(one_id, self.settings.max_check_seconds + _WRITING_SECONDS)
-                self._keep(one_id, one, self.finished_jobs(owner))
+            for planned_id, planned in plans.items():
+                self.records.expect_files(planned_id, self.settings.max_check_seconds + _WRITING_SECONDS)
+                self._keep(planned_id, planned, self.finished_jobs(owner))
         except Exception:
             self._discard(plans)
             raise
-        parts = {name: _new_job(part_id, plans[part_id]) for name, part_id in part_ids.items()}
+        children = {name: _new_job(child_id, plans[child_id]) for name, child_id in child_ids.items()}
         try:
-            # After an error of Redis the job may exist all the same. The files stay, and the sweep decides.
-            record = self.records.create(_new_job(job_id, plan), owner, parts, idempotency)
+            # After a Redis error the job may exist anyway, so the files stay and the sweep decides.
+            record = self.records.create(_new_job(job_id, plan), owner, children, idempotency)
         except QueueFull:
             self._discard(plans)
             raise
-        if record.id != job_id:  # a repeat of this request came first
+        if record.id != job_id:  # a repeat of this request created the job first
             self._discard(plans)
         return record
 
@@ -120,7 +120,7 @@ class Backend:
             finished.copy_draws(plan.chains_of, to=job_id)
 
     def read_spec(self, job_id: str, kind: str) -> JobSpec:
-        """Give a job's request with the meaning that it had when it was accepted."""
+        """A job's request, with the meaning that it had when it was accepted."""
         spec, record = self._spec_as_sent(job_id, kind), self.records.get(job_id)
         return migrated(spec, record.format) if record else spec
 
@@ -128,22 +128,22 @@ class Backend:
         try:
             with self.store.open_packed_request(job_id) as file, decoding("request"):
                 return KINDS[kind].spec.model_validate(unpack(file))
-        except (FileNotFoundError, Damaged):  # only a large request is packed, and that is a copy
+        except (FileNotFoundError, Damaged):  # only large requests have a packed copy
             return KINDS[kind].spec.model_validate_json(self.store.read_request(job_id))
 
     def delete(self, record: Record, why: str = "on request") -> None:
         job_id = record.id
-        # The records go first: that stops a running attempt, and lists the files for the sweep in case any remain.
+        # Deleting the records first stops a running attempt, and lists the files for the sweep in case any remain.
         try:
-            parts = self.records.delete(job_id)
+            child_ids = self.records.delete(job_id)
         except ResponseError as error:
             if "MISCONF" not in str(error):
                 raise
-            # Redis's disk is full, and may be the store's. It tries to write again every second.
+            # Redis's disk is full, and the store may be on the same disk. Redis retries its write every second.
             self._discard((*(record.parts or {}).values(), job_id))
             time.sleep(1.5)
-            parts = self.records.delete(job_id)
-        self._discard((*parts, job_id))
+            child_ids = self.records.delete(job_id)
+        self._discard((*child_ids, job_id))
         log.info("A job was deleted %s", why, extra={"job_id": job_id, "owner": record.owner})
 
 

@@ -1,4 +1,4 @@
-"""Files in an S3 bucket, where an object appears whole or not at all by itself. Every failure is an OSError."""
+"""Files in an S3 bucket, where writes are atomic. Every failure is raised as an OSError."""
 
 import asyncio
 import os
@@ -17,7 +17,7 @@ _SLOWEST_BYTES_PER_SECOND = 2**18
 
 
 class _Client(S3FileSystem):
-    # The tries of s3fs multiply those of botocore: by default, a silent server would hold a request for minutes.
+    # The retries of s3fs multiply those of botocore. By default, a silent server would block a request for minutes.
     retries = 1
     connect_timeout = 2
     read_timeout = 5
@@ -66,7 +66,7 @@ class Bucket:
         return content
 
     def open(self, path: str) -> BinaryIO:
-        """A local copy: h5py reads in many small pieces, under a lock that the client's thread may also need."""
+        """Open a local copy: h5py makes many small reads, under a lock that the client's thread may also need."""
         with ExitStack() as on_failure, self._client() as client:
             file = on_failure.enter_context(tempfile.TemporaryFile())
             client.get_file(self._key(path), _path_of(file))
@@ -75,25 +75,25 @@ class Bucket:
         return file
 
     def names(self, folder: str) -> list[str]:
-        """Taken from the objects below it, since some servers still list a folder once it is empty."""
+        """The names in a folder, taken from the objects below it, because some servers still list an emptied folder."""
         prefix = f"{self._key(folder)}/"
         with self._client() as client:
             return list({key.removeprefix(prefix).partition("/")[0] for key in client.find(prefix)} - {""})
 
     def size(self, folder: str) -> int:
         with self._client() as client:
-            return sum(each["size"] for each in client.find(self._key(folder), detail=True).values())
+            return sum(entry["size"] for entry in client.find(self._key(folder), detail=True).values())
 
     def delete(self, folder: str) -> None:
         with self._client() as client:
             for key in client.find(self._key(folder)):
-                client.rm_file(key)  # a bulk delete would not report what it was refused
+                client.rm_file(key)  # a bulk delete would not report the keys that it was refused
 
     def _check_bucket(self, client: _Client) -> None:
         """s3fs reports a missing bucket as it does a missing file."""
         bucket = self._root.partition("/")[0]
         try:
-            with suppress(PermissionError):  # the keys may be allowed a prefix alone
+            with suppress(PermissionError):  # the credentials may be limited to one prefix
                 client.call_s3("head_bucket", Bucket=bucket)
         except FileNotFoundError:
             raise OSError(f"there is no bucket `{bucket}`") from None
@@ -121,5 +121,5 @@ class Bucket:
 
 
 def _path_of(file: BinaryIO) -> str:
-    """s3fs wants a path, and a temporary file has none, so that a killed process leaves nothing behind."""
+    """s3fs needs a path, but a temporary file has none, so that a killed process leaves nothing behind."""
     return f"/dev/fd/{file.fileno()}"

@@ -15,7 +15,7 @@ _SECRET_PREFIX = "whsec_"
 
 
 def allowed_url(text: str, settings: Settings) -> httpx.URL:
-    """It is read by the library that will connect, so that both see the same host."""
+    """Parse and check a callback URL. The library that will connect also parses it, so both see the same host."""
     try:
         url = httpx.URL(text)
     except (httpx.InvalidURL, ValueError):
@@ -26,7 +26,7 @@ def allowed_url(text: str, settings: Settings) -> httpx.URL:
     host = url.raw_host.decode()
     written, port = f"[{host}]" if ":" in host else host, url.port or (443 if url.scheme == "https" else 80)
     if not {host, written, f"{written}:{port}"} & {
-        own.strip().lower() for own in (settings.callback_hosts or "").split(",")
+        entry.strip().lower() for entry in (settings.callback_hosts or "").split(",")
     }:
         message = f"Callbacks may not go to `{host[:100]}`. Ask the operator to list it in BAYESD_CALLBACK_HOSTS."
         raise InputError(message, pointer="/callback_url")
@@ -34,7 +34,7 @@ def allowed_url(text: str, settings: Settings) -> httpx.URL:
 
 
 def secret_of(owner: str, redis: Redis, settings: Settings) -> str:
-    """Each owner has a secret of their own, unless the operator gives one for all."""
+    """The owner's signing secret. Each owner has a separate one, unless the operator sets one for all."""
     if settings.callback_secret:
         return settings.callback_secret.get_secret_value()
     redis.hsetnx(_SECRETS, owner, _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode())

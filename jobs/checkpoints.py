@@ -1,4 +1,4 @@
-"""An attempt's checkpoints: kept in the store, as often as is cheap, and once more when it must stop."""
+"""Saves an attempt's checkpoints in the store: as often as is cheap, and once more when the attempt must stop."""
 
 import logging
 import time
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 class Interrupted(BaseException):
-    """The attempt has stopped as it was asked to, for a later one to go on. No `except Exception` may swallow that."""
+    """The attempt stopped on request, and a later one will resume. No `except Exception` may swallow this."""
 
 
 class StoredCheckpoints(Checkpoints):
@@ -30,7 +30,7 @@ class StoredCheckpoints(Checkpoints):
         self.is_stopping = False
 
     def stop_at_next(self) -> None:
-        """Make a checkpoint due now, and the last. A signal handler may call this."""
+        """Request a final checkpoint now. This is safe to call from a signal handler."""
         self.is_stopping = True
 
     def open(self) -> IO[bytes] | None:
@@ -48,7 +48,7 @@ class StoredCheckpoints(Checkpoints):
         try:
             with self._store.writing_checkpoint(self._attempt) as file:
                 write(file)
-        except OSError as error:  # The work goes on, and the last checkpoint still stands.
+        except OSError as error:  # The work continues, and the previous checkpoint is still valid.
             log.warning("No checkpoint could be written: %s", error, extra={"job_id": self._attempt.job_id})
         if self.is_stopping:
             raise Interrupted

@@ -1,7 +1,7 @@
 """A CRC-32 at the start of each stored file, checked whenever the file is read.
 
-Inside the file, it appears together with the content, in a folder and on S3 alike. At the start, no damage can make a
-file pass for one that was stored without a checksum: those are recognised by their own first bytes.
+Being inside the file, it is written atomically with the content, in a folder and on S3. Being at the start, no damage
+can make a file look like one that was stored without a checksum: those are recognised by their own first bytes.
 """
 
 import io
@@ -25,7 +25,7 @@ _ENVELOPE_WITHOUT_CHECKSUM = b'{"format":1,"content":'
 
 
 class _AnyObject(BaseModel):
-    """Any JSON object is valid, but not one that was cut short."""
+    """Accepts any JSON object, and so rejects a truncated one."""
 
 
 def wrap_json(content: bytes) -> bytes:
@@ -45,7 +45,7 @@ def unwrap_json(stored: bytes, what: str) -> bytes:
 
 @contextmanager
 def adding_checksum(file: BinaryIO) -> Iterator[BinaryIO]:
-    """Give the place for an empty file's content, and write the header once that is complete."""
+    """Yield a file to write the content to, and write the header once the content is complete."""
     file.write(bytes(_HEADER_BYTES))
     yield cast(BinaryIO, _Content(file, owns_file=False))
     header = _header_for(file)
@@ -55,7 +55,7 @@ def adding_checksum(file: BinaryIO) -> Iterator[BinaryIO]:
 
 
 def verified(file: BinaryIO, what: str) -> BinaryIO:
-    """The file's content, open at its start. All of it is checked now, as a download cannot fail once it has begun."""
+    """The file's content, open at its start. The whole file is checked now, before a download of it can begin."""
     with ExitStack() as on_failure:
         on_failure.enter_context(file)
         header = file.read(_HEADER_BYTES)

@@ -22,7 +22,7 @@ def flag(setting: str) -> Any:
 
 
 def configure(**flags: Any) -> Settings:
-    """Set this process up from the environment and the flags that were given."""
+    """Configure this process from the environment and the flags that were given."""
     try:
         settings = Settings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
@@ -36,7 +36,7 @@ def configure(**flags: Any) -> Settings:
 
 @contextmanager
 def loading() -> Iterator[None]:
-    """Keep what is loaded here from the garbage collector, which would slow the start and copy a fork's pages."""
+    """Exempt what is loaded here from garbage collection, which would slow the start and copy a fork's memory pages."""
     gc.disable()
     yield
     gc.freeze()
@@ -44,7 +44,7 @@ def loading() -> Iterator[None]:
 
 
 def _check_store(url: str) -> None:
-    """The URL is not repeated, as a wrong one may hold a secret."""
+    """Check the store's URL. The message does not quote it, as a wrong one may hold a secret."""
     if "://" not in url or url.startswith("file://"):
         return
     if not re.fullmatch(r"s3://[\w.-]+(/[\w./=-]*)?", url):

@@ -1,4 +1,4 @@
-"""Connections to Redis that follow its primary, and the check that its user may do what jobs need."""
+"""Redis connections that follow the primary after a failover, and a check of the Redis user's permissions."""
 
 import time
 from contextlib import suppress
@@ -21,9 +21,12 @@ CHANNELS_REFUSED = (
 
 
 def _is_from_replica(reply: Any) -> bool:
-    """A script, a transaction and a blocking read each report it in their own way."""
+    """Whether a reply shows that the server is a replica.
+
+    Scripts, transactions and blocking reads each report that differently.
+    """
     if isinstance(reply, list):
-        return any(_is_from_replica(each) for each in reply if isinstance(each, ResponseError))
+        return any(_is_from_replica(item) for item in reply if isinstance(item, ResponseError))
     return isinstance(reply, ReadOnlyError) or "-READONLY " in str(reply) or str(reply).startswith("UNBLOCKED")
 
 
@@ -39,7 +42,7 @@ def _following_primary(base: Any) -> type:
             return connected
 
         def check_health(self) -> None:
-            """A connection that only reads would otherwise never find out."""
+            """Send a write from time to time, or a connection that only reads would never notice a failover."""
             if time.monotonic() >= self._probe_at:
                 self._probe_at = time.monotonic() + PROBE_SECONDS
                 self.send_command(*PROBE, check_health=False)
@@ -61,7 +64,7 @@ def _following_primary(base: Any) -> type:
 
 
 def connect(url: str, *, client_waits: bool) -> Redis:
-    """Where a client waits for the answer, a Redis that has gone silent is given up on at once."""
+    """Connect to Redis. If an HTTP client is waiting for the answer, a timeout is not retried."""
     # `from_url` does not retry unless told to. Every transition is safe to repeat.
     retried = (RedisConnectionError,) if client_waits else (RedisConnectionError, RedisTimeoutError)
     retry = Retry(ExponentialBackoff(cap=0.5, base=0.02), retries=4, supported_errors=retried)
@@ -82,7 +85,10 @@ def may_publish(redis: Redis) -> bool:
 
 
 def require_channels(url: str) -> None:
-    """A Redis that is away is no reason not to start: `/readyz` asks again."""
+    """Exit if the Redis user may not publish.
+
+    An unavailable Redis does not prevent the start: `/readyz` checks again.
+    """
     with suppress(RedisError), connect(url, client_waits=True) as redis:
         if not may_publish(redis):
             raise SystemExit(CHANNELS_REFUSED)

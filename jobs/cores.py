@@ -10,11 +10,11 @@ _HALVES = ("quota", "period")
 
 def usable_cores(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
     counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
-    own = [Path("/")]
+    memberships = [Path("/")]
     with suppress(OSError):
-        own += [Path(line.split(":", 2)[2]) for line in membership.read_text().splitlines()]
-    # The quota of any enclosing group holds too. The two layouts are those of cgroups 2 and 1.
-    for group in {each.relative_to("/") for path in own for each in (path, *path.parents)}:
+        memberships += [Path(line.split(":", 2)[2]) for line in membership.read_text().splitlines()]
+    # The quotas of enclosing groups also apply. The two layouts are those of cgroups v2 and v1.
+    for group in {ancestor.relative_to("/") for path in memberships for ancestor in (path, *path.parents)}:
         for files in ([cgroups / group / "cpu.max"], [cgroups / "cpu" / group / f"cpu.cfs_{n}_us" for n in _HALVES]):
             with suppress(OSError, ValueError):  # no such file, or no quota
                 quota, period = map(int, " ".join(file.read_text() for file in files).split())

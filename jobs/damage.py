@@ -7,7 +7,7 @@ from zipfile import BadZipFile
 
 
 class Damaged(Exception):
-    """Unlike an OSError, it does not pass with time."""
+    """A stored file is corrupt or lost. Unlike an OSError, this is permanent, so it is not retried."""
 
     def __init__(self, what: str) -> None:
         super().__init__(
@@ -18,7 +18,7 @@ class Damaged(Exception):
 
 @contextmanager
 def decoding(what: str) -> Iterator[None]:
-    """Enter this once the file is open, since h5py reports damage as an OSError too."""
+    """Report decoding errors as damage. Enter this only once the file is open, as h5py reports damage as an OSError."""
     try:
         yield
     except (ValueError, LookupError, EOFError, OSError, RuntimeError, BadZipFile, zlib.error) as error:

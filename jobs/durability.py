@@ -1,4 +1,4 @@
-"""Puts Redis's changes on disk before a client is told of them."""
+"""Syncs Redis's changes to disk before a client is told of them."""
 
 import fcntl
 import logging
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def append_only_files(folder: Path) -> list[Path]:
-    """Those that Redis appends to: one in version 6, and from version 7 one more during each rewrite."""
+    """The files that Redis appends to. Version 6 has one, and later versions have one more during each rewrite."""
     return [*folder.glob("appendonly.aof"), *folder.glob("appendonlydir/*.incr.aof")]
 
 
@@ -46,7 +46,7 @@ def _flush_to_disk(descriptor: int) -> None:
 
 
 def warn_unless_durable(redis: Redis) -> None:
-    """A hosted Redis may refuse to show its settings."""
+    """Warn if a power cut could lose accepted jobs. A hosted Redis may refuse to show its settings."""
     with suppress(RedisError):
         found: Any = redis.config_get("append*")
         if (found.get("appendonly"), found.get("appendfsync")) != ("yes", "always"):

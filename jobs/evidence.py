@@ -40,7 +40,7 @@ class EvidenceSpec(JobSpec, EvidenceRequest):
 
 
 class ComparisonSpec(JobSpec, ComparisonRequest):
-    """Compare models, each by an `evidence` job of its own. The options hold for each of those."""
+    """Compare models. Each is run as a child `evidence` job, and the options apply to each child."""
 
     kind: Literal["comparison"]
 
@@ -74,28 +74,28 @@ def _bridge_from(source: FinishedJob, spec: EvidenceSpec) -> Plan:
 
 def plan_comparison(spec: ComparisonSpec, open_job: OpenJob) -> Plan:
     jobs = opened_jobs(spec, open_job)
-    doubts = prior_doubts(spec, jobs, proper_models(spec, jobs))
+    warnings = prior_doubts(spec, jobs, proper_models(spec, jobs))
     known = {
         name: Finding.of(jobs[name]).model_copy(update={"timings": Timings()})
         if name in jobs
         else Finding(evidence=evidence)
         for name, evidence in known_evidences(spec, jobs).items()
     }
-    parts = {name: _part(spec, name, jobs.get(name)) for name in spec.models if name not in known}
-    return Plan(spec, ComparisonInputs(known=known, doubts=doubts), parts=parts)
+    children = {name: _plan_child(spec, name, jobs.get(name)) for name in spec.models if name not in known}
+    return Plan(spec, ComparisonInputs(known=known, doubts=warnings), parts=children)
 
 
-def _part(whole: ComparisonSpec, name: str, source: FinishedJob | None) -> Plan:
-    assert whole.seed is not None
-    fields: dict[str, Any] = {option: getattr(whole, option) for option in EvidenceOptions.model_fields} | {
+def _plan_child(parent: ComparisonSpec, name: str, source: FinishedJob | None) -> Plan:
+    assert parent.seed is not None
+    fields: dict[str, Any] = {option: getattr(parent, option) for option in EvidenceOptions.model_fields} | {
         "kind": "evidence",
-        "seed": seed_of_part(whole.seed, name),
+        "seed": seed_of_part(parent.seed, name),
         "metadata": {"model": name[:_NAME_CHARACTERS_IN_METADATA]},
     }
     if source is not None:
         fields |= {"job": source.id, "method": "bridge", "live_points": None}
         return _bridge_from(source, EvidenceSpec.model_construct(**fields))
-    with about_model(whole, name):
-        spec = EvidenceSpec.model_construct(**fields, **dict(with_text(whole.problem_of(name))))
+    with about_model(parent, name):
+        spec = EvidenceSpec.model_construct(**fields, **dict(with_text(parent.problem_of(name))))
         check_evidence(spec)
     return Plan(spec)

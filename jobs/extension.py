@@ -1,4 +1,4 @@
-"""A job that continues the chains of an `mcmc` job. It is an ordinary one, with a copy of the earlier draws."""
+"""Extends the chains of an `mcmc` job. The new job is an ordinary one, with a copy of the earlier draws."""
 
 from typing import Any
 
@@ -13,16 +13,16 @@ from jobs.spec import JobOptions, JobSpec, Plan
 
 
 class Extension(JobOptions):
-    """How far to go on. `seed`, `level`, `max_seconds` and `metadata` are the earlier job's unless given."""
+    """How far to extend the chains. `seed`, `level`, `max_seconds` and `metadata` default to the earlier job's."""
 
     draws: Integer | None = Field(
         None, ge=1, le=10**9, description="More draws for each chain. By default, as many again as there are."
     )
-    target_ess: Number | None = Field(None, ge=1, description="Without `draws`: go on until the ESS is this high.")
+    target_ess: Number | None = Field(None, ge=1, description="Without `draws`: sample until the ESS is this high.")
 
 
 def plan_extension(extension: Extension, earlier: FinishedJob, spec: JobSpec) -> Plan:
-    """`spec` is the earlier job's."""
+    """Plan the new job from `spec`, which is the earlier job's request."""
     assert isinstance(spec, McmcSpec)
     rows, thin = (earlier.result["diagnostics"][name] for name in ("draws", "thin"))
     given = {name: value for name, value in extension if name in extension.model_fields_set and value is not None}
@@ -34,5 +34,5 @@ def plan_extension(extension: Extension, earlier: FinishedJob, spec: JobSpec) ->
     except InputError as error:
         if error.pointer != "/draws":
             raise
-        raise InputError(f"{error.message} That counts the {rows:,} draws already made.", pointer="/draws") from None
+        raise InputError(f"{error.message} That includes the {rows:,} existing draws.", pointer="/draws") from None
     return Plan(spec.model_copy(update=changes), chains_of=earlier.id, extends=earlier.id)

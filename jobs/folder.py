@@ -1,4 +1,4 @@
-"""Files in a folder. Each appears whole or not at all, and is on the disk when its write returns, and is private."""
+"""Files in a local folder. Writes are atomic and are synced to disk, and only this user can read the files."""
 
 import errno
 import logging
@@ -76,7 +76,7 @@ def _open_private(path: str, flags: int) -> int:
 
 
 def make_private(folder: Path) -> None:
-    """Take from other users an existing folder, and so everything in it."""
+    """Remove other users' access to an existing folder, and so to everything in it."""
     try:
         if folder.is_dir() and (mode := folder.stat().st_mode) & PRIVATE_UMASK:
             folder.chmod(mode & ~PRIVATE_UMASK)
@@ -92,7 +92,7 @@ def make_folder(folder: Path) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """A name survives a power cut only once the folder that holds it is synced."""
+    """Sync a folder. A new file name survives a power cut only after that."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -101,6 +101,6 @@ def sync_folder(folder: Path) -> None:
 
 
 def _unless_raced(_function: Any, _path: str, failure: Any) -> None:
-    """Another process may be deleting too, or still writing; a worker removes what it wrote too late."""
+    """Ignore errors from another process that is deleting or still writing. A worker removes its own late files."""
     if failure[1].errno not in (errno.ENOENT, errno.ENOTEMPTY):
         raise failure[1]

@@ -37,14 +37,14 @@ class FitSpec(JobSpec, Each, FitJobRequest):
 @dataclass(frozen=True)
 class Kind:
     spec: type[JobSpec]
-    # Takes the spec, and raises InputError for whatever can be found before queueing.
+    # Takes the spec, and raises InputError for every error that can be found before queueing.
     plan: Callable[[Any, OpenJob], Plan]
     result: type[RunResult]
     example: dict[str, Any]
 
 
 def _once_checked(check: Callable[[Any], None]) -> Callable[[Any, OpenJob], Plan]:
-    """For a kind that needs nothing but its request."""
+    """The `plan` of a kind that needs nothing but its request."""
 
     def plan(spec: Any, _open_job: OpenJob) -> Plan:
         if spec.each is not None:

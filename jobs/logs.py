@@ -11,7 +11,7 @@ _FIELDS = ("job_id", "dataset_id", "owner", "status", "converged")
 
 LogFormat = Literal["json", "text"]
 
-# Set by the API for the length of a request.
+# Set by the API for the duration of a request.
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 

@@ -44,7 +44,7 @@ class Series:
         return self._values[chain, start * self.thin : (start + count - 1) * self.thin + 1][:: self.thin]
 
     def slabs(self) -> Iterator[tuple[int, int, np.ndarray]]:
-        """Each with its chain and its first draw."""
+        """All slabs, each with the index of its chain and of its first draw."""
         step = max(1, _VALUES_AT_ONCE // max(self.span, 1))
         for chain in range(self.shape[0]):
             for start in range(0, self.shape[1], step):
@@ -68,7 +68,7 @@ def _groups_of(draws: Draws) -> dict[str, Mapping[str, Series]]:
 
 
 def _temporary_file(**groups: Mapping[str, Series]) -> BinaryIO:
-    """It has no name, so a killed process leaves nothing behind."""
+    """Write the groups to a temporary file. It has no name, so a killed process leaves nothing behind."""
     with ExitStack() as on_failure:
         target = on_failure.enter_context(tempfile.TemporaryFile())
         _write_groups(target, groups)
@@ -134,8 +134,8 @@ def _write_group(file: h5py.File, title: str, variables: Mapping[str, Series]) -
         dimensions = [scale(dimension, Axis(size), reserved=True) for dimension, size in sizes]
         for position, axis in enumerate(variable.axes):
             # xarray cannot use one dimension twice in a variable.
-            own_name = axis.name if axis not in variable.axes[:position] else None
-            dimensions.append(scale(own_name or f"{name}_dim_{position}", axis))
+            axis_name = axis.name if axis not in variable.axes[:position] else None
+            dimensions.append(scale(axis_name or f"{name}_dim_{position}", axis))
         dataset = _write_values(group, stored_names[name], variable)
         for position, dimension in enumerate(dimensions):
             h5py.h5ds.attach_scale(dataset.id, dimension.id, position)

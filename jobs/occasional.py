@@ -1,4 +1,4 @@
-"""Work whose cost grows with the store, and which is therefore repeated only as often as is cheap."""
+"""Rate-limits work whose cost grows with the store to a small fraction of the time."""
 
 import threading
 import time
@@ -16,7 +16,7 @@ class Occasional(Generic[Value]):
         self._working = threading.Lock()
 
     def __call__(self) -> Value:
-        """Do the work if it is due, and give its latest result."""
+        """Do the work if it is due, and return its latest result."""
         if time.monotonic() >= self._due_at and self._working.acquire(blocking=False):
             try:
                 started = time.monotonic()

@@ -1,4 +1,7 @@
-"""A large request with its numeric columns as arrays: as parsed JSON, they take several times the memory."""
+"""Stores a large request with its numeric columns as arrays.
+
+As parsed JSON they would take several times the memory.
+"""
 
 from contextlib import suppress
 from typing import Any, BinaryIO
@@ -32,7 +35,7 @@ def pack(problem: Problem, file: BinaryIO) -> None:
 
 
 def unpack(file: BinaryIO) -> dict[str, Any]:
-    """The request, to be validated."""
+    """The request's fields, not yet validated."""
     with np.load(file, allow_pickle=False) as stored:
         head = from_json(stored["head"].tobytes())
         if head["format"] not in READABLE_FORMATS:
@@ -44,7 +47,7 @@ def unpack(file: BinaryIO) -> dict[str, Any]:
 
 
 def _by_column(data: dict[str, Any] | list[dict[str, Any]]) -> dict[str, Any] | list[dict[str, Any]]:
-    """Rows stay rows if most cells are absent, as columns would then be the larger."""
+    """Convert rows to columns, unless most cells are absent, in which case the columns would be larger."""
     if isinstance(data, dict) or len(Table(data).names) * len(data) > 2 * sum(map(len, data)):
         return data
     return by_column(data)

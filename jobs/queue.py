@@ -27,7 +27,7 @@ class Tickets:
         self.queue.enqueue_call("ticket", timeout=-1, result_ttl=0, failure_ttl=600, pipeline=transaction)
 
     def in_transit(self) -> set[str]:
-        """Tickets that a worker has taken and not yet started. One that stays here has lost its worker."""
+        """The tickets that a worker has taken and not yet started. A ticket that stays here has lost its worker."""
         return set(self.queue.intermediate_queue.get_job_ids())
 
     def reissue(self, ticket_id: str) -> None:
@@ -41,12 +41,15 @@ class Tickets:
             transaction.execute()
 
     def announce_workers(self, supervisor: str, count: int) -> None:
-        """RQ's own list of workers keeps a killed one for minutes; this mark lapses in seconds."""
+        """Record that a supervisor's workers are alive.
+
+        This expires in seconds, but RQ's own list would keep a killed worker for minutes.
+        """
         clock: Any = self._redis.time()
         self._redis.zremrangebyscore(_SUPERVISORS_KEY, "-inf", clock[0])
         self._redis.zadd(_SUPERVISORS_KEY, {f"{supervisor}:{count}": clock[0] + _WORKERS_SECONDS})
 
     def live_workers(self) -> int:
         clock: Any = self._redis.time()
-        marks: Any = self._redis.zrangebyscore(_SUPERVISORS_KEY, clock[0], "+inf")
-        return sum(int(mark.partition(b":")[2]) for mark in marks)
+        announcements: Any = self._redis.zrangebyscore(_SUPERVISORS_KEY, clock[0], "+inf")
+        return sum(int(entry.partition(b":")[2]) for entry in announcements)

@@ -1,20 +1,20 @@
--- Every change to a job's record, each atomic. ARGV is: the transition's name, the job's id, its own arguments.
--- A record is a hash. Beside it are, for each owner, an index of all jobs and one for each status, and one
--- sorted set of the running attempts by the time at which their lease ends.
+-- The atomic transitions of a job's record. ARGV is the transition's name, the job's id, and then its arguments.
+-- A record is a hash. Each owner also has an index of all jobs and one index for each status. One sorted set holds
+-- the running attempts, by the time at which their lease ends.
 --
--- A whole has `parts`, each of which names it as its `whole`. While they work it is running with attempt 0 and no
--- lease. It can be claimed once all have succeeded, and ends as soon as one of them no longer can. One with `each`
--- waits for all to end, however they do.
+-- A parent job lists its child jobs in the field `parts`, and each child names its parent in the field `whole`. While
+-- the children work, the parent is running with attempt 0 and no lease. It can be claimed once all have succeeded, and
+-- fails as soon as one of them no longer can. A parent with `each` waits until all have ended, in any way.
 --
--- A job that could start now is also in its owner's line. Workers serve the lines by turns.
+-- A job that could start now is also in its owner's waiting line. Workers serve the owners' lines in turn.
 
 local LEASES = 'bayesd:leases'
-local WAITING_OWNERS = 'bayesd:waiting-owners' -- those whose line is not empty
+local WAITING_OWNERS = 'bayesd:waiting-owners' -- the owners whose line is not empty
 local TURNS = 'bayesd:turns' -- when each owner last had a job started
 local ENDED = 'bayesd:ended-at'
-local EXPIRING = 'bayesd:expires-at' -- those with a `keep_seconds` of their own
-local CALLBACK_OWNERS = 'bayesd:callback-owners' -- those with callbacks pending
-local LOOSE_FILES = 'bayesd:loose-files' -- ids that may have files and no record, by when to remove those
+local EXPIRING = 'bayesd:expires-at' -- the jobs that set `keep_seconds`
+local CALLBACK_OWNERS = 'bayesd:callback-owners' -- the owners with pending callbacks
+local LOOSE_FILES = 'bayesd:loose-files' -- ids that may have files and no record, by when to remove the files
 local COUNTERS = 'bayesd:counters'
 local BOUNDS = {'0.01', '0.05', '0.25', '1', '5', '15', '60', '300', '1800', '7200'}
 local clock = redis.call('TIME')
@@ -27,18 +27,18 @@ local function set(id, ...) redis.call('HSET', key(id), ...) end
 local function index(id, status) return 'bayesd:index:' .. status .. ':' .. get(id, 'owner') end
 local function lease(id) return id .. ':' .. get(id, 'attempt') end
 local function record(id) return redis.call('HGETALL', key(id)) end
-local function parts(id) return cjson.decode(get(id, 'parts') or '{}') end
+local function children(id) return cjson.decode(get(id, 'parts') or '{}') end
 local function is_live(id) return get(id, 'status') == 'queued' or get(id, 'status') == 'running' end
 
 -- A script that fails is not rolled back, so a refused channel must not stop it halfway.
 local function announce(channel, id) redis.pcall('PUBLISH', channel, id) end
 
--- The fence: only the latest attempt of a running job may change it.
+-- Fencing: only the latest attempt of a running job may change it.
 local function held_by(id, attempt) return get(id, 'status') == 'running' and get(id, 'attempt') == attempt end
 
-local function live_whole(id)
-  local whole = get(id, 'whole')
-  return whole and is_live(whole) and whole
+local function live_parent(id)
+  local parent = get(id, 'whole')
+  return parent and is_live(parent) and parent
 end
 
 local function observe(measure, id, since)
@@ -53,7 +53,7 @@ end
 local function line(owner) return 'bayesd:line:' .. owner end
 local function first_in_line(owner) return redis.call('ZRANGE', line(owner), 0, 0)[1] end
 
--- Joining a whole's parts takes a moment, and should not wait behind long jobs.
+-- Combining the children's results is quick, so a parent should not wait behind long jobs.
 local function join_line(id)
   redis.call('ZADD', line(get(id, 'owner')), get(id, 'parts') and 0 or get(id, 'sequence'), id)
   redis.call('SADD', WAITING_OWNERS, get(id, 'owner'))
@@ -75,7 +75,7 @@ local function workers_by_owner()
   return held
 end
 
--- Of the owner who holds the fewest workers, and among those of the one whose last turn is longest ago.
+-- The first job of the owner who has the fewest workers. In a tie, the owner whose last turn is longest ago wins.
 local function next_job()
   local held = workers_by_owner()
   local best, best_count, best_turn
@@ -88,7 +88,7 @@ local function next_job()
   return best and first_in_line(best)
 end
 
--- A removal comes first: a full Redis lets a script that began with one go on, so jobs can still be cancelled.
+-- A removal comes first, because a full Redis lets a script continue after one. Jobs can then still be cancelled.
 local function move(id, status)
   redis.call('ZREM', index(id, get(id, 'status')), id)
   redis.call('ZADD', index(id, status), get(id, 'sequence'), id)
@@ -122,53 +122,54 @@ local function finish(id, status)
   elseif not get(id, 'whole') then
     redis.call('ZADD', ENDED, timestamp, id)
   end
-  if get(id, 'callback_url') then -- from a copy, which outlives the job
+  if get(id, 'callback_url') then -- sent from a copy of the record, which outlives the job
     redis.call('HSET', 'bayesd:callback:' .. id, unpack(record(id)))
     schedule_callback(id, get(id, 'owner'), timestamp)
   end
   announce('bayesd:ended', id)
-  for _, part in pairs(parts(id)) do
-    if is_live(part) then finish(part, 'cancelled') end
+  for _, child in pairs(children(id)) do
+    if is_live(child) then finish(child, 'cancelled') end
   end
 end
 
 local function is_ready(id)
   if not is_live(id) or get(id, 'status') == 'running' and get(id, 'attempt') ~= '0' then return false end
   local has_each = get(id, 'each')
-  for _, part in pairs(parts(id)) do
-    if is_live(part) or not has_each and get(part, 'status') ~= 'succeeded' then return false end
+  for _, child in pairs(children(id)) do
+    if is_live(child) or not has_each and get(child, 'status') ~= 'succeeded' then return false end
   end
   return true
 end
 
-local function tell_whole(id, fate)
-  local whole = live_whole(id)
-  if not whole then return end
-  if not fate or get(whole, 'each') then
-    if is_ready(whole) then join_line(whole) end
+local function notify_parent(id, failure)
+  local parent = live_parent(id)
+  if not parent then return end
+  if not failure or get(parent, 'each') then
+    if is_ready(parent) then join_line(parent) end
     return
   end
-  for name, part in pairs(parts(whole)) do
-    if part == id then
-      local message = (get(whole, 'kind') == 'comparison' and 'The job of the model `' or 'The fold `') .. name .. '` (' .. id .. ') ' .. fate
-      set(whole, 'error', cjson.encode({code = 'part_failed', message = message}))
+  for name, child in pairs(children(parent)) do
+    if child == id then
+      local subject = get(parent, 'kind') == 'comparison' and 'The job of the model `' or 'The fold `'
+      local message = subject .. name .. '` (' .. id .. ') ' .. failure
+      set(parent, 'error', cjson.encode({code = 'part_failed', message = message}))
     end
   end
-  finish(whole, 'failed')
+  finish(parent, 'failed')
 end
 
 local function progress(id, phase, fraction)
   local gain = fraction - get(id, 'fraction')
   set(id, 'phase', phase, 'fraction', fraction)
   announce('bayesd:changed', id)
-  local whole = live_whole(id)
-  if not whole then return end
-  announce('bayesd:changed', whole)
-  if not get(whole, 'part_count') then
-    for _ in pairs(parts(whole)) do redis.call('HINCRBY', key(whole), 'part_count', 1) end
+  local parent = live_parent(id)
+  if not parent then return end
+  announce('bayesd:changed', parent)
+  if not get(parent, 'part_count') then
+    for _ in pairs(children(parent)) do redis.call('HINCRBY', key(parent), 'part_count', 1) end
   end
-  set(whole, 'fraction', math.max(math.min(get(whole, 'fraction') + gain / get(whole, 'part_count'), 0.99), 0))
-  if phase ~= 'queued' and phase ~= 'done' then set(whole, 'phase', phase) end
+  set(parent, 'fraction', math.max(math.min(get(parent, 'fraction') + gain / get(parent, 'part_count'), 0.99), 0))
+  if phase ~= 'queued' and phase ~= 'done' then set(parent, 'phase', phase) end
 end
 
 local function requeue(id)
@@ -192,19 +193,19 @@ end
 
 local function idempotency(owner) return 'bayesd:idempotency:' .. owner end
 
--- What stands in the way of a new job: the record of one with the same key, 'full', or nothing.
+-- What prevents a new job: the record of a job with the same idempotency key, 'full', or nothing.
 function transitions.obstacle(_, owner, idempotency_key, max_queued)
   local earlier = redis.call('HGET', idempotency(owner), idempotency_key)
   if earlier then return record(earlier) end
   return redis.call('ZCARD', 'bayesd:index:queued:' .. owner) >= tonumber(max_queued) and 'full'
 end
 
-function transitions.create(id, own_fields, parts_fields, max_queued)
+function transitions.create(id, job_fields, children_fields, max_queued)
   if get(id, 'status') then return record(id) end
-  local fields = cjson.decode(own_fields)
+  local fields = cjson.decode(job_fields)
   local obstacle = transitions.obstacle(id, fields.owner, fields.idempotency_key or '', max_queued)
   if obstacle then return obstacle end
-  for _, part in ipairs(cjson.decode(parts_fields)) do add(part.id, part) end
+  for _, child in ipairs(cjson.decode(children_fields)) do add(child.id, child) end
   add(id, fields)
   if fields.idempotency_key then redis.call('HSET', idempotency(fields.owner), fields.idempotency_key, id) end
   return record(id)
@@ -239,8 +240,8 @@ function transitions.claim(_, lease_seconds, token)
   redis.call('DEL', 'bayesd:making-way-for:' .. get(id, 'owner'))
   redis.call('ZADD', LEASES, now + lease_seconds, lease(id))
   redis.call('SET', 'bayesd:claim:' .. token, lease(id), 'EX', 60)
-  local whole = live_whole(id)
-  if whole then start(whole) end
+  local parent = live_parent(id)
+  if parent then start(parent) end
   progress(id, get(id, 'parts') and 'summary' or 'compile', get(id, 'fraction'))
   return record(id)
 end
@@ -251,7 +252,7 @@ function transitions.renew(id, attempt, lease_seconds)
   return 1
 end
 
--- Whether to make way for an owner who holds no worker. Only one job is told so for each such owner.
+-- Whether to give way to an owner who has no worker. For each such owner, only one job is told to.
 function transitions.must_give_way(id, attempt, turn_seconds, long_turn_seconds)
   if not held_by(id, attempt) or now - get(id, 'claimed_at') < tonumber(turn_seconds) then return 0 end
   local held = workers_by_owner()
@@ -280,7 +281,7 @@ function transitions.succeed(id, attempt, converged)
   if converged == '0' then redis.call('HINCRBY', COUNTERS, 'not_converged:' .. get(id, 'kind') .. ':total', 1) end
   progress(id, 'done', 1)
   finish(id, 'succeeded')
-  tell_whole(id)
+  notify_parent(id)
   return 1
 end
 
@@ -311,7 +312,7 @@ function transitions.fail(id, attempt, reason)
   if not held_by(id, attempt) then return 0 end
   set(id, 'error', reason)
   finish(id, 'failed')
-  tell_whole(id, 'failed: ' .. cjson.decode(reason).message)
+  notify_parent(id, 'failed: ' .. cjson.decode(reason).message)
   return 1
 end
 
@@ -331,7 +332,7 @@ end
 function transitions.cancel(id)
   if is_live(id) then
     finish(id, 'cancelled')
-    tell_whole(id, 'was cancelled. Submit the whole job again.')
+    notify_parent(id, 'was cancelled. Submit the parent job again.')
   end
   return record(id)
 end
@@ -340,11 +341,11 @@ function transitions.delete(id, grace_seconds)
   local deleted = {}
   if not get(id, 'status') then return deleted end
   redis.call('ZREM', index(id, 'all'), id)
-  tell_whole(id, 'was deleted. Submit the whole job again.')
+  notify_parent(id, 'was deleted. Submit the parent job again.')
   transitions.cancel(id)
-  for _, part in pairs(parts(id)) do
-    transitions.delete(part, grace_seconds)
-    table.insert(deleted, part)
+  for _, child in pairs(children(id)) do
+    transitions.delete(child, grace_seconds)
+    table.insert(deleted, child)
   end
   redis.call('ZREM', ENDED, id)
   redis.call('ZREM', EXPIRING, id)

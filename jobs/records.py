@@ -1,4 +1,4 @@
-"""Jobs' records in Redis: the one truth about a job's state. The transitions themselves are in records.lua."""
+"""Job records in Redis, which are the only source of a job's state. The state transitions are in records.lua."""
 
 import json
 import secrets
@@ -21,7 +21,7 @@ from jobs.statistics import Statistics, from_counters
 
 LEASE_SECONDS = 10
 TURN_SECONDS = 3
-# What a job waits that has itself given way. Two long jobs then change places seldom, as each change costs a start.
+# How long a job waits after it has itself given way. Two long jobs then swap rarely, as each swap costs a restart.
 LONG_TURN_SECONDS = 30
 # By then the worker of a deleted job has stopped writing, even one that is cut off from Redis.
 DELETION_GRACE_SECONDS = 30
@@ -51,7 +51,7 @@ class ErrorCode(StrEnum):
     STORAGE_FAILED = "storage_failed"
     INTERNAL = "internal"
     PART_FAILED = "part_failed"
-    CANCELLED = "cancelled"  # only of a part, in the result of its whole
+    CANCELLED = "cancelled"  # only for a child job, in its parent's result
 
 
 class CallbackState(StrEnum):
@@ -68,7 +68,7 @@ class JobError(Result):
 
 
 class Attempt(NamedTuple):
-    """One run of a job. Once a later one has begun, or the job has ended, it can change nothing."""
+    """One run of a job. It can change nothing once a later attempt has begun or the job has ended."""
 
     job_id: str
     number: int
@@ -113,11 +113,11 @@ class Record(BaseModel):
     fraction: float
     attempt: int
     error: Json[JobError] | None = None
-    parts: Json[dict[str, str]] | None = None  # their ids, by name
-    whole: str | None = None  # the job that this is a part of
+    parts: Json[dict[str, str]] | None = None  # the ids of its child jobs, by name
+    whole: str | None = None  # the id of its parent job
     extends: str | None = None  # the job whose chains this one continues
     fingerprint: str | None = None  # of its request, if that had an idempotency key
-    each: str | None = None  # the column whose labels are its parts
+    each: str | None = None  # the column with one child job for each label
     converged: bool | None = None  # None until it has succeeded
     keep_seconds: float | None = None
     callback_url: str | None = None
@@ -133,7 +133,7 @@ class Record(BaseModel):
 
 
 class Records:
-    """Methods that take an Attempt and return a bool say whether it still holds the job.
+    """A method that takes an Attempt and returns a bool reports whether that attempt still holds the job.
 
     A job's acceptance, outcome and deletion are on disk when their methods return. Other changes can be redone.
     """
@@ -145,33 +145,36 @@ class Records:
         self._tickets = tickets
 
     def admit(self, owner: str, idempotency: Idempotency | None) -> Record | None:
-        """The job that already has this key, if any; else raises if the queue is full. `create` has the last word."""
+        """Return the job that already has this key, if any, and otherwise raise if the queue is full.
+
+        This is only an early check: `create` repeats it atomically.
+        """
         reply = _change(self._redis, "obstacle", "", owner, idempotency.key if idempotency else "", self._max_queued)
         return self._accepted(reply) if reply else None
 
     def create(
-        self, job: NewJob, owner: str, parts: Mapping[str, NewJob], idempotency: Idempotency | None = None
+        self, job: NewJob, owner: str, children: Mapping[str, NewJob], idempotency: Idempotency | None = None
     ) -> Record:
-        """The new record, or that of the job which already has the key.
+        """Create a job and its children in one transaction. Return its record, or that of the job that has the key.
 
-        All in one transaction. A job with parts gets no ticket yet: each part issues one when it succeeds.
+        A parent job gets no ticket yet. Each child issues one for it on succeeding.
         """
         fields = _fields(job, owner)
-        if parts:
-            fields["parts"] = json.dumps({name: part.id for name, part in parts.items()})
+        if children:
+            fields["parts"] = json.dumps({name: child.id for name, child in children.items()})
         if idempotency:
             fields |= {"idempotency_key": idempotency.key, "fingerprint": idempotency.fingerprint}
-        of_parts = [_fields(part, owner) | {"whole": job.id} for part in parts.values()]
+        child_fields = [_fields(child, owner) | {"whole": job.id} for child in children.values()]
         with self._redis.pipeline() as transaction:
-            for _ in range(len(parts) or 1):
+            for _ in range(len(children) or 1):
                 self._tickets.issue(transaction)
-            _change(transaction, "create", job.id, json.dumps(fields), json.dumps(of_parts), self._max_queued)
+            _change(transaction, "create", job.id, json.dumps(fields), json.dumps(child_fields), self._max_queued)
             return self._accepted(transaction.execute()[-1])
 
     def _accepted(self, reply: Any) -> Record:
         if reply == b"full":
             raise QueueFull(self._max_queued)
-        self._redis.ping()  # On a full disk Redis confirms a change that it could not write, but then refuses this.
+        self._redis.ping()  # On a full disk Redis confirms a change that it could not write, but then refuses a ping.
         self._redis_log.sync()
         return _from_pairs(reply)
 
@@ -186,7 +189,7 @@ class Records:
         return self.get_many(job_id.decode() for job_id in ids)
 
     def get_many(self, job_ids: Iterable[str]) -> list[Record]:
-        """Those that exist."""
+        """The records of those jobs that exist."""
         with self._redis.pipeline(transaction=False) as pipeline:
             for job_id in job_ids:
                 pipeline.hgetall(_key(job_id))
@@ -208,7 +211,10 @@ class Records:
         return bool(_change(self._redis, "renew", *attempt, LEASE_SECONDS))
 
     def must_give_way(self, attempt: Attempt) -> bool:
-        """Whether to checkpoint and hand back, for another owner who waits and holds no worker. It says so once."""
+        """Whether to checkpoint and requeue, because another owner is waiting and has no worker.
+
+        It is true only once.
+        """
         return bool(_change(self._redis, "must_give_way", *attempt, TURN_SECONDS, LONG_TURN_SECONDS))
 
     def report(self, attempt: Attempt, phase: Phase, fraction: float) -> bool:
@@ -218,9 +224,9 @@ class Records:
         return bool(self._end("succeed", *attempt, int(converged)))
 
     def _end(self, transition: str, job_id: str, *arguments: Any) -> Any:
-        """The end of a part may make its whole ready, which then needs a ticket."""
-        whole: Any = self._redis.hget(_key(job_id), "whole")
-        if not whole or not (transition == "succeed" or self._redis.hexists(_key(whole.decode()), "each")):
+        """Run a transition that ends a job. The end of a child job may make its parent ready, which needs a ticket."""
+        parent_id: Any = self._redis.hget(_key(job_id), "whole")
+        if not parent_id or not (transition == "succeed" or self._redis.hexists(_key(parent_id.decode()), "each")):
             reply = _change(self._redis, transition, job_id, *arguments)
         else:
             with self._redis.pipeline() as transaction:
@@ -234,29 +240,29 @@ class Records:
         return bool(self._end("fail", *attempt, error.model_dump_json()))
 
     def hand_back(self, attempt: Attempt) -> None:
-        """Queue again a job that was interrupted through no fault of its own."""
+        """Requeue a job that was interrupted through no fault of its own."""
         self._change_and_enqueue("hand_back", *attempt)
 
     def crash(self, attempt: Attempt, cause: str) -> None:
-        """Queue again a job whose process died, or fail it if that keeps happening."""
+        """Requeue a job whose process died, or fail it if that keeps happening."""
         message = (
-            f"The job was given up after {MAX_CRASHES} attempts; in the last, {cause}. "
+            f"The job was abandoned after {MAX_CRASHES} attempts; in the last, {cause}. "
             "If memory ran out, send less data, ask for fewer draws or give the workers more memory."
         )
         error = JobError(code=ErrorCode.CRASHED, message=message)
         self._change_and_enqueue("crash", *attempt, error.model_dump_json(), MAX_CRASHES)
 
     def cancel(self, job_id: str) -> Record | None:
-        """End the job, unless it has ended. The status is the flag at which its worker stops."""
+        """Cancel the job, unless it has ended. Its worker stops when it sees the new status."""
         pairs = self._end("cancel", job_id)
         return _from_pairs(pairs) if pairs else None
 
     def delete(self, job_id: str) -> list[str]:
-        """Gives the ids of its parts, which go with it."""
-        return [part.decode() for part in self._end("delete", job_id, DELETION_GRACE_SECONDS)]
+        """Delete a job and its child jobs, and return the children's ids."""
+        return [child_id.decode() for child_id in self._end("delete", job_id, DELETION_GRACE_SECONDS)]
 
     def expect_files(self, job_id: str, seconds: float) -> None:
-        """Call before writing a new job's files. Unless it has a record after `seconds`, they are loose."""
+        """Call before writing a new job's files. If it has no record after `seconds`, the sweep removes them."""
         _change(self._redis, "expect_files", job_id, seconds)
 
     def with_loose_files(self) -> list[str]:
@@ -264,7 +270,7 @@ class Records:
         return self._older(_LOOSE_FILES, 0)
 
     def unknown(self, job_ids: list[str]) -> list[str]:
-        """Those that have no record, and whose files are not expected or due to be removed either."""
+        """The ids that have no record, and whose files are neither expected nor due to be removed."""
         batches = (job_ids[at : at + 1000] for at in range(0, len(job_ids), 1000))
         return [job_id.decode() for batch in batches for job_id in _change(self._redis, "unknown", *batch)]
 
@@ -272,14 +278,15 @@ class Records:
         self._redis.zrem(_LOOSE_FILES, job_id)
 
     def expired(self, retention_seconds: float | None) -> list[str]:
-        """The oldest few. Parts are left out, as they go with their whole."""
+        """The ids of the oldest few expired jobs. Child jobs are not listed, as they are deleted with their parent."""
         ended = self._older("bayesd:ended-at", retention_seconds) if retention_seconds else []
         return ended + self._older("bayesd:expires-at", 0)
 
     def take_callbacks(self, at_once: int, in_flight: Mapping[str, int], lease_seconds: float) -> list[Record]:
-        """Give some jobs, as they ended, whose callbacks are due. Unless settled, they fall due again.
+        """Lease some callbacks that are due, and return their jobs' records as they were when the jobs ended.
 
-        Each owner gets an equal share of `at_once`, less what they have `in_flight`, whatever the others still hold.
+        A callback that is not settled within the lease is due again. Each owner gets an equal share of `at_once`, minus
+        what that owner has `in_flight`, regardless of how many the other owners still hold.
         """
         due = _change(self._redis, "take_callbacks", "", at_once, json.dumps(in_flight), lease_seconds)
         return [_from_pairs(pairs) for pairs in due]
@@ -300,7 +307,10 @@ class Records:
         return [Attempt(job_id, int(number)) for job_id, number in (lease.decode().split(":") for lease in leases)]
 
     def _change_and_enqueue(self, transition: str, job_id: str, *arguments: Any) -> Any:
-        """One transaction, so that no queued job lacks a ticket. A ticket too many does no harm."""
+        """Run a transition and issue a ticket atomically, so that no queued job lacks one.
+
+        An extra ticket is harmless.
+        """
         with self._redis.pipeline() as transaction:
             self._tickets.issue(transaction)
             _change(transaction, transition, job_id, *arguments)

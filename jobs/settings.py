@@ -63,10 +63,10 @@ class Settings(BaseSettings, Limits):
     max_datasets: int = Field(10_000, gt=0, description="Datasets that one owner may keep")
     max_dataset_bytes: int = Field(20 * 2**30, gt=0, description="Bytes of the store that one owner's datasets take")
     retention_seconds: float | None = Field(None, gt=0, description="Seconds for which jobs and datasets are kept")
-    max_keep_seconds: float = Field(315_360_000, gt=0, description="The most that `keep_seconds` may be")
+    max_keep_seconds: float = Field(315_360_000, gt=0, description="The largest allowed `keep_seconds`")
     callback_hosts: str | None = Field(None, description="The hosts that callbacks may go to, with commas")
     callback_secret: SecretStr | None = Field(None, exclude=True, description="One secret to sign all callbacks with")
-    max_backlog_seconds: float = Field(300, gt=0, description="Seconds that a job waits for its turn to be checked")
+    max_backlog_seconds: float = Field(300, gt=0, description="Seconds that a submission waits to be checked")
     max_wait_seconds: float = Field(30, gt=0, description="Seconds that a request waits for a compute process")
 
     @field_validator("port", mode="before")
@@ -132,7 +132,7 @@ class Settings(BaseSettings, Limits):
 
 
 def _grants_by_key(keys: SecretStr | None) -> dict[str, Grant]:
-    """A fault is told by its position: any part of a malformed entry may be a key."""
+    """Parse the API keys. An error names the entry by its position, because any part of it may be a key."""
     owners: dict[str, Grant] = {}
     for position, entry in enumerate(keys.get_secret_value().split(",") if keys else (), 1):
         match = _OWNER_AND_KEY.fullmatch(entry.strip())

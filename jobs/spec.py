@@ -1,4 +1,4 @@
-"""What every kind of job takes, and what checking it leaves to be stored."""
+"""The options that every kind of job takes, and the plan that checking a job produces."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ KeepSeconds = Annotated[Number, Field(gt=0, description="How long to keep it, in
 
 class JobOptions(RunOptions):
     metadata: dict[str, Any] = Field(default_factory=dict, description="Your own small object, returned with the job.")
-    callback_url: str | None = Field(None, max_length=2000, description="Where the job's end is POSTed.")
+    callback_url: str | None = Field(None, max_length=2000, description="A URL that gets a POST when the job ends.")
     keep_seconds: KeepSeconds | None = None
 
     @field_validator("metadata")
@@ -35,7 +35,7 @@ class JobOptions(RunOptions):
 
 
 class JobSpec(JobOptions):
-    """What every job's request has. A kind's spec joins this to the library's request."""
+    """The fields of every job's request. Each kind's spec combines them with the library's request."""
 
     kind: str
 
@@ -45,7 +45,7 @@ class Plan:
     """A checked job."""
 
     spec: JobSpec
-    inputs: BaseModel | None = None  # its own copy of what it takes from other jobs
+    inputs: BaseModel | None = None  # a copy of what it needs from other jobs
     chains_of: str | None = None  # the job whose draws it needs a copy of
     extends: str | None = None  # the job whose chains it continues
-    parts: dict[str, Plan] = field(default_factory=dict)  # jobs that run before it, by name
+    parts: dict[str, Plan] = field(default_factory=dict)  # its child jobs, which run before it, by name

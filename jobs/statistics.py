@@ -1,4 +1,4 @@
-"""Figures over all owners' jobs. The transitions in records.lua count them, so every process reads the same."""
+"""Statistics over all owners' jobs. The transitions in records.lua count them in Redis, so every process agrees."""
 
 from collections.abc import Mapping
 from itertools import accumulate

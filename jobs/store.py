@@ -1,4 +1,4 @@
-"""The files of jobs and datasets. Each appears whole or not at all, and each attempt writes its own."""
+"""The files of jobs and datasets. Writes are atomic, and each attempt writes separate files."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class Store:
 
     @contextmanager
     def writing_draws(self, attempt: Attempt) -> Iterator[BinaryIO]:
-        """They are built in TMPDIR, as HDF5 writes many small pieces, and does not recover from a write that fails."""
+        """Build the file in TMPDIR, because HDF5 makes many small writes and does not recover from a failed one."""
         with tempfile.TemporaryFile() as file:
             with adding_checksum(file) as content:
                 yield content
@@ -71,7 +71,7 @@ class Store:
         return self._writing(f"{_checkpoint_folder(attempt.job_id)}/{attempt.number}")
 
     def open_checkpoint(self, job_id: str) -> BinaryIO | None:
-        """That of the latest attempt that has one."""
+        """The checkpoint of the latest attempt that has one."""
         folder = _checkpoint_folder(job_id)
         numbers = [int(name) for name in self._files.names(folder) if name.isdigit()]
         return self._open(f"{folder}/{max(numbers)}") if numbers else None
@@ -80,7 +80,7 @@ class Store:
         self._files.delete(_checkpoint_folder(job_id))
 
     def delete_attempt(self, attempt: Attempt) -> None:
-        """Its checkpoint stays, for the next attempt."""
+        """Delete an attempt's files, except its checkpoint, which the next attempt needs."""
         self._files.delete(_attempt_folder(attempt))
 
     def delete_job(self, job_id: str) -> None:
@@ -115,7 +115,10 @@ class Store:
         self._files.delete(f"{_datasets_folder(owner)}/{dataset_id}")
 
     def make_private(self) -> None:
-        """Close folders that were made with wider permissions. The store's own folder may hold other things too."""
+        """Restrict folders that were made with wider permissions.
+
+        The root is left alone, as it may hold other things.
+        """
         if isinstance(self._files, Folder):
             for name in ("jobs", "datasets"):
                 self._files.make_private(name)
@@ -128,7 +131,10 @@ class Store:
         return [name for name in self._files.names("jobs") if name.isalnum()]
 
     def check_in_use(self) -> None:
-        """Raise OSError unless an API has written here. A misspelt folder or bucket could be written to as well."""
+        """Raise OSError unless an API has written here.
+
+        Being writable is not enough, as a misspelt folder would be too.
+        """
         try:
             self._files.read("format")
         except FileNotFoundError:
@@ -163,7 +169,7 @@ def _folder(job_id: str) -> str:
 
 
 def _datasets_folder(owner: str) -> str:
-    """In hexadecimal, because an owner may be called `..`, and some disks ignore letter case."""
+    """The owner is written in hexadecimal, because it may be called `..`, and some file systems ignore letter case."""
     return f"datasets/{owner.encode().hex()}"
 
 

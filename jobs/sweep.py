@@ -22,13 +22,13 @@ def sweep(backend: Backend) -> None:
             if records.get(job_id) is None:
                 backend.store.delete_job(job_id)
             records.forget_files(job_id)
-    except OSError as error:  # What is left stays listed for the next round.
+    except OSError as error:  # What remains is still listed for the next round.
         log.warning("Files could not be removed: %s", error)
     backend.retention.announce()  # last, as a full Redis refuses it
 
 
 class DatasetSweep:
-    """Datasets are in the store alone, so they are listed. Each is read once."""
+    """Deletes expired datasets. They have no index in Redis, so the store is listed, and each dataset is read once."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend

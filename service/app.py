@@ -47,8 +47,8 @@ def create_app(settings: Settings, compute_pool: ComputePool) -> FastAPI:
 
     def look_at_store() -> None:
         backend.store.make_private()
-        with suppress(OSError, RedisError):  # `/readyz` tells of these
-            backend.store.probe()  # the workers wait for this mark
+        with suppress(OSError, RedisError):  # `/readyz` reports these
+            backend.store.probe()  # writes the marker file that the workers wait for
             for warning in orphans.warnings():
                 log.warning("%s", warning)
         if settings.redis_dir is None:

@@ -66,7 +66,7 @@ def run_service(settings: Settings) -> None:
             supervisor = Child("The workers' supervisor", [sys.executable, "-P", "-m", "worker"])
             stack.callback(supervisor.stop)
             children.append(supervisor)
-        with loading():  # only now, since NumPy must find the settings applied, and the workers can load meanwhile
+        with loading():  # imported late: NumPy needs the settings applied first, and the workers can load meanwhile
             from service.app import create_app
             from service.compute.pool import ComputePool
         compute_pool = ComputePool(settings)

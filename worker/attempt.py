@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 @cache
 def shared_backend() -> Backend:
-    """Made once by the supervisor and inherited through each fork, since RQ hands a task only JSON."""
+    """The backend that the supervisor creates and every fork inherits. RQ can pass a task nothing but JSON."""
     return Backend(Settings())
 
 
@@ -65,7 +65,7 @@ class _Run:
             )
 
     def _work(self) -> JobError | bool:
-        """Give the error, or else whether the result has converged."""
+        """Run the job. Return its error, or else whether its result has converged."""
         try:
             outcome = self._patiently(self._compute)
             self._patiently(lambda: self._store(outcome))
@@ -119,7 +119,7 @@ class _Run:
             self._next_report_at = time.monotonic() + _REPORT_SECONDS_IN_OUTAGE
 
     def _patiently(self, step: Callable[[], _Value]) -> _Value:
-        """Repeat a step until Redis is back, or the store is, or the store has had its time."""
+        """Retry a step until Redis or the store is back. The store gets at most `max_store_wait_seconds`."""
         failing_since = None
         while True:
             try:

@@ -21,7 +21,7 @@ def tidy_all(backend: Backend) -> None:
 
 
 def tidy(backend: Backend, job_id: str) -> None:
-    """Does nothing while the job is queued or running. After a failure, `tidy_all` tries again."""
+    """Remove a job's unused files, unless it is queued or running. After a failure, `tidy_all` tries again."""
     record = backend.records.get(job_id)
     try:
         if record is None:

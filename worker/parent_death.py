@@ -7,7 +7,7 @@ import time
 
 
 def end_with_parent(parent_pid: int, by: signal.Signals) -> None:
-    """Send this process the signal `by` once its parent is gone, however that went."""
+    """Send this process the signal `by` once its parent has exited, for whatever reason."""
 
     def watch() -> None:
         while os.getppid() == parent_pid:

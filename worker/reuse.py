@@ -1,4 +1,7 @@
-"""A work horse that stays for the next job, since a fork and its page faults would be a third of a small job's time."""
+"""Reuses RQ's work horse (the forked process) for the next job.
+
+A fork and its page faults would take a third of a small job's time.
+"""
 
 import json
 import os
@@ -14,7 +17,7 @@ from rq.job import Job
 
 
 class ReusingWorker(Worker, ABC):
-    """A horse is replaced once it has been sent a signal, or `may_go_on` fails. So no job inherits another's fault."""
+    """Replaces the horse once it has been sent a signal or `may_go_on` is false, so that no job inherits a fault."""
 
     _channel: socket.socket | None = None  # to the horse
     _kept_pid = 0
@@ -22,7 +25,7 @@ class ReusingWorker(Worker, ABC):
 
     @abstractmethod
     def may_go_on(self, job: Job) -> bool:
-        """This is asked in the horse, after each job."""
+        """Whether the horse may run another job. It is called in the horse, after each job."""
 
     def fork_work_horse(self, job: Job, queue: Queue) -> None:
         if self._channel and not self._was_signalled and self._handed_over(self._channel, job):
@@ -50,7 +53,7 @@ class ReusingWorker(Worker, ABC):
             os.waitpid(self._kept_pid, 0)
 
     def wait_for_horse(self) -> Any:
-        """RQ interrupts this every second, so the horse's word that it is done stays unread until the next job."""
+        """RQ interrupts this every second, so the horse's "done" byte is left unread until the next job."""
         with suppress(ConnectionResetError):
             if self._channel and self._channel.recv(1, socket.MSG_PEEK):
                 return self._horse_pid, os.EX_OK, None
@@ -65,7 +68,7 @@ class ReusingWorker(Worker, ABC):
                 os.kill(self.horse_pid, sig)
 
     def perform_job(self, job: Job, queue: Queue, execution: Execution) -> bool:
-        """In the horse, go on to each job that the worker sends."""
+        """In the horse: run this job, and then each further job that the worker sends."""
         assert self._channel
         self._channel.close()
         tickets = self._horse_end.makefile("rb")
@@ -76,7 +79,7 @@ class ReusingWorker(Worker, ABC):
                 break
             job_id, args, timeout, execution_id = json.loads(ticket)
             job = self.job_class.fetch(job_id, self.connection, self.serializer)
-            _ = job.func_name  # this decodes the job, which done later would undo the next line
+            _ = job.func_name  # RQ decodes a job on first use, which would undo the next line if it came later
             job.args, job.timeout = tuple(args), timeout
             self.executions.clear()
             self.execution = execution = Execution.fetch(execution_id, job_id, self.connection)

@@ -1,4 +1,4 @@
-"""RQ's forking worker, made to answer to our own records. RQ calls the forked process the work horse."""
+"""RQ's forking worker, adapted to follow our job records. RQ calls the forked process the work horse."""
 
 import logging
 import os
@@ -27,7 +27,7 @@ from worker.reuse import ReusingWorker
 # A job stops itself at `max_seconds`. RQ's timeout is for one that hangs, and leaves time to summarise and store.
 _OVERTIME_SECONDS = 600
 GRACE_SECONDS = 4.0  # for the last checkpoint
-# RQ blocks on the queue for 15 s less than this, and takes a connection for dead after 5 s less.
+# RQ blocks on the queue for 15 s less than this, and treats a connection as dead after 5 s less.
 _WORKER_TTL_SECONDS = 18
 _MAX_GROWTH_MB = 256
 log = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ class JobWorker(ReusingWorker):
     def execute_job(self, job: Job, queue: Queue) -> None:
         self._wait_for_store()
         self._busy = True
-        # Claimed before the fork, while the ticket is still in transit: a lease or a ticket covers every moment.
+        # The job is claimed before the fork, while the ticket is in transit, so it always has a lease or a ticket.
         record = self._backend.records.claim()
         if record is None:
             queue.intermediate_queue.remove(job.id)
@@ -94,7 +94,10 @@ class JobWorker(ReusingWorker):
         self._busy = False
 
     def _wait_for_store(self) -> None:
-        """Meanwhile a supervisor issues the ticket again, for a worker that can do the job."""
+        """Wait until the store is usable.
+
+        Meanwhile a supervisor reissues the ticket for a worker that can run the job.
+        """
         while True:
             with suppress(OSError):  # the supervisor logs it
                 return self._backend.store.check_in_use()
@@ -109,14 +112,14 @@ class JobWorker(ReusingWorker):
             time.sleep(self.max_connection_wait_time)
 
     def _settle(self, attempt: Attempt) -> None:
-        """With the horse done, leave neither a running job nor files that nothing refers to."""
+        """Once the horse has finished, make sure that the job is not left running, and remove its unused files."""
         records, about = self._backend.records, {"job_id": attempt.job_id}
         record = records.get(attempt.job_id)
         code = os.waitstatus_to_exitcode(self._horse_status)
         if record is None or record.latest_attempt != attempt or record.status is not Status.RUNNING:
             _log_end(attempt, record)
         elif code == memory.EXIT_STATUS:
-            log.warning("The job passed the memory limit", extra=about)
+            log.warning("The job exceeded the memory limit", extra=about)
             records.fail(attempt, memory.memory_error(self._backend.settings.max_worker_memory_mb))
         elif self._stop_requested or code == 0:
             log.info("The job is handed back to the queue", extra=about)
@@ -133,7 +136,7 @@ class JobWorker(ReusingWorker):
         return pid, status, usage
 
     def perform_job(self, job: Job, queue: Queue, execution: Execution) -> bool:
-        with suppress(RedisError):  # RQ's bookkeeping again, whose failure is no crash of the job
+        with suppress(RedisError):  # a failure of RQ's bookkeeping is not a crash of the job
             return super().perform_job(job, queue, execution)
         return False
 
@@ -144,12 +147,13 @@ class JobWorker(ReusingWorker):
         super().main_work_horse(job, queue)
 
     def maintain_heartbeats(self, job: Job, execution: Execution) -> None:
-        """Once a second: keep the lease, or stop a horse that has lost its job, whatever it is doing."""
+        """Called once a second. Renew the lease, or kill a horse that has lost its job."""
         assert self._attempt is not None
         if self._stop_requested:
             self.kill_horse(signal.SIGTERM if time.monotonic() < self._grace_ends_at else signal.SIGKILL)
             return
-        with suppress(RedisError):  # The lease outlasts a short outage, and the fence covers a long one.
+        # The lease outlasts a short outage. After a long one, the attempt number fences off our writes.
+        with suppress(RedisError):
             if not self._backend.records.renew(self._attempt):
                 self.kill_horse()
             elif self._backend.records.must_give_way(self._attempt):
@@ -157,14 +161,14 @@ class JobWorker(ReusingWorker):
             super().maintain_heartbeats(job, execution)
 
     def may_go_on(self, job: Job) -> bool:
-        """A horse that has grown would hold that memory while idle, and count it against the next job."""
+        """Reuse a horse only after a success, and not if it has grown: that memory would count against the next job."""
         record = self._backend.records.get(job.args[0])
         has_succeeded = record is not None and record.status is Status.SUCCEEDED
         allowed = min(_MAX_GROWTH_MB, self._backend.settings.max_worker_memory_mb / 16)
         return has_succeeded and memory.peak_megabytes() < self._megabytes_at_fork + allowed
 
     def request_stop(self, signum: int, frame: FrameType | None) -> None:
-        """Have the job checkpoint and hand it back, where RQ would wait for it: it may have hours to run."""
+        """Make the job checkpoint and requeue it. RQ would wait for it to finish, which may take hours."""
         if self._stop_requested:
             return
         self._stop_requested = True
@@ -174,4 +178,4 @@ class JobWorker(ReusingWorker):
         self.kill_horse(signal.SIGTERM)
 
     def subscribe(self) -> None:
-        """Take no RQ commands: jobs are stopped through their records."""
+        """Ignore RQ's commands, as jobs are stopped through their records."""

@@ -27,14 +27,14 @@ from worker.rq_worker import GRACE_SECONDS, JobWorker
 _ROUND_SECONDS = 1.0
 _STORE_CHECK_SECONDS = 5.0
 _STOP_SECONDS = GRACE_SECONDS + 3
-# While Redis was away nobody could renew a lease, so living workers get this long to do so.
+# No lease can be renewed during a Redis outage, so live workers get this long afterwards to renew theirs.
 _RENEWAL_SECONDS = 3.0
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 log = logging.getLogger(__name__)
 
 
 class _Worker:
-    """A worker's process, and its latest attempt in shared memory: if it dies, its job need not wait out the lease."""
+    """A worker process. Its latest attempt is in shared memory, so its job is requeued at once if it dies."""
 
     def __init__(self) -> None:
         context = multiprocessing.get_context("fork")
@@ -70,7 +70,7 @@ class _StoreCheck:
             self._store.check_in_use()
             self._store.probe()
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # jobs wait for room, which the sweep may make
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # jobs wait for space, which the sweep may free
                 return True
             if str(error) != self._fault:
                 log.warning("No job is taken, as the store cannot be used: %s", error)
@@ -97,7 +97,7 @@ def supervise() -> None:
                         _give_up(backend, attempt)
                 in_transit = _reissue_lost_tickets(backend, in_transit)
                 _remove_dead(backend, workers)
-                if store.is_usable():  # also before anything is taken for deleted from it
+                if store.is_usable():  # checked first, so that no file is taken to be deleted from an unusable store
                     workers += [_Worker() for _ in range(backend.settings.workers - len(workers))]
                     tidy_all(backend)
                     sweep(backend)  # before the next step, which a full Redis refuses
@@ -111,7 +111,7 @@ def supervise() -> None:
 
 
 def prepare_to_fork() -> None:
-    """Whatever is loaded here is loaded once, for every worker and every job."""
+    """Load the samplers once, for every worker and every job to inherit."""
     log.info("Loading the samplers. The first start compiles them, which takes about a minute; jobs queue meanwhile.")
     code_digest()  # of the code that is loaded, which an upgrade may replace on disk before we stop
     warm_up()
@@ -127,13 +127,13 @@ def _remove_dead(backend: Backend, workers: list[_Worker]) -> None:
 
 
 def _give_up(backend: Backend, attempt: Attempt) -> None:
-    """Changes nothing if the attempt was already over."""
+    """Requeue or fail the job of a lost worker. This changes nothing if the attempt had already ended."""
     log.warning("The worker of attempt %d is gone", attempt.number, extra={"job_id": attempt.job_id})
     backend.records.crash(attempt, "its worker was lost")
 
 
 def _reissue_lost_tickets(backend: Backend, in_transit_before: set[str] | None) -> set[str]:
-    """Returns the tickets now in transit, to be given back in the next round."""
+    """Reissue the tickets that have been in transit for a round. Return those in transit now, for the next round."""
     in_transit = backend.tickets.in_transit()
     for ticket_id in in_transit if in_transit_before is None else in_transit & in_transit_before:
         backend.tickets.reissue(ticket_id)

@@ -1,1 +1,1 @@
-"""Processes that do the API's costly work. Threads would share the interpreter's lock with the event loop."""
+"""The compute processes, which do the API's costly work. Threads would share the GIL with the event loop."""

@@ -24,7 +24,7 @@ from service.http.errors import Answer, answer_to
 from service.jobs.submission import SUBMISSION_PATH, Submission, submit
 from service.jobs.upload import UPLOAD_PATH, upload
 
-# Enough to let the API go first. More would starve answers while jobs fill the cores.
+# Enough to give the API priority. More would starve requests while jobs use all the cores.
 _NICENESS = 3
 
 

@@ -7,11 +7,11 @@ from bayesd.exact.conjugate import compare, items, multivariate, normal, proport
 from bayesd.exact.conjugate.arms import ArmsRequest
 from service.endpoints.endpoint import Endpoint
 
-# On import, because a comparison may run on the event loop and must not compile there.
+# Loaded on import, because a comparison may run on the event loop and must not compile there.
 compare.load_integrals()
 
 _UPDATE = "Gives the exact posterior, which can be the next `prior`, with summaries, a prediction and the evidence."
-_RANK = "Learns the prior that the items share, and orders them by their estimates under it."
+_RANK = "Estimates the prior that the items share (empirical Bayes), and ranks them by their posteriors."
 _COMPARE = "Gives each arm's probability of being best and expected loss, and its difference and lift over a `control`."
 
 

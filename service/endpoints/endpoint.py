@@ -15,7 +15,7 @@ _INLINE_BYTES = 16_384
 
 @dataclass
 class Endpoint:
-    """The annotations of `function` give the route's schemas. It takes a request, and `open_job` if it reads jobs."""
+    """The annotations of `function` define the route's schemas. It takes a request, and `open_job` if it reads jobs."""
 
     path: str
     function: Callable[..., BaseModel]
@@ -23,9 +23,9 @@ class Endpoint:
     summary: str
     description: str
     example: dict[str, Any]
-    # So quick that a small body is answered on the event loop. A predicate is given the parsed request.
+    # Whether it is quick enough to answer a small body on the event loop. A predicate receives the parsed request.
     inline: bool | Callable[[Any], bool] = False
-    is_question: bool = False  # it reads jobs' draws, and has the time of a question to a job
+    is_question: bool = False  # it reads jobs' draws, and has the time limit of a question
 
     def __post_init__(self) -> None:
         hints = get_type_hints(self.function)
@@ -33,7 +33,10 @@ class Endpoint:
         self.result, self.opens_jobs = hints["return"], "open_job" in hints
 
     def answer(self, body: bytes, open_job: OpenJob = no_jobs, open_dataset: OpenDataset = no_datasets) -> bytes:
-        """JSON to JSON, with no HTTP. `service.http.errors.problem_from` explains whatever it raises."""
+        """Map a JSON request to a JSON result, without HTTP.
+
+        `service.http.errors.problem_from` explains any exception.
+        """
         return self.answer_parsed(parse(self.request, body), open_job, open_dataset)
 
     def answer_parsed(self, request: Any, open_job: OpenJob, open_dataset: OpenDataset) -> bytes:

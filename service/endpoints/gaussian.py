@@ -14,7 +14,7 @@ ENDPOINTS = [
         tag="gaussians",
         summary="Forecast errors",
         description=(
-            "The errors that an experiment would give, from its expected information and the priors' curvature."
+            "The errors that an experiment would give, from its Fisher information and the priors' curvature."
         ),
         example={
             "model": ["a ~ flat()", "b ~ flat()", "y ~ normal(a * x + b, 0.5)"],
@@ -27,7 +27,7 @@ ENDPOINTS = [
         function=algebra.product,
         tag="gaussians",
         summary="Multiply Gaussians",
-        description="Joins independent results, matched by name. Precisions may be singular.",
+        description="Combines independent results, matched by name. Precisions may be singular.",
         example={"gaussians": [_GAUSSIAN, {"names": ["b"], "mean": [2.5], "precision": [[4.0]]}]},
     ),
     Endpoint(
@@ -35,7 +35,7 @@ ENDPOINTS = [
         function=algebra.marginal,
         tag="gaussians",
         summary="Marginalise a Gaussian",
-        description="The Gaussian of some names, whatever the values of the others.",
+        description="The marginal distribution of some of the parameters.",
         example={"gaussian": _GAUSSIAN, "keep": ["a"]},
     ),
     Endpoint(
@@ -43,7 +43,7 @@ ENDPOINTS = [
         function=algebra.conditional,
         tag="gaussians",
         summary="Condition a Gaussian",
-        description="The Gaussian of the other names, once some are known.",
+        description="The conditional distribution of the other parameters, given the values of some.",
         example={"gaussian": _GAUSSIAN, "given": {"b": 3}},
     ),
     Endpoint(

@@ -54,7 +54,7 @@ ENDPOINTS = [
         function=loo_comparison,
         tag="models",
         summary="Rank jobs by their predictions",
-        description="Each job's expected log density of new rows, its distance from the best, and its weight.",
+        description="Each job's expected log predictive density, difference from the best, and stacking weight.",
         example={"jobs": {"one": "JOB", "other": "JOB"}},
         is_question=True,
     ),

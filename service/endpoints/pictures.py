@@ -29,7 +29,7 @@ class VariablesOptions(PlotOptions):
 
 class PredictiveOptions(PlotOptions):
     x: str | None = Field(
-        None, description="The column to plot against. By default, the numeric one that moves the curve most."
+        None, description="The column to plot against. By default, the numeric one with the largest effect."
     )
     y: str | None = Field(None, description="The observed name to plot. By default, the model's first.")
     steps: int | None = Field(None, ge=0, le=1000, description="For a series: how many rows to forecast.")
@@ -41,7 +41,7 @@ class CheckOptions(PlotOptions):
 
 class EffectOptions(PlotOptions):
     column: str = Field(description="The column to set.", examples=["arm"])
-    by: str | None = Field(None, description="A column of labels, which get a line each.")
+    by: str | None = Field(None, description="A column of labels. Each label gets its own line.")
     y: str | None = Field(None, description="The observed name. By default the first that depends on `column`.")
 
 
@@ -73,8 +73,8 @@ _PLOTS: list[tuple[str, type[Request], str, str]] = [
     (
         "check",
         CheckOptions,
-        "Check of the model",
-        "A Kaplan-Meier curve, rootogram or calibration over simulated ones.",
+        "Posterior predictive check",
+        "A Kaplan-Meier curve, rootogram or calibration plot of the data, over those of simulated data.",
     ),
 ]
 

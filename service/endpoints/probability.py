@@ -49,7 +49,7 @@ ENDPOINTS = [
         function=savage_dickey_of_any,
         tag="models",
         summary="Test a value of a parameter",
-        description="The Bayes factor of a model with `at` held still, over the model in which it is free.",
+        description="The Bayes factor of a model with `at` held fixed, over the model in which it is free.",
         example={"model": "p ~ beta(2, 2); heads ~ binomial(n, p)", "data": {"heads": 61, "n": 100}, "at": {"p": 0.5}},
     ),
 ]

@@ -14,7 +14,7 @@ from jobs.netcdf import Series
 Member = tuple[str, Iterable[bytes]]
 
 MAX_NAME_CHARACTERS = 60
-_LABELS_A_PIECE = 100
+_LABELS_PER_PIECE = 100
 
 
 def as_npz(draws: Mapping[str, Series]) -> Iterator[bytes]:
@@ -36,9 +36,9 @@ def _npz_members(draws: Mapping[str, Series]) -> Iterator[Member]:
 def _labels(axis: Axis) -> Iterator[bytes]:
     if (numbers := axis.numbers) is not None:
         return _npy(numbers.shape, numbers.dtype, [numbers])
-    # Each is padded to the longest, so all at once could take far more room than the labels do.
+    # NumPy pads every label to the longest, so converting all at once could take far more memory than the labels do.
     texts = [str(label) for label in axis.keys]
-    pieces = (np.array(texts[at : at + _LABELS_A_PIECE]) for at in range(0, len(texts), _LABELS_A_PIECE))
+    pieces = (np.array(texts[at : at + _LABELS_PER_PIECE]) for at in range(0, len(texts), _LABELS_PER_PIECE))
     return _npy((len(texts),), np.array(max(texts, key=len)).dtype, pieces)
 
 
@@ -51,7 +51,7 @@ def _npy(shape: tuple[int, ...], dtype: np.dtype, pieces: Iterable[np.ndarray]) 
 
 
 def identifiers(names: list[str]) -> list[str]:
-    """Distinct names of letters, digits and `_`. Those that are so already stay as they are."""
+    """Distinct names made of letters, digits and `_`. Names that are already valid are unchanged."""
     stems = {name: "_".join(re.findall(r"\w+", name))[:MAX_NAME_CHARACTERS] or "_" for name in names}
     taken = {name for name, stem in stems.items() if name == stem}
     last_number: dict[str, int] = {}
@@ -67,7 +67,7 @@ def identifiers(names: list[str]) -> list[str]:
 
 
 class _Outbox(io.RawIOBase):
-    """It cannot seek, so `zipfile` never goes back to bytes that have been sent."""
+    """A write-only stream. It cannot seek, so `zipfile` never goes back to bytes that have been sent."""
 
     def __init__(self) -> None:
         self._pieces: list[bytes] = []

@@ -1,4 +1,4 @@
-"""Chooses among a job's draws, and writes them as text a piece at a time."""
+"""Selects from a job's draws, and writes them as text a piece at a time."""
 
 import csv
 import io
@@ -16,7 +16,7 @@ from service.http.validation import unknown_name
 # For each chosen variable, its chosen elements: their names, by their place in row-major order.
 Selection = dict[str, dict[int, str]]
 
-_NUMBERS_A_PIECE = 50_000
+_NUMBERS_PER_PIECE = 50_000
 _VALUES_HELD = 1 << 21
 _LIST_ITEM = re.compile(r"(?:[^,\[]|\[[^\[\]]*\]|\[)+")  # a comma inside brackets belongs to the name
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -47,7 +47,7 @@ def as_json(draws: Mapping[str, Series], selection: Selection) -> Iterator[bytes
     piece = bytearray()
     for text in _json_texts(draws, selection):
         piece += text
-        if len(piece) > 20 * _NUMBERS_A_PIECE:
+        if len(piece) > 20 * _NUMBERS_PER_PIECE:
             yield bytes(piece)
             piece.clear()
     yield bytes(piece)
@@ -103,7 +103,7 @@ def tables(blocks: list[tuple[Series, list[int]]], chain: int) -> Iterator[tuple
     """A chain in pieces, each with its first draw: a row for each draw, and a column for each place of each series."""
     # A read has a fixed cost, so a model of many variables reads more draws at once than it writes.
     step = max(1, _VALUES_HELD // sum(series.span for series, _ in blocks))
-    lines = max(1, _NUMBERS_A_PIECE // sum(len(places) for _, places in blocks))
+    lines = max(1, _NUMBERS_PER_PIECE // sum(len(places) for _, places in blocks))
     for start in range(0, blocks[0][0].shape[1], step):
         table = np.hstack([_flat(series.slab(chain, start, step))[:, places] for series, places in blocks])
         for first in range(0, len(table), lines):

@@ -39,7 +39,7 @@ class _Column(NamedTuple):
 
 def as_getdist(draws: Mapping[str, Series], selection: Selection, model: Model) -> Iterator[bytes]:
     """`draws` holds the model's parameters as well as the selection."""
-    # One number that is not finite would spoil all of GetDist's statistics.
+    # A single non-finite number would spoil all of GetDist's statistics.
     finite = {name: _finite(draws[name], elements) for name, elements in selection.items()}
     omitted = [
         element for name, elements in selection.items() for at, element in elements.items() if at not in finite[name]
@@ -49,7 +49,7 @@ def as_getdist(draws: Mapping[str, Series], selection: Selection, model: Model) 
         message = "Every chosen quantity is undefined in some draws, which GetDist cannot read. Use another `format`."
         raise InputError(message, pointer="/query/variables")
     columns = list(_columns(selection, model))
-    # GetDist takes the first columns for the parameters, and the rest for derived.
+    # GetDist treats the first columns as parameters, and the rest as derived quantities.
     order = np.argsort([column.is_derived for column in columns], kind="stable")
     columns = [columns[at] for at in order]
     named = dict(zip(identifiers([column.element for column in columns]), columns, strict=True))
@@ -62,7 +62,7 @@ def as_getdist(draws: Mapping[str, Series], selection: Selection, model: Model) 
         for name, column in named.items()
         if math.isfinite(column.lower) or math.isfinite(column.upper)
     )
-    # The stored `lp` is the density of the sampler's coordinates, which peaks elsewhere.
+    # The stored `lp` is the density of the unconstrained parameters, which has a different mode.
     log_posterior = Program(
         [parameter.node for parameter in model.parameters],
         [added(term.pointwise for term in model.priors + model.likelihoods)],

@@ -1,4 +1,4 @@
-"""Each observation's log likelihood at each draw, which ArviZ needs for `loo`. It is computed as it is written."""
+"""The pointwise log likelihood at each draw, which ArviZ needs for `loo`. It is computed while it is written."""
 
 import math
 from typing import Any
@@ -18,7 +18,7 @@ from jobs.netcdf import Series, StoredDraws
 
 
 class _Computed:
-    """It is indexed as an array of chain, draw and observation is."""
+    """A lazy array with the axes chain, draw and observation."""
 
     dtype = np.dtype(float)
 
@@ -49,7 +49,7 @@ def log_likelihoods(job: FinishedJob, stored: StoredDraws, thin: int) -> dict[st
         rows = tuple(row for term in terms if term.rows is not None for row in term.rows.tolist())
         size = values.shape[2]
         found[name] = Series((Axis(size, f"{name}_row", rows if len(set(rows)) == size else None),), values)
-    if (count := sum(math.prod(each.shape) for each in found.values())) > LIMITS.max_stored_values:
+    if (count := sum(math.prod(group.shape) for group in found.values())) > LIMITS.max_stored_values:
         raise InputError(
             f"The log likelihood would hold {count:,} values; the limit max_stored_values is "
             f"{LIMITS.max_stored_values:,}. Give a larger `thin`, or use the job's `loo` route.",

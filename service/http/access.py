@@ -1,4 +1,4 @@
-"""Who may ask, and how often. This runs before every request, so it touches neither Redis nor the body."""
+"""Authentication and rate limits. This runs before every request, so it touches neither Redis nor the body."""
 
 import hashlib
 import hmac
@@ -21,7 +21,7 @@ GUARDED_PREFIXES = ("/v1", "/metrics")
 _PROBES = ("/healthz", "/readyz")
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
-_REFUSALS_LOGGED_A_SECOND = 10
+_REFUSALS_LOGGED_PER_SECOND = 10
 
 Headers = dict[bytes, bytes]
 
@@ -34,7 +34,7 @@ class Gate:
     def __init__(self, app: ASGIApp, settings: Settings, only_reads: Callable[[str, str], bool]) -> None:
         """`only_reads` takes a method and a path."""
         self._app, self._only_reads = app, only_reads
-        self._logged = RateLimit(_REFUSALS_LOGGED_A_SECOND)
+        self._logged = RateLimit(_REFUSALS_LOGGED_PER_SECOND)
         self._owners = [(_digest(key.encode()), grant) for key, grant in settings.grants_by_key.items()]
         self._rate = RateLimit(settings.max_requests_per_second)
         named = (settings.allowed_hosts or "").split(",")
@@ -73,7 +73,7 @@ class Gate:
 
     def _owner(self, scope: Scope, headers: Headers) -> str:
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        # Digests have one length, and all are compared, so the time taken tells nothing of any key.
+        # Digests all have the same length and all are compared, so the time taken reveals nothing about any key.
         given = _digest(key.strip())
         matches = [grant for digest, grant in self._owners if hmac.compare_digest(digest, given)]
         if not matches or scheme.lower() != b"bearer":
@@ -127,5 +127,5 @@ def _is_cross_site(headers: Headers) -> bool:
     if site not in (None, b"same-origin", b"none"):
         return True
     origin = headers.get(b"origin")
-    # The browser's own word holds behind a proxy that rewrites `Host`.
+    # `Sec-Fetch-Site` takes precedence, as it is still right behind a proxy that rewrites `Host`.
     return site != b"same-origin" and origin is not None and origin.partition(b"://")[2] != headers.get(b"host")

@@ -1,4 +1,4 @@
-"""Brings a request to the one form that the guards and the routes know: no prefix, no final slash, and no HEAD."""
+"""Normalises a request for the access checks and the routes: no prefix, no trailing slash, and no HEAD."""
 
 from contextlib import suppress
 
@@ -7,11 +7,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 
 class _HeadersSent(BaseException):
-    """It ends the making of a body that nobody will get, and which may be an endless stream."""
+    """Stops producing the body of a HEAD request, which may be an endless stream."""
 
 
 class Canonical:
-    """A proxy may or may not strip `root_path`. Only it knows the public scheme and host, so no answer names them."""
+    """A proxy may or may not strip `root_path`. Only it knows the public scheme and host, so no response names them."""
 
     def __init__(self, app: ASGIApp, root_path: str) -> None:
         self._app, self._root_path = app, root_path

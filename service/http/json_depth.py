@@ -1,4 +1,4 @@
-"""Refuses JSON that nests too deeply. The parser's own limit is fixed, and its error does not say what it is."""
+"""Refuses JSON that nests too deeply. The parser's own limit is fixed, and its error does not state it."""
 
 import numpy as np
 

@@ -20,22 +20,24 @@ def schema_of(*models: type[BaseModel]) -> dict[str, Any]:
 
 
 def schema_of_kinds(name: str, kinds: Mapping[str, type[BaseModel]], *, has_nulls: bool) -> dict[str, Any]:
-    """Give one object with all kinds' fields. Generated clients would send its defaults and nulls with any kind."""
+    """One object schema with the fields of all kinds. It has no defaults, which generated clients would always send."""
     definitions = schema_of(*kinds.values())["$defs"]
     fields = {kind: definitions.pop(model.__name__)["properties"] for kind, model in kinds.items()}
     properties = {}
-    for key in dict.fromkeys(key for own in fields.values() for key in own):
-        having = {kind: own[key] for kind, own in fields.items() if key in own}
+    for key in dict.fromkeys(key for kind_fields in fields.values() for key in kind_fields):
+        having = {kind: kind_fields[key] for kind, kind_fields in fields.items() if key in kind_fields}
         properties[key] = merged = dict(next(iter(having.values())))
         notes = [merged.get("description"), f"For {', '.join(having)}." if len(having) < len(kinds) else None]
         if choices := [
-            value for own in having.values() for value in own.get("enum", [own["const"]] if "const" in own else [])
+            value
+            for schema in having.values()
+            for value in schema.get("enum", [schema["const"]] if "const" in schema else [])
         ]:
             properties[key] = merged = {"type": "string", "enum": list(dict.fromkeys(choices))}
         elif (default := merged.pop("default", None)) is not None:
             notes.append(f"By default {json.dumps(default)}.")
         if "anyOf" in merged and not has_nulls:
-            types = [own for own in merged.pop("anyOf") if own != {"type": "null"}]
+            types = [choice for choice in merged.pop("anyOf") if choice != {"type": "null"}]
             merged |= {"anyOf": types} if types[1:] else types[0]
         merged["description"] = " ".join(filter(None, notes))
     definitions[name] = {"type": "object", "title": name, "properties": properties, "additionalProperties": False}
@@ -43,7 +45,7 @@ def schema_of_kinds(name: str, kinds: Mapping[str, type[BaseModel]], *, has_null
 
 
 def request_body(models: Sequence[type[BaseModel]] | dict[str, Any], examples: Mapping[str, Any]) -> dict[str, Any]:
-    """Give a route's `openapi_extra`, from its models or from their schema."""
+    """A route's `openapi_extra`, from its models or from their schema."""
     content = {
         "schema": models if isinstance(models, dict) else schema_of(*models),
         "examples": {name: {"value": body} for name, body in examples.items()},

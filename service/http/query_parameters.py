@@ -1,4 +1,4 @@
-"""Query parameters, of which an unknown one is refused like an unknown field."""
+"""Query parameters. An unknown one is refused, like an unknown field."""
 
 from typing import Any
 

@@ -64,7 +64,7 @@ def unknown_name(what: str, name: str, known: Sequence[str]) -> str:
 
 
 def _fault(group: list[tuple[_Site, Error]]) -> InputError:
-    """Every member of a union complains. The one that read furthest is the one that was meant."""
+    """Every member of a union reports errors. The member that matched furthest is taken to be the intended one."""
 
     def reach(entry: tuple[_Site, Error]) -> tuple[int, bool, list[int]]:
         keys = entry[0].keys
@@ -73,7 +73,7 @@ def _fault(group: list[tuple[_Site, Error]]) -> InputError:
     site = max(group, key=reach)[0]
     errors = [error for other, error in group if other.keys == site.keys]
     keys = [key[:_MAX_KEY_CHARACTERS] if isinstance(key, str) else key for key in site.keys]
-    # A union is told apart by one field, and Pydantic lays that field's faults on the whole object.
+    # Pydantic reports an error in a union's discriminator field at the whole object.
     tagged = next((error for error in errors if error["type"].startswith("union_tag_")), None)
     if tagged:
         keys.append(tagged["ctx"]["discriminator"].strip("'"))
@@ -109,7 +109,7 @@ def _complaint(errors: list[Error]) -> str:
 
 
 def _locate(annotation: Any, path: Keys, keys: Keys) -> _Site | None:
-    """Follow Pydantic's `path` down a type, having come by `keys`. None if the type has no such path."""
+    """Follow Pydantic's `path` down a type that was reached by `keys`. None if the type has no such path."""
     if not path:
         return _Site(keys)
     step, rest = path[0], path[1:]

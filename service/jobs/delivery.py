@@ -1,4 +1,4 @@
-"""POSTs the ends of jobs to their callbacks, as Standard Webhooks specifies. No worker waits for this."""
+"""Sends callbacks for jobs that have ended, as Standard Webhooks specifies. No worker waits for this."""
 
 import asyncio
 import logging
@@ -85,7 +85,7 @@ async def _post(transport: httpx.AsyncHTTPTransport, record: Record, backend: Ba
         return _Outcome("its host is no longer allowed")
     except RedisError:
         raise
-    except Exception as error:  # whatever it is, the next try must wait its turn, and the tries must end
+    except Exception as error:  # any failure counts as a try, so that retries back off and eventually end
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             return _Outcome("its certificate is not valid, or its authority is not in SSL_CERT_FILE")
         return _Outcome(type(error).__name__)
@@ -105,7 +105,7 @@ async def _deliver(transport: httpx.AsyncHTTPTransport, record: Record, backend:
 
 
 def _trusted_authorities() -> ssl.SSLContext:
-    """The public ones that httpx brings, with the system's and those in SSL_CERT_FILE and SSL_CERT_DIR."""
+    """The certificate authorities that httpx ships, plus the system's and those in SSL_CERT_FILE and SSL_CERT_DIR."""
     context = httpx.create_ssl_context(trust_env=False)
     context.load_default_certs()
     # From Python 3.13 this flag refuses an authority without `keyUsage`, which is how `openssl req -x509` makes one.

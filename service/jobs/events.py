@@ -25,7 +25,7 @@ _KEEP_ALIVE_SECONDS = 15
 
 
 async def events(record: Record, watcher: JobWatcher, backend: Backend) -> AsyncIterator[bytes]:
-    """If the service stops or the store fails, the stream closes without a last event: the client connects again."""
+    """If the service stops or the store fails, the stream closes without a final event, and the client reconnects."""
     if not record.status.ended:
         yield _event(b"progress", serialise(overview(record, backend)))
         async with aclosing(watcher.follow(record, _KEEP_ALIVE_SECONDS)) as states:

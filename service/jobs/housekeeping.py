@@ -33,7 +33,7 @@ class Housekeeping:
         datasets = DatasetSweep(self._backend)
         while not self._stopped.is_set():
             for step in (self._migrate, lambda: sweep(self._backend), datasets.run):
-                with suppress(OSError, RedisError):  # `/readyz` tells of these
+                with suppress(OSError, RedisError):  # `/readyz` reports these
                     step()
             self._stopped.wait(_ROUND_SECONDS)
 

@@ -21,10 +21,10 @@ _AT_ONCE = 500
 class Listing(QueryParameters):
     status: list[Status] = Field([], description="Only the jobs with any of these.")
     kind: list[KindName] = Field([])
-    converged: list[bool] = Field([], description="Only those that have a result with this verdict.")
+    converged: list[bool] = Field([], description="Only the jobs whose result has this `converged`.")
     created_after: list[datetime] = Field([], description="In UTC unless it has a zone, whose + is written %2B.")
     created_before: list[datetime] = Field([])
-    parts: bool = Field(True, description="Whether to list jobs that are parts of others.")
+    parts: bool = Field(True, description="Whether to list child jobs.")
     limit: int = Field(50, ge=1, le=1000, description="Jobs on a page.")
     cursor: int | None = Field(None, ge=0, lt=2**53, description="The `next_cursor` of the page before.")
 
@@ -35,12 +35,12 @@ class Listing(QueryParameters):
 
 
 def _in_utc(moments: list[datetime]) -> list[datetime]:
-    return [own if own.tzinfo else own.replace(tzinfo=UTC) for own in moments]
+    return [moment if moment.tzinfo else moment.replace(tzinfo=UTC) for moment in moments]
 
 
 def _has(metadata: dict[str, Any], key: str, texts: list[str]) -> bool:
-    own = metadata.get(key)
-    return key in metadata and (json.dumps(own) in texts or label_text(own) in texts)
+    value = metadata.get(key)
+    return key in metadata and (json.dumps(value) in texts or label_text(value) in texts)
 
 
 def page_of_jobs(backend: Backend, owner: str, query: Listing, metadata: Mapping[str, list[str]]) -> JobPage:

@@ -1,4 +1,4 @@
-"""Jobs that the store holds and Redis does not know, which is what a wrong restore looks like."""
+"""Finds jobs that are in the store but not in Redis, which is the sign of a mismatched restore."""
 
 from jobs.backend import Backend
 from jobs.occasional import Occasional

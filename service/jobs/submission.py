@@ -27,7 +27,7 @@ SUBMISSION_PATH = "/v1/jobs"
 class Submission(NamedTuple):
     """What a compute process needs besides the body. It is encoded in the task's path."""
 
-    earlier: str = ""  # the id of the job that it extends, or with "/refit" after it, refits
+    earlier: str = ""  # the id of the job to extend, or the id of the job to refit followed by "/refit"
     key: str = ""  # the digest of the Idempotency-Key
 
     @classmethod
@@ -48,7 +48,7 @@ class _KindOnly(BaseModel):
 
 
 def submit(submission: Submission, body: bytes, owner: str, backend: Backend) -> bytes:
-    """Gives the job's Record."""
+    """Return the job's Record as JSON."""
     try:
         return _record_for(submission, body, owner, backend).model_dump_json(round_trip=True).encode()
     except QueueFull as error:
@@ -62,13 +62,13 @@ def _record_for(submission: Submission, body: bytes, owner: str, backend: Backen
         queue = partial(backend.refit, job_id, parse(Refit, body))
     elif job_id:
         queue = partial(backend.extend, job_id, parse(Extension, body))
-    else:  # The kind is read first, so that errors speak only of that kind's fields.
+    else:  # The kind is read first, so that errors mention only that kind's fields.
         queue = partial(backend.submit, parse(KINDS[parse(_KindOnly, body).kind].spec, body))
     idempotency = Idempotency(submission.key, _fingerprint(submission, body)) if submission.key else None
     record = backend.records.admit(owner, idempotency) or queue(owner, idempotency)
     if idempotency and record.fingerprint != idempotency.fingerprint:
         raise InputError(
-            f"This Idempotency-Key came with another request, which made the job `{record.id}`. "
+            f"This Idempotency-Key was used with another request, for the job `{record.id}`. "
             "Send that request again, or give a new key.",
             pointer="/header/Idempotency-Key",
         )

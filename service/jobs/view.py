@@ -54,11 +54,11 @@ class JobOverview(Result):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
-    expires_at: datetime | None = Field(description="When it will be deleted. Null until it ends, and for a part.")
+    expires_at: datetime | None = Field(description="When it will be deleted. Null until it ends, and for a child job.")
     callback: CallbackState | None = Field(description="Null without a `callback_url`.")
     attempts: int = Field(description="How often a worker has started it.")
-    parts: dict[str, str] = Field(description="The id of the job that runs each model, fold or label, by its name.")
-    part_of: str | None = Field(description="The id of the job that has this one among its `parts`.")
+    parts: dict[str, str] = Field(description="The id of the child job for each model, fold or label, by its name.")
+    part_of: str | None = Field(description="The id of the parent job, which has this one among its `parts`.")
     extends: str | None = Field(description="The id of the job whose chains this one continues.")
     links: Links
 
@@ -102,7 +102,7 @@ def overview(record: Record, backend: Backend) -> JobOverview:
 
 
 def job_json(record: Record, backend: Backend) -> bytes:
-    """A Job. The stored result is spliced in as it is, so an old one needs no model of its day."""
+    """A Job as JSON. The stored result is inserted unparsed, so an old result needs no schema from its release."""
     with files_of(record.id, backend.records):
         result = backend.store.read_result(record.latest_attempt) if record.status is Status.SUCCEEDED else b"null"
     return b'%s,"result":%s}' % (serialise(overview(record, backend))[:-1], result)

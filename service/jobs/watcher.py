@@ -17,7 +17,7 @@ _RELAY_SECONDS = 0.2
 
 
 async def _check_primary(redis: Redis) -> None:
-    """A subscription cannot tell that its Redis has been demoted or has gone silent, but a write beside it can."""
+    """A subscription cannot detect that its Redis was demoted or has gone silent, but a separate write can."""
     try:
         async with asyncio.timeout(5):
             await redis.execute_command(*PROBE)
@@ -50,7 +50,7 @@ class JobWatcher:
         self._waiters.setdefault(job_id, set()).add(woken)
         try:
             while True:
-                # Cleared before the read, so that an ending between the read and the wait is not missed.
+                # Cleared before the read, so that a job that ends between the read and the wait is not missed.
                 woken.clear()
                 record = await run_in_threadpool(self._backend.records.get, job_id)
                 if record is None or record.status.ended or self._released or clock() >= deadline:
@@ -64,7 +64,10 @@ class JobWatcher:
                 del self._waiters[job_id]
 
     async def follow(self, record: Record, quiet_seconds: float) -> AsyncGenerator[Record | None]:
-        """Each new state of a job, or the same again after a quiet time; None once it is deleted. Ends at shutdown."""
+        """Yield each new state of a job until shutdown, repeating it after `quiet_seconds`.
+
+        None means it was deleted.
+        """
         follower = _Follower(record)
         self._followers.setdefault(record.id, set()).add(follower)
         self._changed.add(record.id)
@@ -81,7 +84,7 @@ class JobWatcher:
                 del self._followers[record.id]
 
     def release_all(self) -> None:
-        """At shutdown: everyone who waits gets the job as it stands."""
+        """At shutdown, give every waiting request the job's current state."""
         self._released = True
         self._wake(self._waiters)
         for followers in self._followers.values():
@@ -114,7 +117,7 @@ class JobWatcher:
             await asyncio.sleep(0.5)
 
     def _hear(self, message: dict[str, Any]) -> None:
-        if message["type"] != "message":  # a new subscription, before which anything may have happened unheard
+        if message["type"] != "message":  # a new subscription: any earlier message may have been missed
             self._wake(self._waiters)
             self._changed.update(self._followers)
         elif message["channel"].decode() == ENDED_CHANNEL:
@@ -123,7 +126,7 @@ class JobWatcher:
             self._changed.add(job_id)
 
     async def _relay(self) -> None:
-        """One read of the jobs that changed, however many clients follow them."""
+        """Read each changed job once, however many clients follow it."""
         while True:
             await asyncio.sleep(_RELAY_SECONDS)
             # Whoever joins during the read may already have seen a later state, and waits for the next round.
@@ -132,7 +135,7 @@ class JobWatcher:
             if not due:
                 continue
             try:
-                found = {one.id: one for one in await run_in_threadpool(self._backend.records.get_many, due)}
+                found = {record.id: record for record in await run_in_threadpool(self._backend.records.get_many, due)}
             except RedisError:
                 self._changed.update(due)
                 continue

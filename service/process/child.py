@@ -1,4 +1,4 @@
-"""A program that runs for as long as `bayesd serve` does, and no longer."""
+"""A child process that runs for as long as `bayesd serve` does, and no longer."""
 
 import logging
 import subprocess
@@ -51,7 +51,7 @@ class Child:
 
     def _start(self) -> None:
         self._started_at = time.monotonic()
-        # A session of its own keeps Ctrl-C from it, so that workers can hand their jobs back before Redis stops.
+        # A separate session shields it from Ctrl-C, so that workers can requeue their jobs before Redis stops.
         self._process = subprocess.Popen(
             [*_ON_A_LIFELINE, *self._command],
             stdin=subprocess.PIPE,

@@ -26,7 +26,7 @@ _LOCK_SECONDS = 3.0
 
 @contextmanager
 def private_redis(folder: Path) -> Iterator[tuple[str, Child]]:
-    """Run a Redis that keeps its data in `folder`; gives its URL and its process."""
+    """Run a Redis that keeps its data in `folder`, and yield its URL and its process."""
     program = _find_program()
     make_folder(folder)
     make_private(folder)
@@ -34,7 +34,7 @@ def private_redis(folder: Path) -> Iterator[tuple[str, Child]]:
     log_path.touch(0o666 & ~PRIVATE_UMASK)
     # A socket's path may have about 100 characters, which the data folder or macOS's TMPDIR can use up.
     with log_path.open("ab") as log, tempfile.TemporaryDirectory(prefix="bayesd-", dir="/tmp") as socket_folder:
-        # Redis inherits the log and with it the lock, which so lasts until Redis has written its last byte.
+        # Redis inherits the log file and with it the lock, which therefore lasts until Redis has written its last byte.
         _lock(log, folder)
         _cut_zeros(folder)
         socket = f"{socket_folder}/redis.sock"
@@ -44,18 +44,21 @@ def private_redis(folder: Path) -> Iterator[tuple[str, Child]]:
             url = f"unix://{socket}"
             while not _answers(url):
                 if not process.running:
-                    said = "\n".join(log_path.read_text(errors="replace").splitlines()[-3:])
+                    log_tail = "\n".join(log_path.read_text(errors="replace").splitlines()[-3:])
                     hint = "It must be the program that wrote the folder, or a later version of it."
-                    raise SystemExit(f"Redis did not start. {hint} {log_path} ends:\n{said}")
+                    raise SystemExit(f"Redis did not start. {hint} {log_path} ends:\n{log_tail}")
                 time.sleep(0.02)
-            sync_folder(folder)  # which now names the log
+            sync_folder(folder)  # so that the name of the new append-only file survives a power cut
             yield url, process
         finally:
             process.stop()
 
 
 def _cut_zeros(folder: Path) -> None:
-    """A power cut can leave zeros for the last changes. Redis refuses those, but accepts a file that just ends."""
+    """Truncate the zeros that a power cut can leave at the end of the log.
+
+    Redis refuses them, but accepts a short file.
+    """
     for path in append_only_files(folder):
         with path.open("r+b") as file:
             size = end = file.seek(0, os.SEEK_END)
@@ -64,7 +67,7 @@ def _cut_zeros(folder: Path) -> None:
                 end = start + len(file.read(end - start).rstrip(b"\0"))
                 if end > start:
                     break
-            # Redis 6 may end the file in a snapshot's checksum, whose last bytes can be zero by right.
+            # Redis 6 may end the file with a snapshot's checksum, whose last bytes can legitimately be zero.
             if size > end and (path.name != "appendonly.aof" or size - end > 8):
                 logging.getLogger(__name__).warning("Redis's last changes were lost, as in a power cut: %s", path)
                 file.truncate(end)

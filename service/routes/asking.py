@@ -1,4 +1,4 @@
-"""The HTTP side of questions to a finished job."""
+"""The routes for questions to a finished job."""
 
 from typing import Annotated, Any
 

@@ -22,5 +22,5 @@ def read_callback_secret(response: Response, backend: SharedBackend, owner: Owne
     """Give it to a Standard Webhooks library, which checks that a callback came from this service."""
     response.headers["Cache-Control"] = "no-store"
     secret = None if backend.settings.callback_secret else secret_of(owner, backend.redis, backend.settings)
-    backend.redis_log.sync()  # it may be new, and the receiver will keep it
+    backend.redis_log.sync()  # the secret may be new, and the receiver will keep it
     return CallbackSecret(secret=secret)

@@ -1,4 +1,4 @@
-"""Probes for whatever runs the service."""
+"""Liveness and readiness probes."""
 
 from enum import StrEnum
 from typing import Literal
@@ -51,4 +51,6 @@ def readyz(request: Request, backend: SharedBackend) -> Readiness:
     warnings = request.app.state.orphans.warnings()
     if not backend.tickets.live_workers():
         raise HTTPException(503, " ".join([_NO_WORKER, *warnings]))
-    return Readiness(warnings=[ServiceWarning(code=ServiceWarningCode.UNKNOWN_JOBS, message=each) for each in warnings])
+    return Readiness(
+        warnings=[ServiceWarning(code=ServiceWarningCode.UNKNOWN_JOBS, message=message) for message in warnings]
+    )

@@ -140,7 +140,7 @@ def read_request(record: OwnedJob, backend: SharedBackend) -> Response:
 )
 async def follow_job(request: Request, record: OwnedJob, backend: SharedBackend) -> Response:
     """Server-sent events: `progress`, with the job but not its result; then `end`, with the whole job, or `deleted`."""
-    if record.status is Status.SUCCEEDED:  # once a stream has begun, it cannot tell of a damaged result
+    if record.status is Status.SUCCEEDED:  # a damaged result cannot be reported once the stream has begun
         await run_in_threadpool(job_json, record, backend)
     stream = events.events(record, request.app.state.watcher, backend)
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}  # or a proxy may hold the events back
@@ -155,7 +155,7 @@ def cancel_job(record: OwnedJob, backend: SharedBackend) -> Response:
 
 @router.delete("/{id}", summary="Delete a job", status_code=204, responses=problem_responses(404))
 def delete_job(record: OwnedJob, backend: SharedBackend) -> None:
-    """Stops the job if it has not ended, and removes it with its request, result, draws and parts."""
+    """Stops the job if it has not ended, and removes it with its request, result, draws and child jobs."""
     backend.delete(record)
 
 

@@ -1,4 +1,4 @@
-"""Gives every request an id, and counts and times the answers."""
+"""Gives every request an id, and counts and times the responses."""
 
 import logging
 import re
