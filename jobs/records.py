@@ -246,7 +246,7 @@ class Records:
     def crash(self, attempt: Attempt, cause: str) -> None:
         """Requeue a job whose process died, or fail it if that keeps happening."""
         message = (
-            f"The job was abandoned after {MAX_CRASHES} attempts; in the last, {cause}. "
+            f"The job was given up after {MAX_CRASHES} attempts; in the last, {cause}. "
             "If memory ran out, send less data, ask for fewer draws or give the workers more memory."
         )
         error = JobError(code=ErrorCode.CRASHED, message=message)

@@ -76,6 +76,19 @@ def test_compute_processes_come_back_after_their_parent_dies(small):
     assert ready_process(small) != process
 
 
+def test_an_export_that_takes_too_long_is_refused_and_no_export_leaves_a_file(tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    environment = {"BAYESD_CALCULATORS": "1", "BAYESD_MAX_EXPORT_SECONDS": "1", "TMPDIR": str(temporary)}
+    with Service(tmp_path, "--workers", "1", environment=environment) as service:
+        draws = service.run(QUICK_JOB)["links"]["draws"]
+        ready_process(service).suspend()
+        assert service.client.get(draws, params={"format": "npz"}).status_code == 200
+        refused = service.client.get(draws, params={"format": "getdist"})
+        assert refused.status_code == 422 and "max_export_seconds" in refused.text and "`thin`" in refused.text
+        assert service.client.get(draws, params={"format": "getdist"}).content.startswith(b"PK")
+        assert list(temporary.glob("bayesd-export-*")) == []
+
+
 def test_a_compute_process_yields_to_the_api_and_holds_none_of_its_ports(small):
     process = ready_process(small)
     assert process.nice() > psutil.Process(os.getpid()).nice()
