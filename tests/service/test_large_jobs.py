@@ -23,7 +23,7 @@ from service.export.formats import as_csv, as_json, select
 def test_downloads_are_whole_across_slabs(monkeypatch, thin, held):
     monkeypatch.setattr(netcdf, "_VALUES_AT_ONCE", 50)
     monkeypatch.setattr(formats, "_VALUES_HELD", held)
-    monkeypatch.setattr(formats, "_NUMBERS_A_PIECE", 30)
+    monkeypatch.setattr(formats, "_NUMBERS_PER_PIECE", 30)
     values = np.random.default_rng(0).normal(size=(2, 47, 7))
     variables = {
         "m": Variable((Axis(2), Axis(3)), values[..., :6].reshape(2, 47, 2, 3)),

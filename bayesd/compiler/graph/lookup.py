@@ -21,7 +21,7 @@ def _is_inside(positions: np.ndarray, size: int) -> np.ndarray:
 def whole_positions(positions: np.ndarray, size: int) -> np.ndarray:
     if not _is_inside(positions, size).all():
         raise InputError(
-            "A discrete unknown can take a value at which this index is out of range, or is not a label of its array. "
+            "A discrete unknown can take a value at which an index here is out of range, or is not one of the labels. "
             "Indices start at 0: narrow the unknown's range, or lengthen the array."
         )
     return positions.astype(np.int64)
