@@ -18,7 +18,6 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.core.errors import InputError
 from bayesd.entry_points.mcmc import run_mcmc
@@ -62,7 +61,7 @@ def fitted(
         asked = PredictRequest(
             data=case.new_rows, steps=HORIZON, quantities={"total": "sum(y)"}, draws=RANKED_DRAWS, seed=number
         )
-        forecast = predict(FinishedJob("", "mcmc", request, result.model_dump(), lambda: draws), asked).draws
+        forecast = predict(draws.fitted_model(), asked).draws
         for name, truth in case.future.items():
             below, ties = (np.sum(compare(forecast[name], truth)) for compare in (np.less, np.equal))
             run["ranks"][f"forecast {name}"] = (below + (ties + 1) * rng.random()) / (RANKED_DRAWS + 1)

@@ -26,6 +26,7 @@ from jobs.packed import MIN_BYTES_TO_PACK, pack, unpack
 from jobs.queue import Tickets
 from jobs.records import Idempotency, NewJob, QueueFull, Record, Records
 from jobs.refit import Refit, refitted
+from jobs.requests import shared_tables
 from jobs.retention import Retention
 from jobs.settings import Settings
 from jobs.spec import JobSpec, Plan
@@ -127,9 +128,12 @@ class Backend:
     def _spec_as_sent(self, job_id: str, kind: str) -> JobSpec:
         try:
             with self.store.open_packed_request(job_id) as file, decoding("request"):
-                return KINDS[kind].spec.model_validate(unpack(file))
+                spec = KINDS[kind].spec.model_validate(unpack(file))
         except (FileNotFoundError, Damaged):  # only large requests have a packed copy
-            return KINDS[kind].spec.model_validate_json(self.store.read_request(job_id))
+            spec = KINDS[kind].spec.model_validate_json(self.store.read_request(job_id))
+        if (record := self.records.get(job_id)) and (tables := shared_tables(self.store, record)):
+            return spec.model_copy(update={"data": vars(spec)["data"] | tables})
+        return spec
 
     def delete(self, record: Record, why: str = "on request") -> None:
         job_id = record.id

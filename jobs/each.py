@@ -1,21 +1,20 @@
-"""`each`: one model, fitted apart to the rows of each label. Every label is a part, and a job of its own."""
+"""`each`: one model, fitted apart to the rows of each label. Every label has a child job."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
 from pydantic import Field
 
 from bayesd.compiler.formula.translation import outcome_coding
-from bayesd.compiler.language.lowering import lower
 from bayesd.core.errors import InputError, listed
 from bayesd.core.long_run import RunResult, of_all_parts, seed_of_part
-from bayesd.core.problem import Problem
 from bayesd.core.schema import ChainSummary, Request, Result, ResultWarning, WarningCode
-from bayesd.datasets.rows import at_rows, by_column, rows_by_label
+from bayesd.datasets.rows import at_rows, by_column, layout_of, rows_by_label
 from bayesd.entry_points.problem import with_text
 from bayesd.inference.fitting.schema import Estimate
 from jobs.records import JobError
+from jobs.requests import SharedTables
 from jobs.spec import Plan
 
 MAX_PARTS = 5000
@@ -49,27 +48,42 @@ def plan_each(spec: Any, check: Callable[[Any], None]) -> Plan:
     if not 0 < len(rows) <= MAX_PARTS:
         message = f"`{spec.each}` has {len(rows):,} labels, and a job takes 1 to {MAX_PARTS:,}. Send several jobs."
         raise InputError(message, pointer="/each")
-    shared = outcome_coding(spec) if spec.formula else {}  # so that the outcome means the same in all parts
-    parts = {}
-    for label, own in rows.items():
-        metadata = {"part": label[:_LABEL_CHARACTERS]}
-        data, seed = at_rows(columns, own, len(columns[spec.each])), seed_of_part(spec.seed, label)
-        part = spec.model_copy(update=shared | {"data": data, "each": None, "seed": seed, "metadata": metadata})
+    coding = outcome_coding(spec) if spec.formula else {}  # so that the outcome means the same in all child jobs
+    largest, count = sorted(rows, key=lambda label: -len(rows[label]))[:_CHECKED], len(columns[spec.each])
+    layout = layout_of(spec.model_copy(update={"data": at_rows(columns, rows[largest[0]], count, ())}), spec)
+    if None in columns[spec.each] and layout.has_dependent_rows:
+        message = f"A row has no `{spec.each}`, and dropping it would close a gap in a series. Give it a label."
+        raise InputError(message, pointer="/each")
+    children = {}
+    for label, numbers in rows.items():
+        data, seed = at_rows(columns, numbers, count, layout.tables - {spec.each}), seed_of_part(spec.seed, label)
+        changes = {"data": data, "each": None, "seed": seed, "metadata": {"part": label[:_LABEL_CHARACTERS]}}
+        children[label] = spec.model_copy(update=coding | changes)
         with suppress(InputError):
-            part = with_text(part)
-        parts[label] = Plan(part)
+            children[label] = with_text(children[label])
     faults = []
-    for label in sorted(rows, key=lambda label: -len(rows[label]))[:_CHECKED]:
+    for label in largest:
         try:
-            check(part := with_text(cast("Problem", parts[label].spec)))
-            if None in columns[spec.each] and ((tied := lower(part).scope.alignment).dependent or tied.ordered):
-                message = f"A row has no `{spec.each}`, and dropping it would close a gap in a series. Give it a label."
-                raise InputError(message, pointer="/each")
-            return Plan(spec.model_copy(update={"family": shared["family"]} if spec.family else {}), parts=parts)
+            check(with_text(children[label]))
+            break
         except InputError as error:
             error.message = f"In the rows of `{label[:_LABEL_CHARACTERS]}`: {error.message}"
             faults.append(error)
-    raise faults[0]
+    else:
+        raise faults[0]
+    shared = {
+        name: cells
+        for name, cells in children[label].data.items()
+        if cells is columns[name] and isinstance(cells, list)
+    }
+    for child in children.values():
+        child.data = {name: cells for name, cells in child.data.items() if name not in shared}
+    parent = spec.model_copy(update={"family": coding["family"]} if spec.family else {})
+    return Plan(
+        parent,
+        SharedTables(tables=shared) if shared else None,
+        parts={label: Plan(child) for label, child in children.items()},
+    )
 
 
 class PartResult(RunResult):
@@ -78,20 +92,24 @@ class PartResult(RunResult):
 
 
 def joined_parts(spec: Any, ids: Mapping[str, str], outcomes: Mapping[str, PartResult | JobError]) -> EachResult:
-    done = {label: own for label, own in outcomes.items() if isinstance(own, PartResult)}
+    done = {label: child for label, child in outcomes.items() if isinstance(child, PartResult)}
     parts = {
-        label: Part(job=ids[label], error=own)
-        if isinstance(own, JobError)
-        else Part(job=ids[label], converged=own.converged, parameters=own.parameters, warnings=own.warnings)
-        for label, own in outcomes.items()
+        label: Part(job=ids[label], error=child)
+        if isinstance(child, JobError)
+        else Part(job=ids[label], converged=child.converged, parameters=child.parameters, warnings=child.warnings)
+        for label, child in outcomes.items()
     }
     kinds = [
         (WarningCode.FAILED_PARTS, "have no result", [label for label in parts if label not in done]),
-        (WarningCode.NOT_CONVERGED, "did not converge", [label for label, own in done.items() if not own.converged]),
+        (
+            WarningCode.NOT_CONVERGED,
+            "did not converge",
+            [label for label, child in done.items() if not child.converged],
+        ),
         (
             WarningCode.WARNED_PARTS,
             "have warnings",
-            [label for label, own in done.items() if own.converged and own.warnings],
+            [label for label, child in done.items() if child.converged and child.warnings],
         ),
     ]
     warnings = [
@@ -101,7 +119,7 @@ def joined_parts(spec: Any, ids: Mapping[str, str], outcomes: Mapping[str, PartR
         for code, fate, labels in kinds
         if labels
     ]
-    coefficients = {frozenset(name for name in own.parameters if name.startswith("b_")) for own in done.values()}
+    coefficients = {frozenset(name for name in child.parameters if name.startswith("b_")) for child in done.values()}
     if spec.formula and len(coefficients) > 1:
         message = (
             "Some parts lack labels that others have, so a coefficient may be measured against another first label. "
@@ -113,5 +131,5 @@ def joined_parts(spec: Any, ids: Mapping[str, str], outcomes: Mapping[str, PartR
         warnings.append(ResultWarning(code=WarningCode.DROPPED_ROWS, message=message))
     run = of_all_parts(done.values())
     run["converged"] &= len(done) == len(parts)
-    method = next((own.method for own in done.values()), "")
+    method = next((child.method for child in done.values()), "")
     return EachResult(method=method, parts=parts, seed=spec.seed, warnings=warnings, **run)

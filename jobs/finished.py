@@ -1,11 +1,12 @@
 """Opens an owner's finished jobs, for every request that takes a `job`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 from pydantic_core import from_json
 
 from bayesd.analysis.by_part import PartedPrediction, predict_by_part
@@ -14,10 +15,13 @@ from bayesd.analysis.prediction import PredictRequest
 from bayesd.core.draws import Draws
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
-from jobs.damage import Damaged
+from bayesd.fitted.model import FittedModel
+from bayesd.fitted.storage import load
+from jobs.damage import Damaged, decoding
 from jobs.migrations import migrated
 from jobs.netcdf import StoredDraws
 from jobs.records import Record, Records, Status
+from jobs.requests import whole_request
 from jobs.store import Store
 
 _KINDS_WITH_DRAWS = ("mcmc", "evidence")
@@ -32,8 +36,8 @@ class NoSuchJob(Exception):
 
 class NotSucceeded(Exception):
     def __init__(self, record: Record) -> None:
-        mend = "Submit it again." if record.status.ended else "Wait for it with `?wait=` on the job."
-        super().__init__(f"The job `{record.id}` has no result, as its status is `{record.status}`. {mend}")
+        fix = "Submit it again." if record.status.ended else "Wait for it with `?wait=` on the job."
+        super().__init__(f"The job `{record.id}` has no result, as its status is `{record.status}`. {fix}")
 
 
 @dataclass
@@ -54,14 +58,33 @@ class FinishedJobs:
             message = f"A `{record.kind}` job has no draws. Give an `mcmc` or `evidence` job."
             raise InputError(message, pointer="/job")
         with files_of(job_id, self.records):
-            request = from_json(self.store.read_request(job_id))
+            result = from_json(self.store.read_result(record.latest_attempt))
+        readers = (
+            partial(self._request, record),
+            partial(self._draws, record, result),
+            partial(self._fitted_model, record),
+        )
+        return FinishedJob(job_id, record.kind, result, *readers)
+
+    def _request(self, record: Record) -> tuple[Problem, float]:
+        with files_of(record.id, self.records):
+            request = from_json(whole_request(self.store, record))
             level = request.get("level", 0.95)
             if request.get("job") is not None:
-                request = from_json(self.store.read_inputs(job_id))["problem"]
-            result = from_json(self.store.read_result(record.latest_attempt))
+                request = from_json(self.store.read_inputs(record.id))["problem"]
         problem = Problem.model_validate({name: request[name] for name in Problem.model_fields if name in request})
-        problem = migrated(problem, record.format)
-        return FinishedJob(job_id, record.kind, problem, result, partial(self._draws, record, result), level)
+        return migrated(problem, record.format), level
+
+    def _fitted_model(self, record: Record) -> FittedModel | None:
+        def read_variables(names: Iterable[str]) -> dict[str, np.ndarray]:
+            with self._stored_draws(record) as stored, decoding("job"):
+                return {name: series.whole() for name, series in stored.series(names, 1).items()}
+
+        try:
+            with self.store.open_model(record.latest_attempt) as file, decoding("job"):
+                return load(file, read_variables)
+        except (FileNotFoundError, Damaged):  # it can be made again from the request and the draws
+            return None
 
     def copy_draws(self, job_id: str, *, to: str) -> None:
         attempt = self._succeeded(job_id).latest_attempt
@@ -73,8 +96,8 @@ class FinishedJobs:
     def predict_by_part(self, job_id: str, request: PredictRequest) -> PartedPrediction:
         record = self._succeeded(job_id)
         ids = record.parts or {}
-        done = {own.id for own in self.records.get_many(ids.values()) if own.status is Status.SUCCEEDED}
-        parts = {label: partial(self.open, own) if own in done else None for label, own in ids.items()}
+        done = {child.id for child in self.records.get_many(ids.values()) if child.status is Status.SUCCEEDED}
+        parts = {label: partial(self.open, child) if child in done else None for label, child in ids.items()}
         with files_of(job_id, self.records):
             seed = from_json(self.store.read_result(record.latest_attempt))["seed"]
         return predict_by_part(request, record.each or "", parts, seed)
@@ -94,12 +117,17 @@ class FinishedJobs:
     def _draws(self, record: Record, result: dict[str, Any]) -> Draws:
         if not result["parameters"]:
             raise InputError("The model has no unknowns, so the job has no draws. Its result has the evidence.")
+        with self._stored_draws(record) as stored:
+            return stored.read()
+
+    @contextmanager
+    def _stored_draws(self, record: Record) -> Iterator[StoredDraws]:
         with (
             files_of(record.id, self.records),
             self.store.open_draws(record.latest_attempt) as file,
             closing(StoredDraws(file)) as stored,
         ):
-            return stored.read()
+            yield stored
 
 
 @contextmanager

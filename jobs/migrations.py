@@ -25,10 +25,10 @@ def _labels_in(problem: Problem) -> tuple[list[str], set[str]]:
 
 
 def migrated(request: _Request, stored_format: int) -> _Request:
-    """In format 1, capital letters sorted before small ones."""
+    """In format 1, capital letters sorted before small ones, and a series took its rows as they stood."""
     if stored_format > 1 or not isinstance(request, Problem) or not request.model:
         return request
-    changes: dict[str, Any] = {}
+    changes: dict[str, Any] = {"time": False}
     with suppress(InputError):  # a part of an `each` job may have been stored with a fault
         columns, labels = _labels_in(request)
         if (order := sorted(labels)) != sorted(labels, key=alphabetical):

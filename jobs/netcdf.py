@@ -10,7 +10,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import h5py
 import numpy as np
@@ -51,6 +51,16 @@ class Series:
                 yield chain, start, self.slab(chain, start, step)
 
 
+class Constant(NamedTuple):
+    """A variable that has no draws."""
+
+    axes: tuple[Axis, ...]
+    values: np.ndarray
+
+
+Group = Mapping[str, Series | Constant]
+
+
 def write_netcdf(draws: Draws, target: BinaryIO) -> None:
     _write_groups(target, _groups_of(draws))
 
@@ -60,14 +70,14 @@ def to_netcdf(draws: Draws) -> BinaryIO:
     return _temporary_file(**_groups_of(draws))
 
 
-def _groups_of(draws: Draws) -> dict[str, Mapping[str, Series]]:
+def _groups_of(draws: Draws) -> dict[str, Group]:
     return {
         "posterior": {name: Series(variable.axes, variable.values) for name, variable in draws.variables.items()},
         "sample_stats": {name: Series((), values) for name, values in draws.statistics.items()},
     }
 
 
-def _temporary_file(**groups: Mapping[str, Series]) -> BinaryIO:
+def _temporary_file(**groups: Group) -> BinaryIO:
     """Write the groups to a temporary file. It has no name, so a killed process leaves nothing behind."""
     with ExitStack() as on_failure:
         target = on_failure.enter_context(tempfile.TemporaryFile())
@@ -77,7 +87,7 @@ def _temporary_file(**groups: Mapping[str, Series]) -> BinaryIO:
     return target
 
 
-def _write_groups(target: BinaryIO, groups: Mapping[str, Mapping[str, Series]]) -> None:
+def _write_groups(target: BinaryIO, groups: Mapping[str, Group]) -> None:
     with h5py.File(target, "w", libver=("v108", "v108"), track_order=True) as file:
         file.attrs["bayesd_format"] = FORMAT_VERSION
         for title, variables in groups.items():
@@ -104,7 +114,7 @@ class StoredDraws:
     def series(self, names: Iterable[str], thin: int) -> dict[str, Series]:
         return {name: Series(self.axes[name], self._variables[name][0], thin) for name in names}
 
-    def extract(self, names: Iterable[str], thin: int, **more_groups: Mapping[str, Series]) -> BinaryIO:
+    def extract(self, names: Iterable[str], thin: int, **more_groups: Group) -> BinaryIO:
         """A temporary NetCDF file of these variables, open at its start."""
         thinned = {name: Series((), dataset, thin) for name, (dataset, _) in self._statistics.items()}
         return _temporary_file(posterior=self.series(names, thin), sample_stats=thinned, **more_groups)
@@ -113,7 +123,7 @@ class StoredDraws:
         self._file.close()
 
 
-def _write_group(file: h5py.File, title: str, variables: Mapping[str, Series]) -> None:
+def _write_group(file: h5py.File, title: str, variables: Group) -> None:
     group = file.create_group(title, track_order=True)
     group.attrs["inference_library"] = "bayesd"
     group.attrs["inference_library_version"] = __version__
@@ -130,7 +140,7 @@ def _write_group(file: h5py.File, title: str, variables: Mapping[str, Series]) -
         return scales[name, axis]
 
     for name, variable in variables.items():
-        sizes = zip(_SAMPLE_DIMENSIONS, variable.shape, strict=False)
+        sizes = zip(_SAMPLE_DIMENSIONS, variable.shape if isinstance(variable, Series) else (), strict=False)
         dimensions = [scale(dimension, Axis(size), reserved=True) for dimension, size in sizes]
         for position, axis in enumerate(variable.axes):
             # xarray cannot use one dimension twice in a variable.
@@ -163,7 +173,9 @@ def _read_manifest(group: h5py.Group) -> dict[str, tuple[h5py.Dataset, tuple[Axi
     return variables
 
 
-def _write_values(group: h5py.Group, name: str, series: Series) -> h5py.Dataset:
+def _write_values(group: h5py.Group, name: str, series: Series | Constant) -> h5py.Dataset:
+    if isinstance(series, Constant):
+        return group.create_dataset(name, data=series.values)
     is_flag = series.dtype == bool
     dtype = np.int8 if is_flag else series.dtype
     if math.prod(series.shape) * series.thin <= _VALUES_AT_ONCE:  # each write has a fixed cost

@@ -67,6 +67,13 @@ class Store:
     def open_draws(self, attempt: Attempt) -> BinaryIO:
         return self._open(f"{_attempt_folder(attempt)}/draws.nc")
 
+    def write_model(self, attempt: Attempt, content: bytes) -> None:
+        with self._writing(f"{_attempt_folder(attempt)}/model.npz") as file:
+            file.write(content)
+
+    def open_model(self, attempt: Attempt) -> BinaryIO:
+        return self._open(f"{_attempt_folder(attempt)}/model.npz")
+
     def writing_checkpoint(self, attempt: Attempt) -> AbstractContextManager[BinaryIO]:
         return self._writing(f"{_checkpoint_folder(attempt.job_id)}/{attempt.number}")
 

@@ -1,8 +1,11 @@
 """Short ways for tests to build, evaluate and sample models."""
 
+import io
+
 import numpy as np
 
 from bayesd.analysis.finished import FinishedJob
+from bayesd.compiler.formula.lowering import lower_problem
 from bayesd.compiler.graph.gradient import gradient
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.language.lowering import build_model
@@ -10,6 +13,8 @@ from bayesd.compiler.native.function import CompiledFunction
 from bayesd.core.problem import Problem
 from bayesd.entry_points.mcmc import run_mcmc
 from bayesd.execution.runtime import Runtime
+from bayesd.fitted.building import fitted_model
+from bayesd.fitted.storage import load, save
 from bayesd.inference.sampling.schema import McmcRequest
 
 
@@ -36,6 +41,11 @@ def log_likelihood_at(model, *values):
 
 def sample(text, data=None, *, runtime=None, seed=1, **options):
     return run_mcmc(McmcRequest(model=text, data=data or {}, seed=seed, **options), runtime or Runtime())
+
+
+def other_codes(result):
+    """The codes of its warnings, apart from that of values beyond the fitted range."""
+    return codes(result) - {"extrapolated"}
 
 
 def codes(result):
@@ -67,4 +77,17 @@ def assert_evaluators_agree(model, point, width=None):
 def finished_job(model, data, **options):
     request = McmcRequest(model=model, data=data, **{"seed": 1, "draws": 2000} | options)
     result, draws = run_mcmc(request, Runtime())
-    return FinishedJob("id", "mcmc", request, result.model_dump(), lambda: draws)
+    return job_of(request, result.model_dump(), draws)
+
+
+def job_of(problem, result, draws):
+    """Its fitted model has been through the file that a worker stores."""
+
+    def read_fitted():
+        save(fitted_model(lower_problem(problem), lambda: draws), file := io.BytesIO())
+        file.seek(0)
+        return load(file, lambda names: {name: draws.variables[name].values for name in names})
+
+    return FinishedJob(
+        "id", "mcmc", result, lambda: (problem, getattr(problem, "level", 0.95)), lambda: draws, read_fitted
+    )

@@ -1,5 +1,6 @@
 """One attempt at a job, in the process that its worker forked."""
 
+import io
 import logging
 import os
 import signal
@@ -14,12 +15,15 @@ from rq.timeouts import JobTimeoutException
 
 from bayesd.core.errors import InputError
 from bayesd.execution.runtime import Phase, Runtime
+from bayesd.fitted.building import FittedDraws
+from bayesd.fitted.storage import save
 from jobs.backend import Backend
 from jobs.checkpoints import Interrupted, StoredCheckpoints
 from jobs.damage import Damaged
 from jobs.finished import NoSuchJob
 from jobs.netcdf import write_netcdf
 from jobs.records import Attempt, ErrorCode, JobError
+from jobs.requests import shared_tables
 from jobs.settings import Settings
 from worker.memory import memory_error
 from worker.tasks import TASKS, Outcome
@@ -102,8 +106,19 @@ class _Run:
         if draws is not None:
             with self._backend.store.writing_draws(self._attempt) as file:
                 write_netcdf(draws, file)
+        if isinstance(draws, FittedDraws):
+            self._store_model(draws)
         result.timings.store += time.perf_counter() - started
         self._backend.store.write_result(self._attempt, result.model_dump_json().encode())
+
+    def _store_model(self, draws: FittedDraws) -> None:
+        """Without this file, each question builds the fitted model from the request, and says if it cannot."""
+        record, content = self._backend.records.get(self._attempt.job_id), io.BytesIO()
+        if record is None or shared_tables(self._backend.store, record):  # each model would hold a copy of them
+            return
+        with suppress(InputError):
+            save(draws.fitted_model(), content)
+            self._backend.store.write_model(self._attempt, content.getvalue())
 
     def _report(self, phase: Phase, fraction: float) -> None:
         # Redis may be stopping too, and waiting for it would use up the time for the last checkpoint.

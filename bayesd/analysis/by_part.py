@@ -27,10 +27,10 @@ class PartedPrediction(PredictResult):
 
 def _renumbered(entries: Mapping[str, Any], rows: list[int]) -> list[tuple[int, str, Any]]:
     """An element that belongs to no single row is found only under its part."""
-    matches = ((_ELEMENT.fullmatch(name), own) for name, own in entries.items())
+    matches = ((_ELEMENT.fullmatch(name), entry) for name, entry in entries.items())
     return [
-        (rows[int(at[2])], f"{at[1]}[{rows[int(at[2])]}{at[3]}]", own)
-        for at, own in matches
+        (rows[int(at[2])], f"{at[1]}[{rows[int(at[2])]}{at[3]}]", entry)
+        for at, entry in matches
         if at and int(at[2]) < len(rows)
     ]
 
@@ -41,10 +41,10 @@ def predict_by_part(
     """A part that has no result is None. Without new rows, every part that has one is asked."""
     columns, warnings = by_column(request.data), []
     if isinstance(columns.get(each), str | int | float):
-        count = max((len(own) for own in columns.values() if isinstance(own, list)), default=request.steps or 1)
+        count = max((len(cells) for cells in columns.values() if isinstance(cells, list)), default=request.steps or 1)
         columns[each] = [label_text(columns[each])] * count
-    rows = rows_by_label(columns, each, "/data") if columns else {label: [] for label, own in parts.items() if own}
-    if not columns and (lost := [label for label, own in parts.items() if not own]):
+    rows = rows_by_label(columns, each, "/data") if columns else {label: [] for label, part in parts.items() if part}
+    if not columns and (lost := [label for label, part in parts.items() if not part]):
         warnings.append(ResultWarning(code=WarningCode.NOT_PREDICTED, message=f"No fit succeeded for {listed(lost)}."))
     answers, size = {}, 0
     for label in (label for label in rows if not parts.get(label)):
@@ -52,14 +52,16 @@ def predict_by_part(
             "Its job has no result." if label in parts else suggestion(label, parts).strip() or "Refit with its rows."
         )
         raise InputError(f"There is no fit for the `{each}` {label[:100]!r}. {cause}", pointer="/data")
-    for label, own in rows.items():
+    for label, numbers in rows.items():
         opened = parts[label]
         assert opened
-        job, data = opened(), at_rows(columns, own, len(columns.get(each, ())))
-        data = {name: cells for name, cells in data.items() if name != each or each in job.lowered.outline.columns}
-        steps = request.steps if data or not own else request.steps or len(own)
+        job = opened()
+        data = at_rows(columns, numbers, len(columns.get(each, ())), job.fitted.tables)
+        if request.steps and data.keys() == {each} - job.fitted.spec.columns.keys():
+            data = {}
         try:
-            answers[label] = answer = predict(job, request.model_copy(update={"data": data, "steps": steps}))
+            answers[label] = answer = predict(job.fitted, request.model_copy(update={"data": data}))
+            answer.warnings[:0] = job.doubts
         except InputError as error:
             raise InputError(f"For `{label}`, counting only its rows: {error.message}", pointer="/data") from None
         if (size := size + len(answer.observations) + len(answer.quantities)) > LIMITS.max_predicted_values:
@@ -70,6 +72,13 @@ def predict_by_part(
     for field in ("expected", "observations", "categories"):
         by_row = [label for label in answers if request.steps in (None, len(rows[label]))]
         entries = [entry for label in by_row for entry in _renumbered(getattr(answers[label], field), rows[label])]
-        joined[field] = {name: own for _, name, own in sorted(entries, key=lambda entry: entry[0])}
+        joined[field] = {name: entry for _, name, entry in sorted(entries, key=lambda entry: entry[0])}
+    if all(answer.time and len(answer.time) == len(rows[label]) for label, answer in answers.items()):
+        times = {
+            row: time
+            for label, answer in answers.items()
+            for row, time in zip(rows[label], answer.time or (), strict=True)
+        }
+        joined["time"] = [times[row] for row in sorted(times)]
     seed = seed if request.seed is None else request.seed
     return PartedPrediction(**joined, quantities={}, parts=answers, seed=seed, warnings=warnings[:_MAX_WARNINGS])

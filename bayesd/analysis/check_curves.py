@@ -30,28 +30,32 @@ class CheckCurve(NamedTuple):
     of: Callable[[np.ndarray, Drawing], np.ndarray]
 
 
-def kaplan_meier(times: np.ndarray, is_event: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """Give the survival at these times, for each row of a batch. At a tie, events come first."""
-    order = np.lexsort([~is_event, times], axis=1)
-    times, is_event = (np.take_along_axis(own, order, 1) for own in (times, is_event))
-    steps = np.cumprod(1 - is_event / np.arange(times.shape[1], 0, -1), axis=1)
+def kaplan_meier(times: np.ndarray, is_event: np.ndarray, entries: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """Give the survival at these times, for each row of a batch. A subject is at risk from just after its entry."""
+    order = np.lexsort([~is_event, times], axis=1)  # at a tie, events come first
+    times, is_event = (np.take_along_axis(values, order, 1) for values in (times, is_event))
+    not_entered = len(entries) - np.searchsorted(np.sort(entries), times)
+    steps = np.cumprod(1 - is_event / np.maximum(np.arange(times.shape[1], 0, -1) - not_entered, 1), axis=1)
     return np.array(
-        [np.append(1, own)[np.searchsorted(row, at, "right")] for row, own in zip(times, steps, strict=True)]
+        [np.append(1, survival)[np.searchsorted(row, at, "right")] for row, survival in zip(times, steps, strict=True)]
     )
 
 
-def survival_curve(times: np.ndarray, is_censored: np.ndarray, rng: np.random.Generator) -> CheckCurve:
+def survival_curve(
+    times: np.ndarray, is_censored: np.ndarray, entries: np.ndarray, rng: np.random.Generator
+) -> CheckCurve:
     """A simulated row is censored when the real one was; or if that had its event, at a later time as others were."""
     grid, ends = np.unique(np.quantile(times, np.linspace(0, 1, _TIMES), method="lower")), np.unique(times[is_censored])
-    followed = kaplan_meier(times[None], is_censored[None], ends)[0]
+    entries = np.where(entries < times, entries, np.nextafter(times, -np.inf))
+    followed = kaplan_meier(times[None], is_censored[None], entries, ends)[0]
     so_far = np.append(1, followed)[np.searchsorted(ends, times)]
 
     def of(values: np.ndarray, _drawing: Drawing) -> np.ndarray:
         later = np.append(ends, np.inf)[np.searchsorted(-followed, -so_far * rng.random(values.shape))]
-        limits = np.where(is_censored, times, later)
-        return kaplan_meier(np.minimum(values, limits), values < limits, grid)
+        limits = np.where(is_censored, times, np.maximum(later, times))
+        return kaplan_meier(np.minimum(values, limits), values < limits, entries, grid)
 
-    return CheckCurve(CurveKind.SURVIVAL, grid, kaplan_meier(times[None], ~is_censored[None], grid)[0], of)
+    return CheckCurve(CurveKind.SURVIVAL, grid, kaplan_meier(times[None], ~is_censored[None], entries, grid)[0], of)
 
 
 def rootogram(counts: np.ndarray, categories: np.ndarray | None = None) -> CheckCurve:

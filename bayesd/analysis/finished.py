@@ -10,34 +10,60 @@ import numpy as np
 from pydantic import Field
 
 from bayesd.compiler.distributions.base import Drawing
-from bayesd.compiler.formula.translation import translate
-from bayesd.compiler.language.lowering import Lowering, lower
+from bayesd.compiler.formula.lowering import LoweredProblem, lower_problem
 from bayesd.compiler.model.model import Model
 from bayesd.core.draws import Draws
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
 from bayesd.core.schema import ResultWarning, WarningCode
+from bayesd.fitted.building import fitted_model
+from bayesd.fitted.model import FittedModel
 
 JobId = Annotated[str, Field(max_length=100, description="The `id` of a job that has succeeded.")]
 
 
 @dataclass
 class FinishedJob:
+    """Its request and draws are read only when they are needed, which a prediction of new rows never does."""
+
     id: str
     kind: str
-    problem: Problem
     result: dict[str, Any]  # as JSON, since an older version may have written it
+    read_request: Callable[[], tuple[Problem, float]]  # gives the problem, and the mass of the result's intervals
     read_draws: Callable[[], Draws]
-    level: float = 0.95  # the mass of the result's intervals
+    read_fitted: Callable[[], FittedModel | None] = lambda: None
 
     @cached_property
-    def lowered(self) -> Lowering:
-        problem = self.problem
-        return lower(problem if problem.model else problem.model_copy(update={"model": translate(problem).model}))
+    def _request(self) -> tuple[Problem, float]:
+        return self.read_request()
+
+    @property
+    def problem(self) -> Problem:
+        return self._request[0]
+
+    @property
+    def level(self) -> float:
+        return self._request[1]
+
+    @cached_property
+    def lowered(self) -> LoweredProblem:
+        return lower_problem(self.problem)
 
     @property
     def model(self) -> Model:
-        return self.lowered.model
+        return self.lowered.lowering.model
+
+    @cached_property
+    def fitted(self) -> FittedModel:
+        """The stored model. A job that has none, as one of format 1, gets it from its request."""
+        if (stored := self.read_fitted()) is None:
+            return self.fitted_with_rows
+        stored.with_rows = lambda: self.fitted_with_rows
+        return stored
+
+    @cached_property
+    def fitted_with_rows(self) -> FittedModel:
+        return fitted_model(self.lowered, lambda: self.draws)
 
     @cached_property
     def draws(self) -> Draws:
@@ -49,7 +75,7 @@ class FinishedJob:
         return self.model.points_of(self.draws)
 
     def spaced(self, most: int) -> slice:
-        """The rows of each chain that together are about `most` draws, or all."""
+        """Give the rows of each chain that together are about `most` draws, or all."""
         return np.s_[:: math.ceil(math.prod(self.draws.shape) / most)]
 
     def drawing(self, most: int, rng: np.random.Generator | None = None) -> Drawing:
@@ -59,7 +85,7 @@ class FinishedJob:
 
     @property
     def doubts(self) -> list[ResultWarning]:
-        """What anything computed from the job must pass on."""
+        """The warnings that anything computed from the job must pass on."""
         if self.result["converged"]:
             return []
         message = (
@@ -71,7 +97,7 @@ class FinishedJob:
 
 class OpenJob(Protocol):
     def __call__(self, job_id: str, *, or_scores: bool = False) -> FinishedJob:
-        """Open a job of the caller's that has draws, or perhaps cross-validated ones. Errors point to `/job`."""
+        """Open a job of the caller's that has draws, or perhaps a cross-validation. Errors point to `/job`."""
 
 
 def no_jobs(job_id: str, *, or_scores: bool = False) -> FinishedJob:

@@ -6,10 +6,10 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logsumexp
 
-from bayesd.analysis.observations import row_numbers, terms_by_row
+from bayesd.analysis.observations import Observations, log_predictive_densities, series_in
 from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.formula.lowering import LoweredProblem
 from bayesd.compiler.graph.budget import metered
 from bayesd.compiler.graph.layout import broadcast_to, reshape, select
 from bayesd.compiler.graph.rows import on_rows
@@ -22,76 +22,81 @@ from bayesd.core.schema import WarningCode
 
 MAX_FOLDS = 500
 _USUAL_FOLDS = 10
-_VALUES_AT_ONCE = 1 << 22
+
+
+def groups_by(lowering: Lowering, by: str, rows: np.ndarray) -> np.ndarray:
+    """Number the labels that a column has in these rows of the data as they were sent."""
+    table = lowering.scope.table
+    if by not in table.names:
+        raise InputError(f"The job has no column `{by[:100]}`.{suggestion(by, table.names)}", pointer="/by")
+    cells = table.exact(by) if table.has_long_integers(by) and not table.kept_rows else table.with_nulls(by)
+    lengths = {len(table.with_nulls(dimension.name)) for dimension in lowering.dimensions}
+    if cells.ndim == 1 and lengths == {len(cells)}:
+        rows = np.argsort(lowering.orders[len(cells)].numbers)[rows] if by in table.moved else rows  # type: ignore[arg-type]
+        if not is_null(cells[rows]).any():
+            return distinct(cells[rows])[1]
+    raise InputError(f"`{by}` must have a label in each row that is observed.", pointer="/by")
+
+
+def _check_whole_series(lowering: Lowering, by: str) -> None:
+    for series in lowering.scope.trace.series.values() if series_in(lowering) else ():
+        rows, codes = series.value.axes[0], series.groups.codes
+        dimension = lowering.dimensions.of(rows) if rows.labels is None else None
+        labels = groups_by(lowering, by, dimension.numbers) if dimension and dimension.size == rows.size else None
+        if labels is None or (labels != labels[np.unique(codes, return_index=True)[1][codes]]).any():
+            raise InputError(
+                f"A series runs through several labels of `{by}`, so its other rows would give away those that are "
+                "held "
+                "out. Give `by` a column that is the same throughout each series.",
+                pointer="/by",
+            )
 
 
 class Folds:
     """The model stays whole, so that a group that is held out has its effects drawn from their prior."""
 
-    def __init__(self, lowered: Lowering, folds: int | None, by: str | None, seed: int) -> None:
-        self._lowered, (self.terms, self.warnings) = lowered, terms_by_row(lowered)
-        self.warnings = [each for each in self.warnings if each.code is not WarningCode.MOVING_SUPPORT]
-        self.rows = rows = [row_numbers(lowered, term) for term in self.terms]
-        units = np.concatenate([np.empty(0, int), *rows])
-        labels, codes = distinct(1.0 * units if by is None else self._labels(by, units))
-        if len(labels) < 2:
+    def __init__(self, lowered: LoweredProblem, folds: int | None, by: str | None, seed: int) -> None:
+        self.observations = observations = Observations(lowered, allows_series=by is not None)
+        self.warnings = [warning for warning in observations.warnings if warning.code is not WarningCode.MOVING_SUPPORT]
+        # The observations that are held out together.
+        self.units = np.arange(len(observations)) if by is None else groups_by(lowered.lowering, by, observations.rows)
+        if by is not None:
+            _check_whole_series(lowered.lowering, by)
+        if (count := self.units.max(initial=0) + 1) < 2:
             what = f"`{by}` has one label" if by else "The likelihood has no term for each row"
             raise InputError(
                 f"{what}, so nothing is left to fit when a fold is held out.", pointer="/by" if by else "/job"
             )
-        self.count = min(folds or (len(labels) if by else _USUAL_FOLDS), len(labels))
+        self.count = int(min(folds or (count if by else _USUAL_FOLDS), count))
         if self.count > MAX_FOLDS:
-            message = f"`{by}` has {len(labels):,} labels, and at most {MAX_FOLDS} fits are made. Give `folds` too."
+            message = f"`{by}` has {count:,} labels, and at most {MAX_FOLDS} fits are made. Give `folds` too."
             raise InputError(message, pointer="/by")
-        self.units = codes
-        dealt = np.random.default_rng(seed).permutation(len(labels))[codes] % self.count
-        self.of_terms = np.split(dealt, np.cumsum([len(own) for own in rows])[:-1])
-
-    def _labels(self, by: str, rows: np.ndarray) -> np.ndarray:
-        table = self._lowered.scope.table
-        if by not in table.names:
-            raise InputError(f"The job has no column `{by[:100]}`.{suggestion(by, table.names)}", pointer="/by")
-        cells = table.exact(by) if table.has_long_integers(by) and not table.kept_rows else table.with_nulls(by)
-        lengths = {len(table.with_nulls(name)) for term in self.terms for name in term.columns}
-        if cells.ndim != 1 or lengths != {len(cells)} or is_null(cells[rows]).any():
-            raise InputError(f"`{by}` must have a label in each row that is observed.", pointer="/by")
-        return np.asarray(cells[rows])
+        self.of_observations = np.random.default_rng(seed).permutation(count)[self.units] % self.count
 
     def training_model(self, fold: int) -> Model:
-        scored = {term.name for term in self.terms}
-        kept = [
-            term
-            for term in self._lowered.likelihoods
-            if not term.uses_data or (term.distribution and term.name not in scored)
-        ]
-        for term, folds in zip(self.terms, self.of_terms, strict=True):
-            if len(at := np.flatnonzero(folds != fold)):
-                kept.append(_at(term, at, is_as_written=term in self._lowered.likelihoods))
+        observations = self.observations
+        kept = [term for term in observations.lowering.likelihoods if term not in observations.terms]
+        for term, numbers in zip(observations.terms, observations.of_terms, strict=True):
+            if len(at := np.flatnonzero(self.of_observations[numbers] != fold)):
+                kept.append(_at(term, at))
         with metered():
-            return self._lowered.model_observing(kept)
+            return observations.lowering.model_observing(kept)
 
-    def scores(self, fold: int, drawing: Drawing) -> list[np.ndarray]:
-        """Give each term's log predictive densities and their Monte Carlo errors, as two rows, for this fold."""
-        found = []
-        for term, folds in zip(self.terms, self.of_terms, strict=True):
-            held, parts = np.flatnonzero(folds == fold), [np.empty((2, 0))]
-            for start in range(0, len(held), step := max(_VALUES_AT_ONCE // drawing.count, 1)):
-                at = held[start : start + step]
-                logs = drawing.evaluate([broadcast_to(on_rows([term.pointwise], at)[0], at.shape)])[0]
-                means = logsumexp(logs, axis=0) - math.log(len(logs))
-                parts.append(np.array([means, np.exp(logs - means).std(axis=0) / math.sqrt(len(logs))]))
-            found.append(np.hstack(parts))
-        return found
+    def scores(self, fold: int, draws: Drawing) -> tuple[np.ndarray, np.ndarray]:
+        """Give the log predictive densities as (name, observation), and their Monte Carlo errors, within this fold."""
+        densities, errors = np.zeros((len(self.observations.by_name), len(self.units))), np.zeros(len(self.units))
+        for part, logs in self.observations.log_likelihoods(draws, np.flatnonzero(self.of_observations == fold)):
+            densities[:, part] = log_predictive_densities(logs, 1 / draws.count)
+            errors[part] = np.exp(logs.sum(axis=0) - densities[:, part].sum(axis=0)[:, None]).std(axis=1)
+        return densities, errors / math.sqrt(draws.count)
 
 
-def _at(term: Term, positions: np.ndarray, *, is_as_written: bool) -> Term:
+def _at(term: Term, positions: np.ndarray) -> Term:
     """Keep the distribution if possible, since the sampler makes use of it."""
-    law, value, shape = term.distribution, term.value, term.pointwise.shape
-    if not (is_as_written and law and value and shape):
+    distribution, value, shape = term.distribution, term.value, term.pointwise.shape
+    if not (distribution and value and shape) or distribution.is_chain:
         return Term(term.name, term.place, broadcast_to(on_rows([term.pointwise], positions)[0], positions.shape))
-    law, value = (
-        law.at(positions, shape),
-        select(reshape(value, (math.prod(shape), *value.shape[len(shape) :])), positions),
-    )
-    logs = broadcast_to(law.log_density_anywhere(value), positions.shape)
-    return replace(term, pointwise=logs, distribution=law.observing(value), value=value, rows=None, gaps=None)
+    distribution = distribution.at(positions, shape)
+    value = select(reshape(value, (math.prod(shape), *value.shape[len(shape) :])), positions)
+    logs = broadcast_to(distribution.log_density_anywhere(value), positions.shape)
+    return replace(term, pointwise=logs, distribution=distribution.observing(value), value=value, rows=None, gaps=None)

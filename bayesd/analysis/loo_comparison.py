@@ -11,10 +11,10 @@ from pydantic import Field
 from scipy import optimize
 
 from bayesd.analysis.finished import FinishedJob, JobId, OpenJob
+from bayesd.analysis.folds import groups_by
 from bayesd.analysis.loo import loo
-from bayesd.analysis.observations import row_numbers, terms_by_row
+from bayesd.analysis.observations import Observations
 from bayesd.compiler.distributions.composed import Censored
-from bayesd.compiler.language.values import distinct
 from bayesd.compiler.model.model import Term
 from bayesd.core.errors import InputError, listed, pointer_to, suggestion
 from bayesd.core.schema import Real, Request, Result, ResultWarning, WarningCode
@@ -46,7 +46,7 @@ class LooComparisonResult(Result):
 
 
 class _Scored(NamedTuple):
-    """Observations are in the order of their names' statements, and then of their rows."""
+    """A row with several values stands as their sum."""
 
     job: FinishedJob
     names: list[str]
@@ -61,18 +61,28 @@ class _Scored(NamedTuple):
 
 def _described(term: Term) -> np.ndarray:
     """Give each observation's value, code and kind. A vector stands as one number that depends on all its elements."""
-    law, value, count = term.distribution, term.value, term.pointwise.size
-    if not (law and value):
+    distribution, value, count = term.distribution, term.value, term.pointwise.size
+    if not (distribution and value):
         return np.full((3, count), np.nan)
     elements = value.value.reshape(count, -1)
     values = codes = elements @ np.sqrt(1 + np.arange(elements.shape[1]))
-    if law.labels and not law.event_rank:
-        values = np.array([zlib.crc32(own.encode()) if isinstance(own, str) else own for own in law.labels])[
-            codes.astype(int)
-        ]
-    kinds = np.where(law.is_discrete or (law.name == "hurdle" and codes == 0), _PROBABILITY, np.full(count, _DENSITY))
+    if distribution.labels and not distribution.event_rank:
+        values = np.array(
+            [zlib.crc32(label.encode()) if isinstance(label, str) else label for label in distribution.labels]
+        )[codes.astype(int)]
+    kinds = np.where(
+        distribution.is_discrete or (distribution.name == "hurdle" and codes == 0),
+        _PROBABILITY,
+        np.full(count, _DENSITY),
+    )
     return np.array(
-        [values, codes, np.where(law.is_limit(value).ravel(), _CENSORED, kinds) if isinstance(law, Censored) else kinds]
+        [
+            values,
+            codes,
+            np.where(distribution.is_limit(value).ravel(), _CENSORED, kinds)
+            if isinstance(distribution, Censored)
+            else kinds,
+        ]
     )
 
 
@@ -81,16 +91,24 @@ def _scored(job: FinishedJob, only: str | None) -> _Scored:
     result = job.result if is_refitted else loo(job).model_dump()
     if only is not None and only not in result["pointwise"]:
         raise InputError(f"It does not observe `{only[:100]}`.{suggestion(only, result['pointwise'])}")
-    terms, names, parts = terms_by_row(job.lowered)[0], [only] if only else list(result["pointwise"]), []
+    observations = Observations(job.lowered, allows_series=is_refitted)
+    names, scores = [only] if only else list(result["pointwise"]), np.zeros(len(observations))
+    described = np.zeros((3, len(observations)))
     for name in names:
-        own = [term for term in terms if term.name == name]
-        rows = np.concatenate([row_numbers(job.lowered, term) for term in own])
-        described = np.hstack([_described(term) for term in own])
-        parts.append(np.array([result["pointwise"][name], rows, *described], float)[:, np.argsort(rows, kind="stable")])
-    pointwise, rows, values, codes, kinds = np.hstack(parts)
+        at, entries = observations.by_name[name], result["pointwise"][name]
+        rows = result["rows"].get(name) if len(entries) != len(at) or is_refitted else None
+        np.add.at(
+            scores, at if rows is None else at[np.searchsorted(observations.rows[at], rows)], np.array(entries, float)
+        )
+    for term, numbers in zip(observations.terms, observations.of_terms, strict=True):
+        if term.name in names:
+            for total, values, join in zip(described, _described(term), (np.add, np.add, np.maximum), strict=True):
+                join.at(total, numbers, values)
+    at = np.unique(np.concatenate([observations.by_name[name] for name in names]))
+    pointwise, rows, (values, codes, kinds) = scores[at], observations.rows[at], described[:, at]
     if not np.isfinite(pointwise).all():
         raise InputError("It gives a held-out row no probability at all, so it cannot be ranked. Widen its likelihood.")
-    warnings = [ResultWarning.model_validate(each) for each in result["warnings"]]
+    warnings = [ResultWarning.model_validate(warning) for warning in result["warnings"]]
     return _Scored(
         job, names, pointwise, values, codes, kinds, rows, None if is_refitted or only else result["p_loo"], warnings
     )
@@ -99,16 +117,16 @@ def _scored(job: FinishedJob, only: str | None) -> _Scored:
 def _how_they_differ(one: _Scored, other: _Scored) -> str | None:
     if len(one.values) != len(other.values):
         dropped = one.job.model.dropped_rows or other.job.model.dropped_rows
-        mend = (
+        fix = (
             "Rows with missing values were dropped: remove them for both."
             if dropped
             else "Fit both to the same rows, or name one outcome as `y`."
         )
-        return f"different numbers of values, {len(one.values):,} and {len(other.values):,}. {mend}"
+        return f"different numbers of values, {len(one.values):,} and {len(other.values):,}. {fix}"
     is_known = ~np.isnan(one.values + other.values)
     a, b = one.values[is_known], other.values[is_known]
     if one.job.model.dropped_rows and other.job.model.dropped_rows and not np.array_equal(one.rows, other.rows):
-        return "different rows, as each dropped its own. Remove the rows with missing values for both."
+        return "different rows, as each dropped its model. Remove the rows with missing values for both."
     if np.allclose(a, b, 1e-12, 0) or np.array_equal(one.codes, other.codes):
         is_alike = np.array_equal(one.kinds[is_known] == _CENSORED, other.kinds[is_known] == _CENSORED)
         return None if is_alike else "some values as censored in one, and as exact in the other. Censor both alike."
@@ -162,24 +180,24 @@ def loo_comparison(request: LooComparisonRequest, open_job: OpenJob) -> LooCompa
             message = f"`{first}` and `{name}` do not leave out the same groups. Cross-validate both with one `by`."
             raise InputError(message, pointer=pointer_to("jobs", name))
     by = one.job.result.get("by")
-    groups = distinct(one.job.lowered.scope.table.with_nulls(by)[one.rows.astype(int)])[1] if by else None
+    groups = groups_by(one.job.lowered.lowering, by, one.rows) if by else None
     names = sorted(scored, key=lambda name: (-scored[name].pointwise.sum(), name))
     weights, models = stacking_weights(np.array([scored[name].pointwise for name in names])), {}
     for name, weight in zip(names, weights, strict=True):
-        own, gaps = scored[name], scored[name].pointwise - scored[names[0]].pointwise
+        model, differences = scored[name], scored[name].pointwise - scored[names[0]].pointwise
         models[name] = RankedModel(
-            elpd_loo=own.pointwise.sum(),
-            se=_standard_error(own.pointwise, groups),
-            p_loo=own.p_loo,
-            difference=gaps.sum(),
-            difference_se=_standard_error(gaps, groups),
+            elpd_loo=model.pointwise.sum(),
+            se=_standard_error(model.pointwise, groups),
+            p_loo=model.p_loo,
+            difference=differences.sum(),
+            difference_se=_standard_error(differences, groups),
             weight=weight,
-            method="k_fold" if own.job.kind == "cross_validation" else "psis",
+            method="k_fold" if model.job.kind == "cross_validation" else "psis",
         )
     warnings = [
-        ResultWarning(code=each.code, message=f"For `{name}`: {each.message}")
+        ResultWarning(code=warning.code, message=f"For `{name}`: {warning.message}")
         for name in names
-        for each in scored[name].warnings
+        for warning in scored[name].warnings
     ]
     if mixed := [name for name, other in others if (one.kinds + other.kinds == _DENSITY + _PROBABILITY).any()]:
         message = (

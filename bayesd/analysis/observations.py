@@ -1,122 +1,211 @@
-"""The observations that can be left out one at a time, from a model's likelihood terms."""
+"""The observations that can be left out one at a time. All likelihood terms of one row are one observation."""
 
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from bayesd.compiler.graph.node import inputs_of
-from bayesd.compiler.graph.reductions import sum_over
+from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.formula.lowering import LoweredProblem
+from bayesd.compiler.graph.layout import Index, broadcast_to, scatter
+from bayesd.compiler.graph.node import constant, inputs_of
+from bayesd.compiler.graph.rows import on_rows
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.lowering import Lowering
 from bayesd.compiler.marginal.tables import TooManyTerms
-from bayesd.compiler.model.model import Model, Term
+from bayesd.compiler.model.model import Term
+from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, listed
 from bayesd.core.schema import ResultWarning, WarningCode
 
+_VALUES_AT_ONCE = 1 << 19
+
 
 def _refusal(term: Term, fault: str) -> InputError:
-    mend = "Give it one element for each row that it counts, as in `y[c == 1]`, or make it `prior +=` if it has none."
-    return InputError(f"This `target +=` {fault}: no row can be left out. {mend}", pointer="/model", place=term.place)
+    fix = "Give it one element for each row that it counts, as in `y[c == 1]`, or make it `prior +=` if it has none."
+    return InputError(
+        f"The term of `{term.name}` {fault}: no row can be left out. {fix}", pointer="/model", place=term.place
+    )
 
 
-def unsimulated_terms(model: Model) -> list[ResultWarning]:
-    """Warn of each part of the likelihood that simulated observations cannot follow."""
-    mend = "is left out of new observations. Write it with `~`, as with `truncated`, `censored` or `mixture`."
-    lines = [term.place.line for term in model.observations if term.uses_data and not term.distribution]
-    return [ResultWarning(code=WarningCode.IGNORED_TERM, message=f"The `target +=` on line {n} {mend}") for n in lines]
+def series_in(lowering: Lowering) -> list[str]:
+    """List the names that follow from their earlier rows."""
+    unknowns = (it for it in lowering.model.unknowns if it.series and not it.is_discrete)
+    latent = [it.name for it in unknowns if it.axes[0].labels or lowering.dimensions.of(it.axes[0])]
+    return (
+        lowering.fed_back
+        + latent
+        + [it.name for it in lowering.likelihoods if it.distribution and it.distribution.is_chain]
+    )
 
 
-def observation_terms(lowered: Lowering) -> tuple[list[Term], list[ResultWarning]]:
-    """Each element of each term is one observation's log density, given the parameters and all other observations."""
-    terms, warnings = terms_by_row(lowered)
-    return [_without_discrete(lowered.model, term) for term in terms], warnings
-
-
-def row_numbers(lowered: Lowering, term: Term) -> np.ndarray:
-    """Give each of a term's observations its row in the data as they were sent."""
-    if term.rows is not None:
-        return term.rows
-    kept, rows = lowered.scope.table.kept_rows, np.arange(term.pointwise.shape[0] if term.pointwise.shape else 1)
-    rows = next((kept[name] for name in term.columns if len(kept.get(name, ())) == len(rows)), rows)
-    return np.repeat(rows, term.pointwise.size // len(rows))
-
-
-def _is_slice_of(name: str, part: syntax.Expression) -> bool:
-    is_slice = isinstance(part, syntax.Subscript) and isinstance(part.items[0], syntax.Slice)
-    return is_slice and [use.name for use in part.names()][:1] == [name] and any(part.items[0].children())  # type: ignore[attr-defined]
-
-
-def terms_by_row(lowered: Lowering) -> tuple[list[Term], list[ResultWarning]]:
-    """Each element of each term is one observation. A `target +=` over the same rows is added to it."""
-    model, alignment = lowered.model, lowered.scope.alignment
-    rows = alignment.beside(alignment.observed)
-    latent = [
-        each.name
-        for each in model.unknowns
-        if each.series and not each.is_discrete and (each.axes[0].labels or each.axes[0].sources & rows)
+def _picked_rows(lowering: Lowering, term: Term, whole: Axis) -> np.ndarray:
+    """Give the rows of a term over a part of them, from the conditions or slices in its statement."""
+    graph, axes = lowering.graph, lowering.scope.trace.axes
+    statement = next(statement for statement in graph.statements if statement.place == term.place)
+    names = graph.reached_from(statement.left, statement.right, through="=")
+    written = [statement.right, *(graph.definitions[name].right for name in names if name in graph.definitions)]
+    found = [
+        lowering.scope.positions_under(replace(part, items=part.items[:1]), (whole,))
+        for part in (part for expression in written for part in expression.walk())
+        if isinstance(part, syntax.Subscript)
+        and axes.get(part.base, ())[:1] == (whole,)
+        and axes[part][:1] == (Axis(term.pointwise.shape[0]),)
     ]
-    chains = [term.name for term in model.observations if term.distribution and term.distribution.is_chain]
-    if series := lowered.fed_back + latent + chains:
-        raise InputError(
-            f"Leave-one-out does not apply: {listed(series)} follows from earlier rows, so later rows would give away "
-            'the one left out. Compare series with a job of "kind": "comparison", which scores each row one step ahead.'
+    if not found:
+        raise _refusal(term, "cannot be matched with the rows")
+    return np.asarray(np.max(found, axis=0))
+
+
+def _warnings(lowering: Lowering, terms: list[Term]) -> Iterator[ResultWarning]:
+    def is_slice_of(name: str, part: syntax.Expression) -> bool:
+        is_slice = (
+            isinstance(part, syntax.Subscript) and isinstance(part.items[0], syntax.Slice) and part.items[0].children()
         )
-    for term in (term for term in model.observations if term.has_stand_ins):
-        raise InputError(
-            f"Leave-one-out does not apply, as `{term.name}` has gaps within its vectors. Drop their rows."
-        )
-    likelihoods, warnings = model.observations, []
-    if lowered.problem.formula:  # its other statements only fill in the gaps of predictors
-        likelihoods = [term for term in likelihoods if term.name == likelihoods[0].name]
-    for each in (
-        each for each in lowered.outline.statements if each.operator == "~" and _is_slice_of(each.name, each.left)
-    ):
-        reached = [
-            lowered.outline.definitions.get(name, each).right for name in lowered.outline.reached_from(each.right)
-        ]
-        if any(_is_slice_of(each.name, part) for own in reached for part in own.walk()):
-            message = f"Each row of `{each.name}` predicts others, so none is truly left out: the score is too high."
-            warnings.append(ResultWarning(code=WarningCode.NOT_CONDITIONED, message=message))
-    terms = [term for term in likelihoods if term.distribution]
-    for added in (term for term in likelihoods if not term.distribution):
-        if not added.uses_data:
-            message = f"The `target +=` on line {added.place.line} uses no data, so it counts as part of the prior."
-            warnings.append(ResultWarning(code=WarningCode.IGNORED_TERM, message=message))
-            continue
-        if not added.columns:
-            raise _refusal(added, "uses the data, but does not run over their rows")
-        by_row = sum_over(added.pointwise, 1) if len(added.pointwise.shape) == 2 else added.pointwise
-        count = max(len(lowered.scope.table.exact(name)) for name in added.columns)
-        beside = [term for term in terms if term.columns == added.columns]
-        if by_row.size + sum(term.pointwise.size for term in beside) <= count:  # conditions share the rows out
-            kept = next((lowered.scope.table.kept_rows.get(name) for name in added.columns), None)
-            terms.append(replace(added, pointwise=by_row, rows=kept if by_row.size == count else None))
-        elif [term.pointwise.shape for term in beside] == [(count,)] == [by_row.shape]:
-            terms[terms.index(beside[0])] = replace(beside[0], pointwise=beside[0].pointwise + by_row)
-        else:
-            raise _refusal(added, "cannot be matched with the other terms of its rows")
+        return bool(is_slice) and next(part.names()).name == name
+
+    graph = lowering.graph
+    for statement in (statement for statement in graph.observations if is_slice_of(statement.name, statement.left)):
+        written = [graph.definitions.get(name, statement).right for name in graph.reached_from(statement.right)]
+        if any(is_slice_of(statement.name, part) for expression in written for part in expression.walk()):
+            message = (
+                f"Each row of `{statement.name}` predicts others, so none is truly left out: the score is too high."
+            )
+            yield ResultWarning(code=WarningCode.NOT_CONDITIONED, message=message)
+    for term in (term for term in lowering.likelihoods if not term.uses_data):
+        message = f"The `target +=` on line {term.place.line} uses no data, so it counts as part of the prior."
+        yield ResultWarning(code=WarningCode.IGNORED_TERM, message=message)
     if moving := [term.name for term in terms if term.distribution and term.distribution.has_moving_bound]:
         message = (
             f"A bound of {listed(moving)} depends on parameters, and could move once a row is left out. The draws "
             'cannot show that, so `elpd_loo` is too high. Compare such models with a job of "kind": "comparison".'
         )
-        warnings.append(ResultWarning(code=WarningCode.MOVING_SUPPORT, message=message))
-    return terms, warnings
+        yield ResultWarning(code=WarningCode.MOVING_SUPPORT, message=message)
 
 
-def _without_discrete(model: Model, term: Term) -> Term:
-    """Discrete unknowns are summed out given the other rows, since one that a row decides leaves no trace of others."""
-    with suppress(TooManyTerms):
-        if model.summation and (summed := model.summation.left_out(term)):
-            return replace(term, pointwise=summed, distribution=None)
-    if (
-        model.summation
-        and term not in model.observations
-        and any(
-            each.is_discrete and each.node.size > 1 and each.node in inputs_of(term.pointwise)
-            for each in model.unknowns
+class Observations:
+    """`of_terms` numbers the observation of each element of each term, and `rows` has its row as it was sent.
+
+    A row with several outcomes is scored under each name given the names before it, so that the parts add up.
+    """
+
+    def __init__(self, lowered: LoweredProblem, *, allows_series: bool = False) -> None:
+        self.lowering = lowering = lowered.lowering
+        if not allows_series and (series := series_in(lowering)):
+            raise InputError(
+                f"Leave-one-out does not apply: {listed(series)} follows from earlier rows, so later rows would give "
+                'away the one left out. Use a job of "kind": "cross_validation" with `by` for whole series, or one of '
+                '"kind": "comparison", which scores each row one step ahead.'
+            )
+        self.terms = [
+            it
+            for it in lowering.model.observations
+            if it.uses_data and (it.name in lowered.outcomes or not it.distribution)
+        ]
+        for term in (term for term in self.terms if term.has_stand_ins):
+            raise InputError(
+                f"No row can be left out, as `{term.name}` has missing values within its vectors. Drop their rows."
+            )
+        self.warnings, self._tables = list(_warnings(lowering, self.terms)), dict[object, int]()
+        keys = [self._keys(term) for term in self.terms]
+        distinct, numbers = np.unique(np.concatenate([np.empty(0, np.int64), *keys]), return_inverse=True)
+        self.rows, self.of_terms = (
+            distinct % 2**32,
+            np.split(numbers, np.cumsum([len(part) for part in keys])[:-1])[: len(keys)],
         )
-    ):
-        raise _refusal(term, "shares its rows' discrete unknowns with another term")
-    return term
+        self._picked = {term.name for term in self.terms if term.rows is not None or lowering.dropped_rows}
+        self._name_terms()
+
+    def _keys(self, term: Term) -> np.ndarray:
+        """Give each element's table in the high bits, and its row in the low ones. Equal lengths make one table."""
+        shape, dimension = term.pointwise.shape, self.lowering.dimensions.of(Axis(0, sources=term.columns))
+        if not term.distribution and not (dimension and shape):
+            raise _refusal(term, "uses the data, but does not run over their rows")
+        rows = np.arange(shape[0] if shape else 1) if term.rows is None else term.rows
+        if dimension and shape and term.rows is None:
+            is_whole = shape[0] == dimension.size
+            rows = dimension.numbers[rows if is_whole else _picked_rows(self.lowering, term, Axis(dimension.size))]
+        table = self._tables.setdefault(
+            dimension.sent_size if dimension and (shape or term.rows is not None) else term, len(self._tables)
+        )
+        return np.repeat(rows, term.pointwise.size // len(rows)) + (table << 32)
+
+    def _name_terms(self) -> None:
+        """A `target +=` counts under the name of a `~` statement that describes all its rows."""
+        pairs = list(zip(self.terms, self.of_terms, strict=True))
+        self.names = [
+            next(
+                (other.name for other, among in pairs if other.distribution and np.isin(numbers, among).all()),
+                term.name,
+            )
+            if not term.distribution
+            else term.name
+            for term, numbers in pairs
+        ]
+        self.by_name: dict[str, np.ndarray] = {}  # the observations of each name
+        for name, numbers in zip(self.names, self.of_terms, strict=True):
+            self.by_name[name] = np.union1d(self.by_name.get(name, numbers), numbers)
+
+    @property
+    def partial(self) -> set[str]:
+        """The names of which rows were dropped, or are picked by an index."""
+        return self._picked & self.by_name.keys()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def sum_out_discrete_unknowns(self) -> None:
+        """They are summed out given the other rows, since one that a row decides leaves no trace of other values."""
+        model = self.lowering.model
+        if not model.summation:
+            return
+        if is_merged := sum(map(len, self.of_terms)) > len(self):
+            pieces = (
+                scatter([(term.pointwise, Index(at))], (len(self),))
+                for term, at in zip(self.terms, self.of_terms, strict=True)
+            )
+            joint = Term(self.names[0], self.terms[0].place, sum(pieces, constant(0)))
+            model = self.lowering.model_observing(
+                [*(term for term in self.lowering.likelihoods if term not in self.terms), joint]
+            )
+            self.terms, self.of_terms = [joint], [np.arange(len(self))]
+            self._name_terms()
+        for at, term in enumerate(self.terms):
+            with suppress(TooManyTerms):
+                if model.summation and (summed := model.summation.left_out(term)):
+                    self.terms[at] = replace(term, pointwise=summed, distribution=None)
+            by_row = {unknown.node for unknown in model.unknowns if unknown.is_discrete and unknown.node.size > 1}
+            if is_merged and self.terms[at] is term and by_row & inputs_of(term.pointwise):
+                raise _refusal(term, "shares its rows' discrete unknowns with other terms")
+
+    def log_likelihoods(self, draws: Drawing, numbers: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield some of these observations at a time, with their log likelihoods as (name, observation, draw)."""
+        is_by_row = all(term.distribution for term in self.terms)  # or else all rows may be computed together anyway
+        width = math.ceil(sum(map(len, self.of_terms)) / len(self))
+        step = max(_VALUES_AT_ONCE * (1 if is_by_row else 32) // (draws.count * width), 1)
+        orders, names = [np.argsort(at, kind="stable") for at in self.of_terms], list(self.by_name)
+        in_order = [at[order] for at, order in zip(self.of_terms, orders, strict=True)]
+        for start in range(0, len(numbers), step):
+            part = numbers[start : start + step]
+            logs = np.zeros((len(names), len(part), draws.count))
+            for name, term, order, at in zip(self.names, self.terms, orders, in_order, strict=True):
+                span = np.arange(*np.searchsorted(at, [part[0], part[-1] + 1]))
+                if len(span := span[np.isin(at[span], part)]):
+                    values = draws.evaluate([broadcast_to(on_rows([term.pointwise], order[span])[0], span.shape)])[0]
+                    present, starts = np.unique(at[span], return_index=True)
+                    logs[names.index(name), np.searchsorted(part, present)] += (
+                        values if len(present) == len(span) else np.add.reduceat(values, starts, axis=1)
+                    ).T
+            yield part, logs
+
+
+def log_predictive_densities(logs: np.ndarray, weights: np.ndarray | float) -> np.ndarray:
+    """Give (name, observation): the log of the weighted mean likelihood of each name, given the names before it."""
+    so_far = logs.cumsum(axis=0) if len(logs) > 1 else logs
+    top = np.nan_to_num(so_far.max(axis=2), neginf=0)
+    joint = top + np.log(np.maximum((weights * np.exp(so_far - top[..., None])).sum(axis=2), np.finfo(float).tiny))
+    return np.diff(np.where(np.isneginf(so_far).all(axis=2), -np.inf, joint), axis=0, prepend=0)

@@ -11,17 +11,16 @@ from pydantic import Field
 
 from bayesd.analysis.check_curves import CheckCurve, CurveKind, calibration, rootogram, survival_curve
 from bayesd.analysis.finished import FinishedJob
-from bayesd.analysis.observations import unsimulated_terms
 from bayesd.compiler.distributions.base import Drawing
 from bayesd.compiler.distributions.categories import Choice
-from bayesd.compiler.distributions.composed import Censored
+from bayesd.compiler.distributions.composed import Censored, Truncated
 from bayesd.compiler.graph.layout import broadcast_to
 from bayesd.compiler.graph.program import work_of
-from bayesd.compiler.language.new_rows import NewRows, for_new_rows
-from bayesd.compiler.language.new_scope import Asked
 from bayesd.compiler.model.model import Term
 from bayesd.core.errors import InputError, listed
 from bayesd.core.schema import Real, Result, ResultWarning, WarningCode
+from bayesd.fitted.predictor import Predictor, ignored_terms
+from bayesd.fitted.rows import PredictionRows, RowsRequest
 
 _MAX_DRAWS = 2000
 _MIN_DRAWS = 200
@@ -84,23 +83,26 @@ def _statistics(values: np.ndarray) -> np.ndarray:
     return np.array([statistic(values.reshape(len(values), -1), axis=1) for statistic in _STATISTICS.values()])
 
 
-def _whole_series(job: FinishedJob) -> NewRows | None:
+def _whole_series(job: FinishedJob) -> Predictor | None:
     """A series that feeds on its own observations is simulated from its start, if it can be."""
-    if job.lowered.fed_back and all(term.pointwise.size <= _MAX_SERIES_ROWS for term in job.model.observations):
+    fed_back = job.lowered.lowering.fed_back
+    if fed_back and all(term.pointwise.size <= _MAX_SERIES_ROWS for term in job.model.observations):
         with suppress(InputError):
-            rows = for_new_rows(job.lowered, Asked(restart=True))
-            return rows if len(rows.observations) == sum(bool(term.value) for term in job.model.observations) else None
+            series = Predictor(PredictionRows(job.fitted_with_rows, RowsRequest()), fed_back)
+            return (
+                series if len(series.observations) == sum(bool(term.value) for term in job.model.observations) else None
+            )
     return None
 
 
-def _simulated(series: NewRows, terms: list[Term], whole: Drawing) -> np.ndarray:
-    drawing = replace(whole, known=dict(whole.known))
-    for parameter in series.unseen:
-        drawing.known[parameter.node] = parameter.draw(drawing)
-    own = [each for each in series.observations if each.name == terms[0].name]
-    draws = [drawing.known[it.node] if it.is_fed_back else it.distribution.draw(drawing, it.node.shape) for it in own]
-    rows = np.hstack([each.reshape(drawing.count, -1) for each in draws])
-    return rows if terms[0].gaps is None or len(terms) > 1 else rows[:, ~terms[0].gaps.ravel()]
+def _simulated(series: Predictor, terms: list[Term], whole: Drawing) -> np.ndarray:
+    series.simulation.draw(draws := replace(whole, known=dict(whole.known)))
+    parts = []
+    for term, observation in zip(terms, (it for it in series.observations if it.name == terms[0].name), strict=True):
+        (values,), chosen = draws.evaluate([observation.simulated]), observation.selection.chosen
+        values = (values if chosen is None else values[:, np.argsort(chosen)]).reshape(len(values), -1)
+        parts.append(values if term.gaps is None else values[:, ~term.gaps.ravel()])
+    return np.hstack(parts)
 
 
 class _Observed:
@@ -113,11 +115,11 @@ class _Observed:
 
     def _numbers(self, values: np.ndarray) -> np.ndarray:
         """A rating from 1 to 5 is held as a position from 0."""
-        law = self.parts[0][1]
-        return law.numbers[values.astype(int)] if isinstance(law, Choice) else values
+        distribution = self.parts[0][1]
+        return distribution.numbers[values.astype(int)] if isinstance(distribution, Choice) else values
 
     def _in_batches(self, whole: Drawing, of: Callable[[Drawing], np.ndarray]) -> np.ndarray:
-        known = whole.needed_by([node for _, law, _ in self.parts for node in law.nodes])
+        known = whole.needed_by([node for _, distribution, _ in self.parts for node in distribution.nodes])
         step = max(_VALUES_AT_ONCE // len(self.values), 1)
         batches = (
             Drawing(
@@ -129,7 +131,7 @@ class _Observed:
         )
         return np.hstack([of(drawing) for drawing in batches])
 
-    def replicated(self, whole: Drawing, series: NewRows | None, curve: CheckCurve | None = None) -> np.ndarray:
+    def replicated(self, whole: Drawing, series: Predictor | None, curve: CheckCurve | None = None) -> np.ndarray:
         """Give the statistics and then the curve, with a column for each draw."""
 
         def described(values: np.ndarray, drawing: Drawing) -> np.ndarray:
@@ -138,7 +140,10 @@ class _Observed:
 
         def of(drawing: Drawing) -> np.ndarray:
             return described(
-                np.hstack([term.seen(law.draw(drawing, value.shape)) for term, law, value in self.parts]), drawing
+                np.hstack(
+                    [term.seen(distribution.draw(drawing, value.shape)) for term, distribution, value in self.parts]
+                ),
+                drawing,
             )
 
         return described(_simulated(series, self.terms, whole), whole) if series else self._in_batches(whole, of)
@@ -150,40 +155,49 @@ class _Observed:
             return _statistics(
                 np.hstack(
                     [
-                        law.completed(drawing, value)
-                        if isinstance(law, Censored)
+                        distribution.completed(drawing, value)
+                        if isinstance(distribution, Censored)
                         else np.tile(value.value.ravel(), (drawing.count, 1))
-                        for _, law, value in self.parts
+                        for _, distribution, value in self.parts
                     ]
                 )
             )
 
         return (
             self._in_batches(posterior, of)
-            if any(law.is_censored for _, law, _ in self.parts)
+            if any(distribution.is_censored for _, distribution, _ in self.parts)
             else _statistics(self._numbers(self.values[None]))
         )
 
     def curve(self, posterior: Drawing) -> CheckCurve | None:
-        laws = [law for _, law, _ in self.parts]
-        if any(law.is_censored for law in laws):
-            (_, law, value), *others = self.parts
-            if others or not isinstance(law, Censored) or law.is_discrete:
+        distributions = [distribution for _, distribution, _ in self.parts]
+        if any(distribution.is_censored for distribution in distributions):
+            (_, distribution, value), *others = self.parts
+            if others or not isinstance(distribution, Censored) or distribution.is_discrete:
                 return None
-            is_right = broadcast_to(law.right, value.shape).value.ravel() > 0
+            is_right = broadcast_to(distribution.right, value.shape).value.ravel() > 0
+            entries = np.full(len(is_right), -np.inf)
+            if isinstance(distribution.D, Truncated) and distribution.D.lower.is_constant:
+                entries = broadcast_to(distribution.D.lower, value.shape).value.ravel()
             return (
-                survival_curve(self.values, is_right, posterior.rng)
-                if np.array_equal(is_right, law.is_limit(value).ravel())
+                survival_curve(self.values, is_right, entries, posterior.rng)
+                if np.array_equal(is_right, distribution.is_limit(value).ravel())
                 else None
             )
-        if all(law.is_yes_or_no for law in laws):
+        if all(distribution.is_yes_or_no for distribution in distributions):
             return calibration(self.values, self._probabilities, partial(self._summed, posterior), posterior)
-        if isinstance(law := laws[0], Choice):
-            return rootogram(self.values, law.numbers)
-        return rootogram(self.values) if all(law.is_discrete and not law.event_rank for law in laws) else None
+        if isinstance(distribution := distributions[0], Choice):
+            return rootogram(self.values, distribution.numbers)
+        return (
+            rootogram(self.values)
+            if all(distribution.is_discrete and not distribution.event_rank for distribution in distributions)
+            else None
+        )
 
     def _probabilities(self, drawing: Drawing) -> np.ndarray:
-        shares = drawing.evaluate([broadcast_to(law.nodes[0], value.shape) for _, law, value in self.parts])
+        shares = drawing.evaluate(
+            [broadcast_to(distribution.nodes[0], value.shape) for _, distribution, value in self.parts]
+        )
         rows = [term.seen(own) for (term, _, _), own in zip(self.parts, shares, strict=True)]
         return np.hstack([np.broadcast_to(own, (drawing.count, own.shape[1])) for own in rows])
 
@@ -253,7 +267,9 @@ def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult
         if curve:
             curves[name] = _checked_curve(curve, after[len(Statistic) :], level)
             surprises += [f"{curve.kind.value}({name})"] * (curves[name].p_value < _SURPRISING)
-    warnings = job.doubts + unsimulated_terms(model)
+    warnings = job.doubts + ignored_terms(
+        term.place.line for term in model.observations if term.uses_data and not term.distribution
+    )
     if surprises:
         message = (
             f"The fitted model almost never gives a {listed(surprises)} like the observed one. Look for a missing "

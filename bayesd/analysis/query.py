@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from copy import copy
+from dataclasses import replace
 
 import numpy as np
 from pydantic import Field
@@ -10,8 +11,11 @@ from pydantic import Field
 from bayesd.analysis.finished import FinishedJob
 from bayesd.compiler.graph.budget import metered
 from bayesd.compiler.graph.program import Program
-from bayesd.compiler.language.expressions import CONSTANTS, Scope
+from bayesd.compiler.language.expressions import CONSTANTS
+from bayesd.compiler.language.missing import renumbering
 from bayesd.compiler.language.parser import one_expression
+from bayesd.compiler.language.scope import Scope
+from bayesd.compiler.language.trace import Trace
 from bayesd.compiler.language.values import Value
 from bayesd.compiler.model.integrals import DRAWS_TO_CHECK, integral_warnings
 from bayesd.core.draws import Variable
@@ -35,32 +39,35 @@ class QueryResult(Result):
     warnings: list[ResultWarning]
 
 
-def _name_labels(scope: Scope, job: FinishedJob) -> None:
-    """Results write `a[control]`, so expressions may, unless the model gives that name to something else."""
+def _scope_of(job: FinishedJob) -> Scope:
+    """Give the model's names, with the rows of a sorted series under their own numbers."""
+    lowering = job.lowered.lowering
+    scope = copy(lowering.scope)
+    scope.warnings = scope.row_warnings = {}  # the job's result has the model's own warnings
+    scope.values = {name: replace(value, axes=lowering.numbered(value.axes)) for name, value in scope.values.items()}
+    # Results write `a[control]`, so expressions may, unless the model gives that name to something else.
     for axis in {axis for variable in job.draws.variables.values() for axis in variable.axes}:
         for label in axis.labels or ():
             if isinstance(label, str) and label not in scope.table.names and label not in CONSTANTS:
                 scope.values.setdefault(label, Value(np.array(label, dtype=object), ()))
+    return scope
 
 
 def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[dict[str, Variable], list[ResultWarning]]:
     """`texts` are expressions, by the pointers to them. An element's name, such as `a[control]`, is one too."""
     found, size, warnings = {}, 0, []
     with metered():
-        model, shape, scope = job.model, job.draws.shape, copy(job.lowered.scope)
-        scope.values = dict(scope.values)
-        scope.warnings = scope.notices = {}  # the job's result has the model's own warnings
-        stored = model.values_in(job.draws)
-        _name_labels(scope, job)
+        lowering, shape, scope = job.lowered.lowering, job.draws.shape, _scope_of(job)
+        stored = job.model.values_in(job.draws)
         for pointer, text in texts.items():
             if (element := job.draws.element(text)) is not None:
                 found[pointer] = Variable((), element)
                 continue
-            scope.approximations = []
+            scope.trace = Trace()
             with one_expression(text, pointer) as expression:
-                value = scope.evaluate(expression := job.lowered.outline.functions.expand(expression))
-                if scope.table.kept_rows.keys() & job.lowered.outline.reached_from(expression, through="="):
-                    scope.warnings[job.lowered.renumbering] = WarningCode.DROPPED_ROWS
+                value = scope.evaluate(expression := lowering.graph.functions.expand(expression))
+                if scope.table.kept_rows.keys() & lowering.graph.reached_from(expression, through="="):
+                    scope.warnings[renumbering(lowering.dropped_rows)] = WarningCode.DROPPED_ROWS
                 size += value.node.size * math.prod(shape)
             if size > LIMITS.max_stored_values:
                 raise InputError(
@@ -70,7 +77,7 @@ def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[dict[str, Va
                 )
             values = Program(list(stored), [value.node]).batch(*stored.values())[0]
             found[pointer] = Variable(value.axes, values.reshape(*shape, *value.shape))
-            warnings += integral_warnings(scope.approximations, job.drawing(DRAWS_TO_CHECK), text[:60])
+            warnings += integral_warnings(scope.trace.approximations, job.drawing(DRAWS_TO_CHECK), text[:60])
     return found, warnings + [ResultWarning(code=code, message=message) for message, code in scope.warnings.items()]
 
 

@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 Label = str | int | float
+
+
+def label_key(label: Label) -> str:
+    """Labels that results write alike are one, as 7 and "7" are."""
+    return str(int(label) if isinstance(label, bool) or (isinstance(label, float) and label.is_integer()) else label)
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,7 @@ class Axis:
     labels: tuple[Label, ...] | None = None
     sources: frozenset[str] = field(default=frozenset(), compare=False)
     holds_unknowns: bool = field(default=False, compare=False)  # whether its elements have unknowns of their own
+    is_reordered: bool = field(default=False, compare=False)  # its labels are the rows' numbers as they were sent
 
     def beside(self, other: Axis) -> Axis:
         """This axis, once it has met the other element by element."""
@@ -34,6 +41,11 @@ class Axis:
     @property
     def keys(self) -> tuple[Label, ...]:
         return self.labels if self.labels is not None else tuple(range(self.size))
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """The position of each key, by its `label_key`."""
+        return {label_key(label): at for at, label in enumerate(self.keys)}
 
     @property
     def numbers(self) -> np.ndarray | None:

@@ -18,6 +18,14 @@ Names = Annotated[list[str], Field(fail_fast=True)]
 Vector = Annotated[list[Number], Field(fail_fast=True)]
 Matrix = Annotated[list[Vector], Field(fail_fast=True)]
 Levels = Annotated[list[str | StrictBool | StrictInt | Number], Field(fail_fast=True, max_length=1_000_000)]
+Time = Annotated[
+    str | Literal[False] | None,
+    Field(
+        description=(
+            "The column that orders the rows of a series; false takes them as they stand. By default, the dates."
+        )
+    ),
+]
 Values = dict[str, Number | Vector | Matrix]
 
 
@@ -75,6 +83,7 @@ class Problem(ModelOrFormula):
     data: Data = Field(default_factory=dict, description="Values by name, or a list of row objects.")
     dataset: DatasetId | None = None
     missing: Missing = Field("error", description="What a `null` in a named column does.")
+    time: Time = None
     keep: Names = Field(default_factory=list, description="Derived arrays to report besides the default ones.")
     start: Values = Field(default_factory=dict, description="Starting values, by parameter or element name.")
     fixed: Values = Field(default_factory=dict, description="Parameters, or elements of them, to hold still.")

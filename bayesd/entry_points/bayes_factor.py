@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from bayesd.analysis.finished import FinishedJob, JobId, OpenJob, no_jobs
 from bayesd.compiler.model.model import Model
 from bayesd.core.errors import InputError, pointer_to, suggestion
-from bayesd.core.problem import Data, DatasetId, Missing, ModelOrFormula, Problem, Values
+from bayesd.core.problem import Data, DatasetId, Missing, ModelOrFormula, Problem, Time, Values
 from bayesd.core.schema import Flag, Number, Real, Request, Result, ResultWarning
 from bayesd.entry_points.problem import default_priors, model_of, with_text
 from bayesd.entry_points.stored_evidence import bridged_at_once, check_source, stored_evidence
@@ -55,6 +55,7 @@ class FactorRequest(Request):
     data: Data = Field(default_factory=dict, description="Shared by the models.")
     dataset: DatasetId | None = None
     missing: Missing = "error"
+    time: Time = None
     prior_probabilities: dict[str, Annotated[Number, Field(ge=0)]] | None = Field(
         None, description="For every model; scaled to sum to 1. By default equal."
     )
@@ -67,7 +68,7 @@ class FactorRequest(Request):
                 raise InputError("To add to the shared `data`, give both by column.", pointer="/data")
             data = data | entry.data
         own = {key: getattr(entry, key) for key in (*ModelOrFormula.model_fields, "start", "fixed")}
-        return Problem.model_construct(**own, data=data or entry.data or {}, missing=self.missing)
+        return Problem.model_construct(**own, data=data or entry.data or {}, missing=self.missing, time=self.time)
 
     def log_priors(self) -> np.ndarray:
         given = self.prior_probabilities

@@ -9,8 +9,9 @@ from pydantic import Field
 
 from bayesd.analysis.finished import JobId
 from bayesd.analysis.folds import MAX_FOLDS, Folds
+from bayesd.analysis.score import MAX_ERROR
 from bayesd.compiler.distributions.base import Drawing
-from bayesd.compiler.language.lowering import lower
+from bayesd.compiler.formula.lowering import lower_problem
 from bayesd.core.errors import listed
 from bayesd.core.long_run import RunOptions, RunResult, of_all_parts, seed_of_part
 from bayesd.core.problem import Problem
@@ -19,8 +20,6 @@ from bayesd.entry_points.mcmc import sample
 from bayesd.execution.context import RunContext
 from bayesd.execution.runtime import Phase, Runtime
 from bayesd.inference.sampling.schema import McmcRequest
-
-_MAX_ERROR = 0.3  # of one observation's log density: then about ten draws carry it
 
 
 class CrossValidationRequest(RunOptions):
@@ -45,25 +44,21 @@ class CrossValidationResult(RunResult):
 
 def folds_of(request: CrossValidationRequest, problem: Problem) -> Folds:
     assert request.seed is not None
-    return Folds(lower(problem), request.folds, request.by, request.seed)
+    return Folds(lower_problem(problem), request.folds, request.by, request.seed)
 
 
 def _result(
-    request: CrossValidationRequest, folds: Folds, scores: Sequence[np.ndarray], rows: Sequence[np.ndarray], **run: Any
+    request: CrossValidationRequest, folds: Folds, densities: np.ndarray, is_scored: np.ndarray, **run: Any
 ) -> CrossValidationResult:
-    pointwise, numbers = dict[str, list[Real]](), dict[str, list[int]]()
-    for term, own, at in zip(folds.terms, scores, rows, strict=True):
-        pointwise.setdefault(term.name, []).extend(own.tolist())
-        numbers.setdefault(term.name, []).extend(at.tolist())
-    values = np.concatenate(scores)
-    is_whole = len(values) == len(folds.units)
-    units = np.bincount(folds.units, values) if is_whole and request.by else values  # a group's rows go together
-    se = math.sqrt(len(units) * units.var())
+    """`densities` is (name, observation)."""
+    observations, values = folds.observations, densities.sum(axis=0)[is_scored]
+    scored = {name: at[is_scored[at]] for name, at in observations.by_name.items()}
+    units = np.bincount(folds.units, values) if is_scored.all() else values  # a group's rows go together
     return CrossValidationResult(
         elpd=values.sum(),
-        se=se,
-        pointwise=pointwise,
-        rows=numbers,
+        se=math.sqrt(len(units) * units.var()),
+        pointwise={name: row[at].tolist() for (name, at), row in zip(scored.items(), densities, strict=True)},
+        rows={name: observations.rows[at].tolist() for name, at in scored.items()},
         folds=folds.count,
         by=request.by,
         seed=request.seed,
@@ -78,19 +73,16 @@ def run_fold(request: CrossValidationRequest, problem: Problem, fold: int, runti
             model = (folds := folds_of(request, problem)).training_model(fold)
         options = {"seed": seed_of_part(request.seed or 0, str(fold)), "max_seconds": request.max_seconds}
         fitted, draws = sample(McmcRequest.model_validate(options | {"start": problem.start}), context, model)
-    known = model.values_in(draws)
-    scores = folds.scores(fold, Drawing(np.random.default_rng(0), math.prod(draws.shape), known))
-    rows = [folds.rows[at][own == fold] for at, own in enumerate(folds.of_terms)]
+    densities, errors = folds.scores(
+        fold, Drawing(np.random.default_rng(0), math.prod(draws.shape), model.values_in(draws))
+    )
     warnings = [] if fitted.converged else fitted.warnings
-    if rough := [
-        f"{term.name}[{row}]"
-        for term, own, at in zip(folds.terms, scores, rows, strict=True)
-        for row in at[~(own[1] < _MAX_ERROR)]
-    ]:
-        message = f"Few draws or none predict {listed(rough)}, so `elpd` is too low there. Check those rows for errors."
+    if len(rough := folds.observations.rows[~(errors < MAX_ERROR)]):
+        rows = listed(list(map(str, rough)))
+        message = f"Few draws or none predict the rows {rows}, so `elpd` is too low there. Check those rows for errors."
         warnings.append(ResultWarning(code=WarningCode.LOW_ESS, message=message))
     run = {name: getattr(fitted, name) for name in ("converged", "stop_reason", "timings")}
-    return _result(request, folds, [own[0] for own in scores], rows, warnings=warnings, **run)
+    return _result(request, folds, densities, folds.of_observations == fold, warnings=warnings, **run)
 
 
 @np.errstate(all="ignore")
@@ -98,14 +90,20 @@ def joined_folds(
     request: CrossValidationRequest, problem: Problem, parts: Sequence[CrossValidationResult]
 ) -> CrossValidationResult:
     folds = folds_of(request, problem)
-    scores = [np.empty(len(own)) for own in folds.of_terms]
+    densities = np.zeros((len(folds.observations.by_name), len(folds.units)))
     for fold, part in enumerate(parts):
-        left = {name: np.array(own, float) for name, own in part.pointwise.items()}
-        for term, own, dealt in zip(folds.terms, scores, folds.of_terms, strict=True):
-            own[dealt == fold], left[term.name] = np.split(left[term.name], [(dealt == fold).sum()])
+        for (name, at), row in zip(folds.observations.by_name.items(), densities, strict=True):
+            row[at[folds.of_observations[at] == fold]] = np.array(part.pointwise[name], float)
     warnings = [
-        ResultWarning(code=each.code, message=f"In fold {at}: {each.message}")
+        ResultWarning(code=warning.code, message=f"In fold {at}: {warning.message}")
         for at, part in enumerate(parts)
-        for each in part.warnings
+        for warning in part.warnings
     ]
-    return _result(request, folds, scores, folds.rows, warnings=folds.warnings + warnings[:20], **of_all_parts(parts))
+    return _result(
+        request,
+        folds,
+        densities,
+        np.ones(len(folds.units), bool),
+        warnings=folds.warnings + warnings[:20],
+        **of_all_parts(parts),
+    )

@@ -5,9 +5,10 @@ from bayesd.compiler.model.starts import check_startable
 from bayesd.core.draws import Draws
 from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
-from bayesd.entry_points.problem import model_of
+from bayesd.entry_points.problem import lowered_to_fit, model_of
 from bayesd.execution.context import RunContext
 from bayesd.execution.runtime import Phase, Runtime
+from bayesd.fitted.building import FittedDraws
 from bayesd.inference.evidence.auto import auto
 from bayesd.inference.evidence.direct import refuse_improper
 from bayesd.inference.evidence.result import result_of
@@ -22,8 +23,7 @@ _METHODS = {
 }
 
 
-def proper_model(request: EvidenceRequest) -> Model:
-    model = model_of(request)
+def _checked(request: EvidenceRequest, model: Model) -> Model:
     refuse_improper(model.improper_priors)
     if request.method in ("nested", "thermodynamic") and model.dimension > LIMITS.max_population_parameters:
         raise InputError(
@@ -38,7 +38,7 @@ def proper_model(request: EvidenceRequest) -> Model:
 
 
 def check_evidence(request: EvidenceRequest) -> None:
-    check_startable(proper_model(request), request.start)
+    check_startable(_checked(request, model_of(request)), request.start)
 
 
 def run_evidence(
@@ -47,10 +47,11 @@ def run_evidence(
     """With the `chains` of an earlier run on the same problem, it bridges from those."""
     with RunContext(runtime, request.max_seconds) as context:
         with context.phase(Phase.COMPILE):
-            run = EvidenceRun(request, context, proper_model(request))
+            lowered = lowered_to_fit(request)
+            run = EvidenceRun(request, context, _checked(request, lowered.lowering.model))
         if not run.model.dimension:
             estimate = run.exact()
         else:
             estimate = _METHODS[request.method](run) if chains is None else run.from_stored(chains)
         result, draws = result_of(run, estimate)
-    return result.model_copy(update=dict(run.model.coding)), draws
+    return result.model_copy(update=dict(run.model.coding)), draws and FittedDraws.of(draws, lowered)

@@ -1,8 +1,8 @@
 """A Fisher forecast, in which the observations have not been made."""
 
 from bayesd.compiler.language.data import Table
+from bayesd.compiler.language.dependencies import DependencyGraph
 from bayesd.compiler.language.imputation import is_discrete_family
-from bayesd.compiler.language.outline import Outline
 from bayesd.compiler.language.parser import parse
 from bayesd.compiler.model.given import refuse_unknown
 from bayesd.compiler.model.model import Model
@@ -16,18 +16,18 @@ from bayesd.inference.gaussian.schema import FisherRequest, FisherResult
 
 def model_to_forecast(request: FisherRequest) -> Model:
     request = with_text(request)
-    outline = Outline(parse(request.model or ""), Table(request.data).names)
-    declared = outline.declared
+    graph = DependencyGraph(parse(request.model or ""), Table(request.data).names)
+    declared = graph.declared
     for field in ("fiducial", "fixed"):
         given = getattr(request, field)
-        refuse_unknown(given, {key for key in given if owner_of(key) in outline.definitions}, declared, field)
+        refuse_unknown(given, {key for key in given if owner_of(key) in graph.definitions}, declared, field)
     valued = set(map(owner_of, [*request.fiducial, *request.fixed]))
-    used = {name for names in outline.uses.values() for name in names}
-    summed = {name for name in used.intersection(declared) if is_discrete_family(outline.definitions[name].right)}
-    curves = {name for name in declared if getattr(outline.definitions[name].right, "function", "") == "gp"}
-    unseen = [name for name in declared if name not in valued | summed | (curves & used)]
+    used = {name for names in graph.uses.values() for name in names}
+    summed = {name for name in used.intersection(declared) if is_discrete_family(graph.definitions[name].right)}
+    processes = {name for name in declared if getattr(graph.definitions[name].right, "function", "") == "gp"}
+    unseen = [name for name in declared if name not in valued | summed | (processes & used)]
     for name in unseen:
-        if name in used | outline.members:
+        if name in used | graph.members:
             raise InputError(
                 f"`{name}` has no fiducial value, but other statements use it. Give it one in `fiducial`, hold it "
                 f"still with `fixed`, or send it as data.{suggestion(name, Table(request.data).names)}",

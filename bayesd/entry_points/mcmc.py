@@ -5,9 +5,10 @@ from bayesd.compiler.model.starts import check_startable
 from bayesd.core.draws import Draws
 from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
-from bayesd.entry_points.problem import model_of
+from bayesd.entry_points.problem import lowered_to_fit, model_of
 from bayesd.execution.context import RunContext
 from bayesd.execution.runtime import Phase, Runtime
+from bayesd.fitted.building import FittedDraws
 from bayesd.inference.sampling.independent import independent_draws
 from bayesd.inference.sampling.proposal import check_proposal
 from bayesd.inference.sampling.run import FIRST_DRAWS, McmcRun, most_draws
@@ -15,7 +16,10 @@ from bayesd.inference.sampling.schema import McmcRequest, McmcResult
 
 
 def model_to_sample(request: McmcRequest) -> Model:
-    model = model_of(request)
+    return _checked(request, model_of(request))
+
+
+def _checked(request: McmcRequest, model: Model) -> Model:
     if not model.unknowns:
         raise InputError(
             "The model has no free parameter, so there is nothing to sample. Declare one with a prior, "
@@ -41,9 +45,10 @@ def run_mcmc(request: McmcRequest, runtime: Runtime, earlier: Draws | None = Non
     """The chains of `earlier` draws are continued; those count among the request's `draws`."""
     with RunContext(runtime, request.max_seconds) as context:
         with context.phase(Phase.COMPILE):
-            model = model_to_sample(request)
+            lowered = lowered_to_fit(request)
+            model = _checked(request, lowered.lowering.model)
         result, draws = sample(request, context, model, earlier)
-    return result.model_copy(update=dict(model.coding)), draws
+    return result.model_copy(update=dict(model.coding)), FittedDraws.of(draws, lowered)
 
 
 def sample(

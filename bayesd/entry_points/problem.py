@@ -1,11 +1,10 @@
 """The model of a request, which may be written as a formula."""
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from typing import TypeVar
 
-from bayesd.compiler.formula.translation import Translation, translate
-from bayesd.compiler.language.lowering import build_model
+from bayesd.compiler.formula.lowering import LoweredProblem, lower_problem, translation_of
+from bayesd.compiler.formula.translation import translate
 from bayesd.compiler.model.model import Model
 from bayesd.core.errors import InputError, listed
 from bayesd.core.problem import Problem
@@ -30,30 +29,14 @@ def with_text(problem: AnyProblem) -> AnyProblem:
     return problem.model_copy(update={"model": found.model} | ({"family": found.family} if problem.family else {}))
 
 
-def _translation_of(problem: Problem) -> Translation | None:
-    """A stored job keeps its formula's text. Where this release would write another, only that text is used."""
-    if problem.formula is None or problem.model is None:
-        return None if problem.formula is None else translate(problem)
-    with suppress(InputError):
-        if (found := translate(problem)).model == problem.text:
-            return found
-    return None
+def lowered_to_fit(problem: Problem, unseen: Collection[str] = ()) -> LoweredProblem:
+    lowered = lower_problem(problem if problem.formula else with_text(problem), unseen)
+    lowered.lowering.model_to_fit()
+    return lowered
 
 
 def model_of(problem: Problem, unseen: Collection[str] = ()) -> Model:
-    if (found := _translation_of(problem)) is None:
-        return build_model(problem if problem.formula else with_text(problem), unseen)
-    try:
-        model = build_model(problem.model_copy(update={"model": found.model}), unseen)
-    except InputError as error:
-        if error.pointer == "/model":
-            lines = found.model.split("\n")[error.place.line - 1 :][:1] if error.place else []
-            error.message += "".join(f" That is in the formula's line `{own.replace('`', '')[:200]}`." for own in lines)
-            error.pointer = "/formula"
-        error.place = None
-        raise
-    model.warnings[:0], model.coding = found.warnings, found.coding
-    return model
+    return lowered_to_fit(problem, unseen).lowering.model
 
 
 def _role(name: str) -> str:
@@ -71,7 +54,7 @@ def default_priors(
     shared = set.intersection(*names).difference(map(_role, tested)) if names else set()
     found = []
     for name, problem in problems.items():
-        translation = _translation_of(problem)
+        translation = translation_of(problem)
         if own := [name for name in (translation.defaults if translation else ()) if _role(name) not in shared]:
             message = (
                 f"The Bayes factor rests on the default prior of {listed(own)}{name and f' in `{name}`'}, which is "

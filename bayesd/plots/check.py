@@ -18,8 +18,11 @@ _LABELS = {
 
 
 def may_have_curve(job: FinishedJob) -> bool:
-    laws = [term.distribution for term in job.model.observations if term.distribution]
-    return any(law.is_censored or (law.is_discrete and not law.event_rank) for law in laws)
+    distributions = [term.distribution for term in job.model.observations if term.distribution]
+    return any(
+        distribution.is_censored or (distribution.is_discrete and not distribution.event_rank)
+        for distribution in distributions
+    )
 
 
 def check(job: FinishedJob, y: str | None = None, width: int | None = None) -> Figure:

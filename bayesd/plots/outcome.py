@@ -1,20 +1,20 @@
 """One observed quantity, the columns that it depends on, and its predictions for any values of them."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayesd.analysis.finished import FinishedJob
-from bayesd.analysis.prediction import predicted
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.data import is_null, is_text
-from bayesd.compiler.language.new_rows import for_new_rows
-from bayesd.compiler.language.new_scope import Asked
-from bayesd.compiler.language.outline import Outline
+from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, listed, suggestion
+from bayesd.fitted.prediction import predicted
+from bayesd.fitted.predictor import Predictor
+from bayesd.fitted.rows import PredictionRows, RowsRequest
 
 MAX_ROWS = 1000
 _DRAWS = 2000
@@ -64,36 +64,33 @@ class Outcome:
         self.categories: tuple[Any, ...] | None = None
         self._rng = np.random.default_rng(job.result["seed"])
 
-        outline, table, alignment = job.lowered.outline, job.lowered.scope.table, job.lowered.scope.alignment
-        statement = next(each for each in outline.statements if each.place == term.place)
-        namesakes = [
-            each
-            for each in (unit.statements[0] for unit in outline.units())
-            if each.name == self.name and _observes(outline, each)
-        ]
-        self._rank, self.statements = namesakes.index(statement), len(namesakes)
-        used = {name: table.exact(name) for name in outline.columns if name in term.columns}
+        lowering = job.lowered.lowering
+        graph, table, alignment = lowering.graph, lowering.scope.table, lowering.scope.alignment
+        statement = next(statement for statement in graph.statements if statement.place == term.place)
+        self._place, self.statements = term.place, sum(other.name == self.name for other in graph.observations)
         is_by_row = len(self._shape) == 1 and isinstance(statement.left, syntax.Name)
-        self.columns = {name: each for name, each in used.items() if is_by_row and each.shape[:1] == self._shape}
-        reached = outline.reached_from(statement.right)
+        self.dimension = lowering.dimensions.of(Axis(self._shape[0], sources=term.columns)) if is_by_row else None
+        self.columns = (
+            {name: table.exact(name) for name in self.dimension.columns}
+            if self.dimension and (self.dimension.size,) == self._shape
+            else {}
+        )
+        reached = graph.reached_from(statement.right)
         self.predictors = [name for name in self.columns if name in reached and name != self.name]
-        parts = [part for each in outline.statements for side in (each.left, each.right) for part in side.walk()]
+        parts = [part for it in graph.statements for side in (it.left, it.right) for part in side.walk()]
         items = [item for part in parts if isinstance(part, syntax.Subscript) for item in part.items]
         indices = {use.name for item in items if not syntax.is_condition(item) for use in item.names()}
         self._has_dependent_rows = not term.columns.isdisjoint(alignment.dependent | alignment.ordered)
-        written = [
-            statement.right,
-            *(outline.definitions[name].right for name in reached if name in outline.definitions),
-        ]
-        earlier = [
-            job.lowered.scope.earlier.get(x) for each in written for x in (each, *each.first_arguments(["prev", "row"]))
-        ]
+        written = [statement.right, *(graph.definitions[name].right for name in reached if name in graph.definitions)]
+        uses = (
+            lowering.scope.trace.series.get(x) for it in written for x in (it, *it.first_arguments(["prev", "row"]))
+        )
         # The groups of the rows, if they are a series.
         self.series = next(
             (
-                own.groups
-                for own in earlier
-                if own and is_by_row and own.value.axes[0].labels is None and own.value.shape[:1] == self._shape
+                use.groups
+                for use in uses
+                if use and is_by_row and use.value.axes[0].labels is None and use.value.shape[:1] == self._shape
             ),
             None,
         )
@@ -154,26 +151,28 @@ class Outcome:
         return {name: curve.std() for name, curve, does in zip(self.predictors, curves, moves, strict=True) if does}
 
     def simulate(self, columns: Columns, steps: int | None = None) -> Simulation:
-        rows = for_new_rows(self.job.lowered, Asked(columns, steps))
-        if len(own := [each for each in rows.observations if each.name == self.name]) <= self._rank:
-            raise InputError(" ".join(warning.message for warning in rows.warnings))
-        observation = own[self._rank]
-        found = predicted(replace(rows, quantities={}, observations=[observation]), self.job, self._rng, _DRAWS)
-        self.categories = observation.categories
-        trials = np.ravel(_trials(observation.distribution))
+        """Without columns and steps, give the fitted rows in the model's order."""
+        model = self.job.fitted_with_rows
+        data = {name: column for name, column in columns.items() if name != self.name or name in model.predictors}
+        request = RowsRequest.model_construct(
+            data=data, steps=steps or (len(columns[self.name]) if columns and not data else None)
+        )
+        predictor = Predictor(PredictionRows(model, request))
+        if not (observation := next((it for it in predictor.observations if it.statement.place == self._place), None)):
+            raise InputError(" ".join(warning.message for warning in predictor.warnings))
+        found = predicted(predictor, [observation], self._rng, most_draws=_DRAWS)
+        self.categories, chosen = observation.distribution.labels, observation.selection.chosen
+        order = np.argsort(chosen) if predictor.rows.are_fitted and chosen is not None else np.s_[:]
 
         def by_row(values: np.ndarray) -> np.ndarray:
-            return values.reshape(values.shape[0] * values.shape[1], -1) / trials
+            return np.asarray(
+                values.reshape(values.shape[0] * values.shape[1], -1) / np.ravel(_trials(observation.distribution))
+            )[:, order]
 
-        expected = found.expected.get(self.name)
-        has_curve = expected is not None and not self.distribution.is_categorical
+        (expected,), (new,) = found.expected, found.observations
         return Simulation(
-            by_row(expected.values) if expected and has_curve else None, by_row(found.observations[self.name].values)
+            None if expected is None or self.distribution.is_categorical else by_row(expected), by_row(new)
         )
-
-
-def _observes(outline: Outline, statement: syntax.Statement) -> bool:
-    return statement.operator == "~" and not outline.defines(statement)
 
 
 def _trials(distribution: Any) -> np.ndarray:

@@ -15,12 +15,12 @@ _MAX_DEFAULT_STEPS = 50
 
 
 def _times(outcome: Outcome, rows: np.ndarray) -> tuple[str, np.ndarray]:
-    """Dates that rise along these rows, or else the rows' numbers."""
-    lowered = outcome.job.lowered
-    for name, moments in lowered.scope.dates.items():
-        if moments.shape == outcome.values.shape and (np.diff(moments[rows]) > np.timedelta64(0, "us")).all():
-            return name, moments[rows]
-    return "row", rows
+    """Give the name and the values of the series' time, or else the rows' numbers."""
+    if not (order := outcome.dimension and outcome.dimension.order):
+        return "row", rows
+    return order.column, order.times[rows].astype(np.int64).astype(
+        "datetime64[us]"
+    ) if order.step.example else order.times[rows]
 
 
 def series_panel(outcome: Outcome, steps: int | None, notes: list[str]) -> Callable[[Axes], None]:
@@ -50,18 +50,20 @@ def series_panel(outcome: Outcome, steps: int | None, notes: list[str]) -> Calla
         notes.append("No forecast is drawn, as it needs more than a number of steps. Ask `predict` with new rows.")
 
     def draw(axes: Axes) -> None:
-        for x, found, own in parts:
-            low, _, high = outcome.band(found.new[:, own])
+        for x, found, shown in parts:
+            low, _, high = outcome.band(found.new[:, shown])
             axes.fill_between(x, low, high, color=PALE_BLUE, lw=0, label=outcome.share("of new observations"))
             if found.expected is not None:
-                low, middle, high = outcome.band(found.expected[:, own])
-                if not outcome.job.lowered.fed_back:  # there a mean follows simulated rows, and has their noise
+                low, middle, high = outcome.band(found.expected[:, shown])
+                if (
+                    not outcome.job.lowered.lowering.fed_back
+                ):  # there a mean follows simulated rows, and has their noise
                     axes.fill_between(x, low, high, color=MIDDLE_BLUE, lw=0, label=outcome.share("for the mean"))
                 axes.plot(x, middle, color=BLUE, lw=1.2)
         axes.plot(times, outcome.values[rows], "o", color=INK, ms=2.4 if len(rows) > 150 else 3.5, mew=0, label="data")
         if ahead:
             axes.axvline(times[-1] + spacing / 2, color=RED, lw=0.8, ls="--", label="forecast begins")
-        if name != "row":
+        if times.dtype.kind == "M":
             axes.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=7))
             axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
         axes.set(xlabel=short(name, 40), ylabel=short(outcome.name, 40) + " / trials" * outcome.is_of_trials)

@@ -1,16 +1,21 @@
 """Questions to a job's draws."""
 
-from pydantic import Field
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel, Field
 
 from bayesd.analysis.by_part import PartedPrediction
 from bayesd.analysis.effects import EffectsRequest, EffectsResult, effects
 from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.loo import LooResult, loo
 from bayesd.analysis.power_scaling import SensitivityResult, sensitivity
-from bayesd.analysis.prediction import PredictRequest, predict
+from bayesd.analysis.prediction import PredictRequest, PredictResult, predict
 from bayesd.analysis.predictive_checks import ChecksResult, predictive_checks
 from bayesd.analysis.query import QueryRequest, QueryResult, query
 from bayesd.analysis.region import CredibleRegionRequest, CredibleRegionResult, region
+from bayesd.analysis.score import ScoreRequest, ScoreResult, score
+from bayesd.fitted.model import FittedModel
 from service.endpoints.question import Question
 from service.http.query_parameters import QueryParameters
 
@@ -22,6 +27,17 @@ class ChecksQuery(QueryParameters):
 
 def _checks(job: FinishedJob, asked: ChecksQuery) -> ChecksResult:
     return predictive_checks(job, asked.level, job.result["seed"] if asked.seed is None else asked.seed)
+
+
+def _of_fitted_model(
+    function: Callable[[FittedModel, Any], PredictResult | ScoreResult],
+) -> Callable[[FinishedJob, Any], BaseModel]:
+    def answer(job: FinishedJob, request: Any) -> BaseModel:
+        result = function(job.fitted, request)
+        result.warnings[:0] = job.doubts
+        return result
+
+    return answer
 
 
 QUESTIONS = [
@@ -47,12 +63,21 @@ QUESTIONS = [
     ),
     Question(
         name="predict",
-        function=predict,
+        function=_of_fitted_model(predict),
         request=PredictRequest,
         result=PartedPrediction,
         summary="Predict new rows",
-        description="The curve and a new observation for each new row. Unseen groups are drawn from their prior.",
+        description="The expected value and the posterior predictive distribution of each new row.",
         example={"data": {"arm": ["treated"]}},
+    ),
+    Question(
+        name="score",
+        function=_of_fitted_model(score),
+        request=ScoreRequest,
+        result=ScoreResult,
+        summary="Score new rows",
+        description="The log posterior predictive density of each new row's outcome, and its place in the prediction.",
+        example={"data": {"arm": ["treated"], "y": [5.5]}},
     ),
     Question(
         name="effects",

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from bayesd.analysis.finished import FinishedJob
-from bayesd.analysis.observations import observation_terms
-from bayesd.compiler.graph.layout import concatenate
+from bayesd.analysis.observations import Observations
+from bayesd.compiler.graph.layout import Index, scatter
 from bayesd.compiler.graph.node import Node
 from bayesd.compiler.graph.program import Program
-from bayesd.compiler.model.model import Term
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
@@ -36,19 +35,19 @@ class _Computed:
 
 def log_likelihoods(job: FinishedJob, stored: StoredDraws, thin: int) -> dict[str, Series]:
     """The observations are those of the `loo` route, in its order."""
-    by_name: dict[str, list[Term]] = {}
-    for term in observation_terms(job.lowered)[0]:
-        by_name.setdefault(term.name, []).append(term)
-    if not by_name:
+    observations = Observations(job.lowered)
+    if not len(observations):
         raise InputError("The model observes nothing. Leave out `log_likelihood`.", pointer="/query/log_likelihood")
     series = stored.series((name for unknown in job.model.unknowns for name in unknown.reported_names), thin)
     parameters = {unknown.node: [series[name] for name in unknown.reported_names] for unknown in job.model.unknowns}
-    found = {}
-    for name, terms in by_name.items():
-        values = _Computed(concatenate([term.pointwise for term in terms]), parameters)
-        rows = tuple(row for term in terms if term.rows is not None for row in term.rows.tolist())
-        size = values.shape[2]
-        found[name] = Series((Axis(size, f"{name}_row", rows if len(set(rows)) == size else None),), values)
+    observations.sum_out_discrete_unknowns()
+    found, terms = {}, list(zip(observations.names, observations.terms, observations.of_terms, strict=True))
+    for name, at in observations.by_name.items():
+        parts = [
+            (term.pointwise, Index(np.searchsorted(at, numbers))) for owner, term, numbers in terms if owner == name
+        ]
+        rows = tuple(observations.rows[at].tolist()) if name in observations.partial else None
+        found[name] = Series((Axis(len(at), f"{name}_row", rows),), _Computed(scatter(parts, at.shape), parameters))
     if (count := sum(math.prod(group.shape) for group in found.values())) > LIMITS.max_stored_values:
         raise InputError(
             f"The log likelihood would hold {count:,} values; the limit max_stored_values is "

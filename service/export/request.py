@@ -29,7 +29,7 @@ class DrawsQuery(QueryParameters):
 
     @property
     def needs_model(self) -> bool:
-        return self.format is DrawsFormat.GETDIST or self.log_likelihood
+        return self.format in (DrawsFormat.GETDIST, DrawsFormat.NETCDF)
 
 
 class ExportTask(BaseModel):

@@ -8,6 +8,7 @@ from jobs.netcdf import StoredDraws
 from service.export.formats import select
 from service.export.getdist import as_getdist
 from service.export.log_likelihood import log_likelihoods
+from service.export.observed_data import observed_data
 from service.export.request import DrawsFormat, ExportTask
 from service.export.source import open_draws
 
@@ -24,7 +25,7 @@ def write_export(task: ExportTask, finished: FinishedJobs) -> bytes:
                 draws = stored.series([*selection, *parameters], query.thin)
                 target.writelines(as_getdist(draws, selection, job.model))
             else:
-                log_likelihood = log_likelihoods(job, stored, query.thin)
-                with stored.extract(selection, query.thin, log_likelihood=log_likelihood) as netcdf:
+                groups = {"log_likelihood": log_likelihoods(job, stored, query.thin)} if query.log_likelihood else {}
+                with stored.extract(selection, query.thin, observed_data=observed_data(job), **groups) as netcdf:
                     shutil.copyfileobj(netcdf, target)
     return b""

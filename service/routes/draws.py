@@ -76,9 +76,6 @@ def _convert_stored_draws(record: Record, query: DrawsQuery, backend: Backend, o
     file = opened.enter_context(open_draws(record, backend.finished_jobs(record.owner)))
     stored = opened.enter_context(closing(StoredDraws(file)))
     selection = select(stored.axes, query.variables)
-    if query.format is DrawsFormat.NETCDF:
-        is_everything = query.thin == 1 and not query.variables
-        return _pieces(file if is_everything else opened.enter_context(stored.extract(selection, query.thin)))
     draws = stored.series(selection, query.thin)
     if query.format is DrawsFormat.NPZ:
         return as_npz(draws)

@@ -14,6 +14,7 @@ from jobs.finished import files_of
 from jobs.kinds import KINDS
 from jobs.records import Record, Status
 from jobs.refit import Refit
+from jobs.requests import whole_request
 from service.compute import deadlines
 from service.http.bodies import json_response, read_body, serialise
 from service.http.errors import problem_responses, response_from
@@ -129,7 +130,7 @@ async def read_job(
 def read_request(record: OwnedJob, backend: SharedBackend) -> Response:
     """The request as it was accepted, with `kind` and `seed` filled in. Submitting it again repeats the job."""
     with files_of(record.id, backend.records):
-        return json_response(backend.store.read_request(record.id))
+        return json_response(whole_request(backend.store, record))
 
 
 @router.get(

@@ -120,7 +120,7 @@ def test_cross_validation_gives_the_exact_predictive_density(options):
     folds = folds_of(request, problem)
     found = joined_folds(request, problem, [run_fold(request, problem, at, Runtime()) for at in range(folds.count)])
     covariance = 4 + (g[:, None] == g) + np.eye(24)
-    for row, fold in enumerate(dealt := folds.of_terms[0]):
+    for row, fold in enumerate(dealt := folds.of_observations):
         seen = dealt != fold
         weights = np.linalg.solve(covariance[np.ix_(seen, seen)], covariance[seen, row])
         exact = stats.norm.logpdf(values[row], weights @ values[seen], np.sqrt(6 - weights @ covariance[seen, row]))
@@ -131,7 +131,7 @@ def test_cross_validation_gives_the_exact_predictive_density(options):
 def test_kaplan_meier_is_scipys():
     times, is_event, at = np.round(y), arm == "new", np.linspace(3, 12, 30)
     theirs = stats.ecdf(stats.CensoredData.right_censored(times, ~is_event)).sf.evaluate(at)
-    np.testing.assert_allclose(kaplan_meier(times[None], is_event[None], at)[0], theirs)
+    np.testing.assert_allclose(kaplan_meier(times[None], is_event[None], np.full(len(y), -np.inf), at)[0], theirs)
 
 
 TIMES, ENDS = rng.weibull(3, 300), rng.uniform(0.3, 2, 300)
@@ -179,7 +179,7 @@ def test_what_lays_out_a_series_has_no_effect_and_its_unobserved_rows_may_be_nul
 def test_a_rating_from_one_keeps_its_numbers_and_compares_with_other_families():
     data = {"o": [1, 2, 3, 4, 5] * 10, "x": [0, 1] * 25}
     job = fitted("o ~ x", data, family="ordinal")
-    assert predict(job, PredictRequest(data={"x": [0]})).expected["o[0]"].mean == pytest.approx(3, abs=0.1)
+    assert predict(job.fitted, PredictRequest(data={"x": [0]})).expected["o[0]"].mean == pytest.approx(3, abs=0.1)
     checked = predictive_checks(job, 0.95, 1)
     assert checked.checks["o"]["mean"].observed == 3 and checked.curves["o"].x == [1, 2, 3, 4, 5]
     assert "different_scales" in codes(compare({"ordinal": job, "normal": fitted("o ~ x", data)}))
@@ -201,7 +201,7 @@ def test_a_formula_scores_its_outcome_alone_though_it_imputes_a_predictor():
     job = fitted("y ~ log(x)", DATA | {"x": [None] * 5 + DATA["x"][5:]}, missing="impute")
     assert list(loo(job).pointwise) == ["y"] and compare({"x": job, "none": fitted("y ~ 1")}).best == "x"
     request = CrossValidationRequest(job="id", seed=1, folds=2)
-    assert list(run_fold(request, job.lowered.problem, 0, Runtime()).pointwise) == ["y"]
+    assert list(run_fold(request, job.problem, 0, Runtime()).pointwise) == ["y"]
 
 
 def test_leaving_out_a_row_that_a_slice_uses_draws_a_warning():

@@ -10,7 +10,7 @@ from bayesd.analysis.predictive_checks import predictive_checks
 from bayesd.analysis.query import QueryRequest, query
 from bayesd.core.errors import InputError
 from bayesd.plots.predictive import predictive
-from tests.modelling import codes, finished_job, log_likelihood_at, model_of, value_of
+from tests.modelling import codes, finished_job, log_likelihood_at, model_of, other_codes, value_of
 
 X, Y = np.arange(1.0, 7), np.array([1, 2, 10, 11, 1.5, 12])
 FLAG, M = np.array([False, False, True, True, False, True]), np.arange(36.0).reshape(6, 6)
@@ -59,11 +59,19 @@ def test_booleans_count_in_row_objects_and_arrays():
         assert model_of("v = sum(y[flag])", data, keep=["v"]).reported[0].node.value == 33
 
 
-@pytest.mark.parametrize(("expression", "expected"), [("b[b > 6]", [5, 7]), ("y[one]", Y[1 * FLAG])])
-def test_an_index_with_two_readings_draws_a_warning(expression, expected):
-    model = model_of(f"v = {expression}", DATA, keep=["v"])
-    np.testing.assert_array_equal(model.reported[0].node.value, expected)
+def test_an_index_of_zeros_and_ones_picks_positions_and_draws_a_warning():
+    model = model_of("v = y[one]", DATA, keep=["v"])
+    np.testing.assert_array_equal(model.reported[0].node.value, Y[1 * FLAG])
     assert "ambiguous_index" in codes(model)
+
+
+@pytest.mark.parametrize("rows", [2, 3])
+def test_a_fit_on_two_rows_means_what_one_on_three_does(rows):
+    data = {"y": [1, 11, 12][:rows], "seen": [1, 0, 0][:rows], "start": [5, 7]}
+    text = "b[2] ~ normal(start, 1); v = sum((2 * y)[seen == 1]); w = b[seen == 1]; y[seen == 1] ~ normal(b[0], 1)"
+    model = model_of(text, data, keep=["v", "w"])
+    assert {quantity.name: quantity.node.shape for quantity in model.reported}["w"] == (rows,)
+    assert (model.reported[1].node.value, model.observations[0].value.value.tolist()) == (2, [1])
 
 
 def test_one_of_two_elements_may_be_picked_by_a_parameter():
@@ -118,26 +126,26 @@ SLOPE = X[FLAG] @ Y[FLAG] / (X[FLAG] @ X[FLAG])
     ],
 )
 def test_each_new_row_is_predicted_by_its_own_statement(job, data, means):
-    result = predict(job, PredictRequest(data=data, seed=1))
+    result = predict(job.fitted, PredictRequest(data=data, seed=1))
     assert result.observations.keys() == result.expected.keys() == {f"y[{row}]" for row in range(len(means))}
-    assert not result.warnings
+    assert not other_codes(result)
     for row, mean in enumerate(means):
         assert abs(result.expected[f"y[{row}]"].mean - mean) < 4.5 * result.expected[f"y[{row}]"].mcse
 
 
 def test_two_new_rows_pick_between_two_elements_as_the_fit_did():
     job = finished_job("c[2] ~ flat(); y ~ normal(c[x > 2], 1)", DATA)
-    for summary in predict(job, PredictRequest(data={"x": [8, 9]})).expected.values():
+    for summary in predict(job.fitted, PredictRequest(data={"x": [8, 9]})).expected.values():
         assert abs(summary.mean - Y[2:].mean()) < 4.5 * summary.mcse
     assert predictive(job).axes[0].get_xlabel() == "x"
 
 
 def test_questions_follow_the_picked_rows(job):
-    answer = query(job, QueryRequest(quantities={"picked": 'mean(y[arm == "t"])', "unclear": "b[b > 6]"}))
+    answer = query(job, QueryRequest(quantities={"picked": 'mean(y[arm == "t"])', "unclear": "y[1 * (x > 3)]"}))
     assert (answer.quantities["picked"].mean, codes(answer)) == (11, {"ambiguous_index"})
     left_out = loo(job)
-    assert left_out.rows == {"y": [2, 3, 5, 0, 1, 4]}
-    assert left_out.pointwise["y"][-1] == pytest.approx(stats.norm.logpdf(0, 0, 1.5**0.5), abs=0.03)
+    assert left_out.rows == {"y": [0, 1, 2, 3, 4, 5]}
+    assert left_out.pointwise["y"][4] == pytest.approx(stats.norm.logpdf(0, 0, 1.5**0.5), abs=0.03)
     assert predictive_checks(job, 0.9, 1).checks["y"]["mean"].observed == Y.mean()
     assert "the rows of the first" in predictive(job).texts[0].get_text().replace("\n", " ")
 
@@ -164,6 +172,6 @@ def test_yes_and_no_are_labels_too():
     assert list(job.result["parameters"]) == ["a[No]", "a[yes]", "gain"]
     gain = job.result["parameters"]["gain"]
     assert gain["mean"] == pytest.approx(3, abs=4.5 * gain["mcse"])
-    by_word, by_truth = (predict(job, PredictRequest(data={"smokes": [yes]}, seed=1)) for yes in ("yes", True))
+    by_word, by_truth = (predict(job.fitted, PredictRequest(data={"smokes": [yes]}, seed=1)) for yes in ("yes", True))
     assert by_word == by_truth and not by_word.warnings
     assert by_word.expected["y[0]"].mean == pytest.approx(job.result["parameters"]["a[yes]"]["mean"])

@@ -23,6 +23,7 @@ from tests.modelling import (
     finished_job,
     log_likelihood_at,
     model_of,
+    other_codes,
     value_of,
 )
 
@@ -83,13 +84,13 @@ KERNEL = "l ~ normal(1.2, 1e-5); _K = exp(-0.5 * ((x[:, None] - x) / l)^2)"
 )
 def test_a_prediction_is_conditioned_on_the_fitted_rows(text):
     job, (means, sds) = finished_job(text, DATA, draws=500), posterior_at(NEW)
-    found = predict(job, PredictRequest(data={"x": NEW}, seed=1))
-    assert not found.warnings
+    found = predict(job.fitted, PredictRequest(data={"x": NEW}, seed=1))
+    assert not other_codes(found)
     for row, (mean, sd) in enumerate(zip(means, np.hypot(sds, 0.3), strict=True)):
         summary = found.observations[f"y[{row}]"]
         assert_mean(summary, mean)
         assert abs(summary.sd / sd - 1) < 4.5 / np.sqrt(2 * summary.ess_tail)
-    afresh = predict(job, PredictRequest(data={"x": NEW}, restart=True, seed=1))
+    afresh = predict(job.fitted, PredictRequest(data={"x": NEW}, restart=True, seed=1))
     if "per(" not in text:
         assert_mean(afresh.observations["y[0]"], 0)
 
@@ -135,10 +136,10 @@ def test_the_spline_basis_is_scipys(degree):
 
 def test_a_spline_keeps_its_knots_and_warns_beyond_them():
     job = finished_job("s ~ half_normal(1); w[9] ~ normal(prev(w), s); y ~ normal(bspline(x, 9) @ w, 0.3)", DATA)
-    fitted, few = (predict(job, PredictRequest(data=data, seed=1)) for data in ({}, {"x": X[:3]}))
+    fitted, few = (predict(job.fitted, PredictRequest(data=data, seed=1)) for data in ({}, {"x": X[:3]}))
     assert few.expected["y[2]"].mean == pytest.approx(fitted.expected["y[2]"].mean)
     assert not few.warnings
-    assert codes(predict(job, PredictRequest(data={"x": NEW}))) == {"extrapolated"}
+    assert codes(predict(job.fitted, PredictRequest(data={"x": NEW}))) == {"extrapolated"}
     assert 3 < loo(job).p_loo < 9
 
 

@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from bayesd.analysis.loo import loo
-from bayesd.analysis.observations import observation_terms
+from bayesd.analysis.observations import Observations
 from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.analysis.predictive_checks import predictive_checks
 from bayesd.analysis.query import QueryRequest, query
@@ -90,7 +90,7 @@ def enumerated(lowered, terms, point, states):
 @pytest.mark.parametrize("seed", range(70))
 def test_the_sum_and_the_draws_are_those_of_enumeration(seed):
     problem, states = random_problem(rng := np.random.default_rng(seed))
-    model = (lowered := lower(problem)).model
+    model = (lowered := lower(problem.model_copy(update={"time": False}))).model
     point = rng.normal(0, 0.7, model.dimension)
     priors, likelihoods = (enumerated(lowered, terms, point, states) for terms in (lowered.priors, lowered.likelihoods))
     log_priors = sum(own.sum(axis=1) for own in priors)
@@ -254,13 +254,14 @@ def test_labels_of_a_mixture_answer_as_the_mixture_does():
     labelled = finished_job(shared + "z[len(y)] ~ categorical(w); y ~ normal(mu[z], 1)", {"y": y})
     model = model_of(shared + "y ~ mixture(w, normal(mu[0], 1), normal(mu[1], 1))", {"y": y})
     points = labelled.points[0, :5]
-    ((term,), _) = observation_terms(labelled.lowered)
+    (observations := Observations(labelled.lowered)).sum_out_discrete_unknowns()
+    (term,) = observations.terms
     expected = model.evaluate([model.likelihoods[0].pointwise], points)
     np.testing.assert_allclose(labelled.model.evaluate([term.pointwise], points), expected, atol=1e-10)
     assert not loo(labelled).warnings
     assert not predictive_checks(labelled, 0.95, 1).warnings
     mean = query(labelled, QueryRequest(quantities={"m": "w @ mu"})).quantities["m"].mean
-    assert_mean(predict(labelled, PredictRequest(steps=1, seed=1)).observations["y[0]"], mean)
+    assert_mean(predict(labelled.fitted, PredictRequest(steps=1, seed=1)).observations["y[0]"], mean)
 
 
 def test_a_mixture_whose_labels_can_switch_is_told_so():
@@ -275,7 +276,7 @@ def test_a_mixture_whose_labels_can_switch_is_told_so():
 def test_a_forecast_goes_on_from_each_units_last_state():
     data = {"y": [0, 9, 0, 9, 9, 0], "unit": list("ababba"), "P": [[0.9, 0.1], [0.3, 0.7]]}
     job = finished_job("s[len(y)] ~ markov(P, by=unit); y ~ normal(9 * s, 0.1)", data)
-    found = predict(job, PredictRequest(data={"unit": list("abbc")}, seed=1)).expected
+    found = predict(job.fitted, PredictRequest(data={"unit": list("abbc")}, seed=1)).expected
     for row, share in enumerate([0.1, 0.7, 0.7 * 0.7 + 0.3 * 0.1, 0.5]):
         assert_mean(found[f"y[{row}]"], 9 * share)
 
@@ -285,7 +286,9 @@ def test_an_observed_chain_of_labels_has_its_conjugate_posterior():
     job = finished_job("P[w, w] ~ dirichlet(1); w ~ markov(P)", {"w": weather})
     summary = job.result["parameters"]["P[wet,wet]"]
     assert abs(summary["mean"] - 3 / 5) < 4.5 * summary["mcse"]
-    assert predict(job, PredictRequest(steps=1, seed=1)).categories["w[0]"]["wet"] == pytest.approx(0.6, abs=0.025)
+    assert predict(job.fitted, PredictRequest(steps=1, seed=1)).categories["w[0]"]["wet"] == pytest.approx(
+        0.6, abs=0.025
+    )
 
 
 def test_known_labels_are_held_and_text_labels_index():

@@ -12,7 +12,7 @@ from bayesd.compiler.model.starts import check_startable
 from bayesd.core.errors import InputError
 from bayesd.entry_points.fit import fit
 from bayesd.inference.fitting.schema import FitRequest
-from tests.modelling import codes, density_of, differences, finished_job, model_of, sample
+from tests.modelling import codes, density_of, differences, finished_job, model_of, other_codes, sample
 
 T = np.array([3, 0, 1, 1, 8, 5.5, 12])
 DATA = {
@@ -175,7 +175,7 @@ def test_a_fit_has_the_errors_of_the_closed_form():
     errors = np.sqrt(np.diag(np.linalg.inv(differences(slope, best))))
     assert [each.estimate for each in found.parameters.values()] == pytest.approx(best, rel=1e-5)
     assert [each.error for each in found.parameters.values()] == pytest.approx(errors, rel=1e-4)
-    assert not found.warnings
+    assert not other_codes(found)
 
 
 @pytest.fixture(scope="module")
@@ -203,16 +203,16 @@ def dosed():
 )
 def test_fitted_doses_count_until_new_ones_take_over(dosed, request_, expected, warnings):
     data = {"g": "a", "x": 1} | request_
-    found = predict(dosed, PredictRequest(restart=data.pop("restart", False), data=data, seed=1))
+    found = predict(dosed.fitted, PredictRequest(restart=data.pop("restart", False), data=data, seed=1))
     assert [each.mean for each in found.expected.values()] == pytest.approx(expected, rel=1e-5)
-    assert codes(found) == warnings
+    assert other_codes(found) == warnings
 
 
 def test_a_prediction_may_change_an_initial_value_or_leave_it_out():
     text = "k ~ normal(0.1, 1e-7); u = ode(-k * u, dose, t, t0=0, by=g); y ~ normal(u, 1e3)"
     job = finished_job(text, {"t": [1, 2, 1], "dose": [4, 4, 6], "g": list("aab"), "y": [0] * 3})
     for data, dose in (({}, 6), ({"dose": 9}, 9)):
-        found = predict(job, PredictRequest(data={"t": [10], "g": "b"} | data, seed=1))
+        found = predict(job.fitted, PredictRequest(data={"t": [10], "g": "b"} | data, seed=1))
         assert found.expected["y[0]"].mean == pytest.approx(dose / np.e, rel=1e-5)
 
 

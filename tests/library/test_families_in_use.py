@@ -41,7 +41,7 @@ def test_a_family_is_fitted_predicted_checked_and_left_out(family):
     job = finished_job(f"a ~ normal(0, 2); y ~ {family}", {"x": X, "y": y}, draws=500)
     assert job.result["converged"]
     assert abs(job.result["parameters"]["a"]["mean"] - 0.8) < 4 * job.result["parameters"]["a"]["sd"]
-    found = predict(job, PredictRequest(data={"x": [0.7]}, seed=1))
+    found = predict(job.fitted, PredictRequest(data={"x": [0.7]}, seed=1))
     assert_mean(found.observations["y[0]"], found.expected["y[0]"].mean)
     assert not predictive_checks(job, 0.95, 1).warnings
     assert 0.2 < loo(job).p_loo < 2.5
@@ -58,7 +58,7 @@ def test_choices_give_the_probability_of_each_label_or_code():
         (f"categorical(logit=log({shares.tolist()}) + a)", y, "012"),
     ):
         job = finished_job(f"a ~ normal(0.3, 1e-6); y ~ {text}", {"y": column})
-        found = predict(job, PredictRequest(steps=1, seed=1)).categories["y[0]"]
+        found = predict(job.fitted, PredictRequest(steps=1, seed=1)).categories["y[0]"]
         assert list(found) == list(names)
         assert (np.abs([*found.values()] - shares) < 4.5 * np.sqrt(shares / 8000)).all()
 

@@ -68,6 +68,7 @@ def test_a_vast_matrix_is_refused_before_it_takes_room(text):
 
 
 def test_empty_lines_take_no_room():
+    read_table(b"x\n1\n", ReadingOptions())  # the first file loads the models of encodings
     assert megabytes_to_refuse("no values", read_table, b"\n" * 200_000 + b"x\n", ReadingOptions()) < 4
 
 

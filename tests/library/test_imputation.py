@@ -56,7 +56,7 @@ def test_gaps_and_evidence_are_those_of_the_joint_gaussian(text, data, loadings)
         assert abs(result.log_evidence - exact) < 4 * result.error + 1e-9
     checks = predictive_checks(job, 0.95, 1).checks
     assert all(checks[name]["mean"].observed == pytest.approx(np.nanmean(np.array(data[name], float))) for name in data)
-    assert len(predict(job, PredictRequest()).observations) == len(values)
+    assert len(predict(job.fitted, PredictRequest()).observations) == len(values)
     assert predictive(job).axes
 
 
@@ -65,12 +65,12 @@ def test_questions_use_the_imputed_values_and_leave_out_only_seen_ones():
     gaps = sum(job.result["parameters"][name]["mean"] for name in ("y[2]", "y[4]"))
     assert query(job, QueryRequest(quantities={"total": "sum(y)"})).quantities["total"].mean == pytest.approx(6 + gaps)
     assert loo(job).rows == {"x": [0, 2, 3, 5], "y": [0, 1, 3, 5]}
-    assert_mean(predict(job, PredictRequest(data={"x": [3]}, seed=1)).observations["y[0]"], 6)
+    assert_mean(predict(job.fitted, PredictRequest(data={"x": [3]}, seed=1)).observations["y[0]"], 6)
 
 
 def test_a_series_is_forecast_from_its_last_gap():
     job = finished_job("y ~ normal(0.5 * prev(y), 1)", {"y": [1, 4, None]}, missing="impute")
-    assert_mean(predict(job, PredictRequest(steps=1, seed=1)).observations["y[0]"], 1)
+    assert_mean(predict(job.fitted, PredictRequest(steps=1, seed=1)).observations["y[0]"], 1)
 
 
 def test_gaps_in_counts_that_nothing_uses_are_predictions():

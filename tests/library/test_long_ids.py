@@ -97,7 +97,7 @@ def test_questions_keep_ids():
     gap = query(job, QueryRequest(quantities={"gap": f"a[{B}] - a[{A}]"})).quantities["gap"]
     assert abs(gap.mean - 8) < 4.5 * gap.mcse
     for users in ([B, A, B + 1], [str(B), str(A), str(B + 1)]):
-        result = predict(job, PredictRequest(data={"user": users}))
+        result = predict(job.fitted, PredictRequest(data={"user": users}))
         assert [round(result.expected[f"y[{row}]"].mean) for row in (0, 1)] == [9, 1]
         assert [f"for `{B + 1}`," in warning.message for warning in result.warnings] == [True]
     assert [label.get_text()[-1] for label in predictive(job).axes[0].get_xticklabels()] == ["1", "2"]

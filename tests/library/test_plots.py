@@ -13,7 +13,6 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from scipy import stats
 
-from bayesd.analysis.finished import FinishedJob
 from bayesd.core.draws import Axis, Draws, Variable
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
@@ -24,7 +23,7 @@ from bayesd.plots.predictive import predictive
 from bayesd.plots.report import report
 from bayesd.plots.trace import trace
 from bayesd.posterior.summary import summarise
-from tests.modelling import finished_job
+from tests.modelling import finished_job, job_of
 
 RNG = np.random.default_rng(5)
 X, W = RNG.uniform(0, 10, 24), RNG.normal(size=24)
@@ -37,7 +36,7 @@ def job_with(model, data, **values):
     """With the draws given, each (chain, draw, ...), so that nothing is sampled."""
     draws = Draws({name: Variable(tuple(map(Axis, each.shape[2:])), each) for name, each in values.items()})
     result = {"converged": True, "seed": 1, "parameters": {}}
-    return FinishedJob("id", "mcmc", Problem(model=model, data=data), result, lambda: draws)
+    return job_of(Problem(model=model, data=data), result, draws)
 
 
 def near(value, *shape):
@@ -213,7 +212,7 @@ def test_a_character_that_the_font_lacks_is_drawn_with_another_or_told_of(monkey
 
 
 def test_the_report_and_the_bands_have_the_jobs_level():
-    job = replace(finished_job("m ~ flat(); y ~ normal(m * x, 1)", DATA, level=0.5, draws=200), level=0.5)
+    job = finished_job("m ~ flat(); y ~ normal(m * x, 1)", DATA, level=0.5, draws=200)
     low, high = np.quantile(job.draws.variables["m"].values, [0.25, 0.75])
     shown = re.search(r"50% interval.*?<td>([\d.]+) to ([\d.]+)</td>", report(job), re.DOTALL)
     assert list(map(float, shown.groups())) == pytest.approx([low, high], abs=0.003)

@@ -6,7 +6,7 @@ from scipy import special, stats
 
 from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.core.errors import InputError
-from tests.modelling import codes, finished_job, model_of
+from tests.modelling import codes, finished_job, model_of, other_codes
 
 RNG = np.random.default_rng(3)
 X, W = RNG.uniform(0, 10, 20), RNG.normal(size=20)
@@ -20,7 +20,7 @@ def fitted(model, data=DATA):
 
 
 def ask(job, data):
-    return predict(job, PredictRequest(data=data, seed=2))
+    return predict(job.fitted, PredictRequest(data=data, seed=2))
 
 
 def assert_follows(summary, law):
@@ -121,7 +121,7 @@ def test_shares_over_labels_keep_all_the_fitted_labels():
 def test_an_unknown_for_each_row_is_drawn_anew(unknowns, count):
     found = ask(fitted(f"b ~ flat(); {unknowns}; y ~ normal(mu, 0.2)"), {"x": [30] * count})
     assert_follows(found.expected["y[0]"], stats.norm(30 * X @ Y / (X @ X), np.sqrt(0.25 + 900 * 0.29 / (X @ X))))
-    assert not found.warnings
+    assert not other_codes(found)
 
 
 KERNEL = "exp(-(x[:, None] - x)^2) + 0.01 * eye(len(x))"
@@ -165,9 +165,9 @@ def test_doubtful_rows_are_answered_with_a_warning():
     job = fitted('b[3] ~ normal(0, 9); y ~ normal(b[0] * x + b[1] * (w - mean(w)) + b[2] * (g == "b"), 1)')
     assert not ask(job, {"x": 1, "w": 1, "g": "a"}).warnings
     assert codes(ask(job, {"x": 1, "w": 1, "g": "B"})) == {"unseen_label"}
-    (warning,) = ask(job, {"x": [1] * 20, "g": "a"}).warnings
-    assert (warning.code, "`w`" in warning.message) == ("borrowed_column", True)
+    assert codes(ask(job, {"x": 11, "w": 1, "g": "a"})) == {"extrapolated"}
     for new, words in (
+        ({"x": [1] * 20, "g": "a"}, "no `w`"),
         ({"y": [None]}, "`y` holds only nulls"),
         ({"x": [1, None], "w": 1, "g": "a"}, "leave the row out"),
     ):
@@ -208,7 +208,7 @@ def test_a_walk_keeps_its_steps_and_their_order_or_says_so():
     ],
 )
 def test_what_a_prediction_leaves_as_it_was_draws_a_warning(model, new, code):
-    assert codes(ask(fitted(f"b ~ normal(0, 1); {model}", DATA | {"u": [1, 2, 3, 5] * 5}), new)) == {code}
+    assert other_codes(ask(fitted(f"b ~ normal(0, 1); {model}", DATA | {"u": [1, 2, 3, 5] * 5}), new)) == {code}
 
 
 def test_new_rows_of_a_matrix_keep_its_columns():

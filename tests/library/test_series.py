@@ -24,10 +24,10 @@ from benchmarks.series_models import KINDS, series_model
 from tests.modelling import (
     assert_evaluators_agree,
     assert_mean,
-    codes,
     differences,
     finished_job,
     model_of,
+    other_codes,
     sample,
     value_of,
 )
@@ -41,7 +41,7 @@ LEVEL = "level[len(y)] ~ normal(prev(level), where(row(y) == 0, 3, 0.7)); y ~ no
 
 
 def ask(job, **request):
-    return predict(job, PredictRequest(seed=2, **request))
+    return predict(job.fitted, PredictRequest(seed=2, **request))
 
 
 def assert_normal(summary, mean, sd):
@@ -152,7 +152,7 @@ def test_a_forecast_is_the_kalman_filters(level):
     assert_normal(found.quantities["rise"], 0, 0.7 * np.sqrt(5))
     np.testing.assert_allclose(np.sum([found.draws[f"y[{at}]"] for at in range(6)], axis=0), found.draws["total"])
     assert len(found.draws["total"]) == 50
-    assert not found.warnings
+    assert not other_codes(found)
 
 
 def test_a_restart_begins_at_first(level):
@@ -225,7 +225,7 @@ def test_each_group_goes_on_from_its_own_last_row():
     found, last = ask(job, data={"g": list("cdc"), "x": [1, 1, 0]}), looped(lambda v, x: x + v / 2, by=G)[9]
     expected = [1 + last / 2 + 2, 1, 0.5 + last / 4 + 3]
     assert [found.expected[f"y[{at}]"].mean for at in range(3)] == pytest.approx(expected, abs=1e-4)
-    assert codes(found) == {"unseen_label"}
+    assert other_codes(found) == {"unseen_label"}
     with pytest.raises(InputError, match=r"no `[xg]`"):
         ask(job, steps=12)
 
@@ -276,11 +276,6 @@ def test_a_row_of_a_series_is_not_dropped():
         model_of(LEVEL, {"y": [1, None, 3]}, missing="drop")
 
 
-@pytest.mark.parametrize(("day", "expected"), [("2024-01-03", set()), ("2023-12-31", {"row_order"})])
-def test_rows_out_of_the_order_of_their_dates_draw_a_warning(day, expected):
-    assert codes(model_of(LEVEL, {"y": [1, 2, 3], "day": ["2024-01-01", "2024-01-02", day]})) == expected
-
-
 @pytest.mark.parametrize(
     ("expression", "expected"),
     [
@@ -310,7 +305,7 @@ def test_a_group_that_is_left_out_is_typical_or_averaged_over(groups, centre):
     found = ask(finished_job(text, DATA), data={"x": [0, 1]}, groups=groups)
     assert abs(found.expected["y[0]"].mean - centre) < 4.5 * found.expected["y[0]"].mcse + 1e-5
     assert found.quantities["line[1]"].sd < 1e-5
-    assert not found.warnings
+    assert not other_codes(found)
 
 
 def test_groups_without_a_shared_prior_have_no_typical_one():

@@ -192,6 +192,7 @@ def test_netcdf_has_the_log_likelihood_on_request(download, tmp_path, thin):
     opened, (arms, y) = arviz.from_netcdf(tmp_path / "draws.nc"), QUICK_JOB["data"].values()
     means, sigmas = opened.posterior["a"].sel(arm=arms).values, opened.posterior["sigma"].values[..., None]
     np.testing.assert_allclose(opened.log_likelihood["y"], stats.norm.logpdf(y, means, sigmas))
+    assert opened.observed_data["y"].values.tolist() == y
     assert download(format="csv", log_likelihood=True).status_code == 422
 
 
@@ -205,6 +206,7 @@ def test_arviz_leaves_out_the_rows_that_the_service_does(service, client, tmp_pa
     opened, ours = arviz.from_netcdf(tmp_path / "draws.nc"), client.get(f"{job['links']['self']}/loo").json()
     assert arviz_reference.loo(opened, 1).elpd == pytest.approx(ours["elpd_loo"], abs=0.01)
     assert opened.log_likelihood["y_row"].values.tolist() == ours["rows"]["y"]
+    assert opened.observed_data["y"].sel(y_row=1) == y[0]
 
 
 def test_getdist_is_spared_a_quantity_that_is_undefined_in_some_draws(service, client, tmp_path):

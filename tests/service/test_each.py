@@ -103,3 +103,25 @@ def test_parts_share_their_outcomes_labels_and_say_when_predictors_differ(servic
     assert result["parts"]["s"]["parameters"]["Intercept"]["mean"] < -1
     series = {"model": "c ~ flat(); y ~ normal(prev(y) + c, 1)", "each": "s", "missing": "drop"}
     assert "close a gap" in client.post("/v1/jobs", json=series | {"data": data | {"y": [1] * 11}}).json()["detail"]
+
+
+def test_a_lookup_table_goes_whole_to_each_part_and_is_stored_once(service, client):
+    data = {"store": list("abab"), "item": [3, 0, 1, 2], "price": [1, 2, 4, 8], "y": [80, 10, 20, 40]}
+    request = {"model": "b ~ flat(); y ~ normal(b * price[item], 0.01)", "data": data, "each": "store", "seed": 1}
+    job = service.run(request)
+    url, part = job["links"]["self"], job["result"]["parts"]["a"]["job"]
+    new = {"store": list("abba"), "item": [0, 1, 2, 3], "price": [2, 3, 5, 7]}
+    found = client.post(f"{url}/predict", json={"data": new}).json()["expected"]
+    assert [summary["mean"] for summary in found.values()] == pytest.approx([20, 30, 50, 70], abs=0.01)
+    assert client.get(f"/v1/jobs/{part}/request").json()["data"]["price"] == data["price"]
+    assert sum(b"[1,2,4,8]" in path.read_bytes() for path in service.folder.glob("**/request.json")) == 1
+    more = {"data": {"store": ["a"], "item": [0], "y": [10]}, "append": True}
+    again = client.post(f"{url}/refit", params={"wait": 60}, json=more).json()
+    assert again["result"]["parts"]["b"]["parameters"]["b"]["mean"] == pytest.approx(10, abs=0.01)
+
+
+def test_a_formula_with_parts_is_refitted_with_another_family(service, client):
+    data = {"store": list("ab") * 4, "y": [0, 1, 1, 0, 1, 1, 0, 0]}
+    job = service.run({"formula": "y ~ 1", "family": "bernoulli", "data": data, "each": "store", "seed": 1})
+    again = client.post(f"{job['links']['self']}/refit", params={"wait": 60}, json={"data": data, "family": "poisson"})
+    assert again.json()["converged"]

@@ -83,7 +83,12 @@ def test_cancelling_leaves_a_finished_job_alone(service, client):
 def test_deleting_removes_the_record_and_the_files(service, client):
     finished, running = service.run(QUICK_JOB), service.submit(ENDLESS_JOB)
     service.wait_until_running(running)
-    assert service.files_of(finished) == ["attempt-1/draws.nc", "attempt-1/result.json", "request.json"]
+    assert service.files_of(finished) == [
+        "attempt-1/draws.nc",
+        "attempt-1/model.npz",
+        "attempt-1/result.json",
+        "request.json",
+    ]
     for job in (finished, running):
         assert client.delete(job["links"]["self"]).status_code == 204
         assert client.get(job["links"]["self"]).status_code == 404

@@ -10,7 +10,7 @@ from redis import Redis
 from service.process.private_redis import private_redis
 from tests.running_service import ROOT, Service
 
-FOLDERS = {1: ROOT / "tests/fixtures/format-1/models"}
+FOLDERS = {number: ROOT / f"tests/fixtures/format-{number}/models" for number in (1, 2)}
 SERVED = {number: json.loads((folder / "served.json").read_text()) for number, folder in FOLDERS.items()}
 CASES = [(number, name) for number, served in SERVED.items() for name in served["finished"]]
 

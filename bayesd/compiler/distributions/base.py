@@ -20,7 +20,7 @@ from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to, reshape
 from bayesd.compiler.graph.node import Node, Operand, Shape, constant, placeholder, toposort
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.reductions import sum_over, total
-from bayesd.compiler.graph.rows import on_rows
+from bayesd.compiler.graph.rows import on_rows, rows_of
 from bayesd.core.draws import Label
 from bayesd.core.errors import InputError, suggestion
 
@@ -217,6 +217,16 @@ class Distribution(ABC):
 
         return self.with_arguments(picked)
 
+    def at_rows(self, rows: np.ndarray, shape: Shape) -> Distribution:
+        """Give the distribution of some rows of a value of this shape, whose rows are separate draws."""
+
+        def picked(node: Node, rank: int) -> Node:
+            if len(node.shape) - rank < len(shape) - self.event_rank or node.shape[0] != shape[0]:
+                return node
+            return rows_of(node, rows)
+
+        return self.with_arguments(picked)
+
     def given_elements(self, values: np.ndarray) -> Distribution | None:
         """Give the distribution of a vector's NaN elements, given the others; None if it has no closed form."""
         return None
@@ -320,6 +330,11 @@ class Distribution(ABC):
     def log_sf(self, x: Node) -> Node:
         """log P(X > x)."""
         return self._tail(self.log_above, x, 0, -math.inf)
+
+    def mid_cdf(self, x: Node) -> Node:
+        """P(X < x) + P(X = x) / 2, which is uniform on average over X even where values are tied."""
+        is_tied = constant(1) if self.is_discrete else ew.equal(x, 0) * self.has_atom
+        return ew.exp(self.log_cdf(x)) - ew.where(is_tied, ew.exp(self.log_density_anywhere(x)) / 2, 0)
 
     def log_between(self, after: Node, up_to: Node) -> Node:
         """log P(after < X <= up_to), from the tail in which the difference keeps its digits, if there is one."""

@@ -254,6 +254,12 @@ class Censored(Wrapping):
             )
         return self.D.log_between(-ew.floor(-x) - 1 if self.is_discrete else x, self.upto)
 
+    def mid_cdf(self, x: Node) -> Node:
+        """All true values beyond a limit count as equal to it."""
+        start = ew.exp(self.D.log_cdf(-ew.floor(-x) - 1 if self.is_discrete else x))
+        end = ew.exp(self.D.log_cdf(ew.where(self.left, x, ew.maximum(x, self.upto))))
+        return (ew.where(self.left, 0, start) + ew.where(self.right, 1, end)) / 2
+
     def completed(self, drawing: Drawing, x: Node) -> np.ndarray:
         """Give these values, flat, with draws of the true ones in the places of limits."""
         values, at = np.tile(x.value.ravel(), (drawing.count, 1)), np.flatnonzero(self.is_limit(x))

@@ -3,11 +3,11 @@
 import numpy as np
 
 from bayesd.compiler.distributions.base import Distribution, Drawing, argument, family
-from bayesd.compiler.distributions.categories import choices
+from bayesd.compiler.distributions.categories import Categorical, choices
 from bayesd.compiler.distributions.structured import SIMPLEX
 from bayesd.compiler.distributions.supports import Counts, Support
 from bayesd.compiler.graph import elementwise as ew
-from bayesd.compiler.graph.layout import broadcast_to, concatenate
+from bayesd.compiler.graph.layout import broadcast_to, concatenate, reshape
 from bayesd.compiler.graph.lookup import take
 from bayesd.compiler.graph.node import Node, Shape
 from bayesd.compiler.graph.recurrence import shifted
@@ -56,6 +56,14 @@ class Markov(Distribution):
     @property
     def _shares(self) -> Node:
         return concatenate([self.transition, self.initial])
+
+    def given(self, previous: Node) -> Categorical:
+        """Give each row's distribution after these states."""
+        step = Categorical(
+            take(self._shares, reshape(previous, (previous.size, 1)) * self.count + np.arange(self.count))
+        )
+        step.labels = self.labels
+        return step
 
     def log_density(self, x: Node) -> Node:
         count = self.initial.size

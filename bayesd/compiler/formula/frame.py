@@ -13,7 +13,7 @@ from bayesd.compiler.formula.notation import Variable, at_column, refuse
 from bayesd.compiler.graph.layout import broadcast_to
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.data import Table, is_null
-from bayesd.compiler.language.expressions import CONSTANTS, Scope
+from bayesd.compiler.language.expressions import CONSTANTS, Evaluator
 from bayesd.compiler.language.functions import FUNCTIONS
 from bayesd.compiler.language.printer import expression_text
 from bayesd.compiler.language.values import Value, alphabetical, plain
@@ -67,7 +67,7 @@ class Frame:
             if not len(self.rows):
                 refuse("No row has a value in every column of the formula. Leave out the emptiest.", field="data")
             self.table.kept_rows = dict.fromkeys(lengths, self.rows)
-        self._scope = Scope(self.table)
+        self._scope = Evaluator(self.table)
         self._values: dict[Variable, Value] = {}
         self.factors: dict[Variable, Factor] = {}  # those that have been asked for
 

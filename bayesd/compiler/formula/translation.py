@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from bayesd.compiler.formula.factors import Factor
 from bayesd.compiler.formula.frame import Frame, unwrapped
 from bayesd.compiler.formula.identification import check_collinearity, separating
 from bayesd.compiler.formula.imputation import write_imputation_models
@@ -25,6 +26,7 @@ class Translation:
     coding: LabelCoding
     defaults: list[str]  # the parameters that have a default prior
     warnings: list[ResultWarning]
+    factors: list[Factor]  # among the predictors
 
 
 def _separation(response: Response, predictor: LinearPredictor) -> list[ResultWarning]:
@@ -51,8 +53,12 @@ def _similar_labels(frame: Frame) -> list[ResultWarning]:
     return found
 
 
+def _factors(frame: Frame, formula: Formula) -> list[Factor]:
+    return [frame.factors[variable] for variable in formula.predictors if variable in frame.factors]
+
+
 def _coding(frame: Frame, formula: Formula, response: Response) -> LabelCoding:
-    factors = [frame.factors[variable] for variable in formula.predictors if variable in frame.factors]
+    factors = _factors(frame, formula)
     factors += [response.factor] if response.factor and response.family_name == "categorical" else []
     event = response.factor.labels[1] if response.factor and response.family_name == "bernoulli" else None
     return LabelCoding(event=event, reference={factor.name: factor.labels[0] for factor in factors})
@@ -88,7 +94,7 @@ def _translated(problem: Problem) -> Translation:
     warnings = check_collinearity(
         predictor.population.geometry, len(frame.rows), has_hidden_rows=bool(frame.incomplete)
     )
-    coding = _coding(frame, formula, response)
+    coding, factors = _coding(frame, formula, response), _factors(frame, formula)
     text = ModelText(problem.priors, problem.fixed, frame.table.names)
     text.comment(problem.formula or "")
     predictor.explain(text, response)
@@ -96,7 +102,7 @@ def _translated(problem: Problem) -> Translation:
     write_imputation_models(text, frame, formula, predictor)
     text.check_priors_used()
     warnings += _separation(response, predictor)
-    return Translation(str(text), response.family_name, coding, text.defaults, warnings)
+    return Translation(str(text), response.family_name, coding, text.defaults, warnings, factors)
 
 
 def translate(problem: Problem) -> Translation:

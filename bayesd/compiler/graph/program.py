@@ -26,7 +26,7 @@ class Program:
         self._output_slots = [slots[node] for node in outputs]
         self._steps: list[tuple[Any, list[int], int, list[int]]] = []
         needed_later = set(self._output_slots)
-        self.largest = max((node.size for node in inputs), default=1)
+        self.largest = 1
         self.operations = 0
         for node in reversed(computed):
             if node.is_constant:

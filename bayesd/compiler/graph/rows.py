@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesd.compiler.graph.elementwise import Elementwise
 from bayesd.compiler.graph.kernels import product
-from bayesd.compiler.graph.layout import GATHER, RESHAPE, gather, repeated_scalar, reshape
+from bayesd.compiler.graph.layout import GATHER, RESHAPE, broadcast_to, gather, repeated_scalar, reshape
 from bayesd.compiler.graph.node import Node, constant, toposort
 
 
@@ -93,3 +93,12 @@ def on_rows(nodes: Sequence[Node], rows: np.ndarray) -> list[Node]:
         else:
             new[node] = gather(node, rows)
     return [new[node] for node in nodes]
+
+
+def rows_of(node: Node, rows: np.ndarray) -> Node:
+    """Give `node[rows]`, without computing its other rows."""
+    if node.is_constant:
+        return constant(node.value[rows])
+    width, shape = node.size // node.shape[0], (len(rows), *node.shape[1:])
+    (picked,) = on_rows([node], (rows[:, None] * width + np.arange(width)).ravel())
+    return reshape(picked, shape) if picked.shape else broadcast_to(picked, shape)

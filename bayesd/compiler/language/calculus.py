@@ -1,9 +1,5 @@
 """The language's functions of distributions, and its interpolation and integration."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bayesd.compiler.graph.interpolation import interpolate
@@ -13,12 +9,10 @@ from bayesd.compiler.graph.quadrature import Integral
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.functions import function
 from bayesd.compiler.language.rows import RowRule
+from bayesd.compiler.language.scope import Scope, variate
 from bayesd.compiler.language.values import Value, merged_axes, plain
 from bayesd.compiler.model.integrals import Approximation
 from bayesd.core.errors import InputError, located
-
-if TYPE_CHECKING:
-    from bayesd.compiler.language.expressions import Scope
 
 _AIM = 1e-10  # with room to spare, since the posterior may be harder than the trial values
 
@@ -27,7 +21,7 @@ def _add_of_distribution(name: str, method: str, meaning: str) -> None:
     def apply(scope: Scope, written: syntax.Expression, at: syntax.Expression) -> Value:
         x = scope.evaluate(at)
         distribution, arguments = scope.distribution(written, x.axes)
-        x = scope.variate(distribution, x)
+        x = variate(distribution, x)
         shape = broadcast_shapes(x.shape, distribution.smallest_shape)
         if distribution.event_rank:
             distribution.check_fits(x.shape[-distribution.event_rank :] and shape, "x")
@@ -91,7 +85,7 @@ def _integrate(scope: Scope, expression: syntax.Expression, name: syntax.Express
     integral = Integral(integrand.node, variable.node, *limits)
     order = _enough_points(scope, integral)
     if not scope.bound:  # an inner integral is judged as part of the outer one's value
-        scope.approximations.append(Approximation(expression.place, integral, order))
+        scope.trace.approximations.append(Approximation(expression.place, integral, order))
     return Value(integral.estimate(order), merged_axes(integral.shape, [axes, integrand.axes]))
 
 

@@ -2,25 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-
-import numpy as np
+from dataclasses import dataclass, field, replace
 
 from bayesd.compiler.distributions import FAMILIES, Distribution
-from bayesd.compiler.graph.node import Node
+from bayesd.compiler.graph.node import discrete_placeholder, is_discrete, placeholder
 from bayesd.compiler.language import syntax
-from bayesd.compiler.language.earlier_rows import OpenCycle
-from bayesd.compiler.language.expressions import Scope
-from bayesd.compiler.language.outline import Outline, Unit
+from bayesd.compiler.language.dependencies import DependencyGraph, Unit
+from bayesd.compiler.language.earlier_rows import Prev
+from bayesd.compiler.language.scope import Scope
 from bayesd.compiler.language.syntax import Statement
-from bayesd.compiler.language.values import Value
-from bayesd.compiler.model.series import Member, SeriesSampler
+from bayesd.compiler.language.values import Axes, Value
 from bayesd.compiler.sequential.carries import Carry, solve_carries
 from bayesd.core.errors import InputError, located
 
-Laws = dict[Statement, tuple[Distribution, list[Value]]]
+Distributions = dict[Statement, Distribution]
+
+
+@dataclass
+class OpenCycle:
+    """While a cycle is evaluated, `prev` of its names gives a stand-in: a placeholder, and at last the solution."""
+
+    names: set[str]
+    calls: dict[syntax.Expression, Prev] = field(default_factory=dict)
+    stand_ins: dict[syntax.Expression, Value] = field(default_factory=dict)
+    discrete: set[syntax.Expression] = field(default_factory=set)
+
+    def stand_in(self, scope: Scope, call: Prev) -> Value:
+        self.calls[call.x] = call
+        if call.x not in self.stand_ins:
+            if all(use.name in scope.values for use in call.x.names() if use.name in self.names):
+                x = call.with_rows(scope, scope.evaluate(call.x))
+                axes = x.axes
+                if all(value.is_text or is_discrete(value.node) for value in (x, call.first)):
+                    self.discrete.add(call.x)
+            else:  # a guess, which evaluating the cycle corrects
+                axes = (
+                    call.first.axes if len(call.first.shape) == 2 else scope.evaluate(call.by).axes if call.by else ()
+                )
+            self.expect(call.x, axes)
+        return self.stand_ins[call.x]
+
+    def expect(self, x: syntax.Expression, axes: Axes) -> None:
+        fresh = discrete_placeholder if x in self.discrete else placeholder
+        self.stand_ins[x] = Value(fresh(tuple(axis.size for axis in axes)), axes)
 
 
 @contextmanager
@@ -32,15 +58,16 @@ def _opened(scope: Scope, cycle: OpenCycle) -> Iterator[None]:
         scope.cycle = None
 
 
-def _evaluated(scope: Scope, unit: Unit) -> Laws:
-    laws = {}
+def _evaluated(scope: Scope, unit: Unit) -> Distributions:
+    distributions = {}
     for statement in unit.statements:
         with located(statement.place):
             if statement.operator == "=":
                 scope.define(statement)
             else:
-                laws[statement] = scope.distribution(uncensored(statement.right), scope.values[statement.name].axes)
-    return laws
+                axes = scope.values[statement.name].axes
+                distributions[statement] = scope.distribution(uncensored(statement.right), axes)[0]
+    return distributions
 
 
 def _carries(scope: Scope, cycle: OpenCycle) -> list[Carry] | None:
@@ -54,34 +81,34 @@ def _carries(scope: Scope, cycle: OpenCycle) -> list[Carry] | None:
     carries = []
     for key, call in () if wrong else cycle.calls.items():
         with located(key.place):
-            x = call.with_rows(sources[key])
+            x = call.with_rows(scope, sources[key])
             above, first = call.links(scope, x)
             cycle.stand_ins[key] = replace(cycle.stand_ins[key], axes=x.axes)
             carries.append(Carry(cycle.stand_ins[key].node, x.node, above, first.node))
     return None if wrong else carries
 
 
-def _unrolled(scope: Scope, unit: Unit, cycle: OpenCycle) -> tuple[list[Carry], Laws]:
+def _unrolled(scope: Scope, unit: Unit, cycle: OpenCycle) -> tuple[list[Carry], Distributions]:
     """Evaluate the statements with placeholders for their earlier rows, until those have the right shapes."""
-    summaries, integrals = dict(scope.summaries), len(scope.approximations)
+    integrals = len(scope.trace.approximations)
     for _ in range(2 * len(unit.statements) + 10):
         cycle.calls.clear()
         scope.solutions = {}
         with _opened(scope, cycle):
-            laws = _evaluated(scope, unit)
+            distributions = _evaluated(scope, unit)
             carries = _carries(scope, cycle)
         if cycle.calls:
-            scope.summaries, scope.approximations[integrals:] = dict(summaries), []
+            del scope.trace.approximations[integrals:]
         if carries is not None:
-            if len({len(each.above) for each in carries}) > 1:
+            if len({len(carry.above) for carry in carries}) > 1:
                 break
-            return carries, laws
+            return carries, distributions
     raise InputError("The names in this cycle through `prev` must all have the same rows. Check their shapes.")
 
 
-def define_all(scope: Scope, outline: Outline, statements: list[Statement]) -> None:
+def define_all(scope: Scope, graph: DependencyGraph, statements: list[Statement]) -> None:
     """Evaluate these `=` statements, solving the recurrences among them."""
-    for unit in outline.units(statements):
+    for unit in graph.units(statements):
         cycle = OpenCycle({statement.name for statement in unit.statements} if unit.is_cycle else set())
         with located(place := unit.statements[0].place):
             if carries := _unrolled(scope, unit, cycle)[0]:
@@ -93,19 +120,10 @@ def define_all(scope: Scope, outline: Outline, statements: list[Statement]) -> N
                     _carries(scope, cycle)
 
 
-def series_of(
-    scope: Scope, unit: Unit, drawn: Mapping[str, tuple[Node, np.ndarray | None]]
-) -> tuple[SeriesSampler | None, Laws]:
-    """Prepare to draw placeholders row by row. The unit's `=` names are left as graphs of what that makes known."""
+def row_by_row(scope: Scope, unit: Unit) -> tuple[list[Carry], Distributions]:
+    """Prepare to draw a cycle's `~` names. Its `=` names are left as graphs of those, and of the carries."""
     with located(unit.statements[0].place):
-        carries, laws = _unrolled(scope, unit, OpenCycle({statement.name for statement in unit.statements}))
-        members = []
-        for statement, (distribution, _) in laws.items():
-            if statement.name in drawn:
-                node, fixed = drawn[statement.name]
-                distribution.check_fits(node.shape, statement.name)
-                members.append(Member(node, distribution, fixed))
-        return SeriesSampler(members, carries) if carries else None, laws
+        return _unrolled(scope, unit, OpenCycle({statement.name for statement in unit.statements}))
 
 
 def uncensored(expression: syntax.Expression) -> syntax.Expression:

@@ -1,6 +1,8 @@
 """A request's data as arrays. A column is read only when the model names it."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Collection, Generator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -25,12 +27,14 @@ class Table:
     Floats cannot tell that a column was boolean, nor hold a long integer, so the table keeps those facts beside them.
     """
 
-    def __init__(self, data: Mapping[str, Any] | list[dict[str, Any]], mend_for_nulls: str = _FILL_OR_DROP) -> None:
-        self._data, self._mend_for_nulls = data, mend_for_nulls
+    def __init__(self, data: Mapping[str, Any] | list[dict[str, Any]], fix_for_nulls: str = _FILL_OR_DROP) -> None:
+        self._data, self._fix_for_nulls = data, fix_for_nulls
         self.names = dict.fromkeys(name for row in data for name in row) if isinstance(data, list) else data.keys()
         self._read: dict[str, np.ndarray] = {}
         self._booleans: set[str] = set()
         self._long_integers: dict[str, np.ndarray] = {}
+        self._moves: list[tuple[np.ndarray, int, Collection[str]]] = []
+        self.moved: set[str] = set()  # the columns that have been read in another order than they were sent in
         self.kept_rows: dict[str, np.ndarray] = {}
         self.imputed: set[str] = set()
         self.levels: Mapping[str, Sequence[Label]] = {}  # the order of some columns' labels, if not alphabetical
@@ -46,7 +50,7 @@ class Table:
             return np.where(nulls, column[~nulls][:1], column)
         if nulls.any():
             position = tuple(np.argwhere(nulls)[0]) if column.ndim else ()
-            self._refuse(name, position, "is null", self._mend_for_nulls)
+            self._refuse(name, position, "is null", self._fix_for_nulls)
         return column
 
     def exact(self, name: str) -> np.ndarray:
@@ -57,10 +61,24 @@ class Table:
         return self._long_integers[name][self.kept_rows.get(name, ...)]
 
     def first_cell(self, name: str) -> Any:
-        """Look at a column without reading it."""
-        raw = self._data[0].get(name) if isinstance(self._data, list) else self._data[name]
-        cells = raw.flat if isinstance(raw, np.ndarray) else raw if isinstance(raw, list) else [raw]
-        return next(iter(cells), None)
+        """Look at a column's first value without reading the rest."""
+        raw = (row.get(name) for row in self._data) if isinstance(self._data, list) else self._data[name]
+        cells = raw.flat if isinstance(raw, np.ndarray) else raw if isinstance(raw, list | Generator) else [raw]
+        return next((cell for cell in cells if cell is not None), None)
+
+    def rearranged(self, rows: np.ndarray, length: int, unchanged: Collection[str]) -> Table:
+        """Give the table with these rows of each column of this length."""
+        table = Table(self._data, self._fix_for_nulls)
+        table.levels, table.kept_rows, table._moves = (
+            self.levels,
+            self.kept_rows,
+            [*self._moves, (rows, length, unchanged)],
+        )
+        return table
+
+    def fill(self, name: str, rows: np.ndarray, cells: Any) -> None:
+        """Overwrite some rows of a rearranged column."""
+        self.with_nulls(name)[rows] = cells
 
     def has_long_integers(self, name: str) -> bool:
         self.with_nulls(name)
@@ -74,14 +92,22 @@ class Table:
         if name not in self._read:
             raw = [row.get(name) for row in self._data] if isinstance(self._data, list) else self._data[name]
             self._read[name] = self._array(name, raw)
+            shape = self._read[name].shape
+            for rows, length, unchanged in self._moves:
+                if shape[:1] == (length,) and name not in unchanged:
+                    self.moved.add(name)
+                    self._read[name] = self._read[name][rows]
+                    self._long_integers |= (
+                        {name: self._long_integers[name][rows]} if name in self._long_integers else {}
+                    )
         return self._read[name]
 
-    def _refuse(self, name: str, position: tuple[int, ...], fault: str, mend: str) -> NoReturn:
+    def _refuse(self, name: str, position: tuple[int, ...], fault: str, fix: str) -> NoReturn:
         is_rows = isinstance(self._data, list)
         keys: tuple[Any, ...] = (*position[:1], name, *position[1:]) if is_rows else (name, *position)
         where = ", column ".join(map(str, position))
         subject = f"Row {where} (counting from 0) of `{name}`" if position else f"`{name}`"
-        raise InputError(f"{subject} in the data {fault}. {mend}", pointer=pointer_to("data", *keys))
+        raise InputError(f"{subject} in the data {fault}. {fix}", pointer=pointer_to("data", *keys))
 
     def _array(self, name: str, raw: Any) -> np.ndarray:
         if isinstance(raw, np.ndarray):
@@ -90,8 +116,8 @@ class Table:
             raw = raw.tolist()
         shape, cells = self._cells(name, raw)
 
-        def refuse(at: int, fault: str, mend: str) -> NoReturn:
-            self._refuse(name, tuple(map(int, np.unravel_index(at, shape))), fault, mend)
+        def refuse(at: int, fault: str, fix: str) -> NoReturn:
+            self._refuse(name, tuple(map(int, np.unravel_index(at, shape))), fault, fix)
 
         kinds = set(map(type, cells))
         if not kinds <= _NUMERIC:
@@ -101,8 +127,8 @@ class Table:
                 at = next(at for at, cell in enumerate(cells) if type(cell) not in _NUMERIC | _TEXTUAL)
                 refuse(at, "is nested too deeply", "Send numbers, text, lists of them, or lists of lists of numbers.")
             at = next(at for at, cell in enumerate(cells) if isinstance(cell, str))
-            mend = "Make the column all numbers or all text, with null for a missing value."
-            refuse(at, f"is the text {cells[at][:40]!r}, among numbers", mend)
+            fix = "Make the column all numbers or all text, with null for a missing value."
+            refuse(at, f"is the text {cells[at][:40]!r}, among numbers", fix)
         try:
             array = np.array(cells, dtype=float)
         except OverflowError:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,14 +10,12 @@ from bayesd.compiler.graph.layout import broadcast_to
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.functions import FUNCTIONS, function
 from bayesd.compiler.language.rows import RowRule
+from bayesd.compiler.language.scope import Scope
 from bayesd.compiler.language.timeline import Timeline
 from bayesd.compiler.language.values import Value
 from bayesd.compiler.sequential.flow import Flow
 from bayesd.core.errors import InputError, located
 from bayesd.core.schema import WarningCode
-
-if TYPE_CHECKING:
-    from bayesd.compiler.language.expressions import Scope
 
 Expression = syntax.Expression
 
@@ -36,9 +33,9 @@ class Equation:
 class System:
     """An equation and all that its rate reaches. An expression moves if it changes between two rows."""
 
-    def __init__(self, scope: Scope, own: Equation) -> None:
-        self._scope, self._time_name = scope, getattr(own.t, "name", None)
-        self._equations = {own.rate: own}
+    def __init__(self, scope: Scope, first: Equation) -> None:
+        self._scope, self._time_name = scope, getattr(first.t, "name", None)
+        self._equations = {first.rate: first}
         self._moving: set[Expression] = set()
         self._tables: set[Expression] = set()
         self._derived: dict[Expression, Value] = {}
@@ -46,27 +43,28 @@ class System:
         while waiting := [rate for rate in self._equations if rate not in self._judged]:
             for rate in waiting:
                 self._moves(rate)
-        own = min(self._equations.values(), key=lambda each: each.rate.place)  # whichever was met first
-        for each in self._equations.values():
-            with located(each.rate.place):
-                self._check_same_rows(each, own)
-        assert own.t0
-        self._timeline = Timeline(scope, own.t, own.t0, own.by)
-        self._values = {key: self._timeline.placeholder() for key in (own.t, *self._equations)}
-        self._time = self._values[own.t]
+        first = min(self._equations.values(), key=lambda equation: equation.rate.place)  # whichever was met first
+        for equation in self._equations.values():
+            with located(equation.rate.place):
+                self._check_same_rows(equation, first)
+        assert first.t0
+        self._timeline = Timeline(scope, first.t, first.t0, first.by)
+        self._values = {key: self._timeline.placeholder() for key in (first.t, *self._equations)}
+        self._time = self._values[first.t]
 
-    def _check_same_rows(self, each: Equation, own: Equation) -> None:
-        if each.t0 is None:
+    def _check_same_rows(self, equation: Equation, first: Equation) -> None:
+        if equation.t0 is None:
             raise InputError(
                 "`ode` needs `t0`, the time at which the state is `initial`, as in ode(-k * u, 1, t, t0=0)."
             )
-        for role in ("t", "t0", "by") if each is not own else ():
+        for role in ("t", "t0", "by") if equation is not first else ():
             one, other = (
-                part and self._scope.evaluate(part).labels(f"`{role}`") for part in (vars(each)[role], vars(own)[role])
+                part and self._scope.evaluate(part).labels(f"`{role}`")
+                for part in (vars(equation)[role], vars(first)[role])
             )
-            if not np.array_equal(one, other) or getattr(each.t, "name", None) != self._time_name:
+            if not np.array_equal(one, other) or getattr(equation.t, "name", None) != self._time_name:
                 raise InputError(
-                    f"This `ode` is solved together with that on line {own.rate.place.line}, so both need the same "
+                    f"This `ode` is solved together with that on line {first.rate.place.line}, so both need the same "
                     "`t`, `t0` and `by`. Put all times in one column, and observe each state in its rows: `y[seen] ~`."
                 )
 
@@ -111,9 +109,11 @@ class System:
     def value_of(self, expression: Expression) -> Value | None:
         """Give the value within a rate, or None if it follows from its parts as it does anywhere."""
         if expression not in self._moving:
-            with self._scope.within(None):
+            with self._scope.overriding(None):
                 value = self._scope.evaluate(expression)
-            return value if expression in self._tables else self._timeline.held(expression, value)
+            if expression not in self._tables:
+                self._timeline.note_held(expression, value)
+            return value
         if self._is_time(expression):
             return self._time
         if isinstance(expression, syntax.Name) and (definition := self._definition(expression)):
@@ -127,7 +127,7 @@ class System:
     def solve(self) -> dict[Expression, Value]:
         scope, timeline, rates = self._scope, self._timeline, []
         for written in self._equations:
-            with scope.within(self), located(written.place):
+            with scope.overriding(self.value_of), located(written.place):
                 rate = scope.evaluate(written)
                 if rate.shape not in ((), self._time.shape):
                     raise InputError(f"A rate needs one number for each row of `t`, but this has shape {rate.shape}.")
@@ -141,10 +141,11 @@ class System:
                 "see. A fit and its errors may be wrong, and sampling is slow. Write it smoothly, with `inv_logit`."
             )
             scope.warnings[message] = WarningCode.MOVING_SWITCH
-        jumps = [timeline.jump(each.jump) if each.jump else None for each in self._equations.values()]
+        jumps = [timeline.jump(equation.jump) if equation.jump else None for equation in self._equations.values()]
         intervals = timeline.intervals(jumps)
-        initials = [timeline.at_start(each.initial) for each in self._equations.values()]
-        return dict(zip(self._equations, map(timeline.asked, flow.solve(intervals, initials, jumps)), strict=True))
+        initials = [timeline.at_start(equation.initial) for equation in self._equations.values()]
+        solutions = zip(self._equations, flow.solve(intervals, initials, jumps), strict=True)
+        return {rate: Value(solution, (timeline.rows,)) for rate, solution in solutions}
 
 
 @function(

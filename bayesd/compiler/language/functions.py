@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bayesd.compiler.graph import reductions
 from bayesd.compiler.graph.elementwise import Elementwise
 from bayesd.compiler.graph.node import ELEMENTWISE, Node, constant
 from bayesd.compiler.language import syntax
-from bayesd.compiler.language.rows import RowRule
+from bayesd.compiler.language.rows import REDUCTIONS, RowRule
+from bayesd.compiler.language.scope import Scope
 from bayesd.compiler.language.values import Value, plain
 from bayesd.core.errors import InputError, located, suggestion
-
-if TYPE_CHECKING:
-    from bayesd.compiler.language.expressions import Scope
 
 FUNCTIONS: dict[str, Function] = {}
 
@@ -63,10 +61,17 @@ class Function:
         arguments = self.bind(call)
         if not self.takes_syntax:
             arguments = [argument and scope.evaluate(argument) for argument in arguments]
+        if self.rule in REDUCTIONS and not ("axis" in call.named and _axis_number(*arguments)):
+            arguments[0] = scope.rows_to_reduce(arguments[0])
         if self.rule is not RowRule.EACH:
             axes = [axis for value in arguments if value for axis in value.axes]
             scope.combine([axes[_axis_number(*arguments)]] if "axis" in call.named else axes, self.rule, self.name)
         return self.apply(scope, *arguments)
+
+
+def rule_of(expression: syntax.Expression) -> RowRule:
+    called = FUNCTIONS.get(expression.function) if isinstance(expression, syntax.Call) else None
+    return called.rule if called else RowRule.EACH
 
 
 def function(
@@ -115,7 +120,7 @@ _add_reduction("min", "The smallest element.", reductions.min_over, RowRule.SUMM
 _add_reduction("max", "The largest element.", reductions.max_over, RowRule.SUMMARISES)
 _add_reduction("cumsum", "Running sums.", reductions.cumsum_over, RowRule.ACCUMULATES)
 _add_reduction("logsumexp", "log(sum(exp(x))), without overflow.", reductions.logsumexp_over, RowRule.SUMS)
-_add_reduction("softmax", "exp(x), scaled to sum to 1.", reductions.softmax_over, RowRule.SUMS)
+_add_reduction("softmax", "exp(x), scaled to sum to 1.", reductions.softmax_over, RowRule.NORMALISES)
 
 
 @function("len(x, axis=)", "The length of the first axis, or of `axis`.", RowRule.SUMMARISES)

@@ -20,8 +20,8 @@ from bayesd.compiler.graph.node import Node, Shape, constant, discrete_placehold
 from bayesd.compiler.graph.program import work_of
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.data import is_null
-from bayesd.compiler.language.expressions import Scope
 from bayesd.compiler.language.indexing import positions_in
+from bayesd.compiler.language.scope import Scope
 from bayesd.compiler.language.values import Value
 from bayesd.compiler.model.model import Model, Parameter, Quantity, Term, added
 from bayesd.core.draws import Axis
@@ -83,7 +83,7 @@ class _Drawable(Truncated):
 
 
 @dataclass
-class UnusedGaps:
+class UnusedMissingValues:
     """Gaps that nothing depends on are no part of the posterior, and are drawn as predictions are."""
 
     parameter: Parameter
@@ -98,13 +98,13 @@ class UnusedGaps:
         return {node: (draws[..., None] == values).sum(axis=0)} if len(values) else {}
 
 
-class GappedColumn:
+class ImputedColumn:
     """It puts its gaps into the column's value in the scope."""
 
     def __init__(self, scope: Scope, statements: list[syntax.Statement], filled: Value, is_gap: np.ndarray) -> None:
         """`filled` has any valid value in each gap."""
         self._place, self.name = statements[0].place, statements[0].name
-        self.filled, self._is_gap, self._pieces = filled, is_gap, list[_Piece]()
+        self.filled, self.axes, self._is_gap, self._pieces = filled, filled.axes, is_gap, list[_Piece]()
         written, levels, content = statements[0].right, None, filled.content
         if filled.is_text:
             given = written.named.get("levels") if isinstance(written, syntax.Call) else None
@@ -117,7 +117,7 @@ class GappedColumn:
         self.node = (discrete_placeholder if is_discrete_family(written) else placeholder)(self._positions.shape)
         whole = scatter([(self.node, Index(self._positions))], filled.shape) + np.where(self._is_gap, 0, self._known)
         scope.values[self.name] = self._value = replace(filled, content=whole, levels=levels)
-        scope.drawing.known[self.node] = self._known[self._is_gap][None]
+        scope.trial_draws.known[self.node] = self._known[self._is_gap][None]
 
     def known_part(self, part: np.ndarray | None, value: Value) -> tuple[Value, np.ndarray]:
         """Give what a statement observes with a stand-in for each gap, and say where those are."""
@@ -148,7 +148,7 @@ class GappedColumn:
         ]
 
     def _parameter(self, distribution: Distribution) -> Parameter:
-        keys = [axis.labels or range(axis.size) for axis in self.filled.axes]
+        keys = [axis.labels or range(axis.size) for axis in self.axes]
         cells = [[key[at] for key, at in zip(keys, cell, strict=True)] for cell in np.argwhere(self._is_gap).tolist()]
         labels = tuple(cell[0] if len(cell) == 1 else ",".join(map(str, cell)) for cell in cells)
         distribution.labels = self._pieces[0].distribution.labels or self._value.levels
@@ -168,14 +168,14 @@ class GappedColumn:
             )
             raise InputError(message, pointer="/model", place=self._place)
 
-    def as_unused(self) -> tuple[UnusedGaps, Term]:
+    def as_unused(self) -> tuple[UnusedMissingValues, Term]:
         """Also give the term that keeps their distribution valid."""
         parameter, first = self._parameter(_InPieces(self._pieces)), self._pieces[0].distribution
         if first.count:
             own = parameter.label_values
             parameter.values = np.arange(float(first.count)) if own is None else own
         validity = added(each.distribution.log_validity() for each in self._pieces)
-        return UnusedGaps(parameter), Term(self.name, self._place, validity)
+        return UnusedMissingValues(parameter), Term(self.name, self._place, validity)
 
     def as_parameter(self) -> tuple[Parameter, Term, list[Term]]:
         """Give it with an auxiliary prior, and the terms that put its own distribution in that prior's place."""
@@ -226,16 +226,16 @@ def _nulls_of(scope: Scope, name: str) -> np.ndarray:
     return nulls
 
 
-def column_with_gaps(scope: Scope, statements: list[syntax.Statement]) -> GappedColumn | None:
+def imputed_column(scope: Scope, statements: list[syntax.Statement]) -> ImputedColumn | None:
     """`statements` observe one column."""
     if not (nulls := _nulls_of(scope, name := statements[0].name)).any():
         return None
-    return GappedColumn(scope, statements, scope.evaluate(syntax.Name(statements[0].place, name)), nulls)
+    return ImputedColumn(scope, statements, scope.evaluate(syntax.Name(statements[0].place, name)), nulls)
 
 
-def groups_with_gaps(
+def imputed_group_column(
     scope: Scope, statements: list[syntax.Statement], observed: Collection[str]
-) -> GappedColumn | None:
+) -> ImputedColumn | None:
     """Complete a column that `statements` observe as `per(group, column)`.
 
     A missing value is that of its group's other rows. A group with no value at all has one unknown for all its rows.
@@ -259,16 +259,16 @@ def groups_with_gaps(
     by_group = scope.evaluate(scope.definitions[statements[0].name].right)
     if not (is_gap := np.bincount(codes, ~nulls) == 0).any():
         return None
-    gapped = GappedColumn(scope, statements, by_group, is_gap)
-    scope.values[name] = replace(scope.values[gapped.name].taken(codes), axes=column.axes, column=name)
-    return gapped
+    imputed = ImputedColumn(scope, statements, by_group, is_gap)
+    scope.values[name] = replace(scope.values[imputed.name].taken(codes), axes=column.axes, column=name)
+    return imputed
 
 
 def is_joint(distribution: Distribution) -> bool:
     return bool(distribution.event_rank or distribution.is_chain)
 
 
-def with_gaps(model: Model, columns: Collection[GappedColumn], read: Collection[str]) -> Model:
+def with_missing_values(model: Model, columns: Collection[ImputedColumn], read: Collection[str]) -> Model:
     """A column that is not `read`, but only observed, may have nulls in rows that nothing observes."""
     needs = (node for column in columns for node in column.needs)
     used = inputs_of(*(term.pointwise for term in model.priors + model.likelihoods), *needs)

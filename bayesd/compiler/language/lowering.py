@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -22,27 +22,31 @@ from bayesd.compiler.graph.budget import charge, metered
 from bayesd.compiler.graph.layout import Index, broadcast_to, gather, scatter
 from bayesd.compiler.graph.node import Node, constant, discrete_placeholder, inputs_of, placeholder
 from bayesd.compiler.language import syntax
-from bayesd.compiler.language.cycles import define_all, series_of
+from bayesd.compiler.language.cycles import define_all, row_by_row
 from bayesd.compiler.language.data import Table
-from bayesd.compiler.language.expressions import Scope
+from bayesd.compiler.language.dependencies import DependencyGraph, Unit
+from bayesd.compiler.language.dimensions import Dimensions, dimensions_of, series_by_length, sorted_by_time
+from bayesd.compiler.language.expressions import Evaluator
 from bayesd.compiler.language.imputation import (
     GIVE_A_STATEMENT,
-    GappedColumn,
-    column_with_gaps,
-    groups_with_gaps,
+    ImputedColumn,
+    imputed_column,
+    imputed_group_column,
     is_discrete_family,
     is_joint,
-    with_gaps,
+    with_missing_values,
 )
-from bayesd.compiler.language.missing import Gaps
-from bayesd.compiler.language.outline import Outline, Unit
+from bayesd.compiler.language.missing import IncompleteRows
 from bayesd.compiler.language.parser import parse
+from bayesd.compiler.language.row_order import RowOrder, check_time_exists
+from bayesd.compiler.language.scope import variate
 from bayesd.compiler.language.syntax import Statement
 from bayesd.compiler.language.values import Axes, Value, plain, unknown_value
 from bayesd.compiler.marginal.curves import integrated
 from bayesd.compiler.marginal.discrete import summed
 from bayesd.compiler.model.given import refuse_unknown, values_for
 from bayesd.compiler.model.model import Model, Parameter, Quantity, Term
+from bayesd.compiler.model.series import Member, SeriesSampler
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, located, nearest, pointer_to, suggestion
 from bayesd.core.limits import LIMITS
@@ -51,30 +55,41 @@ from bayesd.core.schema import ResultWarning, WarningCode
 
 
 def build_model(problem: Problem, unseen: Collection[str] = ()) -> Model:
-    lowering = lower(problem, unseen)
-    for objection in lowering.scope.objections:
-        raise objection
-    return lowering.model
+    return lower(problem, unseen).model_to_fit()
 
 
 def lower(problem: Problem, unseen: Collection[str] = ()) -> Lowering:
     """`unseen` names observations that were not made: each gives a likelihood term whose value is a placeholder."""
+    lowering = lower_as_sent(problem, unseen)
+    with _after_dropping(lowering.dropped_rows), metered():
+        lowering = lowering if problem.time is False else lowering.in_order_of_time()
+        lowering.check_observed()
+    return lowering
+
+
+def lower_as_sent(problem: Problem, unseen: Collection[str] = ()) -> Lowering:
+    """Evaluate the statements on the rows in the order that they have."""
     table, dropped = Table(problem.data, GIVE_A_STATEMENT) if problem.missing == "impute" else Table(problem.data), 0
     table.levels = problem.levels_by_column
-    outline = Outline(parse(problem.model or ""), table.names)
-    if problem.missing == "drop" and (gaps := Gaps(table, outline.columns)).are_present:
-        table.kept_rows = gaps.filled_rows()
+    graph = DependencyGraph(parse(problem.model or ""), table.names)
+    if problem.time:
+        check_time_exists(table, problem.time)
+    if problem.missing == "drop" and (incomplete := IncompleteRows(table, graph.columns)).are_present:
+        table.kept_rows = incomplete.filled_rows()
         with metered():
-            table.kept_rows, dropped = gaps.kept_rows(Lowering(problem, outline, table, unseen).scope.alignment)
+            table.kept_rows, dropped = incomplete.kept_rows(Lowering(problem, graph, table, unseen).scope.alignment)
+    with _after_dropping(dropped), metered():
+        return Lowering(problem, graph, table, unseen, dropped)
+
+
+@contextmanager
+def _after_dropping(dropped: int) -> Iterator[None]:
     try:
-        with metered():
-            lowering = Lowering(problem, outline, table, unseen, dropped)
-            lowering.check_observed()
+        yield
     except InputError as error:
         if dropped and error.place:
             error.message += f" Rows and shapes are those left after dropping {dropped}."
         raise
-    return lowering
 
 
 def _with_own_sources(name: str, axes: Axes) -> Axes:
@@ -83,13 +98,20 @@ def _with_own_sources(name: str, axes: Axes) -> Axes:
 
 
 class Lowering:
-    """A model with the statements and named values that it came from, for the questions that are asked of it later."""
+    """A model with the statements and named values that it came from."""
 
     def __init__(
-        self, problem: Problem, outline: Outline, table: Table, unseen: Collection[str], dropped_rows: int = 0
+        self,
+        problem: Problem,
+        graph: DependencyGraph,
+        table: Table,
+        unseen: Collection[str] = (),
+        dropped_rows: int = 0,
+        orders: dict[int, RowOrder] | None = None,
     ) -> None:
-        self.problem, self.outline, self.unseen, self.dropped_rows = problem, outline, frozenset(unseen), dropped_rows
-        self.scope = Scope(table, outline.definitions)
+        """`orders` are those by which the table has been sorted, by their sizes."""
+        self.problem, self.graph, self.unseen, self.dropped_rows = problem, graph, frozenset(unseen), dropped_rows
+        self.scope, self.orders = Evaluator(table, graph.definitions), orders or {}
         self.parameters = self.scope.parameters
         self.fixed_keys: set[str] = set()
         self.priors: list[Term] = []
@@ -97,28 +119,71 @@ class Lowering:
         self.observed: dict[str, np.ndarray] = {}  # which elements
         self.sizes: Counter[str] = Counter()  # by their limits
         self.latent_series: list[str] = []
-        self.gapped = self._gapped_columns() if problem.missing == "impute" else {}
-        for unit in outline.units():
+        self.imputed = self._imputed_columns() if problem.missing == "impute" else {}
+        for unit in graph.units():
             if unit.is_cycle:
                 self._lower_cycle(unit)
             else:
                 self._lower(unit.statements[0])
         self.likelihoods.sort(key=lambda term: term.place)
+        for parameter in self.parameters:
+            parameter.axes = self.numbered(parameter.axes)
         for term in self.likelihoods:
-            term.columns = self.scope.alignment.beside(term.columns).intersection(outline.columns)
+            term.columns = self.scope.alignment.beside(term.columns).intersection(graph.columns)
+
+    def in_order_of_time(self) -> Lowering:
+        """Give the model on rows that are sorted by time. Only lowering it shows which rows are series."""
+        table, orders = sorted_by_time(self.scope, self.graph, self.problem)
+        if table is not self.scope.table:
+            self = Lowering(self.problem, self.graph, table, self.unseen, self.dropped_rows, orders)
+        self.orders = orders
+        for length, uses in series_by_length(self.scope).items():
+            if length in orders:
+                time = Axis(length, sources=frozenset([orders[length].column]))
+                self.scope.alignment.align([time, *(series.value.axes[0] for series in uses)])
+        return self
+
+    @cached_property
+    def dimensions(self) -> Dimensions:
+        times = [order.column for order in self.orders.values() if order.column not in self.graph.columns]
+        return dimensions_of(self.scope, [*self.graph.columns, *times], self.orders)
+
+    def numbered(self, axes: Axes) -> Axes:
+        """Label the rows of a sorted series by their own numbers."""
+
+        def numbered(axis: Axis) -> Axis:
+            order = self.orders.get(axis.size) if axis.labels is None else None
+            if (
+                order is None
+                or order.numbers is None
+                or self.scope.alignment.beside(axis.sources).isdisjoint(self.scope.table.moved)
+            ):
+                return axis
+            return replace(axis, name="row", labels=tuple(order.numbers.tolist()), is_reordered=True)
+
+        return tuple(map(numbered, axes)) if self.orders else axes
+
+    def model_to_fit(self) -> Model:
+        for objection in self.scope.trace.objections:
+            raise objection
+        return self.model
 
     @cached_property
     def model(self) -> Model:
-        refuse_unknown(self.problem.fixed, self.fixed_keys, self.outline.declared, "fixed")
+        refuse_unknown(self.problem.fixed, self.fixed_keys, self.graph.declared, "fixed")
         return self.model_observing(self.likelihoods)
 
     def model_observing(self, likelihoods: list[Term]) -> Model:
         terms = list(self.parameters), list(self.priors), [each for each in likelihoods if not each.has_stand_ins]
-        model = Model(*terms, self._reported(), self._warnings(), self.dropped_rows, self.scope.approximations)
+        model = Model(*terms, self._reported(), self._warnings(), self.dropped_rows, self.scope.trace.approximations)
         model.unknowns, model.observations = self.parameters, likelihoods
-        if self.gapped:
-            parts = (part for each in self.outline.statements for part in (each.right, *each.left.children()[1:]))
-            model = with_gaps(model, self.gapped.values(), {use.name for part in parts for use in part.names()})
+        if self.imputed:
+            parts = (part for statement in self.graph.statements for part in (statement.right, *statement.index))
+            for column in self.imputed.values():
+                column.axes = self.numbered(column.filled.axes)
+            model = with_missing_values(
+                model, self.imputed.values(), {use.name for part in parts for use in part.names()}
+            )
         model = summed(integrated(model))
         model.log_jacobian  # noqa: B018 (refuses a support that no parameter can have)
         if model.dimension > LIMITS.max_parameters:
@@ -129,29 +194,24 @@ class Lowering:
             )
         return model
 
-    def _gapped_columns(self) -> dict[str, GappedColumn]:
+    def _imputed_columns(self) -> dict[str, ImputedColumn]:
         by_name: dict[str, list[Statement]] = {}
-        for statement in self.outline.statements:
-            if statement.operator == "~" and not self.outline.defines(statement):
-                by_name.setdefault(statement.name, []).append(statement)
+        for statement in self.graph.observations:
+            by_name.setdefault(statement.name, []).append(statement)
         columns = (
-            column_with_gaps(self.scope, statements)
+            imputed_column(self.scope, statements)
             if name in self.scope.table.names
-            else groups_with_gaps(self.scope, statements, by_name)
+            else imputed_group_column(self.scope, statements, by_name)
             for name, statements in sorted(by_name.items(), key=lambda pair: pair[0] not in self.scope.table.names)
         )
         return {column.name: column for column in columns if column}
 
-    @property
-    def renumbering(self) -> str:
-        return f"Rows are numbered without those dropped for missing values: {self.dropped_rows:,}."
-
     @cached_property
     def fed_back(self) -> list[str]:
         """The observed names whose earlier rows the model uses."""
-        used = (x for each in self.outline.statements for x in each.right.first_arguments(["prev"]))
+        used = (x for each in self.graph.statements for x in each.right.first_arguments(["prev"]))
         moving = [use for x in used for use in x.names()]
-        return [name for name in self.outline.reached_from(*moving, through="=") if name in self.observed]
+        return [name for name in self.graph.reached_from(*moving, through="=") if name in self.observed]
 
     def check_observed(self) -> None:
         expected, observed = self.problem.observed, self.model.observed
@@ -166,7 +226,7 @@ class Lowering:
         for statement in unit.by("~"):
             with located(statement.place):
                 self._announce(statement)
-        define_all(self.scope, self.outline, unit.by("="))
+        define_all(self.scope, self.graph, unit.by("="))
         known = len(self.parameters)
         for statement in unit.by("~"):
             self._lower(statement)
@@ -180,11 +240,15 @@ class Lowering:
                     message = f"A bound of `{each.name}` cannot depend on its earlier rows. Give its steps a prior."
                     raise InputError(message, pointer="/model", place=each.place)
             scope = copy(self.scope)
-            scope.values, scope.summaries, scope.earlier = dict(scope.values), {}, {}
-            series = series_of(scope, unit, {each.name: (each.node, each.fixed) for each in members})[0]
-            for each in members if series else ():
-                each.series = series
-                self.latent_series.append(each.name)
+            scope.values, scope.trace = dict(scope.values), replace(scope.trace, axes={}, series={})
+            carries, distributions = row_by_row(scope, unit)
+            priors = {statement.name: prior for statement, prior in distributions.items()}
+            drawn = [Member(member.node, priors[member.name], member.fixed) for member in members]
+            with located(unit.statements[0].place):
+                series = SeriesSampler(drawn, carries) if carries else None
+            for member in members if series else ():
+                member.series = series
+                self.latent_series.append(member.name)
 
     def _announce(self, statement: Statement) -> None:
         """Give a parameter its value before its prior, which needs its earlier rows."""
@@ -196,7 +260,7 @@ class Lowering:
             )
         axes = _with_own_sources(name, tuple(map(self._declared_axis, statement.left.items)))
         charge(shape := tuple(axis.size for axis in axes))
-        fixed = values_for(name, axes, self.problem.fixed, "fixed")[0]
+        fixed = values_for(name, self.numbered(axes), self.problem.fixed, "fixed")[0]
         node = (discrete_placeholder if is_discrete_family(statement.right) else placeholder)(shape)
         self.scope.values[name] = Value(node if np.isnan(fixed).any() else constant(fixed), axes)
 
@@ -207,12 +271,12 @@ class Lowering:
 
     def _lower_by_operator(self, statement: Statement) -> None:
         if statement.operator == "=":
-            if statement.name not in self.gapped:
+            if statement.name not in self.imputed:
                 self.scope.define(statement)
         elif statement.operator == "+=":
             terms = self.likelihoods if statement.name == "target" else self.priors
             value = self.scope.evaluate(statement.right)
-            reached = self.outline.reached_from(statement.right, through="=")
+            reached = self.graph.reached_from(statement.right, through="=")
             terms.append(Term(statement.name, statement.place, value.node))
             terms[-1].uses_data = any(name in self.scope.table.names for name in reached)
             if statement.name == "target" and value.shape:
@@ -221,7 +285,7 @@ class Lowering:
             self._note_added_prior(statement.right, terms[-1])
         elif statement.members:
             self._declare_together(statement)
-        elif self.outline.defines(statement):
+        elif self.graph.defines(statement):
             self._declare(statement)
         else:
             self._observe(statement)
@@ -251,6 +315,8 @@ class Lowering:
         name, left = statement.name, statement.left
         given = tuple(map(self._declared_axis, left.items)) if isinstance(left, syntax.Subscript) else None
         given = given and (given if name in self.unseen else _with_own_sources(name, given))
+        sizes = enumerate(statement.index)
+        self.scope.trace.literal_sizes |= {f"{name}[{at}]" for at, size in sizes if isinstance(size, syntax.Number)}
         distribution, arguments = self.scope.distribution(statement.right, given)
         declared = given or tuple(map(Axis, distribution.smallest_shape))
         charge(shape := tuple(axis.size for axis in declared))
@@ -281,7 +347,7 @@ class Lowering:
         is_over_rows = (
             len(axes) == 1
             and not axes[0].labels
-            and not self.scope.alignment.beside(axes[0].sources).isdisjoint(self.outline.columns)
+            and not self.scope.alignment.beside(axes[0].sources).isdisjoint(self.graph.columns)
         )
         parameter.is_curve = len(axes) == 1 and (
             isinstance(distribution, GaussianProcess) or (is_kernel and is_over_rows)
@@ -326,9 +392,10 @@ class Lowering:
 
     def _variate(self, statement: Statement, distribution: Distribution, value: Value) -> Node:
         """Give the value as the distribution takes it. A chain keeps that, for a prediction to go on from."""
-        value = self.scope.variate(distribution, value)
+        value = variate(distribution, value)
         if distribution.is_chain:
-            self.scope.earlier[statement.right] = self.scope.earlier[statement.right]._replace(value=value)
+            series = self.scope.trace.series
+            series[statement.right] = series[statement.right]._replace(value=value)
         return value.node
 
     def _check_can_be_unknown(self, parameter: Parameter) -> None:
@@ -336,16 +403,16 @@ class Lowering:
         if not (distribution.is_discrete or distribution.is_observed_only):
             return
         missing = f"`{name}` is not in the data, so it would be an unknown"
-        mend = f"{suggestion(name, self.scope.table.names)} Send it as data"
+        fix = f"{suggestion(name, self.scope.table.names)} Send it as data"
         if distribution.is_observed_only or not isinstance(support := distribution.support, Interval):
-            raise InputError(f"{missing}, and `{distribution.name}` can only be observed.{mend}.")
+            raise InputError(f"{missing}, and `{distribution.name}` can only be observed.{fix}.")
         if not support.upper and parameter.is_free.any():
             raise InputError(
-                f"{missing}, and `{distribution.name}` has too many values to sum over.{mend}, or give it a limit, as "
+                f"{missing}, and `{distribution.name}` has too many values to sum over.{fix}, or give it a limit, as "
                 f"in `truncated({distribution.name}(...), upper=100)`."
             )
-        if not any(name in names for names in self.outline.uses.values()):
-            raise InputError(f"{missing}, but nothing uses it.{mend}, or remove its statement.")
+        if not any(name in names for names in self.graph.uses.values()):
+            raise InputError(f"{missing}, but nothing uses it.{fix}, or remove its statement.")
 
     def _count(self, parameter: Parameter) -> None:
         limit, kind = (
@@ -364,7 +431,7 @@ class Lowering:
         """What `fixed` gives for a parameter. A fixed value counts as a known number: its prior is left out."""
         if not self.problem.fixed:
             return None
-        values, keys = values_for(name, axes, self.problem.fixed, "fixed")
+        values, keys = values_for(name, self.numbered(axes), self.problem.fixed, "fixed")
         if not keys:
             return None
         self.fixed_keys.update(keys)
@@ -393,17 +460,17 @@ class Lowering:
                 return self.scope.axis_of_size(value, "The size of a parameter")
             except InputError as error:
                 raise InputError(f"{error.message} An array is declared whole: `b[3] ~ ...`.") from None
-        if value.column in self.gapped:
-            value = self.gapped[value.column].filled
+        if value.column in self.imputed:
+            value = self.imputed[value.column].filled
         labels, codes = self.scope.labels_in(value, "A column of labels")
         name = item.name if isinstance(item, syntax.Name) else "label"
-        self.scope.label_sources[name] = value.axes[0].sources
+        self.scope.trace.label_sources[name] = value.axes[0].sources
         if len(labels) == len(codes) and (np.diff(codes) < 0).any():
-            self.scope.shuffled_labels.add(name)
+            self.scope.trace.shuffled_labels.add(name)
         return Axis(len(labels), name, labels)
 
     def _observe(self, statement: Statement) -> None:
-        name, column = statement.name, self.gapped.get(statement.name)
+        name, column = statement.name, self.imputed.get(statement.name)
         value = self.scope.evaluate(statement.left)
         distribution, arguments = self.scope.distribution(statement.right, value.axes)
         if (value.is_unknown and not column) or (self.problem.fixed and self._uses_parameters(statement)):
@@ -415,7 +482,7 @@ class Lowering:
         node, gaps = whole, np.zeros((), bool)
         if column:
             known, gaps = column.known_part(part, value)
-            node = self.scope.variate(distribution, known).node
+            node = variate(distribution, known).node
         distribution.check_fits(node.shape, name)
         axes = self.scope.axes_under(distribution, node.shape, [replace(value, content=node, levels=None), *arguments])
         self.scope.note_observed(axes, distribution)
@@ -453,6 +520,8 @@ class Lowering:
         whole = self.scope.values[statement.name].axes
         sources, kept = whole[0].sources if whole and shape else frozenset(), self.scope.table.kept_rows
         rows = next((kept[name] for name in sources if name in kept and len(kept[name]) == whole[0].size), None)
+        if sources and (numbered := self.numbered(whole)[0]).is_reordered:
+            rows = np.array(numbered.keys)
         if part is not None:
             picked = part.reshape(terms.size, -1)[:, 0] // math.prod(axis.size for axis in whole[1:])
             rows = picked if rows is None else rows[picked]
@@ -463,8 +532,8 @@ class Lowering:
 
     def _uses_parameters(self, statement: Statement) -> bool:
         """Even fixed ones count."""
-        reached = self.outline.reached_from(syntax.Name(statement.place, statement.name))
-        return any(self.outline.definitions[name].operator == "~" for name in self.outline.definitions.keys() & reached)
+        reached = self.graph.reached_from(syntax.Name(statement.place, statement.name))
+        return any(self.graph.definitions[name].operator == "~" for name in self.graph.definitions.keys() & reached)
 
     def _mark_observed(self, statement: Statement) -> np.ndarray | None:
         """Refuse to count a value twice. Gives the flat positions that an index on the left picks."""
@@ -486,7 +555,7 @@ class Lowering:
         return part
 
     def _reported(self) -> list[Quantity]:
-        definitions, keep = self.outline.definitions, self.problem.keep
+        definitions, keep = self.graph.definitions, self.problem.keep
         for at, name in enumerate(keep):
             if name not in definitions or self.scope.values[name].is_text:
                 message = f"`keep` lists `{name}`, which is no quantity of the model.{suggestion(name, definitions)}"
@@ -495,18 +564,20 @@ class Lowering:
         is_free = {each.name: each.is_free.ravel() for each in self.parameters if not each.is_discrete}
         is_free |= {name: np.ones(1, bool) for parameter in self.parameters for name in parameter.members}
         for name, statement in definitions.items():
-            value, is_parameter = self.scope.values[name], statement.operator == "~" or name in self.outline.members
-            if value.is_text or name in self.unseen or name in self.gapped or statement.members:
+            value, is_parameter = self.scope.values[name], statement.operator == "~" or name in self.graph.members
+            if value.is_text or name in self.unseen or name in self.imputed or statement.members:
                 continue
             node = cast("Node", value.content)
             is_brief = (not value.shape or any(axis.labels for axis in value.axes)) and not value.levels
             if is_parameter or name in kept or (is_brief and not node.is_constant and not name.startswith("_")):
-                reported.append(Quantity(name, value.axes, node, is_free.get(name, np.zeros(node.size, bool))))
+                reported.append(
+                    Quantity(name, self.numbered(value.axes), node, is_free.get(name, np.zeros(node.size, bool)))
+                )
         return reported
 
     def _warnings(self) -> list[ResultWarning]:
         warnings = []
-        used = {name for names in self.outline.uses.values() for name in names}
+        used = {name for names in self.graph.uses.values() for name in names}
         unused_columns = [name for name in self.scope.table.names if name not in used][:1000]
         for parameter in [parameter for parameter in self.parameters if parameter.name not in used][:10]:
             column = nearest(parameter.name, unused_columns, cutoff=0)

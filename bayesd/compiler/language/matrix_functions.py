@@ -1,9 +1,6 @@
 """The language's functions that make, rearrange and solve arrays."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,12 +10,10 @@ from bayesd.compiler.graph import linear_algebra
 from bayesd.compiler.graph.layout import broadcast_to, reshape, transpose
 from bayesd.compiler.language.functions import function
 from bayesd.compiler.language.rows import RowRule
+from bayesd.compiler.language.scope import Scope
 from bayesd.compiler.language.values import Value
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError
-
-if TYPE_CHECKING:
-    from bayesd.compiler.language.expressions import Scope
 
 
 def _filled(scope: Scope, value: float, sizes: tuple[Value | None, ...]) -> Value:

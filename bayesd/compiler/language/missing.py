@@ -10,7 +10,7 @@ from bayesd.compiler.language.values import alphabetical
 from bayesd.core.errors import InputError, pointer_to
 
 
-class Gaps:
+class IncompleteRows:
     """The rows with a null, in each of the columns that a model uses."""
 
     def __init__(self, table: Table, used: Iterable[str]) -> None:
@@ -76,3 +76,7 @@ class Gaps:
             kept.update(dict.fromkeys(columns, np.flatnonzero(~is_incomplete)))
             dropped += int(is_incomplete.sum())
         return kept, dropped
+
+
+def renumbering(dropped: int) -> str:
+    return f"Rows are numbered without those dropped for missing values: {dropped:,}."

@@ -15,9 +15,13 @@ class RowRule(Enum):
     EACH = auto()  # one at a time
     SUMMARISES = auto()  # as a sample, to describe: in a prediction, the fitted description stays
     SUMS = auto()  # all together, in any order
+    NORMALISES = auto()  # each beside a sum of all
     ACCUMULATES = auto()  # each with those before it
     MIXES = auto()  # each with all others, in their order
     GROUPS = auto()  # one for each label
+
+
+REDUCTIONS = (RowRule.SUMMARISES, RowRule.SUMS)
 
 
 class Alignment:
@@ -40,6 +44,11 @@ class Alignment:
     def beside(self, sources: Iterable[str]) -> Sources:
         """These sources, and all that share their rows."""
         return Sources().union(*(self._groups.get(source, (source,)) for source in sources))
+
+    @property
+    def in_rows(self) -> Sources:
+        """The sources that run over observed rows, or over those of a series."""
+        return self.beside(self.observed | self.ordered.keys()) - self.beside(self.categories)
 
     def note_dependence(self, axes: Iterable[Axis], place: Place, how: str) -> None:
         self.dependent.update({source: (place, how) for axis in axes for source in axis.sources})

@@ -1,9 +1,5 @@
 """A basis of B-splines."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy.interpolate import BSpline
 
@@ -12,13 +8,11 @@ from bayesd.compiler.graph.node import constant
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.functions import function
 from bayesd.compiler.language.rows import RowRule
-from bayesd.compiler.language.values import Value
+from bayesd.compiler.language.scope import Scope
+from bayesd.compiler.language.values import Value, plain
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError
 from bayesd.core.schema import WarningCode
-
-if TYPE_CHECKING:
-    from bayesd.compiler.language.expressions import Scope
 
 _MAX_DEGREE = 10
 
@@ -37,7 +31,7 @@ def _bspline(scope: Scope, written: syntax.Expression, df: syntax.Expression, or
     places = Value(x.node, x.axes).known("`x` of `bspline`")
     if places.ndim != 1 or not np.isfinite(places).all():
         raise InputError("`x` of `bspline` must be one column of finite numbers.")
-    low, high = scope.ranges[written] = scope.fitted_range(written) or (places.min(), places.max())
+    low, high = scope.learned(written, lambda: plain(np.array([places.min(), places.max()]))).node.value
     if not low < high:
         raise InputError("`x` of `bspline` has one value in all rows, so no curve can be fitted over it.")
     charge((len(places) + columns, columns))
@@ -50,5 +44,5 @@ def _bspline(scope: Scope, written: syntax.Expression, df: syntax.Expression, or
             f"A spline was fitted from {low:.6g} to {high:.6g}. Beyond that it goes on in a straight line, of which "
             "the data say nothing. Predict within that range, or fit a `gp`, whose band widens outside it."
         )
-        scope.notices[message] = WarningCode.EXTRAPOLATED
+        scope.row_warnings[message] = WarningCode.EXTRAPOLATED
     return Value(constant(basis), (x.axes[0], Axis(columns)))

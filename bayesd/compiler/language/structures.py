@@ -1,9 +1,7 @@
 """Distributions whose arguments are not all numbers, or that need the rows or labels of what they describe."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 from scipy.sparse import coo_array, csgraph
@@ -20,12 +18,10 @@ from bayesd.compiler.language.data import is_null
 from bayesd.compiler.language.earlier_rows import Prev
 from bayesd.compiler.language.functions import bind_arguments
 from bayesd.compiler.language.indexing import positions_in
+from bayesd.compiler.language.scope import Scope
 from bayesd.compiler.language.values import Axes, Value, plain
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, listed, suggestion
-
-if TYPE_CHECKING:
-    from bayesd.compiler.language.expressions import Scope
 
 Built = tuple[Distribution, list[Value]]
 STRUCTURES: dict[str, Callable[[Scope, syntax.Call, Axes | None], Built]] = {}
@@ -57,11 +53,17 @@ def _along(axis: Axis) -> list[Value]:
     return [Value(broadcast_to(0, (axis.size,)), (axis,))]
 
 
-@_structure(Markov)
+@_structure(Markov, takes_syntax=("by?",))
 def _markov(
-    scope: Scope, call: syntax.Call, axes: Axes | None, transition: Value, initial: Value | None, by: Value | None
+    scope: Scope,
+    call: syntax.Call,
+    axes: Axes | None,
+    transition: Value,
+    initial: Value | None,
+    by: syntax.Expression | None,
 ) -> Built:
-    axes = axes or (by.axes if by else ())
+    group_axes = scope.evaluate(by).axes if by else ()
+    axes = axes or group_axes
     if len(axes) != 1:
         raise InputError("A `markov` chain runs over rows. Give it their number, as in `s[len(y)] ~ markov(P)`.")
     count = transition.shape[-1] if transition.shape else 1
@@ -72,7 +74,7 @@ def _markov(
     blank = Value(broadcast_to(0, (axes[0].size,)), axes)
     above, before = Prev(call, Value(constant(count), ()), 1, by).links(scope, blank)
     chain.link(above, before.node)
-    return chain, _along(axes[0].beside(by.axes[0]) if by else axes[0])
+    return chain, _along(axes[0].beside(group_axes[0]) if by else axes[0])
 
 
 @_structure(GaussianProcess)
@@ -112,7 +114,7 @@ def _predictors(scope: Scope, written: syntax.Expression) -> np.ndarray:
     imputed = [is_null(scope.table.with_nulls(name)) for name in scope.table.imputed.intersection(names)]
     if any(name in scope.definitions and scope.definitions[name].operator == "~" for name in names):
         raise InputError("`x` of `g_prior` cannot depend on parameters. Use columns of the data.")
-    columns = [own[0] for own in scope.drawing.evaluate([broadcast_to(value.node, shape) for value in values])]
+    columns = [own[0] for own in scope.trial_draws.evaluate([broadcast_to(value.node, shape) for value in values])]
     is_kept = ~np.any([np.zeros(shape[0], bool), *(nulls.reshape(shape[0], -1).any(axis=1) for nulls in imputed)], 0)
     return np.asarray((np.array(columns) if is_list else columns[0].T)[:, is_kept if imputed else np.s_[:]])
 

@@ -164,6 +164,11 @@ class Statement:
     arguments: tuple[str, ...] | None = None  # if it defines a function
 
     @property
+    def index(self) -> list[Expression]:
+        """What stands in the brackets on the left."""
+        return self.left.items if isinstance(self.left, Subscript) else []
+
+    @property
     def members(self) -> tuple[str, ...]:
         """The names that it declares together, as in `[a, b] ~ multi_normal(...)`."""
         return tuple(name.name for name in self.left.names()) if isinstance(self.left, Array) else ()

@@ -1,28 +1,21 @@
-"""The rows of a differential equation in order of time. In a prediction, the fitted rows come with the new ones.
+"""The rows of a differential equation in order of time. In a prediction, the fitted rows come before the new ones.
 
 The fitted doses and columns of a group hold until a new row gives a dose, or another value to a column of the rate.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from bayesd.compiler.graph.layout import broadcast_to, concatenate, gather, reshape
+from bayesd.compiler.graph.layout import broadcast_to, gather
 from bayesd.compiler.graph.node import Node, constant, placeholder
 from bayesd.compiler.graph.program import probed
 from bayesd.compiler.language import syntax
-from bayesd.compiler.language.earlier_rows import Earlier, groups_of
+from bayesd.compiler.language.earlier_rows import groups_of
 from bayesd.compiler.language.printer import expression_text
+from bayesd.compiler.language.scope import Scope
 from bayesd.compiler.language.values import NotSent, Value, plain
 from bayesd.compiler.sequential.flow import Intervals
-from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, located
 from bayesd.core.schema import WarningCode
-
-if TYPE_CHECKING:
-    from bayesd.compiler.language.expressions import Scope
 
 
 class Timeline:
@@ -31,56 +24,39 @@ class Timeline:
         times.known("`t` of `ode`")
         if len(times.shape) != 1 or not np.isfinite(times.node.value).all():
             raise InputError("`t` of `ode` must be one column of finite times. For dates, write `days(date)`.")
-        self._rows = times.axes[0]
-        groups = groups_of(scope, scope.evaluate(by) if by else None, self._rows)
-        scope.earlier[t] = Earlier(times, groups)
-        self._fitted = scope.continued(self._rows)
-        self._times, self._codes, self._old = times.node.value, groups.codes, 0
-        if self._fitted:
-            past = self._fitted.earlier[t]
-            self._times, self._old = np.append(past.value.node.value, self._times), past.value.shape[0]
-            self._codes = past.groups.followed_by(scope, groups)
-        self._is_new = np.arange(len(self._times)) >= self._old
+        self.rows, self._times = times.axes[0], times.node.value
+        scope.trace.integrated_rows |= self.rows.sources
+        self._codes, self._fitted = groups_of(scope, by, self.rows).codes, scope.fitted_rows_in(self.rows)
+        self._is_new = np.arange(len(self._times)) >= self._fitted
         self._columns: dict[syntax.Expression, Node] = {}  # those of the rate
 
     def placeholder(self) -> Value:
-        return Value(placeholder(self._times.shape), (Axis(len(self._times)) if self._old else self._rows,))
+        return Value(placeholder(self._times.shape), (self.rows,))
 
-    def _after_fitted(self, written: syntax.Expression, node: Node) -> Node:
-        if not self._fitted:
-            return node
-        old = broadcast_to(self._fitted.held[written].node, (self._old, *node.shape[1:]))
-        return reshape(concatenate([old, node]), (len(self._times), *node.shape[1:]))
+    def note_held(self, written: syntax.Expression, value: Value) -> None:
+        """Note a part of the rate that stays the same from one row until the next."""
+        if value.shape[:1] == (self.rows.size,) and not value.is_text:
+            self._columns[written] = value.node
 
-    def held(self, written: syntax.Expression, value: Value) -> Value:
-        """Extend a value that stays the same between rows to all rows."""
-        self._scope.held[written] = value
-        if value.shape[:1] != (self._rows.size,) or value.is_text or (self._old and not value.axes[0].sources):
-            return value
-        if self._old and not self._scope.continued(value.axes[0]):
-            return value
-        self._columns[written] = self._after_fitted(written, value.node)
-        return plain(self._columns[written]) if self._old else value
-
-    def _column(self, written: syntax.Expression, value: Value | None = None) -> Node:
-        self._scope.held[written] = value = value or self._scope.evaluate(written)
-        if value.shape not in ((), (self._rows.size,)):
+    def _column(self, written: syntax.Expression) -> Node:
+        value = self._scope.evaluate(written)
+        if value.shape not in ((), (self.rows.size,)):
             with located(written.place):
                 raise InputError(
                     f"One number is needed here, or one for each row of `t`, not the shape {value.shape}. Index an "
                     "array by its column, as in `start[subject]`."
                 )
-        self._scope.axes_of((self._rows.size,), [Value(value.node, (self._rows,)), value])
-        return self._after_fitted(written, broadcast_to(value.node, (self._rows.size,)))
+        self._scope.axes_of((self.rows.size,), [Value(value.node, (self.rows,)), value])
+        return broadcast_to(value.node, (self.rows.size,))
 
     def jump(self, written: syntax.Expression) -> Node:
         """New rows add nothing unless they say so."""
-        self._scope.alignment.ordered |= dict.fromkeys(self._rows.sources, written.place)
-        is_left_out = self._scope.is_left_out(written, self._rows)
-        return self._column(written, Value(constant(0), ()) if is_left_out else None)
+        self._scope.alignment.ordered |= dict.fromkeys(self.rows.sources, written.place)
+        column = self._column(written)
+        return column * ~self._is_new if self._scope.is_left_out(written) else column
 
     def _firsts(self, rows: np.ndarray) -> np.ndarray:
-        """For each row, the first of its group among `rows`, or -1."""
+        """Give, for each row, the first of its group among `rows`, or -1."""
         firsts = np.full(self._codes.max() + 1, -1)
         codes, places = np.unique(self._codes[rows], return_index=True)
         firsts[codes] = rows[places]
@@ -88,16 +64,14 @@ class Timeline:
 
     def at_start(self, written: syntax.Expression) -> Node:
         """Give each row the value of its group's earliest row. New rows may change a value that is one a group."""
-        order = np.lexsort([self._times, self._codes])
+        order, column = np.lexsort([self._times, self._codes]), self._column(written)
         old, new = (self._firsts(order[self._is_new[order] == is_new]) for is_new in (False, True))
-        try:
-            column = self._column(written)
-        except NotSent:
+        if self._scope.is_left_out(written):
             if old.min() < 0:
-                raise
-            return gather(self._column(written, Value(constant(0), ())), old)
-        values = probed(column) if self._old else np.empty(0)
-        is_by_group = (values[: self._old] == values[old[: self._old]]).all()
+                raise NotSent(f"A solution that starts afresh needs `{expression_text(written)}`. Send it in `data`.")
+            return gather(column, old)
+        values = probed(column) if self._fitted else np.empty(0)
+        is_by_group = (values[: self._fitted] == values[old[: self._fitted]]).all()
         return gather(column, np.where((old < 0) | (is_by_group & (new >= 0)), new, old))
 
     def _changes(self, order: np.ndarray) -> np.ndarray:
@@ -105,8 +79,8 @@ class Timeline:
         latest = np.maximum.accumulate(np.where(self._is_new[order], 0, np.arange(len(order))))
         in_force = np.empty_like(order)
         in_force[order] = order[latest]
-        is_own = ~self._is_new[in_force] & (self._codes[in_force] == self._codes)
-        in_force = np.where(is_own, in_force, self._firsts(order[~self._is_new[order]]))
+        is_in_group = ~self._is_new[in_force] & (self._codes[in_force] == self._codes)
+        in_force = np.where(is_in_group, in_force, self._firsts(order[~self._is_new[order]]))
         changes = np.zeros(len(order), bool)
         for values in map(probed, self._columns.values()):
             changes |= (values != values[in_force]).any(axis=1)
@@ -127,17 +101,17 @@ class Timeline:
                 "The fitted doses count until the first new row with a dose or a changed column, and from then on "
                 'only the new rows\' do. For a course that owes nothing to the fitted one, send "restart": true.'
             )
-            self._scope.notices[message] = WarningCode.MIXED_DOSES
+            self._scope.row_warnings[message] = WarningCode.MIXED_DOSES
         return np.asarray(is_kept)
 
     def intervals(self, jumps: list[Node | None]) -> Intervals:
         order = np.lexsort([~self._is_new, self._times, self._codes])  # a new row is read before a fitted dose
-        if self._old:
+        if self._fitted:
             order = order[self._kept(jumps)[order]]
         elif self._scope.table.kept_rows and any(
-            (own != own[self._firsts(order)]).any() for own in map(probed, self._columns.values())
+            (values != values[self._firsts(order)]).any() for values in map(probed, self._columns.values())
         ):
-            self._scope.alignment.ordered |= dict.fromkeys(self._rows.sources, self._t.place)
+            self._scope.alignment.ordered |= dict.fromkeys(self.rows.sources, self._t.place)
         with located(self._t0.place):
             origins = plain(self.at_start(self._t0)).known("`t0`")[order]
             if not (is_later := (self._times[order] >= origins) & np.isfinite(origins)).all():
@@ -153,7 +127,7 @@ class Timeline:
     def _check_known_from_start(self, late_firsts: np.ndarray, order: np.ndarray) -> None:
         """Between `t0` and a group's first row, a column of the rate is known only if it never changes."""
         firsts = self._firsts(order)[order]
-        is_late = np.isin(firsts, late_firsts) & ~np.isin(self._codes[order], self._codes[: self._old])
+        is_late = np.isin(firsts, late_firsts) & ~np.isin(self._codes[order], self._codes[: self._fitted])
         for written, column in self._columns.items() if is_late.any() else ():
             values = probed(column)
             if (differs := is_late & (values[order] != values[firsts]).any(axis=1)).any():
@@ -162,8 +136,4 @@ class Timeline:
                     f"row, at the time {self._times[firsts[differs][0]]:.15g}, is not known. Add a row at "
                     "`t0` that gives it."
                 )
-                self._scope.object_to_rows(InputError(message, pointer="/model", place=written.place))
-
-    def asked(self, solution: Node) -> Value:
-        """Leave out the fitted rows."""
-        return Value(gather(solution, np.flatnonzero(self._is_new)), (self._rows,))
+                self._scope.trace.objections.append(InputError(message, pointer="/model", place=written.place))

@@ -13,8 +13,9 @@ from bayesd.compiler.distributions import Distribution
 from bayesd.compiler.graph.layout import select
 from bayesd.compiler.graph.lookup import take
 from bayesd.compiler.graph.node import Node, Shape, constant
-from bayesd.compiler.language.data import LONG_INTEGER, is_text, truths_of
-from bayesd.core.draws import Axis, Label
+from bayesd.compiler.graph.rows import rows_of
+from bayesd.compiler.language.data import LONG_INTEGER, Table, is_text, truths_of
+from bayesd.core.draws import Axis, Label, label_key
 from bayesd.core.errors import InputError, suggestion
 
 Axes = tuple[Axis, ...]
@@ -62,7 +63,7 @@ class Value:
             if self.truths:
                 return self.truths
             words = self.content.flat if isinstance(self.content, np.ndarray) else np.array(self.levels, object)
-            word = next((own for own in words if truths_of(np.array([own])) is None), words[0])
+            word = next((word for word in words if truths_of(np.array([word])) is None), words[0])
             raise InputError(
                 f"{f'`{self.column}`' if self.column else 'This'} is text, such as {str(word)[:40]!r}, "
                 "where numbers are needed. Send numbers without quotes; text can only label an array, as in "
@@ -95,6 +96,15 @@ class Value:
         exact = None if self.exact is None else np.asarray(self.exact[key], object)
         return replace(part, is_condition=self.is_condition, exact=exact, levels=self.levels)
 
+    def rows(self, rows: np.ndarray, axis: Axis | None = None) -> Value:
+        """Give some rows, over this axis, without computing the others."""
+        part = (
+            replace(self, content=rows_of(self.content, rows))
+            if isinstance(self.content, Node) and self.exact is None
+            else self.taken(rows)
+        )
+        return replace(part, axes=(axis or Axis(len(rows)), *self.axes[1:]), column=self.column)
+
     def whole_number(self, role: str) -> int:
         value = self.known(role)
         if self.is_text or value.shape or not float(value).is_integer():
@@ -114,6 +124,12 @@ def plain(content: Node | np.ndarray, column: str | None = None) -> Value:
     return Value(content, tuple(map(Axis, content.shape)), column, exact=exact)
 
 
+def column_value(table: Table, name: str) -> Value:
+    column = plain(table.exact(name), name)
+    axes = (*(Axis(size, sources=frozenset([name])) for size in column.shape[:1]), *column.axes[1:])
+    return replace(column, axes=axes, is_condition=table.is_boolean(name) or column.truths is not None)
+
+
 def merged_axes(shape: Shape, all_axes: Iterable[Axes]) -> Axes:
     """The axes of a broadcast result."""
     merged = list(map(Axis, shape))
@@ -130,17 +146,11 @@ def merged_axes(shape: Shape, all_axes: Iterable[Axes]) -> Axes:
     return tuple(merged)
 
 
-def label_key(label: Label) -> str:
-    """Labels that results write alike are one, as 7 and "7" are."""
-    return str(int(label) if isinstance(label, bool) or (isinstance(label, float) and label.is_integer()) else label)
-
-
 def places_of(labels: Iterable[Label], axis: Axis) -> np.ndarray:
     """The position of each label in the axis, or -1. A truth value is found in any of its spellings."""
-    place = {label_key(label): at for at, label in enumerate(axis.keys)}
     truths = truths_of(np.array(axis.keys, object)) if axis.size <= 2 else None
     if truths is None or len(set(truths)) < axis.size:
-        return np.array([place.get(label_key(label), -1) for label in labels], np.int64)
+        return np.array([axis.places.get(label_key(label), -1) for label in labels], np.int64)
     place = {label_key(truth): at for at, truth in enumerate(truths.tolist())}
     spelt = ((label, truths_of(np.array([label], object))) for label in labels)
     return np.array([place.get(label_key(label if truth is None else truth.item()), -1) for label, truth in spelt])

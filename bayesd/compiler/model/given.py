@@ -19,6 +19,8 @@ def values_for(
     if keys:
         try:
             values[...] = np.broadcast_to(given[name], values.shape)
+            for at, axis in enumerate(axes):
+                values = values.take(np.array(axis.keys), at) if axis.is_reordered else values
         except ValueError:
             message = f"`{name}` has shape {values.shape}; in `{field}`, give it that shape or one number."
             raise InputError(message, pointer=pointer_to(field, name)) from None

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.sparse import coo_array, csgraph
+from scipy.special import logsumexp, softmax
 
 from bayesd.compiler.distributions.base import Distribution, Drawing
 from bayesd.compiler.graph.layout import broadcast_to, reshape
@@ -25,20 +28,29 @@ class Member:
 
 
 class SeriesSampler:
-    def __init__(self, members: Sequence[Member], carries: Sequence[Carry]) -> None:
+    """With `log_weights`, the log likelihood of each row's known values, it is a bootstrap particle filter."""
+
+    def __init__(self, members: Sequence[Member], carries: Sequence[Carry], log_weights: Node | None = None) -> None:
         self._members, self._carries, self._rows = members, carries, len(carries[0].above)
-        nodes = [each.node for each in carries] + [each.node for each in members]
+        nodes = [carry.node for carry in carries] + [member.node for member in members]
         if any(node.shape[:1] != (self._rows,) for node in nodes):
             raise MixesRows
         self._moving = {node: placeholder((node.size // self._rows,)) for node in nodes}
         self._one_row = one_row = OneRow(self._moving, self._rows)
         # The placeholders in each member's one-row distribution, with their graphs.
-        self._arguments: dict[Node, dict[Node, Node]] = {each.node: {} for each in members}
-        self._laws = [self._for_one_row(each.distribution, each.node) for each in members]
-        sources = [one_row.of(each.source) for each in carries]
+        self._arguments: dict[Node, dict[Node, Node]] = {member.node: {} for member in members}
+        self._distributions = [self._for_one_row(member.distribution, member.node) for member in members]
+        sources = [one_row.of(carry.source) for carry in carries]
+        weights = [one_row.of(log_weights)] if log_weights else []
         self._given = {key: placeholder((len(numbers),)) for key, numbers in one_row.given.items()}
-        self._sources = self._program(sources)
-        self._programs = [self._program(list(own.values())) for own in self._arguments.values()]
+        self._sources, self._weights = self._program(sources), self._program(weights) if weights else None
+        # What each filter gives as the log likelihood of each row, but for a constant.
+        self.log_likelihoods = placeholder((self._rows,)) if weights else None
+        self._programs = [self._program(list(arguments.values())) for arguments in self._arguments.values()]
+
+    @property
+    def needs(self) -> list[Node]:
+        return [*(node for node, _ in self._given), *(carry.first for carry in self._carries)]
 
     def _program(self, outputs: list[Node]) -> Program:
         numbers = {
@@ -52,39 +64,87 @@ class SeriesSampler:
         if not (batch_rank := len(value.shape) - distribution.event_rank) or distribution.is_chain:
             raise MixesRows
 
-        def converted(own: Node, rank: int) -> Node:
-            has_rows = len(own.shape) - rank == batch_rank and own.shape[0] == self._rows
-            if own.is_constant and not has_rows:
-                return own
-            node = placeholder((1, *own.shape[1:]) if has_rows else own.shape)
-            self._arguments[value][node] = self._one_row.of(own) if has_rows else self._one_row.whole(own)
+        def converted(argument: Node, rank: int) -> Node:
+            has_rows = len(argument.shape) - rank == batch_rank and argument.shape[0] == self._rows
+            if argument.is_constant and not has_rows:
+                return argument
+            node = placeholder((1, *argument.shape[1:]) if has_rows else argument.shape)
+            self._arguments[value][node] = self._one_row.of(argument) if has_rows else self._one_row.whole(argument)
             return node
 
         return distribution.with_arguments(converted)
 
-    def draw(self, drawing: Drawing) -> None:
-        """Add the members and the carries to what `drawing` knows."""
+    @cached_property
+    def _links(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair of a row and an earlier one that it reads."""
+        later, earlier = (
+            np.tile(np.arange(self._rows), len(self._carries)),
+            np.concatenate([carry.above for carry in self._carries]),
+        )
+        return later[earlier >= 0], earlier[earlier >= 0]
+
+    @cached_property
+    def series_of_rows(self) -> np.ndarray:
+        links = coo_array((np.ones(len(self._links[0])), self._links), (self._rows, self._rows))
+        return np.asarray(csgraph.connected_components(links, directed=False)[1])
+
+    def _states_after_each_row(self) -> Iterator[list[int]]:
+        """Yield, row by row, the rows of its series so far that later rows will read."""
+        last_read, waiting = np.full(self._rows, -1), dict[int, list[int]]()
+        np.maximum.at(last_read, self._links[1], self._links[0])
+        for row, series in enumerate(self.series_of_rows.tolist()):
+            waiting[series] = [other for other in (*waiting.get(series, ()), row) if last_read[other] > row]
+            yield waiting[series]
+
+    def draw(self, drawing: Drawing, particles: int = 1) -> None:
+        """Add the members and the carries to what `drawing` knows. Each run of `particles` draws is one filter.
+
+        A row's values are drawn before its weights apply, so they are those predicted from the rows before it.
+        """
         rows, count = self._rows, drawing.count
         given = [
-            np.broadcast_to(own.reshape(len(own), 1 if is_shared else rows, -1), (len(own), rows, whole.size))
+            np.broadcast_to(draws.reshape(len(draws), 1 if is_shared else rows, -1), (len(draws), rows, whole.size))
             for ((node, is_shared), whole) in self._given.items()
-            for own in drawing.evaluate([node])
+            for draws in drawing.evaluate([node])
         ]
-        values = {node: np.zeros((count, rows, own.size)) for node, own in self._moving.items()}
-        for each in self._carries:
-            (first,) = drawing.evaluate([broadcast_to(each.first, each.node.shape)])
-            values[each.node][:] = first.reshape(len(first), rows, -1)
-        sources = [np.zeros_like(values[each.node]) for each in self._carries]
+        values = {node: np.zeros((count, rows, one_row.size)) for node, one_row in self._moving.items()}
+        for carry in self._carries:
+            (first,) = drawing.evaluate([broadcast_to(carry.first, carry.node.shape)])
+            values[carry.node][:] = first.reshape(len(first), rows, -1)
+        sources, states = [np.zeros_like(values[carry.node]) for carry in self._carries], self._states_after_each_row()
+        likelihoods = np.zeros((count // particles, rows if self.log_likelihoods else 0))
         for row in range(rows):
-            for each, source in zip(self._carries, sources, strict=True):
-                if each.above[row] >= 0:
-                    values[each.node][:, row] = source[:, each.above[row]]
-            inputs = [own[:, row] for own in (*values.values(), *given)]  # views, which see what is drawn below
-            for member, law, program in zip(self._members, self._laws, self._programs, strict=True):
+            for carry, source in zip(self._carries, sources, strict=True):
+                if carry.above[row] >= 0:
+                    values[carry.node][:, row] = source[:, carry.above[row]]
+            inputs = [whole[:, row] for whole in (*values.values(), *given)]  # views, which see what is drawn below
+            for member, distribution, program in zip(self._members, self._distributions, self._programs, strict=True):
                 known = dict(zip(self._arguments[member.node], program.batch(*inputs), strict=True))
-                drawn = law.draw(Drawing(drawing.rng, count, known), (1, *member.node.shape[1:])).reshape(count, -1)
+                drawn = distribution.draw(Drawing(drawing.rng, count, known), (1, *member.node.shape[1:]))
                 fixed = np.nan if member.fixed is None else member.fixed[row]
-                values[member.node][:, row] = np.where(np.isnan(fixed), drawn, fixed)
-            for source, own in zip(sources, self._sources.batch(*inputs), strict=True):
-                source[:, row] = own
-        drawing.known.update({node: own.reshape(count, *node.shape) for node, own in values.items()})
+                values[member.node][:, row] = np.where(np.isnan(fixed), drawn.reshape(count, -1), fixed)
+            for source, value in zip(sources, self._sources.batch(*inputs), strict=True):
+                source[:, row] = value
+            if (
+                self._weights is not None
+                and (state := next(states))
+                and (logs := self._weights.batch(*inputs)[0]).any()
+            ):
+                likelihoods[:, row] = logsumexp(logs.reshape(-1, particles), axis=1)
+                chosen = _resampled(logs.reshape(-1, particles), drawing.rng)
+                for source in sources:
+                    source[:, state] = source[:, state][chosen]
+        drawing.known.update({node: draws.reshape(count, *node.shape) for node, draws in values.items()})
+        if self.log_likelihoods:
+            drawing.known[self.log_likelihoods] = np.repeat(likelihoods, particles, axis=0)
+
+
+def _resampled(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Give the flat position of each particle's parent, by systematic resampling within each row."""
+    filters, particles = log_weights.shape
+    weights = np.nan_to_num(softmax(log_weights, axis=1), nan=1 / particles)
+    offsets = np.arange(filters)[:, None]
+    points = offsets + (np.arange(particles) + rng.random((filters, 1))) / particles
+    points = rng.permuted(points, axis=1)  # so that any few of the particles are a fair sample
+    chosen = np.searchsorted((offsets + weights.cumsum(axis=1).clip(max=1)).ravel(), points)
+    return np.asarray(chosen.clip(offsets * particles, (offsets + 1) * particles - 1).ravel())

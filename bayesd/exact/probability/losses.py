@@ -7,7 +7,7 @@ from bayesd.compiler.graph.budget import metered
 from bayesd.compiler.graph.node import Node, placeholder, toposort
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.language.data import Table
-from bayesd.compiler.language.expressions import Scope
+from bayesd.compiler.language.expressions import Evaluator
 from bayesd.compiler.language.parser import one_expression
 from bayesd.compiler.language.syntax import Expression
 from bayesd.compiler.language.values import plain
@@ -22,7 +22,7 @@ _SPECIAL_AT_ZERO = (ew.absolute, ew.square, ew.power, ew.sqrt, ew.log, ew.log2, 
 
 
 def _lowered(expression: Expression, theta: Node) -> Node:
-    scope = Scope(Table({}))
+    scope = Evaluator(Table({}))
     scope.values["theta"] = plain(theta)
     node = scope.evaluate(expression).node
     if node.shape:

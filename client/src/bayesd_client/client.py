@@ -8,7 +8,7 @@ from typing import Any, Self
 from urllib.parse import quote
 
 from bayesd_client.answer import Answer
-from bayesd_client.columns import as_columns, is_frame, is_table, named_by, only
+from bayesd_client.columns import as_columns, is_frame, is_table, named_by, only, times_for
 from bayesd_client.connection import Connection
 from bayesd_client.encoding import as_csv, encode
 from bayesd_client.errors import ServiceError
@@ -180,7 +180,11 @@ def _request(subject: Json, data: Any, options: Json) -> Json:
     names = named_by(request).union(request.pop("also", ()))
 
     def trimmed(fields: Json) -> Json:
-        return fields | {"data": only(names, fields["data"])} if "data" in fields else fields
+        return (
+            fields | {"data": only(names | times_for(request, fields["data"]), fields["data"])}
+            if "data" in fields
+            else fields
+        )
 
     entries = {name: trimmed(with_levels(entry, data)) for name, entry in request.get("models", {}).items()}
     return trimmed(with_levels(request, data)) | ({"models": entries} if entries else {})

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -80,8 +80,8 @@ class Job(Stored):
         """The table as a pandas frame. With `each`, it has a row for each parameter of each part."""
         if "parts" not in self.result:
             return Answer(self.result).to_frame()
-        fitted = {label: own for label, own in self.result["parts"].items() if own["parameters"]}
-        frames = {label: Answer(own).to_frame().assign(converged=own["converged"]) for label, own in fitted.items()}
+        fitted = {label: part for label, part in self.result["parts"].items() if part["parameters"]}
+        frames = {label: Answer(part).to_frame().assign(converged=part["converged"]) for label, part in fitted.items()}
         return pandas().concat(frames, names=["part", "parameter"])
 
     def _repr_html_(self) -> str | None:
@@ -136,7 +136,7 @@ class Job(Stored):
         rows: Json = {"dataset": data} if isinstance(data, Dataset) else {"data": only(names, data)}
         if isinstance(old := self.request.get("levels"), dict):  # a new category comes after those that were fitted
             new = with_levels({"formula": self.request.get("formula")}, data).get("levels", {})
-            rows["levels"] = {name: list(dict.fromkeys([*own, *new.get(name, ())])) for name, own in old.items()}
+            rows["levels"] = {name: list(dict.fromkeys([*order, *new.get(name, ())])) for name, order in old.items()}
         job = type(self)(
             self._connection, self._post("/refit", {**rows, "append": append, **options}), self._show_progress
         )
@@ -150,7 +150,10 @@ class Job(Stored):
 
     def effects(self, column: str, values: Any = None, **options: Any) -> Answer:
         """What difference a column makes to the mean outcome, also as a `sentence`."""
-        return self._post("/effects", {"column": column, "values": values, **options})
+        rows = self._new_rows(
+            options.pop("data", None), [options[name] for name in ("by", "weights") if name in options]
+        )
+        return self._post("/effects", {"column": column, "values": values, **rows, **options})
 
     def query(self, quantities: Mapping[str, str], **options: Any) -> Answer:
         """Summaries of expressions over the draws, under `quantities`. The mean of `a > b` is its probability."""
@@ -162,10 +165,18 @@ class Job(Stored):
 
     def predict(self, data: Any = None, **options: Any) -> Answer:
         """Predictions for new rows, or by default for the fitted ones."""
+        return self._post("/predict", self._new_rows(data, names_in(options.get("quantities", {}).values())) | options)
+
+    def score(self, data: Any, **options: Any) -> Answer:
+        """The log predictive density of each new row's outcome, their sum `elpd`, and each outcome's `cdf`."""
+        return self._post("/score", self._new_rows(data) | options)
+
+    def _new_rows(self, data: Any, also: Iterable[str] = ()) -> Json:
+        if isinstance(data, Dataset):
+            return {"dataset": data}
         if is_frame(data) and (names := named_by(self.request)):  # a bridge from another job has no model of its own
-            asked = names_in(options.get("quantities", {}).values())
-            data = only(names.union(asked), data) or data
-        return self._post("/predict", options if data is None else {"data": data, **options})
+            data = only(names.union(also, self.request.get("data") or ()), data) or data
+        return {} if data is None else {"data": data}
 
     def loo(self) -> Json:
         """Leave-one-out cross-validation, with Pareto k."""
@@ -188,7 +199,7 @@ class Job(Stored):
         draws = self.draws(variables, thin)
         chains = next(iter(draws.values()))
         index = pandas().MultiIndex.from_product([range(len(chains)), range(len(chains[0]))], names=["chain", "draw"])
-        return pandas().DataFrame({name: list(itertools.chain(*own)) for name, own in draws.items()}, index)
+        return pandas().DataFrame({name: list(itertools.chain(*values)) for name, values in draws.items()}, index)
 
     def save_draws(self, path: File, format: str, **options: Any) -> Path:
         """Writes the draws as `csv`, `npz`, `netcdf`, `getdist` or `json`."""

@@ -25,7 +25,7 @@ class Unit(NamedTuple):
         return [statement for statement in self.statements if statement.operator == operator]
 
 
-class Outline:
+class DependencyGraph:
     def __init__(self, statements: list[Statement], data_names: Collection[str]) -> None:
         self.functions = Definitions(statements)
         written = (self.functions.expanded(statement) for statement in statements if statement.arguments is None)
@@ -61,6 +61,10 @@ class Outline:
         statements = (statement for statement in self.definitions.values() if statement.operator == "~")
         return [name for statement in statements for name in statement.members or [statement.name]]
 
+    @property
+    def observations(self) -> list[Statement]:
+        return [statement for statement in self.statements if statement.operator == "~" and not self.defines(statement)]
+
     def defines(self, statement: Statement) -> bool:
         return self.definitions.get(statement.name) is statement
 
@@ -68,36 +72,42 @@ class Outline:
         """Leave out what stands in the first argument of the functions named by `outside`."""
         parts = [statement.right]
         if statement.operator == "~":
-            if not self.defines(statement):
-                parts.append(statement.left)
-            elif isinstance(statement.left, syntax.Subscript):
-                parts += statement.left.items
+            parts += statement.index if self.defines(statement) else [statement.left]
         skipped = {use for part in parts if outside for inner in part.first_arguments(outside) for use in inner.names()}
         uses = (use for part in parts for use in part.names())
         return dict.fromkeys(use.name for use in uses if use not in skipped and use not in self._ignored)
 
-    def simulating(self, observations: Iterable[Statement], kept: Iterable[syntax.Expression]) -> Self:
-        """The outline in which these statements define their names, except inside the `kept` expressions."""
-        outline, by_name = copy(self), {statement.name: statement for statement in observations}
-        outline.definitions = self.definitions | by_name
-        outline.statements = [each for each in self.statements if each.operator != "=" or each.name not in by_name]
-        outline._ignored = {use for each in kept for use in each.names() if use.name in by_name}
-        outline.uses = {statement: outline._names_used(statement) for statement in outline.statements}
-        return outline
+    def restricted(
+        self, statements: list[Statement], defining: Iterable[Statement] = (), ignored: Iterable[syntax.Name] = ()
+    ) -> Self:
+        """Give the graph of these statements, in which some observations define their names and some uses are none."""
+        graph, kept = copy(self), set(statements)
+        graph.statements, graph._ignored = statements, self._ignored.union(ignored)
+        graph.definitions = {name: statement for name, statement in self.definitions.items() if statement in kept}
+        graph.definitions |= {statement.name: statement for statement in defining}
+        graph.uses = {statement: graph._names_used(statement) for statement in statements}
+        return graph
 
-    def reached_from(self, *expressions: syntax.Expression, through: str = "=~") -> list[str]:
-        """The names that these use, and those that their definitions by these operators use in turn."""
-        reached = list(seen := dict.fromkeys(use.name for each in expressions for use in each.names()))
+    def reached_from(
+        self, *expressions: syntax.Expression, through: str = "=~", outside: Collection[str] = ()
+    ) -> list[str]:
+        """List the names that these use, and those that their definitions by these operators use in turn."""
+        skipped = self._ignored | {
+            use for part in expressions if outside for x in part.first_arguments(outside) for use in x.names()
+        }
+        seen = dict.fromkeys(use.name for part in expressions for use in part.names() if use not in skipped)
+        reached = list(seen)
         for name in reached:  # grows as it is read
             if (definition := self.definitions.get(name)) and definition.operator in through:
-                reached += [use for use in self.uses[definition] if use not in seen]
-                seen.update(self.uses[definition])
+                uses = self._names_used(definition, outside) if outside else self.uses[definition]
+                reached += [use for use in uses if use not in seen]
+                seen.update(uses)
         return reached
 
     def _needs(self, among: Collection[Statement], outside: Collection[str] = ()) -> Needs:
         defined = {statement.name: statement for statement in among if self.defines(statement)}
-        uses = {each: self._names_used(each, outside) if outside else self.uses[each] for each in among}
-        return {each: [defined[name] for name in names if name in defined] for each, names in uses.items()}
+        uses = {user: self._names_used(user, outside) if outside else self.uses[user] for user in among}
+        return {user: [defined[name] for name in names if name in defined] for user, names in uses.items()}
 
     def units(self, among: Collection[Statement] | None = None) -> list[Unit]:
         """Each comes after those that it needs."""
@@ -142,12 +152,12 @@ def _with_members(statement: Statement, data_names: Collection[str]) -> list[Sta
 def _components(needs: Needs) -> list[list[Statement]]:
     """The strongly connected components, each after those that it needs."""
     number = {statement: at for at, statement in enumerate(needs)}
-    users, used = zip(*((number[each], number[other]) for each in needs for other in needs[each]), strict=True)
+    users, used = zip(*((number[user], number[other]) for user in needs for other in needs[user]), strict=True)
     graph = coo_array(([1] * len(users), (users, used)), (len(needs), len(needs)))
     component = csgraph.connected_components(graph, connection="strong")[1].tolist()
     members: dict[int, list[Statement]] = {}
     order: TopologicalSorter[int] = TopologicalSorter()
-    for statement, own in zip(needs, component, strict=True):
-        members.setdefault(own, []).append(statement)
-        order.add(own, *{component[number[other]] for other in needs[statement]} - {own})
-    return [members[own] for own in order.static_order()]
+    for statement, part in zip(needs, component, strict=True):
+        members.setdefault(part, []).append(statement)
+        order.add(part, *{component[number[other]] for other in needs[statement]} - {part})
+    return [members[part] for part in order.static_order()]

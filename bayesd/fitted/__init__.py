@@ -1,0 +1,1 @@
+"""A fitted model, as it is stored with its job, and what it predicts of any rows."""

@@ -1,0 +1,246 @@
+"""A fitted model: its description, the values that it keeps, and the draws of those."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.graph.node import Node
+from bayesd.compiler.language.cycles import define_all, uncensored
+from bayesd.compiler.language.data import Table
+from bayesd.compiler.language.dependencies import DependencyGraph
+from bayesd.compiler.language.expressions import Evaluator
+from bayesd.compiler.language.functions import FUNCTIONS
+from bayesd.compiler.language.syntax import Call, Expression, Name, Statement
+from bayesd.compiler.language.values import Value
+from bayesd.core.draws import Axis
+from bayesd.core.errors import InputError, Place
+from bayesd.fitted.spec import ModelSpec
+
+MAX_DRAWS = 8000
+# A summary that keeps its fitted value; a transform's state; and for the end of a series, its values, the group of each
+# of those, the groups' lengths, and their first and last times.
+State = Literal["summary", "transform", "end", "end_groups", "lengths", "times"]
+
+
+def expressions_of(graph: DependencyGraph) -> list[Expression]:
+    return [
+        part for statement in graph.statements for side in (statement.left, statement.right) for part in side.walk()
+    ]
+
+
+def no_rows() -> FittedModel:
+    raise InputError(
+        "This model does not hold its fitted rows. Send new rows as `data`, or ask the job that fitted it."
+    )
+
+
+@dataclass(eq=False)
+class FittedModel:
+    """`values` and `state` are graphs of placeholders, whose draws `read_draws` gives as (chain, draw, *shape)."""
+
+    spec: ModelSpec
+    written: DependencyGraph
+    values: dict[str, Value]  # the unknowns, reported quantities and data, but those over rows only if it keeps rows
+    state: dict[str, Value]  # by the kind of state and its expression or dimension, as "summary 12"
+    read_draws: Callable[[], dict[Node, np.ndarray]]
+    variables: dict[Node, str] = field(default_factory=dict)  # the nodes that the job's draws hold, by their names
+    with_rows: Callable[[], FittedModel] = no_rows  # gives the same model with all its fitted rows
+    # Gives a column of the data in the fitted rows of a dimension, whether or not the model uses it.
+    fitted_column: Callable[[str, str], Value | None] = lambda name, dimension: None
+    row_numbers: dict[str, np.ndarray] = field(default_factory=dict)  # of each dimension's rows, if it has them
+
+    def __post_init__(self) -> None:
+        self.expressions = expressions_of(self.written)
+        self._state: dict[tuple[str, Expression], Value] = {}
+        for key, value in self.state.items():
+            kind, owner = key.split(" ", 1)
+            if kind != "times":
+                self._state[kind, self.expressions[int(owner)]] = value
+        self.masks = {self.expressions[at] for at in self.spec.masks}
+
+    def state_of(self, kind: State, expression: Expression) -> Value | None:
+        return self._state.get((kind, expression))
+
+    @cached_property
+    def graph(self) -> DependencyGraph:
+        """The statements that predictions evaluate. What keeps its fitted value needs nothing."""
+        written, terms = self.written, {self.expressions[at] for at in self.spec.row_terms}
+        ignored = [use for (kind, expression) in self._state if kind == "summary" for use in expression.names()]
+        statements = []
+        for statement in written.statements:
+            if statement.operator == "+=" and statement.right not in terms:
+                continue
+            if statement.operator == "~" and not written.defines(statement):
+                statement = replace(statement, right=uncensored(statement.right))
+            elif statement.operator == "~":
+                ignored += self._unneeded_by_prior(statement)
+            statements.append(statement)
+            counted = (x for x in statement.right.first_arguments(["row"]) if self.state_of("lengths", x))
+            ignored += [use for x in counted for use in x.names()]
+        return written.restricted(statements, ignored=ignored)
+
+    def _unneeded_by_prior(self, statement: Statement) -> list[Name]:
+        axes = self.spec.variables[statement.name].axes
+        sizes = [item for item, axis in zip(statement.index, axes, strict=False) if axis.labels is None]
+        is_closed = not axes or statement.members or getattr(statement.right, "function", "") == "g_prior"
+        unneeded = [use for part in (*sizes, *[statement.right] * bool(is_closed)) for use in part.names()]
+        # Categories may label an unknown of their own distribution.
+        return unneeded + [use for item in statement.index for use in item.names() if use.name in self.observed]
+
+    @cached_property
+    def observed(self) -> list[str]:
+        return list(dict.fromkeys(statement.name for statement in self.written.observations))
+
+    @property
+    def outcomes(self) -> list[str]:
+        return [name for name in self.observed if not self.spec.variables[name].is_imputation]
+
+    def dimension_of(self, axis: Axis) -> str | None:
+        return next((source for source in axis.sources if source in self.spec.dimensions), None)
+
+    def dimension_of_variable(self, name: str) -> str | None:
+        axes = self.spec.variables[name].axes
+        return self.dimension_of(axes[0]) if axes and axes[0].labels is None else None
+
+    def whole_dimension_of(self, name: str) -> str | None:
+        """Give the dimension for each of whose rows the variable has a value."""
+        dimension = self.dimension_of_variable(name)
+        return (
+            dimension
+            if dimension and self.spec.dimensions[dimension].size == self.spec.variables[name].axes[0].size
+            else None
+        )
+
+    @property
+    def row_terms(self) -> list[Statement]:
+        return [statement for statement in self.graph.statements if statement.operator == "+="]
+
+    @cached_property
+    def constants(self) -> set[str]:
+        return {name for name, column in self.spec.columns.items() if column.dimension is None}
+
+    @property
+    def tables(self) -> set[str]:
+        """The arrays of the data that do not run over rows."""
+        return {name for name in self.constants if self.spec.columns[name].shape}
+
+    @cached_property
+    def names_over_rows(self) -> set[str]:
+        return {
+            name
+            for name, value in self.values.items()
+            if any(axis.labels is None and self.dimension_of(axis) for axis in value.axes)
+        }
+
+    def columns_of(self, name: str) -> list[str]:
+        """List the columns that an observed name is, or is computed from."""
+        reached = self.graph.reached_from(Name(Place(1, 1), name), through="=")
+        return [column for column in reached if column in self.spec.columns and column not in self.constants]
+
+    def _inputs(self, outside: tuple[str, ...] = ()) -> set[str]:
+        """Give the names that the distributions of the observations use, without going through observed names."""
+        graph = self.graph.restricted(
+            [it for it in self.graph.statements if it.operator != "=" or it.name not in self.observed]
+        )
+        parts = (part for it in (*graph.observations, *self.row_terms) for part in (it.right, *it.index))
+        return set(graph.reached_from(*parts, outside=outside))
+
+    @cached_property
+    def outcome_columns(self) -> set[str]:
+        """The columns that are observed, or are used only to compute what is."""
+        sources = {column for name in self.outcomes for column in self.columns_of(name)}
+        return {column for column in sources if column in self.outcomes or column not in self._inputs()}
+
+    @cached_property
+    def predictors(self) -> set[str]:
+        return (self._inputs() - self.outcome_columns) | self._inputs(("prev",))
+
+    @property
+    def has_series(self) -> bool:
+        return any(kind == "end" for kind, _ in self._state)
+
+    def _carried(self) -> list[Expression]:
+        statements, variables = self.graph.statements, self.spec.variables
+        carried = [x for statement in statements for x in statement.right.first_arguments(["prev", "ode", "cumsum"])]
+        series = (
+            it for it in statements if self.graph.defines(it) and it.name in variables and variables[it.name].is_series
+        )
+        return carried + [side for statement in series for side in (statement.left, statement.right)]
+
+    @cached_property
+    def latent_states(self) -> list[str]:
+        """The unknowns with an element for each row, whose values reach later rows."""
+        names = self.graph.reached_from(*self._carried())
+        return [
+            name
+            for name in names
+            if name in self.spec.variables and name not in self.observed and self.whole_dimension_of(name)
+        ]
+
+    @cached_property
+    def inputs_of_series(self) -> set[str]:
+        """The names whose values in one row reach later rows, if the outcomes in between are simulated."""
+        return set(self.graph.restricted(self.graph.statements, self.graph.observations).reached_from(*self._carried()))
+
+    @cached_property
+    def inputs_of_gaussian_processes(self) -> set[str]:
+        statements = (it for it in self.graph.statements if it.operator == "~" and self.dimension_of_variable(it.name))
+        rights = (it.right for it in statements if self.spec.variables[it.name].is_gaussian_process)
+        return set(self.graph.reached_from(*rights, through="="))
+
+    @cached_property
+    def initial_conditions(self) -> set[str]:
+        """The columns that only give an `ode` its start or its jumps, which new rows may leave out."""
+        graph = self.graph
+        calls = (
+            part
+            for it in graph.statements
+            for part in it.right.walk()
+            if isinstance(part, Call) and part.function == "ode"
+        )
+        arguments = [FUNCTIONS["ode"].bind(call) for call in calls]
+        optional = [part for _, initial, _, t0, _, jump in arguments for part in (initial, t0, jump) if part]
+        without = graph.restricted(graph.statements, ignored=[use for part in optional for use in part.names()])
+        needed = (
+            without.reached_from(*(part for it in without.observations for part in (it.right, *it.index)))
+            if optional
+            else ()
+        )
+        return {
+            name
+            for name in graph.reached_from(*optional, through="=")
+            if name in self.spec.columns and name not in needed
+        } - self.constants
+
+    def evaluate_data(self, expression: Expression, columns: Mapping[str, Value]) -> Value:
+        """Evaluate an expression of the data alone."""
+        graph, scope = self.written, Evaluator(Table({}))
+        names = graph.reached_from(expression, through="=")
+        scope.values = {name: columns[name] for name in names if name in self.spec.columns}
+        define_all(scope, graph, [graph.definitions[name] for name in names if name in graph.definitions])
+        return scope.evaluate(expression)
+
+    @cached_property
+    def draws(self) -> dict[Node, np.ndarray]:
+        return self.read_draws()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Chains and draws."""
+        chains, draws = next(iter(self.draws.values())).shape[:2]
+        return chains, draws
+
+    def posterior(self, nodes: set[Node], most: int, rng: np.random.Generator) -> Drawing:
+        """Give about `most` draws of those of these placeholders that the fit has drawn, chain after chain."""
+        chains, draws = self.shape
+        step = math.ceil(chains * draws / most)
+        wanted = [node for node in self.draws if node in nodes] or [min(self.draws, key=lambda node: node.size)]
+        known = {node: self.draws[node][:, ::step].reshape(-1, *node.shape) for node in wanted}
+        return Drawing(rng, chains * len(range(0, draws, step)), known)

@@ -1,0 +1,119 @@
+"""Draws from the posterior predictive distribution, with the expected values and quantities of the same draws."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.graph.node import Node
+from bayesd.compiler.model.integrals import DRAWS_TO_CHECK, integral_warnings
+from bayesd.core.errors import InputError
+from bayesd.core.limits import LIMITS
+from bayesd.core.schema import ResultWarning
+from bayesd.fitted.answer_scope import AnswerScope
+from bayesd.fitted.model import MAX_DRAWS
+from bayesd.fitted.observations import Observation
+from bayesd.fitted.predictor import Predictor
+from bayesd.fitted.simulation import PARTICLES, by_draw, valid_arguments
+
+_MIN_DRAWS = 1000
+_VALUES_AT_ONCE = 20_000_000
+_FEWEST_GROUPS, _MOST_GROUPS = 32, 128  # for each draw, under "average"
+_FILTERS, _PARTICLES_KEPT = 1000, 4
+
+
+@dataclass
+class Prediction:
+    """Each array is (chain, draw, ...)."""
+
+    quantities: list[np.ndarray]
+    expected: list[np.ndarray | None]
+    observations: list[np.ndarray]
+    warnings: list[ResultWarning] = field(default_factory=list)
+
+
+def _expected(observations: Sequence[Observation], draws: Drawing) -> list[np.ndarray]:
+    """An observation without a known mean gets an empty array."""
+    means = []
+    for observation in observations:
+        with valid_arguments(observation.name, observation.distribution):
+            mean = observation.expected(draws)
+        means.append(np.empty((1, 0)) if mean is None else mean)
+    return means
+
+
+def _values(nodes: Sequence[Node], draws: Drawing) -> list[np.ndarray]:
+    return draws.evaluate(nodes) if nodes else []
+
+
+@np.errstate(all="ignore")
+def predicted(
+    predictor: Predictor,
+    observations: Sequence[Observation],
+    rng: np.random.Generator,
+    quantities: Sequence[Node] = (),
+    requested: Sequence[Node] = (),
+    scope: AnswerScope | None = None,
+    most_draws: int = MAX_DRAWS,
+) -> Prediction:
+    """`quantities` are the model's, and `requested` were evaluated in `scope`. The answer has both, in that order."""
+    simulation, groups, simulated = (
+        predictor.simulation,
+        predictor.rows.request.groups,
+        [it.simulated for it in observations],
+    )
+    size = sum(node.size for node in (*quantities, *requested, *simulated, *simulated))
+    if size > LIMITS.max_predicted_values:
+        raise InputError(
+            f"This would predict {size:,} numbers; the limit max_predicted_values is {LIMITS.max_predicted_values:,}. "
+            "Send fewer rows in `data`, in several requests if need be.",
+            pointer="/data",
+        )
+    averages: Mapping[Node, Node] = scope.averages if scope else {}
+    repeats, kept = (PARTICLES, _PARTICLES_KEPT) if simulation.filters else (1, 1)
+    most = _FILTERS if simulation.filters else min(most_draws, max(_VALUES_AT_ONCE // max(size, 1), _MIN_DRAWS))
+    needed = [
+        *quantities,
+        *requested,
+        *averages.values(),
+        *(node for it in observations for node in it.distribution.nodes),
+    ]
+    posterior, means = simulation.posterior(needed, most, rng), list[np.ndarray]()
+    if groups == "average":
+        count = (
+            PARTICLES
+            if simulation.filters
+            else 2 * int(np.clip(_VALUES_AT_ONCE // (size * posterior.count), _FEWEST_GROUPS // 2, _MOST_GROUPS // 2))
+        )
+
+        def averaged(draws: Drawing) -> list[np.ndarray]:
+            found = [*_values([*averages.values(), *quantities], draws), *_expected(observations, draws)]
+            return [by_draw(values, draws, count).mean(axis=1) for values in found]
+
+        means = simulation.repeated(posterior, count, averaged, size, with_final=False)
+        posterior.known |= dict(zip(averages, means, strict=False))
+    warnings: list[ResultWarning] = []
+
+    def outputs(draws: Drawing) -> list[np.ndarray]:
+        if not warnings and (
+            integrals := [*predictor.scope.trace.approximations, *(scope.trace.approximations if scope else ())]
+        ):
+            few = Drawing(
+                rng, min(draws.count, DRAWS_TO_CHECK), {node: it[:DRAWS_TO_CHECK] for node, it in draws.known.items()}
+            )
+            warnings.extend(integral_warnings(integrals, few))
+        found = _values([*requested, *simulated], draws)
+        found += [] if means else [*_values(quantities, draws), *_expected(observations, draws)]
+        return [by_draw(values, draws, repeats)[:, :: repeats // kept] for values in found]
+
+    found = simulation.repeated(posterior, repeats, outputs, size, is_typical=groups == "typical")
+    found += [np.repeat(values[:, None], kept, axis=1) for values in means[len(averages) :]]
+    chains = predictor.model.shape[0]
+    arrays = iter(values.reshape(chains, posterior.count * kept // chains, *values.shape[2:]) for values in found)
+    answers, draws, derived, expected = (
+        [next(arrays) for _ in part] for part in (requested, simulated, quantities, simulated)
+    )
+    return Prediction(derived + answers, [mean if mean.size else None for mean in expected], draws, warnings)

@@ -1,0 +1,131 @@
+"""The columns that a request sends, read as the fitted ones were, and checked against those."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesd.compiler.language.data import Table, is_null
+from bayesd.compiler.language.dates import moments_of
+from bayesd.compiler.language.operators import as_integers
+from bayesd.compiler.language.parser import one_expression
+from bayesd.compiler.language.syntax import Expression
+from bayesd.compiler.language.values import Value, column_value, places_of, plain
+from bayesd.core.draws import Axis, Label, label_key
+from bayesd.core.errors import InputError, listed, pointer_to, suggestion
+from bayesd.core.schema import WarningCode
+from bayesd.fitted.model import FittedModel
+
+_MAX_LISTED = 20
+
+
+def _shown(labels: tuple[Label, ...]) -> str:
+    more = f" and {len(labels) - _MAX_LISTED:,} more" if len(labels) > _MAX_LISTED else ""
+    return ", ".join(f"`{str(label)[:60]}`" for label in labels[:_MAX_LISTED]) + more
+
+
+class SentColumns:
+    def __init__(self, model: FittedModel, columns: Mapping[str, Any]) -> None:
+        self._model, self.table = model, Table(columns, "Fill it in, or leave the row out.")
+        self.table.levels = model.spec.levels
+        used = [name for name in columns if name in model.spec.columns]
+        # A sheet of new rows often has the outcome's column too, left empty.
+        self.nulls = {name: nulls for name in used if not (nulls := is_null(self.table.with_nulls(name))).all()}
+        self.unused = [name for name in columns if name not in model.spec.columns]
+        self.table.imputed = {name for name, nulls in self.nulls.items() if nulls.any()}
+        self._values: dict[str, Value] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.nulls
+
+    def is_single(self, name: str) -> bool:
+        """Say whether it is one value, which stands for every row."""
+        return self.nulls[name].ndim <= len(self._model.spec.columns[name].shape)
+
+    def refuse_nulls(self, name: str) -> None:
+        if name in self.table.imputed:
+            Table({name: self.table.with_nulls(name)}, "Fill it in, or leave the row out.").complete(name)
+
+    def value(self, name: str) -> Value:
+        """Give the column with another of its values in the place of each null."""
+        if name not in self._values:
+            column, value = self._model.spec.columns[name], column_value(self.table, name)
+            if column.dimension and value.shape[not self.is_single(name) :] != column.shape:
+                raise InputError(
+                    f"Each row of `{name}` has shape {value.shape[not self.is_single(name) :]}, but had {column.shape} "
+                    "in the fit. Send the same columns.",
+                    pointer=pointer_to("data", name),
+                )
+            self._values[name] = self._as_fitted(name, value)
+        return self._values[name]
+
+    def _as_fitted(self, name: str, value: Value) -> Value:
+        """The labels 308 and "308" are the same, and so are the spellings of a truth value."""
+        column = self._model.spec.columns[name]
+        if column.kind in ("number", "boolean"):
+            value = replace(value, content=value.truths) if value.truths else as_integers(value)
+            if value.is_text and column.new_label is None:
+                message = (
+                    f"`{name}` held numbers in the fit, but is sent as text, such as {value.known('').flat[0][:40]!r}."
+                )
+                raise InputError(f"{message} Send numbers.", pointer=pointer_to("data", name))
+            return replace(value, is_condition=column.kind == "boolean")
+        labels, codes = value.coded
+        places = (
+            places_of(labels, Axis(len(column.labels), labels=column.labels)) if column.labels else [-1] * len(labels)
+        )
+        texts = [
+            column.labels[at] if column.labels and at >= 0 else label_key(label)
+            for label, at in zip(labels, places, strict=True)
+        ]
+        value = replace(plain(np.asarray(np.array(texts, object)[codes], object), name), axes=value.axes)
+        return replace(value, is_condition=value.truths is not None)
+
+    def evaluate(self, expression: Expression) -> Value | None:
+        """Give an expression of the data alone, or None if it needs a column that is not sent."""
+        columns = self._model.spec.columns
+        names = [name for name in self._model.written.reached_from(expression, through="=") if name in columns]
+        if any(name not in self and columns[name].dimension for name in names):
+            return None
+        return self._model.evaluate_data(
+            expression, self._model.values | {name: self.value(name) for name in names if name in self}
+        )
+
+    def check_factors(self) -> None:
+        for factor in self._model.spec.factors:
+            with one_expression(factor.expression, "/data") as expression:
+                value = self.evaluate(expression)
+            labels = value.coded[0] if value else ()
+            for at in np.flatnonzero(places_of(labels, Axis(len(factor.labels), labels=factor.labels)) < 0):
+                hint = suggestion(str(labels[at]), map(str, factor.labels))
+                raise InputError(
+                    f"The fit has no coefficient for {labels[at]!r:.60} of `{factor.name}`, whose labels are "
+                    f"{_shown(factor.labels)}.{hint} Use one of those, or refit with rows that have the new one.",
+                    pointer="/data",
+                )
+
+    def warnings(self, name: str) -> dict[str, WarningCode]:
+        """Say how a predictor's values are unlike the fitted ones."""
+        column, value = self._model.spec.columns[name], self.value(name)
+        if column.is_compared and column.labels:
+            places = places_of(value.coded[0], Axis(len(column.labels), labels=column.labels))
+            if unseen := [str(label) for label, at in zip(value.coded[0], places, strict=True) if at < 0]:
+                message = f"No fitted row of `{name}` is {listed(unseen)}, so it matches no label in the model."
+                return {f"{message} Check its spelling.": WarningCode.UNSEEN_LABEL}
+        if column.range is None or column.new_label is not None or column.kind == "boolean":
+            return {}
+        cells, ends = value.known(""), np.array(column.range)
+        numbers, limits = (
+            (moments_of(cells), moments_of(ends.astype(object))) if column.kind == "date" else (cells, ends)
+        )
+        if numbers is None or limits is None or not (beyond := (numbers < limits[0]) | (numbers > limits[1])).any():
+            return {}
+        low, high, first = (
+            text if isinstance(text, str) else f"{text:g}" for text in (*column.range, cells[beyond].flat[0])
+        )
+        message = (
+            f"The fitted rows have `{name}` from {low} to {high}, so the answer at {first} rests on the model's form "
+            "alone."
+        )
+        return {message: WarningCode.EXTRAPOLATED}
