@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from redis import ResponseError
@@ -23,6 +24,7 @@ from jobs.finished import FinishedJobs, files_of
 from jobs.kinds import KINDS
 from jobs.migrations import migrated
 from jobs.packed import MIN_BYTES_TO_PACK, pack, unpack
+from jobs.published import PublishedModels
 from jobs.queue import Tickets
 from jobs.records import Idempotency, NewJob, QueueFull, Record, Records
 from jobs.refit import Refit, refitted
@@ -34,6 +36,7 @@ from jobs.store import Store
 
 # Added to the time limit for checking a job. By then the submitting process has certainly been stopped.
 _WRITING_SECONDS = 600
+_OF_PARENT_ALONE = ("keep_seconds", "callback_url", "publish")
 _LOCK_SECONDS = 60  # after which the lock of a killed process expires
 
 log = logging.getLogger(__name__)
@@ -57,14 +60,20 @@ class Backend:
     def datasets(self, owner: str) -> Datasets:
         return Datasets(self.store, owner, self.settings.max_datasets, self.settings.max_dataset_bytes, self._lock)
 
+    def published_models(self, owner: str) -> PublishedModels:
+        return PublishedModels(self.store, self.redis, self.settings, owner)
+
     def _lock(self, name: str) -> Lock:
         return self.redis.lock(f"bayesd:lock:{name}", timeout=_LOCK_SECONDS, raise_on_release_error=False)
 
-    def submit(self, spec: JobSpec, owner: str, idempotency: Idempotency | None = None) -> Record:
+    def submit(
+        self, spec: JobSpec, owner: str, idempotency: Idempotency | None = None, parent: str | None = None
+    ) -> Record:
         """Check a job, store its request with the seed filled in, and queue it with its child jobs."""
         seed = random_seed() if spec.seed is None else spec.seed
         spec = with_datasets(spec, self.datasets(owner).open).model_copy(update={"kind": spec.kind, "seed": seed})
-        return self._queue(KINDS[spec.kind].plan(spec, self.finished_jobs(owner).open), owner, idempotency)
+        plan = KINDS[spec.kind].plan(spec, self.finished_jobs(owner).open)
+        return self._queue(replace(plan, parent=parent), owner, idempotency)
 
     def extend(self, job_id: str, extension: Extension, owner: str, idempotency: Idempotency | None) -> Record:
         earlier = self.finished_jobs(owner).open(job_id)
@@ -75,15 +84,17 @@ class Backend:
     def refit(self, job_id: str, refit: Refit, owner: str, idempotency: Idempotency | None) -> Record:
         with files_of(job_id, self.records):
             spec = self._spec_as_sent(job_id, self.finished_jobs(owner).record(job_id).kind)
-        return self.submit(refitted(spec, with_datasets(refit, self.datasets(owner).open)), owner, idempotency)
+        return self.submit(refitted(spec, with_datasets(refit, self.datasets(owner).open)), owner, idempotency, job_id)
 
     def _queue(self, plan: Plan, owner: str, idempotency: Idempotency | None) -> Record:
         self.retention.check(plan.spec.keep_seconds, "/keep_seconds")
         if plan.spec.callback_url is not None:
             allowed_url(plan.spec.callback_url, self.settings)
+        if name := getattr(plan.spec, "publish", None):
+            self.published_models(owner).check_quota(name)
         for child in plan.parts.values():
-            if child.spec.keep_seconds or child.spec.callback_url:
-                child.spec = child.spec.model_copy(update={"keep_seconds": None, "callback_url": None})
+            if inherited := [option for option in _OF_PARENT_ALONE if getattr(child.spec, option, None)]:
+                child.spec = child.spec.model_copy(update=dict.fromkeys(inherited))
         job_id, child_ids = _new_id(), {name: _new_id() for name in plan.parts}
         plans = {job_id: plan} | {child_ids[name]: child for name, child in plan.parts.items()}
         try:
@@ -156,7 +167,16 @@ def _new_id() -> str:
 
 
 def _new_job(job_id: str, plan: Plan) -> NewJob:
-    spec, each = plan.spec, getattr(plan.spec, "each", None)
+    spec = plan.spec
     return NewJob(
-        job_id, spec.kind, spec.metadata, spec.max_seconds, plan.extends, each, spec.keep_seconds, spec.callback_url
+        job_id,
+        spec.kind,
+        spec.metadata,
+        spec.max_seconds,
+        extends=plan.extends,
+        each=getattr(spec, "each", None),
+        keep_seconds=spec.keep_seconds,
+        callback_url=spec.callback_url,
+        parent=plan.parent,
+        publish=getattr(spec, "publish", None),
     )

@@ -89,6 +89,9 @@ class Bucket:
             for key in client.find(self._key(folder)):
                 client.rm_file(key)  # a bulk delete would not report the keys that it was refused
 
+    def delete_if_empty(self, folder: str) -> None:
+        """A bucket has no empty folders."""
+
     def _check_bucket(self, client: _Client) -> None:
         """s3fs reports a missing bucket as it does a missing file."""
         bucket = self._root.partition("/")[0]

@@ -14,12 +14,13 @@ from bayesd.entry_points.evidence import check_evidence
 from bayesd.entry_points.problem import with_text
 from bayesd.entry_points.stored_evidence import check_source
 from bayesd.inference.evidence.schema import EvidenceOptions, EvidenceRequest
+from jobs.published import Publishing
 from jobs.spec import JobSpec, Plan
 
 _NAME_CHARACTERS_IN_METADATA = 200
 
 
-class EvidenceSpec(JobSpec, EvidenceRequest):
+class EvidenceSpec(JobSpec, Publishing, EvidenceRequest):
     """Compute a model's evidence: of a Problem, or from the chains of an `mcmc` or `evidence` job."""
 
     kind: Literal["evidence"]

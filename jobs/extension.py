@@ -9,10 +9,11 @@ from bayesd.core.errors import InputError
 from bayesd.core.schema import Integer, Number
 from bayesd.entry_points.mcmc import model_to_sample
 from jobs.kinds import McmcSpec
+from jobs.published import Publishing
 from jobs.spec import JobOptions, JobSpec, Plan
 
 
-class Extension(JobOptions):
+class Extension(JobOptions, Publishing):
     """How far to extend the chains. `seed`, `level`, `max_seconds` and `metadata` default to the earlier job's."""
 
     draws: Integer | None = Field(
@@ -28,7 +29,7 @@ def plan_extension(extension: Extension, earlier: FinishedJob, spec: JobSpec) ->
     given = {name: value for name, value in extension if name in extension.model_fields_set and value is not None}
     until_converged = extension.draws is None and extension.target_ess is not None
     total = None if until_converged else rows + (extension.draws or rows)
-    changes: dict[str, Any] = given | {"draws": total, "thin": thin}
+    changes: dict[str, Any] = given | {"draws": total, "thin": thin, "publish": extension.publish}
     try:
         model_to_sample(spec.model_copy(update=changes | {"draws": total or rows + 1}))
     except InputError as error:

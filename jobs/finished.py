@@ -5,16 +5,16 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 from pydantic_core import from_json
 
-from bayesd.analysis.by_part import PartedPrediction, predict_by_part
 from bayesd.analysis.finished import FinishedJob
-from bayesd.analysis.prediction import PredictRequest
 from bayesd.core.draws import Draws
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
+from bayesd.fitted.fits import Fit, Fits
 from bayesd.fitted.model import FittedModel
 from bayesd.fitted.storage import load
 from jobs.damage import Damaged, decoding
@@ -82,7 +82,7 @@ class FinishedJobs:
 
         try:
             with self.store.open_model(record.latest_attempt) as file, decoding("job"):
-                return load(file, read_variables)
+                return load(ZipFile(file), read_variables=read_variables)
         except (FileNotFoundError, Damaged):  # it can be made again from the request and the draws
             return None
 
@@ -93,14 +93,21 @@ class FinishedJobs:
             with self.store.open_chains(to) as file:
                 StoredDraws(file).close()  # so that damage is told now, and not by a worker
 
-    def predict_by_part(self, job_id: str, request: PredictRequest) -> PartedPrediction:
+    def fits(self, job_id: str) -> Fits:
         record = self._succeeded(job_id)
+        if record.each is not None and record.kind in _KINDS_WITH_DRAWS:
+            return self.fits_of_parts(record)
+        return self.open(job_id).fits
+
+    def fits_of_parts(self, record: Record) -> Fits:
+        def fit(job_id: str) -> Fit:
+            return self.open(job_id).fits.first()
+
         ids = record.parts or {}
         done = {child.id for child in self.records.get_many(ids.values()) if child.status is Status.SUCCEEDED}
-        parts = {label: partial(self.open, child) if child in done else None for label, child in ids.items()}
-        with files_of(job_id, self.records):
-            seed = from_json(self.store.read_result(record.latest_attempt))["seed"]
-        return predict_by_part(request, record.each or "", parts, seed)
+        if not done:
+            raise InputError("No part of this job has a result. See the errors in its `parts`.", pointer="/job")
+        return Fits(record.each, {label: partial(fit, it) if it in done else None for label, it in ids.items()})
 
     def record(self, job_id: str) -> Record:
         record = self.records.get(job_id)

@@ -70,6 +70,10 @@ class Folder:
     def delete(self, folder: str) -> None:
         shutil.rmtree(self._root / folder, onerror=_unless_raced)
 
+    def delete_if_empty(self, folder: str) -> None:
+        with suppress(OSError):
+            (self._root / folder).rmdir()
+
 
 def _open_private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o666 & ~PRIVATE_UMASK)

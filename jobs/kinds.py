@@ -17,12 +17,13 @@ from bayesd.inference.sampling.schema import McmcRequest, McmcResult
 from jobs.cross_validation import CrossValidationSpec, plan_cross_validation
 from jobs.each import Each, plan_each
 from jobs.evidence import ComparisonSpec, EvidenceSpec, plan_comparison, plan_evidence
+from jobs.published import Publishing
 from jobs.spec import JobSpec, Plan
 
 DEFAULT_KIND = "mcmc"
 
 
-class McmcSpec(JobSpec, Each, McmcRequest):
+class McmcSpec(JobSpec, Each, Publishing, McmcRequest):
     """Sample a model's posterior."""
 
     kind: Literal["mcmc"] = "mcmc"

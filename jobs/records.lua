@@ -274,10 +274,17 @@ function transitions.report(id, attempt, phase, fraction)
   return 1
 end
 
-function transitions.succeed(id, attempt, converged)
+function transitions.begin_publishing(id, attempt)
+  if not held_by(id, attempt) then return 0 end
+  set(id, 'is_publishing', 1)
+  return 1
+end
+
+function transitions.succeed(id, attempt, converged, published_version)
   if not held_by(id, attempt) then return 0 end
   redis.call('ZREM', LEASES, lease(id)) -- a removal comes first, as in `move`
   set(id, 'converged', converged)
+  if published_version ~= '' then set(id, 'published_version', published_version) end
   if converged == '0' then redis.call('HINCRBY', COUNTERS, 'not_converged:' .. get(id, 'kind') .. ':total', 1) end
   progress(id, 'done', 1)
   finish(id, 'succeeded')
@@ -329,8 +336,8 @@ function transitions.crash(id, attempt, reason, max_crashes)
   end
 end
 
-function transitions.cancel(id)
-  if is_live(id) then
+function transitions.cancel(id, is_deleted)
+  if is_live(id) and (is_deleted or not get(id, 'is_publishing')) then
     finish(id, 'cancelled')
     notify_parent(id, 'was cancelled. Submit the parent job again.')
   end
@@ -342,7 +349,7 @@ function transitions.delete(id, grace_seconds)
   if not get(id, 'status') then return deleted end
   redis.call('ZREM', index(id, 'all'), id)
   notify_parent(id, 'was deleted. Submit the parent job again.')
-  transitions.cancel(id)
+  transitions.cancel(id, true)
   for _, child in pairs(children(id)) do
     transitions.delete(child, grace_seconds)
     table.insert(deleted, child)

@@ -83,6 +83,8 @@ class NewJob(NamedTuple):
     each: str | None = None
     keep_seconds: float | None = None
     callback_url: str | None = None
+    parent: str | None = None
+    publish: str | None = None
 
 
 class Idempotency(NamedTuple):
@@ -116,6 +118,9 @@ class Record(BaseModel):
     parts: Json[dict[str, str]] | None = None  # the ids of its child jobs, by name
     whole: str | None = None  # the id of its parent job
     extends: str | None = None  # the job whose chains this one continues
+    parent: str | None = None  # the job that this one refits
+    publish: str | None = None  # the name under which it is to be published
+    published_version: int | None = None
     fingerprint: str | None = None  # of its request, if that had an idempotency key
     each: str | None = None  # the column with one child job for each label
     converged: bool | None = None  # None until it has succeeded
@@ -220,8 +225,12 @@ class Records:
     def report(self, attempt: Attempt, phase: Phase, fraction: float) -> bool:
         return bool(_change(self._redis, "report", *attempt, phase.value, float(fraction)))
 
-    def succeed(self, attempt: Attempt, converged: bool = True) -> bool:
-        return bool(self._end("succeed", *attempt, int(converged)))
+    def begin_publishing(self, attempt: Attempt) -> bool:
+        """From now on the job cannot be cancelled, so a cancelled job has never published."""
+        return bool(_change(self._redis, "begin_publishing", *attempt))
+
+    def succeed(self, attempt: Attempt, converged: bool = True, published_version: int | None = None) -> bool:
+        return bool(self._end("succeed", *attempt, int(converged), published_version or ""))
 
     def _end(self, transition: str, job_id: str, *arguments: Any) -> Any:
         """Run a transition that ends a job. The end of a child job may make its parent ready, which needs a ticket."""

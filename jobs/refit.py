@@ -6,11 +6,12 @@ from bayesd.core.errors import InputError
 from bayesd.core.problem import Data, DatasetId, Family, Levels, Problem
 from bayesd.core.schema import Flag
 from bayesd.datasets.rows import with_new_rows
+from jobs.published import Publishing
 from jobs.spec import JobOptions, JobSpec
 
 
-class Refit(JobOptions):
-    """The new rows. The other fields are the earlier job's unless given."""
+class Refit(JobOptions, Publishing):
+    """The new rows. The other fields are the earlier job's unless given, but for `publish`."""
 
     data: Data = Field(default_factory=dict, description="Constants that are left out stay as they were.")
     dataset: DatasetId | None = None
@@ -25,5 +26,9 @@ def refitted(spec: JobSpec, refit: Refit) -> JobSpec:
     changes = {
         name: getattr(refit, name) for name in refit.model_fields_set & {*JobOptions.model_fields, "family", "levels"}
     }
+    if isinstance(spec, Publishing):
+        changes["publish"] = refit.publish  # never inherited, or a trial on other rows would go into production
+    elif refit.publish:
+        raise InputError(f"A `{spec.kind}` job has no draws to publish. Refit an `mcmc` job.", pointer="/publish")
     changes["data"] = with_new_rows(spec, refit.data, append=refit.append, also=getattr(spec, "each", None))
     return spec.model_copy(update=changes | ({"model": None} if spec.formula else {}))  # its text follows the data

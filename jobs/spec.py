@@ -48,4 +48,5 @@ class Plan:
     inputs: BaseModel | None = None  # a copy of what it needs from other jobs
     chains_of: str | None = None  # the job whose draws it needs a copy of
     extends: str | None = None  # the job whose chains it continues
+    parent: str | None = None  # the job that it refits
     parts: dict[str, Plan] = field(default_factory=dict)  # its child jobs, which run before it, by name

@@ -13,6 +13,9 @@ class Histogram(NamedTuple):
     sum: float
 
 
+EMPTY_HISTOGRAM = Histogram([(bound, 0) for bound in BUCKET_BOUNDS], 0.0)
+
+
 class Statistics(NamedTuple):
     queued: int
     running: int

@@ -1,4 +1,4 @@
-"""The files of jobs and datasets. Writes are atomic, and each attempt writes separate files."""
+"""The files of jobs, datasets and published models. Writes are atomic, and each attempt writes separate files."""
 
 from __future__ import annotations
 
@@ -16,9 +16,11 @@ from jobs.records import Attempt
 if TYPE_CHECKING:
     from jobs.bucket import Bucket
 
+_TOP_FOLDERS = ("jobs", "datasets", "models")
+
 
 class Store:
-    """Paths are made of the service's own ids and numbers, never of a client's text.
+    """Paths are made of the service's own ids and numbers. A client's text is written in hexadecimal.
 
     Failures are OSErrors, but a file that does not match its checksum is `Damaged`.
     """
@@ -109,11 +111,14 @@ class Store:
         return set(self._files.names(_datasets_folder(owner)))
 
     def dataset_owners(self) -> list[str]:
-        names = [name for name in self._files.names("datasets") if re.fullmatch("([0-7][0-9a-f])+", name)]
+        return self._decoded_names("datasets")
+
+    def _decoded_names(self, folder: str) -> list[str]:
+        names = [name for name in self._files.names(folder) if re.fullmatch("([0-7][0-9a-f])+", name)]
         return [bytes.fromhex(name).decode() for name in names]
 
     def size(self) -> int:
-        return self._files.size("jobs") + self._files.size("datasets")
+        return sum(map(self._files.size, _TOP_FOLDERS))
 
     def dataset_bytes(self, owner: str) -> int:
         return self._files.size(_datasets_folder(owner))
@@ -121,13 +126,50 @@ class Store:
     def delete_dataset(self, owner: str, dataset_id: str) -> None:
         self._files.delete(f"{_datasets_folder(owner)}/{dataset_id}")
 
+    def model_owners(self) -> list[str]:
+        return self._decoded_names("models")
+
+    def model_names(self, owner: str) -> list[str]:
+        return self._decoded_names(_models_folder(owner))
+
+    def model_bytes(self, owner: str) -> int:
+        return self._files.size(_models_folder(owner))
+
+    def write_model_index(self, owner: str, name: str, index: bytes) -> None:
+        self._write_json(f"{_model_folder(owner, name)}/index/index.json", index)
+
+    def read_model_index(self, owner: str, name: str) -> bytes:
+        return self._read_json(f"{_model_folder(owner, name)}/index/index.json", "model")
+
+    def delete_model_index(self, owner: str, name: str) -> None:
+        self._files.delete(f"{_model_folder(owner, name)}/index")
+
+    def version_folders(self, owner: str, name: str) -> list[str]:
+        return [it for it in self._files.names(_model_folder(owner, name)) if re.fullmatch("[0-9a-f]+-[0-9a-f]+", it)]
+
+    def writing_version(self, owner: str, name: str, folder: str) -> AbstractContextManager[BinaryIO]:
+        return self._writing(f"{_model_folder(owner, name)}/{folder}/model.zip")
+
+    def open_version(self, owner: str, name: str, folder: str) -> BinaryIO:
+        return self._open(f"{_model_folder(owner, name)}/{folder}/model.zip", "model")
+
+    def write_signature(self, owner: str, name: str, folder: str, signature: bytes) -> None:
+        self._write_json(f"{_model_folder(owner, name)}/{folder}/signature.json", signature)
+
+    def read_signature(self, owner: str, name: str, folder: str) -> bytes:
+        return self._read_json(f"{_model_folder(owner, name)}/{folder}/signature.json", "model")
+
+    def delete_version(self, owner: str, name: str, folder: str) -> None:
+        self._files.delete(f"{_model_folder(owner, name)}/{folder}")
+        self._files.delete_if_empty(_model_folder(owner, name))
+
     def make_private(self) -> None:
         """Restrict folders that were made with wider permissions.
 
         The root is left alone, as it may hold other things.
         """
         if isinstance(self._files, Folder):
-            for name in ("jobs", "datasets"):
+            for name in _TOP_FOLDERS:
                 self._files.make_private(name)
 
     def probe(self) -> None:
@@ -178,6 +220,14 @@ def _folder(job_id: str) -> str:
 def _datasets_folder(owner: str) -> str:
     """The owner is written in hexadecimal, because it may be called `..`, and some file systems ignore letter case."""
     return f"datasets/{owner.encode().hex()}"
+
+
+def _models_folder(owner: str) -> str:
+    return f"models/{owner.encode().hex()}"
+
+
+def _model_folder(owner: str, name: str) -> str:
+    return f"{_models_folder(owner)}/{name.encode().hex()}"
 
 
 def _dataset_file(owner: str, dataset_id: str, suffix: str) -> str:

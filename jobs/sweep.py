@@ -48,5 +48,13 @@ class DatasetSweep:
         self._known = known
 
 
+def sweep_models(backend: Backend) -> None:
+    for owner in backend.store.model_owners():
+        models = backend.published_models(owner)
+        for name in models.names():
+            with suppress(Damaged):
+                models.remove_unlisted_files(name)
+
+
 def _terms(dataset: Dataset) -> tuple[datetime, float | None]:
     return dataset.created_at, dataset.keep_seconds

@@ -16,15 +16,30 @@ from jobs.durability import warn_unless_durable
 from jobs.settings import Settings
 from service.compute.batch import BATCH_PATH
 from service.compute.pool import ComputePool
-from service.endpoints.catalogue import ENDPOINTS, QUESTIONS
+from service.endpoints.catalogue import ENDPOINTS, MODEL_QUESTIONS, QUESTIONS
 from service.http.access import GUARDED_PREFIXES, Gate
 from service.http.addressing import Canonical, WithRootPath
 from service.http.errors import install_error_handlers, problem_responses
 from service.http.openapi import complete_document
 from service.jobs.housekeeping import Housekeeping
+from service.jobs.model_indexes import ModelIndexes
 from service.jobs.orphans import Orphans
 from service.jobs.watcher import JobWatcher
-from service.routes import asking, at_once, callbacks, datasets, draws, health, jobs, metrics, page
+from service.routes import (
+    asking,
+    at_once,
+    callbacks,
+    datasets,
+    draws,
+    health,
+    jobs,
+    metrics,
+    model_questions,
+    models,
+    page,
+)
+from service.routes.model_metrics import ModelMetrics
+from service.routes.shortcut import Shortcut
 from service.routes.traffic import Traffic
 
 log = logging.getLogger(__name__)
@@ -38,12 +53,14 @@ def _only_reads(method: str, path: str) -> bool:
         path in ENDPOINTS
         or path == BATCH_PATH
         or (path.startswith("/v1/jobs/") and path.split("/", 4)[-1] in QUESTIONS)
+        or (path.startswith("/v1/models/") and path.split("/", 4)[4:] in ([name] for name in MODEL_QUESTIONS))
     )
 
 
 def create_app(settings: Settings, compute_pool: ComputePool) -> FastAPI:
     backend = Backend(settings, client_waits=True)
-    watcher, orphans, housekeeping = JobWatcher(backend), Orphans(backend), Housekeeping(backend)
+    indexes, orphans, housekeeping = ModelIndexes(backend), Orphans(backend), Housekeeping(backend)
+    watcher = JobWatcher(backend, indexes.forget)
 
     def look_at_store() -> None:
         backend.store.make_private()
@@ -74,8 +91,10 @@ def create_app(settings: Settings, compute_pool: ComputePool) -> FastAPI:
     app.state.watcher = watcher
     app.state.compute_pool = compute_pool
     app.state.orphans = orphans
+    app.state.model_indexes = indexes
+    app.state.model_metrics = ModelMetrics(backend)
     app.add_middleware(WithRootPath)
-    app.add_middleware(at_once.Shortcut)
+    app.add_middleware(Shortcut)
     for router in (
         at_once.router,
         datasets.router,
@@ -83,6 +102,8 @@ def create_app(settings: Settings, compute_pool: ComputePool) -> FastAPI:
         callbacks.router,
         draws.router,
         asking.router,
+        models.router,
+        model_questions.router,
         health.router,
         metrics.router,
         page.router,
@@ -93,6 +114,6 @@ def create_app(settings: Settings, compute_pool: ComputePool) -> FastAPI:
     app.state.metrics = CollectorRegistry()
     app.state.metrics.register(metrics.ServiceCollector(backend, housekeeping))
     # `add_middleware` would put these inside the layer that answers an unexpected error, and that needs an id too.
-    counted = Traffic(Gate(app.build_middleware_stack(), settings, _only_reads), app.state.metrics)
+    counted = Traffic(Gate(app.build_middleware_stack(), settings, _only_reads), app.state.metrics, app.routes)
     app.middleware_stack = Canonical(counted, settings.root_path)
     return app

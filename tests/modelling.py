@@ -1,6 +1,7 @@
 """Short ways for tests to build, evaluate and sample models."""
 
 import io
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -84,9 +85,9 @@ def job_of(problem, result, draws):
     """Its fitted model has been through the file that a worker stores."""
 
     def read_fitted():
-        save(fitted_model(lower_problem(problem), lambda: draws), file := io.BytesIO())
-        file.seek(0)
-        return load(file, lambda names: {name: draws.variables[name].values for name in names})
+        with ZipFile(file := io.BytesIO(), "w") as archive:
+            save(fitted_model(lower_problem(problem), lambda: draws), archive)
+        return load(ZipFile(file), "", lambda names: {name: draws.variables[name].values for name in names})
 
     return FinishedJob(
         "id", "mcmc", result, lambda: (problem, getattr(problem, "level", 0.95)), lambda: draws, read_fitted

@@ -9,20 +9,23 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import TypeVar
+from zipfile import ZipFile
 
 from redis import RedisError
 from rq.timeouts import JobTimeoutException
 
 from bayesd.core.errors import InputError
+from bayesd.core.schema import ResultWarning, WarningCode
 from bayesd.execution.runtime import Phase, Runtime
 from bayesd.fitted.building import FittedDraws
+from bayesd.fitted.fits import Fit, Fits
 from bayesd.fitted.storage import save
 from jobs.backend import Backend
 from jobs.checkpoints import Interrupted, StoredCheckpoints
 from jobs.damage import Damaged
 from jobs.finished import NoSuchJob
 from jobs.netcdf import write_netcdf
-from jobs.records import Attempt, ErrorCode, JobError
+from jobs.records import Attempt, ErrorCode, Idempotency, JobError
 from jobs.requests import shared_tables
 from jobs.settings import Settings
 from worker.memory import memory_error
@@ -65,14 +68,15 @@ class _Run:
         with suppress(_Superseded, Interrupted):
             end = self._work()
             self._patiently(
-                lambda: records.fail(attempt, end) if isinstance(end, JobError) else records.succeed(attempt, end)
+                lambda: records.fail(attempt, end) if isinstance(end, JobError) else records.succeed(attempt, *end)
             )
 
-    def _work(self) -> JobError | bool:
-        """Run the job. Return its error, or else whether its result has converged."""
+    def _work(self) -> JobError | tuple[bool, int | None]:
+        """Run the job. Return its error, or else whether its result has converged, and the version that it became."""
         try:
             outcome = self._patiently(self._compute)
             self._patiently(lambda: self._store(outcome))
+            version = self._patiently(lambda: self._publish(outcome))
         except (InputError, NoSuchJob) as error:
             return JobError(code=ErrorCode.INVALID_REQUEST, message=str(error))
         except Damaged as error:
@@ -92,7 +96,7 @@ class _Run:
             self._log.exception("The job failed")
             message = "The worker met an unexpected error. Its log has the details, under this job's id."
             return JobError(code=ErrorCode.INTERNAL, message=message)
-        return outcome[0].converged
+        return outcome[0].converged, version
 
     def _compute(self) -> Outcome:
         backend, job_id = self._backend, self._attempt.job_id
@@ -117,8 +121,36 @@ class _Run:
         if record is None or shared_tables(self._backend.store, record):  # each model would hold a copy of them
             return
         with suppress(InputError):
-            save(draws.fitted_model(), content)
+            with ZipFile(content, "w") as archive:
+                save(draws.fitted_model(), archive)
             self._backend.store.write_model(self._attempt, content.getvalue())
+
+    def _publish(self, outcome: Outcome) -> int | None:
+        """This comes last, so that a job that has published lacks nothing but the record of its success."""
+        result, draws = outcome
+        backend, record = self._backend, self._backend.records.get(self._attempt.job_id)
+        if record is None or record.publish is None:
+            return None
+        models, once = backend.published_models(record.owner), Idempotency(record.id, "")
+        if earlier := models.repeated(record.publish, once):  # by an attempt that died afterwards
+            return earlier[1].number
+        try:
+            if not result.converged:
+                raise InputError("It did not converge.")
+            if isinstance(draws, FittedDraws):
+                fits = Fits.of_one(cache(lambda: Fit(draws.fitted_model(), [])))
+            elif record.each:
+                fits = backend.finished_jobs(record.owner).fits_of_parts(record)
+            else:
+                raise InputError("Its model has no unknowns.")
+            if not backend.records.begin_publishing(self._attempt):
+                raise _Superseded
+            return models.add(record.publish, fits, record.id, once)[1].number
+        except InputError as error:
+            message = f"The job was not published, so `{record.publish}` is unchanged. {error.message}"
+            result.warnings.append(ResultWarning(code=WarningCode.NOT_PUBLISHED, message=message))
+            backend.store.write_result(self._attempt, result.model_dump_json().encode())
+            return None
 
     def _report(self, phase: Phase, fraction: float) -> None:
         # Redis may be stopping too, and waiting for it would use up the time for the last checkpoint.

@@ -1,18 +1,24 @@
-"""Predictions of a model that was fitted apart to the rows of each label."""
+"""Sends each new row to the model of its label, where a model was fitted apart to the rows of each."""
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
+import numpy as np
 from pydantic import Field
 
-from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.prediction import PredictRequest, PredictResult, predict
+from bayesd.analysis.score import ScoreRequest, ScoreResult, score
 from bayesd.core.errors import InputError, listed, suggestion
 from bayesd.core.limits import LIMITS
+from bayesd.core.long_run import random_seed, seed_of_part
 from bayesd.core.schema import ResultWarning, WarningCode
 from bayesd.datasets.rows import at_rows, by_column, label_text, rows_by_label
+from bayesd.fitted.fits import Fit, Fits
+from bayesd.fitted.model import FittedModel
 
+_Request = TypeVar("_Request", PredictRequest, ScoreRequest)
+_Result = TypeVar("_Result", PredictResult, ScoreResult)
 _MAX_WARNINGS = 50
 _ELEMENT = re.compile(r"(.*)\[(\d+)((?:,.*)?)\]", re.S)
 
@@ -35,39 +41,76 @@ def _renumbered(entries: Mapping[str, Any], rows: list[int]) -> list[tuple[int, 
     ]
 
 
-def predict_by_part(
-    request: PredictRequest, each: str, parts: Mapping[str, Callable[[], FinishedJob] | None], seed: int
-) -> PartedPrediction:
-    """A part that has no result is None. Without new rows, every part that has one is asked."""
-    columns, warnings = by_column(request.data), []
-    if isinstance(columns.get(each), str | int | float):
-        count = max((len(cells) for cells in columns.values() if isinstance(cells, list)), default=request.steps or 1)
-        columns[each] = [label_text(columns[each])] * count
-    rows = rows_by_label(columns, each, "/data") if columns else {label: [] for label, part in parts.items() if part}
-    if not columns and (lost := [label for label, part in parts.items() if not part]):
-        warnings.append(ResultWarning(code=WarningCode.NOT_PREDICTED, message=f"No fit succeeded for {listed(lost)}."))
-    answers, size = {}, 0
-    for label in (label for label in rows if not parts.get(label)):
-        cause = (
-            "Its job has no result." if label in parts else suggestion(label, parts).strip() or "Refit with its rows."
-        )
-        raise InputError(f"There is no fit for the `{each}` {label[:100]!r}. {cause}", pointer="/data")
-    for label, numbers in rows.items():
-        opened = parts[label]
-        assert opened
-        job = opened()
-        data = at_rows(columns, numbers, len(columns.get(each, ())), job.fitted.tables)
-        if request.steps and data.keys() == {each} - job.fitted.spec.columns.keys():
-            data = {}
-        try:
-            answers[label] = answer = predict(job.fitted, request.model_copy(update={"data": data}))
-            answer.warnings[:0] = job.doubts
-        except InputError as error:
-            raise InputError(f"For `{label}`, counting only its rows: {error.message}", pointer="/data") from None
+def _answer_of(fit: Fit, question: Callable[[FittedModel, _Request], _Result], request: _Request) -> _Result:
+    answer = question(fit.model, request)
+    answer.warnings[:0] = fit.warnings
+    return answer
+
+
+def check_labels(fits: Fits, labels: Iterable[str]) -> None:
+    for label in (label for label in labels if not fits.parts.get(label)):
+        hint = suggestion(label, fits.parts).strip() or "Refit with its rows."
+        cause = "Its job has no result." if label in fits.parts else hint
+        raise InputError(f"There is no fit for the `{fits.each}` {label[:100]!r}. {cause}", pointer="/data")
+
+
+class _Parts:
+    """The rows of each label. Without new rows, every part that has a fit is asked."""
+
+    def __init__(self, fits: Fits, each: str, request: PredictRequest | ScoreRequest) -> None:
+        self._fits, self._each, self._columns = fits, each, by_column(request.data)
+        self.seed, self.warnings = random_seed() if request.seed is None else request.seed, list[ResultWarning]()
+        columns = self._columns
+        if isinstance(columns.get(each), str | int | float):
+            count = max((len(it) for it in columns.values() if isinstance(it, list)), default=request.steps or 1)
+            columns[each] = [label_text(columns[each])] * count
+        self.rows = rows_by_label(columns, each, "/data") if columns else {label: [] for label in fits.fitted}
+        check_labels(fits, self.rows)
+        if not columns and (lost := [label for label, read in fits.parts.items() if not read]):
+            message = f"No fit succeeded for {listed(lost)}."
+            self.warnings.append(ResultWarning(code=WarningCode.NOT_PREDICTED, message=message))
+
+    def answers(
+        self, question: Callable[[FittedModel, _Request], _Result], request: _Request
+    ) -> Iterator[tuple[str, _Result]]:
+        readers = self._fits.fitted
+        for label, numbers in self.rows.items():
+            fit = readers[label]()
+            data = at_rows(self._columns, numbers, len(self._columns.get(self._each, ())), fit.model.tables)
+            if request.steps and data.keys() == {self._each} - fit.model.spec.columns.keys():
+                data = {}
+            try:
+                changes = {"data": data, "seed": seed_of_part(self.seed, label)}
+                answer = _answer_of(fit, question, request.model_copy(update=changes))
+            except InputError as error:
+                raise InputError(f"For `{label}`, counting only its rows: {error.message}", pointer="/data") from None
+            self.warnings += [
+                ResultWarning(code=it.code, message=f"For `{label}`: {it.message}")
+                for it in answer.warnings[: max(_MAX_WARNINGS - len(self.warnings), 0)]
+            ]
+            yield label, answer
+
+
+def score_by_part(fits: Fits, request: ScoreRequest) -> ScoreResult:
+    if fits.each is None:
+        return _answer_of(fits.first(), score, request)
+    parts = _Parts(fits, fits.each, request)
+    pointwise, cdf = np.full((2, sum(map(len, parts.rows.values()))), np.nan)
+    for label, answer in parts.answers(score, request):
+        pointwise[parts.rows[label]], cdf[parts.rows[label]] = answer.pointwise, answer.cdf
+    return ScoreResult.of_rows(pointwise, ~np.isnan(pointwise), cdf, parts.seed, parts.warnings)
+
+
+def predict_by_part(fits: Fits, request: PredictRequest) -> PredictResult:
+    if fits.each is None:
+        return _answer_of(fits.first(), predict, request)
+    parts = _Parts(fits, fits.each, request)
+    rows, answers, size = parts.rows, dict[str, PredictResult](), 0
+    for label, answer in parts.answers(predict, request):
+        answers[label] = answer
         if (size := size + len(answer.observations) + len(answer.quantities)) > LIMITS.max_predicted_values:
             message = f"That is over {LIMITS.max_predicted_values:,} values (the limit max_predicted_values)."
             raise InputError(f"{message} Ask for fewer rows or parts at a time.", pointer="/data")
-        warnings += [ResultWarning(code=it.code, message=f"For `{label}`: {it.message}") for it in answer.warnings]
     joined: dict[str, Any] = {}
     for field in ("expected", "observations", "categories"):
         by_row = [label for label in answers if request.steps in (None, len(rows[label]))]
@@ -80,5 +123,4 @@ def predict_by_part(
             for row, time in zip(rows[label], answer.time or (), strict=True)
         }
         joined["time"] = [times[row] for row in sorted(times)]
-    seed = seed if request.seed is None else request.seed
-    return PartedPrediction(**joined, quantities={}, parts=answers, seed=seed, warnings=warnings[:_MAX_WARNINGS])
+    return PartedPrediction(**joined, quantities={}, parts=answers, seed=parts.seed, warnings=parts.warnings)

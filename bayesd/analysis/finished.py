@@ -17,6 +17,7 @@ from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
 from bayesd.core.schema import ResultWarning, WarningCode
 from bayesd.fitted.building import fitted_model
+from bayesd.fitted.fits import Fit, Fits
 from bayesd.fitted.model import FittedModel
 
 JobId = Annotated[str, Field(max_length=100, description="The `id` of a job that has succeeded.")]
@@ -60,6 +61,10 @@ class FinishedJob:
             return self.fitted_with_rows
         stored.with_rows = lambda: self.fitted_with_rows
         return stored
+
+    @property
+    def fits(self) -> Fits:
+        return Fits.of_one(lambda: Fit(self.fitted, self.doubts))
 
     @cached_property
     def fitted_with_rows(self) -> FittedModel:

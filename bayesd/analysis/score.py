@@ -47,6 +47,14 @@ class ScoreResult(Result):
     seed: int
     warnings: list[ResultWarning]
 
+    @classmethod
+    def of_rows(
+        cls, pointwise: np.ndarray, is_scored: np.ndarray, cdf: np.ndarray, seed: int, warnings: list[ResultWarning]
+    ) -> "ScoreResult":
+        scored = pointwise[is_scored]
+        total, se = scored.sum(), math.sqrt(len(scored) * scored.var())
+        return cls(pointwise=pointwise.tolist(), elpd=total, se=se, cdf=cdf.tolist(), seed=seed, warnings=warnings)
+
 
 class _Scores(NamedTuple):
     """Of the known values of one statement."""
@@ -176,11 +184,5 @@ def score(model: FittedModel, request: ScoreRequest) -> ScoreResult:
         )
         warnings.append(ResultWarning(code=WarningCode.LOW_ESS, message=message))
     has_cdf = (values_in_row == 1) & (not predictor.row_terms)
-    return ScoreResult(
-        pointwise=pointwise.tolist(),
-        elpd=pointwise[is_scored].sum(),
-        se=math.sqrt(is_scored.sum() * pointwise[is_scored].var()),
-        cdf=np.where(has_cdf, (np.exp(weights) * shares).sum(axis=0), np.nan).tolist(),
-        seed=seed,
-        warnings=warnings,
-    )
+    cdfs = np.where(has_cdf, (np.exp(weights) * shares).sum(axis=0), np.nan)
+    return ScoreResult.of_rows(pointwise, is_scored, cdfs, seed, warnings)

@@ -96,6 +96,7 @@ class WarningCode(StrEnum):
     PRIOR_CONFLICT = "prior_conflict"
     FAILED_PARTS = "failed_parts"
     WARNED_PARTS = "warned_parts"
+    NOT_PUBLISHED = "not_published"
     RESCALED = "rescaled"
     GUESSED_READING = "guessed_reading"
     RENAMED_COLUMN = "renamed_column"

@@ -8,6 +8,7 @@ from jobs.settings import Settings
 
 _MARGIN_SECONDS = 2.0
 _SECONDS_PER_BYTE = 0.5e-6  # for reading the body, several times what it takes on an idle machine
+_FEW_ROWS_BYTES = 4096
 _JOB_KINDS = {"/v1/fit": "fit", "/v1/bayes-factor": "comparison"}
 
 
@@ -44,6 +45,16 @@ def for_submission(settings: Settings, size: int) -> HardLimit:
 def for_question(settings: Settings, size: int) -> HardLimit:
     fix = "Ask about fewer quantities or rows, or run the job again with fewer `draws`."
     return _deadline("max_question_seconds", settings.max_question_seconds, size, fix)._replace(lengthy=True)
+
+
+def for_published_question(settings: Settings, size: int) -> HardLimit:
+    """A few rows must not wait behind the owner's submissions and uploads."""
+    return for_question(settings, size)._replace(lengthy=size > _FEW_ROWS_BYTES, fix="Send a `prediction` job.")
+
+
+def for_publishing(settings: Settings) -> HardLimit:
+    fix = "Raise that limit, or give `publish` in the job's request."
+    return _deadline("max_export_seconds", settings.max_export_seconds, 0, fix)._replace(lengthy=True)
 
 
 def for_export(settings: Settings) -> HardLimit:

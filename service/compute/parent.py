@@ -8,19 +8,18 @@ from importlib import import_module
 
 from pydantic_core import to_json
 
-from bayesd.analysis.prediction import PredictRequest
-from bayesd.datasets.attach import with_datasets
 from bayesd.entry_points.stored_evidence import load_loops
 from jobs.backend import Backend
 from jobs.settings import Settings
 from service.compute.batch import BATCH_PATH, answer_batch
+from service.compute.model_cache import ModelCache
 from service.compute.wire import ANSWER, GREETING, TASK
 from service.endpoints.catalogue import ENDPOINTS, QUESTIONS
-from service.endpoints.question import QUESTION_PATH
+from service.endpoints.question import MODEL_QUESTION_PATH, QUESTION_PATH
 from service.export.request import EXPORT_PATH, ExportTask
 from service.export.with_model import write_export
-from service.http.bodies import parse, serialise
 from service.http.errors import Answer, answer_to
+from service.jobs.publishing import PUBLISH_PATH, Publication, publish
 from service.jobs.submission import SUBMISSION_PATH, Submission, submit
 from service.jobs.upload import UPLOAD_PATH, upload
 
@@ -28,19 +27,24 @@ from service.jobs.upload import UPLOAD_PATH, upload
 _NICENESS = 3
 
 
-def _answer(path: str, body: bytes, owner: str, backend: Backend) -> Answer:
-    open_job, datasets = backend.finished_jobs(owner).open, backend.datasets(owner)
+def _answer(path: str, body: bytes, owner: str, backend: Backend, cache: ModelCache) -> Answer:
+    finished, datasets = backend.finished_jobs(owner), backend.datasets(owner)
+    open_job = finished.open
     try:
+        if path.startswith(MODEL_QUESTION_PATH):
+            _, name, model, number, folder = path.split(" ")
+            fits = cache.fits(backend.published_models(owner), model, int(number), folder)
+            return Answer(200, QUESTIONS[name].answer(fits, body, datasets.open))
         if path.startswith(SUBMISSION_PATH):
             return Answer(200, submit(Submission.from_path(path), body, owner, backend))
         if path.startswith(QUESTION_PATH):
             _, name, job_id = path.split(" ")
-            if name == "predict" and (finished := backend.finished_jobs(owner)).record(job_id).each is not None:
-                request = with_datasets(parse(PredictRequest, body), datasets.open)
-                return Answer(200, serialise(finished.predict_by_part(job_id, request)))
-            return Answer(200, QUESTIONS[name].answer(open_job(job_id), body, datasets.open))
+            subject = finished.fits(job_id) if QUESTIONS[name].takes_fits else open_job(job_id)
+            return Answer(200, QUESTIONS[name].answer(subject, body, datasets.open))
+        if path.startswith(PUBLISH_PATH):
+            return Answer(200, publish(Publication(*path.split(" ")[1:]), body, owner, backend))
         if path == EXPORT_PATH:
-            return Answer(200, write_export(ExportTask.model_validate_json(body), backend.finished_jobs(owner)))
+            return Answer(200, write_export(ExportTask.model_validate_json(body), finished))
         if path == UPLOAD_PATH:
             return Answer(200, upload(body, datasets))
         if path == BATCH_PATH:
@@ -53,12 +57,12 @@ def _answer(path: str, body: bytes, owner: str, backend: Backend) -> Answer:
 def _serve(connection: socket.socket, settings: Settings) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.nice(_NICENESS)
-    backend = Backend(settings, client_waits=True)
+    backend, cache = Backend(settings, client_waits=True), ModelCache(settings.model_cache_mb)
     with suppress(ConnectionError), connection.makefile("rb") as tasks:
         connection.sendall(GREETING.pack(os.getpid()))
         while header := tasks.read(TASK.size):
             path, owner, body = map(tasks.read, TASK.unpack(header))
-            status, content = _answer(path.decode(), body, owner.decode(), backend)
+            status, content = _answer(path.decode(), body, owner.decode(), backend, cache)
             connection.sendall(ANSWER.pack(status, len(content)) + content)
             del body, content  # an idle process should not hold on to them
 

@@ -1,21 +1,17 @@
 """Questions to a job's draws."""
 
-from collections.abc import Callable
-from typing import Any
+from pydantic import Field
 
-from pydantic import BaseModel, Field
-
-from bayesd.analysis.by_part import PartedPrediction
+from bayesd.analysis.by_part import PartedPrediction, predict_by_part, score_by_part
 from bayesd.analysis.effects import EffectsRequest, EffectsResult, effects
 from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.loo import LooResult, loo
 from bayesd.analysis.power_scaling import SensitivityResult, sensitivity
-from bayesd.analysis.prediction import PredictRequest, PredictResult, predict
+from bayesd.analysis.prediction import PredictRequest
 from bayesd.analysis.predictive_checks import ChecksResult, predictive_checks
 from bayesd.analysis.query import QueryRequest, QueryResult, query
 from bayesd.analysis.region import CredibleRegionRequest, CredibleRegionResult, region
-from bayesd.analysis.score import ScoreRequest, ScoreResult, score
-from bayesd.fitted.model import FittedModel
+from bayesd.analysis.score import ScoreRequest, ScoreResult
 from service.endpoints.question import Question
 from service.http.query_parameters import QueryParameters
 
@@ -27,17 +23,6 @@ class ChecksQuery(QueryParameters):
 
 def _checks(job: FinishedJob, asked: ChecksQuery) -> ChecksResult:
     return predictive_checks(job, asked.level, job.result["seed"] if asked.seed is None else asked.seed)
-
-
-def _of_fitted_model(
-    function: Callable[[FittedModel, Any], PredictResult | ScoreResult],
-) -> Callable[[FinishedJob, Any], BaseModel]:
-    def answer(job: FinishedJob, request: Any) -> BaseModel:
-        result = function(job.fitted, request)
-        result.warnings[:0] = job.doubts
-        return result
-
-    return answer
 
 
 QUESTIONS = [
@@ -63,7 +48,8 @@ QUESTIONS = [
     ),
     Question(
         name="predict",
-        function=_of_fitted_model(predict),
+        function=predict_by_part,
+        takes_fits=True,
         request=PredictRequest,
         result=PartedPrediction,
         summary="Predict new rows",
@@ -72,7 +58,8 @@ QUESTIONS = [
     ),
     Question(
         name="score",
-        function=_of_fitted_model(score),
+        function=score_by_part,
+        takes_fits=True,
         request=ScoreRequest,
         result=ScoreResult,
         summary="Score new rows",

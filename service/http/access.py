@@ -11,7 +11,7 @@ from contextlib import suppress
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from jobs.settings import Settings
+from jobs.settings import Grant, Settings
 from service.http.errors import answer_to, response_from
 
 # The owner of every job while the service has no API keys.
@@ -63,7 +63,8 @@ class Gate:
             raise HTTPException(
                 403, "A service without API keys takes no requests from other sites' pages. Call it directly."
             )
-        scope["owner"] = self._owner(scope, headers) if self._owners else DEFAULT_OWNER
+        scope["owner"], allowed = self._grant(scope, headers) if self._owners else Grant(DEFAULT_OWNER, "metrics")
+        scope["sees_all_metrics"] = allowed == "metrics"
         self._rate.charge(scope["owner"], time.monotonic())
 
     def _log_refusal(self, owner: str | None, why: str, scope: Scope) -> None:
@@ -71,7 +72,7 @@ class Gate:
             self._logged.charge(owner or "", time.monotonic())
             log.warning("A key from %s was refused, as %s", (scope["client"] or "?")[0], why, extra={"owner": owner})
 
-    def _owner(self, scope: Scope, headers: Headers) -> str:
+    def _grant(self, scope: Scope, headers: Headers) -> Grant:
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         # Digests all have the same length and all are compared, so the time taken reveals nothing about any key.
         given = _digest(key.strip())
@@ -88,7 +89,7 @@ class Gate:
         if allowed not in (None, needed):
             self._log_refusal(owner, f"its scope is {allowed}", scope)
             raise HTTPException(403, f"This key has the scope `{allowed}`, which does not allow that. Use another key.")
-        return owner
+        return matches[0]
 
 
 class RateLimit:

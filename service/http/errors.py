@@ -18,6 +18,7 @@ from bayesd.core.errors import InputError
 from jobs.damage import Damaged
 from jobs.datasets import NoSuchDataset
 from jobs.finished import NoSuchJob, NotSucceeded
+from jobs.published import Conflict, NoSuchModel
 from service.http.openapi import schema_of
 from service.http.validation import InvalidRequest, query_faults
 
@@ -47,7 +48,7 @@ _TYPES = {
     403: (ProblemType.FORBIDDEN, "Not allowed"),
     404: (ProblemType.NOT_FOUND, "Not found"),
     405: (ProblemType.METHOD_NOT_ALLOWED, "Method not allowed"),
-    409: (ProblemType.CONFLICT, "Not possible in the job's present state"),
+    409: (ProblemType.CONFLICT, "Not possible in the present state"),
     410: (ProblemType.DAMAGED, "What was stored is damaged"),
     413: (ProblemType.TOO_LARGE, "The body is too large"),
     415: (ProblemType.UNSUPPORTED_ENCODING, "The body's encoding is not supported"),
@@ -100,9 +101,9 @@ def problem_from(error: Exception) -> ProblemDetails:
             return _invalid(error.faults)
         case RequestValidationError():
             return _invalid(query_faults(error.errors()))
-        case NoSuchJob() | NoSuchDataset():
+        case NoSuchJob() | NoSuchDataset() | NoSuchModel():
             return _problem(404, str(error))
-        case NotSucceeded():
+        case NotSucceeded() | Conflict():
             return _problem(409, str(error))
         case Damaged():
             log.warning("A stored file is damaged: %r", error.__cause__)
@@ -139,7 +140,7 @@ def response_from(answer: Answer, headers: Mapping[str, str] | None = None, kind
 
 def install_error_handlers(app: FastAPI) -> None:
     expected = (InputError, InvalidRequest, RequestValidationError, ClientDisconnect, RedisError, OSError)
-    for kind in (*expected, NoSuchJob, NoSuchDataset, NotSucceeded, Damaged, Exception):
+    for kind in (*expected, NoSuchJob, NoSuchDataset, NoSuchModel, NotSucceeded, Conflict, Damaged, Exception):
         app.add_exception_handler(kind, _handle)
     app.exception_handler(HTTPException)(_handle_http)
 

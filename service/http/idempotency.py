@@ -18,6 +18,8 @@ IdempotencyKey = Annotated[
     Annotated[str, StringConstraints(min_length=1, max_length=255), BeforeValidator(_unquoted)] | None,
     Header(
         alias="Idempotency-Key",
-        description="Your name for this request, bare or in quotes. Repeating it gives the same job or dataset.",
+        description=(
+            "Your name for this request, bare or in quotes. Repeating it gives the same job, dataset or version."
+        ),
     ),
 ]

@@ -11,7 +11,7 @@ from redis import RedisError
 from jobs.backend import Backend
 from jobs.occasional import Occasional
 from jobs.redis_migration import migrate_redis
-from jobs.sweep import DatasetSweep, sweep
+from jobs.sweep import DatasetSweep, sweep, sweep_models
 from service.jobs.delivery import deliver_callbacks
 
 _ROUND_SECONDS = 1.0
@@ -30,9 +30,9 @@ class Housekeeping:
                 self._is_migrated = True
 
     def _sweep(self) -> None:
-        datasets = DatasetSweep(self._backend)
+        datasets, models = DatasetSweep(self._backend), Occasional(lambda: sweep_models(self._backend), None)
         while not self._stopped.is_set():
-            for step in (self._migrate, lambda: sweep(self._backend), datasets.run):
+            for step in (self._migrate, lambda: sweep(self._backend), datasets.run, models):
                 with suppress(OSError, RedisError):  # `/readyz` reports these
                     step()
             self._stopped.wait(_ROUND_SECONDS)

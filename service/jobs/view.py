@@ -41,6 +41,11 @@ class Links(Result):
     events: str
 
 
+class Publication(Result):
+    name: str
+    version: int
+
+
 class JobOverview(Result):
     """A job without its result."""
 
@@ -58,8 +63,10 @@ class JobOverview(Result):
     callback: CallbackState | None = Field(description="Null without a `callback_url`.")
     attempts: int = Field(description="How often a worker has started it.")
     parts: dict[str, str] = Field(description="The id of the child job for each model, fold or label, by its name.")
-    part_of: str | None = Field(description="The id of the parent job, which has this one among its `parts`.")
+    part_of: str | None = Field(description="The id of the job that has this one among its `parts`.")
     extends: str | None = Field(description="The id of the job whose chains this one continues.")
+    parent: str | None = Field(description="For a refit: the id of the job that it came from.")
+    published: Publication | None = Field(description="With `publish`: the version that it became, if it converged.")
     links: Links
 
 
@@ -97,6 +104,10 @@ def overview(record: Record, backend: Backend) -> JobOverview:
         parts=record.parts or {},
         part_of=record.whole,
         extends=record.extends,
+        parent=record.parent,
+        published=Publication(name=record.publish or "", version=record.published_version)
+        if record.published_version
+        else None,
         links=Links(self=path, **{name: f"{path}/{name}" for name in ("request", "cancel", "draws", "events")}),
     )
 

@@ -1,7 +1,7 @@
 """Wakes the requests that wait for a job to end, or follow its progress. One Redis subscription serves them all."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -35,8 +35,9 @@ class _Follower:
 
 
 class JobWatcher:
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, on_change: Callable[[str], None]) -> None:
+        """`on_change` is told of the changes that no client follows, among them those to published models."""
+        self._backend, self._on_change = backend, on_change
         self._waiters: dict[str, set[asyncio.Event]] = {}
         self._followers: dict[str, set[_Follower]] = {}
         self._changed: set[str] = set()  # followed jobs that must be read again
@@ -122,8 +123,10 @@ class JobWatcher:
             self._changed.update(self._followers)
         elif message["channel"].decode() == ENDED_CHANNEL:
             self._wake([message["data"].decode()])
-        elif (job_id := message["data"].decode()) in self._followers:
-            self._changed.add(job_id)
+        elif (subject := message["data"].decode()) in self._followers:
+            self._changed.add(subject)
+        else:
+            self._on_change(subject)
 
     async def _relay(self) -> None:
         """Read each changed job once, however many clients follow it."""

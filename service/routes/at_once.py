@@ -3,14 +3,13 @@
 from collections.abc import Awaitable, Callable
 
 from fastapi import APIRouter, Request, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from service.compute import deadlines
 from service.compute.batch import BATCH_PATH, BatchRequest, BatchResult
 from service.endpoints.catalogue import ENDPOINTS
 from service.endpoints.endpoint import Endpoint
 from service.http.bodies import json_response, read_body
-from service.http.errors import answer_to, problem_responses, response_from
+from service.http.errors import problem_responses, response_from
 from service.http.openapi import request_body
 from service.routes.dependencies import compute
 
@@ -43,7 +42,7 @@ def _add_route(endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
     return respond
 
 
-_ENDPOINTS = {path: _add_route(endpoint) for path, endpoint in ENDPOINTS.items()}
+HANDLERS = {path: _add_route(endpoint) for path, endpoint in ENDPOINTS.items()}
 _BATCH_EXAMPLE = {
     "requests": [{"path": endpoint.path, "body": endpoint.example} for endpoint in list(ENDPOINTS.values())[:2]]
 }
@@ -61,20 +60,3 @@ async def batch(request: Request) -> Response:
     body = await read_body(request)
     deadline = deadlines.for_batch(request.app.state.backend.settings, len(body))
     return response_from(await compute(request, BATCH_PATH, body, deadline))
-
-
-class Shortcut:
-    """Finds an operation by one look-up. FastAPI's way to the same endpoint takes longer than a conjugate update."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        endpoint = _ENDPOINTS.get(scope["path"]) if scope.get("method") == "POST" else None
-        if endpoint is None:
-            return await self._app(scope, receive, send)
-        try:
-            response = await endpoint(Request(scope, receive))
-        except Exception as error:
-            response = response_from(answer_to(error))
-        await response(scope, receive, send)

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from bayesd.core.errors import InputError
@@ -23,6 +22,7 @@ from service.export.archives import as_npz
 from service.export.formats import as_csv, as_json, select
 from service.export.request import EXPORT_PATH, DrawsFormat, DrawsQuery, ExportTask
 from service.export.source import open_draws
+from service.http.downloads import download, pieces_of
 from service.http.errors import problem_responses, response_from
 from service.routes.dependencies import OwnedJob, SharedBackend, compute
 
@@ -63,12 +63,11 @@ async def read_draws(
             answer = await compute(request, EXPORT_PATH, task, deadlines.for_export(backend.settings))
             if answer.status != 200:
                 return response_from(answer)
-            pieces = _pieces(file)
+            pieces = pieces_of(file)
         else:
             pieces = await run_in_threadpool(_convert_stored_draws, record, query, backend, opened)
         media_type, suffix = _FILE_TYPES[query.format]
-        headers = {"Content-Disposition": f'attachment; filename="{record.id}.{suffix}"'} if suffix else {}
-        return StreamingResponse(_then_close(pieces, opened.pop_all()), media_type=media_type, headers=headers)
+        return download(pieces, opened.pop_all(), media_type, suffix and f"{record.id}.{suffix}")
 
 
 def _convert_stored_draws(record: Record, query: DrawsQuery, backend: Backend, opened: ExitStack) -> Iterator[bytes]:
@@ -82,14 +81,3 @@ def _convert_stored_draws(record: Record, query: DrawsQuery, backend: Backend, o
     if query.format is DrawsFormat.CSV:
         return chain([codecs.BOM_UTF8] * query.bom, as_csv(draws, selection))
     return as_json(draws, selection)
-
-
-def _then_close(pieces: Iterator[bytes], opened: ExitStack) -> Iterator[bytes]:
-    with opened:
-        yield from pieces
-
-
-def _pieces(file: BinaryIO) -> Iterator[bytes]:
-    file.seek(0)
-    while piece := file.read(2**20):
-        yield piece

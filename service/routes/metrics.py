@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import generate_latest
@@ -12,8 +13,10 @@ from redis import RedisError
 
 from jobs.backend import Backend
 from jobs.kinds import KINDS
-from jobs.statistics import Histogram
+from jobs.records import Status
+from jobs.statistics import EMPTY_HISTOGRAM, Histogram
 from service.jobs.housekeeping import Housekeeping
+from service.routes.dependencies import Owner
 
 router = APIRouter(tags=["health"])
 
@@ -24,9 +27,11 @@ router = APIRouter(tags=["health"])
     response_class=Response,
     responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
 )
-def metrics(request: Request) -> Response:
-    """The queue, waits, durations and outcomes of all owners' jobs, and the requests that this process answered."""
-    return Response(generate_latest(request.app.state.metrics), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+def metrics(request: Request, owner: Owner) -> Response:
+    """All owners' jobs, and the requests that this process answered. Only a `metrics` key sees others' model names."""
+    models = request.app.state.model_metrics.seen_by(None if request.scope["sees_all_metrics"] else owner)
+    content = generate_latest(request.app.state.metrics) + generate_latest(models)
+    return Response(content, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class ServiceCollector(Collector):
@@ -38,7 +43,7 @@ class ServiceCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         with suppress(OSError):
             if (size := self._store_bytes()) is not None:
-                yield GaugeMetricFamily("bayesd_store_bytes", "The size of all jobs and datasets", value=size)
+                yield GaugeMetricFamily("bayesd_store_bytes", "The size of all that is stored", value=size)
         try:
             jobs, workers = self._backend.records.statistics(), self._backend.tickets.live_workers()
         except RedisError:
@@ -49,8 +54,8 @@ class ServiceCollector(Collector):
         yield GaugeMetricFamily("bayesd_jobs_queued", "Jobs in the queue", value=jobs.queued)
         yield GaugeMetricFamily("bayesd_jobs_running", "Jobs that are running", value=jobs.running)
         outcomes = CounterMetricFamily("bayesd_jobs_ended", "Jobs that have ended", labels=["kind", "status"])
-        for labels, count in jobs.outcomes.items():
-            outcomes.add_metric(labels, count)
+        for labels in product(KINDS, (status.value for status in Status if status.ended)):
+            outcomes.add_metric(labels, jobs.outcomes.get(labels, 0))
         yield outcomes
         not_converged = CounterMetricFamily(
             "bayesd_jobs_not_converged", "Jobs that succeeded without converging", labels=["kind"]
@@ -65,6 +70,7 @@ class ServiceCollector(Collector):
 
 def _by_kind(name: str, meaning: str, histograms: dict[str, Histogram]) -> Metric:
     family = HistogramMetricFamily(name, meaning, labels=["kind"])
-    for kind, histogram in histograms.items():
+    for kind in KINDS:
+        histogram = histograms.get(kind, EMPTY_HISTOGRAM)
         family.add_metric([kind], histogram.buckets, histogram.sum)
     return family

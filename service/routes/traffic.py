@@ -4,8 +4,11 @@ import logging
 import re
 import secrets
 import time
+from collections.abc import Sequence
 
+from fastapi.routing import iter_route_contexts
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from jobs.logs import request_id
@@ -14,13 +17,13 @@ from service.endpoints.catalogue import ENDPOINTS
 log = logging.getLogger(__name__)
 _USABLE_ID = re.compile(rb"[\w.-]{1,64}")
 
-_LATENCY_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.0, 10.0, 60.0)
+LATENCY_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.0, 10.0, 60.0)
 
 disable_created_metrics()  # or every series would get a second one with its creation time
 
 
 class Traffic:
-    def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
+    def __init__(self, app: ASGIApp, registry: CollectorRegistry, routes: Sequence[BaseRoute]) -> None:
         self._app = app
         self._requests = Counter(
             "bayesd_http_requests", "Responses sent", ["method", "route", "status"], registry=registry
@@ -29,9 +32,14 @@ class Traffic:
             "bayesd_http_request_seconds",
             "Time until the response begins",
             ["method", "route"],
-            buckets=_LATENCY_BUCKETS,
+            buckets=LATENCY_BUCKETS,
             registry=registry,
         )
+        # A rate misses the first event of a series that did not exist before it.
+        for route in iter_route_contexts(routes):
+            for method in route.methods if (route.path or "").startswith("/v1") and route.methods else ():
+                for status in (route.status_code or 200, 500, 503):
+                    self._requests.labels(method, route.path, status)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -59,5 +67,5 @@ class Traffic:
 
 def _route(scope: Scope) -> str:
     """The route's template. A client's own path is never a label, as the number of series would have no bound."""
-    path: str = scope["path"]
-    return path if path in ENDPOINTS else getattr(scope.get("route"), "path", "other")
+    template: str = scope.get("template") or getattr(scope.get("route"), "path", "other")
+    return scope["path"] if scope["path"] in ENDPOINTS else template

@@ -1,6 +1,7 @@
 """What a fitted model keeps, and the questions whose answers depend on what a row is."""
 
 import io
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -47,7 +48,8 @@ def test_the_stored_model_does_not_grow_with_the_rows_and_needs_none_of_them(tex
     sizes = []
     for repeats in (1, 200):
         job = known(text, {name: column * repeats for name, column in DATA.items()}, draws=20)
-        save(job.fitted_with_rows, file := io.BytesIO())
+        with ZipFile(file := io.BytesIO(), "w") as archive:
+            save(job.fitted_with_rows, archive)
         sizes.append(len(file.getvalue()))
         assert job.fitted.spec.columns["x"].range == (X.min(), X.max())
         job.fitted.with_rows = None
