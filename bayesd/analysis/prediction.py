@@ -56,7 +56,7 @@ def _joint_draws(variables: Named, count: int, rng: np.random.Generator) -> dict
     return draws
 
 
-def _names_of(observations: list[Observation]) -> list[str]:
+def names_of(observations: list[Observation]) -> list[str]:
     """A name that several statements observe is numbered, unless conditions share out its rows."""
     names: list[str] = []
     for at, observation in enumerate(observations):
@@ -91,7 +91,7 @@ def predict(model: FittedModel, request: PredictRequest) -> PredictResult:
     quantities: Named = [(name, Variable(value.axes, draws)) for (name, value), draws in values]
     expected, simulated, summarised, categories = Named(), Named(), Named(), dict[str, Any]()
     for name, observation, means, draws in zip(
-        _names_of(observed), observed, found.expected, found.observations, strict=True
+        names_of(observed), observed, found.expected, found.observations, strict=True
     ):
         expected += [] if means is None else [(name, Variable(observation.axes, means))]
         simulated.append((name, Variable(observation.axes, draws)))

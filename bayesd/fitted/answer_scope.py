@@ -33,7 +33,7 @@ class AnswerScope(Evaluator):
         draws.known |= {average: draws.evaluate([node])[0] for average, node in self.averages.items()}
         return draws
 
-    def _runs_over_rows(self, axis: Axis) -> bool:
+    def runs_over_rows(self, axis: Axis) -> bool:
         return bool(axis.sources)
 
     def look_up(self, name: str) -> Value:

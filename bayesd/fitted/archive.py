@@ -3,7 +3,6 @@
 `manifest.json` lists the parts. Each has a folder, named by its position, with `model.json` and numbered arrays.
 """
 
-import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +16,6 @@ from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
 from bayesd.core.schema import ResultWarning
 from bayesd.fitted.fits import Fit, Fits
-from bayesd.fitted.model import MAX_DRAWS, FittedModel
 from bayesd.fitted.storage import load, save, values_in_one_draw
 
 FORMAT = 2  # the storage format in which this layout last changed
@@ -58,13 +56,6 @@ def _check_size(archive: ZipFile) -> None:
         raise InputError(f"The model has {len(members):,} arrays, and may have {_MAX_MEMBERS:,}. Fit fewer parts.")
 
 
-def _most_draws(model: FittedModel, part_count: int) -> int:
-    """Chains are thinned by a whole number, which must leave at least the minimum."""
-    total, affordable = math.prod(model.shape), _VALUES_IN_ALL / part_count / max(values_in_one_draw(model), 1)
-    step = max(min(math.ceil(total / affordable), total // _MIN_DRAWS), 1)
-    return min(math.ceil(total / step), 2 * MAX_DRAWS)
-
-
 def write_archive(fits: Fits, file: BinaryIO) -> None:
     parts = []
     with ZipFile(file, "w") as archive:
@@ -72,7 +63,8 @@ def write_archive(fits: Fits, file: BinaryIO) -> None:
             parts.append(_Part(label=label, is_fitted=read is not None))
             if read:
                 model, parts[-1].warnings = read()
-                save(model, archive, f"{at}/", _most_draws(model, len(fits.parts)))
+                affordable = _VALUES_IN_ALL / len(fits.parts) / max(values_in_one_draw(model), 1)
+                save(model, archive, f"{at}/", model.thinned_size(_MIN_DRAWS, affordable))
                 if file.tell() > LIMITS.max_unpacked_bytes:
                     break
         archive.writestr(_MANIFEST, _Manifest(format=FORMAT, each=fits.each, parts=parts).model_dump_json())

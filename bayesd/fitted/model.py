@@ -237,6 +237,11 @@ class FittedModel:
         chains, draws = next(iter(self.draws.values())).shape[:2]
         return chains, draws
 
+    def thinned_size(self, fewest: int, most: float = 0) -> int:
+        """Count the draws after thinning the chains by a whole number: to `most`, unless that leaves too few."""
+        total = math.prod(self.shape)
+        return math.ceil(total / max(min(math.ceil(total / (most or 1)), total // fewest), 1))
+
     def posterior(self, nodes: set[Node], most: int, rng: np.random.Generator) -> Drawing:
         """Give about `most` draws of those of these placeholders that the fit has drawn, chain after chain."""
         chains, draws = self.shape

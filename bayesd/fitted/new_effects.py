@@ -17,7 +17,7 @@ from bayesd.compiler.graph.node import Node, constant, discrete_placeholder, pla
 from bayesd.compiler.language.imputation import is_discrete_family
 from bayesd.compiler.language.syntax import Statement
 from bayesd.compiler.language.values import Axes, NotSent, Value, places_of
-from bayesd.core.draws import Axis
+from bayesd.core.draws import Axis, Label
 from bayesd.core.errors import InputError, listed
 from bayesd.core.limits import LIMITS
 from bayesd.core.schema import WarningCode
@@ -121,6 +121,14 @@ class NewEffects:
             value = replace(value, content=ew.where(is_seen, seen, value.content))
         scope.values[name] = value
         return None if is_seen.all() else cls(statement, axes, node, places, rows, is_redrawn)
+
+    @property
+    def labels(self) -> tuple[Label, ...] | None:
+        """Those along the first axis of `node`. Empty if a later axis has new labels."""
+        if any(axis.labels and places.min() < 0 for axis, places in zip(self.axes[1:], self.places[1:], strict=True)):
+            return ()
+        labels = self.axes[0].labels if self.axes else None
+        return labels if labels is None or self.rows is None else tuple(labels[row] for row in self.rows)
 
     def stands_in(self, scope: PredictionScope) -> np.ndarray:
         """Say which elements of `node` belong to a group that `groups` stands in for."""

@@ -14,7 +14,6 @@ from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
 from bayesd.core.schema import ResultWarning
 from bayesd.fitted.answer_scope import AnswerScope
-from bayesd.fitted.model import MAX_DRAWS
 from bayesd.fitted.observations import Observation
 from bayesd.fitted.predictor import Predictor
 from bayesd.fitted.simulation import PARTICLES, by_draw, valid_arguments
@@ -57,7 +56,7 @@ def predicted(
     quantities: Sequence[Node] = (),
     requested: Sequence[Node] = (),
     scope: AnswerScope | None = None,
-    most_draws: int = MAX_DRAWS,
+    most_draws: int | None = None,
 ) -> Prediction:
     """`quantities` are the model's, and `requested` were evaluated in `scope`. The answer has both, in that order."""
     simulation, groups, simulated = (
@@ -74,7 +73,7 @@ def predicted(
         )
     averages: Mapping[Node, Node] = scope.averages if scope else {}
     repeats, kept = (PARTICLES, _PARTICLES_KEPT) if simulation.filters else (1, 1)
-    most = _FILTERS if simulation.filters else min(most_draws, max(_VALUES_AT_ONCE // max(size, 1), _MIN_DRAWS))
+    most = _FILTERS if simulation.filters else most_draws or max(_VALUES_AT_ONCE // max(size, 1), _MIN_DRAWS)
     needed = [
         *quantities,
         *requested,
@@ -96,6 +95,7 @@ def predicted(
         means = simulation.repeated(posterior, count, averaged, size, with_final=False)
         posterior.known |= dict(zip(averages, means, strict=False))
     warnings: list[ResultWarning] = []
+    simulation.draw_groups(posterior)
 
     def outputs(draws: Drawing) -> list[np.ndarray]:
         if not warnings and (

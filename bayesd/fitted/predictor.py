@@ -215,7 +215,9 @@ class Predictor:
             series = SeriesSampler(members_in_order, carries, sum(weights, constant(0)) if weights else None)
         for statement, distribution in members.items():
             stands_in = effects[statement].stands_in(scope) if statement in effects and self.rows.new_labels else None
-            self.simulation.steps.append(Step(statement.name, nodes[statement], distribution, series, stands_in))
+            labels = effects[statement].labels if statement in effects else None
+            step = Step(statement.name, nodes[statement], distribution, series, stands_in, labels=labels)
+            self.simulation.steps.append(step)
             if statement in simulated:
                 self._observe(statement, distribution, nodes[statement])
 

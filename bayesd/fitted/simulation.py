@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
-from scipy.special import ndtri
 
 from bayesd.compiler.distributions import Distribution
 from bayesd.compiler.distributions.base import Drawing
@@ -17,13 +16,16 @@ from bayesd.compiler.graph.layout import broadcast_to
 from bayesd.compiler.graph.node import Node, as_node, inputs_of
 from bayesd.compiler.graph.program import work_of
 from bayesd.compiler.model.series import SeriesSampler
+from bayesd.core.draws import Label, label_key
 from bayesd.core.errors import InputError
+from bayesd.core.long_run import seed_of_part
 from bayesd.execution.deadline import estimated_seconds
 from bayesd.fitted.model import FittedModel
+from bayesd.fitted.noise import Pooled, Stratified
 
 PARTICLES = 64
 _TRIAL_DRAWS = 16
-_VALUES_AT_ONCE = 1 << 22
+_VALUES_AT_ONCE = 1 << 23
 _SECONDS, _MIN_COSTLY_DRAWS = 2, 100  # where each draw factorises a covariance
 
 
@@ -35,29 +37,7 @@ class Step:
     series: SeriesSampler | None = None  # which draws it row by row
     stands_in: np.ndarray | None = None  # the elements of a group that the request leaves out
     is_final: bool = False  # it is an observation that nothing else uses
-
-
-class _Stratified:
-    """A generator whose normal numbers are a mirrored Latin hypercube within each run of `repeats` draws.
-
-    A mean over the repeats is then exact for what is linear in them, and nearly so for what is smooth.
-    """
-
-    def __init__(self, rng: np.random.Generator, count: int, repeats: int) -> None:
-        self._rng, self._count, self._half = rng, count, repeats // 2
-
-    def standard_normal(self, size: Any) -> np.ndarray:
-        if np.ndim(size) == 0 or size[0] != self._count:
-            return np.asarray(self._rng.standard_normal(size))
-        shape = (self._count // (2 * self._half), *size[1:], self._half)
-        strata = self._rng.permuted(np.broadcast_to(np.arange(self._half), shape), axis=-1)
-        normals = ndtri((strata + 1 - self._rng.random(shape)) / (2 * self._half)) * self._rng.choice(
-            [-1.0, 1.0], shape
-        )
-        return np.moveaxis(np.concatenate([normals, -normals], axis=-1), -1, 1).reshape(size)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._rng, name)
+    labels: tuple[Label, ...] | None = None  # along its first axis, if it holds the effects of new groups
 
 
 @contextmanager
@@ -85,6 +65,9 @@ def _centre(step: Step, draws: Drawing) -> np.ndarray:
 class Simulation:
     def __init__(self, model: FittedModel) -> None:
         self._model, self.steps = model, list[Step]()
+        # For a table that is predicted in blocks. Either only each row's own distribution is wanted, which is quicker,
+        # or a new group must get the same draws in every block, which this seed gives it.
+        self.is_marginal, self.seed_of_groups = False, cast("int | None", None)
 
     @property
     def has_effects(self) -> bool:
@@ -118,15 +101,39 @@ class Simulation:
     def draw(self, draws: Drawing, *, repeats: int = 1, with_final: bool = True, is_typical: bool = False) -> None:
         """Add the steps' placeholders to what `draws` knows."""
         for step in self.steps:
-            if step.node in draws.known or (step.is_final and not with_final):
-                continue
-            with valid_arguments(step.name, step.distribution):
-                if step.series:
-                    step.series.draw(draws, repeats)
-                else:
-                    draws.known[step.node] = step.distribution.draw(draws, step.node.shape)
+            if step.node not in draws.known and (with_final or not step.is_final):
+                with valid_arguments(step.name, step.distribution):
+                    self._draw_step(step, draws, repeats)
             if is_typical and step.stands_in is not None and step.stands_in.any():
                 draws.known[step.node] = np.where(step.stands_in, _centre(step, draws), draws.known[step.node])
+
+    def _draw_step(self, step: Step, draws: Drawing, repeats: int) -> None:
+        distribution, shape = step.distribution, step.node.shape
+        if step.is_final:  # its mean needs the same arguments
+            arguments = [node for node in distribution.nodes if node.shape == shape and not node.is_constant]
+            draws.known |= dict(zip(arguments, draws.evaluate(arguments), strict=True))
+        draws = replace(draws, rng=cast("Any", Pooled(draws.rng))) if self.is_marginal else draws
+        if step.series:
+            step.series.draw(draws, repeats)
+        else:
+            draws.known[step.node] = distribution.draw(draws, shape)
+
+    def draw_groups(self, posterior: Drawing) -> None:
+        """Draw each new group's effects from a seed that follows its label."""
+        for step in (step for step in self.steps if step.labels is not None and self.seed_of_groups is not None):
+            distribution, shape, draws = step.distribution, step.node.shape, []
+            is_separate = step.labels and not step.series and distribution.event_rank < len(shape)
+            if not (is_separate and inputs_of(*distribution.nodes) <= posterior.known.keys()):
+                raise InputError(
+                    f"The new labels of `{step.name}` depend on each other, so they cannot be drawn jointly for a "
+                    "table this long. Leave out `draws` and totals, or use `predict`."
+                )
+            for at, label in enumerate(step.labels or ()):
+                rng = np.random.default_rng(seed_of_part(self.seed_of_groups or 0, f"{step.name} {label_key(label)}"))
+                one = distribution.at_rows(np.array([at]), shape)
+                with valid_arguments(step.name, one):
+                    draws.append(one.draw(replace(posterior, rng=rng), (1, *shape[1:])))
+            posterior.known[step.node] = np.concatenate(draws, axis=1)
 
     def repeated(
         self,
@@ -140,17 +147,18 @@ class Simulation:
 
         `outputs` gets the repeats of a draw next to each other. It computes about `size` numbers for each.
         """
-        size += sum(node.size for node in posterior.known) + sum(step.node.size for step in self.steps)
+        size += sum(step.node.size for step in self.steps)
+        size += sum(node.size for node in posterior.known) if repeats > 1 else 0
         step, parts = max(_VALUES_AT_ONCE // (size * repeats), 1), []
         for start in range(0, posterior.count, step):
             known = {node: draws[start : start + step] for node, draws in posterior.known.items()}
             count, rng = min(step, posterior.count - start) * repeats, posterior.rng
             if repeats > 1:
                 known = {node: np.repeat(draws, repeats, axis=0) for node, draws in known.items()}
-                rng = cast("np.random.Generator", _Stratified(rng, count, repeats))
+                rng = cast("np.random.Generator", Stratified(rng, count, repeats))
             self.draw(batch := Drawing(rng, count, known), repeats=repeats, **options)
             parts.append(outputs(batch))
-        return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
+        return [np.concatenate(pieces) if pieces[1:] else pieces[0] for pieces in zip(*parts, strict=True)]
 
 
 def by_draw(values: np.ndarray, draws: Drawing, repeats: int) -> np.ndarray:

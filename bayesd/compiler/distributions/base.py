@@ -16,7 +16,7 @@ import numpy as np
 from bayesd.compiler.distributions.information import Step, repeated
 from bayesd.compiler.distributions.supports import REAL, Interval, Support, violation
 from bayesd.compiler.graph import elementwise as ew
-from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to, reshape, select
+from bayesd.compiler.graph.layout import FILL, broadcast_shapes, broadcast_to, reshape, select
 from bayesd.compiler.graph.node import Node, Operand, Shape, constant, placeholder, toposort
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.reductions import sum_over, total
@@ -76,11 +76,19 @@ class Drawing:
     known: dict[Node, np.ndarray] = field(default_factory=dict)
 
     def evaluate(self, nodes: Sequence[Node]) -> list[np.ndarray]:
-        """With a leading axis of `count` or of 1."""
+        """With a leading axis of `count` or of 1. The arrays may be views, and must not be written to."""
         if all(node.is_constant for node in nodes):
             return [node.value[None] for node in nodes]
-        known = self.needed_by(nodes)
-        return Program(list(known), nodes).batch(*known.values())
+        sources = [node.args[0] if node.op is FILL and node not in self.known else node for node in nodes]
+        found = {node: np.asarray(self.known[node], float) for node in sources if node in self.known}
+        if computed := [node for node in dict.fromkeys(sources) if node not in found]:
+            known = self.needed_by(computed)
+            found.update(zip(computed, Program(list(known), computed).batch(*known.values()), strict=True))
+        count = max(map(len, found.values()))
+        return [
+            np.broadcast_to(found[source].reshape(-1, *(source.shape or [1] * len(node.shape))), (count, *node.shape))
+            for node, source in zip(nodes, sources, strict=True)
+        ]
 
     def needed_by(self, nodes: Sequence[Node]) -> dict[Node, np.ndarray]:
         """Only these are passed on, or the work for each statement would grow with the number of statements."""
@@ -145,7 +153,7 @@ class Distribution(ABC):
 
     @property
     def centre(self) -> Node | None:
-        """The argument that is the mean, or the median where there is none."""
+        """The mean as a graph, or the median where there is none. Without it, SciPy gives the mean, more slowly."""
         return getattr(self, "mu", None)
 
     def mean(self, drawing: Drawing, shape: Shape) -> np.ndarray | None:

@@ -124,6 +124,10 @@ class Beta(Distribution):
         variance = special.rough_trigamma(self.a) + special.rough_trigamma(self.b)
         return ew.positive_digamma(self.a) - ew.positive_digamma(self.b), ew.sqrt(variance)
 
+    @property
+    def centre(self) -> Node:
+        return self.a / (self.a + self.b)
+
     def sample(self, rng: Generator, size: Shape, a: Any, b: Any) -> Any:
         return rng.beta(a, b, size)
 

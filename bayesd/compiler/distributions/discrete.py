@@ -73,6 +73,10 @@ class Bernoulli(Trials):
     def log_above(self, x: Node) -> Node:
         return self.log_shares[0]
 
+    @property
+    def centre(self) -> Node:
+        return self.p
+
     def sample(self, rng: Generator, size: Shape, p: Any) -> Any:
         return rng.random(size) < p
 
@@ -106,6 +110,10 @@ class Binomial(Trials):
 
     def log_above(self, x: Node) -> Node:
         return special.log_beta_i(x + 1, self.n - x, ew.subtract(*self.log_shares))
+
+    @property
+    def centre(self) -> Node:
+        return self.n * self.p
 
     def sample(self, rng: Generator, size: Shape, n: Any, p: Any) -> Any:
         return rng.binomial(n.astype(np.int64), p, size)
@@ -143,6 +151,10 @@ class Poisson(Discrete):
 
     def log_above(self, x: Node) -> Node:
         return special.log_gamma_p(x + 1, self._log_rate, self.rate)
+
+    @property
+    def centre(self) -> Node:
+        return self.rate
 
     def sample(self, rng: Generator, size: Shape, rate: Any) -> Any:
         return _poisson_draws(rng, size, rate)

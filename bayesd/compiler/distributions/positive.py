@@ -116,7 +116,6 @@ class LogNormal(Distribution):
     mu: Node = argument(REAL, 0.3)
     sigma: Node = argument(POSITIVE, 1.7)
     is_location_family = is_gaussian = True
-    centre = None  # `mu` is on the log scale
     support = POSITIVE
 
     def log_density(self, x: Node) -> Node:
@@ -130,6 +129,10 @@ class LogNormal(Distribution):
 
     def location_scale(self) -> tuple[Operand, Operand]:
         return self.mu, self.sigma
+
+    @property
+    def centre(self) -> Node:
+        return ew.exp(self.mu + ew.square(self.sigma) / 2)
 
     def sample(self, rng: Generator, size: Shape, mu: Any, sigma: Any) -> Any:
         return np.exp(mu + sigma * rng.standard_normal(size))
@@ -162,6 +165,10 @@ class Exponential(FromZero):
 
     def location_scale(self) -> tuple[Operand, Operand]:
         return -ew.log(self.rate) - 0.6, 1.3
+
+    @property
+    def centre(self) -> Node:
+        return 1 / self.rate
 
     def sample(self, rng: Generator, size: Shape, rate: Any) -> Any:
         return rng.standard_exponential(size) / rate
@@ -207,6 +214,10 @@ class Gamma(FromZero):
 
     def location_scale(self) -> tuple[Operand, Operand]:
         return ew.positive_digamma(self.shape) - ew.log(self.rate), ew.sqrt(special.rough_trigamma(self.shape))
+
+    @property
+    def centre(self) -> Node:
+        return self.shape / self.rate
 
     def sample(self, rng: Generator, size: Shape, shape: Any, rate: Any) -> Any:
         return rng.standard_gamma(shape, size) / rate
@@ -309,6 +320,10 @@ class Weibull(FromZero):
 
     def location_scale(self) -> tuple[Operand, Operand]:
         return ew.log(self.scale) - 0.6 / self.shape, 1.3 / self.shape
+
+    @property
+    def centre(self) -> Node:
+        return self.scale * ew.exp(ew.lgamma(1 + 1 / self.shape))
 
     def sample(self, rng: Generator, size: Shape, shape: Any, scale: Any) -> Any:
         return scale * rng.weibull(shape, size)

@@ -172,6 +172,15 @@ def _native_softplus(x: Any) -> Any:
     return (x < 0).select(0, x) + (-abs(x)).exp().log1p()
 
 
+def _numpy_inv_logit(x: np.ndarray) -> np.ndarray:
+    """NumPy's `exp` uses vector instructions, and SciPy's `expit` does not."""
+    if x.size < 1000:
+        return np.asarray(special.expit(x))
+    np.exp(result := np.negative(x, dtype=float), out=result)
+    result += 1
+    return np.divide(1, result, out=result)
+
+
 def _native_inv_logit(x: Any) -> Any:
     small = (-abs(x)).exp()
     return (x < 0).select(small, 1) / (1 + small)
@@ -277,7 +286,7 @@ logit = _function(
     lambda x: (x / (1 - x)).log(),
     simplify=lambda x: x.args[0] if x.op is inv_logit else None,
 )
-inv_logit: Elementwise = _function("inv_logit", special.expit, lambda y, x: y * inv_logit(-x), _native_inv_logit)
+inv_logit: Elementwise = _function("inv_logit", _numpy_inv_logit, lambda y, x: y * inv_logit(-x), _native_inv_logit)
 softplus = _function("softplus", lambda x: np.logaddexp(0, x), lambda y, x: inv_logit(x), _native_softplus)
 logaddexp = Elementwise(
     "logaddexp",

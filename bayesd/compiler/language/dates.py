@@ -25,7 +25,9 @@ def utc_offset(suffix: str) -> np.timedelta64:
 def moments_of(texts: Any, *, in_utc: bool = True) -> np.ndarray | None:
     """Give None unless all are dates. One with a UTC offset is taken in UTC, or else as its own clock shows it."""
     cells, clocks, suffixes = np.asarray(texts, object), [], []
-    for cell in cells.flat:
+    places: dict[Any, int] = {}  # a table of many series repeats each date
+    codes = np.array([places.setdefault(cell, len(places)) for cell in cells.flat], np.int64)
+    for cell in places:
         if not (match := isinstance(cell, str) and DATE.fullmatch(cell)):
             return None
         suffixes.append(suffix := match[2] or "")
@@ -37,7 +39,7 @@ def moments_of(texts: Any, *, in_utc: bool = True) -> np.ndarray | None:
     if in_utc and any(suffixes):
         offsets = {suffix: utc_offset(suffix) for suffix in set(suffixes)}
         moments -= np.array([offsets[suffix] for suffix in suffixes])
-    return moments.reshape(cells.shape)
+    return moments[codes].reshape(cells.shape)
 
 
 def _days(moments: np.ndarray) -> np.ndarray:

@@ -125,7 +125,7 @@ class Evaluator(Scope):
         positions = Value(constant(positions_of(tuple(axis.size for axis in axes))), axes)
         return self.indexed(positions, index.items).node.value.astype(np.int64)
 
-    def _runs_over_rows(self, axis: Axis) -> bool:
+    def runs_over_rows(self, axis: Axis) -> bool:
         return axis.sources.isdisjoint(self.trace.literal_sizes) and any(
             source in self.table.names for source in self.alignment.beside(axis.sources)
         )
@@ -145,7 +145,7 @@ class Evaluator(Scope):
                 )
                 self.warnings[message] = WarningCode.AMBIGUOUS_INDEX
             return False
-        fits_rows = has_its_length and axis.labels is None and not index.is_unknown and self._runs_over_rows(axis)
+        fits_rows = has_its_length and axis.labels is None and not index.is_unknown and self.runs_over_rows(axis)
         if is_pair(axis) and len(index.shape) + len(axes) <= 3 and not fits_rows:
             return False
         is_out_of_order = has_its_length and axis.name in self.trace.shuffled_labels and index.axes[0].labels is None

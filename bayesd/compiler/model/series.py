@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from bayesd.compiler.distributions.base import Distribution, Drawing
 from bayesd.compiler.graph.layout import broadcast_to, reshape
 from bayesd.compiler.graph.node import Node, placeholder, rewrite
 from bayesd.compiler.graph.program import Program
+from bayesd.compiler.graph.row_slices import RowSlices
 from bayesd.compiler.sequential.carries import Carry
 from bayesd.compiler.sequential.one_row import MixesRows, OneRow, numbers_in
 
@@ -96,45 +97,66 @@ class SeriesSampler:
             waiting[series] = [other for other in (*waiting.get(series, ()), row) if last_read[other] > row]
             yield waiting[series]
 
+    def _rows_in_step(self) -> list[np.ndarray]:
+        """List the rows that are drawn together: the first of every series, then the second. A filter takes one."""
+        if self._weights is not None:
+            return list(np.arange(self._rows)[:, None])
+        order, places = np.argsort(self.series_of_rows, kind="stable"), np.empty(self._rows, np.int64)
+        places[order] = np.arange(self._rows) - np.searchsorted(self.series_of_rows[order], self.series_of_rows[order])
+        return np.split(np.argsort(places, kind="stable"), np.bincount(places).cumsum()[:-1])
+
+    def _reader(self, drawing: Drawing, node: Node, *, is_shared: bool = False) -> Callable[[np.ndarray], np.ndarray]:
+        """Give a function from some rows to the node's values in them, which broadcast to (row, draw, element)."""
+        if node.size == self._rows and not is_shared:
+            slices = RowSlices([node], drawing.evaluate)
+            return lambda rows: slices.at(rows)[0][..., None]
+        (draws,) = drawing.evaluate([node])
+        by_row = draws.reshape(len(draws), 1 if is_shared else self._rows, -1).swapaxes(0, 1)
+        return (lambda _rows: by_row) if is_shared else by_row.__getitem__
+
+    @np.errstate(all="ignore")
     def draw(self, drawing: Drawing, particles: int = 1) -> None:
         """Add the members and the carries to what `drawing` knows. Each run of `particles` draws is one filter.
 
         A row's values are drawn before its weights apply, so they are those predicted from the rows before it.
         """
-        rows, count = self._rows, drawing.count
-        given = [
-            np.broadcast_to(draws.reshape(len(draws), 1 if is_shared else rows, -1), (len(draws), rows, whole.size))
-            for ((node, is_shared), whole) in self._given.items()
-            for draws in drawing.evaluate([node])
-        ]
-        values = {node: np.zeros((count, rows, one_row.size)) for node, one_row in self._moving.items()}
-        for carry in self._carries:
-            (first,) = drawing.evaluate([broadcast_to(carry.first, carry.node.shape)])
-            values[carry.node][:] = first.reshape(len(first), rows, -1)
-        sources, states = [np.zeros_like(values[carry.node]) for carry in self._carries], self._states_after_each_row()
-        likelihoods = np.zeros((count // particles, rows if self.log_likelihoods else 0))
-        for row in range(rows):
-            for carry, source in zip(self._carries, sources, strict=True):
-                if carry.above[row] >= 0:
-                    values[carry.node][:, row] = source[:, carry.above[row]]
-            inputs = [whole[:, row] for whole in (*values.values(), *given)]  # views, which see what is drawn below
+        count, states = drawing.count, self._states_after_each_row()
+        given = [self._reader(drawing, node, is_shared=is_shared) for node, is_shared in self._given]
+        firsts = [self._reader(drawing, broadcast_to(carry.first, carry.node.shape)) for carry in self._carries]
+        values = {node: np.empty((self._rows, count, one_row.size)) for node, one_row in self._moving.items()}
+        sources = [np.empty_like(values[carry.node]) for carry in self._carries]
+        likelihoods = np.zeros((count // particles, self._rows if self.log_likelihoods else 0))
+        for rows in self._rows_in_step():
+            size = len(rows) * count
+            now = {node: np.zeros((len(rows), *whole.shape[1:])) for node, whole in values.items()}
+            for carry, first, source in zip(self._carries, firsts, sources, strict=True):
+                now[carry.node], is_first = source[carry.above[rows]], carry.above[rows] < 0
+                if is_first.any():
+                    now[carry.node][is_first] = first(rows[is_first])
+            parts = (*now.values(), *(read(rows) for read in given))
+            inputs = [
+                it if it.shape[:2] == (len(rows), count) else np.broadcast_to(it, (len(rows), count, it.shape[2]))
+                for it in parts
+            ]
+            inputs = [part.reshape(size, -1) for part in inputs]
             for member, distribution, program in zip(self._members, self._distributions, self._programs, strict=True):
                 known = dict(zip(self._arguments[member.node], program.batch(*inputs), strict=True))
-                drawn = distribution.draw(Drawing(drawing.rng, count, known), (1, *member.node.shape[1:]))
-                fixed = np.nan if member.fixed is None else member.fixed[row]
-                values[member.node][:, row] = np.where(np.isnan(fixed), drawn.reshape(count, -1), fixed)
+                drawn = distribution.draw(Drawing(drawing.rng, size, known), (1, *member.node.shape[1:]))
+                now[member.node][:] = drawn.reshape(len(rows), count, -1)  # in place, so that `inputs` see it
+                if member.fixed is not None:
+                    fixed = member.fixed[rows].reshape(len(rows), 1, -1)
+                    np.copyto(now[member.node], fixed, where=~np.isnan(fixed))
+            for node, whole in values.items():
+                whole[rows] = now[node]
             for source, value in zip(sources, self._sources.batch(*inputs), strict=True):
-                source[:, row] = value
-            if (
-                self._weights is not None
-                and (state := next(states))
-                and (logs := self._weights.batch(*inputs)[0]).any()
-            ):
-                likelihoods[:, row] = logsumexp(logs.reshape(-1, particles), axis=1)
+                source[rows] = value.reshape(len(rows), count, -1)
+            weights = self._weights
+            if weights is not None and (state := next(states)) and (logs := weights.batch(*inputs)[0]).any():
+                likelihoods[:, rows[0]] = logsumexp(logs.reshape(-1, particles), axis=1)
                 chosen = _resampled(logs.reshape(-1, particles), drawing.rng)
                 for source in sources:
-                    source[:, state] = source[:, state][chosen]
-        drawing.known.update({node: draws.reshape(count, *node.shape) for node, draws in values.items()})
+                    source[state] = source[state][:, chosen]
+        drawing.known.update({node: it.swapaxes(0, 1).reshape(count, *node.shape) for node, it in values.items()})
         if self.log_likelihoods:
             drawing.known[self.log_likelihoods] = np.repeat(likelihoods, particles, axis=0)
 
