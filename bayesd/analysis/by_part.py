@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from bayesd.analysis.prediction import PredictRequest, PredictResult, predict
+from bayesd.analysis.repeated_prediction import RepeatedPrediction
 from bayesd.analysis.score import ScoreRequest, ScoreResult, score
 from bayesd.core.errors import InputError, listed, suggestion
 from bayesd.core.limits import LIMITS
@@ -15,7 +16,6 @@ from bayesd.core.long_run import random_seed, seed_of_part
 from bayesd.core.schema import ResultWarning, WarningCode
 from bayesd.datasets.rows import at_rows, by_column, label_text, rows_by_label
 from bayesd.fitted.fits import Fit, Fits
-from bayesd.fitted.model import FittedModel
 
 _Request = TypeVar("_Request", PredictRequest, ScoreRequest)
 _Result = TypeVar("_Result", PredictResult, ScoreResult)
@@ -41,8 +41,16 @@ def _renumbered(entries: Mapping[str, Any], rows: list[int]) -> list[tuple[int, 
     ]
 
 
-def _answer_of(fit: Fit, question: Callable[[FittedModel, _Request], _Result], request: _Request) -> _Result:
-    answer = question(fit.model, request)
+def _predict(fit: Fit, request: PredictRequest) -> PredictResult:
+    return predict(fit.model, request) if fit.cache is None else RepeatedPrediction(fit.model, fit.cache)(request)
+
+
+def _score(fit: Fit, request: ScoreRequest) -> ScoreResult:
+    return score(fit.model, request)
+
+
+def _answer_of(fit: Fit, question: Callable[[Fit, _Request], _Result], request: _Request) -> _Result:
+    answer = question(fit, request)
     answer.warnings[:0] = fit.warnings
     return answer
 
@@ -70,9 +78,7 @@ class _Parts:
             message = f"No fit succeeded for {listed(lost)}."
             self.warnings.append(ResultWarning(code=WarningCode.NOT_PREDICTED, message=message))
 
-    def answers(
-        self, question: Callable[[FittedModel, _Request], _Result], request: _Request
-    ) -> Iterator[tuple[str, _Result]]:
+    def answers(self, question: Callable[[Fit, _Request], _Result], request: _Request) -> Iterator[tuple[str, _Result]]:
         readers = self._fits.fitted
         for label, numbers in self.rows.items():
             fit = readers[label]()
@@ -93,20 +99,20 @@ class _Parts:
 
 def score_by_part(fits: Fits, request: ScoreRequest) -> ScoreResult:
     if fits.each is None:
-        return _answer_of(fits.first(), score, request)
+        return _answer_of(fits.first(), _score, request)
     parts = _Parts(fits, fits.each, request)
     pointwise, cdf = np.full((2, sum(map(len, parts.rows.values()))), np.nan)
-    for label, answer in parts.answers(score, request):
+    for label, answer in parts.answers(_score, request):
         pointwise[parts.rows[label]], cdf[parts.rows[label]] = answer.pointwise, answer.cdf
     return ScoreResult.of_rows(pointwise, ~np.isnan(pointwise), cdf, parts.seed, parts.warnings)
 
 
 def predict_by_part(fits: Fits, request: PredictRequest) -> PredictResult:
     if fits.each is None:
-        return _answer_of(fits.first(), predict, request)
+        return _answer_of(fits.first(), _predict, request)
     parts = _Parts(fits, fits.each, request)
     rows, answers, size = parts.rows, dict[str, PredictResult](), 0
-    for label, answer in parts.answers(predict, request):
+    for label, answer in parts.answers(_predict, request):
         answers[label] = answer
         if (size := size + len(answer.observations) + len(answer.quantities)) > LIMITS.max_predicted_values:
             message = f"That is over {LIMITS.max_predicted_values:,} values (the limit max_predicted_values)."

@@ -4,10 +4,10 @@
 """
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from zipfile import BadZipFile, ZipFile
 
 from pydantic import BaseModel, Field, ValidationError
@@ -62,7 +62,7 @@ def write_archive(fits: Fits, file: BinaryIO) -> None:
         for at, (label, read) in enumerate(fits.parts.items()):
             parts.append(_Part(label=label, is_fitted=read is not None))
             if read:
-                model, parts[-1].warnings = read()
+                model, parts[-1].warnings, _ = read()
                 affordable = _VALUES_IN_ALL / len(fits.parts) / max(values_in_one_draw(model), 1)
                 save(model, archive, f"{at}/", model.thinned_size(_MIN_DRAWS, affordable))
                 if file.tell() > LIMITS.max_unpacked_bytes:
@@ -82,9 +82,9 @@ def _reading() -> Iterator[None]:
         raise UnreadableArchive(str(error)[:200] or "an array is too large") from error
 
 
-def _read_part(archive: ZipFile, at: int, part: _Part) -> Fit:
+def _read_part(archive: ZipFile, at: int, part: _Part, shared_cache: dict[Hashable, Any]) -> Fit:
     with _reading():
-        return Fit(load(archive, f"{at}/"), part.warnings)
+        return Fit(load(archive, f"{at}/"), part.warnings, shared_cache)
 
 
 def read_archive(file: BinaryIO, *, keeps_parts: bool = True) -> Fits:
@@ -101,7 +101,8 @@ def read_archive(file: BinaryIO, *, keeps_parts: bool = True) -> Fits:
         labels = [part.label for part in manifest.parts]
         if not any(part.is_fitted for part in manifest.parts) or (manifest.each is None and labels != [""]):
             raise ValueError("its manifest lists no model")
-    readers = (partial(_read_part, archive, at, part) for at, part in enumerate(manifest.parts))
+    shared_cache: dict[Hashable, Any] = {}
+    readers = (partial(_read_part, archive, at, part, shared_cache) for at, part in enumerate(manifest.parts))
     return Fits(
         manifest.each,
         {

@@ -1,8 +1,8 @@
 """What answers questions about new rows: one fitted model, or with `each`, one for each label of a column."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bayesd.core.schema import ResultWarning
 from bayesd.fitted.model import FittedModel
@@ -11,6 +11,7 @@ from bayesd.fitted.model import FittedModel
 class Fit(NamedTuple):
     model: FittedModel
     warnings: list[ResultWarning]  # which anything computed from it must pass on
+    cache: dict[Hashable, Any] | None = None  # for what questions can use again, if the model stays in memory
 
 
 @dataclass(frozen=True)

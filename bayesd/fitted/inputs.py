@@ -30,6 +30,15 @@ def time_columns(model: FittedModel) -> set[str]:
     return {dimension.time.column for dimension in model.spec.dimensions.values() if dimension.time}
 
 
+def labels_of(model: FittedModel, name: str) -> tuple[Label, ...] | None:
+    """A column of very many groups lists none itself, but their effects do."""
+    column = model.spec.columns[name]
+    axes = (
+        axis for variable in model.spec.variables.values() for axis in variable.axes if column.new_label is not None
+    )
+    return column.labels or next((axis.labels for axis in axes if axis.name == name), None)
+
+
 def inputs_of_model(model: FittedModel) -> list[InputColumn]:
     times = time_columns(model)
     optional = times | model.initial_conditions | {name for it in model.outcomes for name in model.columns_of(it)}

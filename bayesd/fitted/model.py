@@ -21,6 +21,7 @@ from bayesd.compiler.language.syntax import Call, Expression, Name, Statement
 from bayesd.compiler.language.values import Value
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, Place
+from bayesd.core.schema import ChainSummary
 from bayesd.fitted.spec import ModelSpec
 
 MAX_DRAWS = 8000
@@ -63,6 +64,8 @@ class FittedModel:
             kind, owner = key.split(" ", 1)
             if kind != "times":
                 self._state[kind, self.expressions[int(owner)]] = value
+        # The level last asked for, and the summaries at it, of each quantity that is the same for any rows.
+        self.summaries: dict[str, tuple[float, dict[str, ChainSummary]]] = {}
         self.masks = {self.expressions[at] for at in self.spec.masks}
 
     def state_of(self, kind: State, expression: Expression) -> Value | None:

@@ -67,12 +67,11 @@ class Plan:
                     name, NotSent(f"The new rows lack the columns of `{name}`. Send them in `data`.")
                 )
         self.graph = self._whole.restricted(statements, self.simulated)
-        for statement in (self.graph.definitions.get(name) for name in latent):
-            # Outcomes that weigh the particles must be drawn in step with the states, as one cycle.
-            if statement in self.graph.uses:
-                self.graph.uses[statement] |= dict.fromkeys(
-                    name for name in self.filtered if statement.name in self._reached_from(name)
-                )
+        if self.filtered:  # outcomes that weigh the particles must be drawn in step with the states, as one cycle
+            states_drawn = (self.graph.definitions[name] for name in latent if name in self.graph.definitions)
+            self.graph = self.graph.with_uses(
+                {it: [name for name in self.filtered if it.name in self._reached_from(name)] for it in states_drawn}
+            )
 
     def _statements_of(self, name: str) -> list[Statement]:
         return [statement for statement in self._whole.observations if statement.name == name]

@@ -57,8 +57,12 @@ def predicted(
     requested: Sequence[Node] = (),
     scope: AnswerScope | None = None,
     most_draws: int | None = None,
+    given: Mapping[Node, np.ndarray] = {},
 ) -> Prediction:
-    """`quantities` are the model's, and `requested` were evaluated in `scope`. The answer has both, in that order."""
+    """`quantities` are the model's, and `requested` were evaluated in `scope`. The answer has both, in that order.
+
+    `given` has the values of the columns that are placeholders, with a leading axis of one.
+    """
     simulation, groups, simulated = (
         predictor.simulation,
         predictor.rows.request.groups,
@@ -81,6 +85,7 @@ def predicted(
         *(node for it in observations for node in it.distribution.nodes),
     ]
     posterior, means = simulation.posterior(needed, most, rng), list[np.ndarray]()
+    posterior.known |= given
     if groups == "average":
         count = (
             PARTICLES

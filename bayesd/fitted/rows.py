@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -60,7 +60,8 @@ def _stacked(upper: Value, lower: Value) -> Value:
 class PredictionRows:
     """`model` is the one that was given, or the same with its fitted rows if those are needed."""
 
-    def __init__(self, model: FittedModel, request: RowsRequest) -> None:
+    def __init__(self, model: FittedModel, request: RowsRequest, placeholders: Mapping[str, Value] = {}) -> None:
+        self._placeholders = placeholders  # which stand for some sent columns in the graph
         self.model, self.request, spec = model, request, model.spec
         for name in request.set.keys() - spec.columns.keys():
             message = f"The model uses no column `{name[:100]}`.{suggestion(name, spec.columns)}"
@@ -253,6 +254,8 @@ class PredictionRows:
 
     def _sent_rows(self, name: str, layout: RowLayout, fitted: Value | None) -> tuple[Value, np.ndarray | None]:
         value, nulls, is_single = self.sent.value(name), self.sent.nulls[name], self.sent.is_single(name)
+        if stand_in := self._placeholders.get(name):
+            value = replace(value, content=stand_in.content, levels=stand_in.levels)
         rows = np.arange(layout.size) if layout.sent is None else layout.sent
         if is_single:
             value, nulls, rows = value.taken(None), nulls[None], rows.clip(max=0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -204,8 +204,8 @@ class PredictionScope(Evaluator):
             raise Undefined("This runs over a part of the rows, in which the new ones cannot be told from the others.")
         return value
 
-    def learned(self, key: syntax.Expression, learn: Callable[[], Value]) -> Value:
-        return self.model.state_of("transform", key) or learn()
+    def fitted_state(self, key: syntax.Expression) -> Value | None:
+        return self.model.state_of("transform", key)
 
     def series_end(self, key: syntax.Expression, rows: Axis) -> SeriesEnd | None:
         layout, kinds = self.layout_of(rows), ("end", "end_groups", "lengths")

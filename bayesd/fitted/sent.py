@@ -72,9 +72,7 @@ class SentColumns:
                 raise InputError(f"{message} Send numbers.", pointer=pointer_to("data", name))
             return replace(value, is_condition=column.kind == "boolean")
         labels, codes = value.coded
-        places = (
-            places_of(labels, Axis(len(column.labels), labels=column.labels)) if column.labels else [-1] * len(labels)
-        )
+        places = places_of(labels, column.axis) if column.labels else [-1] * len(labels)
         texts = [
             column.labels[at] if column.labels and at >= 0 else label_key(label)
             for label, at in zip(labels, places, strict=True)
@@ -109,7 +107,7 @@ class SentColumns:
         """Say how a predictor's values are unlike the fitted ones."""
         column, value = self._model.spec.columns[name], self.value(name)
         if column.is_compared and column.labels:
-            places = places_of(value.coded[0], Axis(len(column.labels), labels=column.labels))
+            places = places_of(value.coded[0], column.axis)
             if unseen := [str(label) for label, at in zip(value.coded[0], places, strict=True) if at < 0]:
                 message = f"No fitted row of `{name}` is {listed(unseen)}, so it matches no label in the model."
                 return {f"{message} Check its spelling.": WarningCode.UNSEEN_LABEL}

@@ -151,10 +151,13 @@ class Simulation:
         size += sum(node.size for node in posterior.known) if repeats > 1 else 0
         step, parts = max(_VALUES_AT_ONCE // (size * repeats), 1), []
         for start in range(0, posterior.count, step):
-            known = {node: draws[start : start + step] for node, draws in posterior.known.items()}
+            known = {node: it if len(it) == 1 else it[start : start + step] for node, it in posterior.known.items()}
             count, rng = min(step, posterior.count - start) * repeats, posterior.rng
             if repeats > 1:
-                known = {node: np.repeat(draws, repeats, axis=0) for node, draws in known.items()}
+                known = {
+                    node: np.broadcast_to(it, (count // repeats, *it.shape[1:])).repeat(repeats, 0)
+                    for node, it in known.items()
+                }
                 rng = cast("np.random.Generator", Stratified(rng, count, repeats))
             self.draw(batch := Drawing(rng, count, known), repeats=repeats, **options)
             parts.append(outputs(batch))

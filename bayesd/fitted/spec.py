@@ -3,6 +3,7 @@
 An expression is named by its position among all expressions of the model's text, with its functions written out.
 """
 
+from functools import cached_property
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -27,6 +28,11 @@ class ColumnSpec(_Spec):
     is_compared: bool = False  # with a label or a code
     new_label: Label | None = None  # for a column of groups: a label that no fitted row has
     is_constant_in_series: bool = False
+
+    @cached_property
+    def axis(self) -> Axis:
+        """Its labels, which may be none."""
+        return Axis(len(self.labels or ()), labels=self.labels or ())
 
     @property
     def example(self) -> Label:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ class Mixing(NamedTuple):
     mcse: np.ndarray
 
 
+@lru_cache(4)
 def rank_scores(chains: int, draws: int) -> np.ndarray:
     """The normal score of each rank among the split chains, in halves, since ties share their mean rank."""
     count = 2 * chains * (draws // 2)

@@ -35,8 +35,11 @@ class Measures:
             _describe(ordered, float(level), mixing[part], self._table[part], self._regions[part], self._pieces[part])
 
         starts = range(0, quantities, step)
-        with ThreadPoolExecutor(threads) as pool:
-            list((pool.map if min(threads, len(starts)) > 1 else map)(measure, starts))
+        if min(threads, len(starts)) > 1:
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(measure, starts))
+        else:
+            list(map(measure, starts))
         self.mixing = Mixing(*mixing.T)
         self.mean, self.sd, self.lowest, self.highest = self._table.T[:4]
         self.is_yes_or_no = self._table[:, -1] > 0

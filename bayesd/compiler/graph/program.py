@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesd.compiler.graph.elementwise import Elementwise
+from bayesd.compiler.graph.layout import RESHAPE
 from bayesd.compiler.graph.node import Node, inputs_of, toposort
 
 _ELEMENTS_AT_ONCE = 1 << 19
@@ -36,7 +37,7 @@ class Program:
             needed_later.update(args)
             function = node.op.numpy if isinstance(node.op, Elementwise) else partial(node.op.compute, node)
             self._steps.append((function, args, slots[node], finished))
-            self.largest = max(self.largest, node.size)
+            self.largest = max(self.largest, 1 if node.op is RESHAPE else node.size)
             self.operations += node.op.cost(node.args, node.shape)
         self._steps.reverse()
 

@@ -1,9 +1,9 @@
 """What each statement is, and the order in which statements can be evaluated."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from copy import copy
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 from scipy.sparse import coo_array, csgraph
 
@@ -39,6 +39,8 @@ class DependencyGraph:
                 with located(statement.place):
                     self._define(statement, data_names)
         self._ignored: set[syntax.Name] = set()
+        self._restrictions: dict[Hashable, DependencyGraph] = {}
+        self._units: dict[Hashable, list[Unit]] = {}
         self.uses = {statement: self._names_used(statement) for statement in statements}
         used = {name for names in self.uses.values() for name in names}
         self.columns = [name for name in data_names if name in used]
@@ -81,7 +83,16 @@ class DependencyGraph:
         self, statements: list[Statement], defining: Iterable[Statement] = (), ignored: Iterable[syntax.Name] = ()
     ) -> Self:
         """Give the graph of these statements, in which some observations define their names and some uses are none."""
-        graph, kept = copy(self), set(statements)
+        key = tuple(statements), tuple(defining), tuple(ignored)
+        if key not in self._restrictions:  # each prediction asks for one of very few
+            self._restrictions[key] = self._restricted(*key)
+        return cast("Self", self._restrictions[key])
+
+    def _restricted(
+        self, kept_in_order: Iterable[Statement], defining: Iterable[Statement], ignored: Iterable[syntax.Name]
+    ) -> Self:
+        graph, kept = copy(self), set(statements := list(kept_in_order))
+        graph._restrictions, graph._units = {}, {}
         graph.statements, graph._ignored = statements, self._ignored.union(ignored)
         graph.definitions = {name: statement for name, statement in self.definitions.items() if statement in kept}
         graph.definitions |= {statement.name: statement for statement in defining}
@@ -111,7 +122,18 @@ class DependencyGraph:
 
     def units(self, among: Collection[Statement] | None = None) -> list[Unit]:
         """Each comes after those that it needs."""
-        needs = self._needs(self.statements if among is None else among)
+        key = tuple(self.statements if among is None else among)
+        if key not in self._units:
+            self._units[key] = self._in_order(self._needs(key))
+        return self._units[key]
+
+    def with_uses(self, more: Mapping[Statement, Iterable[str]]) -> Self:
+        """Give the graph in which some statements also need these names."""
+        graph = self._restricted(self.statements, self.definitions.values(), ())
+        graph.uses |= {statement: graph.uses[statement] | dict.fromkeys(names) for statement, names in more.items()}
+        return graph
+
+    def _in_order(self, needs: Needs) -> list[Unit]:
         try:
             return [Unit([statement]) for statement in TopologicalSorter(needs).static_order()]
         except CycleError:

@@ -198,6 +198,11 @@ class Scope(ABC):
             self.alignment.align([*axes, *(axis for value in values for axis in value.axes)])
         return axes
 
+    def learned(self, key: syntax.Expression, learn: Callable[[], Value]) -> Value:
+        """Give the state of a transform. It is learned from the fitted rows, and applied to new ones."""
+        self.trace.learned[key] = state = self.fitted_state(key) or learn()
+        return state
+
     def rows_of(self, expression: syntax.Expression) -> Axis | None:
         return next(iter(self.evaluate(expression).axes), None)
 
@@ -205,10 +210,9 @@ class Scope(ABC):
         """Give the part of a value that a sum or a mean runs over."""
         return value
 
-    def learned(self, key: syntax.Expression, learn: Callable[[], Value]) -> Value:
-        """Give the state of a transform. It is learned from the fitted rows, and applied to new ones."""
-        self.trace.learned[key] = state = learn()
-        return state
+    def fitted_state(self, key: syntax.Expression) -> Value | None:
+        """Give the state of a transform, if the model has been fitted."""
+        return None
 
     def series_end(self, key: syntax.Expression, rows: Axis) -> SeriesEnd | None:
         """Give the end of the fitted series, if these rows continue it."""

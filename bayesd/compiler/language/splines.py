@@ -1,10 +1,14 @@
 """A basis of B-splines."""
 
+import math
+
 import numpy as np
 from scipy.interpolate import BSpline
 
+from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.budget import charge
-from bayesd.compiler.graph.node import constant
+from bayesd.compiler.graph.layout import reshape
+from bayesd.compiler.graph.node import Node, constant
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.functions import function
 from bayesd.compiler.language.rows import RowRule
@@ -15,6 +19,19 @@ from bayesd.core.errors import InputError
 from bayesd.core.schema import WarningCode
 
 _MAX_DEGREE = 10
+
+
+def _at_unknown_places(scope: Scope, x: Node, ends: np.ndarray, columns: int, degree: int) -> Node:
+    """Write the basis as a graph: on even knots, each B-spline is a sum of truncated powers of the distance."""
+    (low, high), last = ends, columns - degree
+    steps = reshape((x - low) / (high - low) * last, (x.size, 1))
+    inside = ew.minimum(ew.maximum(steps, 0), last)
+    scope.trace.beyond_splines.append(ew.absolute(steps - inside) > 1e-9)
+    reach = (degree + 1) / 2 - ew.absolute(inside - (np.arange(columns) - (degree - 1) / 2))
+    weights = [(-1) ** at * math.comb(degree + 1, at) / math.factorial(degree) for at in range(degree // 2 + 1)]
+    basis = sum((weight * ew.maximum(reach - at, 0) ** degree for at, weight in enumerate(weights)), constant(0))
+    slopes = BSpline(np.arange(-degree, columns + 1.0), np.eye(columns), degree)([0, last], nu=1)
+    return basis + (steps - inside) * ew.where(steps < 0, slopes[0], slopes[1])
 
 
 @function(
@@ -28,6 +45,8 @@ def _bspline(scope: Scope, written: syntax.Expression, df: syntax.Expression, or
     degree = scope.evaluate(order).whole_number("`degree`") if order else 3
     if not 0 <= degree < min(columns, _MAX_DEGREE + 1):
         raise InputError(f"`bspline` needs a `degree` from 0 to {_MAX_DEGREE}, and a `df` above it.")
+    if x.is_unknown and degree and len(x.shape) == 1 and (fitted := scope.fitted_state(written)):
+        return Value(_at_unknown_places(scope, x.node, fitted.node.value, columns, degree), (x.axes[0], Axis(columns)))
     places = Value(x.node, x.axes).known("`x` of `bspline`")
     if places.ndim != 1 or not np.isfinite(places).all():
         raise InputError("`x` of `bspline` must be one column of finite numbers.")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesd.compiler.graph.node import Node
 from bayesd.compiler.language.rows import Sources
 from bayesd.compiler.language.syntax import Expression
 from bayesd.compiler.language.values import Axes, Value
@@ -49,6 +50,7 @@ class Trace:
     # Columns of labels with one row for each label, not in sorted order. Matching their arrays by position is a trap.
     shuffled_labels: set[str] = field(default_factory=set)
     literal_sizes: set[str] = field(default_factory=set)  # the sources that are declared by a number, as `b[2]` is
+    beyond_splines: list[Node] = field(default_factory=list)  # true where an unknown leaves a spline's fitted range
     approximations: list[Approximation] = field(default_factory=list)
     # Reasons not to fit these rows. A job that an earlier release fitted to them must still open.
     objections: list[InputError] = field(default_factory=list)

@@ -86,6 +86,8 @@ class SeriesSampler:
 
     @cached_property
     def series_of_rows(self) -> np.ndarray:
+        if not len(self._links[0]):
+            return np.arange(self._rows)
         links = coo_array((np.ones(len(self._links[0])), self._links), (self._rows, self._rows))
         return np.asarray(csgraph.connected_components(links, directed=False)[1])
 

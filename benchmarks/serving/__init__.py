@@ -1,0 +1,1 @@
+"""Predictions of published models, beside NumPyro and NumPy: `peers/bin/python -m benchmarks.serving`."""
