@@ -4,7 +4,7 @@ import logging
 import secrets
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -31,7 +31,7 @@ from jobs.refit import Refit, refitted
 from jobs.requests import shared_tables
 from jobs.retention import Retention
 from jobs.settings import Settings
-from jobs.spec import JobSpec, Plan
+from jobs.spec import JobSpec, Plan, Sources
 from jobs.store import Store
 
 # Added to the time limit for checking a job. By then the submitting process has certainly been stopped.
@@ -71,9 +71,12 @@ class Backend:
     ) -> Record:
         """Check a job, store its request with the seed filled in, and queue it with its child jobs."""
         seed = random_seed() if spec.seed is None else spec.seed
-        spec = with_datasets(spec, self.datasets(owner).open).model_copy(update={"kind": spec.kind, "seed": seed})
-        plan = KINDS[spec.kind].plan(spec, self.finished_jobs(owner).open)
-        return self._queue(replace(plan, parent=parent), owner, idempotency)
+        kind, datasets, finished = KINDS[spec.kind], self.datasets(owner), self.finished_jobs(owner)
+        spec = spec if kind.reads_dataset else with_datasets(spec, datasets.open)
+        with ExitStack() as opened:
+            sources = Sources(finished.open, finished.fits, datasets.open_arrow, self.published_models(owner), opened)
+            plan = kind.plan(spec.model_copy(update={"kind": spec.kind, "seed": seed}), sources)
+            return self._queue(replace(plan, parent=parent), owner, idempotency)
 
     def extend(self, job_id: str, extension: Extension, owner: str, idempotency: Idempotency | None) -> Record:
         earlier = self.finished_jobs(owner).open(job_id)
@@ -128,6 +131,9 @@ class Backend:
                 pack(plan.spec, file)
         if plan.inputs is not None:
             self.store.write_inputs(job_id, plan.inputs.model_dump_json().encode())
+        for name, write in plan.files.items():
+            with self.store.writing_working_file(job_id, name) as file:
+                write(file)
         if plan.chains_of is not None:
             finished.copy_draws(plan.chains_of, to=job_id)
 

@@ -4,12 +4,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from bayesd.analysis.finished import OpenJob
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
 from bayesd.entry_points.cross_validation import CrossValidationRequest, folds_of
 from bayesd.entry_points.stored_evidence import about_job
-from jobs.spec import JobSpec, Plan
+from jobs.spec import JobSpec, Plan, Sources
 
 
 class CrossValidationSpec(JobSpec, CrossValidationRequest):
@@ -22,9 +21,9 @@ class ProblemInputs(BaseModel):
     problem: Problem
 
 
-def plan_cross_validation(spec: CrossValidationSpec, open_job: OpenJob) -> Plan:
+def plan_cross_validation(spec: CrossValidationSpec, sources: Sources) -> Plan:
     """The parts read their whole's inputs, and find their fold in their metadata."""
-    source = open_job(spec.job)
+    source = sources.open_job(spec.job)
     with about_job():
         if not source.model.unknowns:
             raise InputError(

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from bayesd.analysis.finished import FinishedJob, JobId, OpenJob
+from bayesd.analysis.finished import FinishedJob, JobId
 from bayesd.core.long_run import Timings, seed_of_part
 from bayesd.core.problem import Problem
 from bayesd.core.schema import ResultWarning
@@ -15,7 +15,7 @@ from bayesd.entry_points.problem import with_text
 from bayesd.entry_points.stored_evidence import check_source
 from bayesd.inference.evidence.schema import EvidenceOptions, EvidenceRequest
 from jobs.published import Publishing
-from jobs.spec import JobSpec, Plan
+from jobs.spec import JobSpec, Plan, Sources
 
 _NAME_CHARACTERS_IN_METADATA = 200
 
@@ -59,11 +59,11 @@ class ComparisonInputs(BaseModel):
     doubts: list[ResultWarning] = []
 
 
-def plan_evidence(spec: EvidenceSpec, open_job: OpenJob) -> Plan:
+def plan_evidence(spec: EvidenceSpec, sources: Sources) -> Plan:
     if spec.job is None:
         check_evidence(spec := with_text(spec))
         return Plan(spec)
-    source = open_job(spec.job)
+    source = sources.open_job(spec.job)
     check_source(source)
     return _bridge_from(source, spec)
 
@@ -73,8 +73,8 @@ def _bridge_from(source: FinishedJob, spec: EvidenceSpec) -> Plan:
     return Plan(spec, inputs, chains_of=source.id if inputs.has_chains else None)
 
 
-def plan_comparison(spec: ComparisonSpec, open_job: OpenJob) -> Plan:
-    jobs = opened_jobs(spec, open_job)
+def plan_comparison(spec: ComparisonSpec, sources: Sources) -> Plan:
+    jobs = opened_jobs(spec, sources.open_job)
     warnings = prior_doubts(spec, jobs, proper_models(spec, jobs))
     known = {
         name: Finding.of(jobs[name]).model_copy(update={"timings": Timings()})

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from bayesd.analysis.finished import OpenJob
 from bayesd.core.long_run import RunResult
 from bayesd.entry_points.comparison import ComparisonResult
 from bayesd.entry_points.cross_validation import CrossValidationResult
@@ -17,8 +16,9 @@ from bayesd.inference.sampling.schema import McmcRequest, McmcResult
 from jobs.cross_validation import CrossValidationSpec, plan_cross_validation
 from jobs.each import Each, plan_each
 from jobs.evidence import ComparisonSpec, EvidenceSpec, plan_comparison, plan_evidence
+from jobs.prediction_spec import PredictionResult, PredictionSpec
 from jobs.published import Publishing
-from jobs.spec import JobSpec, Plan
+from jobs.spec import JobSpec, Plan, Sources
 
 DEFAULT_KIND = "mcmc"
 
@@ -39,21 +39,28 @@ class FitSpec(JobSpec, Each, FitJobRequest):
 class Kind:
     spec: type[JobSpec]
     # Takes the spec, and raises InputError for every error that can be found before queueing.
-    plan: Callable[[Any, OpenJob], Plan]
+    plan: Callable[[Any, Sources], Plan]
     result: type[RunResult]
     example: dict[str, Any]
+    reads_dataset: bool = False  # itself, a piece at a time. Otherwise its columns are put into `data`
 
 
-def _once_checked(check: Callable[[Any], None]) -> Callable[[Any, OpenJob], Plan]:
+def _once_checked(check: Callable[[Any], None]) -> Callable[[Any, Sources], Plan]:
     """The `plan` of a kind that needs nothing but its request."""
 
-    def plan(spec: Any, _open_job: OpenJob) -> Plan:
+    def plan(spec: Any, _sources: Sources) -> Plan:
         if spec.each is not None:
             return plan_each(spec, check)
         check(spec := with_text(spec))
         return Plan(spec)
 
     return plan
+
+
+def _plan_prediction(spec: PredictionSpec, sources: Sources) -> Plan:
+    from jobs import prediction_plan  # which loads pyarrow, and the API process does without that
+
+    return prediction_plan.plan_prediction(spec, sources)
 
 
 KINDS: dict[str, Kind] = {
@@ -108,5 +115,12 @@ KINDS: dict[str, Kind] = {
         plan=plan_cross_validation,
         result=CrossValidationResult,
         example={"kind": "cross_validation", "job": "JOB", "folds": 4, "seed": 1},
+    ),
+    "prediction": Kind(
+        spec=PredictionSpec,
+        plan=_plan_prediction,
+        result=PredictionResult,
+        example={"kind": "prediction", "job": "JOB", "data": {"id": [7, 8], "arm": ["control", "treated"]}, "copy": ["id"]},
+        reads_dataset=True,
     ),
 }

@@ -150,9 +150,11 @@ local function notify_parent(id, failure)
   end
   for name, child in pairs(children(parent)) do
     if child == id then
-      local subject = get(parent, 'kind') == 'comparison' and 'The job of the model `' or 'The fold `'
-      local message = subject .. name .. '` (' .. id .. ') ' .. failure
-      set(parent, 'error', cjson.encode({code = 'part_failed', message = message}))
+      local kind = get(parent, 'kind')
+      local subject = ({comparison = 'The job of the model `', cross_validation = 'The fold `'})[kind] or 'The part `'
+      local reason = cjson.encode({code = 'part_failed', message = subject .. name .. '` (' .. id .. ') ' .. failure})
+      -- How a table was cut into parts is no concern of the client's.
+      set(parent, 'error', kind == 'prediction' and get(id, 'error') or reason)
     end
   end
   finish(parent, 'failed')

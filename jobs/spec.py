@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 from pydantic import BaseModel, Field, field_validator
 
+from bayesd.analysis.finished import OpenJob
 from bayesd.core.long_run import RunOptions
 from bayesd.core.schema import Number
+from bayesd.fitted.fits import Fits
+from jobs.published import PublishedModels
 
 MAX_METADATA_BYTES = 4096
 
@@ -41,6 +46,17 @@ class JobSpec(JobOptions):
 
 
 @dataclass
+class Sources:
+    """What of its owner's a new job may build on."""
+
+    open_job: OpenJob
+    fits_of_job: Callable[[str], Fits]
+    open_arrow: Callable[[str], BinaryIO]  # takes a dataset's id
+    models: PublishedModels
+    opened: ExitStack  # which is closed once the job is stored
+
+
+@dataclass
 class Plan:
     """A checked job."""
 
@@ -48,5 +64,6 @@ class Plan:
     inputs: BaseModel | None = None  # a copy of what it needs from other jobs
     chains_of: str | None = None  # the job whose draws it needs a copy of
     extends: str | None = None  # the job whose chains it continues
+    files: dict[str, Callable[[BinaryIO], None]] = field(default_factory=dict)  # writers of its working files
     parent: str | None = None  # the job that it refits
     parts: dict[str, Plan] = field(default_factory=dict)  # its child jobs, which run before it, by name

@@ -76,6 +76,25 @@ class Store:
     def open_model(self, attempt: Attempt) -> BinaryIO:
         return self._open(f"{_attempt_folder(attempt)}/model.npz")
 
+    def writing_table(self, attempt: Attempt) -> AbstractContextManager[BinaryIO]:
+        return self._writing(f"{_attempt_folder(attempt)}/table/rows")
+
+    def open_table(self, attempt: Attempt) -> BinaryIO:
+        return self._open(f"{_attempt_folder(attempt)}/table/rows")
+
+    def delete_table(self, attempt: Attempt) -> None:
+        self._files.delete(f"{_attempt_folder(attempt)}/table")
+
+    def writing_working_file(self, job_id: str, name: str) -> AbstractContextManager[BinaryIO]:
+        """A file that a job needs only until it has ended."""
+        return self._writing(f"{_folder(job_id)}/working/{name}")
+
+    def open_working_file(self, job_id: str, name: str) -> BinaryIO:
+        return self._open(f"{_folder(job_id)}/working/{name}")
+
+    def delete_working_files(self, job_id: str) -> None:
+        self._files.delete(f"{_folder(job_id)}/working")
+
     def writing_checkpoint(self, attempt: Attempt) -> AbstractContextManager[BinaryIO]:
         return self._writing(f"{_checkpoint_folder(attempt.job_id)}/{attempt.number}")
 

@@ -37,6 +37,7 @@ from service.routes import (
     model_questions,
     models,
     page,
+    table,
 )
 from service.routes.model_metrics import ModelMetrics
 from service.routes.shortcut import Shortcut
@@ -101,6 +102,7 @@ def create_app(settings: Settings, compute_pool: ComputePool) -> FastAPI:
         jobs.router,
         callbacks.router,
         draws.router,
+        table.router,
         asking.router,
         models.router,
         model_questions.router,

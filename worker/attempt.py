@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import shutil
 import signal
 import time
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from zipfile import ZipFile
 from redis import RedisError
 from rq.timeouts import JobTimeoutException
 
+from bayesd.core.draws import Draws
 from bayesd.core.errors import InputError
 from bayesd.core.schema import ResultWarning, WarningCode
 from bayesd.execution.runtime import Phase, Runtime
@@ -96,6 +98,8 @@ class _Run:
             self._log.exception("The job failed")
             message = "The worker met an unexpected error. Its log has the details, under this job's id."
             return JobError(code=ErrorCode.INTERNAL, message=message)
+        if isinstance(table := outcome[1], io.IOBase):
+            table.close()
         return outcome[0].converged, version
 
     def _compute(self) -> Outcome:
@@ -107,9 +111,13 @@ class _Run:
         result, draws = outcome
         self._report(Phase.STORE, 0.99)
         started = time.perf_counter()
-        if draws is not None:
+        if isinstance(draws, Draws):
             with self._backend.store.writing_draws(self._attempt) as file:
                 write_netcdf(draws, file)
+        elif draws is not None:
+            draws.seek(0)
+            with self._backend.store.writing_table(self._attempt) as file:
+                shutil.copyfileobj(draws, file)
         if isinstance(draws, FittedDraws):
             self._store_model(draws)
         result.timings.store += time.perf_counter() - started

@@ -31,6 +31,10 @@ def tidy(backend: Backend, job_id: str) -> None:
             last_unused = record.attempt - (record.status is Status.SUCCEEDED)
             for number in range(1, last_unused + 1):
                 backend.store.delete_attempt(Attempt(job_id, number))
+            if record.kind == "prediction":
+                backend.store.delete_working_files(job_id)
+                for child in backend.records.get_many((record.parts or {}).values()):
+                    backend.store.delete_table(child.latest_attempt)
         else:
             return
     except OSError as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import Any
+from typing import Any, BinaryIO
 
 from bayesd.core.draws import Draws
 from bayesd.core.long_run import RunResult, StopReason
@@ -21,8 +21,9 @@ from jobs.kinds import McmcSpec
 from jobs.migrations import migrated
 from jobs.netcdf import StoredDraws
 from jobs.records import ErrorCode, JobError, Record, Status
+from worker.prediction import run_prediction
 
-Outcome = tuple[RunResult, Draws | None]  # the draws are None for a kind that has none
+Outcome = tuple[RunResult, Draws | BinaryIO | None]  # with its draws, or a temporary file that holds its table
 # Takes the kind's spec, and the job's id by which to find whatever else was kept for it.
 Task = Callable[[Any, Runtime, Backend, str], Outcome]
 
@@ -115,4 +116,5 @@ TASKS: dict[str, Task] = {
     "evidence": _evidence,
     "comparison": _comparison,
     "cross_validation": _cross_validation,
+    "prediction": lambda spec, runtime, backend, job_id: run_prediction(spec, runtime, backend, _record(backend, job_id)),
 }

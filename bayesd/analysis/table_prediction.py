@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -53,13 +53,16 @@ def _by_draw(values: np.ndarray) -> np.ndarray:
 
 
 class Block:
-    """The rows in the request's `data`. With `is_whole`, no other block has rows of this model."""
+    """The rows in the request's `data`. With `is_whole`, no other block has rows of this model.
 
-    def __init__(self, model: FittedModel, request: PredictRequest, rows: int, *, is_whole: bool = False) -> None:
+    With `has_parts`, other blocks have rows of other models, which totals run over too.
+    """
+
+    def __init__(self, model: FittedModel, request: PredictRequest, rows: int, *, is_whole: bool = False, has_parts: bool = False) -> None:
         self._request, self._rows, self._is_whole = request, rows, is_whole
         self._predictor = predictor = Predictor(PredictionRows(model, request))
         self._scope, self._undefined = AnswerScope(predictor), dict[str, None]()
-        self._quantities = TableQuantities(model, request.quantities, is_whole=is_whole)
+        self._quantities = TableQuantities(model, request.quantities, is_whole=is_whole and not has_parts)
         self._columns, self.terms, self._shared_out = self._quantities.evaluate(self._scope, rows)
         self._is_joint = bool(request.draws or any(term.function or is_whole for term in self.terms))
         self._observations = [
@@ -90,6 +93,17 @@ class Block:
         return max(sum(sizes) + sum(value.node.size for value in self._columns.values()), self._rows) / self._rows
 
     @property
+    def has_quantities_of_one_model(self) -> bool:
+        """Whether a quantity that is one number could not be combined with that of another model's rows."""
+        scalars = {term.key.partition(" ")[2] for term in self.terms}
+        is_nested = any(self._couplings_of_quantities(scalars))
+        return is_nested or any(not term.function and not term.node.is_constant for term in self.terms)
+
+    def _couplings_of_quantities(self, names: Iterable[str]) -> Iterator[Coupling]:
+        expressions = [self._quantities.expressions[name] for name in names]
+        return couplings_in(self._scope, expressions, self._scope.runs_over_rows, self._shared_out)
+
+    @property
     def coupling(self) -> Coupling | None:
         return strictest(self._couplings())
 
@@ -100,7 +114,7 @@ class Block:
         statements = [graph.definitions[it] for it in graph.reached_from(*used, *requested) if it in graph.definitions]
         used += [side for statement in statements for side in (statement.left, statement.right)]
         yield from couplings_in(predictor.scope, used, predictor.scope.layout_of)
-        yield from couplings_in(self._scope, requested, self._scope.runs_over_rows, self._shared_out)
+        yield from self._couplings_of_quantities(self._quantities.expressions)
         for step in predictor.simulation.steps if self._is_joint else ():
             if step.distribution.event_rank == len(step.node.shape):
                 yield Coupling(f"their `{step.name}` is drawn jointly")

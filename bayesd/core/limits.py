@@ -22,6 +22,7 @@ class Limits(BaseModel):
     max_answer_seconds: float = Field(2, gt=0, description="Seconds of work for a route that answers at once")
     max_stored_values: int = Field(200_000_000, gt=0, description="Chains times draws times reported quantities")
     max_predicted_values: int = Field(50_000, gt=0, description="Numbers that one request may predict")
+    max_result_cells: int = Field(250_000_000, gt=0, description="Rows times columns of a `prediction` job's table")
     max_left_out_rows: int = Field(1_000_000, gt=0, description="Observations that leave-one-out may leave out")
     max_dataset_cells: int = Field(25_000_000, gt=0, description="Rows times columns of an uploaded table")
     max_dataset_columns: int = Field(10_000, gt=0, description="Columns of an uploaded table")

@@ -3,10 +3,11 @@
 `manifest.json` lists the parts. Each has a folder, named by its position, with `model.json` and numbered arrays.
 """
 
+import operator
 import zlib
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, BinaryIO
 from zipfile import BadZipFile, ZipFile
 
@@ -88,7 +89,10 @@ def _read_part(archive: ZipFile, at: int, part: _Part, shared_cache: dict[Hashab
 
 
 def read_archive(file: BinaryIO, *, keeps_parts: bool = True) -> Fits:
-    """A part is read from the file on first use, so that must stay open. Raises UnreadableArchive or InputError."""
+    """A part is read from the file on first use, so that must stay open. Raises UnreadableArchive or InputError.
+
+    Without `keeps_parts`, only those that were used last stay in memory.
+    """
     with _reading():
         _check_size(archive := ZipFile(file))
         content = archive.read(_MANIFEST)
@@ -101,12 +105,12 @@ def read_archive(file: BinaryIO, *, keeps_parts: bool = True) -> Fits:
         labels = [part.label for part in manifest.parts]
         if not any(part.is_fitted for part in manifest.parts) or (manifest.each is None and labels != [""]):
             raise ValueError("its manifest lists no model")
-    shared_cache: dict[Hashable, Any] = {}
+    shared_cache, latest = dict[Hashable, Any](), lru_cache(2)(operator.call)
     readers = (partial(_read_part, archive, at, part, shared_cache) for at, part in enumerate(manifest.parts))
     return Fits(
         manifest.each,
         {
-            part.label: (cache(read) if keeps_parts else read) if part.is_fitted else None
+            part.label: (cache(read) if keeps_parts else partial(latest, read)) if part.is_fitted else None
             for part, read in zip(manifest.parts, readers, strict=True)
         },
     )

@@ -19,7 +19,7 @@ Selection = dict[str, dict[int, str]]
 _NUMBERS_PER_PIECE = 50_000
 _VALUES_HELD = 1 << 21
 _LIST_ITEM = re.compile(r"(?:[^,\[]|\[[^\[\]]*\]|\[)+")  # a comma inside brackets belongs to the name
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def select(axes: Mapping[str, tuple[Axis, ...]], wanted: list[str]) -> Selection:
@@ -114,10 +114,13 @@ def _csv_header(names: list[str]) -> bytes:
     counters = ["chain", "draw"]
     while not set(counters).isdisjoint(names):
         counters = [f"{counter}_" for counter in counters]
-    # The apostrophe keeps a spreadsheet from running a name as a formula.
-    cells = [f"'{name}" if name.startswith(_FORMULA_STARTS) else name for name in names]
+    return csv_line(counters + names)
+
+
+def csv_line(texts: list[str]) -> bytes:
+    """The apostrophe keeps a spreadsheet from running a name as a formula."""
     line = io.StringIO()
-    csv.writer(line).writerow(counters + cells)
+    csv.writer(line).writerow([f"'{text}" if text.startswith(FORMULA_STARTS) else text for text in texts])
     return line.getvalue().encode()
 
 
