@@ -120,7 +120,12 @@ KINDS: dict[str, Kind] = {
         spec=PredictionSpec,
         plan=_plan_prediction,
         result=PredictionResult,
-        example={"kind": "prediction", "job": "JOB", "data": {"id": [7, 8], "arm": ["control", "treated"]}, "copy": ["id"]},
+        example={
+            "kind": "prediction",
+            "job": "JOB",
+            "data": {"id": [7, 8], "arm": ["control", "treated"]},
+            "copy": ["id"],
+        },
         reads_dataset=True,
     ),
 }

@@ -55,7 +55,9 @@ def _model_of(spec: PredictionSpec, sources: Sources) -> tuple[BinaryIO, int | N
         write_archive(sources.fits_of_job(spec.job or ""), file := io.BytesIO())
         return file, None
     version = sources.models.index(spec.published).version(spec.version)
-    return sources.opened.enter_context(sources.models.open(spec.published, version.number, version.folder)), version.number
+    return sources.opened.enter_context(
+        sources.models.open(spec.published, version.number, version.folder)
+    ), version.number
 
 
 def _table_of(spec: PredictionSpec, fits: Fits, sources: Sources) -> tuple[_Table, dict[str, Any]]:
@@ -70,9 +72,13 @@ def _table_of(spec: PredictionSpec, fits: Fits, sources: Sources) -> tuple[_Tabl
     constants = {name: cells for name, cells in given.items() if name not in columns}
     if not (stored or columns):
         if not (spec.steps or data):
-            raise InputError("Send the rows to predict as `data` or `dataset`, or a number of `steps`.", pointer="/data")
+            raise InputError(
+                "Send the rows to predict as `data` or `dataset`, or a number of `steps`.", pointer="/data"
+            )
         labels = [label for label in fits.fitted for _ in range(spec.steps or 1)]
-        columns = {fits.each: labels} if fits.each and fits.each not in constants else {ROW_NUMBER: [0] * (spec.steps or 1)}
+        columns = (
+            {fits.each: labels} if fits.each and fits.each not in constants else {ROW_NUMBER: [0] * (spec.steps or 1)}
+        )
     elif spec.steps:
         raise InputError("The table says how many rows there are. Leave `steps` out.", pointer="/steps")
     rows = stored.rows if stored else len(next(iter(columns.values())))

@@ -14,6 +14,7 @@ from bayesd.compiler.native.function import CompiledFunction
 from bayesd.core.problem import Problem
 from bayesd.entry_points.mcmc import run_mcmc
 from bayesd.execution.runtime import Runtime
+from bayesd.fitted.archive import write_archive
 from bayesd.fitted.building import fitted_model
 from bayesd.fitted.storage import load, save
 from bayesd.inference.sampling.schema import McmcRequest
@@ -79,6 +80,11 @@ def finished_job(model, data, **options):
     request = McmcRequest(model=model, data=data, **{"seed": 1, "draws": 2000} | options)
     result, draws = run_mcmc(request, Runtime())
     return job_of(request, result.model_dump(), draws)
+
+
+def archive_of(job):
+    write_archive(job.fits, file := io.BytesIO())
+    return file.getvalue()
 
 
 def job_of(problem, result, draws):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -56,7 +56,9 @@ class _Progress(BaseModel):
     warnings: list[ResultWarning] = []
 
     def add(self, totals: Totals, warnings: list[ResultWarning]) -> None:
-        self.totals = {key: (it.function, it.draws.tolist(), it.size) for key, it in added(self.as_totals(), totals).items()}
+        self.totals = {
+            key: (it.function, it.draws.tolist(), it.size) for key, it in added(self.as_totals(), totals).items()
+        }
         # Blocks warn of the same thing in other words, as of each one's first value beyond the fitted range.
         first = {(it.code, *it.message.split("`")[1:2]): it for it in reversed(self.warnings + warnings)}
         self.warnings = list(reversed(first.values()))[:_MAX_WARNINGS]
@@ -94,7 +96,10 @@ def _predicted(fits: Fits, spec: PredictionSpec, inputs: PredictionInputs, batch
     request = spec.model_copy(update={"data": inputs.constants, "set": {}})
 
     def attempt(rows: int) -> BlockPrediction:
-        fit, first = fits.fitted[label := label_of(fits, columns)](), {name: cells[:rows] for name, cells in columns.items()}
+        fit, first = (
+            fits.fitted[label := label_of(fits, columns)](),
+            {name: cells[:rows] for name, cells in columns.items()},
+        )
         block = block_of(fit.model, request, first, rows, is_whole=inputs.is_whole, has_parts=bool(fits.each))
         found = block.predicted(seed_of_part(spec.seed or 0, label), int(numbers[0]))
         found.warnings[:0] = fit.warnings
@@ -158,7 +163,9 @@ class _Part:
             self.file.close()
 
 
-def _in_order(openers: list[Callable[[], BinaryIO]], rows: int, found: _Progress, opened: ExitStack) -> Iterator[pa.Table]:
+def _in_order(
+    openers: Sequence[Callable[[], BinaryIO]], rows: int, found: _Progress, opened: ExitStack
+) -> Iterator[pa.Table]:
     """Yield the results `BATCH_ROWS` at a time. A part is opened only when rows are still missing without it."""
     waiting, parts = iter(openers), list[_Part]()
     for start in range(0, rows, BATCH_ROWS):
@@ -176,8 +183,13 @@ def _in_order(openers: list[Callable[[], BinaryIO]], rows: int, found: _Progress
 def _write_table(tables: Iterator[pa.Table], names: list[str], copied: BinaryIO | None, file: BinaryIO) -> None:
     reader, writer = copied and pa.ipc.open_file(copied, options=_SERIAL), None
     for at, results in enumerate(tables):
-        columns: dict[str, Any] = dict(zip(reader.schema.names, reader.get_batch(at).columns, strict=True)) if reader else {}
-        columns |= {name: results[name] if name in results.schema.names else pa.nulls(len(results), pa.float64()) for name in names}
+        columns: dict[str, Any] = (
+            dict(zip(reader.schema.names, reader.get_batch(at).columns, strict=True)) if reader else {}
+        )
+        columns |= {
+            name: results[name] if name in results.schema.names else pa.nulls(len(results), pa.float64())
+            for name in names
+        }
         table = pa.table(columns or {"row": results[ROW_NUMBER]})
         text = [it.name for it in table.schema if not pa.types.is_floating(it.type)]
         writer = writer or pq.ParquetWriter(file, table.schema, use_dictionary=text)
@@ -186,7 +198,9 @@ def _write_table(tables: Iterator[pa.Table], names: list[str], copied: BinaryIO 
     writer.close()
 
 
-def run_prediction(spec: PredictionSpec, runtime: Runtime, backend: Backend, record: Record) -> tuple[PredictionResult, BinaryIO]:
+def run_prediction(
+    spec: PredictionSpec, runtime: Runtime, backend: Backend, record: Record
+) -> tuple[PredictionResult, BinaryIO]:
     store, parent_id = backend.store, record.whole or record.id
     inputs = PredictionInputs.model_validate_json(store.read_inputs(parent_id))
     with ExitStack() as opened:

@@ -116,5 +116,7 @@ TASKS: dict[str, Task] = {
     "evidence": _evidence,
     "comparison": _comparison,
     "cross_validation": _cross_validation,
-    "prediction": lambda spec, runtime, backend, job_id: run_prediction(spec, runtime, backend, _record(backend, job_id)),
+    "prediction": lambda spec, runtime, backend, job_id: run_prediction(
+        spec, runtime, backend, _record(backend, job_id)
+    ),
 }

@@ -79,7 +79,10 @@ def _columns_of(model: FittedModel) -> Iterator[tuple[str, _Column]]:
 
 
 def _numbers_in(content: Any) -> Iterator[Any]:
-    if isinstance(content, dict | list | tuple):
+    """Of a summary, only the mean and the sd: what depends on ranks can jump with a rounding error."""
+    if isinstance(content, dict) and isinstance(content.get("hdi"), list):
+        yield from (content["mean"], content["sd"])
+    elif isinstance(content, dict | list | tuple):
         for item in content.items() if isinstance(content, dict) else content:
             yield from _numbers_in(item)
     else:

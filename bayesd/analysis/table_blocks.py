@@ -53,7 +53,9 @@ def _trial(fits: Fits, request: PredictRequest, first_rows: Columns, rows: int) 
     """A fault that a row of fitted values has too is the request's. Any other is left for the job to find."""
     model = fits.first().model
     if fits.each and fits.each not in first_rows:
-        raise InputError(f"The rows need the column `{fits.each}`, which says whose model predicts each.", pointer="/data")
+        raise InputError(
+            f"The rows need the column `{fits.each}`, which says whose model predicts each.", pointer="/data"
+        )
     known = {name: np.array(cells, object) for name, cells in example_row(model).items() if name in first_rows}
     others = {name: cells[:1] for name, cells in first_rows.items() if name not in model.spec.columns}
 
@@ -73,7 +75,9 @@ def cutting_of(fits: Fits, request: PredictRequest, first_rows: Columns, rows: i
     """Try the first few rows, which shows how the rows depend on each other, and how much work each is."""
     block, columns = _trial(fits, request, first_rows, rows)
     if fits.each and block.has_quantities_of_one_model:
-        message = "Each part of this fit has its own value of such a quantity. Ask for totals, as `sum(y)`, or use `predict`."
+        message = (
+            "Each part of this fit has its own value of such a quantity. Ask for totals, as `sum(y)`, or use `predict`."
+        )
         raise InputError(message, pointer="/quantities")
     size = max(int(_VALUES_IN_BLOCK / block.values_in_row), 1)
     for dimension in (it for it in fits.first().model.spec.dimensions.values() if it.keeps_rows):

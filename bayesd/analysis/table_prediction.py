@@ -16,12 +16,13 @@ from bayesd.compiler.distributions.categories import Choice
 from bayesd.compiler.graph.layout import broadcast_to
 from bayesd.compiler.graph.node import Node
 from bayesd.compiler.graph.rows import keys_of
+from bayesd.compiler.language.syntax import Subscript
 from bayesd.core.draws import Label
 from bayesd.core.errors import InputError, listed
 from bayesd.core.long_run import seed_of_part
 from bayesd.core.schema import ResultWarning, WarningCode
 from bayesd.fitted.answer_scope import AnswerScope
-from bayesd.fitted.coupling import Coupling, couplings_in, strictest
+from bayesd.fitted.coupling import Coupling, Couplings, picks_by_position, strictest
 from bayesd.fitted.inputs import time_columns
 from bayesd.fitted.model import FittedModel
 from bayesd.fitted.observations import Observation
@@ -58,7 +59,9 @@ class Block:
     With `has_parts`, other blocks have rows of other models, which totals run over too.
     """
 
-    def __init__(self, model: FittedModel, request: PredictRequest, rows: int, *, is_whole: bool = False, has_parts: bool = False) -> None:
+    def __init__(
+        self, model: FittedModel, request: PredictRequest, rows: int, *, is_whole: bool = False, has_parts: bool = False
+    ) -> None:
         self._request, self._rows, self._is_whole = request, rows, is_whole
         self._predictor = predictor = Predictor(PredictionRows(model, request))
         self._scope, self._undefined = AnswerScope(predictor), dict[str, None]()
@@ -101,7 +104,9 @@ class Block:
 
     def _couplings_of_quantities(self, names: Iterable[str]) -> Iterator[Coupling]:
         expressions = [self._quantities.expressions[name] for name in names]
-        return couplings_in(self._scope, expressions, self._scope.runs_over_rows, self._shared_out)
+        return Couplings(self._scope, self._scope.runs_over_rows, self._scope.trace.masks).within(
+            expressions, self._shared_out
+        )
 
     @property
     def coupling(self) -> Coupling | None:
@@ -113,7 +118,10 @@ class Block:
         used = [side for it in self._observations for side in (it.statement.left, it.statement.right)]
         statements = [graph.definitions[it] for it in graph.reached_from(*used, *requested) if it in graph.definitions]
         used += [side for statement in statements for side in (statement.left, statement.right)]
-        yield from couplings_in(predictor.scope, used, predictor.scope.layout_of)
+        yield from Couplings(predictor.scope, predictor.scope.layout_of, predictor.model.masks).within(used)
+        for left in (it.statement.left for it in predictor.observations):
+            if isinstance(left, Subscript) and picks_by_position(left, predictor.model.masks):
+                yield Coupling(f"the statement on line {left.place.line} picks them by position")
         yield from self._couplings_of_quantities(self._quantities.expressions)
         for step in predictor.simulation.steps if self._is_joint else ():
             if step.distribution.event_rank == len(step.node.shape):

@@ -139,7 +139,6 @@ class PredictionScope(Evaluator):
                 self.evaluate(call)
 
     def combine(self, axes: Iterable[Axis], rule: RowRule, name: str) -> None:
-        self.trace.combined[self.place] = axes = list(axes)
         for axis in axes if rule not in (RowRule.GROUPS, RowRule.SUMMARISES) else ():
             if axis in self.fitted_sizes:
                 self._check_new_labels(axis, rule, name)

@@ -28,5 +28,7 @@ def table_as_csv(file: BinaryIO) -> Iterator[bytes]:
     yield csv_line(table.schema_arrow.names)
     options = csv.WriteOptions(include_header=False, eol="\r\n")
     for batch in table.iter_batches(_ROWS_IN_PIECE, use_threads=False):
-        csv.write_csv(pa.record_batch(list(map(_as_text, batch.columns)), batch.schema.names), piece := io.BytesIO(), options)
+        csv.write_csv(
+            pa.record_batch(list(map(_as_text, batch.columns)), batch.schema.names), piece := io.BytesIO(), options
+        )
         yield piece.getvalue()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from bayesd.analysis.trial import try_example
+from bayesd.analysis.imported_model import check_imported
 from bayesd.core.errors import InputError
 from bayesd.fitted.archive import UnreadableArchive, read_archive
 from bayesd.fitted.fits import Fits
@@ -45,7 +45,7 @@ def publish(publication: Publication, body: bytes, owner: str, backend: Backend)
     if not (found := models.repeated(name, idempotency)):
         models.check_quota(name)
         job_id = body.decode() if publication.source == "job" else None
-        fits = _imported(body) if job_id is None else _converged(job_id, owner, backend)
+        fits = imported(body) if job_id is None else _converged(job_id, owner, backend)
         found = models.add(name, fits, job_id, idempotency)
     return Published(index=found[0], version=found[1]).model_dump_json().encode()
 
@@ -61,12 +61,12 @@ def _converged(job_id: str, owner: str, backend: Backend) -> Fits:
     return fits
 
 
-def _imported(content: bytes) -> Fits:
+def imported(content: bytes) -> Fits:
     """What is stored is written again from what was read, so the client's own bytes are never kept."""
     try:
         fits = read_archive(io.BytesIO(content))
         for read in fits.fitted.values():
-            try_example(read().model)
+            check_imported(read().model)
     except InputError as error:
         raise InputError(f"This model cannot be imported. {error}") from None
     except Exception as error:  # parts that do not fit together may fail anywhere in the library
