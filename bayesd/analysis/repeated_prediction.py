@@ -35,7 +35,7 @@ class _Column:
     """A column that a placeholder can stand for. Text and groups are held as positions among their labels."""
 
     labels: tuple[Label, ...] | None
-    ends: tuple[Any, Any]  # two values that the fit had
+    ends: tuple[Any, Any]  # its first and last label, or its range
     is_coded: bool
     is_boolean: bool
 
@@ -50,6 +50,10 @@ class _Column:
         if self.labels:
             return [self._numbers[cell] for cell in cells] if self._numbers.keys() >= set(cells) else None
         return cells if all(type(cell) is not str and self.ends[0] <= cell <= self.ends[1] for cell in cells) else None
+
+    @property
+    def examples(self) -> tuple[Any, Any]:
+        return self.ends if self.labels else (self.ends[0], (self.ends[0] + self.ends[1]) / 2)
 
     def placeholder(self, rows: int) -> Value:
         node = discrete_placeholder((rows,)) if self.labels else placeholder((rows,))
@@ -144,17 +148,17 @@ class RepeatedPrediction:
             del self._cache[next(iter(self._cache))]
         return found
 
-    def _at_end(
-        self, request: PredictRequest, data: dict[str, Any], rows: int, names: list[str], end: int
+    def _with_examples(
+        self, request: PredictRequest, data: dict[str, Any], rows: int, names: list[str], which: int
     ) -> PredictRequest:
-        columns = {name: [self._columns[name].ends[end]] * rows for name in names}
+        columns = {name: [self._columns[name].examples[which]] * rows for name in names}
         return request.model_copy(update={"data": data | columns, "seed": 0, "draws": None})
 
     def _graph(
         self, request: PredictRequest, data: dict[str, Any], rows: int, names: list[str]
     ) -> tuple[PredictionGraph, dict[str, Node]]:
         values = {name: self._columns[name].placeholder(rows) for name in names}
-        graph = PredictionGraph(self._model, self._at_end(request, data, rows, names, 0), values)
+        graph = PredictionGraph(self._model, self._with_examples(request, data, rows, names, 0), values)
         return graph, {name: value.content for name, value in values.items() if isinstance(value.content, Node)}
 
     def _replaceable(
@@ -162,7 +166,7 @@ class RepeatedPrediction:
     ) -> tuple[list[str], Hashable]:
         """Find the columns that placeholders can stand for, and the outline of that graph.
 
-        It is built at one end of their ranges, and must give the ordinary answer at the other.
+        It is built on one example of each, and must give the ordinary answer for another.
         """
 
         def outline_with(tried: list[str]) -> Hashable:
@@ -171,7 +175,7 @@ class RepeatedPrediction:
                 arguments = (inputs_of(node) for node in graph.predictor.simulation.nodes)
                 if any(inputs and inputs <= set(nodes.values()) for inputs in arguments):
                     return None  # as known values, they would be checked
-                trial = self._at_end(request, data, rows, tried, 1)
+                trial = self._with_examples(request, data, rows, tried, 1)
                 given = {
                     nodes[name]: np.array([self._columns[name].numbers(vars(trial)["data"][name])]) for name in tried
                 }
