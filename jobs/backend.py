@@ -75,7 +75,7 @@ class Backend:
     def refit(self, job_id: str, refit: Refit, owner: str, idempotency: Idempotency | None) -> Record:
         with files_of(job_id, self.records):
             spec = self._spec_as_sent(job_id, self.finished_jobs(owner).record(job_id).kind)
-        return self.submit(refitted(spec, with_datasets(refit, self.datasets(owner).open)), owner, idempotency)
+        return self.submit(refitted(spec, refit, self.datasets(owner).open), owner, idempotency)
 
     def _queue(self, plan: Plan, owner: str, idempotency: Idempotency | None) -> Record:
         self.retention.check(plan.spec.keep_seconds, "/keep_seconds")

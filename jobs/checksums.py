@@ -87,6 +87,9 @@ class _Content(io.BufferedIOBase):
     def readable(self) -> bool:
         return True
 
+    def writable(self) -> bool:
+        return bool(self._file.writable())
+
     def seekable(self) -> bool:
         return True
 

@@ -2,24 +2,29 @@
 
 An id is the time of the upload followed by a suffix, which is random or else comes from the Idempotency-Key. A repeated
 upload is found by that suffix, so a key needs no record of its own and is free again once its dataset is deleted.
+
+pyarrow is imported only where it is used, because the API process needs this module but never opens a table.
 """
 
+import io
 import logging
 import math
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import BinaryIO
 
 import numpy as np
 from pydantic import Field
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from bayesd.core.errors import InputError
 from bayesd.core.schema import Result, ResultWarning
+from bayesd.datasets.categories import DatasetColumns
 from bayesd.datasets.schema import Assumed, ColumnFacts, Reading
 from jobs import FORMAT_VERSION, READABLE_FORMATS
 from jobs.damage import Damaged, decoding
@@ -28,6 +33,7 @@ from jobs.store import Store
 
 _ID = re.compile(r"[0-9a-f]{28}")
 _SUFFIX_CHARACTERS = 14
+_FORMAT_KEY = b"bayesd:format"  # in the metadata of the Arrow schema
 
 log = logging.getLogger(__name__)
 
@@ -74,13 +80,13 @@ class Datasets:
         suffix = (idempotency.key if idempotency else secrets.token_hex())[:_SUFFIX_CHARACTERS]
         dataset = Dataset(
             id=f"{time.time_ns() // 1000:014x}{suffix}",  # so that ids sort by age
-            rows=len(next(iter(reading.columns.values()))),
+            rows=len(reading.row_numbers),
             columns=reading.facts,
             assumed=reading.assumed,
             warnings=reading.warnings,
             created_at=datetime.now(UTC),
             keep_seconds=keep_seconds,
-            row_ranges=_ranges(np.array(reading.row_numbers)),
+            row_ranges=_ranges(reading.row_numbers),
         )
         stored = _StoredDataset(**dict(dataset), fingerprint=idempotency.fingerprint if idempotency else None)
         is_stored = False
@@ -114,12 +120,12 @@ class Datasets:
         return None
 
     def _write_columns(self, dataset_id: str, reading: Reading) -> None:
-        # Text, booleans and long integers go as JSON: NumPy would pickle them, or pad every label to the longest.
-        texts = {name: values.tolist() if values.dtype == object else None for name, values in reading.columns.items()}
-        head = to_json({"format": FORMAT_VERSION, "texts": texts})
-        numbers = {f"arr_{at}": values for at, values in enumerate(reading.columns.values()) if values.dtype != object}
+        from bayesd.datasets.arrow import to_arrow, write_arrow
+
+        table = to_arrow(reading.columns) if reading.table is None else reading.table
+        metadata = (table.schema.metadata or {}) | {_FORMAT_KEY: b"%d" % FORMAT_VERSION}
         with self.store.writing_columns(self.owner, dataset_id) as file:
-            np.savez(file, allow_pickle=False, head=np.frombuffer(head, np.uint8), **numbers)
+            write_arrow(table.replace_schema_metadata(metadata), file)
 
     def _check_quota(self) -> None:
         for used, limit, name in (
@@ -136,21 +142,56 @@ class Datasets:
         with _if_it_exists(dataset_id):
             return Dataset.model_validate_json(self.store.read_dataset(self.owner, dataset_id))
 
-    def open(self, dataset_id: str) -> dict[str, np.ndarray]:
+    def open(self, dataset_id: str) -> DatasetColumns:
         """The dataset's columns. This is an `OpenDataset`."""
+        import pyarrow as pa
+
+        from bayesd.datasets.arrow import dataset_columns
+
+        with _if_it_exists(dataset_id):
+            if (file := self._stored_arrow(dataset_id)) is None:
+                return self._format_1_columns(dataset_id)
+            with file, decoding("dataset"):
+                table = pa.ipc.open_file(file.read(), options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+        return dataset_columns(table)
+
+    def open_arrow(self, dataset_id: str) -> BinaryIO:
+        """The dataset as an Arrow IPC file, open at its start. The caller closes it."""
+        from bayesd.datasets.arrow import to_arrow, write_arrow
+
+        with _if_it_exists(dataset_id):
+            if (file := self._stored_arrow(dataset_id)) is None:
+                write_arrow(to_arrow(self._format_1_columns(dataset_id)), file := io.BytesIO())
+                file.seek(0)
+        return file
+
+    def _stored_arrow(self, dataset_id: str) -> BinaryIO | None:
+        import pyarrow as pa
+
+        with suppress(FileNotFoundError), ExitStack() as on_failure:
+            file = on_failure.enter_context(self.store.open_columns(self.owner, dataset_id))
+            with decoding("dataset"):
+                _check_format(int((pa.ipc.open_file(file).schema.metadata or {})[_FORMAT_KEY]))
+            file.seek(0)
+            on_failure.pop_all()
+            return file
+        return None
+
+    def _format_1_columns(self, dataset_id: str) -> DatasetColumns:
+        """Numbers are arrays in an npz file. Text, booleans and long integers are JSON, in the array `head`."""
         with (
-            _if_it_exists(dataset_id),
-            self.store.open_columns(self.owner, dataset_id) as file,
+            self.store.open_format_1_columns(self.owner, dataset_id) as file,
             decoding("dataset"),
             np.load(file) as stored,
         ):
             head = from_json(stored["head"].tobytes())
-            if head["format"] not in READABLE_FORMATS:
-                raise ValueError(f"the dataset is not in a storage format up to {FORMAT_VERSION}")
-            return {
-                name: stored[f"arr_{at}"] if text is None else np.array(text, dtype=object)
-                for at, (name, text) in enumerate(head["texts"].items())
-            }
+            _check_format(head["format"])
+            return DatasetColumns(
+                {
+                    name: stored[f"arr_{at}"] if text is None else np.array(text, dtype=object)
+                    for at, (name, text) in enumerate(head["texts"].items())
+                }
+            )
 
     def newest(self, before: str | None) -> Iterator[Dataset | str]:
         """The datasets that are older than the id `before`, newest first. A damaged one is given as its id."""
@@ -170,7 +211,15 @@ class Datasets:
         log.info("A dataset was deleted %s", why, extra={"dataset_id": dataset_id, "owner": self.owner})
 
 
-def _ranges(numbers: np.ndarray) -> list[tuple[int, int]] | None:
+def _check_format(number: int) -> None:
+    if number not in READABLE_FORMATS:
+        raise ValueError(f"the dataset is not in a storage format up to {FORMAT_VERSION}")
+
+
+def _ranges(rows: Sequence[int]) -> list[tuple[int, int]] | None:
+    if rows[-1] - rows[0] < len(rows):
+        return [(rows[0], rows[-1])]
+    numbers = np.array(rows)
     breaks = np.flatnonzero(np.diff(numbers) > 1)
     return [(int(run[0]), int(run[-1])) for run in np.split(numbers, breaks + 1)] if len(breaks) < 1000 else None
 

@@ -5,6 +5,8 @@ from pydantic import Field
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Data, DatasetId, Family, Levels, Problem
 from bayesd.core.schema import Flag
+from bayesd.datasets.attach import OpenDataset, with_datasets
+from bayesd.datasets.categories import levels_of_refit
 from bayesd.datasets.rows import with_new_rows
 from jobs.spec import JobOptions, JobSpec
 
@@ -19,11 +21,16 @@ class Refit(JobOptions):
     levels: Levels | dict[str, Levels] | None = None
 
 
-def refitted(spec: JobSpec, refit: Refit) -> JobSpec:
+def refitted(spec: JobSpec, refit: Refit, open_dataset: OpenDataset) -> JobSpec:
     if not isinstance(spec, Problem) or not spec.has_model:
         raise InputError(f"This `{spec.kind}` job has no single model and data of its own. Submit a new job.")
     changes = {
         name: getattr(refit, name) for name in refit.model_fields_set & {*JobOptions.model_fields, "family", "levels"}
     }
+    if refit.dataset is not None:
+        columns = open_dataset(refit.dataset)
+        refit = with_datasets(refit, lambda _: columns)
+        if levels := levels_of_refit(spec, refit.levels, columns.categories, append=refit.append):
+            changes["levels"] = levels
     changes["data"] = with_new_rows(spec, refit.data, append=refit.append, also=getattr(spec, "each", None))
     return spec.model_copy(update=changes | ({"model": None} if spec.formula else {}))  # its text follows the data

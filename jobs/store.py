@@ -94,9 +94,12 @@ class Store:
         self._files.delete(_folder(job_id))
 
     def writing_columns(self, owner: str, dataset_id: str) -> AbstractContextManager[BinaryIO]:
-        return self._writing(_dataset_file(owner, dataset_id, "npz"))
+        return self._writing(_dataset_file(owner, dataset_id, "arrow"))
 
     def open_columns(self, owner: str, dataset_id: str) -> BinaryIO:
+        return self._open(_dataset_file(owner, dataset_id, "arrow"), "dataset")
+
+    def open_format_1_columns(self, owner: str, dataset_id: str) -> BinaryIO:
         return self._open(_dataset_file(owner, dataset_id, "npz"), "dataset")
 
     def write_dataset(self, owner: str, dataset_id: str, description: bytes) -> None:

@@ -26,7 +26,9 @@ class Limits(BaseModel):
     max_dataset_cells: int = Field(25_000_000, gt=0, description="Rows times columns of an uploaded table")
     max_dataset_columns: int = Field(10_000, gt=0, description="Columns of an uploaded table")
     max_dataset_characters: int = Field(50_000_000, gt=0, description="Characters in the text cells of a workbook")
-    max_unpacked_bytes: int = Field(512 * 2**20, gt=0, description="Bytes that an xlsx file unpacks to")
+    max_unpacked_bytes: int = Field(
+        512 * 2**20, gt=0, description="Bytes that an xlsx, Parquet or Arrow file unpacks to"
+    )
     max_run_seconds: float = Field(86_400, gt=0, description="The largest `max_seconds` of a job")
 
 

@@ -100,6 +100,7 @@ class WarningCode(StrEnum):
     GUESSED_READING = "guessed_reading"
     RENAMED_COLUMN = "renamed_column"
     IGNORED_ROW = "ignored_row"
+    IGNORED_COLUMN = "ignored_column"
     MIXED_COLUMN = "mixed_column"
     SIMILAR_LABELS = "similar_labels"
 

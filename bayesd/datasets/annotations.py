@@ -18,7 +18,7 @@ _MIN_ROWS_ABOVE_UNLABELLED_TOTAL = 3
 _MIN_WORDS_IN_SENTENCE = 4
 _DASHES = re.compile(r"[-–—\s]+")
 _DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+")
-_SUMMARY_LABEL = re.compile(
+SUMMARY_LABEL = re.compile(
     r"(?:(?P<sum>(?:grand )?totals?|sum|summe|gesamt)|(?P<mean>average|mean)|median|sd|stdev|sem?|min|max|count|n):?",
     re.IGNORECASE,
 )
@@ -108,7 +108,7 @@ class _Table:
 
     def _may_be_footer(self, number: int) -> bool:
         row = self._rows[number]
-        return bool(_SUMMARY_LABEL.fullmatch(_first_cell(row))) or self._is_lone_text(row)
+        return bool(SUMMARY_LABEL.fullmatch(_first_cell(row))) or self._is_lone_text(row)
 
     def _is_lone_text(self, row: list[str]) -> bool:
         text = _first_cell(row)
@@ -121,7 +121,7 @@ class _Table:
         (position,), text = filled_positions(row), _first_cell(row)
         is_short = len(row) == 1 and all(len(other) > 1 for other in self._others(excluded))
         layout_signs = is_short + self._is_set_apart(number)
-        label = _SUMMARY_LABEL.fullmatch(text)
+        label = SUMMARY_LABEL.fullmatch(text)
         if label and label.lastgroup and self._cannot_hold(position, row, excluded):
             return True
         if not layout_signs or text in (labels := set(self._values(position, excluded))):
@@ -136,7 +136,7 @@ class _Table:
 
     def _is_labelled_total(self, number: int, excluded: set[int], has_ended: bool) -> bool:
         row = self._rows[number]
-        position, label = filled_positions(row)[0], _SUMMARY_LABEL.fullmatch(_first_cell(row))
+        position, label = filled_positions(row)[0], SUMMARY_LABEL.fullmatch(_first_cell(row))
         assert label
         if label[0] in self._values(position, excluded):
             if label["sum"]:

@@ -14,18 +14,21 @@ _DAYS = {
 }
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _PUNCTUATION = re.compile(r"[-/.,\s]+|(?<=\d)T(?=\d)")
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?( ?(Z|UTC|[+-]\d\d(:?\d\d)?))?)?")
 _SHORT_VERSION = re.compile(r"\d+\.\d+\.\d\d?")  # as likely a section's number as a date
 
 
 def iso_dates(name: str, labels: list[str], reading: Reading) -> list[str] | None:
-    """The labels as ISO 8601 dates. None if any label is not a date, or if the order of day and month is ambiguous."""
+    """The labels as ISO 8601 dates. None if any label is not a date, or if the order of day and month is ambiguous.
+
+    A timestamp with a UTC offset keeps its clock and that offset.
+    """
     if not labels or _SHORT_VERSION.fullmatch(labels[0]):
         return None
     readings: list[list[datetime]] = []
     if all(map(_ISO.fullmatch, labels)):
         with suppress(ValueError):
-            readings.append(list(map(datetime.fromisoformat, labels)))
+            readings.append([datetime.fromisoformat(label.replace("UTC", "Z")) for label in labels])
     else:
         for order in [reading.options.date_order] if reading.options.date_order else list(DateOrder):
             with suppress(ValueError):

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice, pairwise, product
 from operator import itemgetter
+from typing import NoReturn
 
 import chardet
 
 from bayesd.core.limits import LIMITS
 from bayesd.core.schema import WarningCode
 from bayesd.datasets.cells import is_number
-from bayesd.datasets.schema import FileFormat, Reading, Rows, Separator, check_size, refuse
+from bayesd.datasets.schema import READABLE_FORMATS, FileFormat, Reading, Rows, Separator, check_size, refuse
 
 # An earlier separator wins a tie, because commas and spaces also occur inside cells.
 _CHARACTERS = {
@@ -29,6 +30,8 @@ _CODE_PAGES = ("cp1252", "cp1251")
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", *_CODE_PAGES)
 _SAMPLE_CHARACTERS = 2**18
 _SAMPLE_ROWS = 200
+_CONTROL_BYTE = re.compile(rb"[\0-\x08]")
+_UTF_16_START = re.compile(rb"\xff\xfe|\xfe\xff|\0?(?:[\t-~]\0){3}")
 _EXCEL_HINT = re.compile(r"sep=([\t;|,])[\t;|,]*(?=[\r\n])")
 _LEADING_COMMENTS = re.compile(r"(?:[\r\n]*+(?:#|% )[^\r\n]*+(?:\r\n?|\n))*+")
 _COMMENT, _SAMPLE_LINE, _LETTER = re.compile(r"[#%][^\r\n]*"), re.compile(r"[^\r\n]+"), re.compile(r"[^\W\d]")
@@ -37,9 +40,7 @@ _COMMENT, _SAMPLE_LINE, _LETTER = re.compile(r"[#%][^\r\n]*"), re.compile(r"[^\r
 def rows_of_text(content: bytes, reading: Reading) -> Rows:
     text = _decoded(content, reading).lstrip("\ufeff").rstrip("\x1a")
     if "\0" in text:
-        refuse("The file is not text. Send CSV, TSV or xlsx as the body itself, or name its `encoding`.", "encoding")
-    if text.startswith("--") and "content-disposition: form-data" in text[:300].lower():
-        refuse("The body is a form. Send the file as the body itself, as `curl --data-binary @FILE` does.")
+        _refuse_as_not_text(content, "The file is not text. Name its `encoding`, such as utf-16-le.")
     separator = reading.options.separator or (Separator.TAB if reading.options.format is FileFormat.TSV else None)
     if hint := _EXCEL_HINT.match(text):
         text = text[hint.end() :]
@@ -137,14 +138,18 @@ def _decoded(content: bytes, reading: Reading) -> str:
         text = content.decode(encoding)
         text.encode()  # some codecs produce lone surrogates, which JSON cannot hold
     except (LookupError, ValueError):
-        refuse(
-            f"The file is not text in {encoding!r}. Send CSV, TSV or xlsx, or give an `encoding` such as cp1252.",
-            "encoding",
-        )
+        _refuse_as_not_text(content, f"The file is not text in {encoding!r}. Give an `encoding` such as cp1252.")
     if encoding in _CODE_PAGES and not reading.options.encoding:
         message = f"The file was read as {encoding}. If letters look wrong, name its `encoding`."
         reading.warn(WarningCode.GUESSED_READING, message)
     return text
+
+
+def _refuse_as_not_text(content: bytes, about_encoding: str) -> NoReturn:
+    """No encoding helps with a binary file. UTF-16 has control bytes too, so it is told by how it begins."""
+    if _CONTROL_BYTE.search(content) and not _UTF_16_START.match(content):
+        refuse(f"The file is not text, and not in a known format. {READABLE_FORMATS}")
+    refuse(about_encoding, "encoding")
 
 
 def _records(text: str, separator: Separator) -> Iterator[list[str]]:

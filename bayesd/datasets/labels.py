@@ -45,7 +45,7 @@ def interpreted(column: WrittenColumn, missing_markers: frozenset[str], reading:
     if reading.options.missing is None:
         _warn_of_missing_markers(column.name, counts, reading)
     _warn_of_words_among_numbers(column, values, counts, reading)
-    _warn_of_similar_labels(column.name, list(labels.values()), reading)
+    warn_of_similar_labels(column.name, list(labels.values()), reading)
     return _mapped(column, labels)
 
 
@@ -81,7 +81,7 @@ def _warn_of_words_among_numbers(
     reading.warn(WarningCode.MIXED_COLUMN, f"`{column.name}` looks like numbers but was read as text: {cause}.")
 
 
-def _warn_of_similar_labels(name: str, labels: list[str], reading: Reading) -> None:
+def warn_of_similar_labels(name: str, labels: list[str], reading: Reading) -> None:
     for difference, normalise in _SLIGHT_DIFFERENCES.items():
         labels_by_key: dict[str, str] = {}
         for label in labels:

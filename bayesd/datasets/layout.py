@@ -1,32 +1,37 @@
 """Finds the table among a file's rows: its header, and the rows that hold data."""
 
-import re
-import unicodedata
 from collections import Counter
-from itertools import islice
+from collections.abc import Sequence
+from itertools import islice, pairwise
 from operator import itemgetter
 from typing import NamedTuple
+
+import numpy as np
 
 from bayesd.core.schema import WarningCode
 from bayesd.datasets.annotations import drop_annotations
 from bayesd.datasets.cells import MISSING_AMONG_NUMBERS, filled_positions, is_number
+from bayesd.datasets.names import column_names
 from bayesd.datasets.schema import Reading, Rows, check_size, refuse, shown
 
 _SAMPLE_ROWS = 200
+_YEARS = frozenset(map(str, range(1800, 2101)))
+_MAX_YEARS_BETWEEN_HEADINGS = 10
 
 
 class WrittenColumn(NamedTuple):
     name: str
     heading: str
     cells: list[str]
-    rows: list[int]
+    rows: Sequence[int]
+    numbers: np.ndarray | None = None  # in place of `cells`, if they have been parsed already
 
 
 def columns_in(all_rows: Rows, reading: Reading) -> list[WrittenColumn]:
     skipped = set(reading.options.skip_rows)
     rows = {number: row for number, row in all_rows.items() if "".join(row).strip() and number not in skipped}
     if not rows:
-        refuse("The file is empty. Send a CSV, TSV or xlsx file as the body, with a row of names above the values.")
+        refuse("The file is empty. Send a table as the body, with a row of names above the values.")
     start = reading.options.header_row
     reading.assumed.header_row = start = _header_row(rows, reading) if start is None else start
     if start and start not in rows:
@@ -39,7 +44,6 @@ def columns_in(all_rows: Rows, reading: Reading) -> list[WrittenColumn]:
     if len(header) == 1:
         rows = _with_missing_values(rows, all_rows, reading)
     _pad_short_rows(rows, len(header), reading)
-    columns: dict[str, WrittenColumn] = {}
     reading.row_numbers = numbers = list(rows)
     for number, at in reading.uncalculated:
         if number in rows or number == start:
@@ -47,25 +51,13 @@ def columns_in(all_rows: Rows, reading: Reading) -> list[WrittenColumn]:
                 f"The column {shown(header[at])} has formulas that were never calculated, as in row {number}. Open "
                 "the file in a spreadsheet program and save it, then send it again."
             )
-    for at, heading in enumerate(map(str.strip, header)):
-        cells = list(map(str.strip, map(itemgetter(at), rows.values())))
-        if heading or any(cells):
-            name = _name_for(heading, len(columns) + 1)
-            if name in columns:
-                refuse(
-                    f"Two columns in row {start} would both be called `{name}`. Rename one, or give `header_row` if "
-                    "the names are in another row.",
-                    "header_row",
-                )
-            if heading and name != heading:
-                reading.warn(WarningCode.RENAMED_COLUMN, f"In a model, the column {shown(heading)} is `{name}`.")
-            columns[name] = WrittenColumn(name, heading, cells, numbers)
-    return list(columns.values())
-
-
-def _name_for(heading: str, position: int) -> str:
-    name = "_".join(re.findall(r"\w+", unicodedata.normalize("NFC", heading)))
-    return f"column_{name or position}" if not name or name[0].isdigit() else name
+    written = [
+        (heading, list(map(str.strip, map(itemgetter(at), rows.values()))))
+        for at, heading in enumerate(map(str.strip, header))
+    ]
+    written = [(heading, cells) for heading, cells in written if heading or any(cells)]
+    names = column_names([heading for heading, _ in written], reading)
+    return [WrittenColumn(name, heading, cells, numbers) for name, (heading, cells) in zip(names, written, strict=True)]
 
 
 def _header_row(rows: Rows, reading: Reading) -> int:
@@ -85,6 +77,10 @@ def _header_row(rows: Rows, reading: Reading) -> int:
 
     wide = [number for number, row in sample.items() if names_all(row)] or list(sample)
     first = wide[0]
+    if _has_years_as_headings(sample[first], [row for number, row in sample.items() if number > first]):
+        message = f"The years in row {first} were read as headings. If they are values, give `header_row`."
+        reading.warn(WarningCode.GUESSED_READING, message)
+        return first
     above = sample.get(first - 1, [])
     if has_numbers(sample[first]) and 2 * len(filled_positions(above)) > len(used):
         return first - 1
@@ -119,6 +115,22 @@ def _header_row(rows: Rows, reading: Reading) -> int:
             "header_row",
         )
     return first
+
+
+def _has_years_as_headings(header: list[str], below: list[list[str]]) -> bool:
+    """Whether all the numbers in a row are a run of years, which no row below has in those columns."""
+    positions = [at for at, cell in enumerate(header) if is_number(cell)]
+
+    def is_run_of_years(row: list[str]) -> bool:
+        if not all(at < len(row) and row[at] in _YEARS for at in positions):
+            return False
+        steps = [int(row[right]) - int(row[left]) for left, right in pairwise(positions)]
+        return any(all(0 < sign * step <= _MAX_YEARS_BETWEEN_HEADINGS for step in steps) for sign in (1, -1))
+
+    if len(positions) < 2 or not below or not is_run_of_years(header) or any(map(is_run_of_years, below)):
+        return False
+    # Two columns of years, such as a start and an end, are close together in some rows by chance.
+    return len(positions) > 2 or not any(at < len(row) and row[at] in _YEARS for row in below for at in positions)
 
 
 def _is_word(row: list[str], at: int) -> bool:

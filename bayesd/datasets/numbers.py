@@ -55,7 +55,7 @@ class Numerals:
         name, values = self.column.name, np.full(len(self.present), np.nan)
         plain = self.lines.translate(PLAIN_DIGITS[self.marks[0] if len(self.marks) == 1 else mark])
         values[self.present] = np.array(plain.split(), dtype=float)
-        for at in np.flatnonzero(np.isinf(values)):
+        for at in np.flatnonzero(np.isinf(values)).tolist():
             refuse(f"Row {self.column.rows[at]} of `{name}` is too large a number. Rescale it, or give `text={name}`.")
         if self.is_percent:
             reading.warn(WarningCode.RESCALED, f"`{name}` holds percentages, which were divided by 100.")
@@ -64,15 +64,27 @@ class Numerals:
             integers = np.full(len(values), None)
             integers[self.present] = np.array(list(map(int, plain.split())), dtype=object)
             return integers
-        if np.count_nonzero(values < 0) == np.count_nonzero(is_sentinel := np.isin(values, _SENTINELS)) > 0:
-            sentinel = f"{values[is_sentinel][0]:g}"
-            message = f"`{name}` holds {sentinel}, read as a number. If it means missing, give `missing={sentinel}`."
-            reading.warn(WarningCode.GUESSED_READING, message)
-        given, (first, last) = values[self.present], _SERIAL_DATES
-        if _NAMES_A_DATE.search(name) and given.size and first < given.min() and given.max() < last:
+        warn_of_codes(name, values, reading)
+        return values
+
+
+def warn_of_codes(name: str, values: np.ndarray, reading: Reading) -> None:
+    """Warn of numbers that may stand for something else: missing values, or dates."""
+    warn_of_sentinels(name, values, reading)
+    if _NAMES_A_DATE.search(name):
+        given, (first, last) = values[~np.isnan(values)], _SERIAL_DATES
+        if given.size and first < given.min() and given.max() < last:
             message = f"`{name}` was read as numbers. If they are a spreadsheet's dates, format them as dates there."
             reading.warn(WarningCode.GUESSED_READING, message)
-        return values
+
+
+def warn_of_sentinels(name: str, values: np.ndarray, reading: Reading) -> None:
+    """Warn if the only negative values are codes that often stand for a missing value."""
+    negative = values[values < 0]
+    if negative.size and negative[0] in _SENTINELS and np.isin(negative, _SENTINELS).all():
+        sentinel = f"{negative[0]:g}"
+        message = f"`{name}` holds {sentinel}, read as a number. If it means missing, give `missing={sentinel}`."
+        reading.warn(WarningCode.GUESSED_READING, message)
 
 
 def decimal_mark(columns: list[Numerals], reading: Reading) -> DecimalMark:

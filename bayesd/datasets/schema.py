@@ -1,17 +1,27 @@
 """The options for reading a file, and the result of reading it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from pydantic import Field
 
+from bayesd.compiler.language.data import LONG_INTEGER
 from bayesd.core.errors import InputError, pointer_to
 from bayesd.core.limits import LIMITS
 from bayesd.core.schema import Request, Result, ResultWarning, WarningCode
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+READABLE_FORMATS = (
+    "The formats that can be read are CSV, TSV, xlsx, Parquet and Arrow IPC. Save the table as one of them."
+)
+MAX_LISTED_LEVELS = 100
 _MAX_WARNINGS = 50
+_EXAMPLE_CHARACTERS = 200
 Rows = dict[int, list[str]]  # by number, counted from 1 as a spreadsheet does
 
 
@@ -19,6 +29,8 @@ class FileFormat(StrEnum):
     CSV = "csv"
     TSV = "tsv"
     XLSX = "xlsx"
+    PARQUET = "parquet"
+    ARROW = "arrow"
 
 
 class Separator(StrEnum):
@@ -78,6 +90,17 @@ class ColumnFacts(Result):
     type: ColumnType
     missing: int = Field(description="How many values are missing.")
     example: float | str | None = Field(description="The first value that is not missing; a long integer as text.")
+    levels: list[str | bool | int | float] | None = Field(
+        None,
+        exclude_if=lambda levels: levels is None,
+        description=f"Of a categorical column: its labels in their order, up to {MAX_LISTED_LEVELS}.",
+    )
+
+
+def example_of(value: Any) -> float | str | None:
+    if isinstance(value, int):
+        value = str(value) if abs(value) >= LONG_INTEGER else float(value)
+    return value[:_EXAMPLE_CHARACTERS] if isinstance(value, str) else value
 
 
 @dataclass
@@ -89,7 +112,8 @@ class Reading:
     warnings: list[ResultWarning] = field(default_factory=list)
     facts: list[ColumnFacts] = field(default_factory=list)
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # as the language's `Table` takes them
-    row_numbers: list[int] = field(default_factory=list)  # of the rows of `columns`, in the file
+    table: "pa.Table | None" = None  # in place of `columns`, for Parquet and Arrow: as it will be stored
+    row_numbers: Sequence[int] = ()  # of the table's rows, in the file
     quoted_empty_rows: set[int] = field(default_factory=set)  # the rows that hold only "", which is a missing value
     uncalculated: list[tuple[int, int]] = field(default_factory=list)  # the row and position of formulas without values
 

@@ -13,7 +13,7 @@ from bayesd.compiler.language.data import LONG_INTEGER
 from bayesd.core.errors import listed
 from bayesd.core.limits import LIMITS
 from bayesd.core.schema import WarningCode
-from bayesd.datasets.schema import DecimalMark, Reading, Rows, check_size, refuse
+from bayesd.datasets.schema import READABLE_FORMATS, DecimalMark, Reading, Rows, check_size, refuse
 from bayesd.datasets.sheet_survey import SheetSurvey, WorkbookSurvey
 
 _DAMAGED = (CalamineError, ExpatError, zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, ValueError)
@@ -34,7 +34,7 @@ def rows_of_workbook(content: bytes, reading: Reading) -> Rows:
         sheet = book.get_sheet_by_name(name)
         cells, (top, first) = sheet.to_python(), sheet.start or (0, 0)
     except _DAMAGED:
-        refuse("The file is not an xlsx workbook, or it is damaged. Save it again as xlsx or as CSV.")
+        refuse(f"The file is a damaged xlsx workbook, or something else, such as a zip archive. {READABLE_FORMATS}")
     reading.assumed.sheet, mark = name, "," if reading.options.decimal is DecimalMark.COMMA else "."
     left, right = min(found.columns), max(found.columns)
     rows = {number: [""] * (right - left + 1) for number in sorted(found.rows)}

@@ -52,7 +52,7 @@ def for_export(settings: Settings) -> HardLimit:
 
 
 def for_upload(settings: Settings) -> HardLimit:
-    upload = _deadline("max_upload_seconds", settings.max_upload_seconds, 0, "Send a smaller table, as CSV.")
+    upload = _deadline("max_upload_seconds", settings.max_upload_seconds, 0, "Send it as Parquet, or send less.")
     return upload._replace(lengthy=True)
 
 

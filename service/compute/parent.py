@@ -22,7 +22,7 @@ from service.export.with_model import write_export
 from service.http.bodies import parse, serialise
 from service.http.errors import Answer, answer_to
 from service.jobs.submission import SUBMISSION_PATH, Submission, submit
-from service.jobs.upload import UPLOAD_PATH, upload
+from service.jobs.upload import UPLOAD_PATH, upload, warm_up_uploads
 
 # Enough to give the API priority. More would starve requests while jobs use all the cores.
 _NICENESS = 3
@@ -68,6 +68,7 @@ def warm_up() -> None:
         with suppress(Exception):  # low limits may refuse an example
             endpoint.answer(to_json(endpoint.example))
     load_loops()
+    warm_up_uploads()
     import_module("scipy.stats")  # which the API and the workers do without
 
 

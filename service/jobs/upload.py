@@ -1,10 +1,13 @@
 """Reads an uploaded file and stores it as a dataset. This runs in a compute process."""
 
 import gc
+import io
+from contextlib import suppress
 from hashlib import sha256
 
 from pydantic import BaseModel, Field
 
+from bayesd.core.errors import InputError
 from bayesd.datasets.read import read_table
 from bayesd.datasets.schema import ReadingOptions
 from jobs.datasets import Datasets
@@ -41,6 +44,15 @@ def upload(task: bytes, datasets: Datasets) -> bytes:
         return serialise(datasets.add(read_table(content, head.options), head.options.keep_seconds, idempotency))
     finally:
         gc.enable()
+
+
+def warm_up_uploads() -> None:
+    """Load pyarrow before the compute processes are forked. The API process, which imports this module, never does."""
+    from bayesd.datasets.arrow import to_arrow, write_arrow
+
+    write_arrow(to_arrow({"x": [1]}), file := io.BytesIO())
+    with suppress(InputError):  # low limits may refuse it
+        read_table(file.getvalue(), ReadingOptions())
 
 
 def _idempotency(key: str, options: UploadOptions, content: bytes) -> Idempotency:

@@ -50,7 +50,10 @@ class DatasetPage(Result):
 async def upload_dataset(
     request: Request, options: Annotated[UploadOptions, Query()], backend: SharedBackend, key: IdempotencyKey = None
 ) -> Response:
-    """The body is a CSV, TSV or xlsx file, under any content type. The query options override what is assumed."""
+    """The body is a CSV, TSV, xlsx, Parquet or Arrow IPC file, under any content type.
+
+    The query options override what is assumed.
+    """
     backend.retention.check(options.keep_seconds, "/query/keep_seconds")
     task = upload_task(options, key, await read_body(request))
     answer = await compute(request, UPLOAD_PATH, task, deadlines.for_upload(backend.settings))

@@ -48,7 +48,7 @@ def test_a_damaged_job(service, client, name, routes, how):
 def test_a_damaged_dataset_spoils_no_other(service, client, how):
     whole, unlisted, unusable = (client.post("/v1/datasets", content="y\n1\n").json()["id"] for _ in range(3))
     damage(service, unlisted, "*.json", how)
-    damage(service, unusable, "*.npz", how)
+    damage(service, unusable, "*.arrow", how)
     page = client.get("/v1/datasets?limit=3").json()
     assert ([each["id"] for each in page["datasets"]], page["damaged"]) == ([unusable, whole], [unlisted])
     assert_damaged(client.get(f"/v1/datasets/{unlisted}"))

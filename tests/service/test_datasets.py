@@ -2,20 +2,28 @@
 
 import gzip
 import io
+import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from bayesd.datasets.arrow import from_arrow
 from bayesd.datasets.read import read_table
-from bayesd.datasets.schema import ReadingOptions
+from bayesd.datasets.schema import ReadingOptions, example_of
 from jobs.backend import Backend
+from jobs.damage import Damaged
 from jobs.datasets import Datasets, NoSuchDataset
 from jobs.records import Idempotency
 from jobs.settings import Settings
 from jobs.store import Store
 from service.process.private_redis import private_redis
+from tests.running_service import ROOT
 
 FILE = "x;y;g\n1;2,1;a\n2;3,9;b\n3;6,2;\n"
 DATA = {"x": [1, 2, 3], "y": [2.1, 3.9, 6.2], "g": ["a", "b", None]}
@@ -149,6 +157,61 @@ def test_a_dataset_is_in_the_store_and_only_for_its_owner(tmp_path):
     own, other = (Datasets(Store(str(tmp_path)), owner) for owner in ("..", "other"))
     assert {name: values.tolist() for name, values in own.open(made.id).items()} == DATA
     assert list(other.newest(None)) == []
-    for use in (other.read, other.open, other.delete):
+    for use in (other.read, other.open, other.open_arrow, other.delete):
         with pytest.raises(NoSuchDataset):
             use(made.id)
+
+
+def test_a_parquet_file_gives_what_its_data_do(client):
+    pq.write_table(pa.table(DATA), file := io.BytesIO())
+    made = client.post("/v1/datasets", content=file.getvalue()).raise_for_status().json()
+    assert (made["rows"], made["assumed"]["format"], made["row_ranges"]) == (3, "parquet", [[1, 3]])
+    answers = [
+        client.post("/v1/fit", json={"model": MODEL} | data) for data in ({"data": DATA}, {"dataset": made["id"]})
+    ]
+    assert answers[0].raise_for_status().json() == answers[1].json()
+    response = client.post("/v1/datasets", content=file.getvalue()[:-20])
+    assert response.status_code == 422 and "damaged or incomplete" in response.json()["detail"]
+
+
+def test_timestamps_with_a_zone_order_a_series_across_a_change_of_the_clocks(client):
+    times = pa.array(1711839600 + 3600 * np.array([3, 0, 2, 1]), pa.timestamp("s", "Europe/Berlin"))
+    pq.write_table(pa.table({"t": times, "y": [8, 1, 4, 2]}), file := io.BytesIO())
+    text = "t,y\n" + "".join(f"{time},{y}\n" for time, y in zip(times.to_pylist(), [8, 1, 4, 2], strict=True))
+    model = "b ~ flat(); y ~ normal(b * prev(y, 0.5), 1); hours = b * sum(hour(t))"
+    for content in (file.getvalue(), text):
+        dataset = client.post("/v1/datasets", content=content).json()["id"]
+        fit = client.post("/v1/fit", json={"model": model, "dataset": dataset}).raise_for_status().json()
+        assert [fit["parameters"][name]["estimate"] for name in ("b", "hours")] == pytest.approx(
+            [2, 2 * (0 + 1 + 3 + 4)]
+        )
+
+
+@pytest.mark.parametrize("store", ["format-1/store", "format-2/datasets"])
+def test_a_stored_dataset_opens_as_arrays_and_as_an_arrow_file(store, tmp_path):
+    shutil.copytree(ROOT / "tests/fixtures" / store, tmp_path / "store")
+    datasets = Datasets(Store(str(tmp_path / "store")), "default")
+    (dataset,) = datasets.newest(None)
+    columns = datasets.open(dataset.id)
+    assert list(columns) == [facts.name for facts in dataset.columns]
+    assert [example_of(values[0]) for values in columns.values()] == [facts.example for facts in dataset.columns]
+    assert {name: found.labels for name, found in columns.categories.items()} == {
+        facts.name: facts.levels for facts in dataset.columns if facts.levels
+    }
+    with datasets.open_arrow(dataset.id) as file:
+        assert file.read(6) == b"ARROW1"
+        np.testing.assert_equal(from_arrow(pa.ipc.open_file(file).get_batch(0)), dict(columns))
+
+
+def test_a_dataset_of_a_later_format_is_not_misread(tmp_path, monkeypatch):
+    monkeypatch.setattr("jobs.datasets.FORMAT_VERSION", 99)
+    datasets = Datasets(Store(str(tmp_path)), "a")
+    made = datasets.add(read_table(FILE.encode(), ReadingOptions()))
+    for use in (datasets.open, datasets.open_arrow):
+        with pytest.raises(Damaged):
+            use(made.id)
+
+
+def test_the_api_process_starts_without_pyarrow():
+    program = "import sys, service.cli, service.server, service.app; sys.exit('pyarrow' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program], cwd=ROOT).returncode == 0

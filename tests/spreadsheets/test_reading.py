@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -133,7 +134,8 @@ def test_an_ambiguous_file_is_refused_with_the_option_that_settles_it(content, o
         ("x,y\n", "no values"),
         ("x,x\n1,2\n", "Two columns"),
         ('x,y\n1,2\n3,4\n"5,6\n7,8\n', "quotation mark"),
-        ("# GDP by country\ncountry,2020,2021\nFR,1,2\nDE,3,4\n", "where names are expected"),
+        ("Ada,1815,1822\nBob,1900,1970\nCy,1840,1901\n", "where names are expected"),
+        ("a,2001,2002,2003\nb,1990,1991,1992\n", "where names are expected"),
         ("x\n1e999\n", "too large"),
         ("x,y\n1,2,5\n2,3,5\n", "has 3 cells"),
         (b"PK\x03\x04 and no more", "damaged"),
@@ -245,3 +247,89 @@ def test_too_many_cells_are_refused(form, monkeypatch):
     monkeypatch.setattr(LIMITS, "max_dataset_cells", 11)
     with pytest.raises(InputError, match="max_dataset_cells"):
         read(FORMS[form])
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("2024-03-31 14:30:00+00:00", "2024-03-31T14:30:00+00:00"),
+        ("2024-03-31T00:00Z", "2024-03-31T00:00:00+00:00"),
+        ("2024-03-31 14:30:00-03", "2024-03-31T14:30:00-03:00"),
+        ("2024-03-31T14:30:00.250000000+0530", "2024-03-31T14:30:00.250000+05:30"),
+        ("2024-03-31 14:30:00 +0100", "2024-03-31T14:30:00+01:00"),
+        ("2024-03-31 14:30:00 UTC", "2024-03-31T14:30:00+00:00"),
+    ],
+)
+def test_a_timestamp_keeps_its_clock_and_its_offset(cell, expected):
+    reading = read(f"t,y\n{cell},1\n2024-10-27T02:30:00+02:00,2\n")
+    assert_columns(reading, {"t": [expected, "2024-10-27T02:30:00+02:00"], "y": [1, 2]})
+    assert reading.warnings == []
+
+
+YEARS = range(1960, 2024)
+WORLD_BANK = [
+    ["Data Source", "World Development Indicators"],
+    [],
+    ["Last Updated Date", "2024-06-28"],
+    [],
+    ["Country Name", "Country Code", *map(str, YEARS)],
+    ["Aruba", "ABW", *[""] * 30, *["1.234"] * 34],
+    ["Korea, Rep.", "KOR", "", *["2000"] * 63],
+    ["Not classified", "INX", *[""] * 64],
+]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + "".join("".join(f'"{cell}",' for cell in row) + "\r\n" for row in WORLD_BANK),
+        workbook(
+            Data=[
+                [float(cell) if cell[:1].isdigit() and "-" not in cell else cell or None for cell in row]
+                for row in WORLD_BANK
+            ]
+        ),
+    ],
+    ids=["csv", "xlsx"],
+)
+def test_years_are_headings_as_in_the_world_banks_files(content):
+    reading = read(content)
+    assert list(reading.columns) == ["Country_Name", "Country_Code", *(f"column_{year}" for year in YEARS)]
+    np.testing.assert_equal(reading.columns["column_2023"], [1.234, 2000, np.nan])
+    assert (reading.assumed.header_row, len(reading.warnings)) == (5, 4)
+
+
+@pytest.mark.parametrize("title", ["", "# GDP by country\n", "GDP,in euros\n"])
+def test_two_years_are_headings_too(title):
+    expected = {"country": ["FR", "DE"], "column_2021": [1, 3], "column_2020": [2, 4]}
+    assert_columns(read(title + "country,2021,2020\nFR,1,2\nDE,3,4\n"), expected)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"$FL2@(#) IBM SPSS STATISTICS \x02\0\0\0", "SPSS"),
+        (b"<stata_dta><header><release>118</release>\x02\0", "Stata"),
+        (b"\x72\x02\x01\0\x02\0", "Stata"),
+        (bytes(12) + b"\xc2\xea\x81\x60\xb3\x14", "SAS"),
+        (b"HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!", "SAS"),
+        ((Path(__file__).parent.parent / "fixtures/writers/r.rds").read_bytes(), "rds"),
+        (b"X\n\0\0\0\x03", "R data"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", "xls"),
+        (b"PK\x03\x04 and no more", "zip archive"),
+        (b"SQLite format 3\0\x10\0\x01\x01", "not text"),
+        (np.random.default_rng(1).bytes(300), "not text"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_another_format_is_refused_with_the_list_of_formats(content, cause):
+    with pytest.raises(InputError, match=f"{cause}.* CSV, TSV, xlsx, Parquet and Arrow") as refusal:
+        read(content)
+    assert "encoding" not in refusal.value.message + refusal.value.pointer
+
+
+def test_text_is_not_mistaken_for_another_format():
+    for heading in ("PAR1", "ARROW1", "FEA1", "PARE", "X", "A"):
+        assert_columns(read(f"{heading}\n3\n4\n"), {heading: [3, 4]})
+    with pytest.raises(InputError, match="encoding"):
+        read(CLEAN.encode("utf-16-le"))
