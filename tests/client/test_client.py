@@ -31,7 +31,7 @@ MANUAL = (ROOT / "docs/client.md").read_text()
     [
         ({"x": np.array([[1, np.nan]], np.float32), "n": np.int64(3)}, {"x": [[1, None]], "n": 3}),
         ({"x": np.ma.array([1, 2], mask=[0, 1]), "y": np.ones(1, np.longdouble)}, {"x": [1, None], "y": [1]}),
-        ({"t": np.array(["2020-01-02", "NaT"], "datetime64[ns]")}, {"t": ["2020-01-02T00:00:00", None]}),
+        ({"t": np.array(["2020-01-02", "NaT"], "datetime64[ns]")}, {"t": ["2020-01-02", None]}),
         (np.array([(1, "a")], [("x", int), ("g", "U1")]), {"x": [1], "g": ["a"]}),
         (pd.DataFrame({"g": pd.Categorical(["b", None]), "dtype": [1, 2]}), {"g": ["b", None], "dtype": [1, 2]}),
         (pd.DataFrame({"n": pd.array([1, None]), "s": pd.array([None, "a"])}), {"n": [1, None], "s": [None, "a"]}),
@@ -189,8 +189,7 @@ def test_an_uploaded_frame_gives_the_same_data(bayesd):
     direct, uploaded = (bayesd.fit(text, own, missing="drop") for own in (frame, bayesd.upload(frame)))
     assert direct.parameters == uploaded.parameters
     assert bayesd.upload(frame[["y"]]).rows == 3
-    with pytest.raises(ValueError, match="keep 2 of the frame's 3 rows"):
-        bayesd.upload(frame.assign(z=frame["y"])[["y", "z"]])
+    assert bayesd.upload(frame.assign(z=frame["y"])[["y", "z"]]).rows == 3
 
 
 def test_a_private_service_works_and_leaves_nothing_behind():

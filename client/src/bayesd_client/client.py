@@ -10,13 +10,14 @@ from urllib.parse import quote
 from bayesd_client.answer import Answer
 from bayesd_client.columns import as_columns, is_frame, is_table, named_by, only, times_for
 from bayesd_client.connection import Connection
-from bayesd_client.encoding import as_csv, encode
+from bayesd_client.encoding import encode
 from bayesd_client.errors import ServiceError
 from bayesd_client.job import File, Job
 from bayesd_client.levels import with_levels
 from bayesd_client.local import LocalService
 from bayesd_client.regression import Regression
 from bayesd_client.stored import Dataset, Json
+from bayesd_client.uploading import as_file
 
 Model = str | Sequence[str] | Json  # a dict has the fields of a formula
 
@@ -63,12 +64,11 @@ class Client:
         self.close()
 
     def upload(self, path: Any, **options: Any) -> Dataset:
-        """Stores a CSV, TSV or xlsx file, or a data frame. `options` override what the service would assume."""
+        """Stores a data frame, or a CSV, TSV, xlsx, Parquet or Arrow file. `options` say how to read it."""
         rows, key = None, options.pop("idempotency_key", None)
         if is_table(path):
-            content, text = as_csv(columns := as_columns(path))
-            rows = max(map(len, columns.values()), default=0)
-            options = {"separator": "comma", "decimal": "point", "header_row": 1, "text": text} | options
+            content, reading = as_file(path)
+            rows, options = max(map(len, as_columns(path).values()), default=0), reading | options
         else:
             content = Path(path).read_bytes()
         answer = self._connection.send(
@@ -79,7 +79,7 @@ class Client:
             dataset.delete()
             raise ValueError(
                 f"An upload would keep {dataset.rows:,} of the frame's {rows:,} rows, as it drops those that are "
-                "empty or look like headings or totals. Pass the frame itself as `data`."
+                "empty or look like headings or totals. Install pyarrow, or pass the frame itself as `data`."
             )
         return dataset
 

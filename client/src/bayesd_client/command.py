@@ -22,7 +22,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("model", type=Path, help="a text file with the model")
-    add("data", type=Path, nargs="?", help="a CSV, TSV or xlsx file")
+    add("data", type=Path, nargs="?", help="a CSV, TSV, xlsx, Parquet or Arrow file")
     add("--url", help="the service; by default BAYESD_URL, or http://localhost:8000")
     add("--seed", type=int, help="makes the run repeatable")
     add("--chains", type=int, help="by default 4")

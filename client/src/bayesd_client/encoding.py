@@ -19,16 +19,16 @@ from bayesd_client.stored import Stored
 
 def as_csv(columns: Mapping[str, Any]) -> tuple[bytes, list[str]]:
     """Return a table as a CSV file, and the names of the columns that hold text."""
-    plain, file = _plain(columns, ""), io.StringIO()
-    csv.writer(file).writerows([plain, *zip(*plain.values(), strict=True)])
-    return file.getvalue().encode(), [name for name, values in plain.items() if any(isinstance(x, str) for x in values)]
+    cells, file = plain(columns, ""), io.StringIO()
+    csv.writer(file).writerows([cells, *zip(*cells.values(), strict=True)])
+    return file.getvalue().encode(), [name for name, values in cells.items() if any(isinstance(x, str) for x in values)]
 
 
 def encode(body: Any) -> bytes:
-    return json.dumps(_plain(body, ""), separators=(",", ":")).encode()
+    return json.dumps(plain(body, ""), separators=(",", ":")).encode()
 
 
-def _plain(value: Any, pointer: str) -> Any:
+def plain(value: Any, pointer: str) -> Any:
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
@@ -36,10 +36,10 @@ def _plain(value: Any, pointer: str) -> Any:
             raise ValueError(f"{pointer} holds an infinity, which JSON cannot carry. Use a finite number, or NaN.")
         return None if math.isnan(value) else value
     if isinstance(value, list | tuple | range):
-        return [_plain(item, pointer) for item in value]
+        return [plain(item, pointer) for item in value]
     if isinstance(value, Mapping):
-        return {str(name): _plain(item, f"{pointer}/{name}") for name, item in value.items()}
-    return _plain(_unwrapped(value, pointer), pointer)
+        return {str(name): plain(item, f"{pointer}/{name}") for name, item in value.items()}
+    return plain(_unwrapped(value, pointer), pointer)
 
 
 def _unwrapped(value: Any, pointer: str) -> Any:
@@ -48,7 +48,7 @@ def _unwrapped(value: Any, pointer: str) -> Any:
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, datetime.date):
-        return value.isoformat()
+        return value.isoformat().removesuffix("T00:00:00")  # the label that the same day has in an uploaded file
     if isinstance(value, uuid.UUID) or type(value).__name__ in ("Interval", "Period"):  # labels that pandas makes
         return str(value)
     if isinstance(value, decimal.Decimal):
@@ -71,4 +71,4 @@ def _from_frame(frame: Any, pointer: str) -> Any:
     """As `data`, a frame is its columns by name. Under any other name it is a matrix."""
     if pointer.endswith("/data"):
         return as_columns(frame)
-    return list(zip(*(_plain(column, pointer) for column in as_columns(frame).values()), strict=True))
+    return list(zip(*(plain(column, pointer) for column in as_columns(frame).values()), strict=True))

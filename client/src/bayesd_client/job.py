@@ -18,7 +18,7 @@ from bayesd_client.columns import is_frame, named_by, names_in, only
 from bayesd_client.connection import Connection
 from bayesd_client.encoding import encode
 from bayesd_client.errors import BayesdError, ConvergenceWarning, JobFailed
-from bayesd_client.levels import with_levels
+from bayesd_client.levels import levels_of_refit
 from bayesd_client.stored import Dataset, Json, Stored
 from bayesd_client.table import html, table
 
@@ -134,9 +134,7 @@ class Job(Stored):
         """A new job with this one's model and options, on new rows, or with `append` on the old and the new."""
         names = named_by(self.request) | set(self.request.get("data") or ())
         rows: Json = {"dataset": data} if isinstance(data, Dataset) else {"data": only(names, data)}
-        if isinstance(old := self.request.get("levels"), dict):  # a new category comes after those that were fitted
-            new = with_levels({"formula": self.request.get("formula")}, data).get("levels", {})
-            rows["levels"] = {name: list(dict.fromkeys([*order, *new.get(name, ())])) for name, order in old.items()}
+        options |= levels_of_refit(self.request, options.get("levels"), data, append=append)
         job = type(self)(
             self._connection, self._post("/refit", {**rows, "append": append, **options}), self._show_progress
         )
