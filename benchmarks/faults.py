@@ -37,7 +37,10 @@ PARTED_JOB = KINDS["mcmc"].example | {
     "each": "g",
     "data": {"y": [4.9, 5.6, 4.4, 5.1, 6.0, 5.3] * 2, "g": [1, 2, 3] * 4},
 }
-REQUESTS = [LONGER_JOB, PARTED_JOB, *(kind.example | {"seed": 1} for kind in KINDS.values())]
+PUBLISHING_JOB = LONGER_JOB | {"publish": "nightly"}
+LONG_PREDICTION = {"kind": "prediction", "job": "JOB", "steps": 140_000, "quantities": {"total": "sum(y)"}, "seed": 1}
+EXAMPLES = [kind.example | {"seed": 1} for name, kind in KINDS.items() if name != "prediction"]
+REQUESTS = [LONGER_JOB, PARTED_JOB, *EXAMPLES, PUBLISHING_JOB, LONG_PREDICTION]
 _Value = TypeVar("_Value")
 
 
@@ -73,7 +76,7 @@ def until(probe: Callable[[], _Value | None]) -> _Value:
 class FaultRun:
     def __init__(self, cluster: Cluster, client: httpx.Client, pool: ThreadPoolExecutor, seed: int) -> None:
         self.cluster, self.client, self.pool = cluster, client, pool
-        self.first_job = ""  # which a cross-validation refits
+        self.first_job = ""  # which cross-validations and predictions build on
         self.random = random.Random(seed)
         self.accepted: dict[str, int] = {}  # each job's place in REQUESTS
         self.reruns: list[Future[float]] = []
@@ -104,6 +107,8 @@ class FaultRun:
         """What must be the same as in an unbroken run."""
         if job["kind"] == "cross_validation":
             return job["result"]["pointwise"]
+        if job["kind"] == "prediction":
+            return job["result"]["quantities"], hash(self.call("GET", f"/v1/jobs/{job['id']}/table").content)
         if job["parts"]:
             return {name: self.substance(self.ending(part)) for name, part in job["parts"].items()}
         if not job["result"]:
@@ -167,6 +172,22 @@ class FaultRun:
             if done == len(targets) // 2:
                 self.cut(cut_seconds)
 
+    def faults_of_versions(self) -> list[str]:
+        """Each job that was to publish has done so exactly once, and all these versions give one answer."""
+        path = f"/v1/models/{PUBLISHING_JOB['publish']}"
+        versions = self.call("GET", path).json()["versions"]
+        published = [self.call("GET", path, params={"version": it}).json()["job"] for it in versions]
+        faults = [f"{job_id} was published {count} times" for job_id, count in Counter(published).items() if count > 1]
+        for job in (self.ending(it) for it, which in self.accepted.items() if REQUESTS[which] is PUBLISHING_JOB):
+            version = (job.get("published") or {}).get("version")
+            if job["status"] == "succeeded" and dict(zip(versions, published, strict=True)).get(version) != job["id"]:
+                faults.append(f"{job['id']} is not the version {version}")
+        question = {"steps": 1, "seed": 1}
+        answers = [self.call("POST", f"{path}/predict", params={"version": it}, json=question) for it in versions]
+        if len({json.dumps(answer.raise_for_status().json()["observations"]) for answer in answers}) > 1:
+            faults.append("the published versions give different answers")
+        return faults
+
     def judge(self, unbroken: list[Any], findings: Findings) -> None:
         outcomes: Counter[str] = Counter()
         for job_id, which in self.accepted.items():
@@ -184,6 +205,7 @@ class FaultRun:
                     findings.corrupt.append(f"{job_id} ({job['kind']}) differs from an unbroken run")
             elif "given up after" not in error.get("message", ""):  # three kills may well hit one job
                 findings.lost.append(f"{job_id}: {job['status']} {error}")
+        findings.corrupt += self.faults_of_versions()
         until(lambda: not self.cluster.redis.exists("bayesd:to-tidy"))
         findings.jobs, findings.outcomes = len(self.accepted), dict(outcomes)
         findings.longest_rerun_seconds = round(max((rerun.result() for rerun in self.reruns), default=0), 1)
@@ -199,7 +221,12 @@ def not_finished_once(folder: Path, accepted: list[str]) -> list[str]:
 def leftover_files(folder: Path, job_ids: list[str]) -> list[str]:
     left = []
     for job in (folder / "bayesd-data" / "store" / "jobs" / job_id for job_id in job_ids):
-        left += [*job.rglob("*.partial"), *job.glob("checkpoints/*"), *sorted(job.glob("attempt-*"))[1:]]
+        left += [
+            *job.rglob("*.partial"),
+            *job.glob("checkpoints/*"),
+            *job.glob("working/*"),
+            *sorted(job.glob("attempt-*"))[1:],
+        ]
     return [str(path) for path in left]
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 import socket
 import subprocess
 import threading
@@ -10,12 +9,13 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import lmfit
 import numpy as np
 
+from benchmarks.keep_alive import Connection, message_of
 from benchmarks.server import add_server_options, running_server
 
 BINOMIAL = "/v1/conjugate/binomial"
@@ -30,34 +30,8 @@ NOISE = 0.2
 START = {"height": 5.0, "rate": 1.0, "base": 0.0}
 
 
-class Post:
-    """One request, repeated on one connection. An HTTP library would take longer than the servers do."""
-
-    def __init__(self, url: str, path: str, body: dict) -> None:
-        address = urlsplit(url)
-
-        content = json.dumps(body)
-        head = f"POST {path} HTTP/1.1\r\nhost: {address.netloc}\r\ncontent-type: application/json\r\n"
-        self._message = f"{head}content-length: {len(content)}\r\n\r\n{content}".encode()
-        self._socket = socket.create_connection((address.hostname, address.port))
-
-    def __call__(self) -> bytes:
-        self._socket.sendall(self._message)
-        reply = self._receive()
-        while b"\r\n\r\n" not in reply:
-            reply += self._receive()
-        head, _, content = reply.partition(b"\r\n\r\n")
-        length = int(re.search(rb"content-length: (\d+)", head)[1])
-        while len(content) < length:
-            content += self._receive()
-        if not head.startswith(b"HTTP/1.1 200"):
-            raise RuntimeError(content.decode())
-        return content
-
-    def _receive(self) -> bytes:
-        if not (piece := self._socket.recv(65_536)):
-            raise ConnectionError("The server closed the connection.")
-        return piece
+def poster(url: str, path: str, body: dict) -> Callable[[], bytes]:
+    return partial(Connection(url).send, message_of("POST", path, body))
 
 
 @contextmanager
@@ -101,7 +75,7 @@ def curve(points: int) -> tuple[dict, Callable]:
 
 def compare_fits(url: str, repeats: int) -> None:
     request, peer = curve(200)
-    ours = Post(url, "/v1/fit", request)
+    ours = poster(url, "/v1/fit", request)
     found, expected = json.loads(ours())["parameters"], peer().best_values
     np.testing.assert_allclose([found[name]["estimate"] for name in expected], list(expected.values()), rtol=1e-4)
     compare("`/v1/fit`, 3 parameters, 200 points", ours, peer, "lmfit in process", 3, repeats)
@@ -112,13 +86,13 @@ def measure_under_load(url: str, repeats: int) -> None:
     finished = threading.Event()
 
     def keep_fitting() -> int:
-        fit, count = Post(url, "/v1/fit", request), 0
+        fit, count = poster(url, "/v1/fit", request), 0
         while not finished.is_set():
             fit()
             count += 1
         return count
 
-    update, times = Post(url, BINOMIAL, QUICK[BINOMIAL][0]), []
+    update, times = poster(url, BINOMIAL, QUICK[BINOMIAL][0]), []
     with ThreadPoolExecutor(4) as pool:
         fitters = [pool.submit(keep_fitting) for _ in range(4)]
         try:
@@ -144,7 +118,9 @@ def main() -> None:
     ):
         print("| request | bayesd, median ms | peer, median ms | ratio | target |\n| --- | ---: | ---: | ---: | ---: |")
         for path, (body, target) in QUICK.items():
-            compare(f"`{path}`", Post(url, path, body), Post(bare, path, body), "bare FastAPI", target, options.repeats)
+            compare(
+                f"`{path}`", poster(url, path, body), poster(bare, path, body), "bare FastAPI", target, options.repeats
+            )
         compare_fits(url, max(1, options.repeats // 10))
         measure_under_load(url, options.repeats)
 

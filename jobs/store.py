@@ -70,11 +70,11 @@ class Store:
         return self._open(f"{_attempt_folder(attempt)}/draws.nc")
 
     def write_model(self, attempt: Attempt, content: bytes) -> None:
-        with self._writing(f"{_attempt_folder(attempt)}/model.npz") as file:
+        with self._writing(f"{_attempt_folder(attempt)}/model.zip") as file:
             file.write(content)
 
     def open_model(self, attempt: Attempt) -> BinaryIO:
-        return self._open(f"{_attempt_folder(attempt)}/model.npz")
+        return self._open(f"{_attempt_folder(attempt)}/model.zip")
 
     def writing_table(self, attempt: Attempt) -> AbstractContextManager[BinaryIO]:
         return self._writing(f"{_attempt_folder(attempt)}/table/rows")

@@ -25,6 +25,7 @@ from bayesd.inference.evidence.from_chains import savage_dickey_from_chains
 from bayesd.inference.evidence.nesting import SavageDickeyResult
 from bayesd.inference.evidence.run import EvidenceRun
 from bayesd.inference.evidence.schema import EvidenceRequest
+from bayesd.posterior.intervals import means_and_intervals
 from bayesd.posterior.summary import summaries_by_element
 
 
@@ -96,5 +97,6 @@ def load_loops() -> None:
     """Load the compiled loops, so that no request waits for them."""
     chains = Draws({"x": Variable((), np.random.default_rng(0).standard_normal((2, 60)))})
     summaries_by_element(chains.variables, 0.95)
+    means_and_intervals(np.zeros((2, 1000)), 0.95)
     problem = Problem(model="x ~ normal(0, 1)")
     _bridged(problem, build_model(problem), chains, Deadline(math.inf))

@@ -1,5 +1,7 @@
 """Compiles or loads everything that jobs share, so that no job waits for it."""
 
+import numpy as np
+
 from bayesd.compiler.graph.kernels import KERNELS
 from bayesd.compiler.native import scattering
 from bayesd.compiler.sequential.integrator import scan_loop
@@ -10,6 +12,7 @@ from bayesd.execution.symbols import loop_address
 from bayesd.inference.evidence.schema import EvidenceRequest
 from bayesd.inference.sampling.run import SAMPLERS
 from bayesd.inference.sampling.schema import McmcRequest
+from bayesd.posterior.intervals import means_and_intervals
 
 
 def warm_up() -> None:
@@ -22,6 +25,7 @@ def warm_up() -> None:
         scan_loop,
     ):
         loop_address(loop)
+    means_and_intervals(np.zeros((2, 1000)), 0.95)
     problem = {"model": "mu ~ normal(0, 1); sigma ~ half_normal(1); y ~ normal(mu, sigma)", "data": {"y": [1, 2, 4]}}
     for method in SAMPLERS:
         request = McmcRequest.model_validate(problem | {"method": method, "seed": 0, "draws": 100})

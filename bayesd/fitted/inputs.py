@@ -23,6 +23,7 @@ class InputColumn(Result):
 class Signature(Result):
     inputs: list[InputColumn] = Field(description="The columns that a prediction takes.")
     outcomes: list[str] = Field(description="What it predicts.")
+    outcome_columns: list[str] = Field(description="The model's other columns: what `score` needs beside the inputs.")
     each: str | None = Field(description="The column that sends each row to a model of its own.")
 
 
@@ -67,17 +68,19 @@ def _merged(columns: list[InputColumn]) -> InputColumn:
 
 
 def signature_of(fits: Fits) -> Signature:
-    columns, outcomes = dict[str, list[InputColumn]](), dict[str, None]()
+    columns, outcomes, others = dict[str, list[InputColumn]](), dict[str, None](), dict[str, None]()
     for read in fits.fitted.values():
         model = read().model
         outcomes |= dict.fromkeys(model.outcomes)
+        others |= {name: None for name, column in model.spec.columns.items() if column.dimension}
         for column in inputs_of_model(model):
             columns.setdefault(column.name, []).append(column)
     inputs = [_merged(parts) for name, parts in columns.items() if name != fits.each]
     if fits.each:
         labels: list[Label] = list(fits.fitted)
         inputs.insert(0, InputColumn(name=fits.each, type="text", required=True, is_group=False, labels=labels))
-    return Signature(inputs=inputs, outcomes=list(outcomes), each=fits.each)
+    outcome_columns = [name for name in others if name not in (*columns, fits.each)]
+    return Signature(inputs=inputs, outcomes=list(outcomes), outcome_columns=outcome_columns, each=fits.each)
 
 
 def example_row(model: FittedModel) -> dict[str, Any]:

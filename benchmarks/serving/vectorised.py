@@ -1,4 +1,4 @@
-"""The three models' predictions written by hand in NumPy, as quickly as we know how: by slices, sorting the draws."""
+"""The three models' predictions written by hand in NumPy, in slices of rows that fit the processor's cache."""
 
 from pathlib import Path
 
@@ -45,15 +45,16 @@ class Posterior:
         columns = [np.ones(len(stores)), rows["x1"], rows["x2"], rows["x3"], rows["plan"] == "b", rows["plan"] == "c"]
         return np.column_stack(columns), stores
 
-    def table(self, rows: dict[str, np.ndarray], step: int) -> np.ndarray:
+    def table(self, rows: dict[str, np.ndarray], step: int, *, by_quantile: bool = False) -> np.ndarray:
         """Give the five columns of a `prediction` job's table, from every `step`-th draw."""
         draws = {name: np.ascontiguousarray(values[::step].T) for name, values in self.draws.items()}
         inputs, rng, pieces = self.inputs(rows), np.random.default_rng(0), []
+        interval = (lambda draws: np.quantile(draws, [0.025, 0.975], axis=1)) if by_quantile else _by_sorting
         for start in range(0, len(inputs[0]), ROWS_AT_ONCE):
             expected, simulated = getattr(self, f"_{self.name}")(
                 draws, rng, *(it[start : start + ROWS_AT_ONCE] for it in inputs)
             )
-            pieces.append([expected.mean(axis=1), *_interval(expected), *_interval(simulated)])
+            pieces.append([expected.mean(axis=1), *interval(expected), *interval(simulated)])
         return np.concatenate(pieces, axis=1)
 
     def _logistic(self, draws, rng, design, stores):
@@ -73,8 +74,7 @@ class Posterior:
         return means.reshape(-1, a.shape[1])[: len(last)], simulated.reshape(-1, a.shape[1])[: len(last)]
 
 
-def _interval(draws: np.ndarray) -> np.ndarray:
-    """`np.quantile` would take five times as long."""
+def _by_sorting(draws: np.ndarray) -> np.ndarray:
     draws.sort()
     rank = round(0.025 * (draws.shape[1] - 1))
     return draws[:, [rank, -1 - rank]].T

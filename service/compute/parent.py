@@ -73,7 +73,8 @@ def warm_up() -> None:
             endpoint.answer(to_json(endpoint.example))
     load_loops()
     warm_up_uploads()
-    import_module("scipy.stats")  # which the API and the workers do without
+    for module in ("scipy.stats", "jobs.prediction_plan"):  # which the API does without
+        import_module(module)
 
 
 def fork_compute_processes(fork_requests: socket.socket, settings: Settings) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from bayesd_client import Client, ConvergenceWarning, Job, JobFailed, ServiceError
+from bayesd_client import Client, ConvergenceWarning, JobFailed, Prediction, PublishedModel, ServiceError
 from bayesd_client.command import main
 from bayesd_client.encoding import encode
 from scipy import stats
@@ -153,7 +153,10 @@ def test_the_manuals_examples_work(service, tmp_path, monkeypatch, capsys):
 
 
 def test_the_manual_names_the_whole_public_surface():
-    names = [*bayesd_client.__all__, *(name for name in dir(Client) + dir(Job) if not name.startswith("_"))]
+    names = [
+        *bayesd_client.__all__,
+        *(name for name in dir(Client) + dir(Prediction) + dir(PublishedModel) if not name.startswith("_")),
+    ]
     assert [name for name in names if not re.search(rf"`{name}\b", MANUAL)] == []
 
 
@@ -214,6 +217,34 @@ def test_an_integration_finds_what_its_data_were_made_from(service, monkeypatch,
     monkeypatch.setenv("BAYESD_URL", service.url)
     path = ROOT / f"examples/{name}.py"
     assert holds(runpy.run_path(str(path))) and len(path.read_text().splitlines()) < 40
+
+
+def test_the_nightly_refit_publishes_what_the_caller_asks(service, monkeypatch):
+    monkeypatch.setenv("BAYESD_URL", service.url)
+    paths = [ROOT / f"examples/{name}.py" for name in ("nightly_refit", "caller")]
+    nightly, caller = (runpy.run_path(str(path)) for path in paths)
+    assert max(len(path.read_text().splitlines()) for path in paths) < 40
+    assert caller["answer"]["version"] == nightly["job"].published_version == 2
+    assert caller["risk"]["interval"][0] < 1 / (1 + np.exp(3 - 0.03 * 80)) < caller["risk"]["interval"][1]
+    assert caller["table"].id.tolist() == list(range(20_000))
+
+
+def test_a_caller_follows_a_model_whose_columns_change(bayesd, tmp_path):
+    frame = shoppers().assign(visits=np.arange(60) % 7)
+    model = bayesd.publish("spending", bayesd.regress("spent ~ arm", frame, seed=1))
+    assert model.predict(frame[:2])["version"] == 1 and len(model.score(frame[:3])["pointwise"]) == 3
+    bayesd.regress("spent ~ arm + visits", frame, seed=1, publish="spending")
+    assert model.predict(frame[:2])["version"] == 2 and bayesd.model("spending", 1).predict(frame[:2])["version"] == 1
+    job = model.predict_table(frame, copy=["shop"])
+    assert set(job.request["data"]) == {"spent", "arm", "visits", "shop"} and "60" in str(job)
+    assert len(pd.read_csv(bayesd.job(job.id).save_table(tmp_path / "a.csv"))) == 60
+    copy = bayesd.import_model("spending-2", model.make_current(1).export(tmp_path / "model.zip"))
+    assert [column["name"] for column in copy.inputs] == ["arm"]
+    bayesd.model("spending", 2).delete()
+    assert {it.name: it.versions for it in bayesd.models() if "spending" in it.name} == {
+        "spending": [1],
+        "spending-2": [1],
+    }
 
 
 def test_an_ordered_categorical_is_a_rating(bayesd):

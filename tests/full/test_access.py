@@ -54,6 +54,7 @@ def takes_a_job(document, node, seen):
 def bodies_naming(job):
     return [
         ("/v1/jobs", {"kind": "evidence", "job": job}),
+        ("/v1/jobs", {"kind": "prediction", "job": job, "steps": 1}),
         ("/v1/jobs", {"kind": "comparison", "models": {"a": {"job": job}, "b": {"log_evidence": 0}}}),
         ("/v1/bayes-factor", {"models": {"a": {"job": job}, "b": {"log_evidence": 0}}}),
         ("/v1/bayes-factor/savage-dickey", {"job": job, "at": {"sigma": 1}}),
@@ -87,7 +88,7 @@ def test_a_wrong_key_is_refused_and_no_key_is_repeated(keyed, header):
 
 
 def test_by_a_path_another_owners_job_is_like_none(keyed, document, anns_job):
-    routes = [route for route in operations(document) if "{" in route[1]]
+    routes = [route for route in operations(document) if "{id}" in route[1]]
     assert len(routes) >= 5
     for method, path, operation in routes:
         theirs, missing = (
@@ -103,12 +104,15 @@ def test_by_a_path_another_owners_job_is_like_none(keyed, document, anns_job):
 def test_by_a_body_or_a_batch_another_owners_job_is_like_none(keyed, document, anns_job):
     bodies = bodies_naming(anns_job)
     taking = {path for _, path, one in operations(document) if takes_a_job(document, one.get("requestBody"), set())}
-    assert taking == {path for path, _ in bodies}, "give each route that takes a job a body in `bodies_naming`"
+    assert taking - {"/v1/models/{name}"} == {path for path, _ in bodies}, (
+        "give each route that takes a job a body in `bodies_naming`"
+    )
     batch = {"requests": [{"path": path, "body": body} for path, body in bodies if path != "/v1/jobs"]}
     # The owner is told that the job has not succeeded yet, which shows that the body reaches it.
     for owner, status in (("ann", 409), ("ben", 404)):
         for path, body in bodies:
             assert keyed.client.post(path, json=body, headers=key_of(owner)).status_code == status, path
+        assert keyed.client.put("/v1/models/a", json={"job": anns_job}, headers=key_of(owner)).status_code == status
         answers = keyed.client.post("/v1/batch", json=batch, headers=key_of(owner)).json()["responses"]
         assert {answer["status"] for answer in answers} == {status}
 

@@ -13,7 +13,7 @@ from tests.running_service import ENDLESS_JOB, QUICK_JOB, Service, eventually, h
 
 # A set warm-up rules out another try, at which the progress would fall as if the job had not resumed.
 LONG_JOB = QUICK_JOB | {"warmup": 200, "draws": 500, "thin": 8000}
-RESULT_FILES = ["attempt-{}/draws.nc", "attempt-{}/result.json", "request.json"]
+RESULT_FILES = ["attempt-{}/draws.nc", "attempt-{}/model.zip", "attempt-{}/result.json", "request.json"]
 
 
 @pytest.fixture(scope="module")

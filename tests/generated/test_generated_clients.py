@@ -52,11 +52,12 @@ def run(service, tmp_path):
     ],
     ids=lambda steps: steps[0],
 )
-def test_it_submits_waits_reads_a_parameter_and_downloads_draws(run, steps):
+def test_it_submits_waits_reads_a_parameter_downloads_draws_publishes_and_predicts(run, steps):
     answer = run(*steps)
     assert answer["status"] == "succeeded" and answer["listed"]
     assert answer["mean"] == pytest.approx(12 / 5, abs=4 * answer["mcse"])
     assert np.mean(answer["draws"]) == pytest.approx(answer["mean"]) and answer["estimate"] == pytest.approx(11 / 5)
+    assert answer["is_current"] and answer["predicted"] == pytest.approx(answer["mean"])
 
 
 def test_openapi_typescript_type_checks_and_runs_a_job(run, tmp_path):
@@ -71,4 +72,5 @@ def test_openapi_typescript_type_checks_and_runs_a_job(run, tmp_path):
     )
     assert answer["mean"] == pytest.approx(12 / 5, abs=4 * answer["mcse"])
     assert answer["twice"] == pytest.approx(2 * answer["mean"])
+    assert answer["predicted"] == pytest.approx(answer["mean"])
     assert answer["refused"] == 422

@@ -6,7 +6,8 @@ import sys
 from generated import Client
 from generated.api.draws import read_draws
 from generated.api.jobs import list_jobs, read_job, submit_job
-from generated.models import JobRequest, JobRequestDataType0, JobRequestKind
+from generated.api.models import model_predict, publish_model
+from generated.models import JobRequest, JobRequestDataType0, JobRequestKind, PredictRequest, PublishRequest
 
 client = Client(sys.argv[1], raise_on_unexpected_status=True)
 data = JobRequestDataType0.from_dict({"count": [3, 1, 4, 2]})
@@ -22,4 +23,7 @@ answer |= {
     "estimate": fit.result.parameters["rate"].estimate,
     "listed": list_jobs.sync(client=client).jobs[0].id == fit.id,
 }
+version = publish_model.sync("counts", client=client, body=PublishRequest(job=job.id)).version
+predicted = model_predict.sync("counts", client=client, body=PredictRequest(steps=1))
+answer |= {"predicted": predicted.expected["count[0]"].mean, "is_current": predicted.version == version}
 print(json.dumps(answer))

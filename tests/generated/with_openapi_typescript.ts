@@ -20,7 +20,13 @@ const asked = await client.POST("/v1/jobs/{id}/query", { params: { path }, body:
 if (asked.error) throw new Error(asked.error.detail);
 const twice: number | null = asked.data.quantities["twice"].mean;
 
+const params = { path: { name: "counts" } };
+await client.PUT("/v1/models/{name}", { params, body: { job: job.id } });
+const served = await client.POST("/v1/models/{name}/predict", { params, body: { steps: 1 } });
+if (served.error) throw new Error(served.error.detail);
+const predicted: number | null = served.data.expected["count[0]"].mean;
+
 // @ts-expect-error: the types know that `chains` is a number
 const refused = await client.POST("/v1/jobs", { body: { model, chains: "many" } });
 
-console.log(JSON.stringify({ mean, mcse, twice, refused: refused.error?.status }));
+console.log(JSON.stringify({ mean, mcse, twice, predicted, refused: refused.error?.status }));

@@ -1,5 +1,5 @@
 // Runs jobs through what openapi-generator wrote to ./generated. The argument is the service's URL.
-import { Configuration, DrawsApi, JobsApi } from "./generated";
+import { Configuration, DrawsApi, JobsApi, ModelsApi } from "./generated";
 
 declare const process: { argv: string[] };
 
@@ -13,7 +13,11 @@ async function main() {
   const { mean, mcse } = job.result!.parameters!["rate"];
   const draws = (await new DrawsApi(configuration).readDraws({ id })).draws["rate"];
   const listed = (await jobs.listJobs({})).jobs[0].id === fit.id;
-  console.log(JSON.stringify({ status: job.status, mean, mcse, draws, listed, estimate: fit.result!.parameters!["rate"].estimate }));
+  const models = new ModelsApi(configuration);
+  const { version } = await models.publishModel({ name: "counts", publishRequest: { job: id } });
+  const answer = await models.modelPredict({ name: "counts", predictRequest: { steps: 1 } });
+  const served = { predicted: answer.expected["count[0]"].mean, is_current: answer.version === version };
+  console.log(JSON.stringify({ ...served, status: job.status, mean, mcse, draws, listed, estimate: fit.result!.parameters!["rate"].estimate }));
 }
 
 main();

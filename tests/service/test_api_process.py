@@ -44,12 +44,12 @@ def send(tmp_path, monkeypatch):
 
 def example_requests(document):
     for template, operations in document["paths"].items():
-        for method in operations.keys() & {"get", "post"}:
+        for method in operations.keys() & {"get", "post", "put"}:
             content = operations[method].get("requestBody", {}).get("content", {}).get("application/json", {})
             required = [one for one in operations[method].get("parameters", []) if one["required"]]
             query = {one["name"]: one["schema"]["examples"][0] for one in required if one["in"] == "query"}
             for example in content.get("examples", {"": {"value": None}}).values():
-                yield method, template.format(id=JOB_ID), query, about(JOB_ID, example["value"])
+                yield method, template.format(id=JOB_ID, name="absent"), query, about(JOB_ID, example["value"])
     for query in [*({"format": name.value} for name in DrawsFormat), {"format": "netcdf", "log_likelihood": True}]:
         yield "get", f"/v1/jobs/{JOB_ID}/draws", query, None
 
@@ -62,7 +62,12 @@ def test_no_route_builds_or_evaluates_a_graph_in_the_api_process(send, monkeypat
         for method, path, query, body in example_requests(send("get", "/openapi.json").json())
     }
     unanswered = {request: status for request, status in statuses.items() if status not in (200, DELEGATED)}
-    assert unanswered == {("/readyz",): 503, (f"/v1/datasets/{JOB_ID}",): 404}
+    absent = {(f"/v1/models/absent{route}",): 404 for route in ("", "/export", "/predict", "/score")}
+    assert unanswered == absent | {
+        ("/readyz",): 503,
+        (f"/v1/datasets/{JOB_ID}",): 404,
+        (f"/v1/jobs/{JOB_ID}/table",): 422,
+    }
     draws = f"/v1/jobs/{JOB_ID}/draws"
     assert [statuses[draws, "getdist"], statuses[draws, "netcdf", True]] == [DELEGATED] * 2
     assert list((tmp_path / "temporary").iterdir()) == []

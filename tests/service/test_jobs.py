@@ -85,7 +85,7 @@ def test_deleting_removes_the_record_and_the_files(service, client):
     service.wait_until_running(running)
     assert service.files_of(finished) == [
         "attempt-1/draws.nc",
-        "attempt-1/model.npz",
+        "attempt-1/model.zip",
         "attempt-1/result.json",
         "request.json",
     ]

@@ -27,6 +27,8 @@ def assert_matches(document, schema, value):
 def new_id(service, path):
     if path.startswith("/v1/datasets"):
         return service.client.post("/v1/datasets", content="x\n1\n").json()["id"]
+    if path.endswith("/table"):
+        return service.run({"kind": "prediction", "job": service.run(COUNTS)["id"], "steps": 1})["id"]
     return service.run(COUNTS if "/plots/check" in path else QUICK_JOB)["id"]
 
 
@@ -38,20 +40,25 @@ def test_every_route_is_described_and_every_reference_resolves(client, document)
 
 
 def test_every_example_works_and_the_answer_matches_its_schema(service, client, document):
-    finished = service.run(QUICK_JOB)["id"]
+    finished = service.run(QUICK_JOB | {"draws": None, "chains": 4})["id"]
     for method, path, operation in operations(document):
         url = path.replace("{id}", new_id(service, path)) if "{id}" in path else path
+        if "{name}" in path:
+            client.put("/v1/models/example", json={"job": finished}).raise_for_status()
+            url = path.format(name="example")
         parameters = operation.get("parameters", [])
         query = {one["name"]: one["schema"]["examples"][0] for one in parameters if "examples" in one["schema"]}
         bodies = [None]
-        if "requestBody" in operation:
+        if path.endswith("/import"):
+            bodies = [client.get("/v1/models/example/export").content]
+        elif "requestBody" in operation:
             content = next(iter(operation["requestBody"]["content"].values()))
             bodies = [about(finished, example["value"]) for example in content["examples"].values()]
             assert bodies, path
             for body in bodies:
                 assert_matches(document, content["schema"], body)
         for body in bodies:
-            sent = {"content": body} if isinstance(body, str) else {"json": body}
+            sent = {"content": body} if isinstance(body, str | bytes) else {"json": body}
             response = client.request(method, url, params=query, **sent)
             assert response.is_success, (path, response.text)
             documented = operation["responses"][str(response.status_code)]

@@ -2,11 +2,15 @@
 
 import json
 import shutil
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
 from redis import Redis
 
+from bayesd.fitted.storage import load
+from jobs.records import Attempt
+from jobs.store import Store
 from service.process.private_redis import private_redis
 from tests.running_service import ROOT, Service
 
@@ -38,8 +42,8 @@ def stored(request, tmp_path_factory):
             yield service, SERVED[request.param]
 
 
-def assert_predicts_as_before(service, job, case):
-    now = service.client.post(f"/v1/jobs/{job['id']}/predict", json=case["question"] | {"seed": 2}).json()
+def assert_predicts_as_before(service, path, case):
+    now = service.client.post(f"{path}/predict", json=case["question"] | {"seed": 2}).json()
     for field in ("expected", "observations"):
         assert now[field].keys() == case["prediction"][field].keys()
         for name, then in case["prediction"][field].items():
@@ -54,7 +58,7 @@ def test_a_stored_job_predicts_as_it_did(stored, name):
     case = served["finished"][name]
     job = service.read(case["job"])
     assert job["result"] == case["job"]["result"]
-    now = assert_predicts_as_before(service, job, case)
+    now = assert_predicts_as_before(service, job["links"]["self"], case)
     if name in ("formula", "labels", "label_order", "each"):  # nothing is drawn for these means
         for element, then in case["prediction"]["expected"].items():
             assert now["expected"][element]["mean"] == pytest.approx(then["mean"], rel=1e-9)
@@ -70,7 +74,7 @@ def test_what_is_built_on_a_stored_job_keeps_its_priors_and_its_order(stored):
         assert list(extended["result"]["parameters"]) == list(case["job"]["result"]["parameters"])
         texts = [service.client.get(f"{it}/request").json()["model"] for it in (url, extended["links"]["self"])]
         assert texts[0] == texts[1]
-        assert_predicts_as_before(service, extended, case)
+        assert_predicts_as_before(service, extended["links"]["self"], case)
         assert service.client.get(f"{url}/report").status_code == 200
 
 
@@ -78,3 +82,26 @@ def test_what_is_built_on_a_stored_job_keeps_its_priors_and_its_order(stored):
 def test_a_job_that_was_queued_is_run(stored):
     service, served = stored
     assert service.finish(served["queued"])["status"] == "succeeded"
+
+
+@pytest.mark.parametrize("stored", list(FOLDERS)[1:], indirect=True, scope="module")
+def test_published_models_datasets_and_tables_are_as_they_were(stored):
+    service, served = stored
+    client, table = service.client, served["table"]
+    assert {"formula", "each", "series", "process"} <= served["published"].keys()
+    for name, case in served["published"].items():
+        assert client.get(f"/v1/models/{name}").json().items() >= case["model"].items()
+        assert_predicts_as_before(service, f"/v1/models/{name}", served["finished"][name] | case)
+    assert client.get(f"/v1/jobs/{table['job']['id']}/table").text == table["csv"]
+    again = service.run(client.get(table["job"]["links"]["request"]).json())
+    assert again["result"]["rows"] == served["dataset"]["rows"]
+
+
+@pytest.mark.parametrize("number", list(FOLDERS)[1:])
+def test_a_jobs_stored_model_is_read(number):
+    """One that is damaged is made again from the request, so predicting would not show that."""
+    store = Store(str(FOLDERS[number] / "store"))
+    for name, case in SERVED[number]["finished"].items():
+        for job_id in case["job"]["parts"].values() or [case["job"]["id"]]:
+            with store.open_model(Attempt(job_id, 1)) as file:
+                assert load(ZipFile(file), read_variables=lambda _: {}).outcomes, name

@@ -3,7 +3,8 @@
 from bayesd_client.answer import Answer
 from bayesd_client.client import Client
 from bayesd_client.errors import BayesdError, ConvergenceWarning, JobFailed, ServiceError, Unreachable
-from bayesd_client.job import Job
+from bayesd_client.job import Job, Prediction
+from bayesd_client.published import PublishedModel
 from bayesd_client.regression import Regression
 from bayesd_client.stored import Dataset
 
@@ -15,6 +16,8 @@ __all__ = [
     "Dataset",
     "Job",
     "JobFailed",
+    "Prediction",
+    "PublishedModel",
     "Regression",
     "ServiceError",
     "Unreachable",

@@ -12,12 +12,13 @@ from bayesd_client.columns import as_columns, is_frame, is_table, named_by, only
 from bayesd_client.connection import Connection
 from bayesd_client.encoding import encode
 from bayesd_client.errors import ServiceError
-from bayesd_client.job import File, Job
+from bayesd_client.job import File, Job, job_of
 from bayesd_client.levels import with_levels
 from bayesd_client.local import LocalService
+from bayesd_client.published import PublishedModel, path_of
 from bayesd_client.regression import Regression
 from bayesd_client.stored import Dataset, Json
-from bayesd_client.uploading import as_file
+from bayesd_client.uploading import upload
 
 Model = str | Sequence[str] | Json  # a dict has the fields of a formula
 
@@ -65,23 +66,7 @@ class Client:
 
     def upload(self, path: Any, **options: Any) -> Dataset:
         """Stores a data frame, or a CSV, TSV, xlsx, Parquet or Arrow file. `options` say how to read it."""
-        rows, key = None, options.pop("idempotency_key", None)
-        if is_table(path):
-            content, reading = as_file(path)
-            rows, options = max(map(len, as_columns(path).values()), default=0), reading | options
-        else:
-            content = Path(path).read_bytes()
-        answer = self._connection.send(
-            "POST", "/v1/datasets", content, options, content_type="application/octet-stream", idempotency_key=key
-        )
-        dataset = Dataset(self._connection, answer.json())
-        if rows not in (None, dataset.rows):
-            dataset.delete()
-            raise ValueError(
-                f"An upload would keep {dataset.rows:,} of the frame's {rows:,} rows, as it drops those that are "
-                "empty or look like headings or totals. Install pyarrow, or pass the frame itself as `data`."
-            )
-        return dataset
+        return upload(self._connection, path, options)
 
     def check(self, model: Model, data: Any = None, **options: Any) -> Json:
         """A model's parameters, observations and warnings, without fitting."""
@@ -141,18 +126,44 @@ class Client:
         query = json.loads(encode(filters))
         while True:
             page = self._connection.send("GET", "/v1/jobs", query=query).json()
-            yield from (Job(self._connection, state | {"result": None}, self._progress) for state in page["jobs"])
+            yield from (job_of(self._connection, state | {"result": None}, self._progress) for state in page["jobs"])
             if not page["next_cursor"]:
                 return
             query["cursor"] = page["next_cursor"]
 
     def job(self, id: str) -> Job:
         """A job that was submitted earlier."""
-        return Job(self._connection, self.call("GET", f"/v1/jobs/{quote(id, safe='')}"), self._progress)
+        return job_of(self._connection, self.call("GET", f"/v1/jobs/{quote(id, safe='')}"), self._progress)
 
     def dataset(self, id: str) -> Dataset:
         """A table that was uploaded earlier."""
         return Dataset(self._connection, self.call("GET", f"/v1/datasets/{quote(id, safe='')}"))
+
+    def publish(self, name: str, job: Job | str, *, idempotency_key: str | None = None) -> PublishedModel:
+        """Makes a job that has converged the next version of a model, and the current one."""
+        answer = self._connection.send("PUT", path_of(name), encode({"job": job}), idempotency_key=idempotency_key)
+        return PublishedModel(self._connection, answer.json(), self._progress)
+
+    def import_model(self, name: str, path: File, *, idempotency_key: str | None = None) -> PublishedModel:
+        """Makes an exported zip the next version of a model, and the current one."""
+        route, content = f"{path_of(name)}/import", Path(path).read_bytes()
+        answer = self._connection.send(
+            "POST", route, content, content_type="application/zip", idempotency_key=idempotency_key
+        )
+        return PublishedModel(self._connection, answer.json(), self._progress)
+
+    def model(self, name: str, version: int | None = None) -> PublishedModel:
+        """A published model. Without `version`, whichever is current answers."""
+        return PublishedModel(
+            self._connection, self.call("GET", path_of(name), version=version), self._progress, version
+        )
+
+    def models(self) -> Iterator[PublishedModel]:
+        """Your published models, in the order of their names."""
+        page: Json = {"next_cursor": ""}
+        while page["next_cursor"] is not None:
+            page = self.call("GET", "/v1/models", cursor=page["next_cursor"])
+            yield from (PublishedModel(self._connection, state, self._progress) for state in page["models"])
 
     def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
         """Calls any route. Returns its JSON, or its bytes if the response is not JSON."""

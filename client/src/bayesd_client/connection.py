@@ -1,4 +1,4 @@
-"""Sends requests, with retries. Every POST has an idempotency key, so repeating it is safe."""
+"""Sends requests, with retries. Every POST and PUT has an idempotency key, so repeating it is safe."""
 
 import ipaddress
 import itertools
@@ -44,7 +44,7 @@ class Connection:
         idempotency_key: str | None = None,
     ) -> httpx.Response:
         headers = {} if content is None else {"Content-Type": content_type}
-        if method == "POST":
+        if method in ("POST", "PUT"):
             headers["Idempotency-Key"] = idempotency_key or uuid.uuid4().hex
         request = self._http.build_request(method, path, content=content, headers=headers)
         request.url = request.url.copy_merge_params({k: v for k, v in (query or {}).items() if v is not None})

@@ -1,5 +1,6 @@
 """A job, and the questions that its draws can answer."""
 
+import io
 import itertools
 import math
 import os
@@ -8,22 +9,25 @@ import tempfile
 import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from bayesd_client import progress
 from bayesd_client.answer import Answer, pandas
-from bayesd_client.columns import is_frame, named_by, names_in, only
+from bayesd_client.columns import as_columns, is_frame, named_by, names_in, only
 from bayesd_client.connection import Connection
 from bayesd_client.encoding import encode
 from bayesd_client.errors import BayesdError, ConvergenceWarning, JobFailed
 from bayesd_client.levels import levels_of_refit
 from bayesd_client.stored import Dataset, Json, Stored
 from bayesd_client.table import html, table
+from bayesd_client.uploading import upload
 
 File = str | os.PathLike[str]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+_MAX_ROWS_AS_JSON = 10_000
 
 
 class Job(Stored):
@@ -57,6 +61,16 @@ class Job(Stored):
     @property
     def metadata(self) -> Json:
         return self._state["metadata"]
+
+    @property
+    def parent_id(self) -> str | None:
+        """For a refit, the job that it came from."""
+        return self._state["parent"]
+
+    @property
+    def published_version(self) -> int | None:
+        """With `publish`, the version that it became if it converged."""
+        return (self._state["published"] or {}).get("version")
 
     @property
     def parameters(self) -> dict[str, Json]:
@@ -169,6 +183,12 @@ class Job(Stored):
         """The log predictive density of each new row's outcome, their sum `elpd`, and each outcome's `cdf`."""
         return self._post("/score", self._new_rows(data) | options)
 
+    def predict_table(self, data: Any = None, *, wait: bool = True, **options: Any) -> "Prediction":
+        """A job that predicts each row of a table of any size."""
+        names = named_by(self.request) and named_by(self.request).union(self.request.get("data") or ())
+        job = Prediction._submit(self._connection, {"job": self}, data, names, options, self._show_progress)
+        return job._wait() if wait else job
+
     def _new_rows(self, data: Any, also: Iterable[str] = ()) -> Json:
         if isinstance(data, Dataset):
             return {"dataset": data}
@@ -237,3 +257,41 @@ class Job(Stored):
     def _save(self, route: str, path: File, **query: Any) -> Path:
         Path(path).write_bytes(self._connection.send("GET", self._path + route, query=query).content)
         return Path(path)
+
+
+class Prediction(Job):
+    """A job that predicts each row of a table."""
+
+    @classmethod
+    def _submit(
+        cls, connection: Connection, source: Json, data: Any, names: set[str], options: Json, show_progress: bool | None
+    ) -> Self:
+        """Of a frame, only `names` are sent, if there are any, and the columns that the options name."""
+        key, rows = options.pop("idempotency_key", None), {} if data is None else {"data": data}
+        with ExitStack() as cleanup:
+            if isinstance(data, Dataset):
+                rows = {"dataset": data}
+            elif is_frame(data):
+                also = [*options.get("copy", ()), *names_in(options.get("quantities", {}).values())]
+                rows["data"] = columns = (names and only(names.union(also), data)) or as_columns(data)
+                # An upload would rename other columns, and give a repeated request another dataset.
+                if len(data) > _MAX_ROWS_AS_JSON and all(map(str.isidentifier, columns)) and key is None:
+                    rows = {"dataset": upload(connection, columns, {})}
+                    cleanup.callback(rows["dataset"].delete)  # the job keeps its own copy
+            body = encode({"kind": "prediction", **source, **rows, **options})
+            return cls(connection, connection.send("POST", "/v1/jobs", body, idempotency_key=key).json(), show_progress)
+
+    def to_frame(self) -> Any:
+        """The table as a pandas frame, with a row for each row that was sent. This needs pyarrow."""
+        answer = self._connection.send("GET", f"{self._path}/table", query={"format": "parquet"})
+        return pandas().read_parquet(io.BytesIO(answer.content))
+
+    def save_table(self, path: File) -> Path:
+        """Writes the table to a path that ends in .csv or .parquet."""
+        if (suffix := Path(path).suffix.lower()) not in (".csv", ".parquet"):
+            raise ValueError(f"A table's file must end in .csv or .parquet, and {path} does not.")
+        return self._save("/table", path, format=suffix[1:])
+
+
+def job_of(connection: Connection, state: Json, show_progress: bool | None) -> Job:
+    return (Prediction if state["kind"] == "prediction" else Job)(connection, state, show_progress)

@@ -15,6 +15,8 @@ def _rows(result: Json) -> list[list[str]]:
             ["folds", "elpd", "se"],
             [str(result["folds"]), *(_number(result[key], ".1f") for key in ("elpd", "se"))],
         ]
+    if "columns" in result:
+        return _parameters(result["quantities"]) if result["quantities"] else [["rows"], [f"{result['rows']:,}"]]
     if "parts" in result:
         return _children(result["parts"])
     return _models(result["models"]) if "models" in result else _parameters(result["parameters"])

@@ -9,12 +9,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
-from bayesd_client.columns import as_columns, is_frame
+from bayesd_client.columns import as_columns, is_frame, is_table
+from bayesd_client.connection import Connection
 from bayesd_client.encoding import as_csv, plain
 from bayesd_client.levels import categories_of
-from bayesd_client.stored import Json
+from bayesd_client.stored import Dataset, Json
 
 
 def as_file(table: Any) -> tuple[bytes, Json]:
@@ -82,3 +84,23 @@ def _array(pa: Any, column: Any, pointer: str) -> Any:
     if all(cell is None or isinstance(cell, int) for cell in cells):  # ids beyond 64 bits
         return pa.array([None if cell is None else decimal.Decimal(cell) for cell in cells])
     return pa.array([None if cell is None else str(cell) for cell in cells])
+
+
+def upload(connection: Connection, path: Any, options: Json) -> Dataset:
+    rows, key = None, options.pop("idempotency_key", None)
+    if is_table(path):
+        content, reading = as_file(path)
+        rows, options = max(map(len, as_columns(path).values()), default=0), reading | options
+    else:
+        content = Path(path).read_bytes()
+    answer = connection.send(
+        "POST", "/v1/datasets", content, options, content_type="application/octet-stream", idempotency_key=key
+    )
+    dataset = Dataset(connection, answer.json())
+    if rows not in (None, dataset.rows):
+        dataset.delete()
+        raise ValueError(
+            f"An upload would keep {dataset.rows:,} of the frame's {rows:,} rows, as it drops those that are "
+            "empty or look like headings or totals. Install pyarrow, or pass the frame itself as `data`."
+        )
+    return dataset
