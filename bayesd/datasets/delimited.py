@@ -148,7 +148,7 @@ def _decoded(content: bytes, reading: Reading) -> str:
 def _refuse_as_not_text(content: bytes, about_encoding: str) -> NoReturn:
     """No encoding helps with a binary file. UTF-16 has control bytes too, so it is told by how it begins."""
     if _CONTROL_BYTE.search(content) and not _UTF_16_START.match(content):
-        refuse(f"The file is not text, and not in a known format. {READABLE_FORMATS}")
+        refuse(f"The file is not text: it holds control bytes, such as NUL. {READABLE_FORMATS}")
     refuse(about_encoding, "encoding")
 
 
