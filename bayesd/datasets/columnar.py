@@ -54,7 +54,7 @@ def read_columnar(content: bytes, reading: Reading) -> None:
             if column is None:
                 raise Unreadable.of_type(field.type)
             array, is_categorical = _stored(column, field, marking_of(field, pandas), name, reading)
-        except (Unreadable, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        except (Unreadable, UnicodeDecodeError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             unreadable[name] = str(error if isinstance(error, Unreadable) else Unreadable.of_type(field.type))
             reading.warn(WarningCode.IGNORED_COLUMN, f"`{name}` was left out, because it {unreadable[name]}.")
             continue

@@ -38,7 +38,7 @@ def unpack(content: bytes, file_format: FileFormat) -> Unpacked:
         with _memory_limited():
             unpacked = _parquet(content) if file_format is FileFormat.PARQUET else _ipc(content)
         for field in unpacked.schema:
-            str(field)  # raises unless its name and time zone are UTF-8
+            str(field)  # raises unless its name is UTF-8
         for column in unpacked.columns.values():
             column.validate(full=True)  # Arrow's functions trust the offsets and indices
             if len(column) != unpacked.rows:

@@ -304,3 +304,10 @@ def test_changed_bytes_give_a_table_or_a_refusal(form):
         except InputError:
             refusals += 1
     assert refusals > 20
+
+
+def test_a_name_or_a_time_zone_that_is_not_utf_8_is_no_server_error():
+    content = written({"moment": BERLIN, "y": [1, 2]}, "stream")
+    assert list(opened(content.replace(b"Berlin", b"B\xffrlin")).unreadable) == ["moment"]
+    with pytest.raises(InputError, match="damaged"):
+        read(content.replace(b"moment", b"m\xffment"))
