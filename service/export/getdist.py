@@ -97,13 +97,16 @@ def _finite(series: Series, elements: dict[int, str]) -> dict[int, str]:
 
 def _columns(selection: Selection, model: Model) -> Iterator[_Column]:
     is_parameter = {quantity.name: quantity.is_parameter for quantity in model.reported}
-    parameters = {parameter.name: parameter for parameter in model.parameters}
+    parameters = {name: parameter for parameter in model.parameters for name in parameter.reported_names}
     for name, elements in selection.items():
         bounds = np.full((2, len(is_parameter[name])), np.nan)
         if (parameter := parameters.get(name)) and isinstance(support := parameter.distribution.support, Interval):
             for row, bound in zip(bounds, (support.lower, support.upper), strict=True):
                 if bound is not None and bound.is_constant:
-                    row[:] = np.broadcast_to(bound.value, parameter.node.shape).ravel()
+                    by_name = np.broadcast_to(bound.value, parameter.node.shape).reshape(
+                        len(parameter.reported_names), -1
+                    )
+                    row[:] = by_name[parameter.reported_names.index(name)]
         for place, element in elements.items():
             yield _Column(name, element, not is_parameter[name][place], *bounds[:, place].tolist())
 

@@ -125,7 +125,7 @@ class Fit:
 
     def _conditional_errors(self, spread: np.ndarray) -> np.ndarray:
         """NaN for the elements of a simplex or a symmetric matrix, which cannot move alone."""
-        sizes = {p.name: p.free_size for p in self.model.parameters}
+        sizes = {name: p.free_size / len(p.reported_names) for p in self.model.parameters for name in p.reported_names}
         counts = [(sizes[q.name], int(q.is_parameter.sum())) for q in self.quantities if q.name in sizes]
         moves_alone = np.repeat([free == count for free, count in counts], [count for _, count in counts])
         errors = np.linalg.norm(spread, axis=1)
