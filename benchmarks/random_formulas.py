@@ -16,7 +16,7 @@ from scipy import linalg, optimize, special, stats
 from bayesd.compiler.formula.design import design
 from bayesd.compiler.formula.families import OUTCOME_FAMILIES
 from bayesd.compiler.formula.frame import Frame
-from bayesd.compiler.formula.notation import read_formula
+from bayesd.compiler.formula.notation import read_formulas
 from bayesd.entry_points.mcmc import run_mcmc
 from bayesd.execution.runtime import Runtime
 from bayesd.inference.sampling.schema import McmcRequest
@@ -178,7 +178,7 @@ def _sorted_parts(name):
 
 
 def design_differs(case, frame):
-    products = read_formula(f"y ~ {case.terms}").products
+    products = read_formulas([f"y ~ {case.terms}"])[0].products
     ours = design(Frame(frame.to_dict("list"), [it for term in products for it in term], "error", {}), products)
     theirs = patsy_matrix(case.terms, frame).rename(columns=_sorted_parts)
     is_alike = sorted(_sorted_parts(column.name) for column in ours) == sorted(theirs.columns)

@@ -17,7 +17,7 @@ from bayesd.compiler.language.parser import one_expression
 from bayesd.compiler.language.scope import Scope
 from bayesd.compiler.language.trace import Trace
 from bayesd.compiler.language.values import Value
-from bayesd.compiler.model.integrals import DRAWS_TO_CHECK, integral_warnings
+from bayesd.compiler.model.approximations import DRAWS_TO_CHECK, approximation_warnings
 from bayesd.core.draws import Variable
 from bayesd.core.errors import InputError, pointer_to
 from bayesd.core.limits import LIMITS
@@ -77,7 +77,7 @@ def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[dict[str, Va
                 )
             values = Program(list(stored), [value.node]).batch(*stored.values())[0]
             found[pointer] = Variable(value.axes, values.reshape(*shape, *value.shape))
-            warnings += integral_warnings(scope.trace.approximations, job.drawing(DRAWS_TO_CHECK), text[:60])
+            warnings += approximation_warnings(scope.trace.approximations, job.drawing(DRAWS_TO_CHECK), text[:60])
     return found, warnings + [ResultWarning(code=code, message=message) for message, code in scope.warnings.items()]
 
 

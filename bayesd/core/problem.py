@@ -37,6 +37,7 @@ Family = Literal[
     "gamma",
     "beta",
     "weibull",
+    "cox",
     "bernoulli",
     "binomial",
     "poisson",
@@ -52,9 +53,17 @@ Link = Literal["identity", "log", "inverse", "sqrt", "logit", "probit", "cloglog
 
 class ModelOrFormula(Request):
     model: ModelText | None = Field(None, description="The model's text, as one string or as a list of lines.")
-    formula: str | None = Field(None, description="In place of `model`: a regression, such as `y ~ x + (1 | g)`.")
-    family: Family | None = Field(None, description="Of a formula's outcome. By default `normal`; `auto` proposes one.")
-    link: Link | None = Field(None, description="In place of the family's usual one.")
+    formula: str | Annotated[list[str], Field(fail_fast=True, min_length=1, max_length=200)] | None = Field(
+        None,
+        description=(
+            "In place of `model`: a regression, such as `y ~ x + (1 | g)`. A list holds several outcomes, or a formula "
+            "for another parameter of the family, such as `sigma ~ x`."
+        ),
+    )
+    family: Family | dict[str, Family] | None = Field(
+        None, description="Of a formula's outcome, or by outcome. By default `normal`; `auto` proposes one."
+    )
+    link: Link | dict[str, Link] | None = Field(None, description="In place of the family's usual one; or by outcome.")
     levels: Levels | dict[str, Levels] | None = Field(
         None,
         description=(
@@ -75,6 +84,10 @@ class ModelOrFormula(Request):
         return self.model if isinstance(self.model, str) else "\n".join(self.model or ())
 
     @property
+    def formulas(self) -> list[str]:
+        return [self.formula] if isinstance(self.formula, str) else self.formula or []
+
+    @property
     def has_model(self) -> bool:
         return self.model is not None or self.formula is not None
 
@@ -93,10 +106,13 @@ class Problem(ModelOrFormula):
 class LabelCoding(Result):
     """How a formula has turned labels into numbers."""
 
-    event: str | bool | int | float | None = Field(
+    event: str | bool | int | float | dict[str, str | bool | int | float] | None = Field(
         None,
         exclude_if=lambda event: event is None,
-        description="Of an outcome with two labels: the one that counts as 1.",
+        description=(
+            "The label that counts as 1 in an outcome with two, or the status of an event. By outcome, if several "
+            "have one."
+        ),
     )
     reference: dict[str, str | bool | int | float] | None = Field(
         None,

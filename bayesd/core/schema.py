@@ -49,6 +49,7 @@ class WarningCode(StrEnum):
     AMBIGUOUS_INDEX = "ambiguous_index"
     INEXACT_INTEGRAL = "inexact_integral"
     FAILED_INTEGRAL = "failed_integral"
+    BASIS_TOO_SMALL = "basis_too_small"
     INEXACT_SOLUTION = "inexact_solution"
     FAILED_SOLUTION = "failed_solution"
     MOVING_SWITCH = "moving_switch"

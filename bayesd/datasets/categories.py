@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesd.compiler.formula.frame import unwrapped
-from bayesd.compiler.formula.notation import read_formula
+from bayesd.compiler.formula.notation import read_formulas
 from bayesd.compiler.language.data import truths_of
 from bayesd.compiler.language.parser import parse
 from bayesd.core.errors import InputError
@@ -49,12 +49,14 @@ def names_used_by(request: ModelOrFormula) -> UsedNames:
         if request.formula is None:
             sides = [side for statement in parse(request.text) for side in (statement.left, statement.right)]
             return UsedNames({use.name for side in sides for use in side.names()}, set())
-        formula = read_formula(request.formula)
-        products = [*formula.products, *(product for term in formula.group_terms for product in term.products)]
-        terms = [formula.outcome, *formula.additions.values(), *(part for product in products for part in product)]
-        as_terms = {use.name for variable in terms for use in variable.expression.names()}
-        everywhere = as_terms | {use.name for variable in formula.predictors for use in variable.expression.names()}
-        return UsedNames(everywhere, as_terms, unwrapped(formula.outcome).name)
+        formulas = read_formulas(request.formulas)
+        products = [product for formula in formulas for product in formula.products]
+        products += [product for formula in formulas for term in formula.group_terms for product in term.products]
+        outcomes = [variable for formula in formulas for variable in (formula.outcome, *formula.additions.values())]
+        terms = [*outcomes, *(variable for product in products for variable in product)]
+        predictors = [variable for formula in formulas for variable in formula.predictors]
+        as_terms, others = ({use.name for it in part for use in it.expression.names()} for part in (terms, predictors))
+        return UsedNames(as_terms | others, as_terms, unwrapped(formulas[0].outcome).name)
     return UsedNames(set(), set())
 
 

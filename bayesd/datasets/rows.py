@@ -103,7 +103,10 @@ def _times(problem: Problem, lengths: Collection[int | None]) -> set[str]:
 def with_new_rows(problem: Problem, data: Data, *, append: bool, also: str | None = None) -> dict[str, Any]:
     """Give the data of a refit. Constants, and tables of which no column is sent, stay as they were."""
     old, new, layout = by_column(problem.data), by_column(data), layout_of(problem)
-    used = old.keys() & {also, *(match[1] or match[2] for match in _NAME.finditer(problem.formula or problem.text))}
+    used = old.keys() & {
+        also,
+        *(match[1] or match[2] for match in _NAME.finditer(" ".join(problem.formulas) or problem.text)),
+    }
     if not (sent := [name for name in new if name in used]):
         raise InputError(f"The new data have none of the model's columns, {listed(sorted(used))}.", pointer="/data")
     new |= {

@@ -36,7 +36,7 @@ class CheckResult(LabelCoding):
     proper: bool = Field(description="Whether every prior is proper, as evidence needs.")
     dropped_rows: int
     model: str | None = Field(description="For a formula: the text that it stands for.")
-    family: Family | None = Field(description="For a formula: that of its outcome.")
+    family: Family | dict[str, Family] | None = Field(description="For a formula: that of its outcome, or by outcome.")
     warnings: list[ResultWarning]
 
 

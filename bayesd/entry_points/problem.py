@@ -23,7 +23,7 @@ def with_text(problem: AnyProblem) -> AnyProblem:
                 raise InputError(f"`{name}` goes with a `formula`. In a `model`, the text says it.", pointer=f"/{name}")
         return problem
     found = translate(problem)
-    if problem.model is not None and found.model != problem.text:
+    if problem.model is not None and not found.is_written_as(problem.text):
         message = "`model` is not the text of this `formula` for these data. Send only the one that you mean."
         raise InputError(message, pointer="/model")
     return problem.model_copy(update={"model": found.model} | ({"family": found.family} if problem.family else {}))

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesd.compiler.distributions.base import Drawing
 from bayesd.compiler.graph.node import Node
-from bayesd.compiler.model.integrals import DRAWS_TO_CHECK, integral_warnings
+from bayesd.compiler.model.approximations import DRAWS_TO_CHECK, approximation_warnings
 from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
 from bayesd.core.schema import ResultWarning
@@ -109,7 +109,7 @@ def predicted(
             few = Drawing(
                 rng, min(draws.count, DRAWS_TO_CHECK), {node: it[:DRAWS_TO_CHECK] for node, it in draws.known.items()}
             )
-            warnings.extend(integral_warnings(integrals, few))
+            warnings.extend(approximation_warnings(integrals, few))
         found = _values([*requested, *simulated], draws)
         found += [] if means else [*_values(quantities, draws), *_expected(observations, draws)]
         return [by_draw(values, draws, repeats)[:, :: repeats // kept] for values in found]

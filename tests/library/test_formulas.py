@@ -10,7 +10,7 @@ import pytest
 from bayesd.compiler.formula.design import design
 from bayesd.compiler.formula.families import OUTCOME_FAMILIES
 from bayesd.compiler.formula.frame import Frame
-from bayesd.compiler.formula.notation import read_formula
+from bayesd.compiler.formula.notation import read_formulas
 from bayesd.compiler.language.printer import expression_text
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
@@ -53,7 +53,7 @@ def test_the_design_spans_what_patsys_does_and_its_text_computes_it(seed):
 
 
 def assert_design_is_patsys(terms):
-    products = read_formula(f"y ~ {terms}").products
+    products = read_formulas([f"y ~ {terms}"])[0].products
     try:
         columns = design(Frame(DATA, [own for each in products for own in each], "error", {}), products)
     except InputError as error:  # patsy differs from R there

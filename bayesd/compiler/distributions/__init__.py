@@ -5,6 +5,7 @@ from bayesd.compiler.distributions import (  # noqa: F401
     categories,
     circular,
     composed,
+    cox,
     discrete,
     extremes,
     g_prior,

@@ -237,7 +237,7 @@ class Distribution(ABC):
 
     def given_elements(self, values: np.ndarray) -> Distribution | None:
         """Give the distribution of a vector's NaN elements, given the others; None if it has no closed form."""
-        return None
+        return None if self.event_rank else self.at(np.flatnonzero(np.isnan(values)), values.shape)
 
     def place_in_range(self, x: Node) -> Node | None:
         """A flat distribution between bounds places x from 0 to 1, on the scale in which it is flat."""

@@ -58,6 +58,10 @@ def call(function: str, /, *positional: Part, **named: Part | None) -> syntax.Ca
     return syntax.Call(NOWHERE, function, [literal(argument) for argument in positional], given)
 
 
+def element(array: Expression, *index: Part) -> Expression:
+    return syntax.Subscript(NOWHERE, array, [literal(item) for item in index])
+
+
 def _chain(operands: Sequence[Expression], operators: Sequence[str]) -> Expression:
     return (
         syntax.OperatorChain(NOWHERE, list(operands), [(it, NOWHERE) for it in operators]) if operators else operands[0]

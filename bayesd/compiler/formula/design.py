@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import combinations, product
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,6 +25,14 @@ _MAX_CROSSED_FACTORS = 6
 LabelOrder = Callable[[Factor], Iterable[int]]
 
 
+class StandIn(Protocol):
+    """Known values in the place of a predictor that holds parameters."""
+
+    label: str
+    stand_in: Expression
+    values: np.ndarray
+
+
 class Column(NamedTuple):
     name: str
     parts: tuple[Expression, ...]  # whose product it is; none for the intercept
@@ -40,16 +48,13 @@ class Column(NamedTuple):
     def expression(self) -> Expression:
         return product_of(self.parts)
 
-    def times(self, coefficient: Expression) -> Expression:
-        return product_of([coefficient, *self.parts])
-
     @property
     def spread(self) -> float:
         """Give a typical change. An indicator changes by as much as a balanced one, however rare it is."""
         return 0.5 if np.isin(self.values, (0, 1)).all() else float(self.values.std() or abs(self.values[0]) or 1)
 
 
-def _checked_factor(frame: Frame, variable: Variable) -> Factor:
+def checked_factor(frame: Frame, variable: Variable) -> Factor:
     factor, text = frame.factor(variable), unwrapped(variable).text
     name, labels = factor.name, factor.labels
     if len(labels) < 2:
@@ -73,7 +78,9 @@ def _indicator(factor: Factor, variable: Variable, at: int, *, is_contrast: bool
     )
 
 
-def _numeric(frame: Frame, variable: Variable) -> Column:
+def _numeric(frame: Frame, variable: Variable, latent: StandIn | None) -> Column:
+    if latent:
+        return Column(latent.label, (latent.stand_in,), latent.values, (variable,))
     return Column(variable.label, (unwrapped(variable).expression,), frame.numbers(variable), (variable,))
 
 
@@ -106,13 +113,16 @@ def _check_margins(
 
 
 def design(
-    frame: Frame, terms: list[Product], order: LabelOrder = lambda factor: range(len(factor.labels))
+    frame: Frame,
+    terms: list[Product],
+    latent: Mapping[Variable, StandIn],
+    order: LabelOrder = lambda factor: range(len(factor.labels)),
 ) -> list[Column]:
     """A factor's labels are contrasted with the first, wherever the other terms span that one."""
     recipes: list[tuple[Product, tuple[Callable[[], Column], ...]]] = []  # nothing is computed until all are counted
     spanned: dict[frozenset[Variable], set[frozenset[Variable]]] = {}  # by the numeric variables
     for number, term in enumerate(terms):
-        factors = {variable: _checked_factor(frame, variable) for variable in term if frame.is_factor(variable)}
+        factors = {it: checked_factor(frame, it) for it in term if it not in latent and frame.is_factor(it)}
         if len(factors) > _MAX_CROSSED_FACTORS:
             refuse(f"An interaction can cross at most {_MAX_CROSSED_FACTORS} factors.", term[0].column)
         so_far = spanned.setdefault(frozenset(term).difference(factors), set())
@@ -121,7 +131,7 @@ def design(
             choices: list[list[Callable[[], Column]]] = []
             for variable in term:
                 if variable not in factors:
-                    choices.append([partial(_numeric, frame, variable)])
+                    choices.append([partial(_numeric, frame, variable, latent.get(variable))])
                 elif variable in coding:
                     factor, is_contrast = factors[variable], not coding[variable]
                     labels = list(order(factor))[is_contrast:]

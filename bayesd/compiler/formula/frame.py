@@ -19,19 +19,27 @@ from bayesd.compiler.language.printer import expression_text
 from bayesd.compiler.language.values import Value, alphabetical, plain
 from bayesd.core.draws import Label
 from bayesd.core.errors import InputError, listed, suggestion
-from bayesd.core.problem import Data, Missing
+from bayesd.core.problem import Missing
 
 _TRANSPARENT = ("I", "factor")  # calls that have the values of their argument
 _SMALLEST, _LARGEST = 1e-60, 1e60  # beyond these, the squares and products that a fit needs leave floating point
 _WRITTEN_AS = {
     "poly": "Write `x + I(x^2)`, or `s(x)` for a smooth curve.",
     "scale": "Write `I((x - mean(x)) / sd(x))`, or just `x`: the priors are scaled already.",
-    "cbind": "Write `successes | trials(n)`.",
+    "cbind": "Write `successes | trials(n)`, or `mvbind(a, b)` for several outcomes.",
     "as.factor": "Write `factor(x)`.",
     "relevel": 'Give the reference first in `levels`, as in {"arm": ["placebo", "drug"]}.',
     "C": "Write `factor(x)`.",
     "bs": "Write `s(x)`.",
     "ns": "Write `s(x)`.",
+    "te": "Write `s(x, z)`, which gives each column its own scale.",
+    "t2": "Write `s(x, z)`, which gives each column its own scale.",
+    "mi": 'Leave it out, and send "missing": "impute".',
+    "strata": "Fit the strata apart with `each`.",
+    "frailty": "Write `(1 | group)`.",
+    "cluster": "Write `(1 | group)`.",
+    "arma": "Write `ar(time, p = 2)`, or the model's text with `prev`.",
+    "ma": "Write `ar(time, p = 2)`, or the model's text with `prev`.",
 }
 
 
@@ -51,9 +59,9 @@ class Frame:
     """Rows with a null are left out of it, unless that is an error."""
 
     def __init__(
-        self, data: Data, variables: Iterable[Variable], missing: Missing, levels: Mapping[str, Sequence[Label]]
+        self, table: Table, variables: Iterable[Variable], missing: Missing, levels: Mapping[str, Sequence[Label]]
     ) -> None:
-        self.table, self.levels = Table(data), levels
+        self.table, self.levels = table, levels
         self.variables = list(dict.fromkeys(variables))
         cells = {name: self.table.with_nulls(name) for variable in self.variables for name in self._checked(variable)}
         lengths = {name: len(column) for name, column in cells.items() if column.ndim}
@@ -69,7 +77,8 @@ class Frame:
             self.table.kept_rows = dict.fromkeys(lengths, self.rows)
         self._scope = Evaluator(self.table)
         self._values: dict[Variable, Value] = {}
-        self.factors: dict[Variable, Factor] = {}  # those that have been asked for
+        self.factors: dict[Variable, Factor] = {}  # those that have been asked for, and those of special terms
+        self.ordered: dict[Variable, list[Label]] = {}  # the labels of the predictors that are taken in their order
 
     def columns_in(self, *variables: Variable) -> list[str]:
         names = (use.name for variable in variables for use in variable.expression.names())

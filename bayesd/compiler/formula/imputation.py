@@ -13,16 +13,17 @@ from bayesd.compiler.formula.design import INTERCEPT, MAX_COLUMNS, Column
 from bayesd.compiler.formula.frame import Frame, unwrapped
 from bayesd.compiler.formula.model_text import ModelText
 from bayesd.compiler.formula.notation import Formula, Variable
+from bayesd.compiler.formula.outcomes import OutcomeFormulas
 from bayesd.compiler.formula.predictor import LinearPredictor
+from bayesd.compiler.formula.regression import Regression
 from bayesd.compiler.formula.response import MAX_LEVELS, Response
-from bayesd.compiler.formula.terms import Term
 from bayesd.compiler.formula.terms.groups import IndependentEffects, group_codes
 from bayesd.compiler.formula.terms.population import PopulationEffects
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.data import is_null
 from bayesd.compiler.language.values import distinct
 
-_NEED_POSITIVE = ("log", "log2", "log10", "sqrt")
+_NEED_POSITIVE = ("log", "log2", "log10", "sqrt", "me")
 
 
 def _is_constant_within(groups: np.ndarray, values: np.ndarray) -> bool:
@@ -31,14 +32,19 @@ def _is_constant_within(groups: np.ndarray, values: np.ndarray) -> bool:
 
 
 class _Imputer:
-    def __init__(self, text: ModelText, frame: Frame, formula: Formula, main: LinearPredictor) -> None:
-        self._text, self._frame, self._formula, self._columns = text, frame, formula, main.population.columns
-        self._group_labels = {variable for term in formula.group_terms for variable in term.groups}
-        effects = [term for term in main.others if isinstance(term, IndependentEffects)]
+    def __init__(
+        self, text: ModelText, frame: Frame, predictors: dict[Formula, LinearPredictor], outcomes: list[str]
+    ) -> None:
+        """The columns of the `outcomes` explain no predictor, or the two would depend on each other."""
+        self._text, self._frame = text, frame
+        columns = {column.name: column for it in predictors.values() for column in it.population.columns}
+        self._columns = [column for column in columns.values() if not frame.uses(column.term, outcomes)]
+        terms = [
+            pair for it, predictor in predictors.items() for pair in zip(it.group_terms, predictor.groups, strict=True)
+        ]
+        self._group_labels = {variable for term, _ in terms for variable in term.groups}
         self._groupings = {
-            term.groups: own
-            for term, own in zip(formula.group_terms, effects, strict=True)
-            if not frame.uses(term.groups, frame.incomplete)
+            term.groups: effects for term, effects in terms if not frame.uses(term.groups, frame.incomplete)
         }
 
     def _family(self, variable: Variable) -> str:
@@ -47,9 +53,10 @@ class _Imputer:
         value = frame.value(variable)
         if value.is_condition or (not value.is_text and set(value.coded[0]) <= {0, 1}):
             return "bernoulli"
-        if value.is_text or any(
-            unwrapped(it) == variable and (frame.is_factor(it) or it in self._group_labels) for it in users
-        ):
+        if variable in frame.ordered and len(frame.ordered[variable]) <= MAX_LEVELS:
+            return "ordinal"
+        is_labels = any(unwrapped(factor.variable) == variable for factor in frame.factors.values())
+        if value.is_text or is_labels or variable in map(unwrapped, self._group_labels):
             return "categorical"
         functions = {getattr(part, "function", "") for other in users for part in other.expression.walk()}
         return "lognormal" if functions.intersection(_NEED_POSITIVE) and frame.numbers(variable).min() > 0 else "normal"
@@ -64,7 +71,7 @@ class _Imputer:
                 found += [(len(labels), group)] if _is_constant_within(codes, cells[is_known]) else []
         return min(found, key=lambda pair: pair[0])[1] if found else None
 
-    def _by_group(self, group: Variable, columns: list[Column]) -> tuple[list[Column], list[Term]]:
+    def _by_group(self, group: Variable, columns: list[Column]) -> tuple[list[Column], list[IndependentEffects]]:
         """Give those predictors and groupings that are constant within the groups, with one row for each group."""
         frame, codes = self._frame, group_codes(self._frame, [group])
         firsts = np.unique(codes, return_index=True)[1]
@@ -73,7 +80,7 @@ class _Imputer:
             for column in columns
             if not frame.uses(column.term, frame.incomplete) and _is_constant_within(codes, column.values)
         ]
-        intercept, effects = Column(INTERCEPT, (), np.ones(len(firsts)), ()), list[Term]()
+        intercept, effects = Column(INTERCEPT, (), np.ones(len(firsts)), ()), list[IndependentEffects]()
         for groups, own in self._groupings.items():
             outer = group_codes(frame, groups)
             if outer.max() < codes.max() and _is_constant_within(codes, outer):
@@ -99,7 +106,7 @@ class _Imputer:
             text.state(left or syntax.Name(NOWHERE, name), "~", call("categorical", shares))
             return
         intercept = Column(INTERCEPT, (), np.ones(len(frame.rows)), ())
-        columns, effects = [intercept, *known], list[Term]()
+        columns, effects = [intercept, *known], list[IndependentEffects]()
         if group:
             columns, effects = self._by_group(group, known)
         else:
@@ -108,15 +115,27 @@ class _Imputer:
                 own for it, own in self._groupings.items() if group_codes(frame, it).max() + 1 < len(frame.rows)
             ]
             effects = [IndependentEffects(own.group, own.index, [intercept]) for own in repeated]
-        response = Response(frame, variable, {}, family)
-        response.observed_as = left
-        LinearPredictor(PopulationEffects(columns), effects).explain(text, response, f"{name}_", is_imputation=True)
+        response = Response(
+            frame, variable, {}, family, levels=frame.ordered[variable] if family == "ordinal" else None
+        )
+        response.observed_as, response.suffix, response.is_imputed = left, f"_{name}", True
+        regression = Regression(response, LinearPredictor(PopulationEffects(columns), groups=effects))
+        response.observe(text, regression.declare(text))
 
 
-def write_imputation_models(text: ModelText, frame: Frame, formula: Formula, main: LinearPredictor) -> None:
-    imputer = _Imputer(text, frame, formula, main)
-    waiting = [name for name in frame.incomplete if name in frame.columns_in(*formula.predictors)]
-    waiting = [name for name in waiting if name not in frame.columns_in(formula.outcome)]
+def write_imputation_models(
+    text: ModelText, frame: Frame, outcomes: list[OutcomeFormulas], regressions: list[Regression]
+) -> None:
+    predictors = {
+        formula: predictor
+        for outcome, regression in zip(outcomes, regressions, strict=True)
+        for formula, predictor in zip((outcome.mean, *outcome.parameters.values()), regression.predictors, strict=True)
+    }
+    explained = frame.columns_in(*(outcome.mean.outcome for outcome in outcomes))
+    measured = [latent.observes.name for it in predictors.values() for latent in it.latent.values() if latent.observes]
+    used = frame.columns_in(*(variable for outcome in outcomes for variable in outcome.predictors))
+    waiting = [name for name in frame.incomplete if name in used and name not in (*explained, *measured)]
+    imputer = _Imputer(text, frame, predictors, [*(it.variable.name or "" for it in outcomes), *filter(None, measured)])
     while waiting:
         imputer.write(waiting[0], waiting)
         waiting.pop(0)

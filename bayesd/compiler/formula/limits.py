@@ -27,6 +27,11 @@ class Limits:
     truncated: dict[str, Expression] = field(default_factory=dict)
     is_lower_limit: np.ndarray | bool = False  # the rows whose true value may be larger than the one given
     status_levels: dict[str, list[Label]] = field(default_factory=dict)  # of `Surv`, the event last
+    event: Label | None = None  # the status that marks one
+
+    def __post_init__(self) -> None:
+        self.is_right_censored = np.zeros(len(self.frame.rows), bool)
+        self.starts = self.ends = np.zeros(len(self.frame.rows))  # the lower bounds, and the upper ends of intervals
 
     def around(self, distribution: Expression) -> Expression:
         distribution = call("truncated", distribution, **self.truncated) if self.truncated else distribution
@@ -53,7 +58,7 @@ class Limits:
             tests = {kind: code("c == number", c=c, number=number) for kind, number in _CODES.items()}
             tests = {"right": c} if np.isin(codes, (0, 1)).all() and not upper else tests
         self.censored = {side: tests[side] for side in ("left", "right") if side in tests}
-        self.is_lower_limit = codes > 0
+        self.is_lower_limit, self.is_right_censored = codes > 0, codes == 1
         if not upper and (codes == 2).any():
             message = "In `cens`, 2 marks an interval, which needs its upper end: `cens(c, upper)`."
             refuse(f"{message} {_AS_SURV}", addition.column)
@@ -61,6 +66,7 @@ class Limits:
             ends = frame.numbers(upper, may_be_scalar=True)
             is_above = (codes != 2) | (ends > frame.numbers(self.outcome))
             frame.require(upper, is_above, f"above `{self.outcome.label}` in an interval", "Correct that row.", ends)
+            self.ends = np.where(codes == 2, ends, 0)
             self.censored["upto"] = call(
                 "where", tests["interval"], unwrapped(upper).expression, unwrapped(self.outcome).expression
             )
@@ -79,6 +85,8 @@ class Limits:
                     self.outcome, is_inside, f"{relation} `{bound.label}`", "Correct or remove that row.", y
                 )
                 self.truncated[side] = unwrapped(bound).expression
+        if lower:
+            self.starts = self.frame.numbers(lower, may_be_scalar=True)
 
     def follow_up(self, start: Variable | None, status: Variable | None) -> None:
         """The event is 1 of 0 and 1, 2 of 1 and 2, or true; or the second of the column's `levels`."""
@@ -99,8 +107,12 @@ class Limits:
                 f'and 2, or false and true, the event last; or a comparison such as `{status.text} == "dead"`.',
                 status.column,
             )
-        is_censored = factor.position_of(levels[1]) != factor.codes
+        is_censored = np.not_equal(factor.codes, factor.position_of(levels[1]))
         self.censored, self.is_lower_limit = {"right": factor.test_for(levels[0])}, is_censored
+        self.is_right_censored, self.event = (
+            is_censored,
+            levels[1] if is_censored.all() else factor.labels[factor.position_of(levels[1])],
+        )
         self.status_levels = {status.name: list(levels)} if status.name else {}
 
 

@@ -18,9 +18,11 @@ class LoweredProblem:
 
     @property
     def outcomes(self) -> list[str]:
-        """The observed names, without those whose statements only impute a formula's predictors."""
+        """The observed names, without those of a formula's predictors."""
         observed = list(dict.fromkeys(statement.name for statement in self.lowering.graph.observations))
-        return observed[:1] if self.lowering.problem.formula else observed
+        if not self.lowering.problem.formula:
+            return observed
+        return [name for name in observed if self.translation and name in self.translation.outcomes] or observed[:1]
 
     @property
     def factors(self) -> list[Factor]:
@@ -38,13 +40,13 @@ def translation_of(problem: Problem) -> Translation | None:
 
 def lower_problem(problem: Problem, unseen: Collection[str] = ()) -> LoweredProblem:
     found = translation_of(problem)
-    if found is None or (problem.model is not None and found.model != problem.text):
+    if found is None or (problem.model is not None and not found.is_written_as(problem.text)):
         return LoweredProblem(lower(problem, unseen), found)
     try:
-        lowering = lower(problem.model_copy(update={"model": found.model}), unseen)
+        lowering = lower(problem := problem.model_copy(update={"model": problem.model or found.model}), unseen)
     except InputError as error:
         if error.pointer == "/model":
-            lines = found.model.split("\n")[error.place.line - 1 :][:1] if error.place else []
+            lines = (problem.text or found.model).split("\n")[error.place.line - 1 :][:1] if error.place else []
             error.message += "".join(
                 f" That is in the formula's line `{line.replace('`', '')[:200]}`." for line in lines
             )

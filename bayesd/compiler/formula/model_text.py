@@ -1,9 +1,10 @@
 """The statements of a formula's model, with their names and priors: the request's, or else weak defaults."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from bayesd.compiler.distributions import FAMILIES
 from bayesd.compiler.formula.build import NOWHERE, Part, call, literal
+from bayesd.compiler.formula.notation import Variable
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.parser import one_expression
 from bayesd.compiler.language.printer import statement_text
@@ -23,6 +24,7 @@ class ModelText:
         self._priors, self._fixed, self._taken = priors, fixed, set(columns)
         self._known_keys: dict[str, None] = {}
         self._lines: list[str] = []
+        self.written: dict[Hashable, Name] = {}  # what several terms may need, but must be written once
         self.defaults: list[str] = []  # the parameters that have a default prior
 
     def __str__(self) -> str:
@@ -46,6 +48,14 @@ class ModelText:
         self.state(name := self.name(wanted), "=", value, note)
         return name
 
+    def observed_name(self, variable: Variable) -> Name:
+        """Only a name can be observed, so a computed variable is given one."""
+        if isinstance(variable.expression, Name):
+            return variable.expression
+        if variable not in self.written:
+            self.written[variable] = self.define(variable.observed_name, variable.expression)
+        return self.written[variable]
+
     def declare_array(self, wanted: str, index: Sequence[Part], distribution: Expression) -> Name:
         self.state_array(name := self.name(wanted), index, distribution)
         return name
@@ -53,31 +63,44 @@ class ModelText:
     def state_array(self, name: Name, index: Sequence[Part], distribution: Expression) -> None:
         self.state(syntax.Subscript(NOWHERE, name, [literal(item) for item in index]), "~", distribution)
 
-    def prior(self, *keys: str) -> syntax.Call | None:
-        """Give the request's prior for the first of these names and classes that it has."""
+    def prior_key(self, *keys: str) -> str | None:
+        """Give the first of these names and classes for which the request has a prior."""
         self._known_keys |= dict.fromkeys(keys)
-        if (key := next((key for key in keys if key in self._priors), None)) is None:
+        return next((key for key in keys if key in self._priors), None)
+
+    def prior(self, *keys: str, may_be: str = "lkj") -> syntax.Call | None:
+        """Give that prior. It is a distribution of the language, or else what it `may_be`."""
+        if (key := self.prior_key(*keys)) is None:
             return None
         with one_expression(" ".join(self._priors[key].split()), pointer_to("priors", key)) as expression:
             family = expression.function if isinstance(expression, syntax.Call) else ""
-            if not isinstance(expression, syntax.Call) or family not in (*FAMILIES, "lkj"):
+            if not isinstance(expression, syntax.Call) or family not in (*FAMILIES, may_be):
+                if family == "horseshoe":
+                    raise InputError('A horseshoe is a joint prior of all coefficients, as in {"b": "horseshoe()"}.')
                 hint = suggestion(family, FAMILIES) or ' Write one such as "normal(0, 1)".'
                 raise InputError(f"The prior of `{key}` is no distribution.{hint}")
         return expression
 
     def is_chosen(self, name: str, *classes: str) -> bool:
         """Say whether the request gives this quantity a prior or a value, so that it must be a parameter."""
-        return bool(self.prior(name, *classes)) or name in self._fixed
+        return bool(self.prior_key(name, *classes)) or name in self._fixed
 
     def declare(
-        self, wanted: str, default: Expression, *classes: str, bounds: Bounds | None = None, note: str = ""
+        self,
+        wanted: str | Name,
+        default: Expression,
+        *classes: str,
+        bounds: Bounds | None = None,
+        size: int = 0,
+        note: str = "",
     ) -> Name:
-        """A prior for the whole line is truncated to the `bounds`, as in brms."""
-        prior, name = self.prior(wanted, *classes), self.name(wanted)
+        """A prior for the whole line is truncated to the `bounds`, as in brms. With a `size`, it is a vector."""
+        name = self.name(wanted) if isinstance(wanted, str) else wanted
+        prior = self.prior(wanted if isinstance(wanted, str) else name.name, *classes)
         if prior and bounds and prior.function in ON_THE_WHOLE_LINE:
             prior = call("truncated", prior, **bounds)
         self.defaults += [] if prior else [name.name]
-        self.state(name, "~", prior or default, note)
+        self.state(syntax.Subscript(NOWHERE, name, [literal(size)]) if size else name, "~", prior or default, note)
         return name
 
     def check_priors_used(self) -> None:

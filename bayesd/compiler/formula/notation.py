@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import NamedTuple, NoReturn
 
 from bayesd.compiler.language import syntax
@@ -24,6 +26,7 @@ _HINTS = {
     "=": "The outcome and the predictors are separated by `~`.",
     "|": "A term for groups goes in brackets, as in `(1 | group)`.",
     "#": "A formula has no comments.",
+    "~": 'Send several formulas as a list, as in ["y ~ x", "sigma ~ x"].',
 }
 
 
@@ -66,6 +69,11 @@ class Variable:
         """The column that it is, if it is no more than that."""
         return self.expression.name if isinstance(self.expression, syntax.Name) else None
 
+    @property
+    def observed_name(self) -> str:
+        """The name under which a model can observe it."""
+        return self.name or re.sub(r"\W+", "_", self.text).strip("_")
+
     def arguments(self, *parameters: str) -> list[Variable | None]:
         """Match a call's arguments with these parameters, which are marked as those of the language's functions."""
         assert isinstance(self.expression, syntax.Call)
@@ -92,7 +100,7 @@ class GroupTerm(NamedTuple):
     is_correlated: bool
 
 
-@dataclass
+@dataclass(eq=False)
 class Formula:
     outcome: Variable
     additions: dict[str, Variable]  # such as `trials(n)`, by their functions
@@ -121,8 +129,9 @@ def _crossed(left: list[Product], right: list[Product]) -> list[Product]:
 class _Reader:
     """As in R, `0` and `1` are no terms: wherever they stand, they switch the intercept off or on."""
 
-    def __init__(self, text: str) -> None:
-        self._text, self._matches, self._at = text, list(_TOKEN.finditer(text)), 0
+    def __init__(self, text: str, start: int) -> None:
+        """The formula is what stands in the text from `start` on."""
+        self._text, self._matches, self._at = text, list(_TOKEN.finditer(text, start)), 0
         self._group_terms: list[GroupTerm] = []
         self._depth, self._has_intercept, self._is_subtracting = 0, True, False
 
@@ -235,6 +244,8 @@ class _Reader:
             self._stop("`|`")
         if not (groupings := [groups for groups in self._with_intercept() if groups]):
             refuse("After `|` must stand a column of groups, as in `(1 | school)`.", column)
+        if self._next == "|":
+            refuse("Effects cannot be correlated across formulas. Write `(1 | group)`, with one bar.", column)
         if not (products and is_added) or self._text[self._column :].lstrip()[:1] not in ("", "+", "-"):
             refuse("A term for groups is added on its own, as in `+ (1 + x | group)`.", column)
         self._group_terms += [GroupTerm(products, groups, bar == "|") for groups in groupings]
@@ -263,7 +274,16 @@ class _Reader:
             return Variable.of(expression, column, code)
 
 
-def read_formula(text: str) -> Formula:
+def read_formulas(formulas: Sequence[str]) -> list[Formula]:
+    """Columns are counted on through all of them, as if a space joined them. `place_in` undoes that."""
+    text, ends = " ".join(formulas), list(accumulate(len(formula) + 1 for formula in formulas))
     if len(text) > LIMITS.max_model_characters:
         refuse(f"The formula is longer than {LIMITS.max_model_characters:,} (the limit max_model_characters).")
-    return _Reader(text).formula()
+    return [_Reader(text[: end - 1], start).formula() for start, end in pairwise([0, *ends])]
+
+
+def place_in(formulas: Sequence[str], column: int) -> Place:
+    """Give a column's place with each formula as a line."""
+    starts = [0, *accumulate(len(formula) + 1 for formula in formulas[:-1])]
+    line = bisect_left(starts, column)
+    return Place(line, column - starts[line - 1])

@@ -2,68 +2,83 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bayesd.compiler.formula.build import code, sum_of
+from bayesd.compiler.formula.build import sum_of
 from bayesd.compiler.formula.design import design
 from bayesd.compiler.formula.frame import Frame
-from bayesd.compiler.formula.model_text import ModelText
-from bayesd.compiler.formula.notation import Formula, label_of, refuse
+from bayesd.compiler.formula.identification import check_collinearity
+from bayesd.compiler.formula.notation import Formula, Variable, label_of, refuse
 from bayesd.compiler.formula.response import Response
-from bayesd.compiler.formula.terms import SPECIAL_TERMS, PredictorContext, Term
-from bayesd.compiler.formula.terms.groups import group_effects
+from bayesd.compiler.formula.terms import LATENT_PREDICTORS, SPECIAL_TERMS, PredictorContext, Surroundings, Term
+from bayesd.compiler.formula.terms.base import LatentPredictor
+from bayesd.compiler.formula.terms.groups import IndependentEffects, group_codes, group_effects
 from bayesd.compiler.formula.terms.offset import Offset
 from bayesd.compiler.formula.terms.population import PopulationEffects
 from bayesd.compiler.language.syntax import Expression
+from bayesd.core.schema import ResultWarning
 
 
 @dataclass
 class LinearPredictor:
     population: PopulationEffects
-    others: list[Term]
+    special: list[Term] = field(default_factory=list)
+    groups: list[IndependentEffects] = field(default_factory=list)
+    latent: dict[Variable, LatentPredictor] = field(default_factory=dict)
+    warnings: list[ResultWarning] = field(default_factory=list)
 
     @classmethod
-    def of(cls, frame: Frame, formula: Formula, response: Response) -> LinearPredictor:
-        special = [term[0] for term in formula.products if len(term) == 1 and term[0].function in SPECIAL_TERMS]
-        ordinary = [term for term in formula.products if len(term) != 1 or term[0] not in special]
+    def of(cls, frame: Frame, formula: Formula, response: Response, *, is_mean: bool = True) -> LinearPredictor:
+        """It predicts the mean of the response, or else another parameter of its family."""
+        calls = [term[0] for term in formula.products if len(term) == 1 and term[0].function in SPECIAL_TERMS]
+        ordinary = [term for term in formula.products if len(term) != 1 or term[0] not in calls]
         in_groups = [term for group in formula.group_terms for term in (*group.products, group.groups)]
         for variable in (it for term in ordinary + in_groups for it in term if it.function in SPECIAL_TERMS):
-            refuse(f"`{variable.label}` can only be added on its own, outside brackets for groups.", variable.column)
+            hint = " For a curve in each group, give it `by = g`." if variable.function in ("s", "gp") else ""
+            message = f"`{variable.label}` can only be added on its own, outside brackets for groups.{hint}"
+            refuse(message, variable.column)
         _check_repeated_effects(formula)
-        columns = design(frame, ordinary)
-        others: list[Term] = [SPECIAL_TERMS[call.function](frame, call, columns) for call in special]
-        others += [
-            group_effects(frame, term, response.values, has_residual_scale=response.has_residual_scale)
+        latent = {
+            it: LATENT_PREDICTORS[it.function](it, frame)
+            for it in formula.predictors
+            if it.function in LATENT_PREDICTORS
+        }
+        population = PopulationEffects(design(frame, ordinary, latent))
+        groups = [
+            group_effects(
+                frame, term, latent, response.values, has_residual_scale=is_mean and response.has_residual_scale
+            )
             for term in formula.group_terms
         ]
-        if not (columns or others):
-            refuse("The formula has no term. Write `~ 1` for an intercept alone.")
-        return cls(PopulationEffects(columns), others)
+        if not (population.columns or calls or groups):
+            refuse("The formula has no term. Write `~ 1` for an intercept alone.", formula.outcome.column)
+        of_residuals = [call for call in calls if SPECIAL_TERMS[call.function].models_residuals]
+        for call in of_residuals[1:]:
+            refuse(f"`{of_residuals[0].label}` describes the residuals already. Remove `{call.label}`.", call.column)
+        codes = [group_codes(frame, term.groups) for term in formula.group_terms]
+        outcome = response.working_values if is_mean and calls and not of_residuals else None
+        surroundings, special = Surroundings(frame, population.columns, codes, outcome), list[Term]()
+        for call in sorted(calls, key=lambda call: call.function != "offset"):
+            special.append(term := SPECIAL_TERMS[call.function](call, surroundings))
+            if isinstance(term, Offset) and surroundings.outcome is not None:
+                surroundings.outcome = surroundings.outcome - term.values
+        warnings = check_collinearity(population.geometry, len(frame.rows), has_hidden_rows=bool(frame.incomplete))
+        return cls(population, special, groups, latent, warnings + surroundings.warnings)
+
+    @property
+    def offset(self) -> np.ndarray:
+        return sum((term.values for term in self.special if isinstance(term, Offset)), np.zeros(1))
 
     def declare(self, context: PredictorContext) -> Expression:
-        terms = [part for term in (self.population, *self.others) for part in term.declare(context)]
-        return context.text.define(f"_eta_{context.prefix}".rstrip("_"), sum_of(terms))
-
-    def explain(self, text: ModelText, response: Response, prefix: str = "", *, is_imputation: bool = False) -> None:
-        """Write this as the predictor of the outcome's mean, and observe the outcome."""
-        offsets = [term.values for term in self.others if isinstance(term, Offset)]
-        scale, labels = response.scale(sum(offsets, np.zeros(1))), response.factor.labels if response.factor else ()
-        context = PredictorContext(text, scale, prefix, is_imputation=is_imputation)
-        if response.family_name == "ordinal":
-            if not self.population.has_intercept:
-                refuse("The cutpoints of an `ordinal` outcome are its intercepts. Remove the `0 +` or `- 1`.")
-            context.cutpoints = len(labels) - 1
-        if response.family_name == "categorical":
-            contexts = (
-                PredictorContext(text, scale, f"{prefix}{it}_", is_imputation=is_imputation) for it in labels[1:]
-            )
-            logits = [self.declare(own) for own in contexts]
-            eta = code("transpose(logits)", logits=[code("0 * first", first=logits[0]), *logits])
-        else:
-            eta = self.declare(context)
-        response.state(text, eta, context.declared, prefix and f"_{prefix[:-1]}")
+        context = replace(context, latent=self.latent, summands=[])
+        terms = [*[self.population] * bool(self.population.columns), *self.special, *self.groups]
+        for term in sorted(terms, key=lambda term: term.models_residuals):
+            context.text.comment(term.description)
+            summands = term.declare(context)
+            context.summands += summands
+        return context.text.define(f"_eta_{context.prefix}".rstrip("_"), sum_of(context.summands))
 
 
 def _check_repeated_effects(formula: Formula) -> None:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from bayesd.compiler.formula.build import call, code, literal, rounded
 from bayesd.compiler.formula.factors import Factor
-from bayesd.compiler.formula.families import COUNT, LINKS, OUTCOME_FAMILIES, Support
+from bayesd.compiler.formula.families import COUNT, LINKS, OUTCOME_FAMILIES, Scale, Support
 from bayesd.compiler.formula.frame import Frame, unwrapped
 from bayesd.compiler.formula.limits import Limits, survival_arguments
 from bayesd.compiler.formula.model_text import ModelText
@@ -21,14 +19,13 @@ from bayesd.core.draws import Label
 from bayesd.core.errors import listed
 
 MAX_LEVELS = 50
-_ADDITIONS = {"trials": "trials(n)", "se": "se(s)", "cens": "cens(c)", "trunc": "trunc(lb=, ub=)"}
-
-
-class Scale(NamedTuple):
-    """Where a linear predictor is expected to lie, from which its default priors follow."""
-
-    centre: float
-    spread: float
+_ADDITIONS = {
+    "trials": "trials(n)",
+    "se": "se(s)",
+    "cens": "cens(c)",
+    "trunc": "trunc(lb=, ub=)",
+    "weights": "weights(w)",
+}
 
 
 class Response:
@@ -42,6 +39,10 @@ class Response:
         levels: Sequence[Label] | None = None,
     ) -> None:
         self.observed_as: syntax.Name | None = None  # if not by its own name
+        self.is_imputed = False  # it is a predictor, to which no class in the request's priors applies
+        self.suffix = ""  # of its parameters' names, where the model has several outcomes
+        self.parameter_names: dict[str, syntax.Name] = {}  # of the family's parameters that are one number
+        self._predicted: Collection[str] = ()  # the others
         self._frame, self._additions, self.is_survival = frame, additions, outcome.function == "Surv"
         start, self.variable, status = survival_arguments(outcome) if self.is_survival else (None, outcome, None)
         self._levels = levels or frame.levels.get(unwrapped(self.variable).name or "")
@@ -57,6 +58,7 @@ class Response:
         self._check_additions(outcome)
         self.limits, self._known = Limits(frame, self.variable), dict[str, Variable]()
         self.factor = None if self.family.support else self._labels()
+        self._weights = self._read_weights()
         if self.family.support:
             self._check_is_numeric()
             self.limits.follow_up(start, status)
@@ -92,10 +94,30 @@ class Response:
                     f"After the outcome and `|` can stand {', '.join(f'`{it}`' for it in _ADDITIONS.values())}.",
                     addition.column,
                 )
-            if name not in self.family.additions:
+            if name not in (*self.family.additions, "weights"):
                 families = ", ".join(f'"{key}"' for key, family in OUTCOME_FAMILIES.items() if name in family.additions)
                 message = f"`{addition.function}` does not go with the family `{self.family_name}`."
                 refuse(f"{message} Set `family` to {families}.", addition.column)
+
+    def _read_weights(self) -> Variable | None:
+        if "weights" not in self._additions:
+            return None
+        variable = self._additions["weights"].only_argument("w")
+        weights = self._frame.numbers(variable, may_be_scalar=True)
+        self._frame.require(variable, weights >= 0, "at least 0", "Correct that row.", weights)
+        if not weights.any():
+            refuse(f"`{variable.label}` is 0 in every row, so no row would count.", variable.column)
+        return variable
+
+    def predict_parameters(self, written: Mapping[str, Variable]) -> None:
+        """Take note of the family's parameters that have formulas of their own."""
+        for name, variable in written.items():
+            if name not in self.family.parameters:
+                families = ", ".join(f'"{key}"' for key, it in OUTCOME_FAMILIES.items() if name in it.parameters)
+                refuse(f"The family `{self.family_name}` has no `{name}`. Set `family` to {families}.", variable.column)
+            if name in self._known:
+                refuse(f"`se` gives each row its `{name}` already. Remove one of the two.", variable.column)
+        self._predicted = written.keys()
 
     def _read_additions(self) -> None:
         frame, additions = self._frame, self._additions
@@ -172,8 +194,40 @@ class Response:
         return self.factor.codes if self.factor else self._frame.numbers(self.variable)
 
     @property
+    def name(self) -> str:
+        return unwrapped(self.variable).observed_name
+
+    @property
+    def event(self) -> Label | None:
+        """The label that counts as 1, or that marks an event."""
+        return self.factor.labels[1] if self.factor and self.family_name == "bernoulli" else self.limits.event
+
+    @property
+    def is_amount(self) -> bool:
+        return self.family.support not in (None, COUNT)
+
+    @property
     def has_residual_scale(self) -> bool:
         return "sigma" in self.family.parameters and "sigma" not in self._known
+
+    @property
+    def has_additive_residuals(self) -> bool:
+        """Say whether the outcome, or its log, is the linear predictor plus noise of an unknown size."""
+        return self.has_residual_scale and self.link == "identity" and "p_zero" not in self.family.parameters
+
+    def linear_value(self, text: ModelText) -> Expression:
+        """Give the outcome on the scale on which its residuals are additive."""
+        return call("log", self.observed(text)) if self.family.is_of_logs else self.observed(text)
+
+    def residual_scale(self, text: ModelText) -> Expression | None:
+        """Give `sigma`, if it is one number on the scale of the linear predictor."""
+        is_one_number = self.has_additive_residuals and "sigma" not in self._predicted
+        return self._parameter_name(text, "sigma") if is_one_number else None
+
+    def _parameter_name(self, text: ModelText, parameter: str) -> syntax.Name:
+        if parameter not in self.parameter_names:
+            self.parameter_names[parameter] = text.name(parameter + self.suffix)
+        return self.parameter_names[parameter]
 
     @property
     def successes_and_failures(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -196,9 +250,31 @@ class Response:
         errors = self._frame.numbers(self._known["sigma"], may_be_scalar=True).mean() if "sigma" in self._known else 0
         return float(np.hypot(values[np.isfinite(values)].std(), errors))
 
+    @property
+    def _noise(self) -> float:
+        return rounded(self._spread(self._unlinked()) or 1)
+
+    @property
+    def working_values(self) -> np.ndarray:
+        """The outcome on a scale that rises and falls with the linear predictor, for a rough fit by least squares."""
+        if trials := self._known.get("trials"):
+            return np.asarray((self.values + 0.5) / (self._frame.numbers(trials, may_be_scalar=True) + 1))
+        with np.errstate(all="ignore"):
+            linked = self.values if self.factor else LINKS[self.link].apply(self._unlinked())
+        is_finite = np.isfinite(linked)
+        return np.where(is_finite, linked, linked[is_finite].mean() if is_finite.any() else 0.0)
+
+    def scale_of(self, name: str, offset: np.ndarray) -> Scale:
+        """That of the linear predictor of another parameter than the mean, without its offset."""
+        parameter = self.family.parameters[name]
+        centre = np.log(self._noise) if parameter.centre is None else parameter.centre
+        return Scale(float(centre - offset.mean()), float(np.hypot(LINKS[parameter.link].spread, offset.std())))
+
     def scale(self, offset: np.ndarray) -> Scale:
         """That of the linear predictor without its offset."""
         least = LINKS[self.link].spread
+        if fixed := self.family.scale:
+            return Scale(fixed.centre - float(offset.mean()), float(np.hypot(fixed.spread, offset.std())))
         if self.factor or self.family_name == "binomial":
             return Scale(
                 -1.0 * (self.link == "log") - float(offset.mean()), float(np.hypot(max(least, 1), offset.std()))
@@ -211,24 +287,29 @@ class Response:
         spread = max(self._spread(own) if self.link == "identity" else own.std() for own in (linked, rest))
         return Scale(float(rest.mean()), float(max(spread, least) or abs(rest.mean()) or 1))
 
-    def state(self, text: ModelText, eta: Expression, given: dict[str, Expression], suffix: str = "") -> None:
-        """Declare the family's parameters that are not `given`, and observe the outcome."""
-        holes = {name: unwrapped(variable).expression for name, variable in self._known.items()} | given
+    def declare_parameters(self, text: ModelText, given: Mapping[str, Expression]) -> dict[str, Expression]:
+        """Give all the names of the family's pattern. Those that are not `given` are declared."""
+        holes = {name: unwrapped(variable).expression for name, variable in self._known.items()} | dict(given)
+        if self.family.declare_more:
+            more = self.family.declare_more(self.limits, text, self.suffix)
+            holes |= {name: literal(part) for name, part in more.items()}
+        text.comment(f"{self.name}: {self.family_name}, by the {self.link} link")
         for name, parameter in self.family.parameters.items():
             if name not in holes:
-                prior = code(parameter.prior, noise=rounded(self._spread(self._unlinked()) or 1))
-                holes[name] = text.declare(name + suffix, prior, bounds=parameter.bounds)
+                prior, classes = code(parameter.prior, noise=self._noise), () if self.is_imputed else (name,)
+                holes[name] = text.declare(self._parameter_name(text, name), prior, *classes, bounds=parameter.bounds)
+        return holes
+
+    def observed(self, text: ModelText) -> syntax.Name:
+        return self.observed_as or text.observed_name(unwrapped(self.variable))
+
+    def weighted(self, distribution: Expression) -> Expression:
+        return call("weighted", distribution, unwrapped(self._weights).expression) if self._weights else distribution
+
+    def observe(self, text: ModelText, holes: Mapping[str, Expression]) -> None:
         pattern = self.family.by_link.get(self.link, self.family.distribution)
-        distribution = code(pattern, eta=eta, mean=code(LINKS[self.link].inverse, eta=eta), **holes)
+        distribution = code(pattern, mean=code(LINKS[self.link].inverse, eta=holes["eta"]), **holes)
         assert isinstance(distribution, syntax.Call)
         if self.factor and not self.factor.is_coded_as_it_stands:
-            distribution = call(
-                distribution.function,
-                *distribution.positional,
-                **distribution.named,
-                levels=literal(self.factor.labels),
-            )
-        left = self.observed_as or unwrapped(self.variable).expression
-        if not isinstance(left, syntax.Name):
-            left = text.define(re.sub(r"\W+", "_", self.variable.text).strip("_"), left)
-        text.state(left, "~", self.limits.around(distribution))
+            distribution.named["levels"] = literal(self.factor.labels)
+        text.state(self.observed(text), "~", self.weighted(self.limits.around(distribution)))

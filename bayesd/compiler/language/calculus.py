@@ -11,7 +11,7 @@ from bayesd.compiler.language.functions import function
 from bayesd.compiler.language.rows import RowRule
 from bayesd.compiler.language.scope import Scope, variate
 from bayesd.compiler.language.values import Value, merged_axes, plain
-from bayesd.compiler.model.integrals import Approximation
+from bayesd.compiler.model.approximations import Quadrature
 from bayesd.core.errors import InputError, located
 
 _AIM = 1e-10  # with room to spare, since the posterior may be harder than the trial values
@@ -85,7 +85,7 @@ def _integrate(scope: Scope, expression: syntax.Expression, name: syntax.Express
     integral = Integral(integrand.node, variable.node, *limits)
     order = _enough_points(scope, integral)
     if not scope.bound:  # an inner integral is judged as part of the outer one's value
-        scope.trace.approximations.append(Approximation(expression.place, integral, order))
+        scope.trace.approximations.append(Quadrature(expression.place, integral, order))
     return Value(integral.estimate(order), merged_axes(integral.shape, [axes, integrand.axes]))
 
 

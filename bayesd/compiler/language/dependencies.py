@@ -38,7 +38,8 @@ class DependencyGraph:
             if statement.operator == "=" or (statement.operator == "~" and is_new):
                 with located(statement.place):
                     self._define(statement, data_names)
-        self._ignored: set[syntax.Name] = set()
+        self.time_arguments = _time_arguments(statements)
+        self._ignored = set(self.time_arguments)  # they name a column without needing its values
         self._restrictions: dict[Hashable, DependencyGraph] = {}
         self._units: dict[Hashable, list[Unit]] = {}
         self.uses = {statement: self._names_used(statement) for statement in statements}
@@ -154,6 +155,12 @@ class DependencyGraph:
                 f"row before is meant, write `prev({cycle[1].name})`."
             )
             raise InputError(message, pointer="/model", place=cycle[0].place) from None
+
+
+def _time_arguments(statements: list[Statement]) -> list[syntax.Name]:
+    parts = (part for statement in statements for part in statement.right.walk())
+    times = (part.named.get("time") for part in parts if isinstance(part, syntax.Call) and part.function == "prev")
+    return [time for time in times if isinstance(time, syntax.Name)]
 
 
 def _with_members(statement: Statement, data_names: Collection[str]) -> list[Statement]:

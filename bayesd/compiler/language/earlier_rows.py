@@ -107,12 +107,15 @@ def _series(
 
 
 @function(
-    "prev(x, first?, lag?, by=)",
-    "`x` one row earlier, or `lag` rows, among the rows with the same label in `by`; `first` (0) where there is none.",
+    "prev(x, first?, lag?, by=, time=)",
+    "`x` one row earlier, or `lag` rows, among the rows with the same label in `by`; `first` (0) where there is none. "
+    "`time` names the column that orders the rows, as the request's `time` does.",
     RowRule.EACH,
     takes_syntax=True,
 )
-def _prev(scope: Scope, written: syntax.Expression, first: Given, lag: Given, by: Given) -> Value:
+def _prev(scope: Scope, written: syntax.Expression, first: Given, lag: Given, by: Given, time: Given) -> Value:
+    if time and not isinstance(time, syntax.Name):
+        raise InputError("`time` of `prev` must be the name of a column.")
     rows_up = scope.evaluate(lag).whole_number("`lag`") if lag else 1
     if rows_up < 1:
         raise InputError("`lag` must be at least 1: `prev` looks only at earlier rows.")

@@ -14,7 +14,15 @@ from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.budget import charge
 from bayesd.compiler.graph.layout import concatenate, positions_of, reshape
 from bayesd.compiler.graph.node import constant
-from bayesd.compiler.language import calculus, equations, matrix_functions, splines, syntax  # noqa: F401 (functions)
+from bayesd.compiler.language import (  # noqa: F401 (they register functions)
+    calculus,
+    equations,
+    matrix_functions,
+    monotonic,
+    spectral,
+    splines,
+    syntax,
+)
 from bayesd.compiler.language.data import LONG_INTEGER, with_integers
 from bayesd.compiler.language.functions import FUNCTIONS
 from bayesd.compiler.language.indexing import EmptySelection, Item, Mask, indexed, is_pair

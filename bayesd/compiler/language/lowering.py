@@ -38,7 +38,7 @@ from bayesd.compiler.language.imputation import (
 )
 from bayesd.compiler.language.missing import IncompleteRows
 from bayesd.compiler.language.parser import parse
-from bayesd.compiler.language.row_order import RowOrder, check_time_exists
+from bayesd.compiler.language.row_order import RowOrder, check_rises, check_time_exists, time_named_by
 from bayesd.compiler.language.scope import variate
 from bayesd.compiler.language.syntax import Statement
 from bayesd.compiler.language.values import Axes, Value, plain, unknown_value
@@ -62,7 +62,7 @@ def lower(problem: Problem, unseen: Collection[str] = ()) -> Lowering:
     """`unseen` names observations that were not made: each gives a likelihood term whose value is a placeholder."""
     lowering = lower_as_sent(problem, unseen)
     with _after_dropping(lowering.dropped_rows), metered():
-        lowering = lowering if problem.time is False else lowering.in_order_of_time()
+        lowering = lowering.as_the_rows_stand() if problem.time is False else lowering.in_order_of_time()
         lowering.check_observed()
     return lowering
 
@@ -72,6 +72,8 @@ def lower_as_sent(problem: Problem, unseen: Collection[str] = ()) -> Lowering:
     table, dropped = Table(problem.data, GIVE_A_STATEMENT) if problem.missing == "impute" else Table(problem.data), 0
     table.levels = problem.levels_by_column
     graph = DependencyGraph(parse(problem.model or ""), table.names)
+    for written in graph.time_arguments:
+        problem = problem.model_copy(update={"time": time_named_by(written, table, problem.time)})
     if problem.time:
         check_time_exists(table, problem.time)
     if problem.missing == "drop" and (incomplete := IncompleteRows(table, graph.columns)).are_present:
@@ -130,6 +132,12 @@ class Lowering:
             parameter.axes = self.numbered(parameter.axes)
         for term in self.likelihoods:
             term.columns = self.scope.alignment.beside(term.columns).intersection(graph.columns)
+
+    def as_the_rows_stand(self) -> Lowering:
+        for name in {written.name for written in self.graph.time_arguments}:
+            for uses in series_by_length(self.scope).values():
+                check_rises(self.scope.table, name, uses[0].groups)
+        return self
 
     def in_order_of_time(self) -> Lowering:
         """Give the model on rows that are sorted by time. Only lowering it shows which rows are series."""
@@ -366,9 +374,9 @@ class Lowering:
         """Where some of the names are fixed, the others have their distribution given those."""
         name, members, axes = statement.name, statement.members, (Axis(len(statement.members)),)
         distribution = self.scope.distribution(statement.right, axes)[0]
-        if distribution.is_discrete or distribution.is_observed_only or distribution.event_rank != 1:
+        if distribution.is_discrete or distribution.is_observed_only or distribution.event_rank > 1:
             raise InputError(
-                f"Names that are declared together need a continuous distribution of vectors, not "
+                f"Names that are declared together need a continuous distribution of numbers or vectors, not "
                 f"`{distribution.name}`. Give each its own statement."
             )
         distribution.check_fits((len(members),), name)

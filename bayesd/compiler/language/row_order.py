@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 import numpy as np
 
 from bayesd.compiler.language.data import Table, is_null, is_text
 from bayesd.compiler.language.dates import DATE, moments_of
+from bayesd.compiler.language.syntax import Name
 from bayesd.compiler.language.time_steps import TimeStep, clock_of, step_between
 from bayesd.compiler.language.trace import Groups
 from bayesd.core.errors import InputError, listed, pointer_to, suggestion
@@ -164,6 +165,24 @@ def row_order(
 def check_time_exists(table: Table, time: str) -> None:
     if time not in table.names:
         _refuse(f"`time` names `{time[:100]}`, which is not in the data.{suggestion(time, table.names)}")
+
+
+def time_named_by(written: Name, table: Table, requested: str | Literal[False] | None) -> str | Literal[False]:
+    """Reconcile `time=` in the model's text with what the request, or an earlier such argument, has said."""
+    if written.name not in table.names:
+        message = f"The time `{written.name}` is not in the data.{suggestion(written.name, table.names)}"
+        raise InputError(message, pointer="/model", place=written.place)
+    if requested and requested != written.name:
+        _refuse(f"The rows cannot be ordered both by `{requested[:100]}` and by `{written.name}`. Name one time.")
+    return written.name if requested is None else requested
+
+
+def check_rises(table: Table, time: str, groups: Groups) -> None:
+    """Rows that are taken as they stand may be unevenly spaced, but must not contradict the model's time."""
+    if table.with_nulls(time).shape == groups.codes.shape:
+        times = _Times(table, time, groups)
+        if (times.earlier > times.later).any() or (times.times[times.earlier] == times.times[times.later]).any():
+            _refuse(f'With "time": false, `{time}` must rise from row to row within each series. Sort the data.')
 
 
 def in_order(

@@ -184,7 +184,9 @@ class Scope(ABC):
 
     def axes_under(self, distribution: Distribution, shape: Shape, values: list[Value]) -> Axes:
         """Give the axes of a value of this distribution. `values` are that value, and then its arguments."""
-        if distribution.is_chain or not (distribution.parts or distribution.event_rank or distribution.is_categorical):
+        if distribution.is_chain or not (
+            distribution.parts or distribution.event_rank or _array_arguments(distribution)
+        ):
             return self.axes_of(shape, values)
         # The last axis of shares runs over categories, and a matrix describes only the last axis of a vector.
         ranks = {

@@ -14,11 +14,11 @@ from bayesd.compiler.distributions.zero_sum import Icar
 from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to
 from bayesd.compiler.graph.node import constant
 from bayesd.compiler.language import syntax
-from bayesd.compiler.language.data import is_null
 from bayesd.compiler.language.earlier_rows import Prev
 from bayesd.compiler.language.functions import bind_arguments
 from bayesd.compiler.language.indexing import positions_in
 from bayesd.compiler.language.scope import Scope
+from bayesd.compiler.language.smooth_inputs import complete_rows
 from bayesd.compiler.language.values import Axes, Value, plain
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, listed, suggestion
@@ -107,16 +107,11 @@ def _predictors(scope: Scope, written: syntax.Expression) -> np.ndarray:
     values = [scope.evaluate(item) for item in (written.children() if is_list else [written])]
     if any(len(value.shape) > 1 for value in values) == is_list or not any(value.shape for value in values):
         raise InputError("`x` of `g_prior` must be a matrix, or a list of columns as in `[dose, age]`.")
-    shape, names = (
-        broadcast_shapes(*(value.shape for value in values)),
-        syntax.names_reached(scope.definitions, written),
-    )
-    imputed = [is_null(scope.table.with_nulls(name)) for name in scope.table.imputed.intersection(names)]
-    if any(name in scope.definitions and scope.definitions[name].operator == "~" for name in names):
-        raise InputError("`x` of `g_prior` cannot depend on parameters. Use columns of the data.")
+    shape = broadcast_shapes(*(value.shape for value in values))
+    is_complete = complete_rows(scope, [written], shape[0], "`x` of `g_prior`")
     columns = [own[0] for own in scope.trial_draws.evaluate([broadcast_to(value.node, shape) for value in values])]
-    is_kept = ~np.any([np.zeros(shape[0], bool), *(nulls.reshape(shape[0], -1).any(axis=1) for nulls in imputed)], 0)
-    return np.asarray((np.array(columns) if is_list else columns[0].T)[:, is_kept if imputed else np.s_[:]])
+    predictors = np.array(columns) if is_list else columns[0].T
+    return predictors if is_complete.all() else predictors[:, is_complete]
 
 
 @_structure(GPrior, takes_syntax=("x",))

@@ -11,7 +11,7 @@ from bayesd.compiler.graph.node import Node
 from bayesd.compiler.language.rows import Sources
 from bayesd.compiler.language.syntax import Expression
 from bayesd.compiler.language.values import Axes, Value
-from bayesd.compiler.model.integrals import Approximation
+from bayesd.compiler.model.approximations import Approximation
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, Place
 

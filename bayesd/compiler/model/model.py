@@ -26,7 +26,7 @@ from bayesd.compiler.graph.node import (
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.graph.rewrites import optimize
-from bayesd.compiler.model.integrals import DRAWS_TO_CHECK, Approximation, integral_warnings
+from bayesd.compiler.model.approximations import DRAWS_TO_CHECK, Approximation, approximation_warnings
 from bayesd.compiler.model.series import SeriesSampler
 from bayesd.compiler.model.solver_faults import solver_warnings
 from bayesd.core.draws import Axis, Draws, element_names
@@ -352,5 +352,5 @@ class Model:
             nodes = [parameter.node for parameter in self.parameters]
             known = dict(zip(nodes, self.evaluate(nodes, spaced), strict=True)) if nodes else {}
             self.complete(drawing := Drawing(np.random.default_rng(0), len(spaced), known))
-            found += integral_warnings(self.approximations, drawing)
+            found += approximation_warnings(self.approximations, drawing)
         return found + (solver_warnings(self.log_density, self.unconstrained, spaced) if self.dimension else [])

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import combinations
 
 import numpy as np
 
-from bayesd.compiler.formula.build import NOWHERE, Part, call, code, literal, rounded, sum_of
-from bayesd.compiler.formula.design import Column, design
+from bayesd.compiler.formula.build import call, code, element, rounded, sum_of
+from bayesd.compiler.formula.correlations import Correlations, declare_correlations
+from bayesd.compiler.formula.design import Column, StandIn, design
 from bayesd.compiler.formula.factors import Factor
 from bayesd.compiler.formula.frame import Frame, unwrapped
 from bayesd.compiler.formula.identification import Geometry
 from bayesd.compiler.formula.model_text import POSITIVE
 from bayesd.compiler.formula.notation import GroupTerm, Variable, label_of, refuse
 from bayesd.compiler.formula.terms.base import PredictorContext, Term
-from bayesd.compiler.language import syntax
 from bayesd.compiler.language.syntax import Expression, Name
-from bayesd.core.errors import InputError
 
 _MAX_CORRELATED = 30
 
@@ -47,24 +46,22 @@ def group_index(frame: Frame, groups: tuple[Variable, ...], *, has_residual_scal
     return needed
 
 
-def _at(array: Expression, *index: Part) -> Expression:
-    return syntax.Subscript(NOWHERE, array, [literal(item) for item in index])
-
-
 class IndependentEffects(Term):
     """Each column has effects of its own, for the labels of `index`."""
 
     def __init__(self, group: str, index: list[Expression], columns: list[Column]) -> None:
         self.group, self.index, self.columns = group, index, columns
+        self.description = f"Group-level effects by {group}: {', '.join(column.name for column in columns)}"
 
     def _scale(self, context: PredictorContext, name: str, typical: float) -> Name:
         group, default = (
             context.prefix + self.group,
             code("half_student_t(3, s)", s=rounded(context.scale.spread / typical)),
         )
-        return context.text.declare(
-            f"sd_{group}_{name}", default, *context.classes(f"sd_{group}", "sd"), bounds=POSITIVE
-        )
+        return context.text.declare(f"sd_{group}_{name}", default, *self._sd_classes(context), bounds=POSITIVE)
+
+    def _sd_classes(self, context: PredictorContext) -> tuple[str, ...]:
+        return (*(f"sd{scope}_{self.group}" for scope in context.scopes), *context.classes("sd"))
 
     def _scales_as_written(self, context: PredictorContext) -> list[Name]:
         # An intercept is the value at zero, which may lie far from the data.
@@ -78,7 +75,7 @@ class IndependentEffects(Term):
         for column, scale in zip(self.columns, self._scales_as_written(context), strict=True):
             name = f"r_{context.prefix}{self.group}_{column.name}"
             effects = context.text.declare_array(name, self.index, code("normal(0, sd)", sd=scale))
-            terms.append(column.times(_at(effects, *self.index)))
+            terms.append(context.times(column, element(effects, *self.index)))
         return terms
 
 
@@ -110,32 +107,27 @@ class CorrelatedEffects(IndependentEffects):
         exact = np.linalg.lstsq(root[:, count:], residuals)[0] * lengths[:count] / lengths[count:, None]
         return basis, sizes, np.vectorize(rounded)(exact, np.minimum(sizes / lengths[count:, None], 1) / 1000)
 
-    def _cholesky(self, context: PredictorContext, scales: list[Name], cor_name: str) -> tuple[Expression, Name]:
-        """Give the factor of the effects' covariance, and their correlation or its matrix."""
-        text, group, classes = context.text, context.prefix + self.group, context.classes("cor")
-        shared = text.prior(*classes)
-        eta = shared.children()[-1:] if shared and shared.function in ("lkj", "lkj_corr") else []
-        if len(scales) == 2 and not eta:
-            cor = text.declare(cor_name, code("uniform(-1, 1)"), *classes, bounds={"lower": -1, "upper": 1})
-            return code("[[a, 0], [b * cor, b * sqrt(1 - cor^2)]]", a=scales[0], b=scales[1], cor=cor), cor
-        if shared and not eta:
-            raise InputError('Three or more correlated effects take a prior such as "lkj(2)".', pointer="/priors/cor")
-        text.state(matrix := text.name(f"R_{group}"), "~", call("lkj_corr", len(scales), eta[0] if eta else 1))
-        text.defaults += [] if eta else [matrix.name]
-        return code("scales[:, None] * cholesky(R)", scales=scales, R=matrix), matrix
+    def _cholesky(
+        self, context: PredictorContext, scales: list[Name], names: Mapping[tuple[int, int], str]
+    ) -> tuple[Expression, Correlations]:
+        """Give the factor of the effects' covariance, and their correlations."""
+        cor = declare_correlations(context.text, names, f"R_{context.prefix}{self.group}", context.classes("cor"))
+        if cor.is_scalar:
+            return code("[[a, 0], [b * cor, b * sqrt(1 - cor^2)]]", a=scales[0], b=scales[1], cor=cor.value), cor
+        return code("scales[:, None] * cholesky(R)", scales=scales, R=cor.value), cor
 
     def declare(self, context: PredictorContext) -> list[Expression]:
         text, group, count = context.text, context.prefix + self.group, len(self.columns)
         sd_names = [f"sd_{group}_{column.name}" for column in self.columns]
         pairs = combinations(enumerate(self.columns), 2)
         cor_names = {(i, j): f"cor_{group}_{a.name}_{b.name}" for (i, a), (j, b) in pairs}
-        is_cor_chosen = text.is_chosen(cor_names[0, 1], "cor") if count == 2 else text.prior("cor")
-        pinned = {at for at, name in enumerate(sd_names) if text.is_chosen(name, f"sd_{group}", "sd") or is_cor_chosen}
+        cor_classes, sd_classes = context.classes("cor"), self._sd_classes(context)
+        is_cor_chosen = text.is_chosen(cor_names[0, 1], *cor_classes) if count == 2 else text.prior(*cor_classes)
+        pinned = {at for at, name in enumerate(sd_names) if text.is_chosen(name, *sd_classes) or is_cor_chosen}
         found = self._orthogonal_basis(pinned)
         if found is None or np.array_equal(found[2], np.eye(count)):
-            factor, cor = self._cholesky(context, self._scales_as_written(context), cor_names[0, 1])
-            for (i, j), name in cor_names.items() if cor.name.startswith("R_") else ():
-                text.define(name, _at(cor, i, j))
+            factor, cor = self._cholesky(context, self._scales_as_written(context), cor_names)
+            cor.name_elements(text)
             return self._effects(context, text.define(f"_L_{group}", factor), None)
         basis, sizes, matrix = found
         text.comment(f"The priors of the effects of {self.group} hold for centred, uncorrelated predictors")
@@ -143,15 +135,18 @@ class CorrelatedEffects(IndependentEffects):
         same = {int(np.argmax(abs(row))): at for at, row in enumerate(matrix) if sorted(abs(row))[-2:] == [0, 1]}
         names = [self.columns[same[at]].name if at in same else f"{it.name}_centred" for at, it in enumerate(basis)]
         scales = [self._scale(context, name, size) for name, size in zip(names, sizes, strict=True)]
-        factor = text.define(f"_L_{group}", self._cholesky(context, scales, f"cor_{group}_centred")[0])
+        centred = dict.fromkeys(cor_names, f"cor_{group}_centred")
+        factor = text.define(f"_L_{group}", self._cholesky(context, scales, centred)[0])
         change = text.define(f"_T_{group}", matrix.tolist(), "from those effects to the formula's")
         cov = text.define(f"_cov_{group}", code("(T @ L) @ transpose(T @ L)", T=change, L=factor))
         sds = {row: scales[at] for at, row in same.items()}
         sds |= {
-            at: text.define(name, call("sqrt", _at(cov, at, at))) for at, name in enumerate(sd_names) if at not in sds
+            at: text.define(name, call("sqrt", element(cov, at, at)))
+            for at, name in enumerate(sd_names)
+            if at not in sds
         }
         for (i, j), name in cor_names.items():
-            text.define(name, code("cov / (a * b)", cov=_at(cov, i, j), a=sds[i], b=sds[j]))
+            text.define(name, code("cov / (a * b)", cov=element(cov, i, j), a=sds[i], b=sds[j]))
         return self._effects(context, factor, change)
 
     def _effects(self, context: PredictorContext, factor: Name, change: Name | None) -> list[Expression]:
@@ -160,18 +155,20 @@ class CorrelatedEffects(IndependentEffects):
             factor = text.define(f"_M_{group}", code("T @ L", T=change, L=factor)) if change else factor
             z = [text.declare_array(f"z_{group}_{it.name}", self.index, code("normal(0, 1)")) for it in self.columns]
             sums = (
-                sum_of([code("w * z", w=_at(factor, i, j), z=_at(z[j], *self.index)) for j in range(count)])
+                sum_of([code("w * z", w=element(factor, i, j), z=element(z[j], *self.index)) for j in range(count)])
                 for i in range(count)
             )
-            return [column.times(total) for column, total in zip(self.columns, sums, strict=True)]
+            return [context.times(column, total) for column, total in zip(self.columns, sums, strict=True)]
         prior = code("multi_normal(0, cholesky=L)", L=factor)
         effects = text.declare_array(f"{'z' if change else 'r'}_{group}", [*self.index, count], prior)
         if change:
             effects = text.define(f"r_{group}", code("z @ transpose(T)", z=effects, T=change))
-        return [column.times(_at(effects, *self.index, at)) for at, column in enumerate(self.columns)]
+        return [context.times(column, element(effects, *self.index, at)) for at, column in enumerate(self.columns)]
 
 
-def group_effects(frame: Frame, term: GroupTerm, outcome: np.ndarray, *, has_residual_scale: bool) -> Term:
+def group_effects(
+    frame: Frame, term: GroupTerm, latent: Mapping[Variable, StandIn], outcome: np.ndarray, *, has_residual_scale: bool
+) -> IndependentEffects:
     """`outcome` has a number for each row. Its means order a factor's labels, whatever they are called."""
 
     def by_mean_outcome(factor: Factor) -> list[int]:
@@ -180,7 +177,7 @@ def group_effects(frame: Frame, term: GroupTerm, outcome: np.ndarray, *, has_res
 
     variables = group_index(frame, term.groups, has_residual_scale=has_residual_scale)
     group, index = label_of(term.groups), [unwrapped(variable).expression for variable in variables]
-    columns = design(frame, term.products)
+    columns = design(frame, term.products, latent)
     if len(columns) == 1 or not term.is_correlated:
         return IndependentEffects(group, index, columns)
     if len(columns) > _MAX_CORRELATED:
@@ -188,4 +185,4 @@ def group_effects(frame: Frame, term: GroupTerm, outcome: np.ndarray, *, has_res
             f"`{group}` would have {len(columns)} correlated effects, and at most {_MAX_CORRELATED} can be fitted."
         )
         refuse(f"{message} Write `||`, or make the factor a group too.", term.groups[0].column)
-    return CorrelatedEffects(group, index, columns, design(frame, term.products, by_mean_outcome))
+    return CorrelatedEffects(group, index, columns, design(frame, term.products, latent, by_mean_outcome))

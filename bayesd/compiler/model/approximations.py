@@ -1,0 +1,54 @@
+"""Whether a model's numerical approximations, such as integrals, are accurate at the values that matter."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.graph.quadrature import Integral
+from bayesd.core.errors import Place
+from bayesd.core.schema import ResultWarning, WarningCode
+
+DRAWS_TO_CHECK = 32
+_ACCURACY = 1e-8
+_FAILURE = 1e-2
+
+
+class Approximation(Protocol):
+    place: Place
+
+    def warning(self, drawing: Drawing, where: str) -> ResultWarning | None:
+        """Say what is wrong at these draws. `where` is a phrase such as "on line 3"."""
+
+
+@dataclass(eq=False)
+class Quadrature:
+    place: Place
+    integral: Integral
+    order: int
+
+    def warning(self, drawing: Drawing, where: str) -> ResultWarning | None:
+        (errors,) = drawing.evaluate([self.integral.relative_error(self.order)])
+        if not (error := np.fmax.reduce(errors, axis=None)) > _ACCURACY:
+            return None
+        has_failed = error > _FAILURE
+        fault = "cannot be trusted" if has_failed else f"is off by {error:.0e} of its size, not under 1e-08"
+        message = (
+            f"The integral {where} {fault}. Put its limits close around where the integrand matters, split it at a "
+            "jump or a kink, or change the variable to remove a singularity."
+        )
+        code = WarningCode.FAILED_INTEGRAL if has_failed else WarningCode.INEXACT_INTEGRAL
+        return ResultWarning(code=code, message=message)
+
+
+def approximation_warnings(
+    approximations: Iterable[Approximation], drawing: Drawing, within: str = ""
+) -> list[ResultWarning]:
+    """`within` names the expression that holds them, if it is not the model's text."""
+    found = (
+        approximation.warning(drawing, f"in `{within}`" if within else f"on line {approximation.place.line}")
+        for approximation in approximations
+    )
+    return [warning for warning in found if warning]
