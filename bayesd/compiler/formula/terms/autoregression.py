@@ -4,11 +4,11 @@ import numpy as np
 
 from bayesd.compiler.formula.build import call, code, product_of, rounded, sum_of
 from bayesd.compiler.formula.frame import Frame, unwrapped
-from bayesd.compiler.formula.model_text import POSITIVE
+from bayesd.compiler.formula.model_text import POSITIVE, Bounds
 from bayesd.compiler.formula.notation import Variable, at_column, refuse
 from bayesd.compiler.formula.terms.base import PredictorContext, SpecialTerm, Surroundings, written_as
 from bayesd.compiler.formula.terms.groups import group_codes
-from bayesd.compiler.language.syntax import Expression
+from bayesd.compiler.language.syntax import Expression, Name
 
 _MAX_ORDER = 50
 
@@ -19,7 +19,7 @@ def _longest_series(frame: Frame, group: Variable | None) -> int:
 
 @written_as("ar")
 class Autoregression(SpecialTerm):
-    """As in brms, the residuals before a series starts are zero.
+    """As in brms, an outcome's residuals before its series starts are zero.
 
     Where the outcome has no residuals of its own, as a count has none, they are unknowns on the scale of the link.
     """
@@ -38,30 +38,39 @@ class Autoregression(SpecialTerm):
             refuse(message, written.column)
         self._time, self._group = (unwrapped(it).expression if it else None for it in (time, group))
 
-    def _expected(self, context: PredictorContext, residuals: Expression, default: Expression) -> Expression:
-        """Declare the coefficients, and give what the earlier residuals make of each."""
+    def _coefficients(self, context: PredictorContext, default: str, bounds: Bounds | None = None) -> list[Name]:
+        names = (f"ar_{context.prefix}{lag}" for lag in range(1, self._order + 1))
+        return [context.text.declare(name, code(default), *context.classes("ar"), bounds=bounds) for name in names]
+
+    def _expected(self, coefficients: list[Name], residuals: Expression) -> Expression:
+        """Give what the earlier residuals make of each."""
         terms = []
-        for lag in range(1, self._order + 1):
-            coefficient = context.text.declare(f"ar_{context.prefix}{lag}", default, *context.classes("ar"))
+        for lag, coefficient in enumerate(coefficients, 1):
             earlier = call("prev", residuals, lag=lag if lag > 1 else None, by=self._group, time=self._time)
             terms.append(product_of([coefficient, earlier]))
         return sum_of(terms)
 
     def declare(self, context: PredictorContext) -> list[Expression]:
         text, response, suffix = context.text, context.response, f"_{context.prefix}".rstrip("_")
-        if response and response.has_additive_residuals:
-            if response.limits.censored:
-                message = (
-                    "A censored outcome has no known residuals for `ar` to use. Model the trend, as with `s(time)`."
-                )
-                refuse(message, self._written.column)
-            mean = text.define(f"_mu{suffix}", sum_of(context.summands))
-            context.summands[:] = [mean]
-            residuals = text.define(f"_residual{suffix}", code("y - mu", y=response.linear_value(text), mu=mean))
-            return [self._expected(context, residuals, code("normal(0, 1)"))]
-        default = code("half_student_t(3, s)", s=rounded(context.scale.spread))
-        scale = text.declare(f"sderr{suffix}", default, *context.classes("sderr"), bounds=POSITIVE)
+        if not (response and response.has_additive_residuals):
+            return [self._latent_residuals(context, suffix)]
+        if response.limits.censored:
+            message = "A censored outcome has no known residuals for `ar` to use. Model the trend, as with `s(time)`."
+            refuse(message, self._written.column)
+        context.summands[:] = [mean := text.define(f"_mu{suffix}", sum_of(context.summands))]
+        residuals = text.define(f"_residual{suffix}", code("y - mu", y=response.linear_value(text), mu=mean))
+        return [self._expected(self._coefficients(context, "normal(0, 1)"), residuals)]
+
+    def _latent_residuals(self, context: PredictorContext, suffix: str) -> Name:
+        text, default = context.text, code("half_student_t(3, s)", s=rounded(context.scale.spread))
+        scale: Expression = text.declare(f"sderr{suffix}", default, *context.classes("sderr"), bounds=POSITIVE)
         residuals = text.name(f"err{suffix}")
-        expected = self._expected(context, residuals, code("uniform(-1, 1)" if self._order == 1 else "normal(0, 0.5)"))
-        text.state_array(residuals, [call("len", context.rows)], call("normal", expected, scale))
-        return [residuals]
+        if self._order == 1:  # it starts from its stationary distribution
+            (ar,) = coefficients = self._coefficients(context, "uniform(-1, 1)", {"lower": -1, "upper": 1})
+            row = call("row", residuals, by=self._group)
+            scale = code("sd / sqrt(1 - (row == 0) * ar^2)", sd=scale, row=row, ar=ar)
+        else:
+            coefficients = self._coefficients(context, "normal(0, 0.5)")
+        prior = call("normal", self._expected(coefficients, residuals), scale)
+        text.state_array(residuals, [call("len", context.rows)], prior)
+        return residuals

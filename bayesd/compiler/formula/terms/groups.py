@@ -53,9 +53,13 @@ class IndependentEffects(Term):
         self.group, self.index, self.columns = group, index, columns
         self.description = f"Group-level effects by {group}: {', '.join(column.name for column in columns)}"
 
+    def _name(self, context: PredictorContext) -> str:
+        """As in brms, the group stands before the outcome or the parameter: `sd_school_sigma_Intercept`."""
+        return f"{self.group}_{context.prefix[:-1]}" if context.prefix else self.group
+
     def _scale(self, context: PredictorContext, name: str, typical: float) -> Name:
         group, default = (
-            context.prefix + self.group,
+            self._name(context),
             code("half_student_t(3, s)", s=rounded(context.scale.spread / typical)),
         )
         return context.text.declare(f"sd_{group}_{name}", default, *self._sd_classes(context), bounds=POSITIVE)
@@ -73,7 +77,7 @@ class IndependentEffects(Term):
     def declare(self, context: PredictorContext) -> list[Expression]:
         terms = []
         for column, scale in zip(self.columns, self._scales_as_written(context), strict=True):
-            name = f"r_{context.prefix}{self.group}_{column.name}"
+            name = f"r_{self._name(context)}_{column.name}"
             effects = context.text.declare_array(name, self.index, code("normal(0, sd)", sd=scale))
             terms.append(context.times(column, element(effects, *self.index)))
         return terms
@@ -111,16 +115,16 @@ class CorrelatedEffects(IndependentEffects):
         self, context: PredictorContext, scales: list[Name], names: Mapping[tuple[int, int], str]
     ) -> tuple[Expression, Correlations]:
         """Give the factor of the effects' covariance, and their correlations."""
-        cor = declare_correlations(context.text, names, f"R_{context.prefix}{self.group}", context.classes("cor"))
+        cor = declare_correlations(context.text, names, f"R_{self._name(context)}", context.classes("cor"))
         if cor.is_scalar:
             return code("[[a, 0], [b * cor, b * sqrt(1 - cor^2)]]", a=scales[0], b=scales[1], cor=cor.value), cor
         return code("scales[:, None] * cholesky(R)", scales=scales, R=cor.value), cor
 
     def declare(self, context: PredictorContext) -> list[Expression]:
-        text, group, count = context.text, context.prefix + self.group, len(self.columns)
+        text, group, count = context.text, self._name(context), len(self.columns)
         sd_names = [f"sd_{group}_{column.name}" for column in self.columns]
         pairs = combinations(enumerate(self.columns), 2)
-        cor_names = {(i, j): f"cor_{group}_{a.name}_{b.name}" for (i, a), (j, b) in pairs}
+        cor_names = {(i, j): f"cor_{group}_{a.name}_{context.prefix}{b.name}" for (i, a), (j, b) in pairs}
         cor_classes, sd_classes = context.classes("cor"), self._sd_classes(context)
         is_cor_chosen = text.is_chosen(cor_names[0, 1], *cor_classes) if count == 2 else text.prior(*cor_classes)
         pinned = {at for at, name in enumerate(sd_names) if text.is_chosen(name, *sd_classes) or is_cor_chosen}
@@ -150,7 +154,7 @@ class CorrelatedEffects(IndependentEffects):
         return self._effects(context, factor, change)
 
     def _effects(self, context: PredictorContext, factor: Name, change: Name | None) -> list[Expression]:
-        text, group, count = context.text, context.prefix + self.group, len(self.columns)
+        text, group, count = context.text, self._name(context), len(self.columns)
         if len(self.index) > 1:  # no array has a third axis
             factor = text.define(f"_M_{group}", code("T @ L", T=change, L=factor)) if change else factor
             z = [text.declare_array(f"z_{group}_{it.name}", self.index, code("normal(0, 1)")) for it in self.columns]
