@@ -10,7 +10,7 @@ from bayesd.compiler.formula.translation import outcome_coding
 from bayesd.core.errors import InputError, listed
 from bayesd.core.long_run import RunResult, of_all_parts, seed_of_part
 from bayesd.core.schema import ChainSummary, Request, Result, ResultWarning, WarningCode
-from bayesd.datasets.rows import at_rows, by_column, layout_of, rows_by_label
+from bayesd.datasets.rows import Layout, at_rows, by_column, layout_of, rows_by_label
 from bayesd.entry_points.problem import with_text
 from bayesd.inference.fitting.schema import Estimate
 from jobs.records import JobError
@@ -50,13 +50,14 @@ def plan_each(spec: Any, check: Callable[[Any], None]) -> Plan:
         raise InputError(message, pointer="/each")
     coding = outcome_coding(spec) if spec.formula else {}  # so that the outcome means the same in all child jobs
     largest, count = sorted(rows, key=lambda label: -len(rows[label]))[:_CHECKED], len(columns[spec.each])
-    layout = layout_of(spec.model_copy(update={"data": at_rows(columns, rows[largest[0]], count, ())}), spec)
+    layout = layout_of(spec.model_copy(update={"data": at_rows(columns, rows[largest[0]], count, Layout())}), spec)
+    layout = layout._replace(tables=set(layout.tables) - {spec.each})
     if None in columns[spec.each] and layout.has_dependent_rows:
-        message = f"A row has no `{spec.each}`, and dropping it would close a gap in a series. Give it a label."
+        message = f"A row has no `{spec.each}`, and dropping it would remove a step of a series. Give it a label."
         raise InputError(message, pointer="/each")
     children = {}
     for label, numbers in rows.items():
-        data, seed = at_rows(columns, numbers, count, layout.tables - {spec.each}), seed_of_part(spec.seed, label)
+        data, seed = at_rows(columns, numbers, count, layout), seed_of_part(spec.seed, label)
         changes = {"data": data, "each": None, "seed": seed, "metadata": {"part": label[:_LABEL_CHARACTERS]}}
         children[label] = spec.model_copy(update=coding | changes)
         with suppress(InputError):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -18,7 +19,7 @@ from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.layout import broadcast_to
 from bayesd.compiler.graph.node import constant, inputs_of
 from bayesd.compiler.graph.program import work_of
-from bayesd.compiler.language.syntax import Call
+from bayesd.compiler.language.functions import FUNCTIONS
 from bayesd.compiler.language.values import Value
 from bayesd.core.errors import InputError, listed, suggestion
 from bayesd.core.problem import Data
@@ -46,15 +47,9 @@ class Population:
 
 def _moved_by(model: FittedModel, column: str, held: Collection[str] = ()) -> list[str]:
     """List the outcomes that the column moves, directly or through other outcomes that are not held."""
-    inputs = {
-        name: set(
-            model.graph.reached_from(
-                *(part for it in model.graph.observations if it.name == name for part in (it.right, *it.index))
-            )
-        )
-        for name in model.outcomes
-        if name != column
-    }
+    inputs: dict[str, set[str]] = {name: set() for name in model.outcomes if name != column}
+    for statement in (statement for statement in model.graph.observations if statement.name in inputs):
+        inputs[statement.name].update(model.graph.reached_from(statement.right, *statement.index))
     moved = {column}
     while more := {name for name in inputs if name not in moved and inputs[name] & (moved - set(held))}:
         moved |= more
@@ -69,13 +64,13 @@ def _outcome_of(model: FittedModel, column: str, asked: str | None) -> str:
             f"The model does not observe `{asked[:100]}`.{suggestion(asked, model.outcomes)}", pointer="/y"
         )
     if not moved or (asked and asked not in moved):
+        outcomes = [asked] if asked else [name for name in model.outcomes if name != column]
         others = [name for name in model.spec.columns if name in model.predictors and name != column]
-        raise InputError(
-            f"The model gives `{column}` no effect on "
-            f"{listed([asked] if asked else model.outcomes) or 'anything observed'}. "
-            f"Add it to the model, or choose from {listed(others) or 'other columns'}.",
-            pointer="/column",
+        message = (
+            f"The model gives `{column}` no effect on {listed(outcomes) or 'anything that it observes with `~`'}. "
+            f"Add it to the model, or choose from {listed(others) or 'other columns'}."
         )
+        raise InputError(message, pointer="/column")
     return asked or next((name for name in moved if not _moved_by(model, name)), moved[0])
 
 
@@ -87,16 +82,19 @@ def _check_can_be_set(model: FittedModel, column: str) -> None:
         raise InputError(message, pointer="/column")
     if model.spec.columns[column].shape[not model.spec.columns[column].dimension :]:
         raise InputError(f"`{column}` is a matrix. Send its columns apart to set one of them.", pointer="/column")
-    calls = [part for statement in model.graph.statements for part in statement.right.walk() if isinstance(part, Call)]
-    arguments = [part for call in calls for key, part in call.named.items() if key in ("by", "t", "jump")]
-    arguments += [part for call in calls if call.function == "ode" for part in call.positional[2:]]
+    equations = map(FUNCTIONS["ode"].bind, model.calls_of("ode"))
+    arguments = [part for _, _, t, _, _, jump in equations for part in (t, jump) if part]
     times = [dimension.time.column for dimension in model.spec.dimensions.values() if dimension.time]
-    if column in (*times, *model.graph.reached_from(*arguments, through="=")):
+    if column in (*times, *model.labels_of_series, *model.graph.reached_from(*arguments, through="=")):
         message = (
             f"`{column}` gives the rows of a series their groups, times or jumps, so one value in all of them has no "
             "meaning. Send each plan that you want to compare to `predict`."
         )
         raise InputError(message, pointer="/column")
+
+
+def _has_late_entry(distribution: Distribution) -> TypeGuard[Truncated]:
+    return isinstance(distribution, Truncated) and distribution.upper.equals(np.inf) and bool(distribution.lower.shape)
 
 
 class Averages:
@@ -122,6 +120,7 @@ class Averages:
         self.model, self.column, self.population, self._seed, self._times = model, column, population, seed, times
         self.outcome, self.warnings = _outcome_of(model, column, outcome), dict[str, ResultWarning]()
         self._simulated = [name for name in _moved_by(model, column, hold) if name not in hold]
+        self.groups_with_rows: set[int] = set()  # in others, the outcome is not observed or the weights are zero
         self._dimension, self._most = model.whole_dimension_of(self.outcome), 0
         if times and self.outcome not in model.spec.columns:
             raise InputError(
@@ -185,9 +184,7 @@ class Averages:
         """Give (draw, row, measure)."""
         distribution, shape = observation.distribution, observation.shape
         if self._times:
-            while (
-                isinstance(distribution, Truncated) and distribution.upper.equals(np.inf) and distribution.lower.shape
-            ):
+            while _has_late_entry(distribution):
                 distribution = distribution.D  # late entry is a fact of the study, not of survival
             survival = [broadcast_to(ew.exp(distribution.log_sf(constant(time))), shape) for time in self._times]
             means = np.stack(np.broadcast_arrays(*draws.evaluate(survival)), axis=-1)
@@ -199,56 +196,44 @@ class Averages:
             with valid_arguments(observation.name, distribution):
                 found = observation.expected(draws)
                 means = distribution.draw(draws, shape) if found is None else found
-            means = (
-                np.concatenate([np.full((*means.shape[:2], 1), np.nan), means], -1)
-                if len(shape) == 2
-                else means[..., None]
-            )
+            # No one number sums up an outcome of several columns.
+            means = np.insert(means, 0, np.nan, axis=-1) if len(shape) == 2 else means[..., None]
         return np.asarray(means.reshape(len(means), shape[0] if shape else 1, -1, means.shape[-1]).mean(axis=2))
+
+    def _predictor_at(self, value: Any) -> Predictor:
+        """A list has a value for each row."""
+        column = self.model.spec.columns[self.column]
+        is_text = column.kind in ("text", "date")
+        if not isinstance(value, list) and isinstance(value, str) != is_text and column.new_label is None:
+            holds = "text" if column.kind == "text" else f"{column.kind}s"
+            raise InputError(f"`{self.column}` holds {holds}, so {value!r} is no value for it.", pointer="/values")
+        setting = np.full(column.shape, value, object).tolist() if column.shape else value
+        request = RowsRequest(data=self.population.data, set={self.column: setting})
+        predictor = Predictor(PredictionRows(self.model, request), self._simulated)
+        for warning in () if isinstance(value, list) else predictor.warnings:
+            if warning.code not in _BESIDE_THE_POINT:
+                self.warnings[warning.message] = warning
+        return predictor
 
     @np.errstate(all="ignore")
     def at(self, value: Any, evaluations: int) -> np.ndarray:
         """Every value gets the same random numbers. The first of so many `evaluations` sets the number of draws."""
-        column = self.model.spec.columns[self.column]
-        if (
-            not isinstance(value, list)
-            and isinstance(value, str) != (column.kind in ("text", "date"))
-            and column.new_label is None
-        ):
-            raise InputError(
-                f"`{self.column}` holds {'text' if column.kind == 'text' else column.kind + 's'}, so {value!r} is no "
-                "value for it.",
-                pointer="/values",
-            )
-        setting = np.full(column.shape, value, object).tolist() if column.shape else value
-        predictor = Predictor(
-            PredictionRows(self.model, RowsRequest(data=self.population.data, set={self.column: setting})),
-            self._simulated,
-        )
-        if not (
-            observations := [observation for observation in predictor.observations if observation.name == self.outcome]
-        ):
+        predictor = self._predictor_at(value)
+        observations = [observation for observation in predictor.observations if observation.name == self.outcome]
+        if not observations:
             raise InputError(" ".join(warning.message for warning in predictor.warnings), pointer="/values")
-        if not isinstance(value, list):
-            self.warnings |= {it.message: it for it in predictor.warnings if it.code not in _BESIDE_THE_POINT}
         self.observation, simulation = observations[0], predictor.simulation
         self.is_simulated = simulation.has_effects or not self._has_closed_mean(predictor)
-        nodes, size = (
-            [node for it in observations for node in it.distribution.nodes],
-            sum(it.simulated.size for it in observations),
-        )
+        nodes = [node for observation in observations for node in observation.distribution.nodes]
+        effects = [node for step in simulation.steps if not step.is_final for node in step.distribution.nodes]
+        size = sum(observation.simulated.size for observation in observations)
         repeats = _REPEATS if self.is_simulated else 1
-        work = (
-            work_of(
-                [*nodes, *(node for step in simulation.steps if not step.is_final for node in step.distribution.nodes)]
-            )
-            / 4
-            + size
-        ) * repeats
+        work = (work_of([*nodes, *effects]) / 4 + size) * repeats
         self._most = self._most or int(np.clip(_VALUES_IN_ALL / work / evaluations, _MIN_DRAWS, _MAX_DRAWS))
         posterior = simulation.posterior(nodes, self._most, np.random.default_rng(self._seed))
         weights = list(map(self._weights_by_group, observations))
         totals = np.sum([matrix.sum(axis=1) for matrix in weights], axis=0)
+        self.groups_with_rows.update(np.flatnonzero(totals).tolist())
 
         def averaged(draws: Drawing) -> list[np.ndarray]:
             measures = (self._measures(observation, draws).transpose(1, 0, 2) for observation in observations)
@@ -263,35 +248,27 @@ class Averages:
 
     def _has_closed_mean(self, predictor: Predictor) -> bool:
         distribution = self.observation.distribution
-        if self._times or isinstance(distribution, Choice) or distribution.centre or predictor.simulation.has_effects:
+        if self._times or isinstance(distribution, Choice) or distribution.centre:
             return True
+        draws = predictor.simulation.posterior(distribution.nodes, 1, np.random.default_rng(0))
         with valid_arguments(self.outcome, distribution):
-            return (
-                self.observation.expected(
-                    predictor.simulation.posterior(distribution.nodes, 1, np.random.default_rng(0))
-                )
-                is not None
-            )
+            return self.observation.expected(draws) is not None
 
     def slope(self, evaluations: int) -> np.ndarray | None:
-        """Give the average derivative at the rows as they are, by central differences; None if it has none."""
+        """Give the average derivative over all rows as they are, by central differences; None if it has none."""
         try:
-            value = self._column(
-                self.column, "/column", PredictionRows(self.model, RowsRequest(data=self.population.data))
-            )
+            rows = PredictionRows(self.model, RowsRequest(data=self.population.data))
+            value = self._column(self.column, "/column", rows)
             if value.is_unknown:  # a missing value is taken at its posterior mean
                 draws = self.model.with_rows().posterior(inputs_of(value.node), _MIN_DRAWS, np.random.default_rng(0))
                 value = Value(constant(draws.evaluate([value.node])[0].mean(axis=0)), value.axes)
             cells = value.node.value
-            # Simulation is noisy on a small scale.
-            step = min(
-                (0.02 if self.is_simulated else 1e-4) * (cells.std() or abs(cells[0]) or 1),
-                cells.min() / 10 if cells.min() > 0 else np.inf,
-            )
-            return np.asarray(
-                (self.at((cells + step).tolist(), evaluations) - self.at((cells - step).tolist(), evaluations))
-                / (2 * step)
-            )
+            step = (0.02 if self.is_simulated else 1e-4) * (cells.std() or abs(cells[0]) or 1)  # simulation is noisy
+            step = min(step, cells.min() / 10) if cells.min() > 0 else step
+            overall = copy(self)
+            overall.groups, overall.groups_with_rows = ([None], None), set()
+            above, below = (overall.at((cells + shift).tolist(), evaluations) for shift in (step, -step))
+            return np.asarray((above - below) / (2 * step))
         except InputError:
             return None
 
@@ -305,11 +282,8 @@ class Averages:
             return []
         if isinstance(self.distribution, Choice):
             return list(map(str, self.distribution.labels or range(self.distribution.count)))
-        return (
-            list(map(str, self.model.spec.variables[self.outcome].axes[1].keys))
-            if len(self.observation.shape) == 2
-            else []
-        )
+        has_columns = len(self.observation.shape) == 2
+        return list(map(str, self.model.spec.variables[self.outcome].axes[1].keys)) if has_columns else []
 
     @property
     def is_yes_or_no(self) -> bool:
@@ -318,11 +292,8 @@ class Averages:
     @property
     def has_one_measure(self) -> bool:
         """Whether one number sums the outcome up, though it may have categories."""
-        return (
-            not self.categories
-            or isinstance(self.distribution, Ordinal)
-            or (self.is_yes_or_no and len(self.observation.shape) < 2)
-        )
+        is_one_probability = self.is_yes_or_no and len(self.observation.shape) < 2
+        return not self.categories or isinstance(self.distribution, Ordinal) or is_one_probability
 
     @property
     def measure(self) -> str:

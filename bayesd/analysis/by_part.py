@@ -11,7 +11,7 @@ from bayesd.analysis.prediction import PredictRequest, PredictResult, predict
 from bayesd.core.errors import InputError, listed, suggestion
 from bayesd.core.limits import LIMITS
 from bayesd.core.schema import ResultWarning, WarningCode
-from bayesd.datasets.rows import at_rows, by_column, label_text, rows_by_label
+from bayesd.datasets.rows import Layout, at_rows, by_column, label_text, rows_by_label
 
 _MAX_WARNINGS = 50
 _ELEMENT = re.compile(r"(.*)\[(\d+)((?:,.*)?)\]", re.S)
@@ -56,7 +56,7 @@ def predict_by_part(
         opened = parts[label]
         assert opened
         job = opened()
-        data = at_rows(columns, numbers, len(columns.get(each, ())), job.fitted.tables)
+        data = at_rows(columns, numbers, len(columns.get(each, ())), Layout(job.fitted.tables))
         if request.steps and data.keys() == {each} - job.fitted.spec.columns.keys():
             data = {}
         try:
@@ -67,18 +67,16 @@ def predict_by_part(
         if (size := size + len(answer.observations) + len(answer.quantities)) > LIMITS.max_predicted_values:
             message = f"That is over {LIMITS.max_predicted_values:,} values (the limit max_predicted_values)."
             raise InputError(f"{message} Ask for fewer rows or parts at a time.", pointer="/data")
-        warnings += [ResultWarning(code=it.code, message=f"For `{label}`: {it.message}") for it in answer.warnings]
+        warnings += [
+            ResultWarning(code=warning.code, message=f"For `{label}`: {warning.message}") for warning in answer.warnings
+        ]
     joined: dict[str, Any] = {}
     for field in ("expected", "observations", "categories"):
         by_row = [label for label in answers if request.steps in (None, len(rows[label]))]
         entries = [entry for label in by_row for entry in _renumbered(getattr(answers[label], field), rows[label])]
         joined[field] = {name: entry for _, name, entry in sorted(entries, key=lambda entry: entry[0])}
     if all(answer.time and len(answer.time) == len(rows[label]) for label, answer in answers.items()):
-        times = {
-            row: time
-            for label, answer in answers.items()
-            for row, time in zip(rows[label], answer.time or (), strict=True)
-        }
-        joined["time"] = [times[row] for row in sorted(times)]
+        pairs = (pair for label, answer in answers.items() for pair in zip(rows[label], answer.time or (), strict=True))
+        joined["time"] = [time for _, time in sorted(pairs)]
     seed = seed if request.seed is None else request.seed
     return PartedPrediction(**joined, quantities={}, parts=answers, seed=seed, warnings=warnings[:_MAX_WARNINGS])

@@ -87,11 +87,11 @@ def calibration(
 
     def shares(probabilities: np.ndarray, *columns: np.ndarray) -> np.ndarray:
         order = shuffled[np.argsort(probabilities[:, shuffled], axis=1)]
-        ordered = (np.take_along_axis(own, order, axis=1) for own in columns)
-        return np.hstack([np.add.reduceat(own, np.cumsum(sizes) - sizes, axis=1) / sizes for own in ordered])
+        ordered = (np.take_along_axis(column, order, axis=1) for column in columns)
+        return np.hstack([np.add.reduceat(column, np.cumsum(sizes) - sizes, axis=1) / sizes for column in ordered])
 
     def real(drawing: Drawing) -> np.ndarray:
-        return shares(own := probabilities_at(drawing), own, outcomes[None])
+        return shares(probabilities := probabilities_at(drawing), probabilities, outcomes[None])
 
     def of(values: np.ndarray, drawing: Drawing) -> np.ndarray:
         return np.asarray(observed + shares(probabilities_at(drawing), values - outcomes))

@@ -69,17 +69,15 @@ class EffectsResult(Result):
 
 def _fitted_cells(job: FinishedJob, name: str) -> np.ndarray:
     table = job.lowered.lowering.scope.table
-    return (
-        table.with_nulls(name)[~is_null(table.with_nulls(name))] if name in table.imputed else table.exact(name).ravel()
-    )
+    cells = table.with_nulls(name) if name in table.imputed else table.exact(name)
+    return cells[~is_null(cells)]
 
 
 def is_factor(job: FinishedJob, name: str) -> bool:
     spec = job.fitted_with_rows.spec
+    is_group = spec.columns[name].new_label is not None
     return (
-        spec.columns[name].kind in ("text", "boolean")
-        or spec.columns[name].new_label is not None
-        or any(it.name == name for it in spec.factors)
+        is_group or spec.columns[name].kind in ("text", "boolean") or name in (factor.name for factor in spec.factors)
     )
 
 
@@ -95,12 +93,8 @@ def usual_values(job: FinishedJob, name: str, shares: np.ndarray) -> list[Any]:
         return list(distinct(picked if picked[0] != picked[-1] else np.sort(cells)[[0, -1]])[0])
     labels = distinct(cells)[0]
     if order := next((factor.labels for factor in spec.factors if factor.name == name), spec.levels.get(name)):
-        labels = tuple(
-            label
-            for _, label in sorted(
-                dict(zip(places_of(labels, Axis(len(order), labels=order)), labels, strict=True)).items()
-            )
-        )
+        by_place = dict(zip(places_of(labels, Axis(len(order), labels=order)), labels, strict=True))
+        labels = tuple(by_place[place] for place in sorted(by_place))
     return list(map(bool, labels)) if spec.columns[name].kind == "boolean" else list(labels[:MAX_VALUES])
 
 
@@ -142,62 +136,46 @@ def _contrast(means: np.ndarray, first: np.ndarray, level: float, *, is_probabil
     return Contrast(**summaries, probability_higher=np.mean(means > first))
 
 
+def _slope(job: FinishedJob, request: EffectsRequest, averages: Averages, evaluations: int) -> ChainSummary | None:
+    is_numeric = averages.model.spec.columns[request.column].kind == "number" and not is_factor(job, request.column)
+    if not (is_numeric and averages.has_one_measure) or (slopes := averages.slope(evaluations)) is None:
+        return None
+    return summarise(slopes[0, :1], request.level)[0] if np.isfinite(slopes[0, 0]).all() else None
+
+
 @np.errstate(all="ignore")
 def effects(job: FinishedJob, request: EffectsRequest) -> EffectsResult:
-    seed, times = (
-        job.result["seed"] if request.seed is None else request.seed,
-        () if request.at_time is None else [request.at_time],
-    )
+    seed = job.result["seed"] if request.seed is None else request.seed
+    times = () if request.at_time is None else [request.at_time]
     population = Population(request.data, request.by, request.weights)
     averages = Averages(job.fitted_with_rows, request.column, population, seed, request.y, request.hold, times)
     values = request.values or usual_values(job, request.column, np.array([0.1, 0.25, 0.5, 0.75, 0.9]))
     means, entries = np.array([averages.at(value, len(values) + 2) for value in values]), []
     has_overall = isinstance(averages.distribution, Choice) or not averages.categories
-    for group, label in enumerate(averages.groups[0]):
+    groups = sorted(averages.groups_with_rows) or [0]
+    for group in groups:
         for value, measures in zip(values, means[:, group], strict=True):
             overall, *parts = (
                 _contrast(measure, first, request.level, is_probability=averages.is_yes_or_no)
                 for measure, first in zip(measures, means[0, group], strict=True)
             )
             categories = dict(zip(averages.categories, parts, strict=True)) or None
-            entries.append(
-                Effect(**dict(overall if has_overall else Contrast()), value=value, by=label, categories=categories)
-            )
+            fields = dict(overall if has_overall else Contrast())
+            entries.append(Effect(**fields, value=value, by=averages.groups[0][group], categories=categories))
     warnings = job.doubts + list(averages.warnings.values())
-    if not np.isfinite(means[:, :, not has_overall :]).all():
+    if not np.isfinite(means[:, groups, not has_overall :]).all():
         message = f"`{averages.outcome}` has no finite mean in some draws at these values. Stay nearer to the data."
         warnings.append(ResultWarning(code=WarningCode.UNDEFINED_QUANTITY, message=message))
-    slope = None
-    if (
-        averages.has_one_measure
-        and job.fitted_with_rows.spec.columns[request.column].kind == "number"
-        and not is_factor(job, request.column)
-    ):
-        overall_rows = Averages(
-            averages.model,
-            request.column,
-            Population(request.data, None, request.weights),
-            seed,
-            request.y,
-            request.hold,
-            times,
-        )
-        overall_rows.is_simulated = averages.is_simulated
-        slope = overall_rows.slope(len(values) + 2)
-    told = range(1, len(values))[:_FEW_VALUES] if isinstance(values[0], str) else range(1, len(values))[-1:]
-    sentences = (
-        _sentence(averages, values[0], effect, request.level)
-        for at, effect in enumerate(entries)
-        if at % len(values) in told
-    )
+    in_words = range(1, len(values))[:_FEW_VALUES] if isinstance(values[0], str) else range(1, len(values))[-1:]
+    described = (effect for at, effect in enumerate(entries) if at % len(values) in in_words)
     return EffectsResult(
         outcome=averages.outcome,
         measure=averages.measure,
         values=entries,
-        slope=summarise(slope[0, :1], request.level)[0]
-        if slope is not None and np.isfinite(slope[0, 0]).all()
-        else None,
-        sentence=" ".join(filter(None, sentences)),
+        slope=_slope(job, request, averages, len(values) + 2),
+        sentence=" ".join(
+            filter(None, (_sentence(averages, values[0], effect, request.level) for effect in described))
+        ),
         seed=seed,
         warnings=warnings,
     )

@@ -46,8 +46,7 @@ def _check_whole_series(lowering: Lowering, by: str) -> None:
         if labels is None or (labels != labels[np.unique(codes, return_index=True)[1][codes]]).any():
             raise InputError(
                 f"A series runs through several labels of `{by}`, so its other rows would give away those that are "
-                "held "
-                "out. Give `by` a column that is the same throughout each series.",
+                "held out. Give `by` a column that is the same throughout each series.",
                 pointer="/by",
             )
 

@@ -66,11 +66,8 @@ def loo(job: FinishedJob) -> LooResult:
     efficiency = efficiency_of(job) if draws == math.prod(job.draws.shape) else 1.0
     observations.sum_out_discrete_unknowns()
     densities, shapes, within = _left_out(observations, drawing, efficiency)
-    good_k, pointwise, by_name = (
-        min(1 - 1 / math.log10(draws), MAX_RELIABLE_K),
-        densities.sum(axis=0),
-        observations.by_name,
-    )
+    good_k = min(1 - 1 / math.log10(draws), MAX_RELIABLE_K)
+    pointwise, by_name = densities.sum(axis=0), observations.by_name
     doubtful = [f"{name}[{row}]" for name, at in by_name.items() for row in observations.rows[at][shapes[at] > good_k]]
     rows = {name: observations.rows[at] for name, at in by_name.items()}
     if doubtful:

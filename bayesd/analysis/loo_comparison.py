@@ -67,23 +67,13 @@ def _described(term: Term) -> np.ndarray:
     elements = value.value.reshape(count, -1)
     values = codes = elements @ np.sqrt(1 + np.arange(elements.shape[1]))
     if distribution.labels and not distribution.event_rank:
-        values = np.array(
-            [zlib.crc32(label.encode()) if isinstance(label, str) else label for label in distribution.labels]
-        )[codes.astype(int)]
-    kinds = np.where(
-        distribution.is_discrete or (distribution.name == "hurdle" and codes == 0),
-        _PROBABILITY,
-        np.full(count, _DENSITY),
-    )
-    return np.array(
-        [
-            values,
-            codes,
-            np.where(distribution.is_limit(value).ravel(), _CENSORED, kinds)
-            if isinstance(distribution, Censored)
-            else kinds,
-        ]
-    )
+        numbers = [zlib.crc32(label.encode()) if isinstance(label, str) else label for label in distribution.labels]
+        values = np.array(numbers)[codes.astype(int)]
+    is_probability = distribution.is_discrete or (distribution.name == "hurdle" and codes == 0)
+    kinds = np.where(is_probability, _PROBABILITY, np.full(count, _DENSITY))
+    if isinstance(distribution, Censored):
+        kinds = np.where(distribution.is_limit(value).ravel(), _CENSORED, kinds)
+    return np.array([values, codes, kinds])
 
 
 def _scored(job: FinishedJob, only: str | None) -> _Scored:
@@ -92,16 +82,18 @@ def _scored(job: FinishedJob, only: str | None) -> _Scored:
     if only is not None and only not in result["pointwise"]:
         raise InputError(f"It does not observe `{only[:100]}`.{suggestion(only, result['pointwise'])}")
     observations = Observations(job.lowered, allows_series=is_refitted)
+    terms = list(zip(observations.terms, observations.of_terms, strict=True))
+    if not is_refitted:
+        observations.sum_out_discrete_unknowns()  # which may join several names
     names, scores = [only] if only else list(result["pointwise"]), np.zeros(len(observations))
     described = np.zeros((3, len(observations)))
     for name in names:
         at, entries = observations.by_name[name], result["pointwise"][name]
         rows = result["rows"].get(name) if len(entries) != len(at) or is_refitted else None
-        np.add.at(
-            scores, at if rows is None else at[np.searchsorted(observations.rows[at], rows)], np.array(entries, float)
-        )
-    for term, numbers in zip(observations.terms, observations.of_terms, strict=True):
-        if term.name in names:
+        at = at if rows is None else at[np.searchsorted(observations.rows[at], rows)]
+        np.add.at(scores, at, np.array(entries, float))
+    for term, numbers in terms:
+        if only in (None, term.name):
             for total, values, join in zip(described, _described(term), (np.add, np.add, np.maximum), strict=True):
                 join.at(total, numbers, values)
     at = np.unique(np.concatenate([observations.by_name[name] for name in names]))
@@ -126,7 +118,7 @@ def _how_they_differ(one: _Scored, other: _Scored) -> str | None:
     is_known = ~np.isnan(one.values + other.values)
     a, b = one.values[is_known], other.values[is_known]
     if one.job.model.dropped_rows and other.job.model.dropped_rows and not np.array_equal(one.rows, other.rows):
-        return "different rows, as each dropped its model. Remove the rows with missing values for both."
+        return "different rows, as each model dropped others. Remove the rows with missing values for both."
     if np.allclose(a, b, 1e-12, 0) or np.array_equal(one.codes, other.codes):
         is_alike = np.array_equal(one.kinds[is_known] == _CENSORED, other.kinds[is_known] == _CENSORED)
         return None if is_alike else "some values as censored in one, and as exact in the other. Censor both alike."

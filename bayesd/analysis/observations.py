@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -34,13 +35,10 @@ def _refusal(term: Term, fault: str) -> InputError:
 
 def series_in(lowering: Lowering) -> list[str]:
     """List the names that follow from their earlier rows."""
-    unknowns = (it for it in lowering.model.unknowns if it.series and not it.is_discrete)
-    latent = [it.name for it in unknowns if it.axes[0].labels or lowering.dimensions.of(it.axes[0])]
-    return (
-        lowering.fed_back
-        + latent
-        + [it.name for it in lowering.likelihoods if it.distribution and it.distribution.is_chain]
-    )
+    series = (unknown for unknown in lowering.model.unknowns if unknown.series and not unknown.is_discrete)
+    latent = [unknown.name for unknown in series if unknown.axes[0].labels or lowering.dimensions.of(unknown.axes[0])]
+    chains = [term.name for term in lowering.likelihoods if term.distribution and term.distribution.is_chain]
+    return lowering.fed_back + latent + chains
 
 
 def _picked_rows(lowering: Lowering, term: Term, whole: Axis) -> np.ndarray:
@@ -63,10 +61,8 @@ def _picked_rows(lowering: Lowering, term: Term, whole: Axis) -> np.ndarray:
 
 def _warnings(lowering: Lowering, terms: list[Term]) -> Iterator[ResultWarning]:
     def is_slice_of(name: str, part: syntax.Expression) -> bool:
-        is_slice = (
-            isinstance(part, syntax.Subscript) and isinstance(part.items[0], syntax.Slice) and part.items[0].children()
-        )
-        return bool(is_slice) and next(part.names()).name == name
+        index = part.items[0] if isinstance(part, syntax.Subscript) else None
+        return isinstance(index, syntax.Slice) and bool(index.children()) and next(part.names()).name == name
 
     graph = lowering.graph
     for statement in (statement for statement in graph.observations if is_slice_of(statement.name, statement.left)):
@@ -101,11 +97,8 @@ class Observations:
                 'away the one left out. Use a job of "kind": "cross_validation" with `by` for whole series, or one of '
                 '"kind": "comparison", which scores each row one step ahead.'
             )
-        self.terms = [
-            it
-            for it in lowering.model.observations
-            if it.uses_data and (it.name in lowered.outcomes or not it.distribution)
-        ]
+        with_data = (term for term in lowering.model.observations if term.uses_data)
+        self.terms = [term for term in with_data if term.name in lowered.outcomes or not term.distribution]
         for term in (term for term in self.terms if term.has_stand_ins):
             raise InputError(
                 f"No row can be left out, as `{term.name}` has missing values within its vectors. Drop their rows."
@@ -113,12 +106,10 @@ class Observations:
         self.warnings, self._tables = list(_warnings(lowering, self.terms)), dict[object, int]()
         keys = [self._keys(term) for term in self.terms]
         distinct, numbers = np.unique(np.concatenate([np.empty(0, np.int64), *keys]), return_inverse=True)
-        self.rows, self.of_terms = (
-            distinct % 2**32,
-            np.split(numbers, np.cumsum([len(part) for part in keys])[:-1])[: len(keys)],
-        )
+        self.rows = distinct % 2**32
+        self.of_terms = np.split(numbers, np.cumsum([len(part) for part in keys])[:-1])[: len(keys)]
+        self.names = list(map(self._name_of, self.terms, self.of_terms))
         self._picked = {term.name for term in self.terms if term.rows is not None or lowering.dropped_rows}
-        self._name_terms()
 
     def _keys(self, term: Term) -> np.ndarray:
         """Give each element's table in the high bits, and its row in the low ones. Equal lengths make one table."""
@@ -129,26 +120,24 @@ class Observations:
         if dimension and shape and term.rows is None:
             is_whole = shape[0] == dimension.size
             rows = dimension.numbers[rows if is_whole else _picked_rows(self.lowering, term, Axis(dimension.size))]
-        table = self._tables.setdefault(
-            dimension.sent_size if dimension and (shape or term.rows is not None) else term, len(self._tables)
-        )
+        is_in_table = shape or term.rows is not None
+        table = self._tables.setdefault(dimension.sent_size if dimension and is_in_table else term, len(self._tables))
         return np.repeat(rows, term.pointwise.size // len(rows)) + (table << 32)
 
-    def _name_terms(self) -> None:
+    def _name_of(self, term: Term, numbers: np.ndarray) -> str:
         """A `target +=` counts under the name of a `~` statement that describes all its rows."""
-        pairs = list(zip(self.terms, self.of_terms, strict=True))
-        self.names = [
-            next(
-                (other.name for other, among in pairs if other.distribution and np.isin(numbers, among).all()),
-                term.name,
-            )
-            if not term.distribution
-            else term.name
-            for term, numbers in pairs
-        ]
-        self.by_name: dict[str, np.ndarray] = {}  # the observations of each name
+        for other, among in () if term.distribution else zip(self.terms, self.of_terms, strict=True):
+            if other.distribution and np.isin(numbers, among).all():
+                return other.name
+        return term.name
+
+    @cached_property
+    def by_name(self) -> dict[str, np.ndarray]:
+        """The observations of each name."""
+        found: dict[str, np.ndarray] = {}
         for name, numbers in zip(self.names, self.of_terms, strict=True):
-            self.by_name[name] = np.union1d(self.by_name.get(name, numbers), numbers)
+            found[name] = np.union1d(found.get(name, numbers), numbers)
+        return found
 
     @property
     def partial(self) -> set[str]:
@@ -163,24 +152,36 @@ class Observations:
         model = self.lowering.model
         if not model.summation:
             return
-        if is_merged := sum(map(len, self.of_terms)) > len(self):
-            pieces = (
-                scatter([(term.pointwise, Index(at))], (len(self),))
-                for term, at in zip(self.terms, self.of_terms, strict=True)
-            )
-            joint = Term(self.names[0], self.terms[0].place, sum(pieces, constant(0)))
-            model = self.lowering.model_observing(
-                [*(term for term in self.lowering.likelihoods if term not in self.terms), joint]
-            )
-            self.terms, self.of_terms = [joint], [np.arange(len(self))]
-            self._name_terms()
+        discrete = {unknown.node for unknown in model.unknowns if unknown.is_discrete}
+        tied = [at for at, term in enumerate(self.terms) if discrete & inputs_of(term.pointwise)]
+        others = [term for term in self.lowering.likelihoods if term not in (self.terms[at] for at in tied)]
+        if joint := self._join(tied):
+            model = self.lowering.model_observing([*others, joint])
         for at, term in enumerate(self.terms):
             with suppress(TooManyTerms):
                 if model.summation and (summed := model.summation.left_out(term)):
                     self.terms[at] = replace(term, pointwise=summed, distribution=None)
-            by_row = {unknown.node for unknown in model.unknowns if unknown.is_discrete and unknown.node.size > 1}
-            if is_merged and self.terms[at] is term and by_row & inputs_of(term.pointwise):
+            if self.terms[at] is joint and any(node.size > 1 for node in discrete & inputs_of(term.pointwise)):
                 raise _refusal(term, "shares its rows' discrete unknowns with other terms")
+
+    def _join(self, positions: list[int]) -> Term | None:
+        """Make one term of these if they share rows. It is named after all their outcomes, as in `y + z`."""
+        numbers = np.concatenate([np.empty(0, int), *(self.of_terms[at] for at in positions)])
+        if len(rows := np.unique(numbers)) == len(numbers):
+            return None
+        names = dict.fromkeys(self.names[at] for at in positions)
+        pieces = [(self.terms[at].pointwise, Index(np.searchsorted(rows, self.of_terms[at]))) for at in positions]
+        logs = sum((scatter([piece], rows.shape) for piece in pieces), constant(0))
+        joint = Term(" + ".join(names), self.terms[positions[0]].place, logs)
+        self._picked |= {joint.name} if self._picked & names.keys() else set()
+        kept = [at for at in range(len(self.terms)) if at not in positions]
+        self.terms, self.names = (
+            [*(self.terms[at] for at in kept), joint],
+            [*(self.names[at] for at in kept), joint.name],
+        )
+        self.of_terms = [*(self.of_terms[at] for at in kept), rows]
+        vars(self).pop("by_name", None)
+        return joint
 
     def log_likelihoods(self, draws: Drawing, numbers: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield some of these observations at a time, with their log likelihoods as (name, observation, draw)."""

@@ -100,13 +100,9 @@ def predict(model: FittedModel, request: PredictRequest) -> PredictResult:
         if not (observation.distribution.is_categorical and observation.distribution.labels):
             summarised.append(simulated[-1])
     warnings = predictor.warnings + found.warnings
-    if undefined := [
-        name for name, variable in quantities + expected + simulated if not np.isfinite(variable.values).all()
-    ]:
-        message = (
-            f"{listed(list(dict.fromkeys(undefined)))} is not finite in some draws for these rows. Predict nearer to "
-            "the data."
-        )
+    answered = quantities + expected + simulated
+    if undefined := list(dict.fromkeys(name for name, variable in answered if not np.isfinite(variable.values).all())):
+        message = f"{listed(undefined)} is not finite in some draws for these rows. Predict nearer to the data."
         warnings.append(ResultWarning(code=WarningCode.UNDEFINED_QUANTITY, message=message))
 
     def summaries(variables: Named) -> dict[str, ChainSummary]:

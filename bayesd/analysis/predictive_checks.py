@@ -11,10 +11,11 @@ from pydantic import Field
 
 from bayesd.analysis.check_curves import CheckCurve, CurveKind, calibration, rootogram, survival_curve
 from bayesd.analysis.finished import FinishedJob
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import Distribution, Drawing
 from bayesd.compiler.distributions.categories import Choice
 from bayesd.compiler.distributions.composed import Censored, Truncated
 from bayesd.compiler.graph.layout import broadcast_to
+from bayesd.compiler.graph.node import Node
 from bayesd.compiler.graph.program import work_of
 from bayesd.compiler.model.model import Term
 from bayesd.core.errors import InputError, listed
@@ -89,16 +90,15 @@ def _whole_series(job: FinishedJob) -> Predictor | None:
     if fed_back and all(term.pointwise.size <= _MAX_SERIES_ROWS for term in job.model.observations):
         with suppress(InputError):
             series = Predictor(PredictionRows(job.fitted_with_rows, RowsRequest()), fed_back)
-            return (
-                series if len(series.observations) == sum(bool(term.value) for term in job.model.observations) else None
-            )
+            if len(series.observations) == sum(bool(term.value) for term in job.model.observations):
+                return series
     return None
 
 
 def _simulated(series: Predictor, terms: list[Term], whole: Drawing) -> np.ndarray:
     series.simulation.draw(draws := replace(whole, known=dict(whole.known)))
-    parts = []
-    for term, observation in zip(terms, (it for it in series.observations if it.name == terms[0].name), strict=True):
+    parts, observations = [], (observation for observation in series.observations if observation.name == terms[0].name)
+    for term, observation in zip(terms, observations, strict=True):
         (values,), chosen = draws.evaluate([observation.simulated]), observation.selection.chosen
         values = (values if chosen is None else values[:, np.argsort(chosen)]).reshape(len(values), -1)
         parts.append(values if term.gaps is None else values[:, ~term.gaps.ravel()])
@@ -120,16 +120,11 @@ class _Observed:
 
     def _in_batches(self, whole: Drawing, of: Callable[[Drawing], np.ndarray]) -> np.ndarray:
         known = whole.needed_by([node for _, distribution, _ in self.parts for node in distribution.nodes])
-        step = max(_VALUES_AT_ONCE // len(self.values), 1)
-        batches = (
-            Drawing(
-                whole.rng,
-                min(step, whole.count - start),
-                {node: own[start : start + step] for node, own in known.items()},
-            )
-            for start in range(0, whole.count, step)
-        )
-        return np.hstack([of(drawing) for drawing in batches])
+        step, parts = max(_VALUES_AT_ONCE // len(self.values), 1), []
+        for start in range(0, whole.count, step):
+            batch = {node: draws[start : start + step] for node, draws in known.items()}
+            parts.append(of(Drawing(whole.rng, min(step, whole.count - start), batch)))
+        return np.hstack(parts)
 
     def replicated(self, whole: Drawing, series: Predictor | None, curve: CheckCurve | None = None) -> np.ndarray:
         """Give the statistics and then the curve, with a column for each draw."""
@@ -139,35 +134,25 @@ class _Observed:
             return np.vstack([figures, curve.of(values, drawing).T]) if curve else figures
 
         def of(drawing: Drawing) -> np.ndarray:
-            return described(
-                np.hstack(
-                    [term.seen(distribution.draw(drawing, value.shape)) for term, distribution, value in self.parts]
-                ),
-                drawing,
-            )
+            drawn = [term.seen(distribution.draw(drawing, value.shape)) for term, distribution, value in self.parts]
+            return described(np.hstack(drawn), drawing)
 
         return described(_simulated(series, self.terms, whole), whole) if series else self._in_batches(whole, of)
 
     def statistics(self, posterior: Drawing) -> np.ndarray:
         """Give those of the data, in which each draw puts a true value in the place of a censored one."""
 
-        def of(drawing: Drawing) -> np.ndarray:
-            return _statistics(
-                np.hstack(
-                    [
-                        distribution.completed(drawing, value)
-                        if isinstance(distribution, Censored)
-                        else np.tile(value.value.ravel(), (drawing.count, 1))
-                        for _, distribution, value in self.parts
-                    ]
-                )
-            )
+        def completed(drawing: Drawing, distribution: Distribution, value: Node) -> np.ndarray:
+            if isinstance(distribution, Censored):
+                return distribution.completed(drawing, value)
+            return np.tile(value.value.ravel(), (drawing.count, 1))
 
-        return (
-            self._in_batches(posterior, of)
-            if any(distribution.is_censored for _, distribution, _ in self.parts)
-            else _statistics(self._numbers(self.values[None]))
-        )
+        def of(drawing: Drawing) -> np.ndarray:
+            return _statistics(np.hstack([completed(drawing, *part[1:]) for part in self.parts]))
+
+        if any(distribution.is_censored for _, distribution, _ in self.parts):
+            return self._in_batches(posterior, of)
+        return _statistics(self._numbers(self.values[None]))
 
     def curve(self, posterior: Drawing) -> CheckCurve | None:
         distributions = [distribution for _, distribution, _ in self.parts]
@@ -179,27 +164,21 @@ class _Observed:
             entries = np.full(len(is_right), -np.inf)
             if isinstance(distribution.D, Truncated) and distribution.D.lower.is_constant:
                 entries = broadcast_to(distribution.D.lower, value.shape).value.ravel()
-            return (
-                survival_curve(self.values, is_right, entries, posterior.rng)
-                if np.array_equal(is_right, distribution.is_limit(value).ravel())
-                else None
-            )
+            is_only_right = np.array_equal(is_right, distribution.is_limit(value).ravel())
+            return survival_curve(self.values, is_right, entries, posterior.rng) if is_only_right else None
         if all(distribution.is_yes_or_no for distribution in distributions):
             return calibration(self.values, self._probabilities, partial(self._summed, posterior), posterior)
         if isinstance(distribution := distributions[0], Choice):
             return rootogram(self.values, distribution.numbers)
-        return (
-            rootogram(self.values)
-            if all(distribution.is_discrete and not distribution.event_rank for distribution in distributions)
-            else None
-        )
+        are_counts = all(distribution.is_discrete and not distribution.event_rank for distribution in distributions)
+        return rootogram(self.values) if are_counts else None
 
     def _probabilities(self, drawing: Drawing) -> np.ndarray:
         shares = drawing.evaluate(
             [broadcast_to(distribution.nodes[0], value.shape) for _, distribution, value in self.parts]
         )
-        rows = [term.seen(own) for (term, _, _), own in zip(self.parts, shares, strict=True)]
-        return np.hstack([np.broadcast_to(own, (drawing.count, own.shape[1])) for own in rows])
+        rows = [term.seen(values) for (term, _, _), values in zip(self.parts, shares, strict=True)]
+        return np.hstack([np.broadcast_to(values, (drawing.count, values.shape[1])) for values in rows])
 
     def _summed(self, whole: Drawing, of: Callable[[Drawing], np.ndarray]) -> np.ndarray:
         return np.asarray(self._in_batches(whole, lambda drawing: of(drawing).sum(axis=0)[:, None]).sum(axis=1))
@@ -236,21 +215,21 @@ def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult
         term.pointwise.size * (_CENSORING_COST if getattr(term.distribution, "is_censored", False) else 1)
         for term in model.observations
     )
-    gaussians = [node for each in model.unknowns if each.is_curve for node in each.distribution.nodes]
+    gaussians = [node for unknown in model.unknowns if unknown.is_curve for node in unknown.distribution.nodes]
     posterior = job.drawing(
         int(np.clip(_VALUES_IN_ALL / (size + work_of(gaussians) / 10), _MIN_DRAWS, _MAX_DRAWS)), rng
     )
     prior = Drawing(rng, posterior.count)
     with suppress(ValueError):  # the prior allows arguments that a distribution does not
-        for each in model.unknowns if not model.improper_priors else ():
-            prior.known[each.node] = each.draw(prior)
+        for unknown in model.unknowns if not model.improper_priors else ():
+            prior.known[unknown.node] = unknown.draw(prior)
     checks, curves, surprises, series = {}, {}, [], _whole_series(job)
     for name in model.observed:
-        own = _Observed([term for term in model.observations if term.distribution and term.name == name])
-        curve, observed = None if series else own.curve(posterior), own.statistics(posterior)
-        before, after = None, own.replicated(posterior, series, curve)
+        outcome = _Observed([term for term in model.observations if term.distribution and term.name == name])
+        curve, observed = None if series else outcome.curve(posterior), outcome.statistics(posterior)
+        before, after = None, outcome.replicated(posterior, series, curve)
         with suppress(ValueError):
-            before = own.replicated(prior, series) if prior.known.keys() >= posterior.known.keys() else None
+            before = outcome.replicated(prior, series) if prior.known.keys() >= posterior.known.keys() else None
         checks[name] = {
             statistic: Check(
                 observed=np.median(observed[at]),

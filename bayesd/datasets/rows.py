@@ -9,12 +9,17 @@ import numpy as np
 
 from bayesd.compiler.formula.translation import translate
 from bayesd.compiler.language.data import Table
-from bayesd.compiler.language.lowering import lower_as_sent
+from bayesd.compiler.language.functions import FUNCTIONS
+from bayesd.compiler.language.lowering import Lowering, lower_as_sent
+from bayesd.compiler.language.operators import INTEGER
 from bayesd.compiler.language.row_order import columns_of_length
+from bayesd.compiler.language.syntax import Call, Name
 from bayesd.core.errors import InputError, listed, pointer_to, suggestion
 from bayesd.core.problem import Data, Problem
 
-_NAME = re.compile(r"""`([^`\n]+)`|"[^"\n]*"|'[^'\n]*'|#.*|([^\W\d][\w.]*)""")
+# A name in a model, unless it is that of a function or an argument. Text and comments are passed over.
+_NAME = re.compile(r"""`([^`\n]+)`|"[^"\n]*"|'[^'\n]*'|#.*|([^\W\d][\w.]*+)(?!\s*(?:\(|=[^=]))|[\w.]+""")
+_SUMMARIES = ("mean", "sd", "min", "max", "len", "sum")
 
 
 def by_column(data: Data) -> dict[str, Any]:
@@ -61,37 +66,66 @@ def rows_by_label(
     return found
 
 
-def at_rows(columns: dict[str, Any], rows: list[int], count: int, tables: Collection[str]) -> dict[str, Any]:
-    """Take some rows of each column of `count` rows. Lookup tables and constants stay whole."""
-    return {
-        name: [cells[row] for row in rows] if _length(cells) == count and name not in tables else cells
-        for name, cells in columns.items()
-    }
-
-
 class Layout(NamedTuple):
-    tables: set[str]  # the arrays that the model uses, but not as columns of its observed rows
-    has_series: bool
-    has_dependent_rows: bool
+    """What a model makes of the names in its data."""
+
+    tables: Collection[str] = ()  # the lookup tables and constants, which are no columns of the rows
+    row_counts: Collection[str] = ()  # the numbers that size an unknown with an element for each row
+    pairwise: Collection[str] = ()  # the matrices with a row and a column for each row, such as a covariance
+    has_series: bool = False
+    has_dependent_rows: bool = False
+
+
+def at_rows(columns: dict[str, Any], rows: list[int], count: int, layout: Layout) -> dict[str, Any]:
+    """Take some rows of each column of `count` rows. Lookup tables and constants stay whole."""
+    found = columns | {name: len(rows) for name in layout.row_counts if columns[name] == count}
+    for name, cells in columns.items():
+        if _length(cells) == count and name in layout.pairwise:
+            found[name] = [[cells[row][other] for other in rows] for row in rows]
+        elif _length(cells) == count and name not in layout.tables:
+            found[name] = [cells[row] for row in rows]
+    return found
+
+
+def _layout(lowering: Lowering) -> Layout:
+    graph, alignment, table = lowering.graph, lowering.scope.alignment, lowering.scope.table
+    in_rows, dependent = alignment.in_rows, alignment.beside(alignment.dependent)
+    # The names in the brackets of an unknown that has an element for each row.
+    declaring = {
+        item.name
+        for statement in graph.definitions.values()
+        for at, item in enumerate(statement.index)
+        if isinstance(item, Name) and item.name in table.names and f"{statement.name}[{at}]" in in_rows
+    }
+    # A column that is only summarised, or used only in a derived quantity, belongs to the table of its length.
+    sides = (
+        side
+        for statement in graph.statements
+        if statement.operator != "="
+        for side in (statement.left, statement.right)
+    )
+    calls = (part for statement in graph.statements for part in statement.right.walk() if isinstance(part, Call))
+    interpolated = (part for call in calls if call.function == "interp" for part in FUNCTIONS["interp"].bind(call)[1:])
+    needed_whole = {*graph.reached_from(*sides, *interpolated, outside=_SUMMARIES), *dependent}
+    needed_whole |= {name for name in graph.columns if not alignment.beside([name]) <= set(graph.columns)}
+    shapes = {name: table.with_nulls(name).shape for name in graph.columns}
+    return Layout(
+        {name for name, shape in shapes.items() if not shape or name in needed_whole - in_rows - declaring},
+        [name for name in declaring if not shapes[name]],
+        {name for name, shape in shapes.items() if name in in_rows & dependent and shape[:1] * 2 == shape},
+        bool(alignment.ordered),
+        not in_rows.isdisjoint(alignment.dependent | alignment.ordered),
+    )
 
 
 def layout_of(*problems: Problem) -> Layout:
     """Tell columns from lookup tables, by the first of these problems that the model can be evaluated on."""
     for problem in problems:
         with suppress(InputError):
-            lowering = lower_as_sent(
-                problem if problem.model else problem.model_copy(update={"model": translate(problem).model})
+            return _layout(
+                lower_as_sent(problem.model_copy(update={"model": problem.model or translate(problem).model}))
             )
-            graph, alignment = lowering.graph, lowering.scope.alignment
-            sides = (side for statement in graph.statements for side in (statement.left, statement.right))
-            used = graph.reached_from(*sides, through="", outside=("mean", "sd", "min", "max", "len"))
-            tables = {name for name in graph.columns if name in used and name not in alignment.in_rows}
-            return Layout(
-                tables,
-                bool(alignment.ordered),
-                not alignment.in_rows.isdisjoint(alignment.dependent | alignment.ordered),
-            )
-    return Layout(set(), has_series=False, has_dependent_rows=False)
+    return Layout()
 
 
 def _times(problem: Problem, lengths: Collection[int | None]) -> set[str]:
@@ -100,32 +134,51 @@ def _times(problem: Problem, lengths: Collection[int | None]) -> set[str]:
     return {name for length in lengths if length for name in columns_of_length(Table(problem.data), length, dates=True)}
 
 
+def _like(old: Any, new: Any) -> Any:
+    """Labels stay text, though the new ones all look like numbers; and numbers stay numbers."""
+    if not isinstance(old, list):
+        return new
+    if any(isinstance(cell, str) for cell in old):
+        return _as_text(new)
+    if isinstance(new, list):
+        return [int(cell) if isinstance(cell, str) and INTEGER.fullmatch(cell) else cell for cell in new]
+    return new
+
+
+def _check_extends(name: str, old: Any, new: Any) -> None:
+    """The old rows still look their values up in it."""
+    if new != old and not (_length(old) and _length(new) and new[: len(old)] == old):
+        fix = "Send it whole" if _length(old) else "Send all its values without `append`"
+        message = f"`{name}` is no column of the rows, so its old values must stay. {fix}, or leave it out."
+        raise InputError(message, pointer=pointer_to("data", name))
+
+
 def with_new_rows(problem: Problem, data: Data, *, append: bool, also: str | None = None) -> dict[str, Any]:
-    """Give the data of a refit. Constants, and tables of which no column is sent, stay as they were."""
+    """Give the data of a refit. Constants, and tables of which no column is sent, stay as they were.
+
+    `also` is a column that the job needs, though its model may not.
+    """
     old, new, layout = by_column(problem.data), by_column(data), layout_of(problem)
     used = old.keys() & {also, *(match[1] or match[2] for match in _NAME.finditer(problem.formula or problem.text))}
     if not (sent := [name for name in new if name in used]):
         raise InputError(f"The new data have none of the model's columns, {listed(sorted(used))}.", pointer="/data")
-    new |= {
-        name: _as_text(new[name]) for name in sent if _length(old[name]) and any(isinstance(x, str) for x in old[name])
-    }
+    new |= {name: _like(old[name], new[name]) for name in sent}
+    whole = {*layout.tables, *layout.pairwise} - {also}
     counts: dict[int | None, int] = {}  # of the new rows, by that of the old ones
-    for name in (name for name in sent if _length(old[name]) and (name not in layout.tables or name == also)):
+    for name in (name for name in sent if _length(old[name]) and name not in whole):
         counts[len(old[name])] = _length(new[name]) or counts.get(len(old[name]), 1)
     used |= _times(problem, counts) if layout.has_series and (append or problem.time) else set()
     found = dict(old)
     for name, values in old.items():
-        count = None if name in layout.tables - {also} else counts.get(_length(values))
+        count = None if name in whole else counts.get(_length(values))
         if append and len(counts) == 1 and not isinstance(values, list) and _length(new.get(name)) in counts.values():
             ((size, count),) = counts.items()  # a constant becomes a column
             values = [values] * (size or 0)
-        if name in new and count is None:
-            begins_alike = _length(values) and _length(new[name]) and new[name][: len(values)] == values
-            if append and name in used and new[name] != values and not begins_alike:
-                message = (
-                    f"`{name}` is no column of the rows, so its old values must stay. Send it whole, or not at all."
-                )
-                raise InputError(message, pointer=pointer_to("data", name))
+        if name in layout.row_counts and values in counts:
+            found[name] = counts[values] + (values if append else 0)
+        elif name in new and count is None:
+            if append and name in used and name not in layout.pairwise:
+                _check_extends(name, values, new[name])
             found[name] = new[name]
         elif name in new:
             rows = new[name] if isinstance(new[name], list) else [new[name]] * (count or 0)

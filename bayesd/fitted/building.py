@@ -23,6 +23,7 @@ from bayesd.compiler.language.syntax import Expression, Statement
 from bayesd.compiler.language.trace import Series, Trace
 from bayesd.compiler.language.values import Value, column_value, plain
 from bayesd.core.draws import Axis, Draws
+from bayesd.core.errors import InputError
 from bayesd.core.schema import ResultWarning, WarningCode
 from bayesd.fitted.columns import column_spec
 from bayesd.fitted.model import MAX_DRAWS, FittedModel, expressions_of
@@ -101,9 +102,13 @@ class _Builder:
         for summary, value in self._summaries.items():
             axes = tuple(Axis(axis.size, axis.name, axis.labels) for axis in value.axes)
             state[f"summary {self._numbers[summary]}"] = replace(self._named(value), axes=axes)
+        imputed = {
+            self._graph.definitions[name].right: self._scope.values[name]
+            for name in self._lowering.imputed.keys() & self._graph.definitions.keys()
+        }
         for expression, at in self._numbers.items():
             if rule_of(expression) is RowRule.GROUPS and expression in self._trace.axes:
-                state[f"transform {at}"] = self._named(self._scope.evaluate(expression))
+                state[f"transform {at}"] = self._named(imputed.get(expression) or self._scope.evaluate(expression))
         for key, series in self._trace.series.items():
             if series.value.axes[0].labels is None and self._lowering.dimensions.of(series.value.axes[0]):
                 state |= {f"{kind} {self._numbers[key]}": value for kind, value in self._end_of(series).items()}
@@ -133,12 +138,8 @@ class _Builder:
         """Say whether its covariance is computed for any rows or labels, and that of the fitted ones is a part."""
         axes, table = self._scope.values[statement.name].axes, self._scope.table
         is_part = statement.index and not self._graph.defines(statement)
-        if (
-            not isinstance(distribution, MultiNormal)
-            or len(axes) != 1
-            or is_part
-            or "precision" in distribution.given_as
-        ):
+        has_covariance = isinstance(distribution, MultiNormal) and "precision" not in distribution.given_as
+        if not has_covariance or len(axes) != 1 or is_part:
             return False
         if axes[0].labels is not None:
             return True
@@ -210,7 +211,11 @@ class _Builder:
 
     def _spec(self) -> ModelSpec:
         lowering, dimensions = self._lowering, self._lowering.dimensions
-        variables = {it.name: self._variable(it) for it in self._graph.statements if it.operator == "~"}
+        variables = {
+            statement.name: self._variable(statement)
+            for statement in self._graph.statements
+            if statement.operator == "~"
+        }
         columns = dict.fromkeys(
             [*self._graph.columns, *(name for dimension in dimensions for name in dimension.columns)]
         )
@@ -247,8 +252,10 @@ class _Builder:
         cells, rows = table.with_nulls(name), table.kept_rows.get(dimension.name)
         if cells.shape[:1] != (len(table.with_nulls(dimension.name)),):
             return column_value(table, name)
+        if is_null(cells if rows is None else cells[rows]).any():
+            raise InputError(f"`{name}` is null in some fitted rows. Send the rows as `data`, with a value in each.")
         table = copy(table)
-        table.kept_rows = {} if rows is None or is_null(cells[rows]).any() else {name: rows}
+        table.kept_rows = {} if rows is None else {name: rows}
         value = column_value(table, name)
         return replace(value, axes=(Axis(dimension.size, sources=frozenset([dimension.name])), *value.axes[1:]))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -21,9 +21,10 @@ from bayesd.compiler.language.syntax import Call, Expression, Name, Statement
 from bayesd.compiler.language.values import Value
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, Place
-from bayesd.fitted.spec import ModelSpec
+from bayesd.fitted.spec import ModelSpec, VariableSpec
 
 MAX_DRAWS = 8000
+_CARRYING = ("prev", "ode", "cumsum")
 # A summary that keeps its fitted value; a transform's state; and for the end of a series, its values, the group of each
 # of those, the groups' lengths, and their first and last times.
 State = Literal["summary", "transform", "end", "end_groups", "lengths", "times"]
@@ -33,6 +34,11 @@ def expressions_of(graph: DependencyGraph) -> list[Expression]:
     return [
         part for statement in graph.statements for side in (statement.left, statement.right) for part in side.walk()
     ]
+
+
+def arguments_of(statements: Iterable[Statement]) -> list[Expression]:
+    """List their right sides, and the indices on their left."""
+    return [part for statement in statements for part in (statement.right, *statement.index)]
 
 
 def no_rows() -> FittedModel:
@@ -112,11 +118,13 @@ class FittedModel:
     def whole_dimension_of(self, name: str) -> str | None:
         """Give the dimension for each of whose rows the variable has a value."""
         dimension = self.dimension_of_variable(name)
-        return (
-            dimension
-            if dimension and self.spec.dimensions[dimension].size == self.spec.variables[name].axes[0].size
-            else None
-        )
+        is_whole = dimension and self.spec.dimensions[dimension].size == self.spec.variables[name].axes[0].size
+        return dimension if is_whole else None
+
+    def dimension_of_column(self, name: str) -> str | None:
+        """Labels whose array is matched with rows by position count as a column of those rows."""
+        axes = (axis for variable in self.spec.variables.values() for axis in variable.axes if axis.name == name)
+        return self.spec.columns[name].dimension or next(filter(None, map(self.dimension_of, axes)), None)
 
     @property
     def row_terms(self) -> list[Statement]:
@@ -146,11 +154,9 @@ class FittedModel:
 
     def _inputs(self, outside: tuple[str, ...] = ()) -> set[str]:
         """Give the names that the distributions of the observations use, without going through observed names."""
-        graph = self.graph.restricted(
-            [it for it in self.graph.statements if it.operator != "=" or it.name not in self.observed]
-        )
-        parts = (part for it in (*graph.observations, *self.row_terms) for part in (it.right, *it.index))
-        return set(graph.reached_from(*parts, outside=outside))
+        computing = {self.graph.definitions.get(name) for name in self.observed}
+        graph = self.graph.restricted([statement for statement in self.graph.statements if statement not in computing])
+        return set(graph.reached_from(*arguments_of([*graph.observations, *self.row_terms]), outside=outside))
 
     @cached_property
     def outcome_columns(self) -> set[str]:
@@ -166,23 +172,28 @@ class FittedModel:
     def has_series(self) -> bool:
         return any(kind == "end" for kind, _ in self._state)
 
+    def calls_of(self, *functions: str) -> list[Call]:
+        parts = (part for statement in self.graph.statements for part in statement.right.walk())
+        return [part for part in parts if isinstance(part, Call) and part.function in functions]
+
+    def _declarations(self, holds: Callable[[VariableSpec], bool]) -> list[Statement]:
+        """List the `~` statements of the variables for which this holds."""
+        statements = (statement for statement in self.graph.statements if statement.operator == "~")
+        return [statement for statement in statements if holds(self.spec.variables[statement.name])]
+
     def _carried(self) -> list[Expression]:
-        statements, variables = self.graph.statements, self.spec.variables
-        carried = [x for statement in statements for x in statement.right.first_arguments(["prev", "ode", "cumsum"])]
-        series = (
-            it for it in statements if self.graph.defines(it) and it.name in variables and variables[it.name].is_series
-        )
+        """List the expressions whose values in one row reach later rows."""
+        carried = [x for statement in self.graph.statements for x in statement.right.first_arguments(_CARRYING)]
+        series = filter(self.graph.defines, self._declarations(lambda variable: variable.is_series))
         return carried + [side for statement in series for side in (statement.left, statement.right)]
 
     @cached_property
     def latent_states(self) -> list[str]:
-        """The unknowns with an element for each row, whose values reach later rows."""
-        names = self.graph.reached_from(*self._carried())
-        return [
-            name
-            for name in names
-            if name in self.spec.variables and name not in self.observed and self.whole_dimension_of(name)
-        ]
+        """The unknowns that are drawn row by row, and whose values reach later rows."""
+        variables = self.spec.variables
+        unknowns = [name for name in self.graph.reached_from(*self._carried()) if name in variables]
+        by_row = [name for name in unknowns if self.whole_dimension_of(name) and name not in self.observed]
+        return [name for name in by_row if not variables[name].is_gaussian_process]
 
     @cached_property
     def inputs_of_series(self) -> set[str]:
@@ -190,34 +201,27 @@ class FittedModel:
         return set(self.graph.restricted(self.graph.statements, self.graph.observations).reached_from(*self._carried()))
 
     @cached_property
+    def labels_of_series(self) -> set[str]:
+        """The columns that tell one series from another."""
+        calls = self.calls_of("prev", "row", "markov", "ode")
+        return set(self.graph.reached_from(*(call.named["by"] for call in calls if "by" in call.named), through="="))
+
+    @cached_property
     def inputs_of_gaussian_processes(self) -> set[str]:
-        statements = (it for it in self.graph.statements if it.operator == "~" and self.dimension_of_variable(it.name))
-        rights = (it.right for it in statements if self.spec.variables[it.name].is_gaussian_process)
-        return set(self.graph.reached_from(*rights, through="="))
+        """Those of the processes over rows."""
+        processes = self._declarations(lambda variable: variable.is_gaussian_process)
+        priors = (statement.right for statement in processes if self.dimension_of_variable(statement.name))
+        return set(self.graph.reached_from(*priors, through="="))
 
     @cached_property
     def initial_conditions(self) -> set[str]:
         """The columns that only give an `ode` its start or its jumps, which new rows may leave out."""
-        graph = self.graph
-        calls = (
-            part
-            for it in graph.statements
-            for part in it.right.walk()
-            if isinstance(part, Call) and part.function == "ode"
-        )
-        arguments = [FUNCTIONS["ode"].bind(call) for call in calls]
-        optional = [part for _, initial, _, t0, _, jump in arguments for part in (initial, t0, jump) if part]
+        graph, arguments = self.graph, map(FUNCTIONS["ode"].bind, self.calls_of("ode"))
+        if not (optional := [part for _, initial, _, t0, _, jump in arguments for part in (initial, t0, jump) if part]):
+            return set()
         without = graph.restricted(graph.statements, ignored=[use for part in optional for use in part.names()])
-        needed = (
-            without.reached_from(*(part for it in without.observations for part in (it.right, *it.index)))
-            if optional
-            else ()
-        )
-        return {
-            name
-            for name in graph.reached_from(*optional, through="=")
-            if name in self.spec.columns and name not in needed
-        } - self.constants
+        columns = self.spec.columns.keys() - self.constants - {*without.reached_from(*arguments_of(graph.observations))}
+        return columns.intersection(graph.reached_from(*optional, through="="))
 
     def evaluate_data(self, expression: Expression, columns: Mapping[str, Value]) -> Value:
         """Evaluate an expression of the data alone."""

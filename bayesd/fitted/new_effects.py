@@ -105,7 +105,8 @@ class NewEffects:
             scope.values[name] = fitted
             return None
         places = [_fitted_places(scope, now, was) for now, was in zip(axes, variable.axes, strict=True)]
-        is_redrawn = (is_redrawn and not variable.is_gaussian_process) or (is_redrawn and axes[0].labels is not None)
+        if variable.is_gaussian_process and axes[0].labels is None:
+            is_redrawn = False  # the rows that are set follow the fitted ones, and are conditioned on those
         charge(shape := tuple(axis.size for axis in axes))
         is_seen = np.full(shape, not is_redrawn)
         for at in np.ix_(*places):
@@ -122,12 +123,16 @@ class NewEffects:
         scope.values[name] = value
         return None if is_seen.all() else cls(statement, axes, node, places, rows, is_redrawn)
 
+    def spans_rows(self, scope: PredictionScope) -> bool:
+        is_by_row = any(map(scope.layout_of, self.axes))
+        return not is_by_row or scope.model.spec.variables[self.statement.name].is_gaussian_process
+
     def stands_in(self, scope: PredictionScope) -> np.ndarray:
         """Say which elements of `node` belong to a group that `groups` stands in for."""
         found = np.zeros([axis.size for axis in self.axes], bool)
         for at, axis in enumerate(self.axes):
             if axis.name in scope.rows.new_labels:
-                np.moveaxis(found, at, 0)[places_of([scope.rows.new_labels[axis.name]], axis)] = True
+                np.moveaxis(found, at, 0)[places_of(scope.rows.new_labels[axis.name], axis)] = True
         return found if self.rows is None else found[self.rows]
 
     def distribution(self, scope: PredictionScope, prior: Distribution) -> Distribution:
@@ -135,24 +140,18 @@ class NewEffects:
         name, variable = self.statement.name, scope.model.spec.variables[self.statement.name]
         shape, is_by_row = tuple(axis.size for axis in self.axes), any(map(scope.layout_of, self.axes))
         new = [
-            (axis, axis.keys[at])
+            (axis.name or "", axis.keys[at])
             for axis, places in zip(self.axes, self.places, strict=True)
             if axis.labels
             for at in np.flatnonzero(places < 0)
         ]
-        named = [str(label) for axis, label in new if scope.rows.new_labels.get(axis.name or "") != label]
-        subject = (
-            f"The fit has no `{name}` for {'new rows' if is_by_row else listed(named) if named else 'a new group'}"
-        )
-        is_joint = any(at.min() < 0 for at in self.places[len(shape) - prior.event_rank :]) or (
-            prior.is_chain and not is_by_row
-        )
-        is_process = (
-            is_joint
-            and variable.is_gaussian_process
-            and isinstance(prior, MultiNormal)
-            and prior.cov.shape[:1] == shape
-        )
+        named = [str(label) for column, label in new if label not in scope.rows.new_labels.get(column, ())]
+        lacking = "new rows" if is_by_row else listed(named) or "a new group"
+        subject = f"The fit has no `{name}` for {lacking}"
+        extends_a_vector = any(at.min() < 0 for at in self.places[len(shape) - prior.event_rank :])
+        is_joint = extends_a_vector or (prior.is_chain and not is_by_row)
+        has_kernel = variable.is_gaussian_process and isinstance(prior, MultiNormal) and prior.cov.shape[:1] == shape
+        is_process = is_joint and has_kernel
         if not prior.is_proper or (is_joint and not is_process) or variable.is_tied:
             fix = f"Check the spelling, or give it a prior that groups share: `{name}[group] ~ normal(mu, tau)`."
             if is_by_row or self.is_redrawn:
@@ -172,9 +171,8 @@ class NewEffects:
             )
             scope.row_warnings[message] = WarningCode.NOT_CONDITIONED
         elif named and not (is_process or variable.is_series):
-            scope.row_warnings[f"{subject}, so it is drawn from its prior. Check the label's spelling."] = (
-                WarningCode.UNSEEN_LABEL
-            )
+            message = f"{subject}, so it is drawn from its prior. Check the label's spelling."
+            scope.row_warnings[message] = WarningCode.UNSEEN_LABEL
         if self.rows is None:
             return prior
         if is_process:

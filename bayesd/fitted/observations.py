@@ -27,14 +27,15 @@ class Known:
 
     value: Value
     is_known: np.ndarray  # for each row
+    is_sent: np.ndarray  # the known rows that are not taken from the fit
+    is_revised: bool  # a fitted row is sent with another value than it had
 
 
 def known_values(scope: PredictionScope, name: str) -> Known | None:
     """Give what is sent or fitted of an observed column, or of a quantity computed from columns."""
     model, rows = scope.model, scope.rows
-    dimension = model.dimension_of_variable(name)
-    assert dimension
-    is_known, inner = np.ones(rows.layout(dimension).size, bool), copy(scope)
+    size = rows.layout(model.dimension_of_variable(name) or "").size
+    is_known, is_sent, inner = np.ones(size, bool), np.ones(size, bool), copy(scope)
     inner.values, inner.failures = {}, {}
     names = model.graph.reached_from(syntax.Name(scope.place, name), through="=")
     for column in (column for column in names if column in model.spec.columns):
@@ -42,13 +43,17 @@ def known_values(scope: PredictionScope, name: str) -> Known | None:
             return None
         inner.values[column], known = rows.partly_known(column)
         is_known &= True if known is None else known
-    derived = [model.graph.definitions[name] for name in names if name in model.graph.definitions]
     if not is_known.any():
         return None
+    derived = [model.graph.definitions[name] for name in names if name in model.graph.definitions]
     if not is_known.all() and any(x for statement in derived for x in statement.right.first_arguments(["prev"])):
         raise NotSent(f"`{name}` is computed from earlier rows. Send its columns for every step, or for none.")
     define_all(inner, model.graph, derived)
-    return Known(inner.look_up(name), is_known)
+    columns = model.columns_of(name)
+    outcomes = [column for column in columns if column in model.outcome_columns] or columns
+    for column in outcomes:
+        is_sent &= rows.is_sent(column)
+    return Known(inner.look_up(name), is_known, is_known & is_sent, any(map(rows.is_revised, outcomes)))
 
 
 @dataclass

@@ -17,7 +17,7 @@ from bayesd.fitted.answer_scope import AnswerScope
 from bayesd.fitted.model import MAX_DRAWS
 from bayesd.fitted.observations import Observation
 from bayesd.fitted.predictor import Predictor
-from bayesd.fitted.simulation import PARTICLES, by_draw, valid_arguments
+from bayesd.fitted.simulation import PARTICLES, Simulation, by_draw, valid_arguments
 
 _MIN_DRAWS = 1000
 _VALUES_AT_ONCE = 20_000_000
@@ -49,6 +49,20 @@ def _values(nodes: Sequence[Node], draws: Drawing) -> list[np.ndarray]:
     return draws.evaluate(nodes) if nodes else []
 
 
+def _group_means(
+    simulation: Simulation, posterior: Drawing, nodes: Sequence[Node], observations: Sequence[Observation], size: int
+) -> list[np.ndarray]:
+    """Average these nodes, and then the observations' expected values, over new groups for each draw."""
+    pairs = int(np.clip(_VALUES_AT_ONCE // (size * posterior.count), _FEWEST_GROUPS // 2, _MOST_GROUPS // 2))
+    groups = PARTICLES if simulation.filters else 2 * pairs
+
+    def averaged(draws: Drawing) -> list[np.ndarray]:
+        found = [*_values(nodes, draws), *_expected(observations, draws)]
+        return [by_draw(values, draws, groups).mean(axis=1) for values in found]
+
+    return simulation.repeated(posterior, groups, averaged, size, with_final=False, varies_groups=True)
+
+
 @np.errstate(all="ignore")
 def predicted(
     predictor: Predictor,
@@ -60,11 +74,8 @@ def predicted(
     most_draws: int = MAX_DRAWS,
 ) -> Prediction:
     """`quantities` are the model's, and `requested` were evaluated in `scope`. The answer has both, in that order."""
-    simulation, groups, simulated = (
-        predictor.simulation,
-        predictor.rows.request.groups,
-        [it.simulated for it in observations],
-    )
+    simulation, groups = predictor.simulation, predictor.rows.request.groups
+    simulated = [observation.simulated for observation in observations]
     size = sum(node.size for node in (*quantities, *requested, *simulated, *simulated))
     if size > LIMITS.max_predicted_values:
         raise InputError(
@@ -75,36 +86,18 @@ def predicted(
     averages: Mapping[Node, Node] = scope.averages if scope else {}
     repeats, kept = (PARTICLES, _PARTICLES_KEPT) if simulation.filters else (1, 1)
     most = _FILTERS if simulation.filters else min(most_draws, max(_VALUES_AT_ONCE // max(size, 1), _MIN_DRAWS))
-    needed = [
-        *quantities,
-        *requested,
-        *averages.values(),
-        *(node for it in observations for node in it.distribution.nodes),
-    ]
-    posterior, means = simulation.posterior(needed, most, rng), list[np.ndarray]()
+    arguments = [node for observation in observations for node in observation.distribution.nodes]
+    posterior = simulation.posterior([*quantities, *requested, *averages.values(), *arguments], most, rng)
+    means, warnings = list[np.ndarray](), list[ResultWarning]()
     if groups == "average":
-        count = (
-            PARTICLES
-            if simulation.filters
-            else 2 * int(np.clip(_VALUES_AT_ONCE // (size * posterior.count), _FEWEST_GROUPS // 2, _MOST_GROUPS // 2))
-        )
-
-        def averaged(draws: Drawing) -> list[np.ndarray]:
-            found = [*_values([*averages.values(), *quantities], draws), *_expected(observations, draws)]
-            return [by_draw(values, draws, count).mean(axis=1) for values in found]
-
-        means = simulation.repeated(posterior, count, averaged, size, with_final=False)
+        means = _group_means(simulation, posterior, [*averages.values(), *quantities], observations, max(size, 1))
         posterior.known |= dict(zip(averages, means, strict=False))
-    warnings: list[ResultWarning] = []
+    integrals = [*predictor.scope.trace.approximations, *(scope.trace.approximations if scope else ())]
 
     def outputs(draws: Drawing) -> list[np.ndarray]:
-        if not warnings and (
-            integrals := [*predictor.scope.trace.approximations, *(scope.trace.approximations if scope else ())]
-        ):
-            few = Drawing(
-                rng, min(draws.count, DRAWS_TO_CHECK), {node: it[:DRAWS_TO_CHECK] for node, it in draws.known.items()}
-            )
-            warnings.extend(integral_warnings(integrals, few))
+        if integrals and not warnings:
+            few = {node: values[:DRAWS_TO_CHECK] for node, values in draws.known.items()}
+            warnings.extend(integral_warnings(integrals, Drawing(rng, min(draws.count, DRAWS_TO_CHECK), few)))
         found = _values([*requested, *simulated], draws)
         found += [] if means else [*_values(quantities, draws), *_expected(observations, draws)]
         return [by_draw(values, draws, repeats)[:, :: repeats // kept] for values in found]

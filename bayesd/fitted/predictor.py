@@ -10,10 +10,11 @@ from typing import cast
 import numpy as np
 
 from bayesd.compiler.distributions import Distribution
+from bayesd.compiler.distributions.categories import Choice
 from bayesd.compiler.distributions.markov import Markov
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.budget import metered
-from bayesd.compiler.graph.layout import gather, select
+from bayesd.compiler.graph.layout import gather, reshape, select
 from bayesd.compiler.graph.node import Node, constant, discrete_placeholder, placeholder
 from bayesd.compiler.graph.recurrence import shifted
 from bayesd.compiler.graph.reductions import sum_over
@@ -76,23 +77,17 @@ class Predictor:
 
     @property
     def warnings(self) -> list[ResultWarning]:
-        lines = (
-            []
-            if self._is_scoring
-            else [*self.model.spec.other_terms, *(term.place.line for term in self.model.row_terms)]
-        )
-        return [
-            ResultWarning(code=code, message=message) for message, code in self.scope.row_warnings.items()
-        ] + ignored_terms(lines)
+        warnings = [ResultWarning(code=code, message=message) for message, code in self.scope.row_warnings.items()]
+        lines = [*self.model.spec.other_terms, *(term.place.line for term in self.model.row_terms)]
+        return warnings if self._is_scoring else warnings + ignored_terms(lines)
 
     def quantities(self) -> dict[str, Value]:
         """Give what the model defines with `=` and depends on unknowns, at the rows and labels that are asked for."""
         found = {}
         for name, statement in self.plan.graph.definitions.items():
-            value = (
-                self.scope.values.get(name) if statement.operator == "=" and name not in self.scope.failures else None
-            )
-            if value and value.is_unknown and not (value.levels or name.startswith("_")):
+            if statement.operator != "=" or name in self.scope.failures or name.startswith("_"):
+                continue
+            if (value := self.scope.values.get(name)) and value.is_unknown and not value.levels:
                 with suppress(Undefined):
                     found[name] = self._at_asked_labels(self.scope.rows_to_reduce(value))
         return found
@@ -121,12 +116,14 @@ class Predictor:
         except InputError as error:
             del scope.trace.approximations[approximations:], scope.trace.objections[:]
             scope.failures |= {statement.name: error for statement in unit.statements if graph.defines(statement)}
-            self._unpredicted += [
-                (it, error) for it in unit.statements if it.name in self.model.observed or it.operator == "+="
-            ]
+            for statement in unit.statements:
+                if statement.name in self.model.observed or statement.operator == "+=":
+                    self._unpredicted.append((statement, error))
 
     def _evaluate(self, unit: Unit) -> None:
         scope, graph, first = self.scope, self.plan.graph, unit.statements[0]
+        for statement in unit.by("~"):
+            self.plan.apply_ignored_mask(statement)
         if first.operator == "+=":
             values = scope.rows_to_reduce(scope.evaluate(first.right)).node
             self.row_terms.append(sum_over(values, 1) if len(values.shape) == 2 else values)
@@ -134,21 +131,21 @@ class Predictor:
             self._observe(first, scope.distribution(first.right, self.plan.axes_of(first.name))[0], None)
         elif unit.by("~"):
             self._draw(unit)
-        elif all(
-            it.name in self.model.values
-            and it.name not in self.model.names_over_rows
-            and self._changed.isdisjoint(graph.uses[it])
-            for it in unit.statements
-        ):
+        elif all(map(self._keeps_fitted_value, unit.statements)):
             scope.values |= {statement.name: self.model.values[statement.name] for statement in unit.statements}
         else:
             self._changed.update(statement.name for statement in unit.statements)
             define_all(scope, graph, unit.statements)
 
+    def _keeps_fitted_value(self, definition: Statement) -> bool:
+        is_stored = definition.name in self.model.values and definition.name not in self.model.names_over_rows
+        return is_stored and self._changed.isdisjoint(self.plan.graph.uses[definition])
+
     def _is_redrawn(self, statement: Statement) -> bool:
-        reached = (
-            self.plan.graph.reached_from(statement.right, through="=", outside=("per", "row")) if self._moved else ()
-        )
+        """Say whether an unknown's prior follows a column that is set, so that its fitted draws no longer hold."""
+        if not self._moved:
+            return False
+        reached = self.plan.graph.reached_from(statement.right, through="=", outside=("per", "row"))
         return not self._moved.isdisjoint(reached)
 
     def _announce(self, unit: Unit) -> tuple[dict[Statement, NewEffects], dict[Statement, Node]]:
@@ -164,12 +161,7 @@ class Predictor:
                 scope.values[name] = self.plan.where_known(name, decoded(node, axes, variable))
                 self._changed.add(name)
                 continue
-            if (
-                self.rows.request.restart
-                and variable.is_series
-                and variable.axes[0].labels
-                and not self.rows.are_fitted
-            ):
+            if scope.restarts and variable.is_series and variable.axes[0].labels:
                 raise Undefined(f"`{name}` runs over labels, each with its fitted value, so it cannot `restart`.")
             is_whole = unit.is_cycle or variable.is_series
             if new := NewEffects.announce(scope, statement, is_redrawn=is_redrawn, is_whole=is_whole):
@@ -192,7 +184,10 @@ class Predictor:
         if unit.is_cycle:
             carries, distributions = row_by_row(scope, unit)
         else:
-            distributions = {it: scope.distribution(it.right, scope.values[it.name].axes)[0] for it in nodes}
+            distributions = {
+                statement: scope.distribution(statement.right, scope.values[statement.name].axes)[0]
+                for statement in nodes
+            }
         members = {statement: distributions[statement] for statement in unit.statements if statement in nodes}
         for statement, distribution in members.items():
             if statement in effects:
@@ -208,20 +203,23 @@ class Predictor:
                 )
                 distribution = distribution.given(carries[-1].node)
             members[statement] = distribution
-        weights = [self._log_weights(it, members[it]) for it in simulated if it.name in self.plan.filtered]
+        filtered = (statement for statement in simulated if statement.name in self.plan.filtered)
+        weights = [self._log_weights(statement, members[statement]) for statement in filtered]
         series = None
         if carries:
             members_in_order = [Member(nodes[statement], distribution) for statement, distribution in members.items()]
             series = SeriesSampler(members_in_order, carries, sum(weights, constant(0)) if weights else None)
         for statement, distribution in members.items():
-            stands_in = effects[statement].stands_in(scope) if statement in effects and self.rows.new_labels else None
-            self.simulation.steps.append(Step(statement.name, nodes[statement], distribution, series, stands_in))
+            self.simulation.steps.append(step := Step(statement.name, nodes[statement], distribution, series))
             if statement in simulated:
                 self._observe(statement, distribution, nodes[statement])
+            else:
+                step.spans_rows = effects[statement].spans_rows(scope)
+                step.stands_in = effects[statement].stands_in(scope) if self.rows.new_labels else None
 
     def _censored(self, statement: Statement, distribution: Distribution) -> Distribution:
         """Put back the censoring, which a score needs and a simulation does not."""
-        written = next(it.right for it in self.model.written.observations if it.place == statement.place)
+        written = next(other.right for other in self.model.written.observations if other.place == statement.place)
         if not self._is_scoring or written is statement.right:
             return distribution
         censored = copy(self.scope.distribution(written, self.plan.axes_of(statement.name))[0])
@@ -230,9 +228,14 @@ class Predictor:
 
     def _log_weights(self, statement: Statement, distribution: Distribution) -> Node:
         known = cast("Known", self.plan.known[statement.name])
-        logs = self._censored(statement, distribution).log_density_anywhere(variate(distribution, known.value).node)
+        values = variate(distribution, known.value).node
+        if isinstance(distribution, Choice) and len(values.shape) == 1:  # a filter's step cannot pick a column by row
+            is_chosen = ew.equal(reshape(values, (values.size, 1)), np.arange(distribution.count))
+            logs = ew.log(sum_over(is_chosen * distribution.shares, 1))
+        else:
+            logs = self._censored(statement, distribution).log_density_anywhere(values)
         layout = self.scope.layout_of(known.value.axes[0])
-        is_weighted = known.is_known & (np.arange(len(known.is_known)) >= (layout.fitted if layout else 0))
+        is_weighted = known.is_sent & (np.arange(len(known.is_known)) >= (layout.fitted if layout else 0))
         return ew.where(is_weighted, sum_over(logs, 1) if len(logs.shape) == 2 else logs, 0)
 
     def _observe(self, statement: Statement, distribution: Distribution, drawn: Node | None) -> None:
@@ -251,11 +254,11 @@ class Predictor:
         selection = Selection.of(scope, statement, distribution)
         if selection.chosen is not None and not len(selection.chosen):
             raise EmptySelection(f"The statement on line {statement.place.line} describes none of these rows.")
-        distribution = self._censored(statement, distribution) if known else distribution
+        distribution = self._censored(statement, distribution) if known or not self.rows.layouts else distribution
         distribution, is_joint = self._at_chosen_rows(statement, distribution, selection)
-        shape = (
-            selection.shape if is_joint or selection.chosen is None else (len(selection.chosen), *selection.shape[1:])
-        )
+        shape = selection.shape
+        if selection.chosen is not None and not is_joint:
+            shape = (len(selection.chosen), *shape[1:])
         if distribution.needs_observed_total:
             whole = known.value if known and known.is_known.all() else scope.look_up(name)
             distribution = distribution.observing(gather(whole.node, selection.among(whole.shape)))
@@ -273,13 +276,8 @@ class Predictor:
         if selection.rows is None or distribution.event_rank < len(selection.shape):
             return distribution if chosen is None else distribution.at_rows(chosen, selection.shape), False
         layout = self.scope.layout_of(self.plan.axes_of(name)[0])
-        if (
-            layout
-            and layout.new
-            and layout.fitted
-            and chosen is not None
-            and self.model.spec.variables[name].is_gaussian_process
-        ):
+        follows_fitted_rows = layout and layout.new and layout.fitted
+        if follows_fitted_rows and chosen is not None and self.model.spec.variables[name].is_gaussian_process:
             return conditioned(name, distribution, self.plan.fitted_values(name), chosen), False
         if layout and layout.new and not self.rows.request.restart:
             message = (
@@ -293,42 +291,43 @@ class Predictor:
         """Refuse to ignore a sent column that measures a new row's unknown, on which another outcome depends."""
         if self._is_scoring or self.rows.are_fitted or len(self.observations) < 2:
             return
-        graph = self.plan.graph
-        for step in self.simulation.steps:
-            if step.name not in self.model.observed and self.model.dimension_of_variable(step.name):
-                names = {
-                    it.name
-                    for it in self.observations
-                    if step.name in graph.reached_from(it.statement.right, through="=")
-                }
-                sent = sorted(name for name in names if self.plan.known.get(name))
-                if sent and len(sent) < len(names):
-                    raise InputError(
-                        f"{listed(sent)} measures `{step.name}`, which a prediction draws from its prior, so it "
-                        "would be "
-                        f"ignored. Use `query` with a known value in place of `{step.name}`.",
-                        pointer="/data",
-                    )
+        inputs = [
+            (observation.name, self.plan.graph.reached_from(observation.statement.right, through="="))
+            for observation in self.observations
+        ]
+        for unknown in (step.name for step in self.simulation.steps if step.name not in self.model.observed):
+            measurements = {name for name, reached in inputs if unknown in reached}
+            sent = sorted(filter(self.plan.is_sent, measurements))
+            if self.model.dimension_of_variable(unknown) and 0 < len(sent) < len(measurements):
+                raise InputError(
+                    f"{listed(sent)} measures `{unknown}`, which a prediction draws from its prior, so it would be "
+                    f"ignored. Use `query` with a known value in place of `{unknown}`.",
+                    pointer="/data",
+                )
+
+    def _is_wanted(self, name: str, error: InputError) -> bool:
+        """Say whether the request is about an outcome that failed, and it is the request that is at fault."""
+        if isinstance(error, NotAsked) or (isinstance(error, Undefined) and not self._is_scoring):
+            return False
+        if name not in self.model.observed:
+            return True
+        layout = self.rows.layouts.get(self.model.dimension_of_variable(name) or "")
+        if self._is_scoring:
+            return self.plan.is_sent(name)
+        return bool(layout and not layout.is_optional and not self.plan.is_sent(name))
 
     def _report_unpredicted(self) -> None:
         """An outcome may go without a prediction only if the request did not ask for it, or the model has none."""
         for statement, error in self._unpredicted:
             name = statement.name
-            dimension = self.model.dimension_of_variable(name) if name in self.model.observed else None
-            layout = self.rows.layouts.get(dimension or "")
-            is_sent = bool(self.plan.known.get(name)) and not self.rows.are_fitted
-            is_unasked = name in self.model.observed and (
-                not layout or layout.is_optional or is_sent != self._is_scoring
-            )
             if isinstance(error, EmptySelection):
                 if any(observation.name == name for observation in self.observations):
                     continue
-            elif not self.observations or not (
-                is_unasked or isinstance(error, NotAsked) or (isinstance(error, Undefined) and not self._is_scoring)
-            ):
+            elif not self.observations or self._is_wanted(name, error):
                 if isinstance(error, NotSent | Undefined):
-                    raise InputError(
-                        error.message, pointer=error.pointer if error.pointer.startswith("/data") else "/data"
-                    )
+                    pointer = error.pointer if error.pointer.startswith("/data") else "/data"
+                    raise InputError(error.message, pointer=pointer)
+                if error.pointer == "/model" and self.rows.sent.nulls:
+                    error.message += " That is for the data of this request, not those of the fit."
                 raise error
             self.scope.row_warnings[f"`{name}` is not predicted. {error.message}"] = WarningCode.NOT_PREDICTED

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesd.compiler.distributions.base import Drawing
 from bayesd.compiler.graph.elementwise import Elementwise
-from bayesd.compiler.graph.layout import GATHER, broadcast_to, reshape
+from bayesd.compiler.graph.layout import GATHER, broadcast_to
 from bayesd.compiler.graph.node import Node
 from bayesd.compiler.graph.rows import on_rows
 from bayesd.compiler.language import syntax
@@ -21,12 +21,12 @@ from bayesd.compiler.language.rows import RowRule
 from bayesd.compiler.language.scope import SeriesEnd
 from bayesd.compiler.language.time_steps import clock_of, step_between
 from bayesd.compiler.language.trace import Groups
-from bayesd.compiler.language.values import Axes, NotSent, Value, places_of, plain
+from bayesd.compiler.language.values import Axes, NotSent, Value, places_of
 from bayesd.core.draws import Axis, Label
 from bayesd.core.errors import InputError, listed
 from bayesd.core.schema import WarningCode
 from bayesd.fitted.layout import RowLayout
-from bayesd.fitted.rows import PredictionRows
+from bayesd.fitted.rows import PredictionRows, stacked
 from bayesd.fitted.simulation import Simulation
 
 
@@ -54,6 +54,8 @@ class PredictionScope(Evaluator):
         self.failures: dict[str, InputError] = {}  # why a name has no value
         self.asked_labels: dict[Axis, tuple[Label, ...]] = {}
         self.fitted_sizes: dict[Axis, int] = {}  # of the labelled axes that have grown
+        self.ignored_masks: set[syntax.Expression] = set()  # conditions that are taken to pick every row
+        self.restarts = rows.request.restart and not rows.are_fitted
 
     def trial_values(self) -> Drawing:
         return self.simulation.trial_values()
@@ -79,19 +81,14 @@ class PredictionScope(Evaluator):
 
     def indexed(self, base: Value, expressions: list[syntax.Expression]) -> Value:
         """Compute only the elements that are looked up, so that a row costs the same for any number of groups."""
-        value = super().indexed(base, expressions)
-        node = value.content
-        if (
-            isinstance(node, Node)
-            and node.op is GATHER
-            and isinstance(node.args[0].op, Elementwise)
-            and node.size < node.args[0].size
-        ):
-            (picked,) = on_rows(node.args, node.detail.positions)
-            return replace(
-                value, content=reshape(picked, node.shape) if picked.shape else broadcast_to(picked, node.shape)
-            )
-        return value
+        items = [syntax.Slice(item.place, (None,)) if item in self.ignored_masks else item for item in expressions]
+        value = super().indexed(base, items)
+        if not isinstance(node := value.content, Node) or node.op is not GATHER:
+            return value
+        if not isinstance(node.args[0].op, Elementwise) or node.size >= node.args[0].size:
+            return value
+        (picked,) = on_rows(node.args, node.detail.positions)
+        return replace(value, content=broadcast_to(picked, node.shape))
 
     def is_sent(self, expression: syntax.Expression) -> bool:
         return any(name in self.rows.sent for name in self.model.graph.reached_from(expression, through="="))
@@ -122,9 +119,10 @@ class PredictionScope(Evaluator):
         labels_by_row, values = self.rows_to_reduce(self.evaluate(group)), self.rows_to_reduce(self.evaluate(column))
         sent = FUNCTIONS["per"].apply(self, labels_by_row, values)
         axis = self.grown(fitted.axes[0], self.evaluate(group))
-        places, both = places_of(axis.keys, sent.axes[0]), np.concatenate([fitted.labels(""), sent.labels("")])
-        merged = plain(both[np.where(places < 0, np.arange(axis.size), fitted.shape[0] + places)])
-        if not (self.rows.are_fitted or np.array_equal(merged.labels("")[: fitted.shape[0]], fitted.labels(""))):
+        places = places_of(axis.keys, sent.axes[0])
+        merged = stacked(fitted, sent).taken(np.where(places < 0, np.arange(axis.size), fitted.shape[0] + places))
+        is_comparable = not (self.rows.are_fitted or fitted.is_unknown)
+        if is_comparable and not np.array_equal(merged.labels("")[: fitted.shape[0]], fitted.labels("")):
             message = (
                 f"A fitted label of `{axis.name}` has another value in `per` than in the fit, but keeps its fitted "
                 "unknowns. For a group that is like it but for that value, send a new label."
@@ -143,21 +141,18 @@ class PredictionScope(Evaluator):
             if axis in self.fitted_sizes:
                 self._check_new_labels(axis, rule, name)
             layout = self.layout_of(axis)
-            # A Cholesky factor's first rows do not depend on later ones.
-            if (
-                layout
-                and layout.new
-                and rule is not RowRule.SUMS
-                and not (layout.fitted and name in ("cholesky", "cumsum"))
-            ):
-                if axis.holds_unknowns or layout.fitted:
-                    raise Undefined(
-                        f"`{name}` takes the unknowns of all fitted rows together, so it has no value for other rows. "
-                        "Leave out `data` for the fitted rows. To forecast, write it with `prev`, as in "
-                        "`level[len(y)] ~ normal(prev(level), drift)`."
-                    )
-                message = f"`{name}` is computed over the new rows alone, as if they were a separate data set."
-                self.row_warnings[message] = WarningCode.NOT_CONDITIONED
+            if not (layout and layout.new) or rule is RowRule.SUMS:
+                continue
+            if layout.fitted and name in ("cholesky", "cumsum"):  # their first rows do not depend on later ones
+                continue
+            if axis.holds_unknowns or layout.fitted:
+                raise Undefined(
+                    f"`{name}` takes the unknowns of all fitted rows together, so it has no value for other rows. "
+                    "Leave out `data` for the fitted rows. To forecast, write it with `prev`, as in "
+                    "`level[len(y)] ~ normal(prev(level), drift)`."
+                )
+            message = f"`{name}` is computed over the new rows alone, as if they were a separate data set."
+            self.row_warnings[message] = WarningCode.NOT_CONDITIONED
 
     def _check_new_labels(self, axis: Axis, rule: RowRule, name: str) -> None:
         fitted, fix = self.fitted_sizes[axis], "Predict for fitted labels, or fit again with this one."
@@ -209,7 +204,7 @@ class PredictionScope(Evaluator):
     def series_end(self, key: syntax.Expression, rows: Axis) -> SeriesEnd | None:
         layout, kinds = self.layout_of(rows), ("end", "end_groups", "lengths")
         value, codes, lengths = (self.model.state_of(kind, key) for kind in kinds)  # type: ignore[arg-type]
-        if not (value and codes and lengths and layout) or layout.fitted or self.rows.request.restart:
+        if not (value and codes and lengths and layout) or layout.fitted or self.restarts:
             return None
         groups = Groups(lengths.axes[0], codes.node.value.astype(np.int64))
         return SeriesEnd(value, groups, lengths.node.value.astype(np.int64))

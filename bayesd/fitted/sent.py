@@ -25,6 +25,12 @@ def _shown(labels: tuple[Label, ...]) -> str:
     return ", ".join(f"`{str(label)[:60]}`" for label in labels[:_MAX_LISTED]) + more
 
 
+def _unseen(value: Value, fitted: tuple[Label, ...]) -> list[Label]:
+    labels = value.coded[0]
+    places = places_of(labels, Axis(len(fitted), labels=fitted))
+    return [label for label, at in zip(labels, places, strict=True) if at < 0]
+
+
 class SentColumns:
     def __init__(self, model: FittedModel, columns: Mapping[str, Any]) -> None:
         self._model, self.table = model, Table(columns, "Fill it in, or leave the row out.")
@@ -51,14 +57,19 @@ class SentColumns:
         """Give the column with another of its values in the place of each null."""
         if name not in self._values:
             column, value = self._model.spec.columns[name], column_value(self.table, name)
-            if column.dimension and value.shape[not self.is_single(name) :] != column.shape:
-                raise InputError(
-                    f"Each row of `{name}` has shape {value.shape[not self.is_single(name) :]}, but had {column.shape} "
-                    "in the fit. Send the same columns.",
-                    pointer=pointer_to("data", name),
+            shape = value.shape if self.is_single(name) else value.shape[1:]
+            if column.dimension and shape != column.shape and not self._pairs_rows(name, value):
+                message = (
+                    f"Each row of `{name}` has shape {shape}, but had {column.shape} in the fit. Send the same columns."
                 )
+                raise InputError(message, pointer=pointer_to("data", name))
             self._values[name] = self._as_fitted(name, value)
         return self._values[name]
+
+    def _pairs_rows(self, name: str, value: Value) -> bool:
+        """Say whether it is square, as it was in the fit: a covariance of the rows, or their distances."""
+        column, dimensions = self._model.spec.columns[name], self._model.spec.dimensions
+        return column.shape == (dimensions[column.dimension or ""].size,) and value.shape == value.shape[:1] * 2
 
     def _as_fitted(self, name: str, value: Value) -> Value:
         """The labels 308 and "308" are the same, and so are the spellings of a truth value."""
@@ -92,15 +103,20 @@ class SentColumns:
             expression, self._model.values | {name: self.value(name) for name in names if name in self}
         )
 
-    def check_factors(self) -> None:
+    def check_labels(self) -> None:
+        """Refuse a label of an outcome, or of a formula's factor, that the fit knows nothing of."""
+        for name in filter(self.__contains__, self._model.outcomes):
+            variable = self._model.spec.variables[name]
+            if variable.labels and (unseen := _unseen(self.value(name), variable.labels)):
+                message = f"`{name}` has no category {unseen[0]!r:.60} in the fit, only {_shown(variable.labels)}."
+                raise InputError(f"{message} Use one of those.", pointer=pointer_to("data", name))
         for factor in self._model.spec.factors:
             with one_expression(factor.expression, "/data") as expression:
                 value = self.evaluate(expression)
-            labels = value.coded[0] if value else ()
-            for at in np.flatnonzero(places_of(labels, Axis(len(factor.labels), labels=factor.labels)) < 0):
-                hint = suggestion(str(labels[at]), map(str, factor.labels))
+            for label in _unseen(value, factor.labels) if value else ():
+                hint = suggestion(str(label), map(str, factor.labels))
                 raise InputError(
-                    f"The fit has no coefficient for {labels[at]!r:.60} of `{factor.name}`, whose labels are "
+                    f"The fit has no coefficient for {label!r:.60} of `{factor.name}`, whose labels are "
                     f"{_shown(factor.labels)}.{hint} Use one of those, or refit with rows that have the new one.",
                     pointer="/data",
                 )
@@ -108,11 +124,9 @@ class SentColumns:
     def warnings(self, name: str) -> dict[str, WarningCode]:
         """Say how a predictor's values are unlike the fitted ones."""
         column, value = self._model.spec.columns[name], self.value(name)
-        if column.is_compared and column.labels:
-            places = places_of(value.coded[0], Axis(len(column.labels), labels=column.labels))
-            if unseen := [str(label) for label, at in zip(value.coded[0], places, strict=True) if at < 0]:
-                message = f"No fitted row of `{name}` is {listed(unseen)}, so it matches no label in the model."
-                return {f"{message} Check its spelling.": WarningCode.UNSEEN_LABEL}
+        if column.is_compared and column.labels and (unseen := list(map(str, _unseen(value, column.labels)))):
+            message = f"No fitted row of `{name}` is {listed(unseen)}, so it matches no label in the model."
+            return {f"{message} Check its spelling.": WarningCode.UNSEEN_LABEL}
         if column.range is None or column.new_label is not None or column.kind == "boolean":
             return {}
         cells, ends = value.known(""), np.array(column.range)

@@ -35,6 +35,7 @@ class Step:
     series: SeriesSampler | None = None  # which draws it row by row
     stands_in: np.ndarray | None = None  # the elements of a group that the request leaves out
     is_final: bool = False  # it is an observation that nothing else uses
+    spans_rows: bool = False  # several rows share its elements, as they do a group's effect
 
 
 class _Stratified:
@@ -101,30 +102,47 @@ class Simulation:
 
     def posterior(self, outputs: Sequence[Node], most: int, rng: np.random.Generator) -> Drawing:
         """Give about `most` draws of the fitted unknowns that the steps and these outputs need."""
-        distributions = (step.distribution for step in self.steps)
-        if matrices := [it.cov for it in distributions if isinstance(it, MultiNormal) and not it.cov.is_constant]:
+        covariances = (step.distribution.cov for step in self.steps if isinstance(step.distribution, MultiNormal))
+        if matrices := [cov for cov in covariances if not cov.is_constant]:
             most = min(most, max(int(_SECONDS / estimated_seconds(0, work_of(matrices))), _MIN_COSTLY_DRAWS))
         return self._model.posterior(inputs_of(*outputs, *self.nodes), most, rng)
 
     @property
-    def filters(self) -> list[SeriesSampler]:
-        return list(dict.fromkeys(step.series for step in self.steps if step.series and step.series.log_likelihoods))
+    def filters(self) -> dict[SeriesSampler, str]:
+        """The particle filters, each with a name that it draws."""
+        return {step.series: step.name for step in self.steps if step.series and step.series.log_likelihoods}
 
     def trial_values(self) -> Drawing:
         """Give a few draws of all that is known so far."""
         self.draw(draws := self._model.posterior(set(self._model.draws), _TRIAL_DRAWS, np.random.default_rng(0)))
         return draws
 
-    def draw(self, draws: Drawing, *, repeats: int = 1, with_final: bool = True, is_typical: bool = False) -> None:
-        """Add the steps' placeholders to what `draws` knows."""
+    def draw(
+        self,
+        draws: Drawing,
+        *,
+        repeats: int = 1,
+        with_final: bool = True,
+        is_typical: bool = False,
+        varies_groups: bool = False,
+    ) -> None:
+        """Add the steps' placeholders to what `draws` knows.
+
+        A filter resamples only its states. So its particles share the effects that span rows, as they share the
+        parameters, unless `varies_groups` asks for a mean over those.
+        """
+        shares_effects = bool(self.filters) and not varies_groups
         for step in self.steps:
             if step.node in draws.known or (step.is_final and not with_final):
                 continue
+            earlier = len(draws.known)
             with valid_arguments(step.name, step.distribution):
                 if step.series:
                     step.series.draw(draws, repeats)
                 else:
                     draws.known[step.node] = step.distribution.draw(draws, step.node.shape)
+            for node in list(draws.known)[earlier:] if shares_effects and step.spans_rows else ():
+                draws.known[node] = np.repeat(draws.known[node][::repeats], repeats, axis=0)
             if is_typical and step.stands_in is not None and step.stands_in.any():
                 draws.known[step.node] = np.where(step.stands_in, _centre(step, draws), draws.known[step.node])
 

@@ -17,7 +17,7 @@ from bayesd.compiler.language.values import Value, distinct
 from bayesd.core.draws import Axis, Label
 from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
-from bayesd.fitted.model import MAX_DRAWS, FittedModel
+from bayesd.fitted.model import MAX_DRAWS, FittedModel, arguments_of
 from bayesd.fitted.spec import ModelSpec
 
 # Gives the job's draws of some variables, each as (chain, draw, *shape).
@@ -48,13 +48,12 @@ class _Head(BaseModel):
 
 def _needed_values(model: FittedModel) -> dict[str, Value]:
     spec, graph = model.spec, model.graph
-    rights = (part for statement in graph.statements for part in (statement.right, *statement.index))
-    computed = (
-        it.left
-        for it in graph.observations
-        if spec.variables[it.name].is_gaussian_process or not model.dimension_of_variable(it.name)
+    conditioned_on = (
+        statement.left
+        for statement in graph.observations
+        if spec.variables[statement.name].is_gaussian_process or not model.dimension_of_variable(statement.name)
     )
-    used = set(graph.reached_from(*rights, *computed))
+    used = set(graph.reached_from(*arguments_of(graph.statements), *conditioned_on))
 
     def is_needed(name: str, value: Value) -> bool:
         dimensions = [

@@ -86,14 +86,8 @@ class Summaries:
         sums = (part for part in expression.walk() if is_sum(part) and part in self._axes and not self._rows_in(part))
         over_rows = (part for part in sums if any(map(self._runs_over_data, self._lost_axes(part))))
         graph = self._lowering.graph
-        return any(
-            getattr(part, "function", "") != "len"
-            and any(
-                name in graph.definitions and graph.definitions[name].operator == "~"
-                for name in graph.reached_from(part, through="=")
-            )
-            for part in over_rows
-        )
+        names = graph.reached_from(*(part for part in over_rows if getattr(part, "function", "") != "len"), through="=")
+        return any(graph.definitions[name].operator == "~" for name in graph.definitions.keys() & names)
 
     def _without_sums(
         self, expression: Expression, in_likelihood: set[str], *, is_in_rows: bool = False
@@ -110,25 +104,24 @@ class Summaries:
     def frozen(self, parts: dict[Statement, list[Expression]]) -> list[Expression]:
         """List the summaries in these parts of the statements."""
         graph = self._lowering.graph
-        used = graph.reached_from(
-            *(side for it in graph.statements if it.operator != "=" for side in (it.left, it.right))
-        )
-        outside = {name: it for name, it in graph.definitions.items() if it.operator == "=" and name not in used}
-        averages = {name for name, statement in outside.items() if self._sums_unknowns(statement.right)}
-        closures = (
-            [{name, *graph.reached_from(it.right, through="=")} for name, it in outside.items()] if averages else []
-        )
-        over_new_rows = {outside[name] for names in closures if names & averages for name in names & outside.keys()}
+        probabilistic = (statement for statement in graph.statements if statement.operator != "=")
+        used = graph.reached_from(*(side for statement in probabilistic for side in (statement.left, statement.right)))
+        outside = {
+            name for name, statement in graph.definitions.items() if statement.operator == "=" and name not in used
+        }
+        averages = {name for name in outside if self._sums_unknowns(graph.definitions[name].right)}
+        # An average, the quantities that use it, and their other parts all run over the new rows.
+        over_new_rows = set[str]()
+        for name in outside if averages else ():
+            if averages & (names := {name, *graph.reached_from(graph.definitions[name].right, through="=")}):
+                over_new_rows |= names & outside
         found = {
-            statement: [summary for part in parts[statement] for summary, _ in self._in(part, frozenset())]
-            for statement in parts
-            if statement not in over_new_rows
+            statement: [summary for part in expressions for summary, _ in self._in(part, frozenset())]
+            for statement, expressions in parts.items()
+            if statement.name not in over_new_rows
         }
-        in_likelihood = {
-            expression_text(summary)
-            for it in found
-            if averages and outside.get(it.name) is not it
-            for summary in found[it]
-        }
-        found |= {statement: list(self._without_sums(statement.right, in_likelihood)) for statement in over_new_rows}
+        inside = (summaries for statement, summaries in found.items() if averages and statement.name not in outside)
+        in_likelihood = {expression_text(summary) for summaries in inside for summary in summaries}
+        for name in sorted(over_new_rows):
+            found[graph.definitions[name]] = list(self._without_sums(graph.definitions[name].right, in_likelihood))
         return [summary for summaries in found.values() for summary in summaries]

@@ -12,6 +12,7 @@ from bayesd.compiler.language import syntax
 from bayesd.compiler.language.data import is_null, is_text
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, listed, suggestion
+from bayesd.fitted.model import expressions_of
 from bayesd.fitted.prediction import predicted
 from bayesd.fitted.predictor import Predictor
 from bayesd.fitted.rows import PredictionRows, RowsRequest
@@ -54,10 +55,8 @@ class Outcome:
         term = next(term for term in terms if term.name == self.name)
         assert term.value and term.distribution
         self._shape, self.distribution = term.shape, term.distribution
-        self.values, gaps = (
-            np.full(math.prod(term.shape), np.nan),
-            np.zeros(term.shape, bool) if term.gaps is None else term.gaps,
-        )
+        self.values = np.full(math.prod(term.shape), np.nan)
+        gaps = np.zeros(term.shape, bool) if term.gaps is None else term.gaps
         self.values[~gaps.ravel()] = term.seen((term.value.value / _trials(term.distribution))[None])[0]
         self.is_yes_or_no = term.distribution.is_yes_or_no
         self.is_of_trials = bool((trials := term.distribution.number_of_trials) and trials.is_constant)
@@ -77,23 +76,17 @@ class Outcome:
         )
         reached = graph.reached_from(statement.right)
         self.predictors = [name for name in self.columns if name in reached and name != self.name]
-        parts = [part for it in graph.statements for side in (it.left, it.right) for part in side.walk()]
+        parts = expressions_of(graph)
         items = [item for part in parts if isinstance(part, syntax.Subscript) for item in part.items]
         indices = {use.name for item in items if not syntax.is_condition(item) for use in item.names()}
         self._has_dependent_rows = not term.columns.isdisjoint(alignment.dependent | alignment.ordered)
-        written = [statement.right, *(graph.definitions[name].right for name in reached if name in graph.definitions)]
-        uses = (
-            lowering.scope.trace.series.get(x) for it in written for x in (it, *it.first_arguments(["prev", "row"]))
+        definitions = (graph.definitions[name].right for name in reached if name in graph.definitions)
+        keys = (
+            key for part in (statement.right, *definitions) for key in (part, *part.first_arguments(["prev", "row"]))
         )
-        # The groups of the rows, if they are a series.
-        self.series = next(
-            (
-                use.groups
-                for use in uses
-                if use and is_by_row and use.value.axes[0].labels is None and use.value.shape[:1] == self._shape
-            ),
-            None,
-        )
+        uses = filter(None, map(lowering.scope.trace.series.get, keys if is_by_row else ()))
+        over_rows = (use for use in uses if use.value.axes[0].labels is None and use.value.shape[:1] == self._shape)
+        self.series = next((use.groups for use in over_rows), None)  # the groups of the rows, if they are a series
         is_complete = ~gaps.ravel()
         for column in table.imputed.intersection(self.columns):
             is_complete &= ~is_null(table.with_nulls(column)).reshape(len(is_complete), -1).any(axis=1)
@@ -158,7 +151,8 @@ class Outcome:
             data=data, steps=steps or (len(columns[self.name]) if columns and not data else None)
         )
         predictor = Predictor(PredictionRows(model, request))
-        if not (observation := next((it for it in predictor.observations if it.statement.place == self._place), None)):
+        by_place = {observation.statement.place: observation for observation in predictor.observations}
+        if not (observation := by_place.get(self._place)):
             raise InputError(" ".join(warning.message for warning in predictor.warnings))
         found = predicted(predictor, [observation], self._rng, most_draws=_DRAWS)
         self.categories, chosen = observation.distribution.labels, observation.selection.chosen

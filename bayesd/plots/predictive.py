@@ -75,7 +75,7 @@ def predictive(
     ):
         notes.append(f"The data shown are a random sample of {MAX_ROWS:,} of {len(outcome.values):,} rows.")
     if not outcome.series and len(outcome.complete) < len(outcome.values):
-        notes.append(f"{len(outcome.values) - len(outcome.complete):,} rows with gaps were fitted, but are not drawn.")
+        notes.append(f"{len(outcome.values) - len(outcome.complete):,} rows with missing values are not drawn.")
     if outcome.distribution.is_censored:
         notes.append("Censored rows are drawn as recorded, but predictions are of true values, so the two may differ.")
     if outcome.statements > 1:
@@ -201,8 +201,8 @@ def _groups(outcome: Outcome, x: str, notes: list[str]) -> Panel:
     members = [rng.permutation(rows)[:most] for rows in whole]
     if sum(map(len, members)) < sum(map(len, whole)) and not outcome.is_yes_or_no:
         notes.append(f"Of {len(codes):,} rows, a random sample of at most {most} in each group is shown.")
-    each = [outcome.held(rng.permutation(rows)[:MAX_ROWS], 1) for rows in whole]
-    found = outcome.simulate({name: np.concatenate([row[name] for row in each]) for name in outcome.columns})
+    typical = [outcome.held(rng.permutation(rows)[:MAX_ROWS], 1) for rows in whole]
+    found = outcome.simulate({name: np.concatenate([row[name] for row in typical]) for name in outcome.columns})
     if others := [short(name, 20) for name in outcome.predictors if name != x]:
         names = ", ".join(others[:4]) + ", …" * (len(others) > 4)
         notes.append(f"The bars hold other columns at values typical of each group: {names}.")

@@ -71,7 +71,7 @@ def _verdict(result: dict[str, Any]) -> str:
     found = result["diagnostics"]
     if "log_evidence" in result:
         error = result["error"]
-        value, spread = (rounded(each, error and error / 3) for each in (result["log_evidence"], error))
+        value, spread = (rounded(number, error and error / 3) for number in (result["log_evidence"], error))
         detail = f"The log evidence is {value} ± {spread}. Between models of the same data, the higher is favoured."
     else:
         detail = (

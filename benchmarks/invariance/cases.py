@@ -149,6 +149,14 @@ class Case:
         return ["y", *(name for name, is_observed in others.items() if is_observed)]
 
     @property
+    def has_latent_series(self):
+        """An unknown for each row is one too, if residuals carry it to later rows."""
+        carries_effects = any(getattr(term, "takes_residuals", False) for term in self.terms) and self.has(
+            terms.RowEffect
+        )
+        return carries_effects or self.has((terms.LatentSeries, terms.Markov))
+
+    @property
     def has_ordered_rows(self):
         return self.is_series or self.has(terms.Doses)
 

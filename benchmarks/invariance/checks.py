@@ -33,7 +33,7 @@ from benchmarks.invariance.comparisons import (
     same_weighted_mean,
 )
 from benchmarks.invariance.families import Categorical
-from benchmarks.invariance.fits import Submission
+from benchmarks.invariance.fits import NoColumns, Submission
 from benchmarks.invariance.simulator import Simulator
 from jobs.each import Each, plan_each
 
@@ -111,6 +111,8 @@ class Trial:
         return predict((job or self.job).fitted, self.request(**request))
 
     def request(self, **request):
+        if isinstance(steps := request.get("data"), NoColumns):
+            request["steps"] = steps.count
         return PredictRequest(level=LEVEL, seed=int(self.rng.integers(2**31)), **request)
 
     def is_observed(self, name, row):
@@ -257,20 +259,22 @@ def score_new_rows(trial):
     order = trial.reordered(trial.new_rows)
     answer = score(trial.job.fitted, ScoreRequest(data=trial.submission.table(order), seed=case.seed))
     simulator, rows = trial.simulated(trial.new_rows)
-    log_weights, is_filtered = {}, any(term.is_latent_series for term in case.terms)
+    log_weights = {}
+    # Earlier rows tell of a latent series through the outcomes that depend on it.
+    informative = ["y", *("v" for term in case.terms if getattr(term, "is_shared", False))] * case.has_latent_series
     for sent, row in zip(trial.new_rows, rows, strict=True):
         at, names = order.index(sent), [name for name in case.observed if trial.is_observed(name, row)]
         if not names:
             require(np.isnan(answer.pointwise[at]), f"Row {at} has a score, but no outcome")
             continue
-        logs = sum(row.distributions[name].log_density(row.values[name]) for name in names)
+        by_name = {name: row.distributions[name].log_density(row.values[name]) for name in names}
+        logs = sum(by_name.values())
         earlier = log_weights.get(trial.series_of(row), np.zeros(simulator.size))
         same_weighted_mean(f"The density of row {at}", np.exp(answer.pointwise[at]), np.exp(logs), earlier)
         if len(names) == 1:
             shares = row.distributions[names[0]].mid_cdf(row.values[names[0]])
             same_weighted_mean(f"The cdf of row {at}", answer.cdf[at], shares, earlier)
-        if is_filtered:
-            log_weights[trial.series_of(row)] = earlier + logs
+        log_weights[trial.series_of(row)] = earlier + sum(by_name.get(name, 0) for name in informative)
 
 
 @check()
@@ -448,10 +452,11 @@ def leave_one_out_or_refitting(trial):
             return False
         whole = whole.but(changes={"model": with_text(whole.request).model, "formula": None, "family": None})
     job, posterior = whole.sampled(draws=1000)
-    found, observed = loo(job), [case.family.observed, *case.observed[1:]]
+    found = loo(job)
     numbers = {name: found.rows.get(name, range(len(values))) for name, values in found.pointwise.items()}
-    shapes = dict(zip(numbers[observed[0]], found.pareto_k[observed[0]], strict=True))
+    shapes = {at: shape for name in numbers for at, shape in zip(numbers[name], found.pareto_k[name], strict=True)}
     complete = [at for at in shapes if None not in (whole.rows[at][name] for name in case.columns)]
+    complete = [at for at in complete if trial.is_observed("y", whole.rows[at])]
     at = min(complete, key=shapes.get)
     refit = whole.but(rows=whole.rows[:at] + whole.rows[at + 1 :]).sampled(draws=1000)[0]
     if shapes[at] > 0.5 or not (_has_mixed(job) and _has_mixed(refit)):
@@ -461,7 +466,7 @@ def leave_one_out_or_refitting(trial):
     logs = sum(row.distributions[name].log_density(row.values[name]) for name in case.observed)
     sizes = [fit.result["diagnostics"]["min_ess_bulk"] for fit in (job, refit)]
     error = np.exp(-logs).std() / np.exp(-logs).mean() * np.sqrt(np.sum(1 / np.array(sizes)))
-    left_out = sum(found.pointwise[name][list(numbers[name]).index(at)] for name in observed)
+    left_out = sum(found.pointwise[name][list(numbers[name]).index(at)] for name in numbers)
     close(f"The log density of row {at} when it is left out", left_out, scored.pointwise[0], error)
 
 

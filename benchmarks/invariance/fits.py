@@ -31,6 +31,13 @@ def finished(request, result, draws, lowered):
     return FinishedJob("id", "mcmc", result, lambda: (request, 0.95), lambda: draws, read_fitted)
 
 
+class NoColumns(dict):
+    """New rows that need no column, and so are asked for by their number."""
+
+    def __init__(self, count):
+        self.count = count
+
+
 @dataclass
 class Submission:
     """A case with its rows in some order. `recoded` has a function of the cells for some columns."""
@@ -49,7 +56,7 @@ class Submission:
 
     def table(self, rows, without=()):
         names = (name for name in dict.fromkeys([*self.case.columns, *self.unused_columns]) if name not in without)
-        return {name: [self.cell(name, row[name]) for row in rows] for name in names}
+        return {name: [self.cell(name, row[name]) for row in rows] for name in names} or NoColumns(len(rows))
 
     @cached_property
     def request(self):

@@ -108,9 +108,10 @@ class Simulator:
     def run(self, rows):
         """Go on with these rows, which are in order of time."""
         case, self.rows = self.case, [SimulatedRow(cells) for cells in rows]
-        for self.row in self.rows:
-            self.row.eta = np.zeros(self.size) + sum(term.value(self) for term in case.terms)
-            self.observe("y", case.family.distribution(self, self.row.eta))
+        for row in self.rows:
+            self.row = row
+            row.eta = np.zeros(self.size) + sum(term.value(self) for term in case.terms)
+            self.observe("y", case.family.distribution(self, row.eta))
             for term in case.terms:
                 term.after_outcome(self)
         return self.rows

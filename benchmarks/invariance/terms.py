@@ -13,7 +13,7 @@ class Term:
     priors, text, formula = "", "0", None
     columns = ()  # that it needs
     by_row = ()  # its unknowns with an element for each row
-    is_series = is_latent_series = False
+    is_series = False
     learns_from_rows = False  # so the model is another one when a row is left out
 
     def __init__(self, rng, case):
@@ -283,7 +283,7 @@ class GroupClass(Term):
 
 class Markov(Term):
     priors = "P[2, 2] ~ dirichlet([[8, 2], [2, 8]]); state[len(y)] ~ markov(P, initial=[0.8, 0.2]{by})"
-    text, by_row, is_series, is_latent_series = "state", ("state",), True, True
+    text, by_row, is_series = "state", ("state",), True
 
     def value(self, simulator):
         states = self.history(simulator)
@@ -293,7 +293,7 @@ class Markov(Term):
 
 
 class LatentSeries(Term):
-    text, by_row, is_series, is_latent_series = "level", ("level", "shock"), True, True
+    text, by_row, is_series = "level", ("level", "shock"), True
 
     def __init__(self, rng, case):
         super().__init__(rng, case)
@@ -323,8 +323,8 @@ class Feedback(Term):
     def __init__(self, rng, case):
         super().__init__(rng, case)
         # Residuals would tie the discrete unknowns of all rows together, and their sum is then refused as too large.
-        self._lag, self._takes_residuals = 1 + self.variant % 2, self.variant >= 4 and not case.has_discrete_unknowns
-        residual = " - eta" * self._takes_residuals
+        self._lag, self.takes_residuals = 1 + self.variant % 2, self.variant >= 4 and not case.has_discrete_unknowns
+        residual = " - eta" * self.takes_residuals
         self.priors = "phi ~ uniform(0.4, 0.8)"
         self.text = f"phi * prev({case.family.signal_text}{residual}, lag={self._lag}{{by}})"
 
@@ -334,7 +334,7 @@ class Feedback(Term):
 
     def after_outcome(self, simulator):
         row = simulator.row
-        self.history(simulator).append(self.case.family.signal(row.values["y"]) - self._takes_residuals * row.eta)
+        self.history(simulator).append(self.case.family.signal(row.values["y"]) - self.takes_residuals * row.eta)
 
 
 class CarryOver(Term):

@@ -9,14 +9,15 @@ from scipy import integrate, special, stats
 from bayesd.analysis.check_curves import kaplan_meier
 from bayesd.analysis.effects import EffectsRequest, effects
 from bayesd.analysis.loo import loo
+from bayesd.analysis.loo_comparison import LooComparisonRequest, loo_comparison
 from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
-from bayesd.datasets.rows import layout_of, with_new_rows
+from bayesd.datasets.rows import at_rows, layout_of, with_new_rows
 from bayesd.entry_points.cross_validation import CrossValidationRequest, folds_of, joined_folds, run_fold
 from bayesd.execution.runtime import Runtime
 from bayesd.fitted.storage import save
-from tests.modelling import assert_mean, finished_job
+from tests.modelling import assert_mean, codes, finished_job
 
 NEARLY_ZERO = "c ~ normal(0, 1e-9); "
 RNG = np.random.default_rng(4)
@@ -247,3 +248,83 @@ def test_appended_rows_of_a_series_need_their_dates():
     )
     with pytest.raises(InputError, match="lack the column `d`"):
         with_new_rows(problem, {"y": [3]}, append=True)
+
+
+def means_of(summaries):
+    return [summary.mean for summary in summaries.values()]
+
+
+@pytest.mark.parametrize("request_", [{"data": {"x": [1, 2]}, "set": {"x": 5}}, {"data": {"x": 5, "y": [None, None]}}])
+def test_a_column_that_is_overridden_or_empty_still_counts_the_rows(request_):
+    assert means_of(ask(known("y ~ normal(c + x, 1)"), **request_).expected) == pytest.approx([5, 5])
+
+
+@pytest.mark.parametrize(
+    ("others", "quantities"),
+    [
+        ("", {"sum(N * y)": 10 + 90, "sum(y[k == 1])": 4, "mean(y)": 2, "y[2]": 3}),
+        ("; y[k == 0] ~ normal(-1, 1e-6)", {"sum(N * y)": 10 - 20 + 90}),
+    ],
+)
+def test_an_outcome_that_a_condition_picks_from_lines_up_with_other_columns(others, quantities):
+    job = known(f"y[k == 1] ~ normal(c + x[k == 1], 1e-6){others}", DATA | {"y": np.where(DATA["k"], X, -1).tolist()})
+    found = ask(job, data={"x": [1, 2, 3], "k": [1, 0, 1], "N": [10, 20, 30]}, quantities={q: q for q in quantities})
+    assert means_of(found.quantities) == pytest.approx(list(quantities.values()), abs=1e-4)
+
+
+def test_an_effect_leaves_out_the_labels_that_have_no_observed_row():
+    found = effect(known('y[g != "b"] ~ normal(c + x[g != "b"], 1)'), by="g")
+    assert [entry.by for entry in found.values] == list("aacc")
+    assert "undefined_quantity" not in codes(found)
+
+
+def test_groups_in_general_may_differ_in_a_group_level_predictor():
+    job = known("a[g] ~ normal(c + 2 * per(g, u), 1); y ~ normal(a[g], 1)", DATA | {"u": [1, 2, 3] * 4})
+    assert means_of(ask(job, data={"u": [1, 5, 1]}, groups="typical").expected) == pytest.approx([2, 10, 2])
+
+
+def test_a_predictor_that_was_imputed_by_group_can_be_sent_and_set():
+    job = finished_job(None, DATA | {"u": [1, 2, None] * 4}, formula="y ~ u + (1 | g)", missing="impute", draws=100)
+    mean = {name: summary["mean"] for name, summary in job.result["parameters"].items()}
+    found = ask(job, data={"g": "c", "u": [5]}).expected
+    assert means_of(found) == pytest.approx([mean["b_Intercept"] + 5 * mean["b_u"] + mean["r_g_Intercept[c]"]])
+    assert effect(job, "u").values[1].difference.mean == pytest.approx(mean["b_u"])
+
+
+def test_the_effect_of_an_input_of_an_observed_gaussian_process_is_conditioned_on_the_fitted_rows():
+    text = "y ~ multi_normal(c, exp(-(x[:, None] - x)^2) + eye(len(x)))"
+    found = effect(known(text, {"x": [0, 10], "y": [2, 6]}), values=(0, 10))
+    assert [entry.expected.mean for entry in found.values] == pytest.approx([1, 3])
+
+
+def test_only_outcomes_that_share_a_class_are_left_out_under_one_name():
+    text = "z[len(y)] ~ bernoulli(0.3); x ~ normal(c, 3); w ~ normal(z, 1); y ~ normal(x + z, 1)"
+    found = loo(job := known(text))
+    assert list(found.pointwise) == ["x", "w + y"]
+    assert found.pointwise["x"] == pytest.approx(stats.norm.logpdf(X, 0, 3))
+    jobs = {"classes": job, "plain": known("x ~ normal(c, 3); w ~ normal(0, 1); y ~ normal(x, 1)")}
+    ranked = loo_comparison(LooComparisonRequest(jobs={name: name for name in jobs}), lambda name, **_: jobs[name])
+    assert ranked.models["classes"].elpd_loo == pytest.approx(found.elpd_loo)
+
+
+@pytest.mark.parametrize(
+    ("text", "others", "part"),
+    [
+        ("z[n] ~ normal(0, 1); y ~ normal(z, 1)", {"n": 3}, {"n": 2}),
+        ("a[g] ~ normal(0, 1); y ~ normal(a, 1)", {"g": list("pqr")}, {"g": list("pr")}),
+        ("a ~ flat(); y ~ multi_normal(a, S)", {"S": np.diag([1, 2, 3]).tolist()}, {"S": [[1, 0], [0, 3]]}),
+        ("a ~ flat(); y ~ normal(a, 1); total = a * sum(N)", {"N": [4, 5, 6]}, {"N": [4, 6]}),
+        ("a ~ flat(); y ~ normal(a, 1); q = interp(a, y, N)", {"N": [4, 5, 6]}, {"N": [4, 5, 6]}),
+        ("b[3] ~ normal(m, 1); y ~ normal(sum(b), 1)", {"m": [4, 5, 6]}, {"m": [4, 5, 6]}),
+    ],
+)
+def test_a_part_has_what_a_separate_job_would_be_sent(text, others, part):
+    data = {"y": [1, 2, 3]} | others
+    assert at_rows(data, [0, 2], 3, layout_of(Problem(model=text, data=data))) == {"y": [1, 3]} | part
+
+
+def test_appended_rows_are_counted_and_need_no_column_that_is_named_like_a_function():
+    text = "z[n] ~ normal(0, 1); a[g] ~ flat(); y ~ exponential(rate=exp(z + a[g] + year(d)))"
+    data = {"n": 2, "g": [1, 2], "y": [1, 2], "d": ["2024-01-01"] * 2, "year": [2024] * 2, "rate": [0, 0]}
+    found = with_new_rows(Problem(model=text, data=data), {"g": ["2"], "y": [3], "d": "2024-01-01"}, append=True)
+    assert found == {"n": 3, "g": [1, 2, 2], "y": [1, 2, 3], "d": ["2024-01-01"] * 3}

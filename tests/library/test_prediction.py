@@ -223,3 +223,19 @@ def test_shares_for_each_row_follow_the_new_rows():
     shares = special.softmax(3 * job.draws.variables["b"].values, axis=-1).mean(axis=(0, 1))
     assert list(found) == ["g[0]", "g[1]"]
     assert list(found["g[0]"].values()) == pytest.approx(shares, abs=4.5 * 0.5 / np.sqrt(8000))
+
+
+def test_labels_that_are_matched_by_position_are_new_rows():
+    job = fitted("a[g] ~ normal(0, 9); y ~ normal(a, 0.1)", {"g": list("abc"), "y": [1, 2, 3]})
+    means = [summary.mean for summary in ask(job, {"g": ["b"]}).expected.values()]
+    assert means == pytest.approx([job.result["parameters"]["a[b]"]["mean"]])
+
+
+def test_new_rows_bring_a_covariance_of_their_own_size():
+    job = fitted("b ~ normal(1, 1e-9); y ~ multi_normal(b * x, S)", DATA | {"S": np.eye(20).tolist()})
+    assert_follows(ask(job, {"x": [1, 5], "S": [[1, 1], [1, 4]]}).observations["y[1]"], stats.norm(5, 2))
+
+
+def test_fitted_outcomes_are_no_sent_measurements_of_a_gaussian_process():
+    job = finished_job("f[len(x)] ~ gp(x, 1, 1); y ~ normal(f + 0.1 * prev(y), 1); w ~ normal(f, 1)", DATA, draws=100)
+    assert list(ask(job, {"x": [1]}).expected) == ["y[0]", "w[0]"]

@@ -110,3 +110,43 @@ def test_rows_without_outcomes_or_predictors_are_refused(request_, words):
     job = finished_job("b ~ normal(0, 1); y ~ normal(b * x, 1)", {"x": Y, "y": Y}, draws=100)
     with pytest.raises(InputError, match=words):
         score(job.fitted, ScoreRequest(**request_))
+
+
+def test_a_new_groups_effect_is_learnt_along_with_its_latent_series():
+    text = "a[g] ~ normal(0, 1); level[len(y)] ~ normal(prev(level, by=g), 0.3); y ~ normal(a[g] + level, 0.5)"
+    values, steps = [1.5, 2.0, 1.2], np.arange(1, 4)
+    cov = 1 + 0.09 * np.minimum.outer(steps, steps) + 0.25 * np.eye(3)
+    joint = [stats.multivariate_normal.logpdf(values[:count], cov=cov[:count, :count]) for count in steps]
+    found = scored(finished_job(text, {"y": Y, "g": ["a"] * 5}), {"y": values, "g": "new"})
+    assert found.pointwise == pytest.approx(np.diff(joint, prepend=0), abs=4.5 * 1.5 / np.sqrt(1000))
+
+
+def test_a_latent_series_is_scored_in_the_rows_that_a_condition_picks():
+    text = "level[len(y)] ~ normal(prev(level), 0.7); y[seen == 1] ~ normal(level[seen == 1], 0.5)"
+    found = scored(finished_job(text, {"y": Y, "seen": [1] * 5}), {"y": [4, 99, 1.5, 2.5], "seen": [1, 0, 1, 1]})
+    exact = stats.norm.logpdf(np.array(NEW, float), *filtered(Y + NEW)[:, 5:])
+    np.testing.assert_allclose(np.array(found.pointwise, float), exact, atol=0.15)
+
+
+def test_categories_weigh_a_hidden_state():
+    text = "s[len(y)] ~ markov(eye(2)); y ~ categorical(logit=transpose([c + 0 * s, log(4) * (2 * s - 1)]))"
+    found = scored(finished_job(NEARLY_ZERO + text, {"y": [0, 1]}), {"y": [1, 0, 1]})
+    assert np.exp(found.pointwise) == pytest.approx([0.5, 0.32, 0.5], abs=4.5 * 0.3 / np.sqrt(1000))
+
+
+def test_a_fitted_time_is_scored_with_the_outcome_that_is_sent():
+    job = finished_job(NEARLY_ZERO + "y ~ normal(c + 0.5 * prev(y), 1)", {"y": Y, "t": list(range(5))}, time="t")
+    found = scored(job, {"t": [1, 3], "y": [2, None]})
+    np.testing.assert_allclose(found.pointwise, [stats.norm.logpdf(2, Y[0] / 2), np.nan], atol=1e-6)
+
+
+def test_single_numbers_and_one_of_two_tables_are_scored():
+    job = finished_job(NEARLY_ZERO + "k ~ binomial(n, 0.3 + c)", {"k": 3, "n": 10}, draws=100)
+    assert scored(job, {"k": [1, 4], "n": [5, 9]}).pointwise == pytest.approx(stats.binom.logpmf([1, 4], [5, 9], 0.3))
+    job = finished_job(NEARLY_ZERO + "y ~ normal(c, 1); z ~ normal(c, 2)", {"y": Y, "z": Y[:2]}, draws=100)
+    assert scored(job, {"y": [1], "z": [1, 2]}, y="z").pointwise == pytest.approx(stats.norm.logpdf([1, 2], 0, 2))
+
+
+def test_a_category_that_the_fit_lacks_is_refused():
+    with pytest.raises(InputError, match="no category 'c' in the fit, only `a`, `b`"):
+        scored(finished_job("p[y] ~ dirichlet(1); y ~ categorical(p)", {"y": list("ab")}, draws=100), {"y": ["c"]})

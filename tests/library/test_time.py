@@ -9,7 +9,8 @@ import pytest
 from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.analysis.query import QueryRequest, query
 from bayesd.core.errors import InputError
-from tests.modelling import assert_mean, finished_job, log_likelihood_at, model_of, value_of
+from bayesd.plots.predictive import predictive
+from tests.modelling import assert_mean, codes, finished_job, log_likelihood_at, model_of, value_of
 
 WALK = "drift ~ normal(0, 10); y ~ normal(prev(y) + drift, 1)"
 KNOWN = "c ~ normal(0, 1e-9); y ~ normal(c + 0.5 * prev(y), 1)"
@@ -172,3 +173,52 @@ def test_steps_are_not_skipped_if_a_column_carries_over():
 
 def test_a_timestamp_has_its_own_clock_and_its_place_in_utc():
     assert value_of("[hour(t), weekday(t), days(t)]", t="1970-01-02T01:00+02:00").tolist() == [1, 4, 23 / 24]
+
+
+PROCESS = "f[len(x)] ~ gp(x, 5, 1); y ~ normal(f + 0.5 * prev(y), 0.01)"
+
+
+@pytest.mark.parametrize(("restart", "last"), [(False, Y[-1]), (True, 0)])
+def test_a_series_with_a_gaussian_process_stays_conditioned_on_the_fitted_rows(restart, last):
+    job = finished_job(PROCESS, {"x": list(range(0, 80, 10)), "y": Y, "d": DAYS[:8]}, draws=200)
+    found = ask(job, data={"x": [10]}, restart=restart)
+    assert found.time == [DAYS[0 if restart else 8]]
+    assert found.expected["y[0]"].mean == pytest.approx(Y[1] - 0.5 * Y[0] + 0.5 * last, abs=0.01)
+
+
+def test_an_outcome_that_is_sent_at_a_fitted_time_takes_the_fitted_ones_place():
+    data = {"d": DAYS[6:9], "y": [100, None, None]}
+    job = finished_job(KNOWN, {"y": Y, "d": DAYS[:8]}, draws=100)
+    assert means(ask(job, data=data).expected) == [Y[5] / 2, 50, Y[7] / 2]
+    latent = finished_job("l[len(y)] ~ normal(prev(l), 1); y ~ normal(l, 1)", {"y": Y, "d": DAYS[:8]}, draws=100)
+    assert ask(latent, data=data | {"y": [Y[6], None, None]}).time == DAYS[6:9]
+    with pytest.raises(InputError, match="would change the latent series"):
+        ask(latent, data=data)
+
+
+def test_a_quantity_continues_the_series_or_says_that_it_does_not():
+    job = finished_job(KNOWN, {"y": Y, "d": DAYS[:8]}, draws=500)
+    found = ask(job, data={"d": [DAYS[9], DAYS[8]]}, quantities={"before": "prev(y)"})
+    assert (found.quantities["before[1]"].mean, found.warnings) == (Y[-1], [])
+    assert found.quantities["before[0]"] == found.observations["y[1]"]
+    assert codes(ask(job, steps=3, quantities={"before": "prev(y, lag=2)"})) == {"not_conditioned"}
+
+
+@pytest.mark.parametrize("column", [{"g": "a"}, {"d": DAYS[0]}])
+def test_a_fitted_row_cannot_be_moved_within_the_series(panel, column):
+    with pytest.raises(InputError, match="stands in its series"):
+        ask(panel, set=column)
+
+
+def test_categories_are_fed_back_through_a_comparison():
+    text = 'c ~ normal(0, 1e-9); s ~ categorical(logit=transpose([0 * x, c + 50 * x * {}]), levels=["a", "b"])'
+    data = {"s": list("abb"), "x": [0, 0, 1]}
+    found = ask(finished_job(text.format('(2 * prev(s == "b") - 1)'), data, draws=100), data={"x": [-1, -1, 1]})
+    assert [shares["b"] for shares in found.categories.values()] == [0, 1, 1]
+    with pytest.raises(InputError, match="Compare it inside"):
+        ask(finished_job(text.format('(prev(s, "a") == "b")'), data, draws=100), data={"x": [1, 1]})
+
+
+def test_a_series_of_one_row_is_drawn_with_its_forecast():
+    (axes,) = predictive(finished_job(KNOWN, {"y": Y[:1], "d": DAYS[:1]}, draws=100), steps=3).axes
+    assert texts(pd.to_datetime(axes.lines[1].get_xdata())) == DAYS[1:4]

@@ -63,19 +63,19 @@ class Prev:
 
 def groups_of(scope: Scope, written: Given, rows: Axis) -> Groups:
     """Evaluate the argument `by`."""
-    if written is None:
-        return Groups(Axis(1), np.zeros(rows.size, np.int64))
-    by = scope.evaluate(written)
-    if by.shape != (rows.size,):
-        raise InputError(
-            f"`by` must be a column with a label for each of the {rows.size} rows, not of shape {by.shape}."
-        )
-    scope.alignment.align([rows, by.axes[0]])
-    labels, codes = scope.labels_in(by, "`by`")
-    groups = Groups(Axis(len(labels), by.column or "by", labels), codes)
-    if fitted := scope.fitted_rows_in(rows):
-        _warn_of_new_series(scope, groups.axis, np.setdiff1d(codes, codes[:fitted]))
-    return groups
+    axis, codes = Axis(1), np.zeros(rows.size, np.int64)
+    if by := written and scope.evaluate(written):
+        if by.shape != (rows.size,):
+            raise InputError(
+                f"`by` must be a column with a label for each of the {rows.size} rows, not of shape {by.shape}."
+            )
+        scope.alignment.align([rows, by.axes[0]])
+        labels, codes = scope.labels_in(by, "`by`")
+        axis = Axis(len(labels), by.column or "by", labels)
+    if (fitted := scope.fitted_rows_in(rows)) and scope.restarts:
+        return Groups(axis, codes + axis.size * (np.arange(rows.size) >= fitted))
+    _warn_of_new_series(scope, axis, np.setdiff1d(codes, codes[:fitted]) if fitted else codes[:0])
+    return Groups(axis, codes)
 
 
 def _warn_of_new_series(scope: Scope, axis: Axis, positions: np.ndarray) -> None:
@@ -117,10 +117,11 @@ def _prev(scope: Scope, written: syntax.Expression, first: Given, lag: Given, by
     if rows_up < 1:
         raise InputError("`lag` must be at least 1: `prev` looks only at earlier rows.")
     call = Prev(written, scope.evaluate(first) if first else Value(constant(0), ()), rows_up, by)
-    if scope.cycle and any(use.name in scope.cycle.names for use in written.names()):
+    in_cycle = scope.cycle and any(use.name in scope.cycle.names for use in written.names())
+    if scope.cycle and in_cycle and not call.first.is_text:
         return scope.cycle.stand_in(scope, call)
     x = call.with_rows(scope, scope.evaluate(written))
-    if x.levels and not x.truths:
+    if in_cycle or (x.levels and (call.first.is_text or not x.truths)):
         raise InputError('`prev` cannot take text that is not known. Compare it inside, as in prev(state == "wet").')
     if (x.is_text or x.levels) and not call.first.is_text:
         if not x.truths:

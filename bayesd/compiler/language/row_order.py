@@ -191,8 +191,7 @@ def in_order(
         elif name != order.column and (cells != cells[firsts]).any():
             _refuse(
                 f"The step at which `{order.column}` is {order.step.write(order.times[order.is_inserted])[0]} is "
-                "absent, "
-                f"so its `{name}` is not known. Add that row, or give `{name}` a `~` statement, by which to impute it."
+                f"absent, so its `{name}` is not known. Add that row, or give `{name}` a `~` statement to impute it by."
             )
     sorted_table.fill(order.column, order.is_inserted, order.step.write(order.times[order.is_inserted]))
     return sorted_table

@@ -61,6 +61,7 @@ class Scope(ABC):
         self.place = Place(1, 1)  # of the expression at hand
         self.bound: dict[str, Value] = {}  # variables of integration
         self.cycle: Recurrence | None = None
+        self.restarts = False  # whether new rows begin series of their own
         self.solutions: dict[syntax.Expression, Value] = {}  # of differential equations, by their rates
         self._override: Callable[[syntax.Expression], Value | None] | None = None
 

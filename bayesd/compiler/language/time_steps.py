@@ -96,10 +96,8 @@ def step_between(clock: TimeStep, earlier: np.ndarray, later: np.ndarray) -> Tim
     smallest = replace(clock, size=float((later - earlier).min()))
     if clock.unit == "number":
         return replace(clock, size=float((later - earlier).sum() / np.round((later - earlier) / smallest.size).sum()))
-    days, day_counts = (
-        _moments(np.append(earlier, later)).astype("datetime64[D]"),
-        (later - earlier) / _MICROSECONDS_A_DAY,
-    )
+    days = _moments(np.append(earlier, later)).astype("datetime64[D]")
+    day_counts = (later - earlier) / _MICROSECONDS_A_DAY
     if day_counts.min() >= 28:
         are_ends = ((days + DAY).astype("datetime64[M]") != days.astype("datetime64[M]")).all()
         monthly = replace(clock, unit="month_end" if are_ends else "month")

@@ -94,9 +94,7 @@ class Timeline:
         np.minimum.at(since, self._codes[takes_over], self._times[takes_over])
         is_asked = np.isin(self._codes, self._codes[self._is_new])
         is_kept = self._is_new | (is_asked & (self._times < since[self._codes]))
-        if (has_jump & is_asked & ~is_kept).any() or (
-            has_jump & is_kept & ~self._is_new & (since[self._codes] < np.inf)
-        ).any():
+        if (has_jump & ~self._is_new & (since[self._codes] < np.inf)).any():
             message = (
                 "The fitted doses count until the first new row with a dose or a changed column, and from then on "
                 'only the new rows\' do. For a course that owes nothing to the fitted one, send "restart": true.'

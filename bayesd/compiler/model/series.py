@@ -54,9 +54,9 @@ class SeriesSampler:
 
     def _program(self, outputs: list[Node]) -> Program:
         numbers = {
-            number: reshape(own, ())
+            number: reshape(element, ())
             for key, whole in self._given.items()
-            for number, own in zip(self._one_row.given[key], numbers_in([whole]), strict=True)
+            for number, element in zip(self._one_row.given[key], numbers_in([whole]), strict=True)
         }
         return Program([*self._moving.values(), *self._given.values()], rewrite(outputs, numbers))
 

@@ -42,16 +42,21 @@ class OneRow:
         self.rows = rows
         self._moving = dict(moving)
         self._still: set[Node] = set()
+        self._stacks: set[Node] = set()  # columns one after another, as `[a, b]` is, whose transpose has the rows
         # A placeholder for each number of a row; the key also says whether all rows share those numbers.
         self.given: dict[tuple[Node, bool], list[Node]] = {}
 
     def moves(self, output: Node) -> bool:
         for node in toposort([output], self._moving):
             if node not in self._moving and node not in self._still:
-                if self._moving.keys().isdisjoint(node.args):
+                if self._moving.keys().isdisjoint(node.args) and self._stacks.isdisjoint(node.args):
                     self._still.add(node)
+                elif node.op is SCATTER and self.rows > 1 and len(node.args) > 1 and all(at.run for at in node.detail):
+                    self._stacks.add(node)
                 else:
                     self._moving[node] = reshape(own := self._converted(node), (own.size,))
+        if output in self._stacks:
+            raise MixesRows
         return output in self._moving
 
     def of(self, node: Node) -> Node:
@@ -93,6 +98,12 @@ class OneRow:
 
     def _converted(self, node: Node) -> Node:
         op, args, width = node.op, node.args, self._width(node)
+        if not self._stacks.isdisjoint(args):
+            if op is not GATHER or not np.array_equal(np.sort(node.detail.positions), np.arange(args[0].size)):
+                raise MixesRows
+            targets = np.argsort(node.detail.positions)
+            places = [Index(self._within_rows(Index(targets[index.positions]), width)) for index in args[0].detail]
+            return scatter([*zip(map(self.of, args[0].args), places, strict=True)], (width,))
         if isinstance(op, Elementwise):
             return op(*map(self._row, args))
         if op is RESHAPE or op is FILL:
