@@ -17,7 +17,7 @@ from bayesd.compiler.language.values import Axes, NotSent, Value
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, listed
 from bayesd.fitted.layout import RowLayout
-from bayesd.fitted.observations import known_values
+from bayesd.fitted.observations import Known, known_values
 from bayesd.fitted.scope import PredictionScope
 
 
@@ -30,7 +30,9 @@ class Plan:
     def __init__(self, scope: PredictionScope, resimulated: Collection[str], *, is_scoring: bool) -> None:
         self._scope, self._model, self._whole = scope, scope.model, scope.model.graph
         by_row = [name for name in self._model.observed if self._model.whole_dimension_of(name) in scope.rows.layouts]
-        self.known = {name: None if name in resimulated else known_values(scope, name) for name in by_row}
+        self.known = {
+            name: self._before_new_rows(name) if name in resimulated else known_values(scope, name) for name in by_row
+        }
         statements = [
             statement
             for statement in self._without_unneeded_imputation()
@@ -67,12 +69,24 @@ class Plan:
     def _layout_of(self, name: str) -> RowLayout:
         return self._scope.rows.layouts[self._model.whole_dimension_of(name) or ""]
 
+    def _before_new_rows(self, name: str) -> Known | None:
+        """A name that is simulated anew keeps its data in the fitted rows that new ones continue."""
+        layout = self._layout_of(name)
+        if self._scope.rows.are_fitted or not layout.fitted or not (known := known_values(self._scope, name)):
+            return None
+        is_kept = known.is_known & ~np.isin(np.arange(layout.size), layout.asked_rows)
+        return Known(known.value, is_kept, np.zeros(layout.size, bool), is_revised=False)
+
     def _is_complete(self, name: str) -> bool:
         return bool((known := self.known.get(name)) and known.is_known.all())
 
     def is_sent(self, name: str) -> bool:
         """Say whether the request gives an observed name in any of its rows."""
         return bool((known := self.known.get(name)) and known.is_sent.any())
+
+    def is_left_to_predict(self, name: str) -> bool:
+        """Say whether the request leaves an observed name out in any row of the answer."""
+        return not (known := self.known.get(name)) or not known.is_sent[self._layout_of(name).asked_rows].all()
 
     def _without_unneeded_imputation(self) -> list[Statement]:
         """Leave out the models that impute a formula's predictors, unless a sent value is missing."""

@@ -208,7 +208,8 @@ class Predictor:
         series = None
         if carries:
             members_in_order = [Member(nodes[statement], distribution) for statement, distribution in members.items()]
-            series = SeriesSampler(members_in_order, carries, sum(weights, constant(0)) if weights else None)
+            log_weights = sum(weights, constant(0)) if weights else None
+            series = SeriesSampler(members_in_order, carries, log_weights, self._groups_in(unit) if weights else ())
         for statement, distribution in members.items():
             self.simulation.steps.append(step := Step(statement.name, nodes[statement], distribution, series))
             if statement in simulated:
@@ -216,6 +217,12 @@ class Predictor:
             else:
                 step.spans_rows = effects[statement].spans_rows(scope)
                 step.stands_in = effects[statement].stands_in(scope) if self.rows.new_labels else None
+
+    def _groups_in(self, unit: Unit) -> list[np.ndarray]:
+        """Give the group of each row, for each `prev` by which the unit's names reach later rows."""
+        names, uses = {statement.name for statement in unit.statements}, self.scope.trace.series
+        earlier = (x for statement in unit.statements for x in statement.right.first_arguments(["prev"]))
+        return [uses[x].groups.codes for x in earlier if any(use.name in names for use in x.names())]
 
     def _censored(self, statement: Statement, distribution: Distribution) -> Distribution:
         """Put back the censoring, which a score needs and a simulation does not."""
@@ -314,7 +321,7 @@ class Predictor:
         layout = self.rows.layouts.get(self.model.dimension_of_variable(name) or "")
         if self._is_scoring:
             return self.plan.is_sent(name)
-        return bool(layout and not layout.is_optional and not self.plan.is_sent(name))
+        return bool(layout and not layout.is_optional and self.plan.is_left_to_predict(name))
 
     def _report_unpredicted(self) -> None:
         """An outcome may go without a prediction only if the request did not ask for it, or the model has none."""

@@ -22,8 +22,7 @@ def main():
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.count)
     verdicts, refusals, features = {name: Counter() for name in ("fit", *CHECKS)}, Counter(), Counter()
-    # Compiled models are never freed, so a process is replaced after some cases.
-    with get_context("spawn").Pool(options.processes, maxtasksperchild=250) as pool:
+    with get_context("spawn").Pool(options.processes) as pool:
         for seed, outcomes in zip(seeds, pool.imap(partial(outcomes_of, only=options.checks), seeds), strict=True):
             features.update(Case(seed).features)
             for check, verdict, detail in outcomes:

@@ -196,15 +196,11 @@ def predict_without_times(trial):
 def predict_skipping_steps(trial):
     """Only the last step of a fitted series is sent, with one value for each column."""
     case = trial.case
-    if not case.calendar:
-        return False
+    if not case.calendar or case.has(terms.Doses) or trial.unsent != case.observed:
+        return False  # a dose or an observed value is that of one row, and not of all steps
     steps = case.new_rows(trial.rng, groups=case.labels[:1])
     simulator, rows = trial.simulated([steps[-1] for _ in steps], trial.unsent)
-    if case.has(terms.Doses):  # a dose would be given at each of the steps, but at one time
-        return False
     data = {name: cells[0] for name, cells in trial.submission.table(steps[-1:], [*trial.unsent, "alive"]).items()}
-    if any(name in data for name in case.observed):  # an observed value is that of one row
-        return False
     trial.compare(trial.predict(data=data), simulator, rows[-1:])
 
 
@@ -212,7 +208,7 @@ def predict_skipping_steps(trial):
 def predict_skipping_steps_with_other_values(trial):
     """The answer must not depend on the steps that are left out, or else be refused."""
     case = trial.case
-    if not case.calendar or any(name not in trial.unsent for name in case.observed):
+    if not case.calendar or trial.unsent != case.observed:
         return False
     kept = [at for at, row in enumerate(trial.new_rows) if trial.series_of(row) == trial.series_of(trial.new_rows[-1])]
     trial.compare_forecast(trial.submission, trial.job, [kept[-1], kept[0]])
@@ -415,30 +411,56 @@ def _column_to_set(case):
     return next(((name, values) for name, values in choices.items() if name in case.columns), (None, None))
 
 
+def _compare_averages(trial, answer, by, weights, rows_at):
+    """`rows_at` gives the simulator's rows for a value of the column."""
+    for value in dict.fromkeys(entry.value for entry in answer.values):
+        observed = [row for row in rows_at(value) if trial.is_observed("y", row)]
+        entries = {entry.by: entry for entry in answer.values if entry.value == value}
+        require(entries.keys() == {by and row[by] for row in observed}, f"The labels are {list(entries)}")
+        for label, entry in entries.items():
+            rows = [row for row in observed if not by or row[by] == label]
+            distributions = [row.distributions["y"] for row in rows]
+            if isinstance(trial.case.family, Categorical):
+                summary, means = entry.categories["fair"].expected, [choice.shares[:, 1] for choice in distributions]
+            else:
+                summary, means = entry.expected, [distribution.mean() for distribution in distributions]
+            average = np.average(means, axis=0, weights=weights and [row[weights] for row in rows])
+            same_mean(f"The average at {value} in {label}", summary.mean, average)
+
+
 @check(0.5)
 def effects_or_averages_by_hand(trial):
     case, (column, values) = trial.case, _column_to_set(trial.case)
     if not column:
         return False
     by = "g" if "g" in case.columns and case.seed % 4 < 2 else None
+    moved = ["m"] * (column == "w" and "m" in case.columns) + ["y"] * case.has(terms.Feedback)
     request = EffectsRequest(column=column, values=values, by=by, y=case.family.observed, seed=case.seed)
-    moved = ["m"] * (column == "w") + ["y"] * case.has(terms.Feedback)
     answer = effects(trial.short_job, request)
-    for value in values:
-        rows = trial.simulator(resimulated=moved).run([row | {column: value} for row in case.fitted_rows])
-        rows = [row for row in rows if trial.is_observed("y", row)]
-        for entry in (entry for entry in answer.values if entry.value == value):
-            distributions = [row.distributions["y"] for row in rows if not by or row[by] == entry.by]
-            if isinstance(case.family, Categorical):
-                summary, means = entry.categories["fair"].expected, [each.shares[:, 1] for each in distributions]
-            else:
-                summary, means = entry.expected, [distribution.mean() for distribution in distributions]
-            if distributions:
-                same_mean(f"The average at {value} in {entry.by}", summary.mean, np.mean(means, axis=0))
-    if not (by or case.family.levels or case.has(terms.Feedback) or ("m" in moved and "m" in case.columns)):
+
+    def rows_at(value):
+        return trial.simulator(resimulated=moved).run([row | {column: value} for row in case.fitted_rows])
+
+    _compare_averages(trial, answer, by, None, rows_at)
+    if not (by or moved or case.family.levels):
         expected = trial.predict(trial.short_job, set={column: values[1]}).expected
         means = [summary.mean for name, summary in expected.items() if name.startswith(f"{case.family.observed}[")]
         close("The average of `predict`", answer.values[1].expected.mean, np.mean(means))
+
+
+@check(0.3)
+def effects_in_new_rows(trial):
+    case, (column, values) = trial.case, _column_to_set(trial.case)
+    if not column:
+        return False
+    unsent = [name for name in case.observed if name != "w"]
+    data = trial.submission.but(unused_columns=("people",)).table(trial.new_rows, [*unsent, "alive"])
+    request = EffectsRequest(column=column, values=values, data=data, weights="people", y=case.family.observed)
+
+    def rows_at(value):
+        return trial.simulated([row | {column: value} for row in trial.new_rows], unsent)[1]
+
+    _compare_averages(trial, effects(trial.short_job, request), None, "people", rows_at)
 
 
 @check(0.4)

@@ -59,12 +59,11 @@ def same_shares(what, found, distribution):
 
 
 def same_weighted_mean(what, found, values, log_weights):
-    """Say whether the simulator had enough effective draws to judge it."""
+    """It is not judged if few of the simulator's draws carry it, since their error is then unknown."""
     weights = special.softmax(log_weights)
     mean, parts = weights @ values, weights * abs(values)
     if parts.sum() ** 2 < _MIN_EFFECTIVE_DRAWS * (parts @ parts) and simulation_sd(parts) > 1e-15:
-        return False
+        return
     # A particle filter starts from half of the draws that bayesd has.
     error = simulation_sd(weights * (values - mean)) * np.sqrt(len(values) * (1 + 2 * REPEATS / COPIES))
     close(what, found / mean, 1, error / mean)
-    return True

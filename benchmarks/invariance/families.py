@@ -114,10 +114,6 @@ class Family:
     def signal(self, value):
         return np.tanh(value)
 
-    @property
-    def name(self):
-        return type(self).__name__
-
 
 class Normal(Family):
     priors, text, formula_family = "sigma ~ lognormal(0, 0.3)", "normal(eta{rows}, sigma)", "normal"

@@ -13,7 +13,6 @@ class Term:
     priors, text, formula = "", "0", None
     columns = ()  # that it needs
     by_row = ()  # its unknowns with an element for each row
-    is_series = False
     learns_from_rows = False  # so the model is another one when a row is left out
 
     def __init__(self, rng, case):
@@ -283,7 +282,7 @@ class GroupClass(Term):
 
 class Markov(Term):
     priors = "P[2, 2] ~ dirichlet([[8, 2], [2, 8]]); state[len(y)] ~ markov(P, initial=[0.8, 0.2]{by})"
-    text, by_row, is_series = "state", ("state",), True
+    text, by_row = "state", ("state",)
 
     def value(self, simulator):
         states = self.history(simulator)
@@ -293,7 +292,7 @@ class Markov(Term):
 
 
 class LatentSeries(Term):
-    text, by_row, is_series = "level", ("level", "shock"), True
+    text, by_row = "level", ("level", "shock")
 
     def __init__(self, rng, case):
         super().__init__(rng, case)
@@ -318,8 +317,6 @@ class LatentSeries(Term):
 
 
 class Feedback(Term):
-    is_series = True
-
     def __init__(self, rng, case):
         super().__init__(rng, case)
         # Residuals would tie the discrete unknowns of all rows together, and their sum is then refused as too large.
@@ -339,7 +336,7 @@ class Feedback(Term):
 
 class CarryOver(Term):
     priors = "decay ~ beta(6, 6); stock = spend + decay * prev(stock{by})"
-    text, columns, is_series = "stock", ("spend",), True
+    text, columns = "stock", ("spend",)
 
     def value(self, simulator):
         stocks = self.history(simulator)
@@ -348,7 +345,7 @@ class CarryOver(Term):
 
 
 class Trend(Term):
-    priors, text, is_series = "slope ~ normal(0.05, 0.01)", "slope * row(y{by})", True
+    priors, text = "slope ~ normal(0.05, 0.01)", "slope * row(y{by})"
 
     def value(self, simulator):
         self.history(simulator).append(None)

@@ -328,3 +328,9 @@ def test_appended_rows_are_counted_and_need_no_column_that_is_named_like_a_funct
     data = {"n": 2, "g": [1, 2], "y": [1, 2], "d": ["2024-01-01"] * 2, "year": [2024] * 2, "rate": [0, 0]}
     found = with_new_rows(Problem(model=text, data=data), {"g": ["2"], "y": [3], "d": "2024-01-01"}, append=True)
     assert found == {"n": 3, "g": [1, 2, 2], "y": [1, 2, 3], "d": ["2024-01-01"] * 3}
+
+
+def test_an_effect_in_new_rows_continues_the_real_series_beside_an_equation():
+    job = known("y ~ normal(x + 0.5 * prev(y) + ode(c, 0, t, t0=0), 1)", DATA | {"t": list(range(12))})
+    found = effect(job, data={"t": [12], "x": [0]})
+    assert found.values[0].expected.mean == pytest.approx(1 + 0.5 * DATA["y"][-1])

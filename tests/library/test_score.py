@@ -112,10 +112,13 @@ def test_rows_without_outcomes_or_predictors_are_refused(request_, words):
         score(job.fitted, ScoreRequest(**request_))
 
 
-def test_a_new_groups_effect_is_learnt_along_with_its_latent_series():
-    text = "a[g] ~ normal(0, 1); level[len(y)] ~ normal(prev(level, by=g), 0.3); y ~ normal(a[g] + level, 0.5)"
+@pytest.mark.parametrize(
+    ("lag", "shared_steps"), [(1, [[1, 1, 1], [1, 2, 2], [1, 2, 3]]), (2, [[1, 0, 1], [0, 1, 0], [1, 0, 2]])]
+)
+def test_a_new_groups_effect_is_learnt_along_with_its_latent_series(lag, shared_steps):
+    text = f"a[g] ~ normal(0, 1); l[len(y)] ~ normal(prev(l, lag={lag}, by=g), 0.3); y ~ normal(a[g] + l, 0.5)"
     values, steps = [1.5, 2.0, 1.2], np.arange(1, 4)
-    cov = 1 + 0.09 * np.minimum.outer(steps, steps) + 0.25 * np.eye(3)
+    cov = 1 + 0.09 * np.array(shared_steps) + 0.25 * np.eye(3)
     joint = [stats.multivariate_normal.logpdf(values[:count], cov=cov[:count, :count]) for count in steps]
     found = scored(finished_job(text, {"y": Y, "g": ["a"] * 5}), {"y": values, "g": "new"})
     assert found.pointwise == pytest.approx(np.diff(joint, prepend=0), abs=4.5 * 1.5 / np.sqrt(1000))

@@ -28,9 +28,19 @@ class Member:
 
 
 class SeriesSampler:
-    """With `log_weights`, the log likelihood of each row's known values, it is a bootstrap particle filter."""
+    """With `log_weights`, the log likelihood of each row's known values, it is a bootstrap particle filter.
 
-    def __init__(self, members: Sequence[Member], carries: Sequence[Carry], log_weights: Node | None = None) -> None:
+    Rows that have the same code in any of `groups` are of one series, even if a lag passes over some of them.
+    """
+
+    def __init__(
+        self,
+        members: Sequence[Member],
+        carries: Sequence[Carry],
+        log_weights: Node | None = None,
+        groups: Sequence[np.ndarray] = (),
+    ) -> None:
+        self._groups = groups
         self._members, self._carries, self._rows = members, carries, len(carries[0].above)
         nodes = [carry.node for carry in carries] + [member.node for member in members]
         if any(node.shape[:1] != (self._rows,) for node in nodes):
@@ -77,15 +87,18 @@ class SeriesSampler:
     @cached_property
     def _links(self) -> tuple[np.ndarray, np.ndarray]:
         """Each pair of a row and an earlier one that it reads."""
-        later, earlier = (
-            np.tile(np.arange(self._rows), len(self._carries)),
-            np.concatenate([carry.above for carry in self._carries]),
-        )
+        later = np.tile(np.arange(self._rows), len(self._carries))
+        earlier = np.concatenate([carry.above for carry in self._carries])
         return later[earlier >= 0], earlier[earlier >= 0]
 
     @cached_property
     def series_of_rows(self) -> np.ndarray:
-        links = coo_array((np.ones(len(self._links[0])), self._links), (self._rows, self._rows))
+        pairs = [self._links]
+        for codes in self._groups:
+            firsts, inverse = np.unique(codes, return_index=True, return_inverse=True)[1:]
+            pairs.append((np.arange(self._rows), firsts[inverse]))
+        later, earlier = np.hstack(pairs)
+        links = coo_array((np.ones(len(later)), (later, earlier)), (self._rows, self._rows))
         return np.asarray(csgraph.connected_components(links, directed=False)[1])
 
     def _states_after_each_row(self) -> Iterator[list[int]]:
@@ -125,11 +138,10 @@ class SeriesSampler:
                 values[member.node][:, row] = np.where(np.isnan(fixed), drawn.reshape(count, -1), fixed)
             for source, value in zip(sources, self._sources.batch(*inputs), strict=True):
                 source[:, row] = value
-            if (
-                self._weights is not None
-                and (state := next(states))
-                and (logs := self._weights.batch(*inputs)[0]).any()
-            ):
+            if self._weights is None:
+                continue
+            state, (logs,) = next(states), self._weights.batch(*inputs)
+            if logs.any():
                 likelihoods[:, row] = logsumexp(logs.reshape(-1, particles), axis=1)
                 chosen = _resampled(logs.reshape(-1, particles), drawing.rng)
                 for source in sources:
