@@ -53,7 +53,7 @@ def plan_each(spec: Any, check: Callable[[Any], None]) -> Plan:
     layout = layout_of(spec.model_copy(update={"data": at_rows(columns, rows[largest[0]], count, Layout())}), spec)
     layout = layout._replace(tables=set(layout.tables) - {spec.each})
     if None in columns[spec.each] and layout.has_dependent_rows:
-        message = f"A row has no `{spec.each}`, and dropping it would remove a step of a series. Give it a label."
+        message = f"A row has no `{spec.each}`, and dropping it would close a gap in a series. Give it a label."
         raise InputError(message, pointer="/each")
     children = {}
     for label, numbers in rows.items():

@@ -40,6 +40,12 @@ def predict_by_part(
 ) -> PartedPrediction:
     """A part that has no result is None. Without new rows, every part that has one is asked."""
     columns, warnings = by_column(request.data), []
+    if columns or request.steps:  # what `set` gives row by row must be shared out too
+        moved = {
+            name: cells for name, cells in request.set.items() if name == each or (columns and isinstance(cells, list))
+        }
+        columns |= moved
+        request = request.model_copy(update={"set": {name: request.set[name] for name in request.set.keys() - moved}})
     if isinstance(columns.get(each), str | int | float):
         count = max((len(cells) for cells in columns.values() if isinstance(cells, list)), default=request.steps or 1)
         columns[each] = [label_text(columns[each])] * count

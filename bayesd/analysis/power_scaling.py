@@ -43,8 +43,8 @@ class SensitivityResult(Result):
 
 
 def _top_priors(model: Model) -> list[Term]:
-    governed = [each for each in model.parameters if inputs_of(*each.distribution.nodes)]
-    effects = {each.node for each in Dependence(model).effects + governed if each.node.size > 1}
+    governed = [parameter for parameter in model.parameters if inputs_of(*parameter.distribution.nodes)]
+    effects = {parameter.node for parameter in Dependence(model).effects + governed if parameter.node.size > 1}
     return [term for term in model.priors if term.value not in effects and not term.is_auxiliary]
 
 
@@ -80,7 +80,7 @@ def sensitivity(job: FinishedJob) -> SensitivityResult:
             order = np.argsort(column)
             gaps = np.diff(column[order])
             prior, likelihood = (
-                sum(_distance(gaps, own[order]) for own in pair) / (2 * math.log2(_POWER)) for pair in weights
+                sum(_distance(gaps, scaled[order]) for scaled in pair) / (2 * math.log2(_POWER)) for pair in weights
             )
             leaning = Diagnosis.CONFLICT if likelihood > _NOTABLE else Diagnosis.WEAK_LIKELIHOOD
             diagnosis = leaning if prior > _NOTABLE else Diagnosis.NONE

@@ -137,7 +137,7 @@ class FittedModel:
     @property
     def tables(self) -> set[str]:
         """The arrays of the data that do not run over rows."""
-        return {name for name in self.constants if self.spec.columns[name].shape}
+        return {name for name in self.constants if self.spec.columns[name].shape and not self.dimension_of_column(name)}
 
     @cached_property
     def names_over_rows(self) -> set[str]:

@@ -122,10 +122,11 @@ class PredictionRows:
                 raise InputError(message, pointer="/steps")
             if len(found) > 1:
                 raise InputError(f"The new columns {listed(names)} must have one length.", pointer="/data")
-            counts[dimension] = max(found, default=steps or other_length or 1)
-        by_table = {dimensions[name].sent_size: count for name, count in counts.items()}
+            counts[dimension] = max(found, default=0)
+        # Single values stand for every row of their table.
+        by_table = {dimensions[name].sent_size: counts[name] for name in sorted(counts, key=counts.__getitem__)}
         return {
-            name: (counts.get(name, by_table[dimension.sent_size]), name not in counts)
+            name: (counts.get(name) or by_table[dimension.sent_size] or steps or other_length or 1, name not in counts)
             for name, dimension in dimensions.items()
             if dimension.sent_size in by_table
         }

@@ -52,7 +52,7 @@ def told_apart(shown: Sequence[object], most: int, among: Iterable[object] = ())
     labels = [*shown, *(label for label in among if label not in shown)]
     whole, texts = [short(label, 10**9) for label in labels], [short(label, most) for label in labels]
     for text in dict.fromkeys(texts[: len(shown)]):
-        alike = [at for at, own in enumerate(texts) if own == text]
+        alike = [at for at, other in enumerate(texts) if other == text]
         columns = zip(*(whole[at] for at in alike), strict=False)
         start = sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns)) - most // 4
         for at in alike if len(alike) > 1 and start > most // 4 else ():
@@ -120,4 +120,6 @@ def _attempt(draw: Callable[[], Figure], file_format: str, families: list[str]) 
     with matplotlib.rc_context(style), warnings.catch_warnings(record=True) as said, np.errstate(all="ignore"):  # type: ignore[arg-type]
         warnings.simplefilter("always")
         draw().savefig(content, format=file_format, dpi=130, metadata={"Date": None})
-    return content.getvalue(), {int(at[1]) for each in said if (at := re.match(r"Glyph (\d+)", str(each.message)))}
+    return content.getvalue(), {
+        int(at[1]) for warning in said if (at := re.match(r"Glyph (\d+)", str(warning.message)))
+    }

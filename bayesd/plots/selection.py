@@ -20,7 +20,7 @@ class Selection(NamedTuple):
 def select(job: FinishedJob, variables: str | None, usual: int, most: int) -> Selection:
     """Those that `variables` names, up to `most`; or else the `usual` number that most deserve a look."""
     elements = {name: element_names(name, variable.axes) for name, variable in job.draws.variables.items()}
-    places = {element: (name, at) for name, own in elements.items() for at, element in enumerate(own)}
+    places = {element: (name, at) for name, names in elements.items() for at, element in enumerate(names)}
     notes = []
     if variables:
         names = _named(variables, elements | {element: [element] for element in places})

@@ -12,6 +12,7 @@ CALENDARS = [
         list(pd.date_range("2023-10-27", periods=_STEPS, freq=frequency).strftime("%Y-%m-%d"))
         for frequency in ("D", "W", "B", "MS", "ME", "QE", "YS")
     ),
+    [str((pd.Timestamp("2022-03-30") + pd.DateOffset(months=step)).date()) for step in range(_STEPS)],
     [time.isoformat() for time in pd.date_range("2024-02-28 20:00", periods=_STEPS, freq="h")],
     list(range(1990, 1990 + _STEPS)),
     [step / 4 for step in range(_STEPS)],

@@ -73,7 +73,8 @@ class Mixed:
         return self._weighted(lambda part: part.mean())
 
     def log_density(self, value):
-        return np.log(self._weighted(lambda part: np.exp(part.log_density(value))))
+        first, second = (part.log_density(value) for part in (self._first, self._second))
+        return np.logaddexp(np.log(self._share) + first, np.log1p(-self._share) + second)
 
     def mid_cdf(self, value):
         return self._weighted(lambda part: part.mid_cdf(value))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
+from bayesd.analysis.by_part import predict_by_part
 from bayesd.analysis.check_curves import kaplan_meier
 from bayesd.analysis.effects import EffectsRequest, effects
 from bayesd.analysis.loo import loo
@@ -334,3 +335,15 @@ def test_an_effect_in_new_rows_continues_the_real_series_beside_an_equation():
     job = known("y ~ normal(x + 0.5 * prev(y) + ode(c, 0, t, t0=0), 1)", DATA | {"t": list(range(12))})
     found = effect(job, data={"t": [12], "x": [0]})
     assert found.values[0].expected.mean == pytest.approx(1 + 0.5 * DATA["y"][-1])
+
+
+def test_one_value_stands_for_every_row_also_of_an_outcome_that_shares_no_column():
+    found = ask(known("y ~ normal(c + x, 1); m ~ normal(c + w, 1)"), data={"x": [1, 2], "w": 3})
+    assert means_of(found.expected) == pytest.approx([1, 2, 3, 3])
+
+
+@pytest.mark.parametrize("fields", [({"g": list("aba")}, {"x": [1, 2, 3]}), ({"x": [1, 2, 3]}, {"g": "b"})])
+def test_columns_that_are_set_go_to_the_parts_with_their_rows(fields):
+    job, request = known("y ~ normal(c + x, 1)"), PredictRequest(data=fields[0], set=fields[1])
+    found = predict_by_part(request, "g", dict.fromkeys("ab", lambda: job), 1)
+    assert means_of(found.expected) == pytest.approx([1, 2, 3])

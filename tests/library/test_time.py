@@ -36,6 +36,7 @@ CALENDARS = {
     "month starts": texts(pd.date_range("2023-10-01", periods=12, freq="MS")),
     "month ends": texts(pd.date_range("2023-09-30", periods=12, freq="ME")),
     "the 30th": texts(pd.Timestamp("2023-10-30") + pd.DateOffset(months=at) for at in range(12)),
+    "the 30th, to February": texts(pd.Timestamp("2023-07-30") + pd.DateOffset(months=at) for at in range(12)),
     "months": list(pd.period_range("2023-10", periods=12, freq="M").astype(str)),
     "quarter ends": texts(pd.date_range("2022-03-31", periods=12, freq="QE")),
     "years": texts(pd.date_range("2010-07-01", periods=12, freq="YS-JUL")),

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to, select
-from bayesd.compiler.graph.node import Node, constant
+from bayesd.compiler.graph.node import constant
 from bayesd.compiler.graph.recurrence import shifted
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.functions import function
@@ -131,12 +131,8 @@ def _prev(scope: Scope, written: syntax.Expression, first: Given, lag: Given, by
     if x.is_text:
         has_above = (above >= 0).reshape(-1, *[1] * (len(x.shape) - 1))
         return Value(np.where(has_above, x.known("")[above], start.known("")), x.axes)
-    is_condition = x.is_condition and _is_truth(call.first.node)
+    is_condition = x.is_condition and not call.first.is_unknown and bool(np.isin(call.first.node.value, (0, 1)).all())
     return Value(shifted(x.node, above, start.node), x.axes, is_condition=is_condition)
-
-
-def _is_truth(node: Node) -> bool:
-    return node.is_constant and bool(np.isin(node.value, (0, 1)).all())
 
 
 @function("row(x, by=)", "The number of each row of `x` from 0, within its group.", RowRule.EACH, takes_syntax=True)

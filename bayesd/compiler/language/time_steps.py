@@ -18,6 +18,10 @@ def _moments(times: np.ndarray) -> np.ndarray:
     return times.astype(np.int64).astype("datetime64[us]")
 
 
+def _is_month_end(days: np.ndarray) -> np.ndarray:
+    return np.asarray((days + DAY).astype("datetime64[M]") != days.astype("datetime64[M]"))
+
+
 @dataclass(frozen=True)
 class TimeStep:
     """Times are floats: the numbers themselves, or microseconds since 1970."""
@@ -26,6 +30,7 @@ class TimeStep:
     size: float = 1
     example: str = ""  # a date, whose form is that of the dates that are written
     in_utc: bool = False  # a step of whole days follows the local clock, which summer time moves
+    day: int = 0  # of the month, if all times have one, such as the 30th, that a short month cuts back
 
     def read(self, cells: np.ndarray) -> np.ndarray | None:
         """Give None if they are not times of this kind."""
@@ -52,15 +57,15 @@ class TimeStep:
         else:
             months = days.astype("datetime64[M]")
             ends = (months + counts + 1).astype("datetime64[D]") - DAY
-            moved = ends if self.unit == "month_end" else np.minimum(months + counts + (days - months), ends)
+            into_month = np.maximum(days - months, _is_month_end(days) * (self.day - 1) * DAY)
+            moved = ends if self.unit == "month_end" else np.minimum(months + counts + into_month, ends)
         return np.asarray(origins + (moved - days) / DAY * _MICROSECONDS_A_DAY)
 
     def _distances(self, origins: np.ndarray, times: np.ndarray) -> np.ndarray:
         if self.unit in ("number", "microsecond"):
             return np.asarray(times - origins)
-        start, end = (
-            _moments(side).astype(f"datetime64[{'D' if self.unit == 'weekday' else 'M'}]") for side in (origins, times)
-        )
+        precision = "datetime64[D]" if self.unit == "weekday" else "datetime64[M]"
+        start, end = _moments(origins).astype(precision), _moments(times).astype(precision)
         return np.asarray(np.busday_count(start, end) if self.unit == "weekday" else (end - start).astype(float))
 
     def between(self, origins: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -99,8 +104,9 @@ def step_between(clock: TimeStep, earlier: np.ndarray, later: np.ndarray) -> Tim
     days = _moments(np.append(earlier, later)).astype("datetime64[D]")
     day_counts = (later - earlier) / _MICROSECONDS_A_DAY
     if day_counts.min() >= 28:
-        are_ends = ((days + DAY).astype("datetime64[M]") != days.astype("datetime64[M]")).all()
-        monthly = replace(clock, unit="month_end" if are_ends else "month")
+        is_end, numbers = _is_month_end(days), 1 + (days - days.astype("datetime64[M]")) // DAY
+        day = int(numbers.max()) if (is_end | (numbers == numbers.max())).all() else 0
+        monthly = replace(clock, unit="month_end" if is_end.all() else "month", day=day if day > 28 else 0)
         monthly = replace(monthly, size=max(float(monthly._distances(earlier, later).min()), 1))
         if not (np.isnan(monthly.between(earlier, later)) & np.isnan(monthly.between(later, earlier))).any():
             return monthly
