@@ -14,7 +14,7 @@ from bayesd.core.errors import InputError, listed, suggestion
 from bayesd.core.limits import LIMITS
 from bayesd.core.long_run import random_seed, seed_of_part
 from bayesd.core.schema import ResultWarning, WarningCode
-from bayesd.datasets.rows import at_rows, by_column, label_text, rows_by_label
+from bayesd.datasets.rows import Layout, at_rows, by_column, label_text, rows_by_label
 from bayesd.fitted.fits import Fit, Fits
 
 _Request = TypeVar("_Request", PredictRequest, ScoreRequest)
@@ -68,7 +68,10 @@ class _Parts:
     def __init__(self, fits: Fits, each: str, request: PredictRequest | ScoreRequest) -> None:
         self._fits, self._each, self._columns = fits, each, by_column(request.data)
         self.seed, self.warnings = random_seed() if request.seed is None else request.seed, list[ResultWarning]()
-        columns = self._columns
+        columns, self._set = self._columns, dict(request.set)
+        for name, cells in request.set.items() if columns or request.steps else ():
+            if name == each or (request.data and isinstance(cells, list)):  # it must be shared out, as the data are
+                columns[name] = self._set.pop(name)
         if isinstance(columns.get(each), str | int | float):
             count = max((len(it) for it in columns.values() if isinstance(it, list)), default=request.steps or 1)
             columns[each] = [label_text(columns[each])] * count
@@ -82,11 +85,11 @@ class _Parts:
         readers = self._fits.fitted
         for label, numbers in self.rows.items():
             fit = readers[label]()
-            data = at_rows(self._columns, numbers, len(self._columns.get(self._each, ())), fit.model.tables)
+            data = at_rows(self._columns, numbers, len(self._columns.get(self._each, ())), Layout(fit.model.tables))
             if request.steps and data.keys() == {self._each} - fit.model.spec.columns.keys():
                 data = {}
             try:
-                changes = {"data": data, "seed": seed_of_part(self.seed, label)}
+                changes = {"data": data, "set": self._set, "seed": seed_of_part(self.seed, label)}
                 answer = _answer_of(fit, question, request.model_copy(update=changes))
             except InputError as error:
                 raise InputError(f"For `{label}`, counting only its rows: {error.message}", pointer="/data") from None
@@ -123,10 +126,6 @@ def predict_by_part(fits: Fits, request: PredictRequest) -> PredictResult:
         entries = [entry for label in by_row for entry in _renumbered(getattr(answers[label], field), rows[label])]
         joined[field] = {name: entry for _, name, entry in sorted(entries, key=lambda entry: entry[0])}
     if all(answer.time and len(answer.time) == len(rows[label]) for label, answer in answers.items()):
-        times = {
-            row: time
-            for label, answer in answers.items()
-            for row, time in zip(rows[label], answer.time or (), strict=True)
-        }
-        joined["time"] = [times[row] for row in sorted(times)]
+        pairs = (pair for label, answer in answers.items() for pair in zip(rows[label], answer.time or (), strict=True))
+        joined["time"] = [time for _, time in sorted(pairs)]
     return PartedPrediction(**joined, quantities={}, parts=answers, seed=parts.seed, warnings=parts.warnings)
