@@ -35,9 +35,8 @@ class Prev:
     def with_rows(self, scope: Scope, x: Value) -> Value:
         if x.shape:
             return x
-        if not self.by:
+        if not (by := self.by and scope.evaluate(self.by)) or not by.shape:
             raise InputError("`prev` needs a value with rows, but this is one number. Let it depend on a column.")
-        by = scope.evaluate(self.by)
         return Value(broadcast_to(x.node, by.shape[:1]), by.axes[:1])
 
     def links(self, scope: Scope, x: Value) -> tuple[np.ndarray, Value]:
