@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,14 +55,14 @@ class Block:
         vars(self).update(saved)
         for name in _ARRAYS:
             length, written = saved[name]
-            setattr(self, name, np.empty((length, written.shape[1])))
+            setattr(self, name, np.empty((length, *written.shape[1:]), written.dtype))
             getattr(self, name)[: len(written)] = written
 
 
 class Chain(ABC):
     """A sampler subclasses this. Where slices end never changes the draws, so neither do threads or timing."""
 
-    statistics: dict[str, type]  # "lp" comes first
+    record_type: np.dtype  # has at least the fields `lp`, `acceptance_rate` and `step_size`
     needs_gradient: bool
     default_target_accept: float
     metric: Metric
@@ -74,12 +75,22 @@ class Chain(ABC):
         self.thin = request.thin or 1
         self.rng = new_state(rng)
         self.target_accept = request.target_accept or self.default_target_accept
-        self.record = np.zeros(len(self.statistics))
+        self._record = np.zeros(1, self.record_type)
         self.evaluations = 0
         self.warmup_steps = 0
         self.is_warm = False
         self.block = self._new_block(0)
         self._budget = 1
+
+    @property
+    def record(self) -> np.void:
+        """The statistics of the latest step. Its fields can be assigned to, also from compiled code."""
+        record: np.void = self._record[0]
+        return record
+
+    @record.setter
+    def record(self, record: np.void) -> None:
+        self._record[0] = record
 
     @property
     @abstractmethod
@@ -109,9 +120,7 @@ class Chain(ABC):
     def _new_block(self, rows: int, *, is_warmup: bool = False) -> Block:
         draws = np.empty((rows, self.density.dimension))
         gradients = np.empty_like(draws if is_warmup and self.needs_gradient else draws[:0])
-        return Block(
-            draws, np.empty((rows, len(self.statistics))), gradients, self.warmup_thin if is_warmup else self.thin
-        )
+        return Block(draws, np.empty(rows, self.record_type), gradients, self.warmup_thin if is_warmup else self.thin)
 
     def begin_warmup(self, effort: int = 0) -> None:
         """Discard any draws and adapt from here. Each step up in `effort` asks for longer windows."""
@@ -136,16 +145,18 @@ class Chain(ABC):
         self.block.draws[: len(old.draws)] = old.draws
         self.block.statistics[: len(old.draws)] = old.statistics
 
-    def follow_on(self, draws: np.ndarray, statistics: np.ndarray) -> None:
+    def follow_on(self, draws: np.ndarray, statistics: Mapping[str, np.ndarray]) -> None:
         """Make these the first draws."""
-        self.block.draws[: len(draws)], self.block.statistics[: len(draws)] = draws, statistics
+        self.block.draws[: len(draws)] = draws
+        for name in self.record_type.names or ():
+            self.block.statistics[name][: len(draws)] = statistics[name]
         self.block.steps_done = len(draws) * self.thin
 
     @property
     def is_idle(self) -> bool:
         return self.is_warm and self.block.rows_done == len(self.block.draws)
 
-    def draw_from(self, position: np.ndarray, stop: np.ndarray) -> np.ndarray:
+    def draw_from(self, position: np.ndarray, stop: np.ndarray) -> np.void:
         """Make one draw from this position, in place of any earlier ones; gives its statistics."""
         self.move_to(position)
         self.block.steps_done = 0

@@ -32,7 +32,7 @@ class JumpingChain(Chain):
         self._shape_jumps([mode.basis for mode in modes])
         self.has_failed = False
         self.redraws, self.redraws_kept = redraws, 0
-        self._position, self.record[:] = first.position.copy(), first.record
+        self._position, self.record = first.position.copy(), first.record
 
     def _shape_jumps(self, bases: list[np.ndarray]) -> None:
         """The roots are symmetric, so that a jump between modes of like shape is a plain shift."""
@@ -42,15 +42,15 @@ class JumpingChain(Chain):
         self.shares /= self.shares.sum()
 
     @property
-    def statistics(self) -> dict[str, type]:  # type: ignore[override]
-        return self.within[0].statistics
+    def record_type(self) -> np.dtype:  # type: ignore[override]
+        return self.within[0].record_type
 
     @property
     def position(self) -> np.ndarray:
         return self._position
 
     def move_to(self, position: np.ndarray) -> None:
-        self._position, self.record[0] = position, self.density(position)[0]
+        self._position, self.record["lp"] = position, self.density(position)[0]
 
     def _region(self, position: np.ndarray) -> tuple[int, np.ndarray]:
         """The mode that a point belongs to, and its standard scores there."""
@@ -67,21 +67,23 @@ class JumpingChain(Chain):
         value, slope = self.density(proposed)
         self.evaluations += 1
         correction = self.log_volumes[there] - self.log_volumes[here] + math.log(self.shares[here] / self.shares[there])
-        if np.isfinite(value + slope.sum()) and self.generator.exponential() > self.record[0] - value - correction:
-            self._position, self.record[0] = proposed, value
+        if np.isfinite(value + slope.sum()) and self.generator.exponential() > self.record["lp"] - value - correction:
+            self._position, self.record["lp"] = proposed, value
 
     def _step(self, stop: np.ndarray) -> None:
-        here, value = self._region(self._position)[0], self.record[0]
+        here, value = self._region(self._position)[0], self.record["lp"]
         chain = self.within[here]
-        self.record[:] = chain.draw_from(self._position, stop)
+        self.record = chain.draw_from(self._position, stop)
         if self._region(chain.position)[0] == here:
             self._position = chain.position.copy()
         else:
-            self.record[0] = value
+            self.record["lp"] = value
         self._jump()
         if self.redraws:
             before, redraw = self._position, self.redraws[self.generator.integers(len(self.redraws))]
-            self._position, self.record[0], spent = redraw.step(self.density, before, self.record[0], self.generator)
+            self._position, self.record["lp"], spent = redraw.step(
+                self.density, before, self.record["lp"], self.generator
+            )
             self.evaluations += spent
             self.redraws_kept += self._position[redraw.axis] != before[redraw.axis]
 

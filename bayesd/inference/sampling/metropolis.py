@@ -30,7 +30,7 @@ _MAX_VALUES_IN_WINDOW = 4_000_000
 
 @savable
 class MetropolisChain(Chain):
-    statistics = loop.STATISTICS
+    record_type = loop.RECORD
     needs_gradient = False
     default_target_accept = 0.234
 
@@ -45,7 +45,7 @@ class MetropolisChain(Chain):
             self.target_accept += (_BEST_ACCEPT_ALONG_AXIS - self.target_accept) / dimension
         self.work = loop.new_workspace(dimension)
         self.work[[loop.POSITION, loop.CENTRE], :dimension] = start.position
-        self.record[0] = density(start.position)[0]
+        self.record["lp"] = density(start.position)[0]
         self.metric = start.metric or Metric.diagonal(np.ones(dimension))
         self.has_guess = start.metric is not None
         self.effort = self.windows = 0
@@ -60,7 +60,7 @@ class MetropolisChain(Chain):
         return self.work[loop.POSITION, : self.dimension]
 
     def move_to(self, position: np.ndarray) -> None:
-        self.position[:], self.record[0] = position, self.density(position)[0]
+        self.position[:], self.record["lp"] = position, self.density(position)[0]
         if self.move == loop.INDEPENDENT:
             self.work[loop.WHITE, : self.dimension] = self._proposed.whitened(position - self._centre)
 
@@ -121,7 +121,7 @@ class MetropolisChain(Chain):
             return self._tune_step(0 if hurry else self._steps_left(unplanned=0))
         self.windows += 1
         sweeps = finished.rows_done
-        is_moving = sweeps > 0 and is_drifting(finished.statistics[:sweeps, 0])
+        is_moving = sweeps > 0 and is_drifting(finished.statistics["lp"][:sweeps])
         surprise = self._learn(finished.draws[sweeps // 2 if is_moving else 0 : sweeps])
         # A covariance that changes with every window, as a heavy tail's does, gets a few long ones and no more.
         is_settled = sweeps >= self._enough_sweeps and not is_moving and surprise < 0.5

@@ -12,7 +12,7 @@ from bayesd.compiler.native.function import call
 from bayesd.compiler.native.random import fill_normal, uniform
 from bayesd.execution.jit import compiled_in_place, inlined
 
-STATISTICS: dict[str, type] = {"lp": float, "acceptance_rate": float, "step_size": float}
+RECORD = np.dtype([("lp", float), ("acceptance_rate", float), ("step_size", float)])
 DEGREES_OF_FREEDOM = 5
 
 # The moves: along each axis in turn, with a step for each; a Gaussian step in all at once; a fresh Student-t draw.
@@ -93,7 +93,7 @@ def run(
     move: int,
     target_accept: float,
     stop: np.ndarray,
-    record: np.ndarray,
+    record: np.void,
     block: Any,
     budget: int,
 ) -> tuple[int, int]:
@@ -110,15 +110,15 @@ def run(
         axis = done % tuned_steps
         correction = _propose(work, shape, rng, move, axis)
         height = call(density, work[_PROPOSED].ctypes.data, work[_UNUSED_OUTPUT].ctypes.data, scratch)
-        chance = math.exp(min(height - record[0] + correction, 0.0)) if math.isfinite(height) else 0.0
+        chance = math.exp(min(height - record["lp"] + correction, 0.0)) if math.isfinite(height) else 0.0
         if done % thin == 0:
-            record[1] = 0.0
+            record["acceptance_rate"] = 0.0
         if uniform(rng) < chance:
-            record[0] = height
-            record[1] += 1 / thin
+            record["lp"] = height
+            record["acceptance_rate"] += 1 / thin
             for at in range(dimension):
                 work[POSITION, at], work[WHITE, at] = work[_PROPOSED, at], work[_NOISE, at]
-        record[2] = work[STEPS, axis]
+        record["step_size"] = work[STEPS, axis]
         if target_accept:
             work[STEPS, axis] *= math.exp(3 * (chance - target_accept) * (done // tuned_steps + 2) ** -0.7)
         done += 1
@@ -126,6 +126,5 @@ def run(
             row = done // thin - 1
             for at in range(dimension):
                 draws[row, at] = work[POSITION, at]
-            for at in range(len(record)):
-                statistics[row, at] = record[at]
+            statistics[row] = record
     return done, done - first

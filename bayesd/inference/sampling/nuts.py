@@ -36,7 +36,7 @@ _EARLY_DEPTH = 6  # until the metric is roughly right, long trajectories are was
 
 @savable
 class NutsChain(Chain):
-    statistics = nuts_loop.STATISTICS
+    record_type = nuts_loop.RECORD
     needs_gradient = True
     default_target_accept = 0.8
 
@@ -71,7 +71,7 @@ class NutsChain(Chain):
 
     def move_to(self, position: np.ndarray) -> None:
         self.position[:] = position
-        self.record[0], self.work[nuts_loop.GRADIENT, : len(position)] = self.density(position)
+        self.record["lp"], self.work[nuts_loop.GRADIENT, : len(position)] = self.density(position)
 
     def take_more_care(self) -> None:
         """Split the steps that need it. The second time, shrink all, unless the request says how large they are."""
@@ -110,7 +110,7 @@ class NutsChain(Chain):
     def _learn_from(self, finished: Block, *, hurry: bool) -> int:
         length = len(finished.draws)
         if self.stepping in _MIN_ACCEPTS:
-            accepted = 0 if hurry else finished.statistics[:, 1].mean()
+            accepted = 0 if hurry else finished.statistics["acceptance_rate"].mean()
             if accepted < _MIN_ACCEPTS[self.stepping]:
                 may_halve = self.stepping == SINGLE_ROTATION and accepted > _WORTH_HALVING
                 self.stepping = DOUBLE_ROTATION if may_halve else ROTATION
@@ -121,7 +121,7 @@ class NutsChain(Chain):
             return self._within_plan(length)
         self.windows += 1
         # On the way to the bulk, only the latest draws tell about the place, and short windows learn sooner.
-        is_on_its_way = is_drifting(finished.statistics[:, 0])
+        is_on_its_way = is_drifting(finished.statistics["lp"])
         draws, gradients = (rows[length // 2 * is_on_its_way :] for rows in (finished.draws, finished.gradients))
         self.metric, before, after = learn(self.metric, draws, gradients, None if is_on_its_way else self.ridges)
         if not is_on_its_way or self.stepping == ROTATION:

@@ -27,15 +27,19 @@ from bayesd.inference.sampling.metric import stretched
 from bayesd.inference.sampling.step_size import STEP, tune
 
 MAX_DEPTH = 10
-STATISTICS = {
-    "lp": float,
-    "acceptance_rate": float,
-    "step_size": float,
-    "n_steps": int,
-    "tree_depth": int,
-    "diverging": bool,
-    "energy": float,
-}
+# The record of one transition. Its fields have the names of ArviZ's `sample_stats`.
+RECORD = np.dtype(
+    [
+        ("lp", float),
+        ("acceptance_rate", float),
+        ("step_size", float),
+        ("n_steps", int),
+        ("tree_depth", int),
+        ("diverging", bool),
+        ("energy", float),
+    ],
+    align=True,
+)
 # Under the last two, most draws are a single long turn: in one step, or in two.
 LEAPFROG, ROTATION, SINGLE_ROTATION, DOUBLE_ROTATION = range(4)
 _SINGLE_STEP = 1.9  # a little over a quarter turn, so that one step forgets both a coordinate and its square
@@ -192,9 +196,9 @@ def _transition(
     limits: tuple[int, int],
     rotations: int,
     stop: np.ndarray,
-    record: np.ndarray,
+    record: np.void,
 ) -> float:
-    """Replace POSITION, GRADIENT and `record`, their row of STATISTICS; gives the acceptance rate of whole steps.
+    """Replace POSITION, GRADIENT and their `record`; gives the acceptance rate of whole steps.
 
     Each step is made of this many `rotations`, or with none it is the leapfrog's.
     """
@@ -204,10 +208,10 @@ def _transition(
     _whiten_gradient(work, metric, GRADIENT, _ENDS + 2)
     _copy_end(work, _ENDS + 3, _ENDS)
     _copy(work, _TREE_SUM, _ENDS + 1)
-    initial_energy = -record[0]
+    initial_energy = -record["lp"]
     for at in range(dimension):
         initial_energy += 0.5 * work[_ENDS + 1, at] ** 2
-    record[6] = initial_energy
+    record["energy"] = initial_energy
 
     tree_weight, acceptance, of_whole_steps, leaves, steps, depth = 1.0, 0.0, 0.0, 0, 0, 0
     forward_energy = backward_energy = initial_energy
@@ -251,13 +255,14 @@ def _transition(
             if uniform(rng) * tree_weight < new_weight:
                 _copy(work, POSITION, _PROPOSED)
                 _copy(work, GRADIENT, _PROPOSED_GRADIENT)
-                record[0], record[6] = proposed_density, proposed_energy
+                record["lp"], record["energy"] = proposed_density, proposed_energy
             tree_weight += new_weight
             new = _SUBTREES + 3 * depth
             is_growing = _join(work, dimension, (other_end + 1, _OLD_END, _TREE_SUM), (new, new + 1, new + 2))
             _copy(work, _TREE_SUM, _NEW_SUM)
             depth += 1
-    record[1], record[2], record[3], record[4], record[5] = acceptance / leaves, step, steps, depth, is_divergent
+    record["acceptance_rate"], record["diverging"] = acceptance / leaves, is_divergent
+    record["n_steps"], record["tree_depth"] = steps, depth
     return of_whole_steps / leaves
 
 
@@ -272,7 +277,7 @@ def run(
     limits: tuple[int, int],
     stepping: int,
     stop: np.ndarray,
-    record: np.ndarray,
+    record: np.void,
     block: Any,
     budget: int,
 ) -> tuple[int, int]:
@@ -283,16 +288,16 @@ def run(
     draws, statistics, gradients, thin, done = block
     spent = 0
     while done < len(draws) * thin and spent < budget and not stop[0]:
-        diverged_before = record[5] if done % thin else 0.0
+        diverged_before = done % thin > 0 and record["diverging"]
         is_single = stepping >= SINGLE_ROTATION and done % _TREE_PERIOD > 0
         step, own_limits = (_SINGLE_STEP, (1, 0)) if is_single else (tuner[STEP], limits)
         if own_limits[1]:
             step /= _JITTER ** uniform(rng)
         rotations = 2 if is_single and stepping == DOUBLE_ROTATION else int(stepping != LEAPFROG)
         acceptance = _transition(density, scratch, work, metric, rng, step, own_limits, rotations, stop, record)
-        record[2] = tuner[STEP]
-        spent += int(record[3])
-        record[5] = max(record[5], diverged_before)  # thinning must not hide a divergence
+        record["step_size"] = tuner[STEP]
+        spent += record["n_steps"]
+        record["diverging"] |= diverged_before  # thinning must not hide a divergence
         if stop[0]:
             break
         row = done // thin
@@ -304,6 +309,5 @@ def run(
                 gradients[row, at] = work[GRADIENT, at]
         for at in range(draws.shape[1]):
             draws[row, at] = work[POSITION, at]
-        for at in range(len(record)):
-            statistics[row, at] = record[at]
+        statistics[row] = record
     return done, spent

@@ -170,9 +170,9 @@ class McmcRun:
             chain.end_warmup()
             chain.want(self.wanted)
         if self.earlier and not self.chains[0].block.steps_done:
-            records = np.stack([self.earlier.statistics[name] for name in self.sampler.statistics], axis=2)
-            for chain, points, own in zip(self.chains, self.model.points_of(self.earlier), records, strict=True):
-                chain.follow_on(self.target.from_model(points), own)
+            for number, points in enumerate(self.model.points_of(self.earlier)):
+                statistics = {name: values[number] for name, values in self.earlier.statistics.items()}
+                self.chains[number].follow_on(self.target.from_model(points), statistics)
 
     def _progress(self) -> float:
         """A tenth is warm-up. Without a set number of draws, the ESS so far foretells how many it will take."""

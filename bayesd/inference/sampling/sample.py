@@ -39,11 +39,8 @@ class Sample:
             records = np.stack([chain.block.statistics[:rows] for chain in chains])
         else:
             points = np.stack([chain.position[None] for chain in chains])
-            records = np.stack([chain.record[None] for chain in chains])
-        kinds = chains[0].statistics.items()
-        statistics: dict[str, np.ndarray] = {
-            name: records[:, :, at].astype(kind) for at, (name, kind) in enumerate(kinds)
-        }
+            records = np.array([[chain.record] for chain in chains])
+        statistics = {name: records[name].copy() for name in chains[0].record_type.names or ()}
         jumping = [chain for chain in chains if isinstance(chain, JumpingChain)]
         kept = min((chain.redraws_kept for chain in jumping), default=0) / max(rows, 1)
         sample = Sample(points, points, statistics, bool(jumping), kept)
