@@ -10,8 +10,9 @@ from bayesd.execution.context import RunContext
 from bayesd.execution.runtime import Phase, Runtime
 from bayesd.inference.sampling.independent import independent_draws
 from bayesd.inference.sampling.proposal import check_proposal
-from bayesd.inference.sampling.run import FIRST_DRAWS, McmcRun, most_draws
+from bayesd.inference.sampling.run import McmcRun
 from bayesd.inference.sampling.schema import McmcRequest, McmcResult
+from bayesd.inference.sampling.stopping import FIRST_DRAWS, most_draws
 
 
 def model_to_sample(request: McmcRequest) -> Model:

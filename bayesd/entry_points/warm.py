@@ -8,7 +8,7 @@ from bayesd.entry_points.mcmc import run_mcmc
 from bayesd.execution.runtime import Runtime
 from bayesd.execution.symbols import loop_address
 from bayesd.inference.evidence.schema import EvidenceRequest
-from bayesd.inference.sampling.run import SAMPLERS
+from bayesd.inference.sampling.adaptation import SAMPLERS
 from bayesd.inference.sampling.schema import McmcRequest
 
 

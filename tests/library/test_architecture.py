@@ -13,7 +13,8 @@ from bayesd.compiler.language.functions import FUNCTIONS
 from bayesd.entry_points.mcmc import model_to_sample
 from bayesd.execution.context import RunContext
 from bayesd.execution.runtime import Runtime
-from bayesd.inference.sampling.run import SAMPLERS, McmcRun
+from bayesd.inference.sampling.adaptation import SAMPLERS
+from bayesd.inference.sampling.run import McmcRun
 from bayesd.inference.sampling.schema import McmcRequest
 from tests.running_service import ROOT
 

@@ -56,6 +56,14 @@ def test_stored_chains_keep_their_values_and_labels(client):
         np.testing.assert_array_equal(file["posterior/sigma"], SERVED["draws"]["sigma"])
 
 
+def test_stored_chains_can_be_extended(client):
+    url, stored = f"/v1/jobs/{SERVED['mcmc']['id']}", SERVED["mcmc"]["result"]["diagnostics"]["draws"]
+    longer = client.post(f"{url}/extend", params={"wait": 300}, json={"draws": 300}).json()
+    old, new = (client.get(f"{job}/draws").json()["draws"]["sigma"] for job in (url, longer["links"]["self"]))
+    assert np.shape(new) == (len(old), stored + 300)
+    np.testing.assert_array_equal(np.array(new)[:, :stored], old)
+
+
 def test_a_new_job_can_build_on_stored_chains(service):
     then = SERVED["evidence"]["result"]
     now = service.run({"kind": "evidence", "job": SERVED["mcmc"]["id"], "seed": 2})["result"]

@@ -12,7 +12,7 @@ from bayesd.inference.evidence.estimate import EvidenceEstimate
 from bayesd.inference.evidence.run import EvidenceRun
 from bayesd.inference.evidence.schema import EvidenceResult
 from bayesd.inference.evidence.sensitivity import prior_sensitivity
-from bayesd.inference.sampling.run import most_draws
+from bayesd.inference.sampling.stopping import most_draws
 from bayesd.posterior.posterior import Posterior, seconds_to_summarise
 
 _INDEPENDENT_DRAWS = 1000  # a chain, where every unknown is summed out

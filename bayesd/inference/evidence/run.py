@@ -28,8 +28,9 @@ from bayesd.inference.evidence.population import Population, PopulationKernel, T
 from bayesd.inference.evidence.schema import EvidenceRequest
 from bayesd.inference.modes.mode import Mode
 from bayesd.inference.modes.search import Modes
-from bayesd.inference.sampling.run import McmcRun, most_draws
+from bayesd.inference.sampling.run import McmcRun
 from bayesd.inference.sampling.schema import McmcRequest
+from bayesd.inference.sampling.stopping import most_draws
 from bayesd.inference.sampling.target import Target
 from bayesd.posterior.posterior import Posterior
 

@@ -10,8 +10,8 @@ from bayesd.core.draws import Draws
 from bayesd.core.long_run import StopReason, random_seed
 from bayesd.execution.context import RunContext
 from bayesd.execution.runtime import Phase
-from bayesd.inference.sampling.run import most_draws
 from bayesd.inference.sampling.schema import Diagnostics, McmcRequest, McmcResult
+from bayesd.inference.sampling.stopping import most_draws
 from bayesd.posterior.posterior import Posterior, seconds_to_summarise
 
 _MIN_DRAWS = 1000

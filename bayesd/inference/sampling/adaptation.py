@@ -1,0 +1,165 @@
+"""The adaptation policy: the parameterization, where chains start, and what to change when their draws are poor."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesd.compiler.model.model import Model
+from bayesd.core.draws import Draws
+from bayesd.execution.context import RunContext
+from bayesd.execution.runtime import Phase
+from bayesd.inference.effects.parameterization import Parameterization, standardised
+from bayesd.inference.sampling.chain import Chain, Start, stranded
+from bayesd.inference.sampling.jumps import JumpingChain
+from bayesd.inference.sampling.metropolis import MetropolisChain
+from bayesd.inference.sampling.nuts import NutsChain
+from bayesd.inference.sampling.pilot import refer_to_mean
+from bayesd.inference.sampling.sample import Sample
+from bayesd.inference.sampling.schema import McmcRequest, Method
+from bayesd.inference.sampling.stopping import FIRST_DRAWS
+from bayesd.inference.sampling.target import Target
+from bayesd.inference.sampling.verdict import Verdict
+
+SAMPLERS: dict[Method, type[NutsChain | MetropolisChain]] = {"nuts": NutsChain, "metropolis": MetropolisChain}
+# Each is tried if the one before has no usable point, loses too many digits, or is too simple for the posterior.
+_PARAMETERIZATIONS = (
+    lambda model: standardised(model, with_lone_mean=False),
+    standardised,
+    lambda model: standardised(model, may_integrate=False),
+    lambda model: standardised(model, may_integrate=False, with_coefficients=False),
+    Parameterization,
+)
+# Shares of `max_seconds` after which a stage must make do with what it has.
+_SEARCH_UNTIL = 0.25
+_READAPT_UNTIL = 0.3
+_MAX_EFFORT = 2
+_SAMPLED_BROAD_MODES = 3
+_SAVED = ("rng", "effort", "chains", "discarded_evaluations")
+
+
+class Adaptation:
+    """Provides a run's `target` and `chains`, and replaces or re-adapts them. `earlier` draws are to be continued."""
+
+    target: Target
+
+    def __init__(
+        self, request: McmcRequest, context: RunContext, model: Model, rng: np.random.Generator, earlier: Draws | None
+    ) -> None:
+        self.request, self.context, self.model, self.rng, self.earlier = request, context, model, rng, earlier
+        self.sampler = SAMPLERS[request.method]
+        self.chains: list[Chain] = []
+        self.effort = 0  # how often these chains have been re-adapted
+        self.discarded_evaluations = 0  # by chains that have been replaced
+        # An index of _PARAMETERIZATIONS. A covariance that the request proposes is meant for the model as written.
+        self.parameterization = -1 if request.proposal and request.proposal.covariance else int(not self._may_readapt)
+
+    @property
+    def _may_readapt(self) -> bool:
+        return self.request.warmup is None and not self.earlier
+
+    @property
+    def evaluations(self) -> int:
+        """Count the chains' evaluations, warm-up included."""
+        return self.discarded_evaluations + sum(chain.evaluations for chain in self.chains)
+
+    def state(self) -> dict[str, Any]:
+        return {field: getattr(self, field) for field in _SAVED} | {"target": self.target.state()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """The target must have been compiled, in the parameterization that the state was saved in."""
+        self.target.restore(state.pop("target"))
+        vars(self).update(state)
+
+    def compile(self) -> None:
+        with self.context.phase(Phase.COMPILE):
+            space = _PARAMETERIZATIONS[self.parameterization](self.model)
+            self.target = Target(space, self.context.runtime.engine, needs_gradient=self.sampler.needs_gradient)
+        self.context.assist = self.target.density.assist
+
+    def start(self) -> None:
+        """Start the chains, in the first parameterization that works."""
+        self.compile()
+        with self.context.phase(Phase.WARMUP):
+            has_started = self.context.each([self._start_chains], _SEARCH_UNTIL)[0]
+        if not has_started:
+            self.parameterization += 1
+            self.start()
+
+    def _start_chains(self) -> bool:
+        request, target = self.request, self.target
+        count = max(request.chains, 16 if target.density.dimension <= 30 else 8)
+        if not target.find_modes(request.start, count, self.rng, request.max_seconds, self.context.stop):
+            return False
+        if self.sampler.needs_gradient:
+            refer_to_mean(target, self.rng, self.context.stop)
+        starts = target.starts(request.chains, self.rng)
+        if self.earlier:
+            last_draws = target.from_model(self.model.points_of(self.earlier, np.s_[-1:])[:, 0])
+            for start, last_draw, is_usable in zip(starts, last_draws, target.is_usable(last_draws), strict=True):
+                start.position = last_draw if is_usable else start.position
+        self._replace_chains([self._new_chain(start) for start in starts])
+        # Without re-adaptation, chains that turn out not to cross between the modes could not be replaced later.
+        if self._may_jump and (not self._may_readapt or target.modes.has_distant_rival):
+            self._replace_chains(self._jumping_chains())
+        return True
+
+    def _new_chain(self, start: Start) -> Chain:
+        return self.sampler(self.model, self.target.density, start, self.rng, self.request)
+
+    @property
+    def _may_jump(self) -> bool:
+        modes = self.target.modes
+        is_covered = modes.is_complete or (self.target.periodic_axes and not modes.unresolved_axes)
+        return len(modes.important) > 1 and bool(is_covered) and not isinstance(self.chains[0], JumpingChain)
+
+    def _jumping_chains(self) -> list[Chain]:
+        modes, redraws = self.target.modes.important, self.target.redraws(self.rng)
+        if len(redraws) == 1:
+            modes = [mode for at, mode in enumerate(modes) if at < _SAMPLED_BROAD_MODES or not redraws[0].reaches(mode)]
+        chains: list[Chain] = []
+        for number in range(self.request.chains):
+            rotated = modes[number % len(modes) :] + modes[: number % len(modes)]
+            within = [self._new_chain(self.target.start_near(mode, self.rng)) for mode in rotated]
+            chains.append(JumpingChain(within, rotated, redraws, self.rng))
+        return chains
+
+    def _replace_chains(self, chains: list[Chain]) -> None:
+        self.discarded_evaluations += sum(chain.evaluations for chain in self.chains)
+        self.chains, self.effort = chains, 0
+        for chain in chains:
+            chain.begin_warmup()
+
+    def readapt(self, verdict: Verdict) -> bool:
+        """Return to warm-up if the draws show that it was not enough, and say whether it did.
+
+        A brief warm-up suits most models, so the longer and more careful ones are kept for those that need them.
+        """
+        if self.context.time_used > _READAPT_UNTIL or verdict.runaways:
+            return False
+        is_rough = verdict.diverging.any() or verdict.unreached_tails or verdict.ess < verdict.diverging.size / 10
+        if not verdict.sample.is_exact or (self.target.space.omits_mean and is_rough):
+            self.parameterization += 1
+            self.start()
+            return True
+        if not self._may_readapt:
+            return False
+        if self._may_jump and (verdict.missed_modes or verdict.r_hat > 1.05):
+            self._replace_chains(self._jumping_chains())
+            return True
+        is_slow = verdict.r_hat > 1.1 and verdict.sample.points.shape[1] >= FIRST_DRAWS
+        if self.effort == _MAX_EFFORT or not (verdict.has_sharp_curves or is_slow):
+            return False
+        self.effort += 1
+        self._restart_stranded(verdict.sample)
+        for chain in self.chains:
+            if verdict.has_sharp_curves:
+                chain.take_more_care()
+            chain.begin_warmup(self.effort)
+        return True
+
+    def _restart_stranded(self, sample: Sample) -> None:
+        """Move each chain that is stuck in a mode of negligible mass to a draw of the best chain."""
+        lost, best = stranded(sample.points, sample.statistics["lp"])
+        for at in lost if not sample.has_jumped else ():
+            self.discarded_evaluations += self.chains[at].evaluations
+            self.chains[at] = self._new_chain(Start(self.rng.choice(sample.points[best]), self.chains[best].metric))
