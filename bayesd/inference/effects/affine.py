@@ -24,7 +24,7 @@ from bayesd.compiler.sequential.scan import Scan
 OFFSET = -1  # the column of terms that hold no latent
 _ONE = constant(1)
 _MAX_NONZEROS = 20_000_000
-_TURNING = (ew.square, ew.absolute, ew.sin, ew.cos)
+NOT_MONOTONE = (ew.square, ew.absolute, ew.sin, ew.cos)
 
 
 class NoAffineForm(Exception):
@@ -121,7 +121,7 @@ class Expansion:
             self._seen.add(node)
             if not self._varying.isdisjoint(node.args):
                 self._varying.add(node)
-                turns = node.op in _TURNING and node.args[0].op is not ew.exp
+                turns = node.op in NOT_MONOTONE and node.args[0].op is not ew.exp
                 if turns or any(arg in self._turning and is_linear_in(node, at) for at, arg in enumerate(node.args)):
                     self._turning.add(node)
             if latent := [at for at, arg in enumerate(node.args) if arg in self._latent]:

@@ -90,9 +90,20 @@ class Dependence:
     def _fits(self, parameter: Parameter, block: Iterable[Parameter]) -> bool:
         return not any(self._governs(parameter, each) or self._governs(each, parameter) for each in block)
 
+    def _is_loading(self, parameter: Parameter) -> bool:
+        """Say whether it has a fixed prior and multiplies a larger set of effects, so that it only looks like one."""
+        has_fixed_prior = all(node.is_constant for node in parameter.effective_prior.nodes)
+        return has_fixed_prior and any(
+            scores.free_size > parameter.free_size
+            and self._governs(parameter, scores)
+            and self._governs(scores, parameter)
+            for scores in self.effects
+        )
+
     def blocks(self) -> list[list[Parameter]]:
         """The effects in sets that are linear together. A set's scales and shapes come in earlier sets, or in none."""
-        waiting, blocks = sorted(self.effects, key=lambda each: -each.free_size), []
+        effects = [effect for effect in self.effects if not self._is_loading(effect)]
+        waiting, blocks = sorted(effects, key=lambda effect: -effect.free_size), []
         while waiting:
             block: list[Parameter] = []
             for each in waiting:

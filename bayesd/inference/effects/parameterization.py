@@ -102,7 +102,8 @@ class Standardised(Parameterization):
         if may_integrate and last.is_exact:
             self.integrated_size = max(min(last.size, model.dimension - _MIN_DIMENSION), 0)
         self.point = placeholder((model.dimension - self.integrated_size,))
-        self.is_gaussian = all(conditional.is_exact for conditional in self._conditionals)
+        # Blocks that are each Gaussian given the other, as loadings and factor scores are, are not jointly so.
+        self.is_gaussian = last.is_exact and len(self._conditionals) == 1
         self.unintegrated_size = model.dimension - last.size * bool(self.integrated_size)
 
         parts_of, log_jacobian = self._forward(model.unconstrained)

@@ -30,7 +30,7 @@ class _Gaussian:
         return self.centre + self.metric.coloured(rng.standard_normal((count, len(self.centre))))
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        log_volume = np.log(self.metric.scale * math.sqrt(2 * math.pi)).sum() + np.log(self.metric.stretch).sum()
+        log_volume = self.metric.log_volume + len(self.centre) / 2 * math.log(2 * math.pi)
         return -0.5 * np.square(self.metric.whitened(points - self.centre)).sum(axis=1) - log_volume
 
 

@@ -72,9 +72,8 @@ class EvidenceRun:
         def search() -> Modes[Mode]:
             request, rng = self.request, np.random.default_rng([self.seed, 1])
             with suppress(InputError):  # each method says for itself why it cannot start
-                self.target.find_modes(
-                    request.start, 64 if self.model.dimension <= 10 else 24, rng, request.max_seconds, self.context.stop
-                )
+                starts = self.target.dispersed_points(request.start, 64 if self.model.dimension <= 10 else 24, rng)
+                self.target.find_modes(*starts, rng, request.max_seconds, self.context.stop)
             return self.target.modes
 
         found: Modes[Mode] = self.context.journal.recall("modes") or self.do(search, Phase.WARMUP, 0.2)

@@ -11,6 +11,7 @@ from bayesd.execution.runtime import Phase
 from bayesd.inference.effects.parameterization import Parameterization, standardised
 from bayesd.inference.sampling.chain import Chain, Start, stranded
 from bayesd.inference.sampling.jumps import JumpingChain
+from bayesd.inference.sampling.latent_modes import find_latent_modes
 from bayesd.inference.sampling.metropolis import MetropolisChain
 from bayesd.inference.sampling.nuts import NutsChain
 from bayesd.inference.sampling.pilot import refer_to_mean
@@ -88,8 +89,10 @@ class Adaptation:
     def _start_chains(self) -> bool:
         request, target = self.request, self.target
         count = max(request.chains, 16 if target.density.dimension <= 30 else 8)
-        if not target.find_modes(request.start, count, self.rng, request.max_seconds, self.context.stop):
+        points, values = target.dispersed_points(request.start, count, self.rng)
+        if not target.find_modes(points, values, self.rng, request.max_seconds, self.context.stop):
             return False
+        find_latent_modes(target, points[np.argsort(-values)], self.rng, request.max_seconds, self.context.stop)
         if self.sampler.needs_gradient:
             refer_to_mean(target, self.rng, self.context.stop)
         starts = target.starts(request.chains, self.rng)
@@ -116,11 +119,12 @@ class Adaptation:
         modes, redraws = self.target.modes.important, self.target.redraws(self.rng)
         if len(redraws) == 1:
             modes = [mode for at, mode in enumerate(modes) if at < _SAMPLED_BROAD_MODES or not redraws[0].reaches(mode)]
+        orientations = self.target.orientations(modes)
         chains: list[Chain] = []
         for number in range(self.request.chains):
             rotated = modes[number % len(modes) :] + modes[: number % len(modes)]
             within = [self._new_chain(self.target.start_near(mode, self.rng)) for mode in rotated]
-            chains.append(JumpingChain(within, rotated, redraws, self.rng))
+            chains.append(JumpingChain(within, rotated, np.roll(orientations, -number, axis=0), redraws, self.rng))
         return chains
 
     def _replace_chains(self, chains: list[Chain]) -> None:

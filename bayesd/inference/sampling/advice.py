@@ -7,19 +7,29 @@ import numpy as np
 from bayesd.compiler.graph.node import inputs_of
 from bayesd.core.errors import listed
 from bayesd.core.schema import ResultWarning, WarningCode
+from bayesd.inference.effects.nonlinearity import factors
 from bayesd.inference.modes.search import Modes
 from bayesd.inference.sampling.nuts_loop import MAX_DEPTH
 from bayesd.inference.sampling.schema import McmcRequest
 from bayesd.inference.sampling.verdict import MAX_R_HAT, Verdict
 
 _MIN_E_BFMI = 0.3
+_LABEL_SWITCHING = (
+    "The labels of the components can switch, which leaves the fit as it is but makes each one's summary "
+    "meaningless. Put them in order, as in `mu[2] ~ ordered(normal(0, 10))`."
+)
 _Faults = Iterator[tuple[WarningCode, str]]
 
 
 @np.errstate(all="ignore")
 def warnings_of(verdict: Verdict, request: McmcRequest) -> list[ResultWarning]:
     advice = _Advice(verdict, request)
-    found = [*advice.modes(), *advice.mixing(), *advice.geometry(), *advice.summaries()]
+    found = [
+        *(list(advice.latent_modes()) or advice.modes()),
+        *advice.mixing(),
+        *advice.geometry(),
+        *advice.summaries(),
+    ]
     return [ResultWarning(code=code, message=message) for code, message in found]
 
 
@@ -35,6 +45,32 @@ class _Advice:
         hyper = space.hyper_axes[[axis for axis in axes if axis < space.hyper_size]]
         names = self.verdict.parameters_with(np.isin(np.arange(self.model.dimension), hyper))
         return listed(names or [each.name for each in space.standardised])
+
+    def latent_modes(self) -> _Faults:
+        verdict, modes = self.verdict, self.verdict.target.latent_modes
+        if verdict.missed_latent_modes:
+            missed = verdict.missed_latent_modes[0]
+            separations = missed.separations(next(mode for mode in modes if mode is not missed))
+            remedy = "To keep one, narrow the prior to it."
+            if self.model.has_components:
+                remedy = _LABEL_SWITCHING
+            elif factors(self.model):
+                remedy = (
+                    "The sign of a latent factor is not identified. Give a positive prior, such as `half_normal`, to "
+                    "the loading of an item that measures the factor well."
+                )
+            yield (
+                WarningCode.MULTIMODAL,
+                "The posterior has separate modes in "
+                f"{listed(verdict.parameters_with(separations > separations.max() / 2))}. The chains did not visit "
+                f"one that holds a fair share of the mass, so the summaries leave it out. {remedy}",
+            )
+        elif verdict.target.has_unchecked_factors:
+            yield (
+                WarningCode.MULTIMODAL,
+                "There was no time to compare the fit with the one in which a latent factor has the opposite sign, so "
+                "the loadings may have the wrong signs. Raise `max_seconds`.",
+            )
 
     def modes(self) -> _Faults:
         verdict, modes = self.verdict, self.verdict.target.modes
@@ -57,10 +93,7 @@ class _Advice:
             else "To keep one, narrow the prior to it."
         )
         if is_mirrored and self.model.has_components:
-            mend = (
-                "The labels of the components can switch, which leaves the fit as it is but makes each one's summary "
-                "meaningless. Put them in order, as in `mu[2] ~ ordered(normal(0, 10))`."
-            )
+            mend = _LABEL_SWITCHING
         if is_apart:
             yield (
                 WarningCode.MULTIMODAL,

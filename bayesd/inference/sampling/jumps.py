@@ -22,14 +22,22 @@ _MIN_PROPOSED_SHARE = 0.1  # of the jumps, spread evenly: Laplace's approximatio
 
 @savable
 class JumpingChain(Chain):
-    def __init__(self, within: list[Chain], modes: list[Mode], redraws: list[Redraw], rng: np.random.Generator) -> None:
-        """`within` has a chain that starts at each of the modes."""
+    def __init__(
+        self,
+        within: list[Chain],
+        modes: list[Mode],
+        orientations: np.ndarray,
+        redraws: list[Redraw],
+        rng: np.random.Generator,
+    ) -> None:
+        """`within` has a chain that starts at each of the modes. For `orientations`, see `Target.orientations`."""
         first, self.within = within[0], within
         self.needs_gradient, self.default_target_accept = first.needs_gradient, first.default_target_accept
         super().__init__(first.model, first.density, rng, first.request)
         self.generator, self.thin, self.metric = rng.spawn(1)[0], first.thin, first.metric
         self.centres, self.peaks = np.array([mode.point for mode in modes]), np.array([m.log_density for m in modes])
         self._shape_jumps([mode.basis for mode in modes])
+        self.orientations = orientations
         self.has_failed = False
         self.redraws, self.redraws_kept = redraws, 0
         self._position, self.record = first.position.copy(), first.record
@@ -61,8 +69,11 @@ class JumpingChain(Chain):
     def _jump(self) -> None:
         here, scores = self._region(self._position)
         there = min(int(np.searchsorted(self.shares.cumsum(), self.generator.random())), len(self.shares) - 1)
-        proposed = np.append(self.centres[there] + scores @ self.roots[there], self._position[len(scores) :])
-        if there == here or self._region(proposed)[0] != there:
+        if there == here:
+            return
+        proposed = np.append(scores, self._position[len(scores) :]) * self.orientations[here] * self.orientations[there]
+        proposed[: len(scores)] = self.centres[there] + proposed[: len(scores)] @ self.roots[there]
+        if self._region(proposed)[0] != there:
             return
         value, slope = self.density(proposed)
         self.evaluations += 1

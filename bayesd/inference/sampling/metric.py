@@ -79,15 +79,23 @@ class Metric:
     def whitened(self, offsets: np.ndarray) -> np.ndarray:
         return self._stretched(offsets / self.scale, -1)
 
+    def whitened_gradients(self, gradients: np.ndarray) -> np.ndarray:
+        return self._stretched(gradients * self.scale, 1)
+
+    @property
+    def log_volume(self) -> float:
+        """The log determinant of the map from whitened coordinates."""
+        return float(np.log(self.scale).sum() + np.log(self.stretch).sum())
+
     def frequency(self, draws: np.ndarray, gradients: np.ndarray) -> float:
         """Give the typical frequency of a trajectory, which is 1 if this metric has the size of the posterior too."""
         with np.errstate(all="ignore"):
             spread = self.whitened(draws - draws.mean(axis=0)).var()
-            return float((self._stretched((gradients - gradients.mean(axis=0)) * self.scale, 1).var() / spread) ** 0.25)
+            return float((self.whitened_gradients(gradients - gradients.mean(axis=0)).var() / spread) ** 0.25)
 
     def misfit(self, offsets: np.ndarray, gradients: np.ndarray) -> float:
         """1 if the centred draws and gradients are those of a Gaussian that this metric whitens; else larger."""
-        white, white_gradients = self.whitened(offsets), self._stretched(gradients * self.scale, 1)
+        white, white_gradients = self.whitened(offsets), self.whitened_gradients(gradients)
         alignment = np.vdot(white, white_gradients) ** 2
         spreads = np.vdot(white, white) * np.vdot(white_gradients, white_gradients)
         return float(np.nan_to_num(spreads / alignment, nan=np.inf))

@@ -39,6 +39,7 @@ class NutsChain(Chain):
     record_type = nuts_loop.RECORD
     needs_gradient = True
     default_target_accept = 0.8
+    depth_limit = nuts_loop.MAX_DEPTH
 
     def __init__(
         self, model: Model, density: CompiledFunction, start: Start, rng: np.random.Generator, request: McmcRequest
@@ -87,7 +88,7 @@ class NutsChain(Chain):
             self.metric.compiled,
             self.rng,
             self.tuner,
-            (nuts_loop.MAX_DEPTH if self.is_warm else self.max_depth, self.max_halvings),
+            (self.depth_limit if self.is_warm else min(self.max_depth, self.depth_limit), self.max_halvings),
             self.stepping,
             stop,
             self.record,

@@ -11,9 +11,10 @@ from bayesd.compiler.graph.node import constant
 from bayesd.compiler.model.starts import finite_starts, is_remote, prior_points, pulled_in
 from bayesd.compiler.native.function import CompiledFunction
 from bayesd.execution.runtime import Engine
+from bayesd.inference.effects.nonlinearity import factors
 from bayesd.inference.effects.parameterization import Parameterization, Standardised
 from bayesd.inference.modes.compiled import MAX_DIMENSIONS, CompiledSurface
-from bayesd.inference.modes.mode import Mode
+from bayesd.inference.modes.mode import Mode, SampledMode
 from bayesd.inference.modes.search import Modes, periodic_axes
 from bayesd.inference.sampling.chain import Start
 from bayesd.inference.sampling.metric import Metric
@@ -24,6 +25,7 @@ _SEARCH_SHARE = 0.05  # of `max_seconds`
 _VALUES_WORTH_COMPILING = 25_000
 _PRIOR_DRAWS = 2000
 _REFIT_GAIN = 3.0  # a mode this much higher than the reference is a better place for it
+_SAVED = ("modes", "latent_modes", "has_unchecked_factors", "evaluations")
 
 
 class Target:
@@ -31,27 +33,28 @@ class Target:
 
     def __init__(self, space: Parameterization, engine: Engine, *, needs_gradient: bool = True) -> None:
         self.space, self.model = space, space.model
-        self._engine = engine
+        self.engine = engine
         point, log_density = space.point, space.log_density
         self.density = self.with_gradient = CompiledFunction.with_gradient(point, log_density, engine)
         if not needs_gradient:
             self.density = CompiledFunction(point, log_density, constant(np.zeros(1)), engine)
         self.modes: Modes[Mode] = Modes()
         self.open_starts = np.empty((0, point.size))  # these led higher than any mode, or there is none
+        self.latent_modes: list[SampledMode] = []  # where pilot chains ended, the heaviest first
+        self.has_unchecked_factors = False  # whether time ran out before each factor was tried with its sign reversed
         self.evaluations = 0
         self._metrics: dict[Mode, Metric] = {}
 
     def state(self) -> dict[str, Any]:
-        return {"modes": self.modes, "evaluations": self.evaluations, "reference": self.space.reference}
+        return {field: getattr(self, field) for field in _SAVED} | {"reference": self.space.reference}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.modes, self.evaluations = state["modes"], state["evaluations"]
-        self.space.refer_to(state["reference"])
+        self.space.refer_to(state.pop("reference"))
+        vars(self).update(state)
 
-    @property
-    def seconds_an_evaluation(self) -> float:
-        """An estimate, by a count of operations and not by the clock, so that a seed always gives the same result."""
-        return 1e-7 + 4e-10 * self.with_gradient.operations
+    def search_budget(self, max_seconds: float) -> float:
+        """Give the evaluations that a search may spend. They are not timed, so that a seed always gives one result."""
+        return _SEARCH_SHARE * max_seconds / (1e-7 + 4e-10 * self.with_gradient.operations)
 
     def _usable_values(self, points: np.ndarray) -> np.ndarray:
         """The log density, or minus infinity where a chain could not start."""
@@ -71,7 +74,7 @@ class Target:
 
     def to_model(self, points: np.ndarray) -> np.ndarray:
         """The model's points, for rows that hold the integrated scores too."""
-        if len(points) * self.model.dimension < _VALUES_WORTH_COMPILING or self._engine != "native":
+        if len(points) * self.model.dimension < _VALUES_WORTH_COMPILING or self.engine != "native":
             return self.space.to_model(points)
         return self._compiled_to_model.at_rows(points, np.zeros(1, np.int64))[1]
 
@@ -80,27 +83,35 @@ class Target:
         assert isinstance(self.space, Standardised)
         return CompiledFunction(self.model.unconstrained, constant(0), self.space.model_point, "native")
 
-    def _surface(self, size: int, max_seconds: float, stop: np.ndarray) -> CompiledSurface:
+    def surface(self, size: int, max_seconds: float, stop: np.ndarray) -> CompiledSurface:
         def prior_draws(count: int, rng: np.random.Generator) -> np.ndarray:
             points = prior_points(self.model, rng, count)
             return points[:, self.space.hyper_axes] if size == len(self.space.hyper_axes) else self.from_model(points)
 
-        affordable = _SEARCH_SHARE * max_seconds / self.seconds_an_evaluation
-        return CompiledSurface(self.with_gradient, size, prior_draws, affordable, stop)
+        return CompiledSurface(self.with_gradient, size, prior_draws, self.search_budget(max_seconds), stop)
 
-    def find_modes(
-        self, start: Mapping[str, Any], count: int, rng: np.random.Generator, max_seconds: float, stop: np.ndarray
-    ) -> bool:
-        """Climb from this many dispersed points; gives whether the coordinates are usable at any."""
-        space, dimension = self.space, self.density.dimension
+    def dispersed_points(
+        self, start: Mapping[str, Any], count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give about this many points of the model to start from, and their log densities."""
+        space = self.space
         log_densities = space.written_log_density if isinstance(space, Standardised) else self._usable_values
         points = finite_starts(self.model, start, rng, count, log_densities)
-        points, values = pulled_in(self.model, start, points, log_densities)
+        return pulled_in(self.model, start, points, log_densities)
+
+    def find_modes(
+        self, points: np.ndarray, values: np.ndarray, rng: np.random.Generator, max_seconds: float, stop: np.ndarray
+    ) -> bool:
+        """Optimise from these points of the model, and say whether the parameterization is usable at any.
+
+        The reference point is fitted from the one with the highest of the `values`.
+        """
+        space, dimension = self.space, self.density.dimension
         best = points[np.argmax(values)]
         for _ in range(3):
             size = dimension
             if isinstance(space, Standardised):
-                fit_reference(space, hyper := self._surface(space.hyper_size, max_seconds, stop), best)
+                fit_reference(space, hyper := self.surface(space.hyper_size, max_seconds, stop), best)
                 self.evaluations += hyper.evaluations
                 size = space.hyper_size if space.is_gaussian or dimension > MAX_DIMENSIONS else dimension
             starts = self.from_model(np.vstack([space.reference, points]) if space.standardised else points)
@@ -120,7 +131,7 @@ class Target:
 
     def _search(self, starts: np.ndarray, size: int, max_seconds: float, stop: np.ndarray) -> CompiledSurface:
         """Where the effects get in the way of a search, the other coordinates are searched alone."""
-        surface, hyper_size = self._surface(size, max_seconds, stop), self.space.hyper_size
+        surface, hyper_size = self.surface(size, max_seconds, stop), self.space.hyper_size
         is_open = surface.find_modes(starts, self.periodic_axes, hyper_size, self._spreads_of_mixture)
         self.evaluations += surface.evaluations
         if size > hyper_size and (surface.differ_in_effects or (self.periodic_axes and not surface.modes.found)):
@@ -143,6 +154,25 @@ class Target:
                 isinstance(support, Interval) and bool(support.lower) and not support.upper
             )
         return np.flatnonzero(is_scale[self.space.hyper_axes]).tolist()
+
+    def orientations(self, modes: list[Mode]) -> np.ndarray:
+        """Give each mode a sign for each coordinate: -1 where it is the mirror image of the first mode.
+
+        A posterior that is skewed one way in a mode is skewed the other way in its mirror image. Over hundreds of
+        latent scores that adds up, and a jump that did not reflect them would hardly ever be accepted.
+        """
+        is_signed = np.zeros(self.model.dimension, bool)
+        for factor in factors(self.model):
+            for parameter in (*factor.scores, *factor.loadings):
+                is_signed[self.model.slices[parameter]] = not parameter.is_transformed
+        if not is_signed.any():
+            return np.ones((len(modes), self.density.dimension))
+        centres = np.array([np.pad(mode.point, (0, self.model.dimension - len(mode.point))) for mode in modes])
+        peaks = self.space.to_model(centres)
+        signs = np.where(is_signed & (peaks * peaks[0] < 0), -1, 1)
+        # The signs are those of the model's coordinates. A small step shows how they carry over to the chains'.
+        step = self.space.to_model(centres[:1] + 1e-6) - peaks[0]
+        return np.where(self.from_model(peaks + signs * step) < self.from_model(peaks), -1.0, 1.0)
 
     def redraws(self, rng: np.random.Generator) -> list[Redraw]:
         """Of the periodic coordinates, whose peaks may be too many for each to have a sampler."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesd.compiler.graph.program import Program
-from bayesd.inference.modes.mode import Mode
+from bayesd.inference.modes.mode import Mode, SampledMode
 from bayesd.inference.sampling.nuts_loop import MAX_DEPTH
 from bayesd.inference.sampling.sample import Sample
 from bayesd.inference.sampling.target import Target
@@ -46,6 +46,7 @@ class Verdict:
             self.stuck = self._stuck()
             self.disagreeing = self.worst(measured.r_hat / self._r_hat_limits(), 1)
             self.missed_modes = self._missed_modes()
+            self.missed_latent_modes = self._missed_latent_modes()
             self.unreached_tails = self._unreached_tails()
             self.coarse = self._coarse()
         modes = target.modes
@@ -54,7 +55,8 @@ class Verdict:
         self.has_sharp_curves = bool(self.diverging.sum() > self.tolerated_divergences or self.unreached_tails)
         is_unmixed = self.stuck or self.disagreeing or self.missed_modes
         lacks_draws = bool(self.has_too_few or is_unmixed or self.ess < least_ess)
-        is_beyond_help = bool(self.runaways or self.may_lack_modes or self.coarse or not sample.is_exact)
+        has_other_modes = self.may_lack_modes or self.missed_latent_modes or target.has_unchecked_factors
+        is_beyond_help = bool(self.runaways or has_other_modes or self.coarse or not sample.is_exact)
         self.converged = not (lacks_draws or is_beyond_help or self.has_sharp_curves)
         self.needs_only_draws = lacks_draws and not is_beyond_help
 
@@ -109,6 +111,14 @@ class Verdict:
         nearest = set(np.argmin([mode.squared_distance(spaced) for mode in modes], axis=0))
         lightest = special.logsumexp([mode.log_mass for mode in modes]) + math.log(_MIN_MISSED_MASS)
         return [mode for at, mode in enumerate(modes) if at not in nearest and mode.log_mass > lightest]
+
+    def _missed_latent_modes(self) -> list[SampledMode]:
+        """Give those with a fair share of the mass that a pilot chain found and the chains did not visit."""
+        modes = self.target.latent_modes
+        if len(modes) < 2:
+            return []
+        lightest = special.logsumexp([mode.log_mass for mode in modes]) + math.log(_MIN_MISSED_MASS)
+        return [mode for mode in modes if mode.log_mass > lightest and not mode.is_reached_by(self.posterior.points)]
 
     def _unreached_tails(self) -> list[str]:
         """Scales at whose extreme draws the sampler nearly stops, so that what lies beyond stays unseen."""
