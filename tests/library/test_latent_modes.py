@@ -98,8 +98,8 @@ def test_mixed_models_need_no_further_search(text):
 
 
 def test_pilots_that_start_apart_find_a_better_mode_of_nonlinear_effects():
-    """The effects are near 2 or near -2 together. The prior of their mean makes the second negligible."""
+    """The effects are near 2 or near -2 together. One measurement of their mean makes the second negligible."""
     rng = np.random.default_rng(0)
-    data = {"y": rng.normal(rng.normal(2, 0.1, 200) ** 2, 0.2).tolist()}
-    text = "m ~ normal(3, 1); s ~ half_normal(0.1); u[200] ~ normal(m, s); y ~ normal(u^2, 0.2)"
+    data = {"y": rng.normal(rng.normal(2, 0.1, 200) ** 2, 0.2).tolist(), "w": 3}
+    text = "m ~ normal(0, 2); s ~ half_normal(0.1); u[200] ~ normal(m, s); y ~ normal(u^2, 0.2); w ~ normal(m, 1)"
     assert all(sample(text, data, seed=seed, **BRIEF)[0].parameters["m"].mean > 1.9 for seed in range(6))

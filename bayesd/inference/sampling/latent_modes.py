@@ -24,7 +24,7 @@ from bayesd.inference.sampling.pilot import Pilot
 from bayesd.inference.sampling.reference import fit_reference
 from bayesd.inference.sampling.target import Target
 
-_DISPERSED_PILOTS = 3
+_DISPERSED_PILOTS = 8
 _MAX_COLUMNS = 20  # of a matrix of scores
 _MAX_SWEEPS = 3
 _REFIT_EVALUATIONS = 100
@@ -46,7 +46,8 @@ def find_latent_modes(
     reference = target.space.reference.copy()
     search = _Search(target, latent_factors, rng, max_seconds, stop)
     first = search.run_pilot(target.starts(1, rng)[0], is_at_reference=len(target.modes.found) < 2)
-    search.from_dispersed(points[: _DISPERSED_PILOTS * needs_dispersed])
+    if needs_dispersed:
+        search.from_dispersed(points[:_DISPERSED_PILOTS])
     search.from_mirror_images()
     target.latent_modes, target.has_unchecked_factors = search.modes, bool(latent_factors and stop[0])
     target.space.refer_to(reference)
@@ -85,6 +86,12 @@ class _Search:
         for point in points:
             if self.target.evaluations < budget:
                 self._explore(point)
+        # An even function of the effects, such as a square, has a mirror image that a few starts may all miss.
+        if self.modes and self.target.evaluations < budget:
+            opposite = self.modes[0].mean.copy()
+            for parameter, part in self.model.slices.items():
+                opposite[part] *= 1 if parameter.is_transformed else -1
+            self._explore(opposite)
 
     def from_mirror_images(self) -> None:
         reflections = [(factor, coordinates) for factor in self.factors for coordinates in self._columns(factor)]
