@@ -1,4 +1,7 @@
-"""Rank-normalised split R-hat, bulk and tail ESS, and MCSE, as Vehtari et al. (2021) define them, compiled."""
+"""Rank-normalised split R-hat, bulk and tail ESS, and MCSE, as Vehtari et al. (2021) define them, compiled.
+
+The MCSE departs from theirs in one way: it is widened where the error of the mean is skewed.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,9 @@ from bayesd.execution.jit import compiled
 
 _MAX_LAGS = 256
 _BATCH = 8
+_BATCHES_FOR_SKEWNESS = 256
+_SKEWNESS_BY_CHANCE = 10.0  # over the number of batches; four standard errors for a normal quantity
+_WIDENING_PER_SKEWNESS = 1.5
 
 
 class Mixing(NamedTuple):
@@ -59,12 +65,33 @@ def _autocovariance(series: np.ndarray, lag: int) -> float:
 
 
 @compiled
-def _batch_means(series: np.ndarray) -> np.ndarray:
-    means = np.zeros((len(series), series.shape[1] // _BATCH))
+def _batch_means(series: np.ndarray, length: int) -> np.ndarray:
+    means = np.empty((len(series), series.shape[1] // length))
     for chain in range(len(means)):
-        for at in range(means.shape[1] * _BATCH):
-            means[chain, at // _BATCH] += series[chain, at] / _BATCH
+        for batch in range(means.shape[1]):
+            total = 0.0
+            for at in range(batch * length, (batch + 1) * length):
+                total += series[chain, np.uint64(at)]
+            means[chain, batch] = total / length
     return means
+
+
+@compiled
+def _widening_for_skewness(series: np.ndarray) -> float:
+    """Give the factor by which the usual MCSE of these draws, in one row, is too small on the side of a long tail.
+
+    A run that has had too few visits to a tail underestimates the mean and its error together. This holds for the
+    far ends of a curved ridge too, which chains visit seldom and for long. If the error of the mean has the skewness
+    s, the Edgeworth expansion of the t statistic moves its quantile z outwards by a share s (2 z^2 + 1) / (6 z),
+    which is 1.5 s at about 4.4 errors. Batch means give s with the autocorrelation included.
+    """
+    means = _batch_means(series, max(series.size // _BATCHES_FOR_SKEWNESS, 1))[0]
+    centre, squares, cubes = means.mean(), 1e-100, 0.0
+    for mean in means:
+        squares += (mean - centre) ** 2
+        cubes += (mean - centre) ** 3
+    beyond_chance = cubes**2 / squares**3 - (_SKEWNESS_BY_CHANCE / len(means)) ** 2
+    return 1 + _WIDENING_PER_SKEWNESS * math.sqrt(max(beyond_chance, 0.0))
 
 
 @compiled
@@ -93,7 +120,7 @@ def effective_size(original: np.ndarray) -> float:
             last = even if even > 0 or even + odd >= 0 else 0.0
             time = max(2 * pairs - 1 + last, 1 / math.log10(series.size))
             return float(series.size / time * variance / whole)
-        original = _batch_means(original)
+        original = _batch_means(original, _BATCH)
 
 
 @compiled
@@ -171,7 +198,8 @@ def measure_mixing(
         for draw in range(count):
             series[draw] = (values[draw] - lowest) / (highest - lowest)
         ess = effective_size(halves)
-        out[at, 3] = (highest - lowest) * math.sqrt(_centre(series.reshape(1, -1))[0] / ess)
+        pooled = series.reshape(1, -1)
+        out[at, 3] = (highest - lowest) * math.sqrt(_centre(pooled)[0] / ess) * _widening_for_skewness(pooled)
 
 
 def energy_fraction(energy: np.ndarray) -> np.ndarray:

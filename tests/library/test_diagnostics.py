@@ -29,8 +29,24 @@ CHAINS = {
 def test_diagnostics_equal_arviz(name):
     draws = CHAINS[name]
     expected = [az.rhat(draws), az.ess(draws, method="bulk"), az.ess(draws, method="tail"), az.mcse(draws)]
-    np.testing.assert_allclose(np.ravel(Measures(draws[None], 0.9).mixing), np.hstack(expected), rtol=1e-6)
+    found = np.ravel(Measures(draws[None], 0.9).mixing)
+    if name in ("skewed", "shifted"):  # there the error of the mean is skewed, which widens its MCSE
+        assert 1 < found[3] / expected[3] < 1.5
+        found, expected = found[:3], expected[:3]
+    np.testing.assert_allclose(found, np.hstack(expected), rtol=1e-6)
     np.testing.assert_allclose(energy_fraction(draws), az.bfmi(draws))
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_error_of_a_mean_covers_on_the_side_of_a_long_tail(side):
+    """With the usual error, 1.5% of these means are more than three errors short."""
+    long_tailed = stats.invgamma(2.5)
+    scores = autoregressive(0.7, (2000, 4, 400)) * np.sqrt(1 - 0.7**2)
+    grid = np.linspace(-6, 6, 1001)
+    found = Measures(side * np.interp(scores, grid, long_tailed.ppf(stats.norm.cdf(grid))), 0.9)
+    misses = (side * found.mean - long_tailed.mean()) / found.mixing.mcse
+    assert 0.85 < np.sqrt(np.mean(misses**2)) < 1.1
+    assert np.mean(misses < -3) < 0.008
 
 
 def test_batching_a_very_slow_chain_keeps_its_ess():

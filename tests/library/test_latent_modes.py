@@ -1,4 +1,4 @@
-"""Factor and item-response models end in the mode that holds the mass, or in each mode by its share."""
+"""LatentFactor and item-response models end in the mode that holds the mass, or in each mode by its share."""
 
 import numpy as np
 import pytest
@@ -63,7 +63,7 @@ def test_a_mirror_image_that_the_chains_cannot_reach_denies_convergence():
 
 
 def test_a_mirror_image_that_there_was_no_time_to_try_denies_convergence(monkeypatch):
-    monkeypatch.setattr(latent_modes._Search, "from_mirror_images", lambda search: search.stop.fill(1))
+    monkeypatch.setattr(latent_modes._PilotSearch, "from_mirror_images", lambda search: search.stop.fill(1))
     case = CASES["few_people"](np.random.default_rng(0))
     result, _ = sample(case.model, listed(case))
     assert not result.converged and "multimodal" in codes(result)

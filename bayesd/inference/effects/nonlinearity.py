@@ -17,7 +17,7 @@ _MIN_SCORES = 8  # a shorter array is a set of coefficients, which the search fo
 _MIN_POSITIVE_LOADINGS = 2  # of each factor: a single positive multiplier is the scale of non-centred effects
 
 
-class Factor(NamedTuple):
+class LatentFactor(NamedTuple):
     """Arrays of latent scores that can take either sign, and the unknowns that multiply them.
 
     There are several arrays where their sum is multiplied, as ability and difficulty are in `a * (theta - b)`.
@@ -46,7 +46,7 @@ def has_linear_predictors(model: Model, latents: Iterable[Parameter]) -> bool:
     return not model.has_components
 
 
-def factors(model: Model) -> list[Factor]:
+def factors(model: Model) -> list[LatentFactor]:
     """Find the latent factors: changing the sign of their scores and loadings leaves the fit nearly as it was."""
     depends_on = {parameter.node: frozenset([parameter]) for parameter in model.parameters}
     # By set of scores: the unknowns that multiply it, each with a bound on how many of its elements do.
@@ -69,7 +69,7 @@ def factors(model: Model) -> list[Factor]:
         ordered = sorted((p for p in model.parameters if p in scores), key=lambda parameter: -parameter.free_size)
         is_signed = any(not loading.is_transformed for loading in sizes)
         if is_signed or _has_positive_loadings(ordered[0], sizes, product_sizes[scores]):
-            found.append(Factor(ordered, set(sizes)))
+            found.append(LatentFactor(ordered, set(sizes)))
     return found
 
 

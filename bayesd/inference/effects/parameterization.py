@@ -33,6 +33,7 @@ _FREE_UPDATES = 20_000
 _UPDATES_PER_LATENT = 100
 _UPDATES_PER_ROW = 10
 _MANY_GROUPS = 100
+_FEW_GROUPS = 5  # up to here their scale has a long tail, in which their mean widens into a funnel
 _MAX_RIDGES = 40
 _MIN_DIMENSION = 8  # in fewer, NUTS turns back so soon that a draw is worth a third as much
 
@@ -204,7 +205,7 @@ def standardised(
     if blocks and with_coefficients and (len(last := blocks[-1][0]) > 1 or last[0].node.size < _MANY_GROUPS):
         families = [last[0].effective_prior, *(term.distribution for term in model.likelihoods)]
         is_gaussian = all(family and family.is_gaussian for family in families)
-        omits_mean = not with_lone_mean and is_gaussian and model.dimension == last[0].free_size + 2
+        omits_mean = not with_lone_mean and is_gaussian and model.dimension == last[0].free_size + 2 > _FEW_GROUPS + 2
         if not omits_mean:
             blocks[-1].insert(0, dependence.with_coefficients(last))
     with suppress(NoAffineForm):

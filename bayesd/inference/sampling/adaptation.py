@@ -18,6 +18,7 @@ from bayesd.inference.sampling.pilot import refer_to_mean
 from bayesd.inference.sampling.sample import Sample
 from bayesd.inference.sampling.schema import McmcRequest, Method
 from bayesd.inference.sampling.stopping import FIRST_DRAWS
+from bayesd.inference.sampling.tails import NO_SLOWDOWN
 from bayesd.inference.sampling.target import Target
 from bayesd.inference.sampling.verdict import Verdict
 
@@ -35,7 +36,7 @@ _SEARCH_UNTIL = 0.25
 _READAPT_UNTIL = 0.3
 _MAX_EFFORT = 2
 _SAMPLED_BROAD_MODES = 3
-_SAVED = ("rng", "effort", "chains", "discarded_evaluations")
+_SAVED = ("rng", "effort", "slowdown", "chains", "discarded_evaluations")
 
 
 class Adaptation:
@@ -50,6 +51,7 @@ class Adaptation:
         self.sampler = SAMPLERS[request.method]
         self.chains: list[Chain] = []
         self.effort = 0  # how often these chains have been re-adapted
+        self.slowdown = NO_SLOWDOWN  # the worst that these chains have shown, also in discarded draws
         self.discarded_evaluations = 0  # by chains that have been replaced
         # An index of _PARAMETERIZATIONS. A covariance that the request proposes is meant for the model as written.
         self.parameterization = -1 if request.proposal and request.proposal.covariance else int(not self._may_readapt)
@@ -129,7 +131,7 @@ class Adaptation:
 
     def _replace_chains(self, chains: list[Chain]) -> None:
         self.discarded_evaluations += sum(chain.evaluations for chain in self.chains)
-        self.chains, self.effort = chains, 0
+        self.chains, self.effort, self.slowdown = chains, 0, NO_SLOWDOWN
         for chain in chains:
             chain.begin_warmup()
 
@@ -138,6 +140,7 @@ class Adaptation:
 
         A brief warm-up suits most models, so the longer and more careful ones are kept for those that need them.
         """
+        self.slowdown = verdict.slowdown
         if self.context.time_used > _READAPT_UNTIL or verdict.runaways:
             return False
         is_rough = verdict.diverging.any() or verdict.unreached_tails or verdict.ess < verdict.diverging.size / 10
@@ -151,12 +154,17 @@ class Adaptation:
             self._replace_chains(self._jumping_chains())
             return True
         is_slow = verdict.r_hat > 1.1 and verdict.sample.points.shape[1] >= FIRST_DRAWS
-        if self.effort == _MAX_EFFORT or not (verdict.has_sharp_curves or is_slow):
+        # A new warm-up that changes nothing must not make the run forget its rare visits to a difficult tail: it
+        # would then end on whichever stretch of draws happened to have none.
+        needs_care = verdict.has_sharp_curves and self.sampler.needs_gradient
+        if self.effort == _MAX_EFFORT or not (needs_care or is_slow):
             return False
         self.effort += 1
+        if self.sampler.needs_gradient:
+            self.slowdown = NO_SLOWDOWN
         self._restart_stranded(verdict.sample)
         for chain in self.chains:
-            if verdict.has_sharp_curves:
+            if needs_care:
                 chain.take_more_care()
             chain.begin_warmup(self.effort)
         return True

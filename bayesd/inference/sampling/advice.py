@@ -141,10 +141,13 @@ class _Advice:
             )
         if verdict.ess < verdict.least_ess:
             slowest = verdict.worst(-verdict.each_ess, -verdict.least_ess) or self.posterior.names
+            reason = ""
+            if verdict.slowdown.factor > 1:
+                reason = f", which is needed because the chains move slowly in a tail of `{verdict.slowdown.parameter}`"
             yield (
                 WarningCode.LOW_ESS,
-                f"The effective sample size of {listed(slowest)} is {verdict.ess:.0f}, below {verdict.least_ess:.0f}. "
-                f"Allow more `draws` or `max_seconds`.{self._proposal_advice}",
+                f"The effective sample size of {listed(slowest)} is {verdict.ess:.0f}, below {verdict.least_ess:.0f}"
+                f"{reason}. Allow more `draws` or `max_seconds`.{self._proposal_advice}",
             )
 
     @property

@@ -66,6 +66,7 @@ class Chain(ABC):
     needs_gradient: bool
     default_target_accept: float
     metric: Metric
+    slowdown_margin = 1.0  # see `tail_slowdown`
 
     def __init__(self, model: Model, density: CompiledFunction, rng: np.random.Generator, request: McmcRequest) -> None:
         self.model = model

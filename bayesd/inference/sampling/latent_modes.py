@@ -15,7 +15,7 @@ from scipy import optimize
 from bayesd.compiler.model.model import Parameter
 from bayesd.compiler.native.function import CompiledFunction
 from bayesd.inference.effects.blocks import Dependence
-from bayesd.inference.effects.nonlinearity import Factor, factors, has_linear_predictors
+from bayesd.inference.effects.nonlinearity import LatentFactor, factors, has_linear_predictors
 from bayesd.inference.effects.parameterization import Parameterization, Standardised
 from bayesd.inference.modes import compiled
 from bayesd.inference.modes.mode import SampledMode
@@ -44,7 +44,7 @@ def find_latent_modes(
     if not (latent_factors or needs_dispersed):
         return
     reference = target.space.reference.copy()
-    search = _Search(target, latent_factors, rng, max_seconds, stop)
+    search = _PilotSearch(target, latent_factors, rng, max_seconds, stop)
     first = search.run_pilot(target.starts(1, rng)[0], is_at_reference=len(target.modes.found) < 2)
     if needs_dispersed:
         search.from_dispersed(points[:_DISPERSED_PILOTS])
@@ -72,9 +72,14 @@ def _can_hide_modes(target: Target) -> bool:
     return bool(latents) and not has_linear_predictors(target.model, latents)
 
 
-class _Search:
+class _PilotSearch:
     def __init__(
-        self, target: Target, factors: list[Factor], rng: np.random.Generator, max_seconds: float, stop: np.ndarray
+        self,
+        target: Target,
+        factors: list[LatentFactor],
+        rng: np.random.Generator,
+        max_seconds: float,
+        stop: np.ndarray,
     ) -> None:
         self.target, self.model, self.space, self.factors = target, target.model, target.space, factors
         self.rng, self.max_seconds, self.stop = rng, max_seconds, stop
@@ -143,7 +148,7 @@ class _Search:
             return None
         return target.start_near(mode, self.rng) if mode else Start(position)
 
-    def _columns(self, factor: Factor) -> Iterator[np.ndarray]:
+    def _columns(self, factor: LatentFactor) -> Iterator[np.ndarray]:
         """Give the model's coordinates of each set of scores that can change sign alone."""
         coordinates = [np.arange(self.model.dimension)[self.model.slices[scores]] for scores in factor.scores]
         largest = factor.scores[0]
@@ -154,7 +159,7 @@ class _Search:
         column_of = np.indices(shape)[int(np.argmin(shape))][largest.is_free]
         yield from (coordinates[0][column_of == column] for column in np.unique(column_of))
 
-    def _mirror_image(self, mode: SampledMode, factor: Factor, reflected: np.ndarray) -> np.ndarray:
+    def _mirror_image(self, mode: SampledMode, factor: LatentFactor, reflected: np.ndarray) -> np.ndarray:
         """Reflect some scores about their mean, and refit the loadings and the other parameters to them.
 
         All latent variables are held fixed meanwhile, since their joint mode is degenerate.

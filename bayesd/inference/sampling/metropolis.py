@@ -24,6 +24,9 @@ _MAX_DENSE = 150
 _MAX_THIN = 100
 _FIRST_SWEEPS = 50
 _MAX_WINDOWS = 40
+_ABOUT_RIGHT = 1.4  # the ratio of a tuned step to the textbook one
+_SHORTEST_JITTER, _LONGEST_JITTER = 1 / 16, 4.0  # of the tuned step, and of the textbook one
+_NO_JITTER = (1.0, 1.0)
 _TUNING_STEPS = 1000
 _MAX_VALUES_IN_WINDOW = 4_000_000
 
@@ -33,6 +36,7 @@ class MetropolisChain(Chain):
     record_type = loop.RECORD
     needs_gradient = False
     default_target_accept = 0.234
+    slowdown_margin = 2.5  # a short random walk may show little sign of the ridge whose ends it has not entered
 
     def __init__(
         self, model: Model, density: CompiledFunction, start: Start, rng: np.random.Generator, request: McmcRequest
@@ -49,6 +53,7 @@ class MetropolisChain(Chain):
         self.metric = start.metric or Metric.diagonal(np.ones(dimension))
         self.has_guess = start.metric is not None
         self.effort = self.windows = 0
+        self.jitter = _NO_JITTER
         self._use(loop.ALONG_AXES, self.metric, _BEST_STEP)
 
     @property
@@ -83,7 +88,7 @@ class MetropolisChain(Chain):
     def _use(self, move: int, metric: Metric, step: float) -> None:
         axes = metric.coloured(np.eye(self.dimension)) if len(metric.stretch) else np.empty((0, self.dimension))
         self.move, self.shape, self._proposed = move, (metric.scale, axes), metric
-        self.work[loop.STEPS] = step
+        self.work[loop.STEPS], self.jitter = step, _NO_JITTER
 
     def _run(self, budget: int, stop: np.ndarray) -> tuple[int, int]:
         target = self.target_accept if self._tunes_step and not self.is_warm else 0.0
@@ -95,6 +100,7 @@ class MetropolisChain(Chain):
             self.rng,
             self.move,
             _BEST_ACCEPT_ALONG_AXIS if self.move == loop.ALONG_AXES else target,
+            self.jitter,
             stop,
             self.record,
             self.block.compiled,
@@ -186,9 +192,16 @@ class MetropolisChain(Chain):
         return self._tune_step(0 if hurry else self._steps_left(_TUNING_STEPS * self._tunes_step))
 
     def _tune_step(self, steps: int) -> int:
-        """Unless a rate was asked for, the textbook step is kept wherever tuning finds it about right."""
+        """Unless a rate was asked for, the textbook step is kept wherever tuning finds it about right.
+
+        A much shorter one shows that the posterior is locally narrower than its covariance, as on a curved ridge. No
+        one length then suits every place, so each step draws its own.
+        """
         if not steps and self._tunes_step and self.request.target_accept is None:
             textbook = _BEST_STEP / math.sqrt(self.dimension)
-            if 1 / 1.4 < self.work[loop.STEPS, 0] / textbook < 1.4:
+            ratio = float(self.work[loop.STEPS, 0]) / textbook
+            if ratio <= 1 / _ABOUT_RIGHT:
+                self.jitter = (_SHORTEST_JITTER, _LONGEST_JITTER / ratio)
+            elif ratio < _ABOUT_RIGHT:
                 self.work[loop.STEPS] = textbook
         return min(steps, self._longest)

@@ -62,7 +62,7 @@ def _log_student_t(work: np.ndarray, row: int, dimension: int) -> float:
 
 
 @inlined
-def _propose(work: np.ndarray, shape: Any, rng: np.ndarray, move: int, axis: int) -> float:
+def _propose(work: np.ndarray, shape: Any, rng: np.ndarray, move: int, axis: int, jitter: tuple[float, float]) -> float:
     """Fill `_PROPOSED`; gives the Hastings correction, log q(position | proposed) - log q(proposed | position)."""
     dimension = len(shape[0])
     if move == ALONG_AXES:
@@ -70,6 +70,8 @@ def _propose(work: np.ndarray, shape: Any, rng: np.ndarray, move: int, axis: int
         _propose_along(work, shape, axis, work[STEPS, axis] * work[_NOISE, 0])
         return 0.0
     spread = work[STEPS, 0]
+    if move == RANDOM_WALK and jitter[0] < jitter[1]:
+        spread *= jitter[0] * (jitter[1] / jitter[0]) ** uniform(rng)
     if move == INDEPENDENT:
         fill_normal(rng, work[_NOISE], DEGREES_OF_FREEDOM)
         spread = math.sqrt(DEGREES_OF_FREEDOM / _squared_length(work, _NOISE, DEGREES_OF_FREEDOM))
@@ -92,6 +94,7 @@ def run(
     rng: np.ndarray,
     move: int,
     target_accept: float,
+    jitter: tuple[float, float],
     stop: np.ndarray,
     record: np.void,
     block: Any,
@@ -100,7 +103,8 @@ def run(
     """Go on filling a `Block` for up to `budget` steps; gives its steps done, and those of this call.
 
     `shape` is a scale for each coordinate and a matrix whose rows are axes, which is used unless it is empty.
-    The steps are tuned towards `target_accept`, unless that is 0.
+    The steps are tuned towards `target_accept`, unless that is 0. A random walk multiplies each step by a log-uniform
+    factor between the two numbers of `jitter`.
     """
     draws, statistics, _, thin, first = block
     dimension = draws.shape[1]
@@ -108,7 +112,7 @@ def run(
     done, last = first, min(len(draws) * thin, first + budget)
     while done < last and not stop[0]:
         axis = done % tuned_steps
-        correction = _propose(work, shape, rng, move, axis)
+        correction = _propose(work, shape, rng, move, axis, jitter)
         height = call(density, work[_PROPOSED].ctypes.data, work[_UNUSED_OUTPUT].ctypes.data, scratch)
         chance = math.exp(min(height - record["lp"] + correction, 0.0)) if math.isfinite(height) else 0.0
         if done % thin == 0:

@@ -16,6 +16,7 @@ from bayesd.inference.sampling.chain import Chain
 from bayesd.inference.sampling.sample import Sample
 from bayesd.inference.sampling.schema import Diagnostics, McmcRequest, McmcResult
 from bayesd.inference.sampling.stopping import StoppingRule
+from bayesd.inference.sampling.tails import tail_slowdown
 from bayesd.inference.sampling.target import Target
 from bayesd.inference.sampling.verdict import Verdict
 from bayesd.posterior.posterior import Posterior, seconds_to_summarise
@@ -124,7 +125,9 @@ class McmcRun:
         threads = self.context.runtime.threads
         posterior = Posterior(self.model, sample.model_points, request.level, threads, self.seed, self.earlier)
         least_ess = min(request.target_ess, _MIN_ESS_OF_FIXED_DRAWS) if request.draws else request.target_ess
-        verdict = Verdict(posterior, sample, self.target, least_ess)
+        margin = 1 if request.draws else self.adaptation.sampler.slowdown_margin
+        slowdown = max(tail_slowdown(posterior, margin), self.adaptation.slowdown)
+        verdict = Verdict(posterior, sample, self.target, least_ess, slowdown)
         # Judging is about half of the work that is left once the chains have stopped.
         measured = 2 * (time.perf_counter() - started) / sample.statistics["lp"].size
         self.seconds_per_draw = min(measured, 4 * self.seconds_per_draw)

@@ -29,6 +29,7 @@ class StoppingRule:
         self.most_draws = most_draws(model, request.chains)
         planned = earlier_draws + max(FIRST_DRAWS, math.ceil(request.target_ess / request.chains))
         self.wanted = request.draws or min(planned, self.most_draws)  # the draws at which the run is next judged
+        self.least_ess = request.target_ess
         self.history: list[tuple[int, float]] = []  # the draws and the ESS at each judgement so far
 
     @property
@@ -37,14 +38,15 @@ class StoppingRule:
         if self.request.draws or not self.history:
             return self.request.draws or 2 * FIRST_DRAWS
         draws, ess = self.history[-1]
-        return max(int(draws * self.request.target_ess / max(ess, 1)), self.wanted)
+        return max(int(draws * self.least_ess / max(ess, 1)), self.wanted)
 
     def stop_or_extend(self, verdict: Verdict, context: RunContext) -> StopReason | None:
         """Give the reason to stop; or raise `wanted`, and give None."""
         self.history.append((self.wanted, verdict.ess))
+        self.least_ess = verdict.least_ess
         if reason := self._reason_to_stop(verdict, context):
             return reason
-        growth = min(max(1.2 * self.request.target_ess / max(verdict.ess, 1), 1.5), 4)
+        growth = min(max(1.2 * self.least_ess / max(verdict.ess, 1), 1.5), 4)
         self.wanted = min(2 * math.ceil(self.wanted * growth / 2), self.most_draws)
         return None
 

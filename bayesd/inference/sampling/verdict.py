@@ -9,6 +9,7 @@ from bayesd.compiler.graph.program import Program
 from bayesd.inference.modes.mode import Mode, SampledMode
 from bayesd.inference.sampling.nuts_loop import MAX_DEPTH
 from bayesd.inference.sampling.sample import Sample
+from bayesd.inference.sampling.tails import MAX_ELEMENTS, Slowdown
 from bayesd.inference.sampling.target import Target
 from bayesd.posterior.diagnostics import energy_fraction
 from bayesd.posterior.posterior import Posterior
@@ -20,7 +21,6 @@ _MAX_DIVERGENT = 0.01
 _DIVERGENCES_A_ROOT_ESS = 0.3  # so that what they may hide shrinks with the Monte Carlo error: 9 for an ESS of 1,000
 _TAIL = 0.005
 _MIN_TAIL_ACCEPTANCE = 0.3  # as a share of the usual acceptance
-_MAX_SCALES = 10  # in one parameter: among many, some element is extreme wherever a chain lingers
 _SATURATED = 30  # an unconstrained size at which a value rightly rounds to its bound
 _COARSEST_GRID = 0.03  # in standard deviations
 _MIN_MISSED_MASS = 0.01
@@ -30,8 +30,11 @@ _MIN_REDRAWS_KEPT = 0.05  # then chains range over the whole prior, and need no 
 class Verdict:
     """Each kind of fault is a list of the names at fault, which is empty if there is none."""
 
-    def __init__(self, posterior: Posterior, sample: Sample, target: Target, least_ess: float) -> None:
-        self.posterior, self.sample, self.target, self.least_ess = posterior, sample, target, least_ess
+    def __init__(
+        self, posterior: Posterior, sample: Sample, target: Target, least_ess: float, slowdown: Slowdown
+    ) -> None:
+        self.posterior, self.sample, self.target = posterior, sample, target
+        self.slowdown, self.least_ess = slowdown, least_ess * slowdown.factor
         statistics, measured, (chains, draws) = sample.statistics, posterior.mixing, sample.points.shape[:2]
         self.each_ess = np.fmin(measured.ess_bulk, measured.ess_tail)
         self.r_hat = float(np.fmax.reduce(measured.r_hat))
@@ -54,7 +57,7 @@ class Verdict:
         self.may_lack_modes = bool(modes.unresolved_axes or (sample.has_jumped and not is_explored))
         self.has_sharp_curves = bool(self.diverging.sum() > self.tolerated_divergences or self.unreached_tails)
         is_unmixed = self.stuck or self.disagreeing or self.missed_modes
-        lacks_draws = bool(self.has_too_few or is_unmixed or self.ess < least_ess)
+        lacks_draws = bool(self.has_too_few or is_unmixed or self.ess < self.least_ess)
         has_other_modes = self.may_lack_modes or self.missed_latent_modes or target.has_unchecked_factors
         is_beyond_help = bool(self.runaways or has_other_modes or self.coarse or not sample.is_exact)
         self.converged = not (lacks_draws or is_beyond_help or self.has_sharp_curves)
@@ -128,7 +131,7 @@ class Verdict:
             return []
         names = []
         for parameter, part in self.posterior.model.slices.items():
-            if parameter.is_transformed and parameter.free_size <= _MAX_SCALES:
+            if parameter.is_transformed and parameter.free_size <= MAX_ELEMENTS:
                 values = self.posterior.points[:, :-1, part].reshape(len(acceptance), -1)
                 order = np.argpartition(values, [count, -count], axis=0)
                 at_ends = acceptance[np.array([order[:count], order[-count:]])].mean(axis=1)
