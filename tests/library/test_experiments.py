@@ -72,6 +72,42 @@ def test_a_covariate_narrows_intervals_that_still_cover(effect, factor):
         assert np.mean([own.sd for own in found]) / np.mean(plain) == pytest.approx(0.6, abs=0.01)
 
 
+@pytest.mark.parametrize(
+    ("sizes", "added", "factor", "sign"),
+    [((1700, 300), 10, 1, 1), ((300, 1700), 0, 1.5, 1), ((12, 12), 10, 1, 1), ((200, 200), -10, 1, -1)],
+)
+def test_intervals_cover_with_a_close_covariate_and_a_large_lift(sizes, added, factor, sign):
+    """The correlation is 0.995, and the control's mean 20. A third arm has another slope."""
+    rng, found = np.random.default_rng(1), []
+    for _ in range(400):
+        a, b, c = (rng.normal(20, 10, size) for size in (*sizes, 100))
+        arms = [
+            sums(sign * (y + rng.normal(size=len(x))), covariate=x)
+            for x, y in ((a, a), (b, factor * b + added), (c, -c))
+        ]
+        found.append(normal(*arms[:2], more={"c": arms[2]}).arms)
+    difference = sign * (20 * (factor - 1) + added)
+    assert_covers([arms["b"].lift.interval for arms in found], difference / 20)
+    assert_covers([arms["b"].difference.interval for arms in found], difference)
+    assert_covers([arms["a"].posterior.location().interval(0.95) for arms in found], sign * 20)
+
+
+def test_a_covariate_gives_the_lift_and_the_chances_of_the_joint_posterior():
+    rng, size = np.random.default_rng(0), 400_000
+    xs = [rng.normal(4, 10, count) for count in (3000, 600)]
+    ys = [slope * x + added + rng.normal(size=len(x)) for x, slope, added in zip(xs, (1, 1.5), (0, -1.9), strict=True)]
+    pooled = np.concatenate(xs)
+    at = np.column_stack([np.ones(size), rng.normal(pooled.mean(), stats.sem(pooled), size)])
+    lines = [
+        rng.multivariate_normal(*np.polyfit(x, y, 1, cov=True), size)[:, ::-1] for x, y in zip(xs, ys, strict=True)
+    ]
+    a, b = ((at * line).sum(axis=1) for line in lines)
+    found = normal(*(sums(y, covariate=x) for x, y in zip(xs, ys, strict=True))).arms["b"]
+    shares = [np.mean(b / a - 1 < end) for end in (found.lift.median, *found.lift.interval)]
+    assert shares == pytest.approx([0.5, 0.025, 0.975], abs=4 * 0.5 / np.sqrt(size))
+    assert found.probability_best == pytest.approx(np.mean(b > a), abs=4 * 0.5 / np.sqrt(size))
+
+
 def test_a_covariate_that_the_treatment_moved_draws_a_warning():
     x, noise = np.random.default_rng(2).normal(size=(2, 2, 500))
     arms = [sums(x[at] + at + noise[at], covariate=x[at] + at) for at in (0, 1)]
@@ -159,6 +195,37 @@ def test_revenue_is_that_of_simulation(buyers, sd):
     loss = np.maximum(a - b, 0)
     assert (found.expected_loss is None) == (buyers in (6, 40))
     assert found.expected_loss is None or abs(found.expected_loss - loss.mean()) < 4 * loss.std() / np.sqrt(size)
+
+
+@pytest.mark.parametrize("mean_log", [-100, -30, 60, 100])
+def test_the_lift_of_revenue_does_not_depend_on_the_currency(mean_log):
+    def arms(mean_log):
+        return [{"n": 2000, "buyers": buyers, "mean_log": mean_log, "sd_log": 1} for buyers in (100, 118)]
+
+    found, expected = (revenue(*arms(at)).arms["b"] for at in (mean_log, 0))
+    assert found.lift.interval == pytest.approx(expected.lift.interval)
+    assert found.expected_loss == pytest.approx(np.exp(mean_log) * expected.expected_loss, rel=1e-4, abs=0)
+
+
+@pytest.mark.parametrize("mean_log", [1e30, -1e30, 1e17, 800])
+def test_a_mean_log_that_no_amounts_have_is_refused_by_name(mean_log):
+    arm = {"n": 2000, "buyers": 100, "mean_log": 3.5, "sd_log": 1}
+    with pytest.raises(InputError, match="natural logs") as refusal:
+        revenue(arm, arm | {"mean_log": mean_log})
+    assert refusal.value.pointer == "/arms/b"
+
+
+def test_revenue_whose_amounts_differ_only_by_rounding_is_that_of_conversion():
+    arms = [{"n": 2000, "buyers": buyers, "mean_log": 3.5, "sd_log": 1e-17} for buyers in (100, 118)]
+    counts = {name: {"successes": arm["buyers"], "trials": 2000} for name, arm in zip("ab", arms, strict=True)}
+    expected = compare.compare_binomial(compare.BinomialArms(arms=counts, control="a")).arms["b"].lift
+    assert revenue(*arms).arms["b"].lift.interval == pytest.approx(expected.interval, abs=1e-4)
+
+
+def test_revenue_with_no_buyers_and_a_boundless_prior_is_left_out():
+    prior = {"log_amount": {"type": "normal_gamma", "mu": 1, "lambda": 1e-300, "alpha": 2, "beta": 2}}
+    arms = {name: {"n": 2000, "buyers": 0} for name in "ab"}
+    assert codes(compare.compare_revenue(compare.RevenueArms(arms=arms, prior=prior))) == {"too_little_data"}
 
 
 def test_revenue_takes_values_and_leaves_out_an_arm_without_buyers():

@@ -5,7 +5,7 @@ import pytest
 
 from service.endpoints.catalogue import ENDPOINTS
 
-EXTREMES = [0, -1, 1e-320, 1e-160, 2**53 - 1, 1e160, 1.7e308, -1.7e308]
+EXTREMES = [0, -1, 1e-320, 1e-160, 1e-17, 2**53 - 1, 1e30, 1e160, 1.7e308, -1.7e308]
 
 
 def with_one_extreme(value):

@@ -1,7 +1,7 @@
 """Which of several arms is best, and by how much each differs from a control."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from pydantic import Field
@@ -11,6 +11,7 @@ from bayesd.core.errors import listed, pointer_to
 from bayesd.core.schema import ResultWarning, WarningCode
 from bayesd.exact.conjugate.arms import ArmPrior, ArmResult, ArmsRequest, ArmsResult, Data, Posterior
 from bayesd.exact.conjugate.contrasts import Difference, Ratio
+from bayesd.exact.conjugate.covariate import AdjustedMean, for_differences, for_ratio
 from bayesd.exact.conjugate.lift_prior import shrunk_lift
 from bayesd.exact.conjugate.normal import MeanPrior, normal_posterior
 from bayesd.exact.conjugate.priors import BetaPrior, NormalGamma, Positive
@@ -51,6 +52,7 @@ class RevenueArms(ArmsRequest[RevenueData, RevenuePrior]):
 class _Arm(NamedTuple):
     posterior: Posterior
     law: Tabulable
+    adjusted: AdjustedMean | None = None  # if its error is correlated with the other arms'
 
 
 @within_range
@@ -84,10 +86,15 @@ def compare_normal(request: NormalArms) -> ArmsResult:
 
     def arm(name: str, _data: NormalArm, prior: MeanPrior | None) -> _Arm:
         prior_at = pointer_to("priors", name) if name in request.priors else "/prior"
-        posterior, _ = normal_posterior(prior, samples.of(name), request.sigma, pointer_to("arms", name), prior_at)
+        posterior, sample = normal_posterior(prior, samples.of(name), request.sigma, pointer_to("arms", name), prior_at)
         law = posterior.location() if isinstance(posterior, NormalGamma) else ExactNormal(posterior.mu, posterior.sigma)
         if not 1e-100 < law.sigma < 1e100 or abs(law.mu) > 1e100:
             raise OverflowError
+        if shared := samples.shared_error(name):
+            assert isinstance(posterior, NormalGamma)  # a known sigma is refused with a covariate
+            error, freedom = shared
+            adjusted = AdjustedMean(posterior.location(), error * sample.n / posterior.weight, freedom)
+            return _Arm(adjusted.widened(posterior), adjusted.marginal, adjusted)
         return _Arm(posterior, law)
 
     result = _compare(request, arm, lambda data: data.n or len(data.values or ()))
@@ -97,8 +104,8 @@ def compare_normal(request: NormalArms) -> ArmsResult:
 
 @within_range
 def compare_revenue(request: RevenueArms) -> ArmsResult:
-    def arm(_name: str, data: RevenueData, prior: RevenuePrior | None) -> _Arm:
-        return _Arm(*revenue_posterior(prior or RevenuePrior(), data, request.level))
+    def arm(name: str, data: RevenueData, prior: RevenuePrior | None) -> _Arm:
+        return _Arm(*revenue_posterior(prior or RevenuePrior(), data, request.level, pointer_to("arms", name)))
 
     return _compare(request, arm, lambda data: data.n or len(data.values or ()))
 
@@ -118,7 +125,7 @@ def _compare(
             message = f"`{name}` has too little data, and is left out of the comparison. {error.message}"
             warnings.append(ResultWarning(code=WarningCode.TOO_LITTLE_DATA, message=message))
     if len(arms) > 1:
-        warnings += _fill_in(results, request, {name: arm.law for name, arm in arms.items()})
+        warnings += _fill_in(results, request, arms)
     sizes = {name: size_of(data) for name, data in sorted(request.arms.items())} if request.allocation else {}
     p_value, misfit = _sample_ratio(request.allocation or {}, sizes)
     return ArmsResult(
@@ -127,8 +134,9 @@ def _compare(
 
 
 def _fill_in(
-    results: dict[str, ArmResult], request: ArmsRequest[Data, ArmPrior], laws: dict[str, Tabulable]
+    results: dict[str, ArmResult], request: ArmsRequest[Data, ArmPrior], arms: dict[str, _Arm]
 ) -> list[ResultWarning]:
+    laws = dict(zip(arms, _independent(list(arms.values())), strict=True))
     side = -1.0 if request.lower_is_better else 1.0
     means = [law for law in laws.values() if isinstance(law, ExactNormal | ExactStudentT)]
     origin = min(means, key=lambda law: law.sigma).mu if means else 0.0
@@ -140,34 +148,52 @@ def _fill_in(
     warnings = list(_inexact(laws, total))
     if request.control is None or request.control not in laws:
         return warnings
-    control, of_control = laws[request.control], tables[request.control]
-    for name, law in laws.items():
+    control = arms[request.control]
+    for name, arm in arms.items():
         if name == request.control:
             continue
-        result, pair = results[name], [tables[name], of_control]
-        difference = Difference(law, control, *pair)
+        result, compared, pair = results[name], _independent([arm, control]), [tables[name], tables[request.control]]
+        if arm.adjusted and len(arms) > 2:
+            pair = [tabulate(law, origin) for law in compared]
+        difference, lift = Difference(compared[0], compared[1], pair[0], pair[1]), _lift(arm, control, pair)
         result.probability_beats_control = result.probability_best if len(laws) == 2 else _beats(difference, pair, side)
         result.difference = difference.summary(request.level)
         if request.rope:
             result.probability_in_rope = max(difference.cdf(request.rope[1]) - difference.cdf(request.rope[0]), 0)
         if request.lift_prior:
-            result.lift, doubts = shrunk_lift(name, _lift(law, control, pair), request.lift_prior, request.level)
+            result.lift, doubts = shrunk_lift(name, lift, request.lift_prior, request.level)
             warnings += doubts
         else:
-            result.lift = _lift(law, control, pair).summary(request.level)
-    return [*warnings, *_near_zero(request.control, control, request.level)]
+            result.lift = lift.summary(request.level)
+    return [*warnings, *_near_zero(request.control, control.law, request.level)]
 
 
-def _lift(arm: Tabulable, control: Tabulable, tables: list[Array]) -> Ratio:
+def _independent(arms: list[_Arm]) -> Sequence[Tabulable]:
+    """Give distributions that can be taken as independent in the differences between these arms."""
+    adjusted = [arm.adjusted for arm in arms if arm.adjusted]
+    return for_differences(adjusted) if adjusted else [arm.law for arm in arms]
+
+
+def _lift(arm: _Arm, control: _Arm, tables: list[Array]) -> Ratio:
     """Over a negative control it is 1 - arm / control, so that a smaller loss is a gain."""
-    if not isinstance(arm, ExactNormal | ExactStudentT):
-        return Ratio(arm, control, tables[0], tables[1], offset=-1.0)
-    if control.mode < 0:
-        mirrored = -arm.mu, arm.sigma
-        arm = ExactNormal(*mirrored) if isinstance(arm, ExactNormal) else ExactStudentT(arm.nu, *mirrored)
-    of_arm, of_control = (table.copy() for table in tables)
-    of_arm[CENTRE], of_control[CENTRE] = arm.mu, control.mode  # the tables are symmetric, and were about an origin
-    return Ratio(arm, control, of_arm, of_control, offset=1.0 if control.mode < 0 else -1.0)
+    numerator, denominator, offset = arm.law, control.law, -1.0
+    if not isinstance(numerator, ExactNormal | ExactStudentT):
+        return Ratio(numerator, denominator, tables[0], tables[1], offset)
+    if arm.adjusted and control.adjusted:
+        numerator, slope = for_ratio(arm.adjusted, control.adjusted)
+        tables, offset = [tabulate(numerator), tabulate(denominator)], slope - 1
+    if denominator.mode < 0:
+        numerator, offset = _negated(numerator), -offset
+    of_numerator, of_denominator = (table.copy() for table in tables)
+    # The tables are symmetric, and may have been about another origin.
+    of_numerator[CENTRE], of_denominator[CENTRE] = numerator.mu, denominator.mode
+    return Ratio(numerator, denominator, of_numerator, of_denominator, offset)
+
+
+def _negated(mean: ExactNormal | ExactStudentT) -> ExactNormal | ExactStudentT:
+    if isinstance(mean, ExactNormal):
+        return ExactNormal(-mean.mu, mean.sigma)
+    return ExactStudentT(mean.nu, -mean.mu, mean.sigma)
 
 
 def _near_zero(name: str, control: Tabulable, level: float) -> Iterator[ResultWarning]:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 from scipy.special import logsumexp
 
+from bayesd.core.errors import InputError
 from bayesd.core.schema import Count, Number, Request
 from bayesd.exact.conjugate.arms import RevenuePosterior
 from bayesd.exact.conjugate.convolution import contrast_at
@@ -19,6 +20,7 @@ from bayesd.exact.conjugate.tables import STEP, Array, Tabulated, tabulate
 from bayesd.exact.univariate.closed_forms import ExactBeta
 
 _REACH = 250.0  # of a log from its centre: the ratio of two such numbers still fits in floating point
+_MAX_MEAN_LOG = 100.0  # with _REACH on either side, amounts and their squares stay within floating point
 _MAX_LOST = 1e-3
 _NODES = np.arange(-40, 41) / 16
 
@@ -51,6 +53,8 @@ def _table(centre: float, width: float, density: Callable[[Array], Array], lost:
     top = math.asinh(_REACH / width)
     coarse = np.arange(-top, top, 10 * STEP)
     heights = density(centre + width * np.sinh(coarse)) * width * np.cosh(coarse)
+    if not heights.max() > 1e-15:
+        raise Improper("Its amounts spread over too many orders of magnitude. Give more data, or a firmer `prior`.")
     low, high = coarse[heights > 1e-15][[0, -1]]
     s = np.arange(max(low - 10 * STEP, -top), min(high + 10 * STEP, top), STEP)
     densities = density(centre + width * np.sinh(s))
@@ -62,7 +66,7 @@ def _table(centre: float, width: float, density: Callable[[Array], Array], lost:
 def _inverse_amount(logs: NormalGamma, least_sd: float) -> Tabulated:
     """Give the law of exp(-mu - sigma^2 / 2). Each density is an integral over u = log(sigma^2 / `variance`)."""
     alpha, weight, variance = logs.alpha, logs.weight, logs.beta / logs.alpha
-    weight = min(weight, variance / least_sd**2) if least_sd else weight
+    weight = min(weight, variance / least_sd**2)
 
     def over_u(peak: Array, curvature: Array, log_density: Callable[[Array], Array]) -> Array:
         step = 1 / np.sqrt(curvature)
@@ -86,7 +90,9 @@ def _inverse_amount(logs: NormalGamma, least_sd: float) -> Tabulated:
 
 
 @np.errstate(under="ignore")
-def revenue_posterior(prior: RevenuePrior, data: RevenueData, level: float) -> tuple[RevenuePosterior, Tabulated]:
+def revenue_posterior(
+    prior: RevenuePrior, data: RevenueData, level: float, pointer: str
+) -> tuple[RevenuePosterior, Tabulated]:
     amounts = NormalData.model_construct(n=data.buyers, mean=data.mean_log, sd=data.sd_log or 0.0, values=None)
     if data.values is not None:
         amounts = NormalData(values=[math.log(own) for own in data.values if own])
@@ -95,9 +101,16 @@ def revenue_posterior(prior: RevenuePrior, data: RevenueData, level: float) -> t
     logs, sample = normal_posterior(prior.log_amount, amounts, None)
     conversion = beta_posterior(prior.conversion, sample.n, data.n or len(data.values or ()))
     assert isinstance(logs, NormalGamma)
+    if abs(logs.mu) > _MAX_MEAN_LOG:
+        raise InputError(
+            f"The mean log amount is {logs.mu:.3g}, and must lie within ±{_MAX_MEAN_LOG:g}. `mean_log`, and the `mu` "
+            "of a prior, are means of the natural logs of the amounts, not of the amounts themselves.",
+            pointer=pointer,
+        )
     share = ExactBeta(conversion.a, conversion.b)
     # If nearly all buy, the density ends in an edge, which is blurred to the table's step. That adds 1% to the sd.
-    least_sd = 0.15 * share.sd / share.mean if conversion.b < 3 else 0.0
+    # Otherwise the blur is too small to see, but lets the table resolve amounts that differ only by rounding.
+    least_sd = (0.15 if conversion.b < 3 else 1e-4) * min(share.sd / share.mean, 1.0)
     if logs.beta / logs.alpha > _REACH / 2 or (divisor := _inverse_amount(logs, least_sd)).lost > _MAX_LOST:
         raise Improper(f"The amounts of {sample.n} buyers set no limit to their mean. Give more data, or a `prior`.")
     of_share = tabulate(share)

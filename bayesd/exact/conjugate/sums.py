@@ -85,7 +85,10 @@ def _sample(n: int, mean: float, variance_of_mean: float) -> NormalData:
 
 
 class Samples:
-    """Turns each arm into a plain sample whose mean has the same estimate, error and degrees of freedom."""
+    """Turns each arm into a plain sample whose mean has the same estimate, error and degrees of freedom.
+
+    With a covariate, that error is conditional on the covariate's mean, and `shared_error` gives the rest.
+    """
 
     def __init__(self, arms: Mapping[str, NormalArm], *, has_sigma: bool) -> None:
         self._arms, self.warnings = dict(sorted(arms.items())), list[ResultWarning]()
@@ -107,6 +110,7 @@ class Samples:
 
     def _has_covariate(self, arms: list[_Moments]) -> bool:
         self._size, self._within = sum(own.n for own in arms), math.fsum(own.xx for own in arms)
+        self._freedom = max(self._size - len(arms), 1)
         self._centre = math.fsum(own.n * own.x for own in arms) / (self._size or 1)
         self._slope = math.fsum(own.xy for own in arms) / (self._within or 1)
         self._noise = math.fsum(own.yy - self._slope * own.xy for own in arms) / max(self._size - len(arms) - 1, 1)
@@ -138,13 +142,19 @@ class Samples:
             return _sample(own.n, own.y - self._slope * gap, max(variance, 0) + gap * gap * self._noise / self._within)
         return _sample(own.n, own.y, own.yy / max(own.n * (own.n - 1), 1))
 
+    def shared_error(self, name: str) -> tuple[float, float] | None:
+        """Give how far an arm's mean moves with one standard error of the covariate's, and the degrees of freedom."""
+        if not (self._arms[name].covariate and self._within):
+            return None
+        moments = self._arms[name].moments()
+        slope = moments.xy / moments.xx if moments.n > 2 and moments.xx else self._slope
+        return slope * math.sqrt(self._within / self._freedom / self._size), self._freedom
+
     def _adjusted(self, own: _Moments) -> NormalData:
         """Give the arm's own regression line at the mean covariate of all units (Lin 2013)."""
         slope, gap = own.xy / own.xx, own.x - self._centre
         rest = own.yy - slope * own.xy
         variance = (rest > _CANCELLED * own.yy) * rest / (own.n - 2) * (1 / own.n + gap * gap / own.xx)
-        # That mean is itself estimated, which matters as far as the arms' slopes differ.
-        variance += bool(variance) * 2 * (slope - self._slope) ** 2 * self._within / self._size**2
         return _sample(own.n - 1, own.y - slope * gap, variance)
 
     def _ratio(self, name: str, own: _Moments) -> NormalData:
