@@ -51,7 +51,7 @@ class Adaptation:
         self.sampler = SAMPLERS[request.method]
         self.chains: list[Chain] = []
         self.effort = 0  # how often these chains have been re-adapted
-        self.slowdown = NO_SLOWDOWN  # the worst that these chains have shown, also in discarded draws
+        self.slowdown = NO_SLOWDOWN  # the worst that Metropolis chains have shown, also in discarded draws
         self.discarded_evaluations = 0  # by chains that have been replaced
         # An index of _PARAMETERIZATIONS. A covariance that the request proposes is meant for the model as written.
         self.parameterization = -1 if request.proposal and request.proposal.covariance else int(not self._may_readapt)
@@ -140,7 +140,8 @@ class Adaptation:
 
         A brief warm-up suits most models, so the longer and more careful ones are kept for those that need them.
         """
-        self.slowdown = verdict.slowdown
+        if not self.sampler.needs_gradient:
+            self.slowdown = verdict.slowdown
         if self.context.time_used > _READAPT_UNTIL or verdict.runaways:
             return False
         is_rough = verdict.diverging.any() or verdict.unreached_tails or verdict.ess < verdict.diverging.size / 10
@@ -160,8 +161,6 @@ class Adaptation:
         if self.effort == _MAX_EFFORT or not (needs_care or is_slow):
             return False
         self.effort += 1
-        if self.sampler.needs_gradient:
-            self.slowdown = NO_SLOWDOWN
         self._restart_stranded(verdict.sample)
         for chain in self.chains:
             if needs_care:
