@@ -39,6 +39,7 @@ def built_in_cases() -> dict[str, dict]:
     strength = rng.normal(line, 330)
     scatter = 60_000 * (np.eye(42) + design / [0.06, 6] @ design.T)
     alpha, counts = np.array([0.5, 1, 2, 3]), np.array([3, 0, 17, 26])
+    wide_mean, wide_widths = np.random.default_rng(1).uniform(-1, 1, 30), np.geomspace(0.2, 1.2, 30)
     return {
         "eggbox": _case(
             ["x ~ uniform(0, 10 * pi)", "y ~ uniform(0, 10 * pi)", "target += (2 + cos(x / 2) * cos(y / 2))^5"],
@@ -50,6 +51,12 @@ def built_in_cases() -> dict[str, dict]:
             -10 * np.log(20),
             m=rng.uniform(-2, 2, 10),
             C=np.outer(widths, widths) * 0.9 ** np.abs(np.subtract.outer(range(10), range(10))),
+        ),
+        "gaussian-30d": _case(
+            ["x[30] ~ uniform(-7, 7)", "m ~ multi_normal(x, C)"],
+            -30 * np.log(14),
+            m=wide_mean,
+            C=np.outer(wide_widths, wide_widths) * 0.9 ** np.abs(np.subtract.outer(range(30), range(30))),
         ),
         "regression-1": _case(
             [

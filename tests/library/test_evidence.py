@@ -98,6 +98,15 @@ def test_forty_dimensions(method):
     assert_right(run(problem, method=method, target_error=0.2)[0], truth, 0.2)
 
 
+def test_nested_sampling_of_many_correlated_dimensions_is_not_biased():
+    """Few live points magnify the bias that arises if a point's proposals are fitted to its own copies."""
+    covariance = 0.1 * 0.9 ** np.abs(np.subtract.outer(range(20), range(20)))
+    problem = {"model": "x[20] ~ uniform(-7, 7); m ~ multi_normal(x, C)", "data": {"m": [0] * 20, "C": covariance}}
+    results = [run(problem, method="nested", live_points=100, target_error=10, seed=seed)[0] for seed in range(6)]
+    scores = [(result.log_evidence + 20 * math.log(14)) / result.error for result in results]
+    assert abs(np.mean(scores)) < 3 / math.sqrt(len(scores))
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_errors_are_neither_too_small_nor_padded(method):
     results = [run(COIN, method=method, seed=seed)[0] for seed in range(30)]

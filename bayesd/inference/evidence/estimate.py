@@ -31,7 +31,7 @@ class EvidenceEstimate:
     log_weights: np.ndarray | None = None  # None for draws of equal weight
     chains: int = 1
     is_finished: bool = True
-    memory: float = 0.0  # the correlation that moves left between a point and its origin, on average
+    runs_disagree: bool = False
     faults: list[ResultWarning] = field(default_factory=list)
     cross_checks: list[CrossCheck] = field(default_factory=list)
     diagnostics: EvidenceDiagnostics = field(default_factory=EvidenceDiagnostics)
@@ -60,6 +60,7 @@ class EvidenceEstimate:
         if chance < 0.01:
             self.error *= math.sqrt(misfit / (len(runs) - 1))
         if chance < 1e-5:
+            self.runs_disagree = True
             self.doubt(
                 "Independent runs differ by far more than their errors, so some have missed a mode or a narrow peak. "
                 "Raise `live_points`."
@@ -102,6 +103,15 @@ class Run(ABC):
 _Run = TypeVar("_Run", bound=Run)
 
 
+def _replace_smallest(runs: list[_Run]) -> None:
+    """A small run can lose a narrow mode while few of its points lie there, and no number of further runs repairs that."""
+    first = runs[0]
+    size = min(4 * first.size, _LARGEST_RUN)
+    larger = [type(first)(first.tempered, size, rng) for rng in first.rng.spawn(_RUNS_AT_ONCE)]
+    larger[0].kernel.evaluations = sum(run.kernel.evaluations for run in runs if run.size < size)
+    runs[:] = larger + [run for run in runs if run.size >= size]
+
+
 def repeated(
     runs: list[_Run],
     combine: Callable[[Sequence[_Run]], EvidenceEstimate],
@@ -120,7 +130,10 @@ def repeated(
             context.each([lambda: first.advance(np.ones(1, np.int64))], math.inf)
         estimate = combine([run for run in runs if run.is_finished] or [first])
         estimate.diagnostics.likelihood_evaluations = sum(run.kernel.evaluations for run in runs)
-        estimate.memory = sum(run.kernel.memory_sum for run in runs) / (sum(run.kernel.moves_made for run in runs) or 1)
+        if estimate.runs_disagree and may_grow and is_in_time and first.size < _LARGEST_RUN:
+            _replace_smallest(runs)
+            first = runs[0]
+            continue
         if estimate.error <= target or not is_in_time or points >= _MAX_POINTS:
             return estimate
         # Growth is limited, so that little is lost when time runs out in the middle of a run.

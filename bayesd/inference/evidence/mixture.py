@@ -52,8 +52,11 @@ def _squared_radius(centres: np.ndarray, inverses: np.ndarray, piece: int, point
 
 
 @compiled
-def _shrunk_factor(correlation: np.ndarray, count: int) -> np.ndarray:
-    """Correlations that noise could explain are shrunk, but never so far as to thicken a thin direction much."""
+def _shrink_and_factorise(correlation: np.ndarray, count: int) -> float:
+    """Overwrite a correlation matrix with the Cholesky factor of a shrunk one, and give the shrinkage.
+
+    Correlations that noise could explain are shrunk, but never so far as to thicken a thin direction much.
+    """
     size, noise, signal = len(correlation), 0.0, 1e-300
     for row in range(size):
         for at in range(row):
@@ -64,7 +67,7 @@ def _shrunk_factor(correlation: np.ndarray, count: int) -> np.ndarray:
         for at in range(row):
             correlation[row, at] *= 1 - shrinkage
     factorise(correlation)
-    return correlation
+    return shrinkage
 
 
 @compiled
@@ -74,8 +77,8 @@ def _ellipsoids(points: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.
     factors, inverses = np.zeros((pieces, size, size)), np.zeros((pieces, size, size))
     for piece in range(pieces):
         own = points[starts[piece] : starts[piece + 1]]
-        mean, sd, correlation, _ = moments(own)
-        factor = _shrunk_factor(correlation, len(own))
+        mean, sd, factor, _ = moments(own)
+        shrinkage = _shrink_and_factorise(factor, len(own))
         log_height = math.log(len(own) / len(points))
         for row in range(size):
             centres[piece, row] = mean[row]
@@ -89,7 +92,10 @@ def _ellipsoids(points: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.
                 inverses[piece, row, column] = rest / factors[piece, row, row]
         total = squares = 0.0
         for at in range(len(own)):
-            log_radius = 0.5 * math.log(max(_squared_radius(centres, inverses, piece, own[at]), 1e-12))
+            # A point lies nearer to an ellipsoid that was fitted to it than a new point would, and in many dimensions
+            # by more than the radii vary. So each radius is the leave-one-out one.
+            squared = max(_squared_radius(centres, inverses, piece, own[at]), 1e-12)
+            log_radius = 0.5 * math.log(squared / max(1 - (1 - shrinkage) * squared / len(own), 0.25))
             total += log_radius / len(own)
             squares += log_radius * log_radius / len(own)
         width = 0.6 * math.sqrt(max(squares - total * total, 0.0) + 1 / len(own))

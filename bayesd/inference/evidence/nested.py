@@ -56,7 +56,7 @@ class NestedRun(Run):
                 self._bury(leaving, len(log_values))
 
     def _replenish(self, survivors: np.ndarray, count: int, floor: float, stop: np.ndarray) -> bool:
-        parents = np.resize(self.rng.permutation(survivors), count)
+        parents = self._parents(survivors, count)
         born = self.kernel.moved(self.live, parents, survivors, 0, floor, stop)
         if stop[0]:
             return False
@@ -67,6 +67,14 @@ class NestedRun(Run):
         self.births.append(np.full(count, floor))
         self.live, self.floor = joined(kept, born), floor
         return True
+
+    def _parents(self, survivors: np.ndarray, count: int) -> np.ndarray:
+        """Choose among the survivors so as to keep the population's two halves equally large."""
+        first, second = (self.rng.permutation(survivors[self.live.halves[survivors] == half]) for half in (0, 1))
+        if not (len(first) and len(second)):
+            return np.resize(np.append(first, second), count)
+        from_first = np.clip((len(survivors) + count) // 2 - len(first), 0, count)
+        return np.append(np.resize(first, from_first), np.resize(second, count - from_first))
 
     def _bury(self, leaving: Population, among: int) -> None:
         log_values = leaving.log_likelihoods

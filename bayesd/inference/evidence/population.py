@@ -29,6 +29,7 @@ _MAX_ROUNDS_FOR_PLACE = 5  # no number of rounds makes a point forget its mode, 
 class Population(NamedTuple):
     points: np.ndarray  # unconstrained
     logs: np.ndarray  # a row for each point: log likelihood, log prior
+    halves: np.ndarray  # 0 or 1 for each point, which its copies inherit; see `PopulationKernel`
 
     @property
     def count(self) -> int:  # type: ignore[override]
@@ -39,7 +40,7 @@ class Population(NamedTuple):
         return self.logs[:, 0]
 
     def at(self, rows: np.ndarray) -> Population:
-        return Population(self.points[rows], self.logs[rows])
+        return Population(self.points[rows], self.logs[rows], self.halves[rows])
 
 
 def joined(*populations: Population) -> Population:
@@ -71,7 +72,7 @@ class TemperedTarget:
         """Where either log is not a finite number, the likelihood counts as zero."""
         logs = np.column_stack(self.function.at_rows(points, stop))
         logs[~np.isfinite(logs).all(axis=1)] = -np.inf
-        return Population(points, logs)
+        return Population(points, logs, np.arange(len(points)) % 2)
 
     def prior_points(self, rng: np.random.Generator, count: int) -> np.ndarray:
         drawing = Drawing(rng, count)
@@ -142,7 +143,13 @@ def _memory(before: Population, after: Population) -> tuple[float, float]:
 @savable
 @dataclass
 class PopulationKernel:
-    """Learns how much moving it takes. A point is guided only by the other half, or it would favour its own place."""
+    """Moves points by MCMC, and learns how many moves it takes to decorrelate them from where they began.
+
+    The proposals for one half of the population are fitted to the other half, since a proposal that depended on the
+    point itself would not leave the target invariant. A copy stays in the half of its original: in many dimensions it
+    resembles that point and its other copies for several generations. Proposals fitted to such relatives draw points
+    towards the centre, which biases the evidence upwards.
+    """
 
     tempered: TemperedTarget
     rng: np.random.Generator
@@ -150,8 +157,6 @@ class PopulationKernel:
     acceptance: float = 0.3
     memory: float = 0.0  # what the latest move left
     evaluations: int = 0
-    moves_made: int = 0
-    memory_sum: float = 0.0
     is_brief: bool = False  # one round then serves, whatever it leaves
 
     def _plan(self, size: int) -> tuple[int, int, int]:
@@ -169,11 +174,14 @@ class PopulationKernel:
         scratch, work = function.new_scratch(), np.zeros((moves.WORK_ROWS, size + PADDING))
         target = (function.address, scratch.ctypes.data, float(power), float(floor))
         guides = self.rng.permutation(guides)
-        side = self.rng.integers(0, 2, population.count)
-        side[guides] = np.arange(len(guides)) % 2
-        rows = rows[np.argsort(side[rows], kind="stable")]
-        cut, most_guides = np.count_nonzero(side[rows] == 0), 1000 + 60 * size
-        mixtures = [tuple(resembling(population.points[guides[half::2][:most_guides]])) for half in (1, 0)]
+        halves = population.halves
+        if np.bincount(halves[guides], minlength=2).min() < max(len(guides) / 4, 2):  # too uneven, so deal them anew
+            halves[:] = self.rng.integers(0, 2, population.count)
+            halves[guides] = np.arange(len(guides)) % 2
+        rows = rows[np.argsort(halves[rows], kind="stable")]
+        cut, most_guides = np.count_nonzero(halves[rows] == 0), 1000 + 60 * size
+        guide_points = [population.points[guides[halves[guides] == half][:most_guides]] for half in (1, 0)]
+        mixtures = [tuple(resembling(points)) for points in guide_points]
         before, after, state = population.at(rows), population.at(rows), new_state(self.rng)
         for _ in range(4):
             plan, accepted = self._plan(size), 0
@@ -191,7 +199,6 @@ class PopulationKernel:
             self.rounds = min(max(self.rounds * (1.4 if to_forget > 0.03 else 0.9), 1.01), _MAX_ROUNDS)
             if to_forget < 0.15 or was_at_most or stop[0]:
                 break
-        self.moves_made, self.memory_sum = self.moves_made + 1, self.memory_sum + self.memory
         return after.at(self.rng.permutation(len(rows)))
 
     def posterior(self, population: Population, log_weights: np.ndarray, count: int, stop: np.ndarray) -> Population:

@@ -38,7 +38,6 @@ _Result = TypeVar("_Result")
 _Run = TypeVar("_Run", bound=Run)
 POSTERIOR_DRAWS = 3000
 GOOD_OVERLAP = 0.6
-_MAX_MEMORY = 0.04  # above this, an error that assumes independent points is too small
 _SHARE_FOR_PILOT = 0.1  # of `max_seconds`
 # Nested sampling leaves the ends of a curved ridge too thin, and each move reaches only a little beyond the last.
 _MOVES_ALONG_CURVES = 12
@@ -89,7 +88,9 @@ class EvidenceRun:
 
     def exact(self) -> EvidenceEstimate:
         log_value = float(Program([self.model.unconstrained], [self.model.log_density])(np.empty(0))[0])
-        return EvidenceEstimate(EvidenceMethod.EXACT, log_value, 0, Population(np.empty((0, 0)), np.empty((0, 2))))
+        return EvidenceEstimate(
+            EvidenceMethod.EXACT, log_value, 0, Population(np.empty((0, 0)), np.empty((0, 2)), np.empty(0, int))
+        )
 
     @cached_property
     def _nested_runs(self) -> list[nested.NestedRun]:
@@ -138,12 +139,6 @@ class EvidenceRun:
             return estimate
         if not estimate.compare(bridge):
             estimate.doubt_beside(bridge)
-        elif estimate.memory > _MAX_MEMORY and (bridge.diagnostics.overlap or 0) > GOOD_OVERLAP:
-            gap = abs(estimate.log_evidence - bridge.log_evidence)
-            if gap > estimate.error and len(self.modes.important) == 1:
-                estimate.error = gap
-                if gap > self.request.target_error:
-                    estimate.doubt_beside(bridge)
         return estimate
 
     @cached_property
