@@ -22,17 +22,25 @@ _MIN_PROPOSED_SHARE = 0.1  # of the jumps, spread evenly: Laplace's approximatio
 
 @savable
 class JumpingChain(Chain):
-    def __init__(self, within: list[Chain], modes: list[Mode], redraws: list[Redraw], rng: np.random.Generator) -> None:
-        """`within` has a chain that starts at each of the modes."""
+    def __init__(
+        self,
+        within: list[Chain],
+        modes: list[Mode],
+        orientations: np.ndarray,
+        redraws: list[Redraw],
+        rng: np.random.Generator,
+    ) -> None:
+        """`within` has a chain that starts at each of the modes. For `orientations`, see `Target.orientations`."""
         first, self.within = within[0], within
         self.needs_gradient, self.default_target_accept = first.needs_gradient, first.default_target_accept
         super().__init__(first.model, first.density, rng, first.request)
         self.generator, self.thin, self.metric = rng.spawn(1)[0], first.thin, first.metric
         self.centres, self.peaks = np.array([mode.point for mode in modes]), np.array([m.log_density for m in modes])
         self._shape_jumps([mode.basis for mode in modes])
+        self.orientations = orientations
         self.has_failed = False
         self.redraws, self.redraws_kept = redraws, 0
-        self._position, self.record[:] = first.position.copy(), first.record
+        self._position, self.record = first.position.copy(), first.record
 
     def _shape_jumps(self, bases: list[np.ndarray]) -> None:
         """The roots are symmetric, so that a jump between modes of like shape is a plain shift."""
@@ -42,15 +50,15 @@ class JumpingChain(Chain):
         self.shares /= self.shares.sum()
 
     @property
-    def statistics(self) -> dict[str, type]:  # type: ignore[override]
-        return self.within[0].statistics
+    def record_type(self) -> np.dtype:  # type: ignore[override]
+        return self.within[0].record_type
 
     @property
     def position(self) -> np.ndarray:
         return self._position
 
     def move_to(self, position: np.ndarray) -> None:
-        self._position, self.record[0] = position, self.density(position)[0]
+        self._position, self.record["lp"] = position, self.density(position)[0]
 
     def _region(self, position: np.ndarray) -> tuple[int, np.ndarray]:
         """The mode that a point belongs to, and its standard scores there."""
@@ -61,27 +69,32 @@ class JumpingChain(Chain):
     def _jump(self) -> None:
         here, scores = self._region(self._position)
         there = min(int(np.searchsorted(self.shares.cumsum(), self.generator.random())), len(self.shares) - 1)
-        proposed = np.append(self.centres[there] + scores @ self.roots[there], self._position[len(scores) :])
-        if there == here or self._region(proposed)[0] != there:
+        if there == here:
+            return
+        proposed = np.append(scores, self._position[len(scores) :]) * self.orientations[here] * self.orientations[there]
+        proposed[: len(scores)] = self.centres[there] + proposed[: len(scores)] @ self.roots[there]
+        if self._region(proposed)[0] != there:
             return
         value, slope = self.density(proposed)
         self.evaluations += 1
         correction = self.log_volumes[there] - self.log_volumes[here] + math.log(self.shares[here] / self.shares[there])
-        if np.isfinite(value + slope.sum()) and self.generator.exponential() > self.record[0] - value - correction:
-            self._position, self.record[0] = proposed, value
+        if np.isfinite(value + slope.sum()) and self.generator.exponential() > self.record["lp"] - value - correction:
+            self._position, self.record["lp"] = proposed, value
 
     def _step(self, stop: np.ndarray) -> None:
-        here, value = self._region(self._position)[0], self.record[0]
+        here, value = self._region(self._position)[0], self.record["lp"]
         chain = self.within[here]
-        self.record[:] = chain.draw_from(self._position, stop)
+        self.record = chain.draw_from(self._position, stop)
         if self._region(chain.position)[0] == here:
             self._position = chain.position.copy()
         else:
-            self.record[0] = value
+            self.record["lp"] = value
         self._jump()
         if self.redraws:
             before, redraw = self._position, self.redraws[self.generator.integers(len(self.redraws))]
-            self._position, self.record[0], spent = redraw.step(self.density, before, self.record[0], self.generator)
+            self._position, self.record["lp"], spent = redraw.step(
+                self.density, before, self.record["lp"], self.generator
+            )
             self.evaluations += spent
             self.redraws_kept += self._position[redraw.axis] != before[redraw.axis]
 
