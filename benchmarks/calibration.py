@@ -13,7 +13,7 @@ from unittest.mock import patch
 import numpy as np
 from scipy import stats
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.node import constant
 from bayesd.compiler.language.lowering import build_model
 from bayesd.compiler.model.model import Model
@@ -66,14 +66,14 @@ def ranks(name: str, method: Method, replicates: int, seed: int = 0, *, has_jaco
     text, data = MODELS[name]
     model = build_model(Problem(model=text, data=data))
     rng = np.random.default_rng([seed, list(MODELS).index(name), list(THIN).index(method)])
-    drawing = Drawing(rng, replicates)
-    model.draw_prior(drawing)
+    joint_draws = JointDraws(rng, replicates)
+    model.draw_prior(joint_draws)
     simulated = {
-        term.name: term.distribution.draw(drawing, term.value.shape)
+        term.name: term.distribution.draw(joint_draws, term.value.shape)
         for term in model.likelihoods
         if term.distribution and term.value
     }
-    truths = np.hstack([drawing.known[parameter.node].reshape(replicates, -1) for parameter in model.parameters])
+    truths = np.hstack([joint_draws.known[parameter.node].reshape(replicates, -1) for parameter in model.parameters])
     below = np.empty_like(truths)
     for at in range(replicates):
         request = McmcRequest(

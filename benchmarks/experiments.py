@@ -33,8 +33,8 @@ def requests(rng: np.random.Generator) -> Iterator[tuple[str, str, dict[str, Any
             "sd": 2 * np.sqrt(rng.chisquare(n - 1) / (n - 1)),
         },
     }
-    for family, own in columns.items():
-        lists = {name: values.tolist() for name, values in own.items()}
+    for family, column in columns.items():
+        lists = {name: values.tolist() for name, values in column.items()}
         yield f"ranking {ITEMS:,} items, {family}", f"/v1/rank/{family}", {"ids": list(range(ITEMS)), **lists}
     store, week = np.divmod(np.arange(STORES * 52), 52)
     data = {"store": store.tolist(), "week": week.tolist(), "sold": rng.poisson(20 + store + week / 5).tolist()}

@@ -64,8 +64,8 @@ def by_function(rng: np.random.Generator) -> None:
     data = dict(zip("uvw", rng.normal(size=(3, ROWS)), strict=True))
     data |= {"y": 1.0 * rng.integers(0, 2, ROWS), "share": rng.beta(2, 2, ROWS)}
     seconds = {name: timed(LINE + text, data)[0] for name, text in LIKELIHOODS.items()}
-    for name, own in seconds.items():
-        print(f"| {name} | {1e6 * own:.0f} µs | {own / seconds['logistic']:.1f} times the logistic |")
+    for name, second in seconds.items():
+        print(f"| {name} | {1e6 * second:.0f} µs | {second / seconds['logistic']:.1f} times the logistic |")
 
 
 def by_columns(rng: np.random.Generator) -> None:

@@ -103,6 +103,6 @@ def series_model(number: int, seed: int = 0) -> Case:
     case.traits = {"likelihood": kind, "effects": "none", "peaks": "none", "rows": rows}
     case.scales = {name: 1.0 for name in ("drift", "bend") if name in case.truths}
     case.data = {name: own[:rows].tolist() for name, own in (columns | {"y": y}).items()}
-    case.new_rows = {name: own[rows:].tolist() for name, own in columns.items()}
+    case.new_rows = {name: column[rows:].tolist() for name, column in columns.items()}
     case.future = {"y[0]": y[rows], f"y[{HORIZON - 1}]": y[-1], "total": y[rows:].sum()}
     return case

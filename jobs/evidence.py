@@ -8,7 +8,7 @@ from bayesd.analysis.finished import FinishedJob, JobId
 from bayesd.core.long_run import Timings, seed_of_part
 from bayesd.core.problem import Problem
 from bayesd.core.schema import ResultWarning
-from bayesd.entry_points.bayes_factor import about_model, known_evidences, opened_jobs, prior_doubts, proper_models
+from bayesd.entry_points.bayes_factor import about_model, known_evidences, opened_jobs, prior_warnings, proper_models
 from bayesd.entry_points.comparison import ComparisonRequest, Finding
 from bayesd.entry_points.evidence import check_evidence
 from bayesd.entry_points.problem import with_text
@@ -69,13 +69,15 @@ def plan_evidence(spec: EvidenceSpec, sources: Sources) -> Plan:
 
 
 def _bridge_from(source: FinishedJob, spec: EvidenceSpec) -> Plan:
-    inputs = BridgeInputs(problem=source.problem, doubts=source.doubts, has_chains=source.model.dimension > 0)
+    inputs = BridgeInputs(
+        problem=source.problem, doubts=source.convergence_warnings, has_chains=source.model.dimension > 0
+    )
     return Plan(spec, inputs, chains_of=source.id if inputs.has_chains else None)
 
 
 def plan_comparison(spec: ComparisonSpec, sources: Sources) -> Plan:
     jobs = opened_jobs(spec, sources.open_job)
-    warnings = prior_doubts(spec, jobs, proper_models(spec, jobs))
+    warnings = prior_warnings(spec, jobs, proper_models(spec, jobs))
     known = {
         name: Finding.of(jobs[name]).model_copy(update={"timings": Timings()})
         if name in jobs

@@ -86,7 +86,7 @@ def _cross_validation(spec: CrossValidationSpec, runtime: Runtime, backend: Back
         for _, part in sorted((record.parts or {}).items(), key=lambda pair: int(pair[0]))
     ]
     return joined_folds(
-        spec, problem, [CrossValidationResult.model_validate_json(backend.store.read_result(each)) for each in parts]
+        spec, problem, [CrossValidationResult.model_validate_json(backend.store.read_result(part)) for part in parts]
     ), None
 
 

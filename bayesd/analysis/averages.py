@@ -11,7 +11,7 @@ from typing import Any, TypeGuard
 import numpy as np
 from scipy.sparse import csr_array
 
-from bayesd.compiler.distributions.base import Distribution, Drawing
+from bayesd.compiler.distributions.base import Distribution, JointDraws
 from bayesd.compiler.distributions.categories import Choice
 from bayesd.compiler.distributions.composed import Truncated
 from bayesd.compiler.distributions.ordinal import Ordinal
@@ -180,7 +180,7 @@ class Averages:
         groups = np.zeros(len(rows), int) if codes is None else codes[rows]
         return csr_array((weights, (groups, np.arange(len(rows)))), (len(labels), len(rows)))
 
-    def _measures(self, observation: Observation, draws: Drawing) -> np.ndarray:
+    def _measures(self, observation: Observation, draws: JointDraws) -> np.ndarray:
         """Give (draw, row, measure)."""
         distribution, shape = observation.distribution, observation.shape
         if self._times:
@@ -235,7 +235,7 @@ class Averages:
         totals = np.sum([matrix.sum(axis=1) for matrix in weights], axis=0)
         self.groups_with_rows.update(np.flatnonzero(totals).tolist())
 
-        def averaged(draws: Drawing) -> list[np.ndarray]:
+        def averaged(draws: JointDraws) -> list[np.ndarray]:
             measures = (self._measures(observation, draws).transpose(1, 0, 2) for observation in observations)
             sums = sum(
                 (matrix @ by_row.reshape(len(by_row), -1)).reshape(-1, *by_row.shape[1:])

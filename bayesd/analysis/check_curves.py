@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 
 _TIMES = 60
 _MAX_COUNTS = 40
@@ -27,7 +27,7 @@ class CheckCurve(NamedTuple):
     kind: CurveKind
     x: np.ndarray
     observed: np.ndarray
-    of: Callable[[np.ndarray, Drawing], np.ndarray]
+    of: Callable[[np.ndarray, JointDraws], np.ndarray]
 
 
 def kaplan_meier(times: np.ndarray, is_event: np.ndarray, entries: np.ndarray, at: np.ndarray) -> np.ndarray:
@@ -50,7 +50,7 @@ def survival_curve(
     followed = kaplan_meier(times[None], is_censored[None], entries, ends)[0]
     so_far = np.append(1, followed)[np.searchsorted(ends, times)]
 
-    def of(values: np.ndarray, _drawing: Drawing) -> np.ndarray:
+    def of(values: np.ndarray, _drawing: JointDraws) -> np.ndarray:
         later = np.append(ends, np.inf)[np.searchsorted(-followed, -so_far * rng.random(values.shape))]
         limits = np.where(is_censored, times, np.maximum(later, times))
         return kaplan_meier(np.minimum(values, limits), values < limits, entries, grid)
@@ -64,7 +64,7 @@ def rootogram(counts: np.ndarray, categories: np.ndarray | None = None) -> Check
     starts = np.arange(low, high + 1, np.ceil((high - low + 1) / _MAX_COUNTS))
     starts = starts if categories is None else np.arange(len(categories))
 
-    def of(values: np.ndarray, _drawing: Drawing | None = None) -> np.ndarray:
+    def of(values: np.ndarray, _drawing: JointDraws | None = None) -> np.ndarray:
         keys = np.searchsorted(starts[1:], values, "right") + len(starts) * np.arange(len(values))[:, None]
         return np.bincount(keys.ravel(), minlength=len(starts) * len(values)).reshape(len(values), -1)
 
@@ -73,9 +73,9 @@ def rootogram(counts: np.ndarray, categories: np.ndarray | None = None) -> Check
 
 def calibration(
     outcomes: np.ndarray,
-    probabilities_at: Callable[[Drawing], np.ndarray],
-    summed_over_draws: Callable[[Callable[[Drawing], np.ndarray]], np.ndarray],
-    posterior: Drawing,
+    probabilities_at: Callable[[JointDraws], np.ndarray],
+    summed_over_draws: Callable[[Callable[[JointDraws], np.ndarray]], np.ndarray],
+    posterior: JointDraws,
 ) -> CheckCurve:
     """Rows are binned by their probability, and each bin has its share of ones.
 
@@ -90,11 +90,11 @@ def calibration(
         ordered = (np.take_along_axis(column, order, axis=1) for column in columns)
         return np.hstack([np.add.reduceat(column, np.cumsum(sizes) - sizes, axis=1) / sizes for column in ordered])
 
-    def real(drawing: Drawing) -> np.ndarray:
-        return shares(probabilities := probabilities_at(drawing), probabilities, outcomes[None])
+    def real(joint_draws: JointDraws) -> np.ndarray:
+        return shares(probabilities := probabilities_at(joint_draws), probabilities, outcomes[None])
 
-    def of(values: np.ndarray, drawing: Drawing) -> np.ndarray:
-        return np.asarray(observed + shares(probabilities_at(drawing), values - outcomes))
+    def of(values: np.ndarray, joint_draws: JointDraws) -> np.ndarray:
+        return np.asarray(observed + shares(probabilities_at(joint_draws), values - outcomes))
 
     x, observed = np.split(summed_over_draws(real) / posterior.count, 2)
     return CheckCurve(CurveKind.CALIBRATION, x, observed, of)

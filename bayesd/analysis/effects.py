@@ -162,7 +162,7 @@ def effects(job: FinishedJob, request: EffectsRequest) -> EffectsResult:
             categories = dict(zip(averages.categories, parts, strict=True)) or None
             fields = dict(overall if has_overall else Contrast())
             entries.append(Effect(**fields, value=value, by=averages.groups[0][group], categories=categories))
-    warnings = job.doubts + list(averages.warnings.values())
+    warnings = job.convergence_warnings + list(averages.warnings.values())
     if not np.isfinite(means[:, groups, not has_overall :]).all():
         message = f"`{averages.outcome}` has no finite mean in some draws at these values. Stay nearer to the data."
         warnings.append(ResultWarning(code=WarningCode.UNDEFINED_QUANTITY, message=message))

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Protocol
 import numpy as np
 from pydantic import Field
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.formula.lowering import LoweredProblem, lower_problem
 from bayesd.compiler.model.model import Model
 from bayesd.core.draws import Draws
@@ -64,7 +64,7 @@ class FinishedJob:
 
     @property
     def fits(self) -> Fits:
-        return Fits.of_one(lambda: Fit(self.fitted, self.doubts))
+        return Fits.of_one(lambda: Fit(self.fitted, self.convergence_warnings))
 
     @cached_property
     def fitted_with_rows(self) -> FittedModel:
@@ -83,13 +83,13 @@ class FinishedJob:
         """Give the rows of each chain that together are about `most` draws, or all."""
         return np.s_[:: math.ceil(math.prod(self.draws.shape) / most)]
 
-    def drawing(self, most: int, rng: np.random.Generator | None = None) -> Drawing:
+    def joint_draws(self, most: int, rng: np.random.Generator | None = None) -> JointDraws:
         """Give those draws of each of the model's unknowns, chain after chain."""
         known = self.model.values_in(self.draws, self.spaced(most))
-        return Drawing(rng or np.random.default_rng(0), len(next(iter(known.values()))), known)
+        return JointDraws(rng or np.random.default_rng(0), len(next(iter(known.values()))), known)
 
     @property
-    def doubts(self) -> list[ResultWarning]:
+    def convergence_warnings(self) -> list[ResultWarning]:
         """The warnings that anything computed from the job must pass on."""
         if self.result["converged"]:
             return []

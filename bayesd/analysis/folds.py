@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesd.analysis.observations import Observations, log_predictive_densities, series_in
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.formula.lowering import LoweredProblem
 from bayesd.compiler.graph.budget import metered
 from bayesd.compiler.graph.layout import broadcast_to, reshape, select
@@ -81,7 +81,7 @@ class Folds:
         with metered():
             return observations.lowering.model_observing(kept)
 
-    def scores(self, fold: int, draws: Drawing) -> tuple[np.ndarray, np.ndarray]:
+    def scores(self, fold: int, draws: JointDraws) -> tuple[np.ndarray, np.ndarray]:
         """Give the log predictive densities as (name, observation), and their Monte Carlo errors, within this fold."""
         densities, errors = np.zeros((len(self.observations.by_name), len(self.units))), np.zeros(len(self.units))
         for part, logs in self.observations.log_likelihoods(draws, np.flatnonzero(self.of_observations == fold)):
@@ -98,4 +98,6 @@ def _at(term: Term, positions: np.ndarray) -> Term:
     distribution = distribution.at(positions, shape)
     value = select(reshape(value, (math.prod(shape), *value.shape[len(shape) :])), positions)
     logs = broadcast_to(distribution.log_density_anywhere(value), positions.shape)
-    return replace(term, pointwise=logs, distribution=distribution.observing(value), value=value, rows=None, gaps=None)
+    return replace(
+        term, pointwise=logs, distribution=distribution.observing(value), value=value, rows=None, is_missing=None
+    )

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.observations import Observations, log_predictive_densities
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.core.errors import InputError, listed
 from bayesd.core.limits import LIMITS
 from bayesd.core.schema import Real, Result, ResultWarning, WarningCode
@@ -35,7 +35,7 @@ def efficiency_of(job: FinishedJob) -> float:
     return float(np.mean(sizes)) / math.prod(job.draws.shape) if sizes else 1.0
 
 
-def _left_out(observations: Observations, draws: Drawing, efficiency: float) -> tuple[np.ndarray, np.ndarray, float]:
+def _left_out(observations: Observations, draws: JointDraws, efficiency: float) -> tuple[np.ndarray, np.ndarray, float]:
     """Give the log densities when left out, as (name, observation); each Pareto k; and the total when none is."""
     densities, shapes, within = np.empty((len(observations.by_name), len(observations))), np.empty(len(observations)), 0
     for part, logs in observations.log_likelihoods(draws, np.arange(len(observations))):
@@ -60,12 +60,12 @@ def loo(job: FinishedJob) -> LooResult:
             f"There are {count:,} observations; the limit max_left_out_rows is {LIMITS.max_left_out_rows:,}. "
             'Compare models of so many rows with a job of "kind": "comparison".'
         )
-    drawing = job.drawing(int(np.clip(_VALUES_IN_ALL / count, _MIN_DRAWS, _MAX_DRAWS)))
-    if (draws := drawing.count) < 100:
+    joint_draws = job.joint_draws(int(np.clip(_VALUES_IN_ALL / count, _MIN_DRAWS, _MAX_DRAWS)))
+    if (draws := joint_draws.count) < 100:
         raise InputError("Leaving one out needs at least 100 draws. Run the job with more `draws`.")
     efficiency = efficiency_of(job) if draws == math.prod(job.draws.shape) else 1.0
     observations.sum_out_discrete_unknowns()
-    densities, shapes, within = _left_out(observations, drawing, efficiency)
+    densities, shapes, within = _left_out(observations, joint_draws, efficiency)
     good_k = min(1 - 1 / math.log10(draws), MAX_RELIABLE_K)
     pointwise, by_name = densities.sum(axis=0), observations.by_name
     doubtful = [f"{name}[{row}]" for name, at in by_name.items() for row in observations.rows[at][shapes[at] > good_k]]
@@ -85,5 +85,5 @@ def loo(job: FinishedJob) -> LooResult:
         pareto_k={name: shapes[at].tolist() for name, at in by_name.items()},
         good_k=good_k,
         rows={name: numbers.tolist() for name, numbers in rows.items() if name in observations.partial},
-        warnings=job.doubts + warnings,
+        warnings=job.convergence_warnings + warnings,
     )

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.formula.lowering import LoweredProblem
 from bayesd.compiler.graph.layout import Index, broadcast_to, scatter
 from bayesd.compiler.graph.node import constant, inputs_of
@@ -183,7 +183,7 @@ class Observations:
         vars(self).pop("by_name", None)
         return joint
 
-    def log_likelihoods(self, draws: Drawing, numbers: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def log_likelihoods(self, draws: JointDraws, numbers: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield some of these observations at a time, with their log likelihoods as (name, observation, draw)."""
         is_by_row = all(term.distribution for term in self.terms)  # or else all rows may be computed together anyway
         width = math.ceil(sum(map(len, self.of_terms)) / len(self))

@@ -61,8 +61,8 @@ def _distance(gaps: np.ndarray, weights: np.ndarray) -> float:
 
 @np.errstate(all="ignore")
 def sensitivity(job: FinishedJob) -> SensitivityResult:
-    model, drawing = job.model, job.drawing(_MAX_DRAWS)
-    if drawing.count < 100:
+    model, joint_draws = job.model, job.joint_draws(_MAX_DRAWS)
+    if joint_draws.count < 100:
         raise InputError("Power-scaling needs at least 100 draws. Run the job with more `draws`.")
     priors = _top_priors(model)
     sums = [
@@ -70,12 +70,12 @@ def sensitivity(job: FinishedJob) -> SensitivityResult:
         model.optimized_sums[1] + added(term.pointwise for term in model.priors if term.is_auxiliary),
     ]
     weights = [
-        smoothed(np.outer([1 / _POWER - 1, _POWER - 1], np.broadcast_to(logs, drawing.count)))[0]
-        for logs in drawing.evaluate(sums)
+        smoothed(np.outer([1 / _POWER - 1, _POWER - 1], np.broadcast_to(logs, joint_draws.count)))[0]
+        for logs in joint_draws.evaluate(sums)
     ]
     found = {}
     for name, variable in job.draws.variables.items():
-        columns = variable.values[:, job.spaced(_MAX_DRAWS)].reshape(drawing.count, -1).T
+        columns = variable.values[:, job.spaced(_MAX_DRAWS)].reshape(joint_draws.count, -1).T
         for element, column in zip(element_names(name, variable.axes), columns, strict=True):
             order = np.argsort(column)
             gaps = np.diff(column[order])
@@ -95,4 +95,4 @@ def sensitivity(job: FinishedJob) -> SensitivityResult:
         if (names := [name for name, leaning in found.items() if leaning.diagnosis is diagnosis])
     ]
     names = [term.name for term in priors]
-    return SensitivityResult(parameters=found, scaled_priors=names, warnings=job.doubts + warnings)
+    return SensitivityResult(parameters=found, scaled_priors=names, warnings=job.convergence_warnings + warnings)

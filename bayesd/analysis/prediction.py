@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 from pydantic import Field
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.node import Node, inputs_of
 from bayesd.compiler.language.values import Value
 from bayesd.core.draws import Variable, element_names
@@ -109,7 +109,7 @@ class PredictionGraph:
     def result_if_ordinary(self, request: PredictRequest, given: dict[Node, np.ndarray]) -> PredictResult | None:
         """Give None where known values in place of the `given` placeholders might have drawn a warning or an error."""
         beyond = [*self.predictor.scope.trace.beyond_splines, *self._scope.trace.beyond_splines]
-        draws = Drawing(cast("Any", None), 1, given)
+        draws = JointDraws(cast("Any", None), 1, given)
         if any(inputs_of(node) <= given.keys() and draws.evaluate([node])[0].any() for node in beyond):
             return None
         result = self.result(request, given)

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from bayesd.analysis.check_curves import CheckCurve, CurveKind, calibration, rootogram, survival_curve
 from bayesd.analysis.finished import FinishedJob
-from bayesd.compiler.distributions.base import Distribution, Drawing
+from bayesd.compiler.distributions.base import Distribution, JointDraws
 from bayesd.compiler.distributions.categories import Choice
 from bayesd.compiler.distributions.composed import Censored, Truncated
 from bayesd.compiler.graph.layout import broadcast_to
@@ -95,13 +95,13 @@ def _whole_series(job: FinishedJob) -> Predictor | None:
     return None
 
 
-def _simulated(series: Predictor, terms: list[Term], whole: Drawing) -> np.ndarray:
+def _simulated(series: Predictor, terms: list[Term], whole: JointDraws) -> np.ndarray:
     series.simulation.draw(draws := replace(whole, known=dict(whole.known)))
     parts, observations = [], (observation for observation in series.observations if observation.name == terms[0].name)
     for term, observation in zip(terms, observations, strict=True):
         (values,), chosen = draws.evaluate([observation.simulated]), observation.selection.chosen
         values = (values if chosen is None else values[:, np.argsort(chosen)]).reshape(len(values), -1)
-        parts.append(values if term.gaps is None else values[:, ~term.gaps.ravel()])
+        parts.append(values if term.is_missing is None else values[:, ~term.is_missing.ravel()])
     return np.hstack(parts)
 
 
@@ -118,43 +118,43 @@ class _Observed:
         distribution = self.parts[0][1]
         return distribution.numbers[values.astype(int)] if isinstance(distribution, Choice) else values
 
-    def _in_batches(self, whole: Drawing, of: Callable[[Drawing], np.ndarray]) -> np.ndarray:
+    def _in_batches(self, whole: JointDraws, of: Callable[[JointDraws], np.ndarray]) -> np.ndarray:
         known = whole.needed_by([node for _, distribution, _ in self.parts for node in distribution.nodes])
         step, parts = max(_VALUES_AT_ONCE // len(self.values), 1), []
         for start in range(0, whole.count, step):
             batch = {node: draws[start : start + step] for node, draws in known.items()}
-            parts.append(of(Drawing(whole.rng, min(step, whole.count - start), batch)))
+            parts.append(of(JointDraws(whole.rng, min(step, whole.count - start), batch)))
         return np.hstack(parts)
 
-    def replicated(self, whole: Drawing, series: Predictor | None, curve: CheckCurve | None = None) -> np.ndarray:
+    def replicated(self, whole: JointDraws, series: Predictor | None, curve: CheckCurve | None = None) -> np.ndarray:
         """Give the statistics and then the curve, with a column for each draw."""
 
-        def described(values: np.ndarray, drawing: Drawing) -> np.ndarray:
+        def described(values: np.ndarray, joint_draws: JointDraws) -> np.ndarray:
             figures = _statistics(self._numbers(values))
-            return np.vstack([figures, curve.of(values, drawing).T]) if curve else figures
+            return np.vstack([figures, curve.of(values, joint_draws).T]) if curve else figures
 
-        def of(drawing: Drawing) -> np.ndarray:
-            drawn = [term.seen(distribution.draw(drawing, value.shape)) for term, distribution, value in self.parts]
-            return described(np.hstack(drawn), drawing)
+        def of(joint_draws: JointDraws) -> np.ndarray:
+            drawn = [term.seen(distribution.draw(joint_draws, value.shape)) for term, distribution, value in self.parts]
+            return described(np.hstack(drawn), joint_draws)
 
         return described(_simulated(series, self.terms, whole), whole) if series else self._in_batches(whole, of)
 
-    def statistics(self, posterior: Drawing) -> np.ndarray:
+    def statistics(self, posterior: JointDraws) -> np.ndarray:
         """Give those of the data, in which each draw puts a true value in the place of a censored one."""
 
-        def completed(drawing: Drawing, distribution: Distribution, value: Node) -> np.ndarray:
+        def completed(joint_draws: JointDraws, distribution: Distribution, value: Node) -> np.ndarray:
             if isinstance(distribution, Censored):
-                return distribution.completed(drawing, value)
-            return np.tile(value.value.ravel(), (drawing.count, 1))
+                return distribution.completed(joint_draws, value)
+            return np.tile(value.value.ravel(), (joint_draws.count, 1))
 
-        def of(drawing: Drawing) -> np.ndarray:
-            return _statistics(np.hstack([completed(drawing, *part[1:]) for part in self.parts]))
+        def of(joint_draws: JointDraws) -> np.ndarray:
+            return _statistics(np.hstack([completed(joint_draws, *part[1:]) for part in self.parts]))
 
         if any(distribution.is_censored for _, distribution, _ in self.parts):
             return self._in_batches(posterior, of)
         return _statistics(self._numbers(self.values[None]))
 
-    def curve(self, posterior: Drawing) -> CheckCurve | None:
+    def curve(self, posterior: JointDraws) -> CheckCurve | None:
         distributions = [distribution for _, distribution, _ in self.parts]
         if any(distribution.is_censored for distribution in distributions):
             (_, distribution, value), *others = self.parts
@@ -173,15 +173,15 @@ class _Observed:
         are_counts = all(distribution.is_discrete and not distribution.event_rank for distribution in distributions)
         return rootogram(self.values) if are_counts else None
 
-    def _probabilities(self, drawing: Drawing) -> np.ndarray:
-        shares = drawing.evaluate(
+    def _probabilities(self, joint_draws: JointDraws) -> np.ndarray:
+        shares = joint_draws.evaluate(
             [broadcast_to(distribution.nodes[0], value.shape) for _, distribution, value in self.parts]
         )
         rows = [term.seen(values) for (term, _, _), values in zip(self.parts, shares, strict=True)]
-        return np.hstack([np.broadcast_to(values, (drawing.count, values.shape[1])) for values in rows])
+        return np.hstack([np.broadcast_to(values, (joint_draws.count, values.shape[1])) for values in rows])
 
-    def _summed(self, whole: Drawing, of: Callable[[Drawing], np.ndarray]) -> np.ndarray:
-        return np.asarray(self._in_batches(whole, lambda drawing: of(drawing).sum(axis=0)[:, None]).sum(axis=1))
+    def _summed(self, whole: JointDraws, of: Callable[[JointDraws], np.ndarray]) -> np.ndarray:
+        return np.asarray(self._in_batches(whole, lambda joint_draws: of(joint_draws).sum(axis=0)[:, None]).sum(axis=1))
 
 
 def _against(observed: np.ndarray, simulated: np.ndarray, level: float) -> Simulated:
@@ -215,11 +215,13 @@ def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult
         term.pointwise.size * (_CENSORING_COST if getattr(term.distribution, "is_censored", False) else 1)
         for term in model.observations
     )
-    gaussians = [node for unknown in model.unknowns if unknown.is_curve for node in unknown.distribution.nodes]
-    posterior = job.drawing(
+    gaussians = [
+        node for unknown in model.unknowns if unknown.is_gaussian_process for node in unknown.distribution.nodes
+    ]
+    posterior = job.joint_draws(
         int(np.clip(_VALUES_IN_ALL / (size + work_of(gaussians) / 10), _MIN_DRAWS, _MAX_DRAWS)), rng
     )
-    prior = Drawing(rng, posterior.count)
+    prior = JointDraws(rng, posterior.count)
     with suppress(ValueError):  # the prior allows arguments that a distribution does not
         for unknown in model.unknowns if not model.improper_priors else ():
             prior.known[unknown.node] = unknown.draw(prior)
@@ -246,7 +248,7 @@ def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult
         if curve:
             curves[name] = _checked_curve(curve, after[len(Statistic) :], level)
             surprises += [f"{curve.kind.value}({name})"] * (curves[name].p_value < _SURPRISING)
-    warnings = job.doubts + ignored_terms(
+    warnings = job.convergence_warnings + ignored_terms(
         term.place.line for term in model.observations if term.uses_data and not term.distribution
     )
     if surprises:

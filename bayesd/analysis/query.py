@@ -77,7 +77,7 @@ def over_draws(job: FinishedJob, texts: Mapping[str, str]) -> tuple[dict[str, Va
                 )
             values = Program(list(stored), [value.node]).batch(*stored.values())[0]
             found[pointer] = Variable(value.axes, values.reshape(*shape, *value.shape))
-            warnings += integral_warnings(scope.trace.approximations, job.drawing(DRAWS_TO_CHECK), text[:60])
+            warnings += integral_warnings(scope.trace.approximations, job.joint_draws(DRAWS_TO_CHECK), text[:60])
     return found, warnings + [ResultWarning(code=code, message=message) for message, code in scope.warnings.items()]
 
 
@@ -103,4 +103,6 @@ def query(job: FinishedJob, request: QueryRequest) -> QueryResult:
         for name, variable in variables.items()
         if not np.isfinite(variable.values).all()
     ]
-    return QueryResult(quantities=summaries_by_element(variables, request.level), warnings=job.doubts + warnings)
+    return QueryResult(
+        quantities=summaries_by_element(variables, request.level), warnings=job.convergence_warnings + warnings
+    )

@@ -80,4 +80,4 @@ def region(job: FinishedJob, request: CredibleRegionRequest) -> CredibleRegionRe
             "The draws of `x` and `y` lie on a line, or are under 20, so they have no region. Choose two quantities "
             "that each vary, or run more `draws`."
         )
-    return CredibleRegionResult(contours=found, warnings=job.doubts + warnings)
+    return CredibleRegionResult(contours=found, warnings=job.convergence_warnings + warnings)

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesd.analysis.prediction import PredictRequest, names_of
 from bayesd.analysis.table_quantities import TableQuantities, Totals
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.distributions.categories import Choice
 from bayesd.compiler.graph.layout import broadcast_to
 from bayesd.compiler.graph.node import Node
@@ -147,7 +147,7 @@ class Block:
             result.warnings.append(ResultWarning(code=WarningCode.UNDEFINED_QUANTITY, message=message))
         return result
 
-    def _add_by_slices(self, posterior: Drawing, seed: int) -> None:
+    def _add_by_slices(self, posterior: JointDraws, seed: int) -> None:
         self._predictor.simulation.draw(posterior, with_final=False, is_typical=self._request.groups == "typical")
         for name, it in zip(names_of(self._observations), self._observations, strict=True):
             # With one seed, rows that are alike get the same answer in every block.
@@ -167,9 +167,9 @@ class Block:
         for at, (name, it) in enumerate(zip(names_of(self._observations), self._observations, strict=True)):
             self._add_outcome(name, it, found.expected[at], _by_draw(found.observations[at]), probabilities.get(at))
         for (name, value), draws in zip(self._columns.items(), quantities, strict=False):
-            for element, own in _elements(name, draws, value.axes[-1].keys):
-                self._add(element, ("mean", *_ENDS), means_and_intervals(own.T, self._request.level))
-                self._add_draws(element, own)
+            for element, column in _elements(name, draws, value.axes[-1].keys):
+                self._add(element, ("mean", *_ENDS), means_and_intervals(column.T, self._request.level))
+                self._add_draws(element, column)
         for term, draws in zip(self.terms, quantities, strict=True):
             self._result.totals[term.key] = term.total(_evenly(draws, DRAWS))
         self._result.warnings += found.warnings
@@ -186,17 +186,17 @@ class Block:
         expected = [] if means is None else _elements(name, _by_draw(means))
         if shares is not None and draws.ndim == 2:
             expected += _elements(name, shares, distribution.labels)
-        for element, own in expected:
-            self._add(element, _EXPECTED, means_and_intervals(own.T, level), rows)
+        for element, column in expected:
+            self._add(element, _EXPECTED, means_and_intervals(column.T, level), rows)
         is_unordered = isinstance(distribution, Choice) and distribution.labels and means is None
-        for element, own in _elements(
+        for element, column in _elements(
             name, distribution.numbers[draws.astype(int)] if isinstance(distribution, Choice) else draws
         ):
             if not is_unordered:
                 self._add(
-                    element, _ENDS, means_and_intervals(own.T, level, is_discrete=distribution.is_discrete)[1:], rows
+                    element, _ENDS, means_and_intervals(column.T, level, is_discrete=distribution.is_discrete)[1:], rows
                 )
-            self._add_draws(element, own, rows)
+            self._add_draws(element, column, rows)
 
     def _add_draws(self, name: str, draws: np.ndarray, rows: np.ndarray | None = None) -> None:
         if (count := self._request.draws or 0) > len(draws):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.budget import metered
 from bayesd.compiler.graph.node import Node, constant, placeholder
 from bayesd.compiler.language.data import Table
@@ -127,5 +127,5 @@ class TableQuantities:
                     known[value.node] = draws / (count or np.nan) if function == "mean" else draws
                 with scope.overriding(values.get):
                     node = scope.evaluate(expression).node
-                (found[name],) = Drawing(np.random.default_rng(0), 1, known).evaluate([node])
+                (found[name],) = JointDraws(np.random.default_rng(0), 1, known).evaluate([node])
         return found

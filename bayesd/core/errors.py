@@ -40,7 +40,7 @@ class Place(NamedTuple):
 
 
 class InputError(Exception):
-    """A fault in the request. `message` names the cause and the mend; `pointer` is a JSON pointer into the body."""
+    """A fault in the request. `message` names the cause and the fix; `pointer` is a JSON pointer into the body."""
 
     def __init__(self, message: str, *, pointer: str = "", place: Place | None = None) -> None:
         super().__init__(message)

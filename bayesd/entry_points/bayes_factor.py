@@ -164,21 +164,21 @@ def proper_models(request: FactorRequest, jobs: Mapping[str, FinishedJob]) -> di
         one, other = (", ".join(models[name].observed) or "nothing" for name in (first, second))
         which = f"other values or rows of {one}" if one == other else f"{one} against {other}"
         what = f"different data ({which})"
-        mend = "Let both observe the same values and rows, as with `lognormal` in place of a log"
+        advice = "Let both observe the same values and rows, as with `lognormal` in place of a log"
         if any(dropped := [models[name].dropped_rows for name in (first, second)]) and one == other:
-            mend = (
+            advice = (
                 f"Rows with missing values were dropped: {dropped[0]:,} from `{first}`, and {dropped[1]:,} from "
                 f"`{second}`, which uses other columns. Remove the incomplete rows from the data, for both"
             )
         raise InputError(
-            f"`{first}` and `{second}` observe {what}, so their evidences cannot be compared. {mend}; or set "
+            f"`{first}` and `{second}` observe {what}, so their evidences cannot be compared. {advice}; or set "
             "`allow_different_data`.",
             pointer=pointer_to("models", second),
         )
     return models
 
 
-def prior_doubts(
+def prior_warnings(
     request: FactorRequest, jobs: Mapping[str, FinishedJob], models: Mapping[str, Model]
 ) -> list[ResultWarning]:
     problems = {name: jobs[name].problem if name in jobs else request.problem_of(name) for name in models}
@@ -245,5 +245,5 @@ def bayes_factor(request: FactorRequest, open_job: OpenJob = no_jobs) -> FactorR
             else:
                 evidences[name] = integrated(model, request.problem_of(name), deadline)
     result = weigh(request, evidences, {name: model.observed for name, model in models.items()})
-    result.warnings += prior_doubts(request, jobs, models)
+    result.warnings += prior_warnings(request, jobs, models)
     return result

@@ -10,7 +10,7 @@ from pydantic import Field
 from bayesd.analysis.finished import JobId
 from bayesd.analysis.folds import MAX_FOLDS, Folds
 from bayesd.analysis.score import MAX_ERROR
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.formula.lowering import lower_problem
 from bayesd.core.errors import listed
 from bayesd.core.long_run import RunOptions, RunResult, of_all_parts, seed_of_part
@@ -74,7 +74,7 @@ def run_fold(request: CrossValidationRequest, problem: Problem, fold: int, runti
         options = {"seed": seed_of_part(request.seed or 0, str(fold)), "max_seconds": request.max_seconds}
         fitted, draws = sample(McmcRequest.model_validate(options | {"start": problem.start}), context, model)
     densities, errors = folds.scores(
-        fold, Drawing(np.random.default_rng(0), math.prod(draws.shape), model.values_in(draws))
+        fold, JointDraws(np.random.default_rng(0), math.prod(draws.shape), model.values_in(draws))
     )
     warnings = [] if fitted.converged else fitted.warnings
     if len(rough := folds.observations.rows[~(errors < MAX_ERROR)]):

@@ -66,7 +66,7 @@ class Decision(Result):
     warnings: list[ResultWarning]
 
 
-def _doubts(expectations: dict[str, Expectation]) -> list[ResultWarning]:
+def _warnings(expectations: dict[str, Expectation]) -> list[ResultWarning]:
     warnings = []
     if missing := [name for name, found in expectations.items() if not math.isfinite(found.value)]:
         message = (
@@ -90,7 +90,7 @@ def _choose(posterior: Scalar, actions: dict[str, str | float]) -> Decision:
     values = {name: expectation.value for name, expectation in found.items()}
     best = min(sorted(name for name in values if math.isfinite(values[name])), key=values.__getitem__, default=None)
     least = None if best is None else values[best]
-    return Decision(action=best, expected_loss=least, actions={**values}, warnings=_doubts(found))
+    return Decision(action=best, expected_loss=least, actions={**values}, warnings=_warnings(found))
 
 
 def _linear(posterior: Scalar, under: float, over: float) -> tuple[float, Expectation]:
@@ -123,7 +123,7 @@ def best_under(posterior: Scalar, loss: Loss) -> Decision:
         costs = (loss.under or 1, loss.over or 1) if isinstance(loss, Costs) else (1, 1)
         estimate, found = _linear(posterior, *costs)
     name = loss.value if isinstance(loss, NamedLoss) else "under, over"
-    return Decision(estimate=estimate, expected_loss=found.value, warnings=_doubts({name: found}))
+    return Decision(estimate=estimate, expected_loss=found.value, warnings=_warnings({name: found}))
 
 
 @np.errstate(all="ignore")
@@ -132,6 +132,6 @@ def decide(request: DecideRequest, open_job: OpenJob = no_jobs) -> Decision:
         job = open_job(request.posterior.job)
         (chains,), warnings = numbers_over_draws(job, {"/posterior/quantity": request.posterior.quantity})
         decision = best_under(Sampled(chains), request.loss)
-        decision.warnings[:0] = job.doubts + warnings
+        decision.warnings[:0] = job.convergence_warnings + warnings
         return decision
     return best_under(variable_from(request.posterior, "/posterior").number(request.quantity), request.loss)

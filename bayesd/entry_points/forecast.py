@@ -25,24 +25,24 @@ def model_to_forecast(request: FisherRequest) -> Model:
     used = {name for names in graph.uses.values() for name in names}
     summed = {name for name in used.intersection(declared) if is_discrete_family(graph.definitions[name].right)}
     processes = {name for name in declared if getattr(graph.definitions[name].right, "function", "") == "gp"}
-    unseen = [name for name in declared if name not in valued | summed | (processes & used)]
-    for name in unseen:
+    unobserved = [name for name in declared if name not in valued | summed | (processes & used)]
+    for name in unobserved:
         if name in used | graph.members:
             raise InputError(
                 f"`{name}` has no fiducial value, but other statements use it. Give it one in `fiducial`, hold it "
                 f"still with `fixed`, or send it as data.{suggestion(name, Table(request.data).names)}",
                 pointer="/fiducial",
             )
-    model = model_of(request, unseen)
+    model = model_of(request, unobserved)
     for term in model.observations:
         if (
-            term.name in unseen
+            term.name in unobserved
             and term not in model.likelihoods
-            and not any(own.value is term.value for own in model.likelihoods)
+            and not any(other.value is term.value for other in model.likelihoods)
         ):
             message = f"`{term.name}` depends on discrete unknowns, so its information needs data. Send values of it."
             raise InputError(message, pointer="/data")
-        if term.name in unseen and term.distribution and not term.distribution.is_proper:
+        if term.name in unobserved and term.distribution and not term.distribution.is_proper:
             message = f"`{term.name}` has no fiducial value, and is improper so cannot be an observation. Give it one."
             raise InputError(message, pointer="/fiducial")
     if not model.dimension:

@@ -29,14 +29,14 @@ def with_text(problem: AnyProblem) -> AnyProblem:
     return problem.model_copy(update={"model": found.model} | ({"family": found.family} if problem.family else {}))
 
 
-def lowered_to_fit(problem: Problem, unseen: Collection[str] = ()) -> LoweredProblem:
-    lowered = lower_problem(problem if problem.formula else with_text(problem), unseen)
+def lowered_to_fit(problem: Problem, unobserved: Collection[str] = ()) -> LoweredProblem:
+    lowered = lower_problem(problem if problem.formula else with_text(problem), unobserved)
     lowered.lowering.model_to_fit()
     return lowered
 
 
-def model_of(problem: Problem, unseen: Collection[str] = ()) -> Model:
-    return lowered_to_fit(problem, unseen).lowering.model
+def model_of(problem: Problem, unobserved: Collection[str] = ()) -> Model:
+    return lowered_to_fit(problem, unobserved).lowering.model
 
 
 def _role(name: str) -> str:

@@ -52,7 +52,7 @@ def stored_evidence(job: FinishedJob) -> Evidence:
     """Read the evidence that an `evidence` job found."""
     log_evidence, error = np.array([job.result["log_evidence"], job.result["error"]], float).tolist()
     warnings = [ResultWarning.model_validate(warning) for warning in job.result["warnings"]]
-    return Evidence(log_evidence, error, EvidenceMethod(job.result["method"]), job.doubts + warnings)
+    return Evidence(log_evidence, error, EvidenceMethod(job.result["method"]), job.convergence_warnings + warnings)
 
 
 def bridged_at_once(job: FinishedJob, deadline: Deadline) -> Evidence:
@@ -63,7 +63,7 @@ def bridged_at_once(job: FinishedJob, deadline: Deadline) -> Evidence:
     density = Program([model.unconstrained], [model.log_density])
     deadline.expect(2 * size["chains"] * size["draws"] * estimated_seconds(len(density), density.operations))
     evidence = _bridged(job.problem, job.model, job.draws, deadline)
-    evidence.warnings[:0] = job.doubts
+    evidence.warnings[:0] = job.convergence_warnings
     return evidence
 
 
@@ -89,7 +89,7 @@ def savage_dickey_of_any(request: SavageDickeyRequest, open_job: OpenJob) -> Sav
         raise InputError("The job's model has no parameter to test. Give the general model's job.", pointer="/job")
     with about_job():
         result = savage_dickey_from_chains(job.model, job.points, request.at)
-    result.warnings[:0] = job.doubts + default_priors({"": job.problem}, {"": job.model}, request.at)
+    result.warnings[:0] = job.convergence_warnings + default_priors({"": job.problem}, {"": job.model}, request.at)
     return result
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.budget import metered
 from bayesd.compiler.graph.layout import Index, positions_of, scatter
 from bayesd.compiler.graph.node import Node, placeholder
@@ -37,7 +37,7 @@ class AnswerScope(Evaluator):
             value = self.evaluate(self._model.written.functions.expand(expression))
             return Value(value.node, value.axes)
 
-    def trial_values(self) -> Drawing:
+    def trial_values(self) -> JointDraws:
         draws = self._predictor.simulation.trial_values()
         draws.known |= {average: draws.evaluate([node])[0] for average, node in self.averages.items()}
         return draws

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.node import Node
 from bayesd.compiler.language.cycles import define_all, uncensored
 from bayesd.compiler.language.data import Table
@@ -249,10 +249,10 @@ class FittedModel:
         total = math.prod(self.shape)
         return math.ceil(total / max(min(math.ceil(total / (most or 1)), total // fewest), 1))
 
-    def posterior(self, nodes: set[Node], most: int, rng: np.random.Generator) -> Drawing:
+    def posterior(self, nodes: set[Node], most: int, rng: np.random.Generator) -> JointDraws:
         """Give about `most` draws of those of these placeholders that the fit has drawn, chain after chain."""
         chains, draws = self.shape
         step = math.ceil(chains * draws / most)
         wanted = [node for node in self.draws if node in nodes] or [min(self.draws, key=lambda node: node.size)]
         known = {node: self.draws[node][:, ::step].reshape(-1, *node.shape) for node in wanted}
-        return Drawing(rng, chains * len(range(0, draws, step)), known)
+        return JointDraws(rng, chains * len(range(0, draws, step)), known)

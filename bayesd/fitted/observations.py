@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesd.compiler.distributions import Distribution
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.budget import charge
 from bayesd.compiler.graph.layout import broadcast_shapes, positions_of
 from bayesd.compiler.graph.node import Node, Shape
@@ -136,7 +136,7 @@ class Observation:
     def shape(self) -> Shape:
         return self.simulated.shape
 
-    def expected(self, draws: Drawing) -> np.ndarray | None:
+    def expected(self, draws: JointDraws) -> np.ndarray | None:
         """Give the mean at each draw, or the median where there is none."""
         means = self.distribution.expected(draws, self.selection.shape if self.is_joint else self.shape)
         return means if means is None or not self.is_joint else means[:, self.selection.chosen]

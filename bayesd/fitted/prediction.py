@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.node import Node
 from bayesd.compiler.model.integrals import DRAWS_TO_CHECK, integral_warnings
 from bayesd.core.errors import InputError
@@ -34,7 +34,7 @@ class Prediction:
     warnings: list[ResultWarning] = field(default_factory=list)
 
 
-def _expected(observations: Sequence[Observation], draws: Drawing) -> list[np.ndarray]:
+def _expected(observations: Sequence[Observation], draws: JointDraws) -> list[np.ndarray]:
     """An observation without a known mean gets an empty array."""
     means = []
     for observation in observations:
@@ -44,18 +44,18 @@ def _expected(observations: Sequence[Observation], draws: Drawing) -> list[np.nd
     return means
 
 
-def _values(nodes: Sequence[Node], draws: Drawing) -> list[np.ndarray]:
+def _values(nodes: Sequence[Node], draws: JointDraws) -> list[np.ndarray]:
     return draws.evaluate(nodes) if nodes else []
 
 
 def _group_means(
-    simulation: Simulation, posterior: Drawing, nodes: Sequence[Node], observations: Sequence[Observation], size: int
+    simulation: Simulation, posterior: JointDraws, nodes: Sequence[Node], observations: Sequence[Observation], size: int
 ) -> list[np.ndarray]:
     """Average these nodes, and then the observations' expected values, over new groups for each draw."""
     pairs = int(np.clip(_VALUES_AT_ONCE // (size * posterior.count), _FEWEST_GROUPS // 2, _MOST_GROUPS // 2))
     groups = PARTICLES if simulation.filters else 2 * pairs
 
-    def averaged(draws: Drawing) -> list[np.ndarray]:
+    def averaged(draws: JointDraws) -> list[np.ndarray]:
         found = [*_values(nodes, draws), *_expected(observations, draws)]
         return [by_draw(values, draws, groups).mean(axis=1) for values in found]
 
@@ -99,10 +99,10 @@ def predicted(
     simulation.draw_groups(posterior)
     integrals = [*predictor.scope.trace.approximations, *(scope.trace.approximations if scope else ())]
 
-    def outputs(draws: Drawing) -> list[np.ndarray]:
+    def outputs(draws: JointDraws) -> list[np.ndarray]:
         if integrals and not warnings:
             few = {node: values[:DRAWS_TO_CHECK] for node, values in draws.known.items()}
-            warnings.extend(integral_warnings(integrals, Drawing(rng, min(draws.count, DRAWS_TO_CHECK), few)))
+            warnings.extend(integral_warnings(integrals, JointDraws(rng, min(draws.count, DRAWS_TO_CHECK), few)))
         found = _values([*requested, *simulated], draws)
         found += [] if means else [*_values(quantities, draws), *_expected(observations, draws)]
         return [by_draw(values, draws, repeats)[:, :: repeats // kept] for values in found]

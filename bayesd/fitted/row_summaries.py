@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayesd.compiler.distributions import Distribution
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.layout import broadcast_to
 from bayesd.compiler.graph.node import inputs_of
 from bayesd.compiler.graph.row_slices import RowSlices
@@ -23,7 +23,7 @@ def has_row_summaries(observation: Observation) -> bool:
     return is_sampled_plainly and len(observation.shape) == 1 and distribution.centre is not None
 
 
-def row_summaries(observation: Observation, draws: Drawing, level: float, rng: np.random.Generator) -> np.ndarray:
+def row_summaries(observation: Observation, draws: JointDraws, level: float, rng: np.random.Generator) -> np.ndarray:
     """Give five numbers for each row: the expected value with its interval, and the interval of an observation.
 
     `draws` knows all that is simulated but the observations that nothing else uses.

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.elementwise import Elementwise
 from bayesd.compiler.graph.layout import GATHER, broadcast_to
 from bayesd.compiler.graph.node import Node
@@ -57,7 +57,7 @@ class PredictionScope(Evaluator):
         self.ignored_masks: set[syntax.Expression] = set()  # conditions that are taken to pick every row
         self.restarts = rows.request.restart and not rows.are_fitted
 
-    def trial_values(self) -> Drawing:
+    def trial_values(self) -> JointDraws:
         return self.simulation.trial_values()
 
     def layout_of(self, axis: Axis) -> RowLayout | None:

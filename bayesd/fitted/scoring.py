@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax, logsumexp
 
-from bayesd.compiler.distributions.base import Distribution, Drawing
+from bayesd.compiler.distributions.base import Distribution, JointDraws
 from bayesd.compiler.distributions.multivariate import Elliptical, MultiNormal
 from bayesd.compiler.distributions.real import Normal
 from bayesd.compiler.graph import elementwise as ew
@@ -133,7 +133,7 @@ def scored(predictor: Predictor, only: str | None, rng: np.random.Generator) -> 
     posterior = simulation.posterior([logs, cdf], most, rng)
     of_filters = [series.log_likelihoods for series in simulation.filters if series.log_likelihoods]
 
-    def by_posterior_draw(draws: Drawing) -> list[np.ndarray]:
+    def by_posterior_draw(draws: JointDraws) -> list[np.ndarray]:
         by_repeat, *others = (by_draw(values, draws, repeats) for values in draws.evaluate([logs, cdf, *of_filters]))
         return [logsumexp(by_repeat, axis=1) - math.log(repeats), *(values.mean(axis=1) for values in others)]
 

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from bayesd.compiler.distributions import Distribution
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.distributions.multivariate import MultiNormal
 from bayesd.compiler.graph.layout import broadcast_to
 from bayesd.compiler.graph.node import Node, as_node, inputs_of
@@ -53,7 +53,7 @@ def valid_arguments(name: str, distribution: Distribution) -> Iterator[None]:
         ) from None
 
 
-def _centre(step: Step, draws: Drawing) -> np.ndarray:
+def _centre(step: Step, draws: JointDraws) -> np.ndarray:
     """Give the centre of a symmetric prior on its unconstrained scale, or else its mean."""
     prior, shape, moments = step.distribution, step.node.shape, step.distribution.location_scale()
     if prior.is_location_family and (centre := as_node(moments[0]) if moments else prior.centre):
@@ -83,7 +83,7 @@ class Simulation:
             for node in (*step.distribution.nodes, *(step.series.needs if step.series else ()))
         ]
 
-    def posterior(self, outputs: Sequence[Node], most: int, rng: np.random.Generator) -> Drawing:
+    def posterior(self, outputs: Sequence[Node], most: int, rng: np.random.Generator) -> JointDraws:
         """Give about `most` draws of the fitted unknowns that the steps and these outputs need."""
         covariances = (step.distribution.cov for step in self.steps if isinstance(step.distribution, MultiNormal))
         if matrices := [cov for cov in covariances if not cov.is_constant]:
@@ -95,14 +95,14 @@ class Simulation:
         """The particle filters, each with a name that it draws."""
         return {step.series: step.name for step in self.steps if step.series and step.series.log_likelihoods}
 
-    def trial_values(self) -> Drawing:
+    def trial_values(self) -> JointDraws:
         """Give a few draws of all that is known so far."""
         self.draw(draws := self._model.posterior(set(self._model.draws), _TRIAL_DRAWS, np.random.default_rng(0)))
         return draws
 
     def draw(
         self,
-        draws: Drawing,
+        draws: JointDraws,
         *,
         repeats: int = 1,
         with_final: bool = True,
@@ -126,7 +126,7 @@ class Simulation:
             if is_typical and step.stands_in is not None and step.stands_in.any():
                 draws.known[step.node] = np.where(step.stands_in, _centre(step, draws), draws.known[step.node])
 
-    def _draw_step(self, step: Step, draws: Drawing, repeats: int) -> None:
+    def _draw_step(self, step: Step, draws: JointDraws, repeats: int) -> None:
         distribution, shape = step.distribution, step.node.shape
         if step.is_final:  # its mean needs the same arguments
             arguments = [node for node in distribution.nodes if node.shape == shape and not node.is_constant]
@@ -137,7 +137,7 @@ class Simulation:
         else:
             draws.known[step.node] = distribution.draw(draws, shape)
 
-    def draw_groups(self, posterior: Drawing) -> None:
+    def draw_groups(self, posterior: JointDraws) -> None:
         """Draw each new group's effects from a seed that follows its label."""
         for step in (step for step in self.steps if step.labels is not None and self.seed_of_groups is not None):
             distribution, shape, draws = step.distribution, step.node.shape, []
@@ -156,9 +156,9 @@ class Simulation:
 
     def repeated(
         self,
-        posterior: Drawing,
+        posterior: JointDraws,
         repeats: int,
-        outputs: Callable[[Drawing], list[np.ndarray]],
+        outputs: Callable[[JointDraws], list[np.ndarray]],
         size: int,
         **options: bool,
     ) -> list[np.ndarray]:
@@ -178,12 +178,12 @@ class Simulation:
                     for node, it in known.items()
                 }
                 rng = cast("np.random.Generator", Stratified(rng, count, repeats))
-            self.draw(batch := Drawing(rng, count, known), repeats=repeats, **options)
+            self.draw(batch := JointDraws(rng, count, known), repeats=repeats, **options)
             parts.append(outputs(batch))
         return [np.concatenate(pieces) if pieces[1:] else pieces[0] for pieces in zip(*parts, strict=True)]
 
 
-def by_draw(values: np.ndarray, draws: Drawing, repeats: int) -> np.ndarray:
+def by_draw(values: np.ndarray, draws: JointDraws, repeats: int) -> np.ndarray:
     """Give values of repeated draws as (draw, repeat, ...)."""
     return np.broadcast_to(values, (draws.count, *values.shape[1:])).reshape(
         draws.count // repeats, repeats, *values.shape[1:]

@@ -88,7 +88,7 @@ def sheet(job: FinishedJob, width: float, height: float, notes: Sequence[str]) -
         return textwrap.wrap(text, int((width - 0.3) * _CHARACTERS_AN_INCH))
 
     lines = wrapped(" ".join(notes))
-    alarm = wrapped("This run did not converge: do not rely on this picture.") if job.doubts else []
+    alarm = wrapped("This run did not converge: do not rely on this picture.") if job.convergence_warnings else []
     below, above = len(lines) * _LINE_INCHES + 0.12, len(alarm) * _LINE_INCHES + 0.08
     whole = height + below + above
     figure = Figure(figsize=(width, whole))

@@ -56,8 +56,8 @@ class Outcome:
         assert term.value and term.distribution
         self._shape, self.distribution = term.shape, term.distribution
         self.values = np.full(math.prod(term.shape), np.nan)
-        gaps = np.zeros(term.shape, bool) if term.gaps is None else term.gaps
-        self.values[~gaps.ravel()] = term.seen((term.value.value / _trials(term.distribution))[None])[0]
+        is_missing = np.zeros(term.shape, bool) if term.is_missing is None else term.is_missing
+        self.values[~is_missing.ravel()] = term.seen((term.value.value / _trials(term.distribution))[None])[0]
         self.is_yes_or_no = term.distribution.is_yes_or_no
         self.is_of_trials = bool((trials := term.distribution.number_of_trials) and trials.is_constant)
         self.categories: tuple[Any, ...] | None = None
@@ -87,10 +87,12 @@ class Outcome:
         uses = filter(None, map(lowering.scope.trace.series.get, keys if is_by_row else ()))
         over_rows = (use for use in uses if use.value.axes[0].labels is None and use.value.shape[:1] == self._shape)
         self.series = next((use.groups for use in over_rows), None)  # the groups of the rows, if they are a series
-        is_complete = ~gaps.ravel()
+        is_complete = ~is_missing.ravel()
         for column in table.imputed.intersection(self.columns):
             is_complete &= ~is_null(table.with_nulls(column)).reshape(len(is_complete), -1).any(axis=1)
-        self.complete = np.flatnonzero(is_complete if is_complete.any() else ~gaps.ravel())  # the rows that are drawn
+        self.complete = np.flatnonzero(
+            is_complete if is_complete.any() else ~is_missing.ravel()
+        )  # the rows that are drawn
         self.sample = np.sort(self._rng.choice(self.complete, min(len(self.complete), MAX_ROWS), replace=False))
         self.labels = {
             name

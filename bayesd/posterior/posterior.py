@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.node import Node
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.model.model import Model
@@ -27,14 +27,14 @@ def values_per_draw(model: Model) -> int:
 
 def seconds_to_summarise(model: Model) -> float:
     """A cautious estimate for each draw, from evaluating it to storing it."""
-    drawing = estimated_seconds(0, sum(each.operations for each in model.drawn_afterwards))
-    return _SECONDS_A_VALUE * (values_per_draw(model) + 4) + drawing
+    joint_draws = estimated_seconds(0, sum(unknown.operations for unknown in model.drawn_afterwards))
+    return _SECONDS_A_VALUE * (values_per_draw(model) + 4) + joint_draws
 
 
 def probabilities_by_element(model: Model, masses: Mapping[Node, np.ndarray]) -> dict[str, dict[str, float]]:
     """`masses` have a row for each element of a discrete unknown. Of very many values, the negligible are left out."""
     found = {}
-    for each in (each for each in model.unknowns if each.node in masses):
+    for each in (unknown for unknown in model.unknowns if unknown.node in masses):
         names, shares = each.value_names, masses[each.node] / masses[each.node].sum(axis=1, keepdims=True)
         least = _NEGLIGIBLE if len(names) > _MAX_LISTED else 0
         for element, own in zip(each.element_names, shares.tolist(), strict=True):
@@ -65,7 +65,7 @@ class Posterior:
         self.is_parameter = np.concatenate([quantity.is_parameter for quantity in model.reported])
         self.values = np.empty((len(self.names), *points.shape[:2]))
         self._masses: dict[Node, np.ndarray] = {}
-        sampled = [each.node for each in model.parameters]
+        sampled = [parameter.node for parameter in model.parameters]
         reported = [quantity.node for quantity in model.reported]
         program = Program(
             [model.unconstrained], model.on_unconstrained(sampled if model.drawn_afterwards else reported)
@@ -77,17 +77,17 @@ class Posterior:
                 own = chain_points[start : start + step]
                 parts = program.batch(own) if model.dimension or not model.drawn_afterwards else []
                 if model.drawn_afterwards:
-                    parts = self._completed(Drawing(rng, len(own), dict(zip(sampled, parts, strict=True))), reported)
+                    parts = self._completed(JointDraws(rng, len(own), dict(zip(sampled, parts, strict=True))), reported)
                 rows = [np.broadcast_to(part.reshape(len(part), -1).T, (part[0].size, len(own))) for part in parts]
                 np.concatenate(rows, out=self.values[:, chain, start : start + step])
         if earlier and points.shape[1] >= earlier.shape[1]:
             for name, variable in self.draws({}).variables.items():
                 variable.values[:, : earlier.shape[1]] = earlier.variables[name].values
 
-    def _completed(self, drawing: Drawing, reported: list[Node]) -> list[np.ndarray]:
-        for node, masses in self.model.complete(drawing).items():
+    def _completed(self, joint_draws: JointDraws, reported: list[Node]) -> list[np.ndarray]:
+        for node, masses in self.model.complete(joint_draws).items():
             self._masses[node] = self._masses.get(node, 0) + masses
-        return drawing.evaluate(reported)
+        return joint_draws.evaluate(reported)
 
     @property
     def probabilities(self) -> dict[str, dict[str, float]]:

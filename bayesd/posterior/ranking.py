@@ -19,8 +19,8 @@ def ranked(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     orders.sort(axis=1)
     orders &= mask
     for at in np.flatnonzero(_gather(rows, orders, ordered)):
-        mend = ordered[at].argsort(kind="stable")
-        ordered[at], orders[at] = ordered[at, mend], orders[at, mend]
+        repair = ordered[at].argsort(kind="stable")
+        ordered[at], orders[at] = ordered[at, repair], orders[at, repair]
     return ordered, orders
 
 

@@ -3,6 +3,7 @@
 import io
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -24,9 +25,9 @@ def finished(request, result, draws, lowered):
     """Its fitted model has been through the file that a worker stores."""
 
     def read_fitted():
-        save(fitted_model(lowered, lambda: draws), file := io.BytesIO())
-        file.seek(0)
-        return load(file, lambda names: {name: draws.variables[name].values for name in names})
+        with ZipFile(file := io.BytesIO(), "w") as archive:
+            save(fitted_model(lowered, lambda: draws), archive)
+        return load(ZipFile(file), "", lambda names: {name: draws.variables[name].values for name in names})
 
     return FinishedJob("id", "mcmc", result, lambda: (request, 0.95), lambda: draws, read_fitted)
 

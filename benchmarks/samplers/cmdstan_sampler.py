@@ -46,7 +46,7 @@ def prepare(model: str, data: Data) -> Callable[[int], Run]:
         )
         variables = {name: fit.stan_variable(name) for name in MODELS[model].parameters}
         return Run(
-            draws={name: own.reshape(chains, DRAWS, *own.shape[1:]) for name, own in variables.items()},
+            draws={name: variable.reshape(chains, DRAWS, *variable.shape[1:]) for name, variable in variables.items()},
             compile_seconds=compile_seconds,
             sampling_seconds=sum(map(_seconds_in, fit.csv_files)),
             new_model_seconds=compile_seconds + perf_counter() - start,

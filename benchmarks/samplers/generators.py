@@ -131,7 +131,7 @@ def election(rng: Generator) -> Data:
     age, edu, state = rng.integers(0, 4, rows), rng.integers(0, 4, rows), rng.integers(0, 49, rows)
     black, female, before = rng.binomial(1, 0.1, rows), rng.binomial(1, 0.58, rows), rng.normal(0.55, 0.05, 49)[state]
     groups = {"age": age, "edu": edu, "age_edu": 4 * age + edu, "state": state, "region_full": state % 5}
-    effects = sum(rng.normal(0, 0.2, 49)[own] for own in groups.values())
+    effects = sum(rng.normal(0, 0.2, 49)[group] for group in groups.values())
     y = _coin_flips(rng, -1.5 - 2 * black - 0.1 * female + 3.4 * before + 0.4 * female * black + effects)
     return groups | {"black": black, "female": female, "v_prev_full": before, "y": y}
 

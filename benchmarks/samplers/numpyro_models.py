@@ -138,7 +138,7 @@ def lynx_hare(data: Data) -> None:
         return jnp.stack([(alpha - beta * u[1]) * u[0], (delta * u[0] - gamma) * u[1]])
 
     priors = {"alpha": (1, 0.5), "gamma": (1, 0.5), "beta": (0.05, 0.05), "delta": (0.05, 0.05)}
-    constants = [sample(name, dist.TruncatedNormal(*own, low=0)) for name, own in priors.items()]
+    constants = [sample(name, dist.TruncatedNormal(*prior, low=0)) for name, prior in priors.items()]
     start = sample("start", dist.LogNormal(np.log(10), 1).expand([2]))
     sigma = sample("sigma", dist.LogNormal(-1, 1).expand([2]))
     u = odeint(rates, start, jnp.asarray(data["t"], float), *constants, rtol=1e-6, atol=1e-5, mxstep=1000)

@@ -39,7 +39,7 @@ def prepare(model: str, data: Data) -> Callable[[int], Run]:
 
 
 def _compile_chain(model: Callable[[Data], None], data: Data, values: Data) -> Callable[[jax.Array], Any]:
-    strategy = init_to_value(values={name: np.asarray(own) for name, own in values.items()})
+    strategy = init_to_value(values={name: np.asarray(value) for name, value in values.items()})
 
     def chain(key: jax.Array) -> Any:
         start_key, chain_key = jax.random.split(key)

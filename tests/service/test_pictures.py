@@ -36,9 +36,9 @@ def test_options_choose_what_is_drawn(service, client):
     path = service.run(QUICK_JOB)["links"]["self"]
     chosen = client.get(f"{path}/plots/trace.svg", params={"variables": "a[treated]"}).text
     assert "a[treated]" in chosen and "a[control]" not in chosen
-    for query, mend in [("corner.png?variables=sigm", "`sigma`"), ("predictive.png?x=age", "`arm`")]:
+    for query, advice in [("corner.png?variables=sigm", "`sigma`"), ("predictive.png?x=age", "`arm`")]:
         refusal = client.get(f"{path}/plots/{query}")
-        assert refusal.status_code == 422 and mend in refusal.json()["detail"]
+        assert refusal.status_code == 422 and advice in refusal.json()["detail"]
 
 
 def test_a_model_without_data_still_has_a_report(service, client):

@@ -68,7 +68,7 @@ def family(name: str) -> Callable[[_Family], _Family]:
 
 
 @dataclass
-class Drawing:
+class JointDraws:
     """`count` joint draws in the making. `known` has the nodes drawn so far, with a leading axis."""
 
     rng: np.random.Generator
@@ -156,23 +156,23 @@ class Distribution(ABC):
         """The mean as a graph, or the median where there is none. Without it, SciPy gives the mean, more slowly."""
         return getattr(self, "mu", None)
 
-    def mean(self, drawing: Drawing, shape: Shape) -> np.ndarray | None:
+    def mean(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray | None:
         """Give the mean at each draw, which is not finite where there is none; None if it is not known."""
-        twin = self._twin_at(drawing, shape)
+        twin = self._twin_at(joint_draws, shape)
         return None if twin is None else np.asarray(twin.mean())
 
-    def expected(self, drawing: Drawing, shape: Shape) -> np.ndarray | None:
+    def expected(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray | None:
         """Give the mean at each draw, or the median if there is not always one."""
         if centre := self.centre:
-            return drawing.evaluate([broadcast_to(centre, shape)])[0]
-        if (means := self.mean(drawing, shape)) is None or np.isfinite(means).all():
+            return joint_draws.evaluate([broadcast_to(centre, shape)])[0]
+        if (means := self.mean(joint_draws, shape)) is None or np.isfinite(means).all():
             return means
-        return None if (twin := self._twin_at(drawing, shape)) is None else np.asarray(twin.median())
+        return None if (twin := self._twin_at(joint_draws, shape)) is None else np.asarray(twin.median())
 
-    def _twin_at(self, drawing: Drawing, shape: Shape) -> Any:
-        if self.parts or self.event_rank or any(each.rank for each in self.arguments.values()):
+    def _twin_at(self, joint_draws: JointDraws, shape: Shape) -> Any:
+        if self.parts or self.event_rank or any(argument.rank for argument in self.arguments.values()):
             return None
-        return self.scipy(*drawing.evaluate([broadcast_to(node, shape) for node in self.nodes]))
+        return self.scipy(*joint_draws.evaluate([broadcast_to(node, shape) for node in self.nodes]))
 
     @property
     def count(self) -> int:
@@ -207,7 +207,7 @@ class Distribution(ABC):
         result = copy(self)
         vars(result).update({name: converted(getattr(self, name), name) for name in self.arguments})
         result.given_as = {
-            name: converted(own, self.alternatives[name].instead_of) for name, own in self.given_as.items()
+            name: converted(given, self.alternatives[name].instead_of) for name, given in self.given_as.items()
         }
         return result
 
@@ -300,14 +300,14 @@ class Distribution(ABC):
             fits = False
         if not fits:
             is_column = (shape[-1:] == (1,)) != (self.smallest_shape[-1:] == (1,))
-            mend = (
+            advice = (
                 "a matrix of one column is not a vector: send a flat list, or take `x[:, 0]`"
                 if is_column and len(shape) != len(self.smallest_shape)
                 else "check the columns' lengths, or give each row its group's value, as in `a[group]`"
             )
             raise InputError(
                 f"`{name}` has shape {shape}, but the arguments of `{self.name}` have shape {self.smallest_shape}. "
-                f"They must have its shape or broadcast up to it; {mend}."
+                f"They must have its shape or broadcast up to it; {advice}."
             )
 
     def log_validity(self) -> Node:
@@ -369,11 +369,11 @@ class Distribution(ABC):
         value = ew.where(x >= upper, at_upper, value)
         return ew.where(x < lower if self.is_discrete else x <= lower, at_lower, value) + self.log_validity()
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
         """`drawing.count` draws of a value of this shape."""
         shaped = [broadcast_to(node, shape) for node in self.nodes]
         with np.errstate(all="ignore"):
-            draws = self.sample(drawing.rng, (drawing.count, *shape), *drawing.evaluate(shaped))
+            draws = self.sample(joint_draws.rng, (joint_draws.count, *shape), *joint_draws.evaluate(shaped))
         return np.asarray(draws, dtype=float)
 
     @classmethod

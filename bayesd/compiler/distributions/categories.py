@@ -10,7 +10,7 @@ import scipy
 from numpy.random import Generator
 
 from bayesd.compiler.distributions import densities, special
-from bayesd.compiler.distributions.base import Alternative, Distribution, Drawing, argument, family
+from bayesd.compiler.distributions.base import Alternative, Distribution, JointDraws, argument, family
 from bayesd.compiler.distributions.discrete import BetaBinomial, Binomial
 from bayesd.compiler.distributions.information import Step, over_root, repeated, root_of
 from bayesd.compiler.distributions.structured import SIMPLEX, CountVector, as_rows, check_length
@@ -123,12 +123,12 @@ class Choice(Distribution):
         end = reshape(up_to, (*up_to.shape, 1))
         return self._log_sum_where(lambda start, category: (start < category) & (category <= end), after)
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
         shares = self.shares
-        (p,) = drawing.evaluate([reshape(shares, (1,) * (len(shape) + 1 - len(shares.shape)) + shares.shape)])
+        (p,) = joint_draws.evaluate([reshape(shares, (1,) * (len(shape) + 1 - len(shares.shape)) + shares.shape)])
         if not (np.abs(p.sum(axis=-1) - 1) < 1e-5).all() or (p < 0).any():
             raise ValueError("the shares are no probabilities")
-        return choices(drawing.rng, (drawing.count, *shape), p).astype(float)
+        return choices(joint_draws.rng, (joint_draws.count, *shape), p).astype(float)
 
     def information(self, step: Step, shape: Shape) -> list[Node] | None:
         shares = self.shares
@@ -192,8 +192,8 @@ class CountsOfTotal(Distribution):
         again.trials = value.value.sum(axis=-1).clip(0, 2**62).astype(np.int64)
         return again
 
-    def mean(self, drawing: Drawing, shape: Shape) -> np.ndarray | None:
-        (weights,) = drawing.evaluate([broadcast_to(self.nodes[0], shape)])
+    def mean(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray | None:
+        (weights,) = joint_draws.evaluate([broadcast_to(self.nodes[0], shape)])
         return np.asarray(self.trials[..., None] * weights / weights.sum(axis=-1, keepdims=True))
 
     @abstractmethod
@@ -233,7 +233,8 @@ class DirichletMultinomial(CountsOfTotal):
     def margins(self, trials: Node) -> list[Distribution]:
         alpha = self.alpha.value
         return [
-            BetaBinomial(trials, constant(own), constant(np.delete(alpha, at).sum())) for at, own in enumerate(alpha)
+            BetaBinomial(trials, constant(weight), constant(np.delete(alpha, at).sum()))
+            for at, weight in enumerate(alpha)
         ]
 
     def check(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Distribution, Drawing, argument, family
+from bayesd.compiler.distributions.base import Distribution, JointDraws, argument, family
 from bayesd.compiler.distributions.categories import choices
 from bayesd.compiler.distributions.expectation import score_roots
 from bayesd.compiler.distributions.information import Step
@@ -134,33 +134,36 @@ class Truncated(Wrapping):
                 location, scale = location + (sign if lower else 1) * ew.log(inside), scale + sigma / (inside + sigma)
         return (location, scale) if lower or upper else (mu, sigma)
 
-    def mean(self, drawing: Drawing, shape: Shape) -> np.ndarray | None:
+    def mean(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray | None:
         """It is known for a normal, and for counts that only lack their zero."""
         if isinstance(self.D, Normal):
             low, high = (Normal(self.D.mu, self.D.sigma).log_density(end) for end in (self.lower, self.upper))
             mean = self.D.mu + ew.square(self.D.sigma) * (
                 ew.exp(low - self._log_mass()) - ew.exp(high - self._log_mass())
             )
-            return drawing.evaluate([broadcast_to(mean, shape)])[0]
+            return joint_draws.evaluate([broadcast_to(mean, shape)])[0]
         lacks_zero = self.is_discrete and self.lower.equals(1) and self.upper.equals(math.inf)
         if lacks_zero and self.interval.lower and self.interval.lower.equals(0):
-            whole, (log_mass,) = self.D.mean(drawing, shape), drawing.evaluate([broadcast_to(self._log_mass(), shape)])
+            whole, (log_mass,) = (
+                self.D.mean(joint_draws, shape),
+                joint_draws.evaluate([broadcast_to(self._log_mass(), shape)]),
+            )
             return None if whole is None else whole / np.exp(log_mass)
         return None
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
-        lower, upper = drawing.evaluate([broadcast_to(bound, shape) for bound in (self.lower, self.upper)])
-        draws = np.full((drawing.count, *shape), np.nan)
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
+        lower, upper = joint_draws.evaluate([broadcast_to(bound, shape) for bound in (self.lower, self.upper)])
+        draws = np.full((joint_draws.count, *shape), np.nan)
         for _ in range(1 if _holds_truncation(self.D) else _REJECTION_ROUNDS):  # rounds within rounds would multiply
-            tried = self.D.draw(drawing, shape)
+            tried = self.D.draw(joint_draws, shape)
             draws = np.where(np.isnan(draws) & (lower <= tried) & (tried <= upper), tried, draws)
-            unfinished = np.flatnonzero(np.isnan(draws).reshape(drawing.count, -1).any(axis=1))
+            unfinished = np.flatnonzero(np.isnan(draws).reshape(joint_draws.count, -1).any(axis=1))
             if not len(unfinished):
                 return draws
-        known = [values if len(values) == 1 else values[unfinished] for values in drawing.known.values()]
+        known = [values if len(values) == 1 else values[unfinished] for values in joint_draws.known.values()]
         x = placeholder(shape)
-        log_cdf = Program([*drawing.known, x], [broadcast_to(self.log_cdf(x), shape)])
-        wanted = -drawing.rng.standard_exponential((len(unfinished), *shape))
+        log_cdf = Program([*joint_draws.known, x], [broadcast_to(self.log_cdf(x), shape)])
+        wanted = -joint_draws.rng.standard_exponential((len(unfinished), *shape))
         inverted = least_where(lambda values: log_cdf.batch(*known, values)[0] >= wanted, wanted.shape)
         draws[unfinished] = np.where(np.isnan(draws[unfinished]), inverted, draws[unfinished])
         return draws
@@ -260,15 +263,15 @@ class Censored(Wrapping):
         end = ew.exp(self.D.log_cdf(ew.where(self.left, x, ew.maximum(x, self.upto))))
         return (ew.where(self.left, 0, start) + ew.where(self.right, 1, end)) / 2
 
-    def completed(self, drawing: Drawing, x: Node) -> np.ndarray:
+    def completed(self, joint_draws: JointDraws, x: Node) -> np.ndarray:
         """Give these values, flat, with draws of the true ones in the places of limits."""
-        values, at = np.tile(x.value.ravel(), (drawing.count, 1)), np.flatnonzero(self.is_limit(x))
+        values, at = np.tile(x.value.ravel(), (joint_draws.count, 1)), np.flatnonzero(self.is_limit(x))
         if len(at):
             lower, upper = (
                 ew.where(self.left, -math.inf, x),
                 ew.where(self.right, math.inf, ew.where(self.left, x, self.upto)),
             )
-            values[:, at] = Truncated(self.D, lower, upper).at(at, x.shape).draw(drawing, at.shape)
+            values[:, at] = Truncated(self.D, lower, upper).at(at, x.shape).draw(joint_draws, at.shape)
         return values
 
     def is_limit(self, x: Node) -> np.ndarray:
@@ -281,9 +284,9 @@ class Censored(Wrapping):
     def log_above(self, x: Node) -> Node:
         return self.D.log_above(x)
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
         """True values: how they would be censored is not part of the model."""
-        return self.D.draw(drawing, shape)
+        return self.D.draw(joint_draws, shape)
 
 
 @family("ordered")
@@ -308,8 +311,8 @@ class Ordered(Wrapping):
     def log_density(self, x: Node) -> Node:
         return sum_over(broadcast_to(self.D.log_density(x), x.shape), -1) + math.lgamma(x.shape[-1] + 1)
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
-        return np.sort(self.D.draw(drawing, shape), axis=-1)
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
+        return np.sort(self.D.draw(joint_draws, shape), axis=-1)
 
     def information(self, step: Step, shape: Shape) -> list[Node] | None:
         """Sorting draws loses nothing."""
@@ -391,21 +394,27 @@ class Mixture(Distribution):
     def log_between(self, after: Node, up_to: Node) -> Node:
         return self._log_weighted(lambda part: part.log_between(after, up_to))
 
-    def mean(self, drawing: Drawing, shape: Shape) -> np.ndarray | None:
-        means = [part.mean(drawing, shape) for part in self.parts]
+    def mean(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray | None:
+        means = [part.mean(joint_draws, shape) for part in self.parts]
         shares = (select(self.weights, (..., at)) for at in range(len(means)))
-        weights = [broadcast_to(reshape(own, own.shape + (1,) * self.event_rank), shape) for own in shares]
-        terms = [weight * own for weight, own in zip(drawing.evaluate(weights), means, strict=True) if own is not None]
+        weights = [broadcast_to(reshape(share, share.shape + (1,) * self.event_rank), shape) for share in shares]
+        terms = [
+            weight * mean for weight, mean in zip(joint_draws.evaluate(weights), means, strict=True) if mean is not None
+        ]
         return reduce(np.add, terms) if len(terms) == len(means) else None
 
     def observing(self, value: Node) -> Distribution:
         return Mixture(self.weights, [part.observing(value) for part in self.parts])
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
         leading, weights = shape[: len(shape) - self.event_rank], self.weights
-        (shares,) = drawing.evaluate([reshape(weights, (1,) * (len(leading) + 1 - len(weights.shape)) + weights.shape)])
-        chosen = choices(drawing.rng, (drawing.count, *leading), shares).reshape(-1, *leading, *[1] * self.event_rank)
-        draws = self.parts[0].draw(drawing, shape)
+        (shares,) = joint_draws.evaluate(
+            [reshape(weights, (1,) * (len(leading) + 1 - len(weights.shape)) + weights.shape)]
+        )
+        chosen = choices(joint_draws.rng, (joint_draws.count, *leading), shares).reshape(
+            -1, *leading, *[1] * self.event_rank
+        )
+        draws = self.parts[0].draw(joint_draws, shape)
         for at, part in enumerate(self.parts[1:], 1):
-            draws = np.where(chosen == at, part.draw(drawing, shape), draws)
+            draws = np.where(chosen == at, part.draw(joint_draws, shape), draws)
         return draws

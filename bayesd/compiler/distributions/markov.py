@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Distribution, Drawing, argument, family
+from bayesd.compiler.distributions.base import Distribution, JointDraws, argument, family
 from bayesd.compiler.distributions.categories import Categorical, choices
 from bayesd.compiler.distributions.structured import SIMPLEX
 from bayesd.compiler.distributions.supports import Counts, Support
@@ -70,12 +70,12 @@ class Markov(Distribution):
         states = ew.where(x > 0, ew.minimum(ew.floor(x), count - 1), 0)
         return take(ew.log(self._shares), shifted(states, self.above, self.before) * count + states)
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
-        count, every = self.initial.size, np.arange(drawing.count)
-        shares, before = drawing.evaluate([self._shares, broadcast_to(self.before, shape)])
-        shares = np.broadcast_to(shares.reshape(-1, count + 1, count), (drawing.count, count + 1, count))
-        states = np.empty((len(self.above), drawing.count), np.int64)
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
+        count, every = self.initial.size, np.arange(joint_draws.count)
+        shares, before = joint_draws.evaluate([self._shares, broadcast_to(self.before, shape)])
+        shares = np.broadcast_to(shares.reshape(-1, count + 1, count), (joint_draws.count, count + 1, count))
+        states = np.empty((len(self.above), joint_draws.count), np.int64)
         for row, above in enumerate(self.above.tolist()):
             last = states[above] if above >= 0 else before[:, row].astype(np.int64)
-            states[row] = choices(drawing.rng, every.shape, shares[every, last])
+            states[row] = choices(joint_draws.rng, every.shape, shares[every, last])
         return states.T.astype(float)

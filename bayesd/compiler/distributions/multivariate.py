@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from bayesd.compiler.distributions import densities
-from bayesd.compiler.distributions.base import Alternative, Distribution, Drawing, argument, family
+from bayesd.compiler.distributions.base import Alternative, Distribution, JointDraws, argument, family
 from bayesd.compiler.distributions.information import Step, repeated, root_of, t_spread_roots
 from bayesd.compiler.distributions.structured import CORRELATION, COVARIANCE, CholeskyFactor, as_rows
 from bayesd.compiler.distributions.supports import COUNT, POSITIVE, REAL
@@ -148,11 +148,11 @@ class MultiNormal(Elliptical):
         shift = matmul(constant(slopes), values[~is_free] - select(mu, ~is_free))
         return MultiNormal.bind([select(mu, is_free) + shift], {"cholesky": constant(factor)})
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
-        return drawing.transformed(self._coloured, drawing.rng.standard_normal((drawing.count, *shape)))
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
+        return joint_draws.transformed(self._coloured, joint_draws.rng.standard_normal((joint_draws.count, *shape)))
 
-    def mean(self, drawing: Drawing, shape: Shape) -> np.ndarray | None:
-        return drawing.evaluate([broadcast_to(self.mu, shape)])[0]
+    def mean(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray | None:
+        return joint_draws.evaluate([broadcast_to(self.mu, shape)])[0]
 
     def scipy(self, mu: Any, cov: Any) -> Any:
         return scipy.stats.multivariate_normal(np.broadcast_to(mu, len(cov)), cov)
@@ -178,10 +178,12 @@ class MultiStudentT(Elliptical):
         normaliser = densities.log_rising(nu / 2, size / 2) - size / 2 * ew.log(math.pi * nu) - self._log_volume()
         return normaliser - (nu + size) / 2 * ew.log1p(sum_over(ew.square(self.standardised(x)), -1) / nu)
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
-        nu = drawing.evaluate([self.nu])[0].reshape(-1, *[1] * len(shape))
-        spread = np.sqrt(nu / drawing.rng.chisquare(nu, (drawing.count, *shape[:-1], 1)))
-        return drawing.transformed(self._coloured, spread * drawing.rng.standard_normal((drawing.count, *shape)))
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
+        nu = joint_draws.evaluate([self.nu])[0].reshape(-1, *[1] * len(shape))
+        spread = np.sqrt(nu / joint_draws.rng.chisquare(nu, (joint_draws.count, *shape[:-1], 1)))
+        return joint_draws.transformed(
+            self._coloured, spread * joint_draws.rng.standard_normal((joint_draws.count, *shape))
+        )
 
     def scipy(self, nu: Any, mu: Any, scale: Any) -> Any:
         return scipy.stats.multivariate_t(np.broadcast_to(mu, len(scale)), scale, float(nu))
@@ -231,11 +233,11 @@ class WishartKind(OfMatrices):
         log_ratio = log_determinant(above) - log_determinant(below) - size * math.log(2)
         return half * log_ratio - 0.5 * total(ew.square(solve_lower(below, above))) - log_gamma
 
-    def _bartlett(self, drawing: Drawing) -> np.ndarray:
+    def _bartlett(self, joint_draws: JointDraws) -> np.ndarray:
         """Cholesky factors of Wishart matrices with a unit scale."""
-        size, (nu,) = self.scale.shape[0], drawing.evaluate([self.nu])
-        factors = np.tril(drawing.rng.standard_normal((drawing.count, size, size)), -1)
-        squares = drawing.rng.chisquare(nu[:, None] - np.arange(size), (drawing.count, size))
+        size, (nu,) = self.scale.shape[0], joint_draws.evaluate([self.nu])
+        factors = np.tril(joint_draws.rng.standard_normal((joint_draws.count, size, size)), -1)
+        squares = joint_draws.rng.chisquare(nu[:, None] - np.arange(size), (joint_draws.count, size))
         return factors + np.sqrt(squares)[:, None] * np.eye(size)
 
     def information(self, step: Step, shape: Shape) -> list[Node] | None:
@@ -257,8 +259,10 @@ class Wishart(WishartKind):
         factor = cholesky(x)
         return self._log_kernel(factor, cholesky(self.scale)) - (x.shape[0] + 1) / 2 * log_determinant(factor)
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
-        return drawing.transformed(lambda unit: gram(product(cholesky(self.scale), unit)), self._bartlett(drawing))
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
+        return joint_draws.transformed(
+            lambda unit: gram(product(cholesky(self.scale), unit)), self._bartlett(joint_draws)
+        )
 
     def scipy(self, nu: Any, scale: Any) -> Any:
         return scipy.stats.wishart(float(nu), scale)
@@ -277,12 +281,12 @@ class InvWishart(WishartKind):
         factor = cholesky(x)
         return self._log_kernel(cholesky(self.scale), factor) - (x.shape[0] + 1) / 2 * log_determinant(factor)
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
         def scaled(unit: Node) -> Node:
             root = solve_lower(unit, transpose(cholesky(self.scale)))
             return product(transpose(root), root)
 
-        return drawing.transformed(scaled, self._bartlett(drawing))
+        return joint_draws.transformed(scaled, self._bartlett(joint_draws))
 
     def scipy(self, nu: Any, scale: Any) -> Any:
         return scipy.stats.invwishart(float(nu), scale)
@@ -312,11 +316,11 @@ class Lkj(OfMatrices):
         normaliser = total(counts * ((2 * shapes - 1) * math.log(2) + densities.log_beta(shapes, shapes)))
         return (self.eta - 1) * log_determinant(cholesky(x)) - normaliser
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
         _, columns = np.tril_indices(shape[0], -1)
-        shapes = drawing.evaluate([self.eta])[0][:, None] + (shape[0] - 2 - columns) / 2
-        first, second = drawing.rng.standard_gamma(shapes, (2, drawing.count, len(columns)))
-        return drawing.transformed(lambda free: CORRELATION.constrain(free, shape)[0], np.log(first / second) / 2)
+        shapes = joint_draws.evaluate([self.eta])[0][:, None] + (shape[0] - 2 - columns) / 2
+        first, second = joint_draws.rng.standard_gamma(shapes, (2, joint_draws.count, len(columns)))
+        return joint_draws.transformed(lambda free: CORRELATION.constrain(free, shape)[0], np.log(first / second) / 2)
 
     def information(self, step: Step, shape: Shape) -> list[Node] | None:
         counts = np.arange(1.0, shape[0])

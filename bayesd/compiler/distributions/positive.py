@@ -448,5 +448,5 @@ class LogLogistic(Distribution):
         return scipy.stats.fisk(shape, 0, scale)
 
     def unit_information(self, step: Step) -> list[Node] | None:
-        of_mu, of_sigma = (math.sqrt(each) for each in Logistic.standard_information)
+        of_mu, of_sigma = (math.sqrt(entry) for entry in Logistic.standard_information)
         return [of_mu * self.shape * step.of(self.scale) / self.scale, of_sigma * step.of(self.shape) / self.shape]

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from bayesd.compiler.distributions.base import Distribution, Drawing, argument, family
+from bayesd.compiler.distributions.base import Distribution, JointDraws, argument, family
 from bayesd.compiler.distributions.structured import as_rows, check_length
 from bayesd.compiler.distributions.supports import POSITIVE, Support
 from bayesd.compiler.graph import elementwise as ew
@@ -91,9 +91,9 @@ class ZeroSum(Distribution):
     def _standard_draws(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
         return rng.standard_normal(shape)
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
-        draws = self._standard_draws(drawing.rng, (drawing.count, *shape))
-        return drawing.transformed(lambda unit: self.sigma * unit, draws - draws.mean(axis=-1, keepdims=True))
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
+        draws = self._standard_draws(joint_draws.rng, (joint_draws.count, *shape))
+        return joint_draws.transformed(lambda unit: self.sigma * unit, draws - draws.mean(axis=-1, keepdims=True))
 
 
 @family("zero_sum_normal")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Distribution, Drawing, argument, family
+from bayesd.compiler.distributions.base import Distribution, JointDraws, argument, family
 from bayesd.compiler.distributions.composed import Truncated, Wrapping
 from bayesd.compiler.distributions.discrete import Bernoulli
 from bayesd.compiler.distributions.special import log_shares
@@ -72,12 +72,12 @@ class ExtraZeros(Wrapping):
 
     log_below, log_above = log_cdf, log_sf
 
-    def mean(self, drawing: Drawing, shape: Shape) -> np.ndarray | None:
-        means = self.rest.mean(drawing, shape)
-        return None if means is None else means * drawing.evaluate([broadcast_to(1 - self.p_zero, shape)])[0]
+    def mean(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray | None:
+        means = self.rest.mean(joint_draws, shape)
+        return None if means is None else means * joint_draws.evaluate([broadcast_to(1 - self.p_zero, shape)])[0]
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
-        return np.where(Bernoulli(self.p_zero).draw(drawing, shape), 0, self.rest.draw(drawing, shape))
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
+        return np.where(Bernoulli(self.p_zero).draw(joint_draws, shape), 0, self.rest.draw(joint_draws, shape))
 
 
 @family("zero_inflated")

@@ -36,8 +36,8 @@ class _Imputer:
         self._group_labels = {variable for term in formula.group_terms for variable in term.groups}
         effects = [term for term in main.others if isinstance(term, IndependentEffects)]
         self._groupings = {
-            term.groups: own
-            for term, own in zip(formula.group_terms, effects, strict=True)
+            term.groups: effect
+            for term, effect in zip(formula.group_terms, effects, strict=True)
             if not frame.uses(term.groups, frame.incomplete)
         }
 
@@ -74,11 +74,13 @@ class _Imputer:
             if not frame.uses(column.term, frame.incomplete) and _is_constant_within(codes, column.values)
         ]
         intercept, effects = Column(INTERCEPT, (), np.ones(len(firsts)), ()), list[Term]()
-        for groups, own in self._groupings.items():
+        for groups, terms in self._groupings.items():
             outer = group_codes(frame, groups)
             if outer.max() < codes.max() and _is_constant_within(codes, outer):
                 effects.append(
-                    IndependentEffects(own.group, [call("per", group.expression, it) for it in own.index], [intercept])
+                    IndependentEffects(
+                        terms.group, [call("per", group.expression, it) for it in terms.index], [intercept]
+                    )
                 )
         return [intercept, *kept], effects
 
@@ -105,9 +107,9 @@ class _Imputer:
         else:
             # With one row a group, the groups' effects could not be told from the noise.
             repeated = [
-                own for it, own in self._groupings.items() if group_codes(frame, it).max() + 1 < len(frame.rows)
+                terms for it, terms in self._groupings.items() if group_codes(frame, it).max() + 1 < len(frame.rows)
             ]
-            effects = [IndependentEffects(own.group, own.index, [intercept]) for own in repeated]
+            effects = [IndependentEffects(repeat.group, repeat.index, [intercept]) for repeat in repeated]
         response = Response(frame, variable, {}, family)
         response.observed_as = left
         LinearPredictor(PopulationEffects(columns), effects).explain(text, response, f"{name}_", is_imputation=True)

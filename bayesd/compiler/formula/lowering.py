@@ -36,12 +36,12 @@ def translation_of(problem: Problem) -> Translation | None:
     return None
 
 
-def lower_problem(problem: Problem, unseen: Collection[str] = ()) -> LoweredProblem:
+def lower_problem(problem: Problem, unobserved: Collection[str] = ()) -> LoweredProblem:
     found = translation_of(problem)
     if found is None or (problem.model is not None and found.model != problem.text):
-        return LoweredProblem(lower(problem, unseen), found)
+        return LoweredProblem(lower(problem, unobserved), found)
     try:
-        lowering = lower(problem.model_copy(update={"model": found.model}), unseen)
+        lowering = lower(problem.model_copy(update={"model": found.model}), unobserved)
     except InputError as error:
         if error.pointer == "/model":
             lines = found.model.split("\n")[error.place.line - 1 :][:1] if error.place else []

@@ -101,7 +101,7 @@ class Formula:
 
     @property
     def predictors(self) -> list[Variable]:
-        products = [*self.products, *(own for term in self.group_terms for own in (*term.products, term.groups))]
+        products = [*self.products, *(inner for term in self.group_terms for inner in (*term.products, term.groups))]
         return [variable for product in products for variable in product]
 
 

@@ -59,7 +59,7 @@ class LinearPredictor:
             contexts = (
                 PredictorContext(text, scale, f"{prefix}{it}_", is_imputation=is_imputation) for it in labels[1:]
             )
-            logits = [self.declare(own) for own in contexts]
+            logits = [self.declare(context) for context in contexts]
             eta = code("transpose(logits)", logits=[code("0 * first", first=logits[0]), *logits])
         else:
             eta = self.declare(context)

@@ -208,7 +208,7 @@ class Response:
         if not (is_finite := np.isfinite(linked)).any():
             refuse(f"No value of `{self.variable.label}` suits the link `{self.link}`. Choose another.", field="link")
         linked, rest = linked[is_finite], (linked - offset)[is_finite]
-        spread = max(self._spread(own) if self.link == "identity" else own.std() for own in (linked, rest))
+        spread = max(self._spread(vector) if self.link == "identity" else vector.std() for vector in (linked, rest))
         return Scale(float(rest.mean()), float(max(spread, least) or abs(rest.mean()) or 1))
 
     def state(self, text: ModelText, eta: Expression, given: dict[str, Expression], suffix: str = "") -> None:

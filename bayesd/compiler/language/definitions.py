@@ -23,7 +23,7 @@ def _distribution_arguments(expression: Expression) -> Iterator[Expression]:
             ]
             yield from (own for name, own in given if name in names and family.arguments[name].domain is None)
         elif call.function in FUNCTIONS and FUNCTIONS[call.function].parameters[0] == "D":
-            yield from call.positional[:1] or [own for name, own in call.named.items() if name == "D"]
+            yield from call.positional[:1] or [argument for name, argument in call.named.items() if name == "D"]
 
 
 class Definitions:
@@ -32,8 +32,12 @@ class Definitions:
     def __init__(self, statements: list[Statement]) -> None:
         self._by_name: dict[str, Statement] = {}
         self._size, self._serial = 0, count()
-        self._distributions = {each.right for each in statements if each.operator == "~"}
-        self._distributions.update(own for each in statements for own in _distribution_arguments(each.right))
+        self._distributions = {statement.right for statement in statements if statement.operator == "~"}
+        self._distributions.update(
+            distribution_argument
+            for statement in statements
+            for distribution_argument in _distribution_arguments(statement.right)
+        )
         for statement in statements:
             if statement.arguments is not None:
                 if statement.name in self._by_name:
@@ -60,9 +64,9 @@ class Definitions:
     def _copied(self, part: Any, given: Mapping[str, Expression], callers: tuple[str, ...] | None) -> Any:
         """`callers` are the functions whose bodies this lies in, or None for what is expanded already."""
         if isinstance(part, dict):
-            return {key: self._copied(each, given, callers) for key, each in part.items()}
+            return {key: self._copied(item, given, callers) for key, item in part.items()}
         if type(part) in (list, tuple):
-            return type(part)(self._copied(each, given, callers) for each in part)
+            return type(part)(self._copied(item, given, callers) for item in part)
         if not isinstance(part, Expression):
             return part
         self._size += 1
@@ -81,11 +85,14 @@ class Definitions:
             if variable := part.variable:  # renamed, so that it hides no name in an argument or a body
                 inner = {**given, variable.name: replace(variable, name=f"{variable.name}`{next(self._serial)}")}
                 own = {
-                    each: self._copied(each, inner if part.binds(each) else given, callers) for each in part.children()
+                    child: self._copied(child, inner if part.binds(child) else given, callers)
+                    for child in part.children()
                 }
-                named = {key: own[each] for key, each in part.named.items()}
-                return replace(part, positional=[own[each] for each in part.positional], named=named)
-        copies = {own.name: self._copied(getattr(part, own.name), given, callers) for own in fields(part) if own.init}
+                named = {key: own[argument] for key, argument in part.named.items()}
+                return replace(part, positional=[own[argument] for argument in part.positional], named=named)
+        copies = {
+            field.name: self._copied(getattr(part, field.name), given, callers) for field in fields(part) if field.init
+        }
         return type(part)(**copies)
 
     def _called(self, call: syntax.Call, given: Mapping[str, Expression], callers: tuple[str, ...]) -> Any:

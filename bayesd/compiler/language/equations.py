@@ -13,7 +13,7 @@ from bayesd.compiler.language.rows import RowRule
 from bayesd.compiler.language.scope import Scope
 from bayesd.compiler.language.timeline import Timeline
 from bayesd.compiler.language.values import Value
-from bayesd.compiler.sequential.flow import Flow
+from bayesd.compiler.sequential.ode_system import OdeSystem
 from bayesd.core.errors import InputError, located
 from bayesd.core.schema import WarningCode
 
@@ -134,7 +134,7 @@ class System:
             scope.axes_of(self._time.shape, [self._time, rate])
             rates.append(broadcast_to(rate.node, self._time.shape))
         place = next(iter(self._equations)).place
-        flow = Flow(self._time.node, [self._values[key].node for key in self._equations], rates, place)
+        flow = OdeSystem(self._time.node, [self._values[key].node for key in self._equations], rates, place)
         if flow.has_moving_switch:
             message = (
                 f"The rate on line {place.line} switches at a moment that depends on unknowns, which gradients do not "

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from bayesd.compiler.distributions import FAMILIES, Distribution
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.distributions.composed import Truncated
 from bayesd.compiler.distributions.discrete import DiscreteUniform
 from bayesd.compiler.distributions.multivariate import Elliptical
@@ -40,11 +40,11 @@ def is_discrete_family(written: syntax.Expression) -> bool:
 
 
 class _Piece(NamedTuple):
-    """The gaps that one statement describes."""
+    """The missing values that one statement describes."""
 
     term: Term
     distribution: Distribution
-    places: np.ndarray  # among the column's gaps
+    places: np.ndarray  # among the column's missing values
 
 
 class _InPieces(Distribution):
@@ -60,20 +60,20 @@ class _InPieces(Distribution):
 
     @property
     def parts(self) -> list[Distribution]:
-        return [each.distribution for each in self._pieces]
+        return [piece.distribution for piece in self._pieces]
 
     def log_density(self, x: Node) -> Node:
         raise NotImplementedError
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
-        draws = np.full((drawing.count, *shape), np.nan)  # where no statement describes a gap
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
+        draws = np.full((joint_draws.count, *shape), np.nan)  # where no statement describes a missing value
         for _, distribution, places in self._pieces:
-            draws[:, places] = distribution.draw(drawing, places.shape)
+            draws[:, places] = distribution.draw(joint_draws, places.shape)
         return draws
 
 
 class _Drawable(Truncated):
-    """It is a prior for gaps that is taken out again, so it says nothing of where they lie."""
+    """It is a prior for missing values that is taken out again, so it says nothing of where they lie."""
 
     def location_scale(self) -> None:
         return None
@@ -84,7 +84,7 @@ class _Drawable(Truncated):
 
 @dataclass
 class UnusedMissingValues:
-    """Gaps that nothing depends on are no part of the posterior, and are drawn as predictions are."""
+    """Missing values that nothing depends on are no part of the posterior, and are drawn as predictions are."""
 
     parameter: Parameter
 
@@ -92,49 +92,51 @@ class UnusedMissingValues:
     def operations(self) -> int:
         return 20 * self.parameter.node.size + work_of(self.parameter.distribution.nodes)
 
-    def draw(self, drawing: Drawing) -> dict[Node, np.ndarray]:
+    def draw(self, joint_draws: JointDraws) -> dict[Node, np.ndarray]:
         node, values = self.parameter.node, self.parameter.values
-        drawing.known[node] = draws = self.parameter.draw(drawing)
+        joint_draws.known[node] = draws = self.parameter.draw(joint_draws)
         return {node: (draws[..., None] == values).sum(axis=0)} if len(values) else {}
 
 
 class ImputedColumn:
-    """It puts its gaps into the column's value in the scope."""
+    """It puts its missing values into the column's value in the scope."""
 
-    def __init__(self, scope: Scope, statements: list[syntax.Statement], filled: Value, is_gap: np.ndarray) -> None:
-        """`filled` has any valid value in each gap."""
+    def __init__(self, scope: Scope, statements: list[syntax.Statement], filled: Value, is_missing: np.ndarray) -> None:
+        """`filled` has any valid value in each missing value."""
         self._place, self.name = statements[0].place, statements[0].name
-        self.filled, self.axes, self._is_gap, self._pieces = filled, filled.axes, is_gap, list[_Piece]()
+        self.filled, self.axes, self._is_missing, self._pieces = filled, filled.axes, is_missing, list[_Piece]()
         written, levels, content = statements[0].right, None, filled.content
         if filled.is_text:
             given = written.named.get("levels") if isinstance(written, syntax.Call) else None
-            levels = scope.levels(given) if given else scope.labels_in(filled.taken(~is_gap), "A column")[0]
+            levels = scope.levels(given) if given else scope.labels_in(filled.taken(~is_missing), "A column")[0]
             content = constant(positions_in(Axis(len(levels), self.name, levels), filled))
             if filled.truths and not given and not np.array_equal(content.value, filled.truths.value):
                 levels, content = None, filled.truths
         assert isinstance(content, Node)
-        self._known, self._positions = content.value, np.flatnonzero(self._is_gap)
+        self._known, self._positions = content.value, np.flatnonzero(self._is_missing)
         self.node = (discrete_placeholder if is_discrete_family(written) else placeholder)(self._positions.shape)
-        whole = scatter([(self.node, Index(self._positions))], filled.shape) + np.where(self._is_gap, 0, self._known)
+        whole = scatter([(self.node, Index(self._positions))], filled.shape) + np.where(
+            self._is_missing, 0, self._known
+        )
         scope.values[self.name] = self._value = replace(filled, content=whole, levels=levels)
-        scope.trial_draws.known[self.node] = self._known[self._is_gap][None]
+        scope.trial_draws.known[self.node] = self._known[self._is_missing][None]
 
     def known_part(self, part: np.ndarray | None, value: Value) -> tuple[Value, np.ndarray]:
-        """Give what a statement observes with a stand-in for each gap, and say where those are."""
-        at = positions_of(self._is_gap.shape) if part is None else part
-        return replace(value, content=constant(self._known.ravel()[at])), self._is_gap.ravel()[at]
+        """Give what a statement observes with a stand-in for each missing value, and say where those are."""
+        at = positions_of(self._is_missing.shape) if part is None else part
+        return replace(value, content=constant(self._known.ravel()[at])), self._is_missing.ravel()[at]
 
-    def add(self, whole: Term, gaps: np.ndarray, part: np.ndarray | None) -> None:
+    def add(self, whole: Term, missing: np.ndarray, part: np.ndarray | None) -> None:
         """`whole` is a statement's term for all its values."""
         distribution, value = whole.distribution, whole.value
         assert distribution
         assert value
         if self._value.levels and self._value.levels != (distribution.labels or self._value.levels):
             raise InputError(f"The labels of `{self.name}` are not those of its distribution. Give them as `levels`.")
-        at = np.flatnonzero(gaps)
+        at = np.flatnonzero(missing)
         places = np.searchsorted(self._positions, at if part is None else part.ravel()[at])
         if not is_joint(distribution):
-            distribution = (distribution.parts[0] if distribution.is_censored else distribution).at(at, gaps.shape)
+            distribution = (distribution.parts[0] if distribution.is_censored else distribution).at(at, missing.shape)
             value = gather(self.node, places) if self._value.levels else gather(value, at)
             whole = Term(whole.name, whole.place, distribution.log_density_anywhere(value), distribution, value)
         self._pieces.append(_Piece(whole, distribution, places))
@@ -142,27 +144,29 @@ class ImputedColumn:
     @property
     def needs(self) -> list[Node]:
         return [
-            each.term.pointwise if is_joint(each.distribution) else node
-            for each in self._pieces
-            for node in each.distribution.nodes
+            piece.term.pointwise if is_joint(piece.distribution) else node
+            for piece in self._pieces
+            for node in piece.distribution.nodes
         ]
 
     def _parameter(self, distribution: Distribution) -> Parameter:
         keys = [axis.labels or range(axis.size) for axis in self.axes]
-        cells = [[key[at] for key, at in zip(keys, cell, strict=True)] for cell in np.argwhere(self._is_gap).tolist()]
+        cells = [
+            [key[at] for key, at in zip(keys, cell, strict=True)] for cell in np.argwhere(self._is_missing).tolist()
+        ]
         labels = tuple(cell[0] if len(cell) == 1 else ",".join(map(str, cell)) for cell in cells)
         distribution.labels = self._pieces[0].distribution.labels or self._value.levels
         axes = (Axis(len(labels), f"{self.name}_row", labels),)
-        return Parameter(self.name, self._place, axes, self.node, distribution, is_gap=True)
+        return Parameter(self.name, self._place, axes, self.node, distribution, is_imputed=True)
 
     @property
     def is_described(self) -> bool:
         return bool(self._pieces)
 
     def check_described(self) -> None:
-        described = np.concatenate([[], *(each.places for each in self._pieces)])
+        described = np.concatenate([[], *(piece.places for piece in self._pieces)])
         if len(left := np.setdiff1d(np.arange(self.node.size), described)):
-            row = np.unravel_index(self._positions[left[0]], self._is_gap.shape or (1,))[0]
+            row = np.unravel_index(self._positions[left[0]], self._is_missing.shape or (1,))[0]
             message = (
                 f"Row {row} (counting from 0) of `{self.name}` is null, but no `~` describes that row. Fill it in."
             )
@@ -174,7 +178,7 @@ class ImputedColumn:
         if first.count:
             own = parameter.label_values
             parameter.values = np.arange(float(first.count)) if own is None else own
-        validity = added(each.distribution.log_validity() for each in self._pieces)
+        validity = added(piece.distribution.log_validity() for piece in self._pieces)
         return UnusedMissingValues(parameter), Term(self.name, self._place, validity)
 
     def as_parameter(self) -> tuple[Parameter, Term, list[Term]]:
@@ -188,7 +192,8 @@ class ImputedColumn:
             or (distribution.is_discrete and not support.upper)
         ):
             raise InputError(
-                f"The gaps of `{self.name}` are used elsewhere in the model, so they need one statement, with a "
+                f"The missing values of `{self.name}` are used elsewhere in the model, so they need one statement, "
+                "with a "
                 "continuous distribution or a finite range. For counts, write `truncated(..., upper=100)`.",
                 pointer="/model",
                 place=self._place,
@@ -199,7 +204,7 @@ class ImputedColumn:
             else bound or constant(end)
             for bound, end in ((support.lower, -np.inf), (support.upper, np.inf))
         )
-        seen = self._known[~self._is_gap]
+        seen = self._known[~self._is_missing]
         centre, spread = constant(seen.mean()), constant(seen.std() or abs(seen.mean()) or 1)
         prior = (
             DiscreteUniform(lower, upper)
@@ -257,9 +262,9 @@ def imputed_group_column(
         column.taken(np.where(nulls, sources[codes], np.arange(len(codes)))), axes=column.axes, column=name
     )
     by_group = scope.evaluate(scope.definitions[statements[0].name].right)
-    if not (is_gap := np.bincount(codes, ~nulls) == 0).any():
+    if not (is_missing := np.bincount(codes, ~nulls) == 0).any():
         return None
-    imputed = ImputedColumn(scope, statements, by_group, is_gap)
+    imputed = ImputedColumn(scope, statements, by_group, is_missing)
     scope.values[name] = replace(scope.values[imputed.name].taken(codes), axes=column.axes, column=name)
     return imputed
 
@@ -284,26 +289,26 @@ def with_missing_values(model: Model, columns: Collection[ImputedColumn], read: 
             model.priors.append(prior)
             model.likelihoods += terms
         else:
-            gaps, validity = column.as_unused()
-            parameter = gaps.parameter
-            unused.append(gaps)
+            missing, validity = column.as_unused()
+            parameter = missing.parameter
+            unused.append(missing)
             model.likelihoods += [] if validity.pointwise.is_constant else [validity]
         is_sampled = column.node in used and not parameter.is_discrete
         model.reported.append(Quantity(column.name, parameter.axes, column.node, np.full(column.node.size, is_sampled)))
-    by_node = {each.node: each for each in parameters}
+    by_node = {parameter.node: parameter for parameter in parameters}
     order = {
-        each: [
+        parameter: [
             by_node[node]
-            for node in inputs_of(*each.distribution.nodes)
-            if node in by_node and not (by_node[node].series and by_node[node].series is each.series)
+            for node in inputs_of(*parameter.distribution.nodes)
+            if node in by_node and not (by_node[node].series and by_node[node].series is parameter.series)
         ]
-        for each in parameters
+        for parameter in parameters
     }
     parameters = _each_after_its_needs(order)
     return replace(
         model,
         parameters=parameters,
-        unknowns=parameters + [each.parameter for each in unused],
+        unknowns=parameters + [column.parameter for column in unused],
         conditionals=list(unused),
     )
 
@@ -311,11 +316,14 @@ def with_missing_values(model: Model, columns: Collection[ImputedColumn], read: 
 def _each_after_its_needs(needs: dict[Parameter, list[Parameter]]) -> list[Parameter]:
     """Keep the given order as far as that allows."""
     done: dict[Parameter, None] = {}
-    while waiting := [each for each in needs if each not in done]:
-        for each in waiting:
-            if all(other in done for other in needs[each]):
-                done[each] = None
+    while waiting := [needed for needed in needs if needed not in done]:
+        for parameter in waiting:
+            if all(other in done for other in needs[parameter]):
+                done[parameter] = None
         if len(done) + len(waiting) == len(needs):
-            message = f"The range of the gaps of `{waiting[-1].name}` depends on those gaps. Give it known bounds."
+            message = (
+                f"The range of the missing values of `{waiting[-1].name}` depends on those values. Give it known "
+                "bounds."
+            )
             raise InputError(message, pointer="/model", place=waiting[-1].place)
     return list(done)

@@ -87,8 +87,8 @@ def _taken(base: Value, key: list[Any], unknown: dict[int, Node]) -> Value:
     places = constant(positions_of(base.shape)[tuple(key)])
     for at, positions in unknown.items():
         # The same key on the position's own elements lays them out as in the result.
-        ones = [np.zeros_like(own) if isinstance(own, np.ndarray) else own for own in key]
-        ones[at], axis = positions_of(positions.shape), sum(own is not None for own in key[:at])
+        ones = [np.zeros_like(index) if isinstance(index, np.ndarray) else index for index in key]
+        ones[at], axis = positions_of(positions.shape), sum(index is not None for index in key[:at])
         sizes = (*base.shape[:axis], positions.size, *base.shape[axis + 1 :])
         elements = np.broadcast_to(np.indices(sizes, sparse=True)[axis], sizes)[tuple(ones)]
         places = places + gather(positions, elements) * math.prod(base.shape[axis + 1 :])
@@ -145,7 +145,7 @@ def _without_masks(base: Value, items: Sequence[Item]) -> tuple[Value, Sequence[
             )
         axis = base.axes[at]
         kept = np.flatnonzero(_holds(item.condition, (axis,)))
-        thinned = Axis(len(kept), axis.name, axis.labels and tuple(axis.labels[each] for each in kept))
+        thinned = Axis(len(kept), axis.name, axis.labels and tuple(axis.labels[position] for position in kept))
         axes = (*base.axes[:at], thinned.beside(axis).beside(item.condition.axes[0]), *base.axes[at + 1 :])
         base = replace(base.taken((*[slice(None)] * at, kept)), axes=axes)
     return base, [slice(None) if isinstance(item, Mask) else item for item in items]
@@ -167,9 +167,9 @@ def _sliced(axis: Axis, part: slice) -> Axis:
     return replace(axis, size=size)
 
 
-def _out_of_range(subject: str, axis: Axis, mend: str = "") -> InputError:
+def _out_of_range(subject: str, axis: Axis, advice: str = "") -> InputError:
     last = f"counting starts at 0, so the last is {axis.size - 1}"
-    return InputError(f"{subject} is out of range for {axis.size} elements: {last}.{mend}")
+    return InputError(f"{subject} is out of range for {axis.size} elements: {last}.{advice}")
 
 
 def positions_in(axis: Axis, lookup: Value) -> np.ndarray:

@@ -42,8 +42,8 @@ from bayesd.compiler.language.row_order import RowOrder, check_time_exists
 from bayesd.compiler.language.scope import variate
 from bayesd.compiler.language.syntax import Statement
 from bayesd.compiler.language.values import Axes, Value, plain, unknown_value
-from bayesd.compiler.marginal.curves import integrated
 from bayesd.compiler.marginal.discrete import summed
+from bayesd.compiler.marginal.gaussian_processes import integrated
 from bayesd.compiler.model.given import refuse_unknown, values_for
 from bayesd.compiler.model.model import Model, Parameter, Quantity, Term
 from bayesd.compiler.model.series import Member, SeriesSampler
@@ -54,20 +54,20 @@ from bayesd.core.problem import Problem
 from bayesd.core.schema import ResultWarning, WarningCode
 
 
-def build_model(problem: Problem, unseen: Collection[str] = ()) -> Model:
-    return lower(problem, unseen).model_to_fit()
+def build_model(problem: Problem, unobserved: Collection[str] = ()) -> Model:
+    return lower(problem, unobserved).model_to_fit()
 
 
-def lower(problem: Problem, unseen: Collection[str] = ()) -> Lowering:
-    """`unseen` names observations that were not made: each gives a likelihood term whose value is a placeholder."""
-    lowering = lower_as_sent(problem, unseen)
+def lower(problem: Problem, unobserved: Collection[str] = ()) -> Lowering:
+    """`unobserved` names observations that were not made: each gives a likelihood term whose value is a placeholder."""
+    lowering = lower_as_sent(problem, unobserved)
     with _after_dropping(lowering.dropped_rows), metered():
         lowering = lowering if problem.time is False else lowering.in_order_of_time()
         lowering.check_observed()
     return lowering
 
 
-def lower_as_sent(problem: Problem, unseen: Collection[str] = ()) -> Lowering:
+def lower_as_sent(problem: Problem, unobserved: Collection[str] = ()) -> Lowering:
     """Evaluate the statements on the rows in the order that they have."""
     table, dropped = Table(problem.data, GIVE_A_STATEMENT) if problem.missing == "impute" else Table(problem.data), 0
     table.levels = problem.levels_by_column
@@ -77,9 +77,9 @@ def lower_as_sent(problem: Problem, unseen: Collection[str] = ()) -> Lowering:
     if problem.missing == "drop" and (incomplete := IncompleteRows(table, graph.columns)).are_present:
         table.kept_rows = incomplete.filled_rows()
         with metered():
-            table.kept_rows, dropped = incomplete.kept_rows(Lowering(problem, graph, table, unseen).scope.alignment)
+            table.kept_rows, dropped = incomplete.kept_rows(Lowering(problem, graph, table, unobserved).scope.alignment)
     with _after_dropping(dropped), metered():
-        return Lowering(problem, graph, table, unseen, dropped)
+        return Lowering(problem, graph, table, unobserved, dropped)
 
 
 @contextmanager
@@ -105,12 +105,17 @@ class Lowering:
         problem: Problem,
         graph: DependencyGraph,
         table: Table,
-        unseen: Collection[str] = (),
+        unobserved: Collection[str] = (),
         dropped_rows: int = 0,
         orders: dict[int, RowOrder] | None = None,
     ) -> None:
         """`orders` are those by which the table has been sorted, by their sizes."""
-        self.problem, self.graph, self.unseen, self.dropped_rows = problem, graph, frozenset(unseen), dropped_rows
+        self.problem, self.graph, self.unobserved, self.dropped_rows = (
+            problem,
+            graph,
+            frozenset(unobserved),
+            dropped_rows,
+        )
         self.scope, self.orders = Evaluator(table, graph.definitions), orders or {}
         self.parameters = self.scope.parameters
         self.fixed_keys: set[str] = set()
@@ -135,7 +140,7 @@ class Lowering:
         """Give the model on rows that are sorted by time. Only lowering it shows which rows are series."""
         table, orders = sorted_by_time(self.scope, self.graph, self.problem)
         if table is not self.scope.table:
-            self = Lowering(self.problem, self.graph, table, self.unseen, self.dropped_rows, orders)
+            self = Lowering(self.problem, self.graph, table, self.unobserved, self.dropped_rows, orders)
         self.orders = orders
         for length, uses in series_by_length(self.scope).items():
             if length in orders:
@@ -174,7 +179,7 @@ class Lowering:
         return self.model_observing(self.likelihoods)
 
     def model_observing(self, likelihoods: list[Term]) -> Model:
-        terms = list(self.parameters), list(self.priors), [each for each in likelihoods if not each.has_stand_ins]
+        terms = list(self.parameters), list(self.priors), [term for term in likelihoods if not term.has_stand_ins]
         model = Model(*terms, self._reported(), self._warnings(), self.dropped_rows, self.scope.trace.approximations)
         model.unknowns, model.observations = self.parameters, likelihoods
         if self.imputed:
@@ -188,7 +193,7 @@ class Lowering:
         model.log_jacobian  # noqa: B018 (refuses a support that no parameter can have)
         if model.dimension > LIMITS.max_parameters:
             raise InputError(
-                f"With its gaps the model has {model.dimension:,} parameters; the limit max_parameters is "
+                f"With its missing values the model has {model.dimension:,} parameters; the limit max_parameters is "
                 f'{LIMITS.max_parameters:,}. Send "missing": "drop".',
                 pointer="/missing",
             )
@@ -209,7 +214,7 @@ class Lowering:
     @cached_property
     def fed_back(self) -> list[str]:
         """The observed names whose earlier rows the model uses."""
-        used = (x for each in self.graph.statements for x in each.right.first_arguments(["prev"]))
+        used = (x for statement in self.graph.statements for x in statement.right.first_arguments(["prev"]))
         moving = [use for x in used for use in x.names()]
         return [name for name in self.graph.reached_from(*moving, through="=") if name in self.observed]
 
@@ -231,14 +236,18 @@ class Lowering:
         for statement in unit.by("~"):
             self._lower(statement)
         if members := self.parameters[known:]:
-            own = {each.node for each in members}
-            for each in members:
-                if each.distribution.labels:
-                    message = f"`{each.name}` depends on its earlier rows, so it is a code from 0. Give it no labels."
-                    raise InputError(message, pointer="/model", place=each.place)
-                if own & inputs_of(each.constrain(placeholder((each.free_size,)))[0]):
-                    message = f"A bound of `{each.name}` cannot depend on its earlier rows. Give its steps a prior."
-                    raise InputError(message, pointer="/model", place=each.place)
+            own = {parameter.node for parameter in members}
+            for parameter in members:
+                if parameter.distribution.labels:
+                    message = (
+                        f"`{parameter.name}` depends on its earlier rows, so it is a code from 0. Give it no labels."
+                    )
+                    raise InputError(message, pointer="/model", place=parameter.place)
+                if own & inputs_of(parameter.constrain(placeholder((parameter.free_size,)))[0]):
+                    message = (
+                        f"A bound of `{parameter.name}` cannot depend on its earlier rows. Give its steps a prior."
+                    )
+                    raise InputError(message, pointer="/model", place=parameter.place)
             scope = copy(self.scope)
             scope.values, scope.trace = dict(scope.values), replace(scope.trace, axes={}, series={})
             carries, distributions = row_by_row(scope, unit)
@@ -296,25 +305,27 @@ class Lowering:
             case syntax.Call(function="sum", positional=[inner]):
                 self._note_added_prior(inner, term)
             case syntax.Call(function="log_density", positional=[family, syntax.Name(name=name)]):
-                for each in self.parameters:
+                for parameter in self.parameters:
                     if (
-                        each.name != name
-                        or each.is_discrete
-                        or each.effective_prior.is_proper
-                        or each.is_transformed
-                        or each.fixed is not None
+                        parameter.name != name
+                        or parameter.is_discrete
+                        or parameter.effective_prior.is_proper
+                        or parameter.is_transformed
+                        or parameter.fixed is not None
                     ):
                         continue
                     prior = self.scope.distribution(family)[0]
-                    if prior.support.unconstrain(each.node) is each.node and each.node not in inputs_of(*prior.nodes):
+                    if prior.support.unconstrain(parameter.node) is parameter.node and parameter.node not in inputs_of(
+                        *prior.nodes
+                    ):
                         with suppress(InputError):
-                            prior.check_fits(each.node.shape, name)
-                            each.added_prior = None if prior.is_discrete else (prior, term)
+                            prior.check_fits(parameter.node.shape, name)
+                            parameter.added_prior = None if prior.is_discrete else (prior, term)
 
     def _declare(self, statement: Statement) -> None:
         name, left = statement.name, statement.left
         given = tuple(map(self._declared_axis, left.items)) if isinstance(left, syntax.Subscript) else None
-        given = given and (given if name in self.unseen else _with_own_sources(name, given))
+        given = given and (given if name in self.unobserved else _with_own_sources(name, given))
         sizes = enumerate(statement.index)
         self.scope.trace.literal_sizes |= {f"{name}[{at}]" for at, size in sizes if isinstance(size, syntax.Number)}
         distribution, arguments = self.scope.distribution(statement.right, given)
@@ -324,7 +335,7 @@ class Lowering:
         node = self.scope.values.get(name, plain(fresh)).node
         distribution.check_fits(shape, name)
         axes = self.scope.axes_under(distribution, shape, [Value(node, declared), *arguments])
-        if name in self.unseen:
+        if name in self.unobserved:
             self.scope.values[name] = Value(node, axes)
             self._add_likelihood(statement, distribution, node)
             return
@@ -349,7 +360,7 @@ class Lowering:
             and not axes[0].labels
             and not self.scope.alignment.beside(axes[0].sources).isdisjoint(self.graph.columns)
         )
-        parameter.is_curve = len(axes) == 1 and (
+        parameter.is_gaussian_process = len(axes) == 1 and (
             isinstance(distribution, GaussianProcess) or (is_kernel and is_over_rows)
         )
         self.parameters.append(parameter)
@@ -479,37 +490,37 @@ class Lowering:
                 f"For a term of this form, write `target += log_density(D, {name})`."
             )
         part, whole = self._mark_observed(statement), self._variate(statement, distribution, value)
-        node, gaps = whole, np.zeros((), bool)
+        node, is_missing = whole, np.zeros((), bool)
         if column:
-            known, gaps = column.known_part(part, value)
+            known, is_missing = column.known_part(part, value)
             node = variate(distribution, known).node
         distribution.check_fits(node.shape, name)
         axes = self.scope.axes_under(distribution, node.shape, [replace(value, content=node, levels=None), *arguments])
         self.scope.note_observed(axes, distribution)
-        is_masked = gaps.any() and not is_joint(distribution)
-        if found := violation(distribution.support, node, gaps if is_masked else None):
+        is_masked = is_missing.any() and not is_joint(distribution)
+        if found := violation(distribution.support, node, is_missing if is_masked else None):
             raise InputError(
                 f"Under `{distribution.name}`, `{name}` must be {distribution.support.describe()}, but {found}. "
                 "Correct the data, or choose a distribution that allows it."
             )
-        if not (column and gaps.any()):
+        if not (column and is_missing.any()):
             self._add_likelihood(statement, distribution, node, part)
             return
         term = Term(name, statement.place, distribution.log_density_anywhere(whole), distribution, whole)
-        column.add(term, gaps, part)
-        if is_joint(distribution) or gaps.all():
+        column.add(term, is_missing, part)
+        if is_joint(distribution) or is_missing.all():
             self.likelihoods.append(
-                replace(term, value=node, gaps=gaps, columns=axes[0].sources if axes else frozenset())
+                replace(term, value=node, is_missing=is_missing, columns=axes[0].sources if axes else frozenset())
             )
             return
-        seen = np.flatnonzero(~gaps)
+        seen = np.flatnonzero(~is_missing)
         self._add_likelihood(
             statement,
             distribution.at(seen, node.shape),
             gather(node, seen),
             seen if part is None else part.ravel()[seen],
         )
-        self.likelihoods[-1].gaps = gaps
+        self.likelihoods[-1].is_missing = is_missing
 
     def _add_likelihood(
         self, statement: Statement, distribution: Distribution, node: Node, part: np.ndarray | None = None
@@ -561,11 +572,13 @@ class Lowering:
                 message = f"`keep` lists `{name}`, which is no quantity of the model.{suggestion(name, definitions)}"
                 raise InputError(message, pointer=pointer_to("keep", at))
         reported, kept = [], set(keep)
-        is_free = {each.name: each.is_free.ravel() for each in self.parameters if not each.is_discrete}
+        is_free = {
+            parameter.name: parameter.is_free.ravel() for parameter in self.parameters if not parameter.is_discrete
+        }
         is_free |= {name: np.ones(1, bool) for parameter in self.parameters for name in parameter.members}
         for name, statement in definitions.items():
             value, is_parameter = self.scope.values[name], statement.operator == "~" or name in self.graph.members
-            if value.is_text or name in self.unseen or name in self.imputed or statement.members:
+            if value.is_text or name in self.unobserved or name in self.imputed or statement.members:
                 continue
             node = cast("Node", value.content)
             is_brief = (not value.shape or any(axis.labels for axis in value.axes)) and not value.levels

@@ -67,7 +67,7 @@ class _Build(Transformer[Token, Any]):
     def statement(self, parts: list[Any]) -> syntax.Statement:
         left, operator, right = parts
         if operator == "=" and isinstance(left, syntax.Call):
-            names = tuple(each.name for each in left.positional if isinstance(each, syntax.Name))
+            names = tuple(argument.name for argument in left.positional if isinstance(argument, syntax.Name))
             if len(set(names)) != len(left.children()):
                 _refuse("A function's arguments are names, each given once, as in `f(x, k) = k * x`.", left.place)
             return syntax.Statement(
@@ -81,10 +81,10 @@ class _Build(Transformer[Token, Any]):
             return syntax.Statement(left.place, name, left, "~", right)
         head = left.base if operator == "~" and isinstance(left, syntax.Subscript) else left
         if not isinstance(head, syntax.Name):
-            mend = (
+            advice = (
                 "Name it first, as in `w = log(y)` and then `w ~ ...`." if operator == "~" else "Define whole arrays."
             )
-            _refuse(f"The left of `{operator}` must be a name. {mend}", _place(operator))
+            _refuse(f"The left of `{operator}` must be a name. {advice}", _place(operator))
         if operator == "+=" and head.name not in ("target", "prior"):
             _refuse(f"Only `target` and `prior` take `+=`. Write `{head.name} = ...`, once.", head.place)
         return syntax.Statement(head.place, head.name, left, str(operator), right)

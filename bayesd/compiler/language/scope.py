@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bayesd.compiler.distributions import Distribution
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.layout import broadcast_shapes
 from bayesd.compiler.graph.node import Node, Shape, constant
 from bayesd.compiler.language import syntax
@@ -57,7 +57,7 @@ class Scope(ABC):
         self.warnings: dict[str, WarningCode] = {}  # by message
         self.row_warnings = self.warnings  # those that are about the rows at hand, and not about the model
         self.parameters: list[Parameter] = []
-        self.trial_draws = Drawing(np.random.default_rng(0), _TRIAL_VALUES)
+        self.trial_draws = JointDraws(np.random.default_rng(0), _TRIAL_VALUES)
         self.place = Place(1, 1)  # of the expression at hand
         self.bound: dict[str, Value] = {}  # variables of integration
         self.cycle: Recurrence | None = None
@@ -84,7 +84,7 @@ class Scope(ABC):
     def define(self, statement: syntax.Statement) -> None:
         self.values[statement.name] = replace(self.evaluate(statement.right), column=None)
 
-    def trial_values(self) -> Drawing:
+    def trial_values(self) -> JointDraws:
         """Give plausible values of the parameters declared so far."""
         draw_trial_values(self.parameters, self.trial_draws)
         return self.trial_draws

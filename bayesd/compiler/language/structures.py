@@ -114,7 +114,7 @@ def _predictors(scope: Scope, written: syntax.Expression) -> np.ndarray:
     imputed = [is_null(scope.table.with_nulls(name)) for name in scope.table.imputed.intersection(names)]
     if any(name in scope.definitions and scope.definitions[name].operator == "~" for name in names):
         raise InputError("`x` of `g_prior` cannot depend on parameters. Use columns of the data.")
-    columns = [own[0] for own in scope.trial_draws.evaluate([broadcast_to(value.node, shape) for value in values])]
+    columns = [array[0] for array in scope.trial_draws.evaluate([broadcast_to(value.node, shape) for value in values])]
     is_kept = ~np.any([np.zeros(shape[0], bool), *(nulls.reshape(shape[0], -1).any(axis=1) for nulls in imputed)], 0)
     return np.asarray((np.array(columns) if is_list else columns[0].T)[:, is_kept if imputed else np.s_[:]])
 
@@ -147,7 +147,7 @@ def _icar(scope: Scope, _call: syntax.Call, axes: Axes | None, first: Value, sec
         labels = scope.labels_in(plain(np.append(first.labels("`from`"), second.labels("`to`"))), "`from`")[0]
         areas = Axis(len(labels), "area", labels)
     try:
-        pairs = np.unique(np.sort(np.column_stack([positions_in(areas, own) for own in (first, second)])), axis=0)
+        pairs = np.unique(np.sort(np.column_stack([positions_in(areas, array) for array in (first, second)])), axis=0)
     except InputError as error:
         error.message += " To keep areas that have no rows, declare it without an index: `a ~ icar(from, to, sigma)`."
         raise

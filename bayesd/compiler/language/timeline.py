@@ -13,7 +13,7 @@ from bayesd.compiler.language.earlier_rows import groups_of
 from bayesd.compiler.language.printer import expression_text
 from bayesd.compiler.language.scope import Scope
 from bayesd.compiler.language.values import NotSent, Value, plain
-from bayesd.compiler.sequential.flow import Intervals
+from bayesd.compiler.sequential.ode_system import Intervals
 from bayesd.core.errors import InputError, located
 from bayesd.core.schema import WarningCode
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Distribution, Drawing
+from bayesd.compiler.distributions.base import Distribution, JointDraws
 from bayesd.compiler.distributions.supports import Interval, Support
 from bayesd.compiler.graph.node import Node, Shape, constant, inputs_of, placeholder
 from bayesd.compiler.graph.reductions import total
@@ -39,11 +39,11 @@ class _SummedPrior(Distribution):
     def log_density(self, x: Node) -> Node:
         raise NotImplementedError
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
-        for each in self._ancestors:
-            if each.node not in drawing.known:
-                drawing.known[each.node] = each.draw(drawing)
-        return self._written.draw(drawing, shape)
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
+        for ancestor in self._ancestors:
+            if ancestor.node not in joint_draws.known:
+                joint_draws.known[ancestor.node] = ancestor.draw(joint_draws)
+        return self._written.draw(joint_draws, shape)
 
 
 @contextmanager
@@ -56,7 +56,7 @@ def _within_limit(terms: Sequence[Term], unknowns: Sequence[Parameter]) -> Itera
         raise InputError(
             f"The statements of {listed(list(dict.fromkeys(term.name for term in terms)))}, on line "
             f"{', '.join(map(str, lines[:8]))}, tie together so many values of "
-            f"{listed([each.name for each in unknowns if each.node in used])} that their sum would have over "
+            f"{listed([unknown.name for unknown in unknowns if unknown.node in used])} that their sum would have over "
             f"{LIMITS.max_summed_terms:,} terms (the limit max_summed_terms). Narrow their ranges, let each row use "
             "fewer of them, or make one continuous. A total of them can be reported, but not used in a distribution.",
             pointer="/model",
@@ -90,14 +90,17 @@ def _values_of(parameter: Parameter, variables: Variables) -> np.ndarray:
 
 
 def summed(model: Model) -> Model:
-    unknowns = [each for each in model.parameters if each.is_discrete]
+    unknowns = [parameter for parameter in model.parameters if parameter.is_discrete]
     if not unknowns:
         return model
     variables = Variables()
-    for each in unknowns:
-        with located(each.place), _within_limit([term for term in model.priors if term.value is each.node], unknowns):
-            each.values = _values_of(each, variables)
-            variables.add(each)
+    for unknown in unknowns:
+        with (
+            located(unknown.place),
+            _within_limit([term for term in model.priors if term.value is unknown.node], unknowns),
+        ):
+            unknown.values = _values_of(unknown, variables)
+            variables.add(unknown)
     tied = [
         term
         for term in model.priors + model.likelihoods
@@ -120,16 +123,18 @@ def summed(model: Model) -> Model:
         unknowns,
     ):
         summation = Summation(variables, factors)
-        of_priors = Summation(variables, [each for each in factors if each.term in tied_priors]) if others else None
+        of_priors = (
+            Summation(variables, [factor for factor in factors if factor.term in tied_priors]) if others else None
+        )
     for factor in factors:
         with located(factor.term.place), _within_limit([factor.term], unknowns):
             factor.entries  # noqa: B018 (computed here, so that a refusal names its statement)
     parameters = [
-        _without(each, unknowns[: sum(model.parameters.index(own) < at for own in unknowns)])
-        for at, each in enumerate(model.parameters)
-        if not each.is_discrete
+        _without(parameter, unknowns[: sum(model.parameters.index(unknown) < at for unknown in unknowns)])
+        for at, parameter in enumerate(model.parameters)
+        if not parameter.is_discrete
     ]
-    stand_ins = {each.node: each.distribution for each in parameters}
+    stand_ins = {parameter.node: parameter.distribution for parameter in parameters}
     priors = [term for term in model.priors if term not in tied]
     priors += [Term(term.name, term.place, constant(0), stand_ins.get(term.value or term.pointwise)) for term in others]
     likelihoods = [term for term in model.likelihoods if term not in tied]
@@ -143,7 +148,7 @@ def summed(model: Model) -> Model:
 
 def _without(parameter: Parameter, ancestors: list[Parameter]) -> Parameter:
     """Give the parameter a prior that does not hold the discrete unknowns."""
-    discrete = {each.node for each in ancestors}
+    discrete = {ancestor.node for ancestor in ancestors}
     if parameter.added_prior and inputs_of(*parameter.added_prior[0].nodes) & discrete:
         parameter = replace(parameter, added_prior=None)
     if not inputs_of(*parameter.distribution.nodes) & discrete:

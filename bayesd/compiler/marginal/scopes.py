@@ -53,8 +53,8 @@ def _expanded(node: Node, *, is_first_known: bool) -> Node:
     (left, right), shape = args, (*args[0].shape, node.shape[1])
     check_terms(math.prod(shape))
     is_used = np.ones(shape, bool)
-    for side, own in ((left, np.s_[:, :, None]), (right, np.s_[None])):
-        is_used &= side.value[own] != 0 if side.is_constant else True
+    for side, selection in ((left, np.s_[:, :, None]), (right, np.s_[None])):
+        is_used &= side.value[selection] != 0 if side.is_constant else True
     rows, inner, columns = np.nonzero(is_used)
     if not len(rows):
         return broadcast_to(0, node.shape)
@@ -64,15 +64,15 @@ def _expanded(node: Node, *, is_first_known: bool) -> Node:
 
 def links_of(node: Node, position: int) -> tuple[np.ndarray, np.ndarray]:
     """Give pairs of an element of the node and an element of this argument that it uses."""
-    own, arg = np.arange(node.size), node.args[position]
+    selection, arg = np.arange(node.size), node.args[position]
     if node.op is GATHER:
-        return own, node.detail.positions
+        return selection, node.detail.positions
     if node.op is SCATTER:
         return node.detail[position].positions, np.arange(arg.size)
     if isinstance(node.op, ew.Elementwise) or node.op in (RESHAPE, FILL) or (node.op is TAKE and not position):
-        return own, own % arg.size
+        return selection, selection % arg.size
     check_terms(node.size * arg.size)
-    return np.repeat(own, arg.size), np.tile(np.arange(arg.size), node.size)
+    return np.repeat(selection, arg.size), np.tile(np.arange(arg.size), node.size)
 
 
 class Scopes:
@@ -107,8 +107,8 @@ class Scopes:
 
     def _joined(self, node: Node) -> sparse.csr_array:
         if isinstance(node.op, ew.Elementwise) or node.op is RESHAPE:
-            own = {id(self.marks[arg]): self.marks[arg] for arg in node.args if arg in self.marks}
-            if len(own) == 1 and (only := own.popitem()[1]).shape[0] == node.size:
+            selection = {id(self.marks[arg]): self.marks[arg] for arg in node.args if arg in self.marks}
+            if len(selection) == 1 and (only := selection.popitem()[1]).shape[0] == node.size:
                 return only
         elements, marks = [], []
         for at, arg in enumerate(node.args):
@@ -146,9 +146,9 @@ class Scopes:
         if not (np.diff(levels, axis=0) >= 0).all() or self._variables.parameters[unknown].fixed is not None:
             return None
         cuts, order = np.empty(node.size, np.int64), np.argsort(places, kind="stable")
-        for place, own in enumerate(np.split(order, np.searchsorted(places[order], np.arange(1, side.size)))):
-            cuts[own] = np.searchsorted(
-                levels[:, place], limits[own], "left" if is_left == (node.op is ew.less) else "right"
+        for place, selection in enumerate(np.split(order, np.searchsorted(places[order], np.arange(1, side.size)))):
+            cuts[selection] = np.searchsorted(
+                levels[:, place], limits[selection], "left" if is_left == (node.op is ew.less) else "right"
             )
         first_marks = marks.indices[places] // self._cuts * self._cuts
         return self._matrix(node.size, np.arange(node.size), first_marks + np.where(cuts, cuts, len(values)))

@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.elimination import minimum_degree
 from bayesd.compiler.graph.gradient import gradient
@@ -70,8 +70,8 @@ class Summation:
         places = np.full(self._cliques.size, -1)
         places[wanted] = np.arange(len(wanted))
         parts = [
-            spread(gather(own, factor.places[matches[is_own]]), places[entries[is_own]], len(wanted))
-            for own, factor, (entries, matches) in zip(logs, self._factors, self._links, strict=True)
+            spread(gather(log_values, factor.places[matches[is_own]]), places[entries[is_own]], len(wanted))
+            for log_values, factor, (entries, matches) in zip(logs, self._factors, self._links, strict=True)
             if (is_own := places[entries] >= 0).any()
         ]
         return reduce(ew.add, parts, broadcast_to(0, wanted.shape))
@@ -86,9 +86,9 @@ class Summation:
         else:
             messages = self._tree.messages(self._entries(logs, np.arange(self._cliques.size)))
         sums = [gather(messages, self._roots)]
-        for own, factor in zip(logs, self._factors, strict=True):
+        for log_values, factor in zip(logs, self._factors, strict=True):
             if (is_alone := self._hosts(factor.tables) < 0).any():
-                sums.append(gather(own, factor.places[factor.tables.starts[:-1][is_alone]]))
+                sums.append(gather(log_values, factor.places[factor.tables.starts[:-1][is_alone]]))
         return concatenate(sums)
 
     @cached_property
@@ -98,19 +98,19 @@ class Summation:
 
     def left_out(self, term: Term) -> Node | None:
         """Give each element's log density given all the others; None if it must be taken given the discrete draws."""
-        own = [factor for factor in self._factors if factor.term is term]
-        if len(own) != 1 or own[0].is_merged or len(own[0].tables.sizes) != term.pointwise.size:
+        array = [factor for factor in self._factors if factor.term is term]
+        if len(array) != 1 or array[0].is_merged or len(array[0].tables.sizes) != term.pointwise.size:
             return None
-        tables, floored = own[0].tables, placeholder(own[0].logs.shape)
-        log_sum = total(self._log_sums([floored if each is own[0] else each.logs for each in self._factors]))
+        tables, floored = array[0].tables, placeholder(array[0].logs.shape)
+        log_sum = total(self._log_sums([floored if factor is array[0] else factor.logs for factor in self._factors]))
         columns = np.minimum(np.arange(tables.sizes.max()), tables.sizes[:, None] - 1)
         check_terms(columns.size)
-        best = max_over(gather(own[0].logs, own[0].places[tables.starts[:-1, None] + columns]), 1)
-        owners = tables.owners[np.argsort(own[0].places)]
+        best = max_over(gather(array[0].logs, array[0].places[tables.starts[:-1, None] + columns]), 1)
+        owners = tables.owners[np.argsort(array[0].places)]
         ratios = gradient(log_sum, floored) * ew.exp(gather(best, owners) - floored)
         densities = best - ew.log(scatter([(ratios, Index(owners))], best.shape))
         # An entry of -inf has no posterior share, but would have one without this observation.
-        (result,) = rewrite([densities], {floored: ew.maximum(own[0].logs, gather(best, owners) - _FLOOR)})
+        (result,) = rewrite([densities], {floored: ew.maximum(array[0].logs, gather(best, owners) - _FLOOR)})
         return reshape(result, term.pointwise.shape)
 
     @cached_property
@@ -122,20 +122,20 @@ class Summation:
     def operations(self) -> int:
         return 10 * self._cliques.size + work_of([self._shares])
 
-    def draw(self, drawing: Drawing) -> dict[Node, np.ndarray]:
+    def draw(self, joint_draws: JointDraws) -> dict[Node, np.ndarray]:
         """Add the unknowns to `drawing`, and give each element's probabilities, added up over the draws."""
         cliques, tree, variables = self._cliques, self._tree, self._variables
-        known = drawing.needed_by([self._shares])
+        known = joint_draws.needed_by([self._shares])
         program, masses = Program(list(known), [self._shares]), np.zeros(cliques.size)
-        choices = np.zeros((drawing.count, len(variables) + 1), np.int32)
-        for start in range(0, drawing.count, step := max(_ENTRIES_AT_ONCE // cliques.size, 1)):
+        choices = np.zeros((joint_draws.count, len(variables) + 1), np.int32)
+        for start in range(0, joint_draws.count, step := max(_ENTRIES_AT_ONCE // cliques.size, 1)):
             own = choices[start : start + step]
             shares = program.batch(*(each[start : start + step] if len(each) > 1 else each for each in known.values()))[
                 0
             ]
             shares, uniforms = (
                 np.array(np.broadcast_to(shares, (len(own), cliques.size))),
-                drawing.rng.random(own.shape),
+                joint_draws.rng.random(own.shape),
             )
             _sample(shares, uniforms, cliques.scopes, cliques.strides, cliques.starts, cliques.counts, own)
             _add_masses(shares, self._roots, tree.owners, tree.targets, tree.sources, masses)
@@ -145,9 +145,9 @@ class Summation:
         for node, parameter in variables.parameters.items():
             numbers, values = variables.numbers[node], parameter.values
             fixed = np.full(node.size, np.nan) if parameter.fixed is None else parameter.fixed.ravel()
-            drawing.known[node] = np.where(numbers < 0, fixed, values[choices[:, numbers]]).reshape(-1, *node.shape)
+            joint_draws.known[node] = np.where(numbers < 0, fixed, values[choices[:, numbers]]).reshape(-1, *node.shape)
             free = sums[firsts[numbers.clip(0), None] + np.arange(len(values))]
-            probabilities[node] = np.where(numbers[:, None] < 0, drawing.count * (fixed[:, None] == values), free)
+            probabilities[node] = np.where(numbers[:, None] < 0, joint_draws.count * (fixed[:, None] == values), free)
         return probabilities
 
 

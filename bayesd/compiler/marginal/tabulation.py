@@ -114,13 +114,13 @@ class Tabulation:
         wanted: dict[Node, dict[_Wanted, None]] = {node: {} for node in order} | {output: {root: None}}
         for node in filter(self._is_followed, reversed(order)):
             for at, arg in enumerate(node.args):
-                for each in wanted[node] if arg in self._moving else ():
-                    if len((inner := each.of_argument(node, at)[0]).elements):
+                for needed in wanted[node] if arg in self._moving else ():
+                    if len((inner := needed.of_argument(node, at)[0]).elements):
                         wanted[arg][inner] = None
         self._found: dict[tuple[Node, _Wanted], _Picked] = {}
         for node in order:
-            for each in wanted[node]:
-                self._found[node, each] = self._evaluated(node, each)
+            for request in wanted[node]:
+                self._found[node, request] = self._evaluated(node, request)
         return broadcast_to(self._found[output, root].whole(), entries.shape)
 
     def _argument(self, node: Node, position: int, wanted: _Wanted) -> _Picked:
@@ -180,8 +180,8 @@ class Tabulation:
         for entry in range(joint.size):
             given = {}
             for unknown in inputs_of(node) & variables.numbers.keys():
-                own, parameter = variables.numbers[unknown], variables.parameters[unknown]
-                values = parameter.values[joint.choices(np.full(len(own), entry), own)].reshape(unknown.shape)
+                needed, parameter = variables.numbers[unknown], variables.parameters[unknown]
+                values = parameter.values[joint.choices(np.full(len(needed), entry), needed)].reshape(unknown.shape)
                 given[unknown] = constant(
                     values if parameter.fixed is None else np.where(parameter.is_free, values, parameter.fixed)
                 )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.quadrature import Integral
 from bayesd.core.errors import Place
 from bayesd.core.schema import ResultWarning, WarningCode
@@ -23,12 +23,12 @@ class Approximation:
 
 
 def integral_warnings(
-    approximations: Iterable[Approximation], drawing: Drawing, within: str = ""
+    approximations: Iterable[Approximation], joint_draws: JointDraws, within: str = ""
 ) -> list[ResultWarning]:
     """`within` names the expression that holds them, if it is not the model's text."""
     found = []
     for approximation in approximations:
-        (errors,) = drawing.evaluate([approximation.integral.relative_error(approximation.order)])
+        (errors,) = joint_draws.evaluate([approximation.integral.relative_error(approximation.order)])
         if (error := np.fmax.reduce(errors, axis=None)) > _ACCURACY:
             has_failed = error > _FAILURE
             fault = "cannot be trusted" if has_failed else f"is off by {error:.0e} of its size, not under 1e-08"

@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Distribution, Drawing
+from bayesd.compiler.distributions.base import Distribution, JointDraws
 from bayesd.compiler.distributions.composed import Mixture
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.layout import Index, gather, reshape, scatter
@@ -46,8 +46,8 @@ class Parameter:
     added_prior: tuple[Distribution, Term] | None = None  # where the prior is flat, and a `+=` gives the real one
     series: SeriesSampler | None = None  # where its prior depends on its earlier rows
     values: np.ndarray = field(default_factory=lambda: np.empty(0))  # that a discrete one can take
-    is_curve: bool = False  # it is a Gaussian vector over rows, whose covariance a kernel gives
-    is_gap: bool = False  # it holds the missing values of a column
+    is_gaussian_process: bool = False  # it is a Gaussian vector over rows, whose covariance a kernel gives
+    is_imputed: bool = False  # it holds the missing values of a column
     members: tuple[str, ...] = ()  # the names of its elements, if they were declared together as `[a, b] ~ ...`
 
     @property
@@ -113,13 +113,13 @@ class Parameter:
         scores = prior.standard_scores(scatter([(unconstrained, Index(positions))], shape))
         return scores and gather(scores, positions)
 
-    def draw(self, drawing: Drawing) -> np.ndarray:
+    def draw(self, joint_draws: JointDraws) -> np.ndarray:
         with located(self.place):
             if self.series:
-                if self.node not in drawing.known:
-                    self.series.draw(drawing)
-                return drawing.known[self.node]
-            draws = self.distribution.draw(drawing, self.node.shape)
+                if self.node not in joint_draws.known:
+                    self.series.draw(joint_draws)
+                return joint_draws.known[self.node]
+            draws = self.distribution.draw(joint_draws, self.node.shape)
         if self.label_values is not None:
             draws = self.label_values[draws.astype(np.int64)]
         return draws if self.fixed is None else np.where(self.is_free, draws, self.fixed)
@@ -137,24 +137,28 @@ class Term:
     rows: np.ndarray | None = None  # where rows were dropped: the number of each term's row in the data as sent
     columns: frozenset[str] = frozenset()  # those whose rows its first axis runs over
     uses_data: bool = True
-    gaps: np.ndarray | None = None  # which of the statement's values are missing; they are left out if they can be
-    is_auxiliary: bool = False  # it is a prior for gaps that only makes them drawable, or takes that out again
+    is_missing: np.ndarray | None = (
+        None  # which of the statement's values are missing; they are left out if they can be
+    )
+    is_auxiliary: bool = (
+        False  # it is a prior for missing values that only makes them drawable, or takes that out again
+    )
 
     @property
     def shape(self) -> Shape:
         """Give that of all the values that the statement describes."""
         assert self.value
-        return self.value.shape if self.gaps is None else self.gaps.shape
+        return self.value.shape if self.is_missing is None else self.is_missing.shape
 
     @property
     def has_stand_ins(self) -> bool:
-        """Say whether `value` has made-up numbers in the places of gaps."""
-        return self.value is not None and self.gaps is not None and self.gaps.shape == self.value.shape
+        """Say whether `value` has made-up numbers in the places of missing values."""
+        return self.value is not None and self.is_missing is not None and self.is_missing.shape == self.value.shape
 
     def seen(self, values: np.ndarray) -> np.ndarray:
-        """Flatten each of some arrays that are like `value`, and leave out the gaps."""
+        """Flatten each of some arrays that are like `value`, and leave out the missing values."""
         rows = values.reshape(len(values), -1)
-        return rows[:, ~self.gaps.ravel()] if self.has_stand_ins and self.gaps is not None else rows
+        return rows[:, ~self.is_missing.ravel()] if self.has_stand_ins and self.is_missing is not None else rows
 
     def unstructured(self) -> Term:
         return Term(self.name, self.place, self.pointwise)
@@ -179,7 +183,7 @@ class Afterwards(Protocol):
     def operations(self) -> int:
         """Estimate the cost of one draw."""
 
-    def draw(self, drawing: Drawing) -> dict[Node, np.ndarray]:
+    def draw(self, joint_draws: JointDraws) -> dict[Node, np.ndarray]:
         """Add them to `drawing`. For discrete ones, give each element's probabilities, added up over the draws."""
 
 
@@ -219,7 +223,10 @@ class Model:
         self.dimension = sum(parameter.free_size for parameter in self.parameters)
         self.unconstrained = placeholder((self.dimension,))
         ends = np.cumsum([parameter.free_size for parameter in self.parameters]).tolist()
-        self.slices = {each: slice(end - each.free_size, end) for each, end in zip(self.parameters, ends, strict=True)}
+        self.slices = {
+            parameter: slice(end - parameter.free_size, end)
+            for parameter, end in zip(self.parameters, ends, strict=True)
+        }
 
     @cached_property
     def _constrained(self) -> tuple[dict[Node, Node], Node]:
@@ -231,7 +238,7 @@ class Model:
 
     def split(self, vector: Node) -> dict[Parameter, Node]:
         """Each parameter's part of an unconstrained vector."""
-        return {each: gather(vector, np.arange(part.start, part.stop)) for each, part in self.slices.items()}
+        return {parameter: gather(vector, np.arange(part.start, part.stop)) for parameter, part in self.slices.items()}
 
     def constrained(self, parts_of: Mapping[Parameter, Node]) -> tuple[dict[Node, Node], Node]:
         """What replaces each parameter's placeholder when these are its free numbers, and the log Jacobian."""
@@ -256,7 +263,9 @@ class Model:
         density = added(rewrite(self.optimized_sums, values)) + log_jacobian
         # A curve's prior and its transform share a factorisation, whose derivative should be taken once.
         return (
-            eliminate_common_subexpressions([density])[0] if any(each.is_curve for each in self.parameters) else density
+            eliminate_common_subexpressions([density])[0]
+            if any(parameter.is_gaussian_process for parameter in self.parameters)
+            else density
         )
 
     def on_unconstrained(self, nodes: Sequence[Node]) -> list[Node]:
@@ -309,7 +318,7 @@ class Model:
         if not self.parameters:
             return np.empty((*draws.shape, 0))[:, rows]
         known = self.values_in(draws, rows)
-        points = self.to_unconstrained([known[each.node] for each in self.parameters])
+        points = self.to_unconstrained([known[parameter.node] for parameter in self.parameters])
         # A draw may have been rounded onto its bound.
         return np.nan_to_num(points, posinf=36, neginf=-700).reshape(draws.shape[0], -1, self.dimension)
 
@@ -317,7 +326,7 @@ class Model:
     def has_components(self) -> bool:
         """Say whether rows are shared out among classes, by a `mixture` or by labels that are unknown."""
         is_mixture = any(isinstance(term.distribution, Mixture) for term in self.observations)
-        return is_mixture or any(each.is_discrete and each.node.size > 1 for each in self.unknowns)
+        return is_mixture or any(unknown.is_discrete and unknown.node.size > 1 for unknown in self.unknowns)
 
     @property
     def drawn_afterwards(self) -> list[Afterwards]:
@@ -325,24 +334,24 @@ class Model:
 
     @cached_property
     def _drawn_nodes(self) -> set[Node]:
-        return {each.node for each in self.unknowns} - {each.node for each in self.parameters}
+        return {unknown.node for unknown in self.unknowns} - {parameter.node for parameter in self.parameters}
 
     def is_drawn(self, quantity: Quantity) -> bool:
         """Say whether it depends on an unknown that is drawn afterwards."""
         return bool(self._drawn_nodes and self._drawn_nodes & inputs_of(quantity.node))
 
-    def complete(self, drawing: Drawing) -> dict[Node, np.ndarray]:
+    def complete(self, joint_draws: JointDraws) -> dict[Node, np.ndarray]:
         """Draw the other unknowns given the parameters, and give the discrete ones' summed probabilities."""
-        if not drawing.known:  # a graph of constants needs some input to be evaluated at
-            drawing.known[placeholder(())] = np.zeros(drawing.count)
-        return {node: sums for each in self.drawn_afterwards for node, sums in each.draw(drawing).items()}
+        if not joint_draws.known:  # a graph of constants needs some input to be evaluated at
+            joint_draws.known[placeholder(())] = np.zeros(joint_draws.count)
+        return {node: sums for unknown in self.drawn_afterwards for node, sums in unknown.draw(joint_draws).items()}
 
     @np.errstate(over="ignore", invalid="ignore")  # a heavy tail may overflow
-    def draw_prior(self, drawing: Drawing) -> None:
+    def draw_prior(self, joint_draws: JointDraws) -> None:
         """Draw the parameters that `drawing` does not know yet."""
         for parameter in self.parameters:
-            if parameter.node not in drawing.known:
-                drawing.known[parameter.node] = parameter.draw(drawing)
+            if parameter.node not in joint_draws.known:
+                joint_draws.known[parameter.node] = parameter.draw(joint_draws)
 
     def warnings_at(self, points: np.ndarray) -> list[ResultWarning]:
         """All that there is to say of the model, for a result at these unconstrained points."""
@@ -351,6 +360,6 @@ class Model:
         if self.approximations:
             nodes = [parameter.node for parameter in self.parameters]
             known = dict(zip(nodes, self.evaluate(nodes, spaced), strict=True)) if nodes else {}
-            self.complete(drawing := Drawing(np.random.default_rng(0), len(spaced), known))
-            found += integral_warnings(self.approximations, drawing)
+            self.complete(joint_draws := JointDraws(np.random.default_rng(0), len(spaced), known))
+            found += integral_warnings(self.approximations, joint_draws)
         return found + (solver_warnings(self.log_density, self.unconstrained, spaced) if self.dimension else [])

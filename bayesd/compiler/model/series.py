@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import coo_array, csgraph
 from scipy.special import logsumexp, softmax
 
-from bayesd.compiler.distributions.base import Distribution, Drawing
+from bayesd.compiler.distributions.base import Distribution, JointDraws
 from bayesd.compiler.graph.layout import broadcast_to, reshape
 from bayesd.compiler.graph.node import Node, placeholder, rewrite
 from bayesd.compiler.graph.program import Program
@@ -120,24 +120,26 @@ class SeriesSampler:
         places[order] = np.arange(self._rows) - np.searchsorted(self.series_of_rows[order], self.series_of_rows[order])
         return np.split(np.argsort(places, kind="stable"), np.bincount(places).cumsum()[:-1])
 
-    def _reader(self, drawing: Drawing, node: Node, *, is_shared: bool = False) -> Callable[[np.ndarray], np.ndarray]:
+    def _reader(
+        self, joint_draws: JointDraws, node: Node, *, is_shared: bool = False
+    ) -> Callable[[np.ndarray], np.ndarray]:
         """Give a function from some rows to the node's values in them, which broadcast to (row, draw, element)."""
         if node.size == self._rows and not is_shared:
-            slices = RowSlices([node], drawing.evaluate)
+            slices = RowSlices([node], joint_draws.evaluate)
             return lambda rows: slices.at(rows)[0][..., None]
-        (draws,) = drawing.evaluate([node])
+        (draws,) = joint_draws.evaluate([node])
         by_row = draws.reshape(len(draws), 1 if is_shared else self._rows, -1).swapaxes(0, 1)
         return (lambda _rows: by_row) if is_shared else by_row.__getitem__
 
     @np.errstate(all="ignore")
-    def draw(self, drawing: Drawing, particles: int = 1) -> None:
+    def draw(self, joint_draws: JointDraws, particles: int = 1) -> None:
         """Add the members and the carries to what `drawing` knows. Each run of `particles` draws is one filter.
 
         A row's values are drawn before its weights apply, so they are those predicted from the rows before it.
         """
-        count, states = drawing.count, self._states_after_each_row()
-        given = [self._reader(drawing, node, is_shared=is_shared) for node, is_shared in self._given]
-        firsts = [self._reader(drawing, broadcast_to(carry.first, carry.node.shape)) for carry in self._carries]
+        count, states = joint_draws.count, self._states_after_each_row()
+        given = [self._reader(joint_draws, node, is_shared=is_shared) for node, is_shared in self._given]
+        firsts = [self._reader(joint_draws, broadcast_to(carry.first, carry.node.shape)) for carry in self._carries]
         values = {node: np.empty((self._rows, count, one_row.size)) for node, one_row in self._moving.items()}
         sources = [np.empty_like(values[carry.node]) for carry in self._carries]
         likelihoods = np.zeros((count // particles, self._rows if self.log_likelihoods else 0))
@@ -156,7 +158,7 @@ class SeriesSampler:
             inputs = [part.reshape(size, -1) for part in inputs]
             for member, distribution, program in zip(self._members, self._distributions, self._programs, strict=True):
                 known = dict(zip(self._arguments[member.node], program.batch(*inputs), strict=True))
-                drawn = distribution.draw(Drawing(drawing.rng, size, known), (1, *member.node.shape[1:]))
+                drawn = distribution.draw(JointDraws(joint_draws.rng, size, known), (1, *member.node.shape[1:]))
                 now[member.node][:] = drawn.reshape(len(rows), count, -1)  # in place, so that `inputs` see it
                 if member.fixed is not None:
                     fixed = member.fixed[rows].reshape(len(rows), 1, -1)
@@ -170,12 +172,12 @@ class SeriesSampler:
             state, (logs,) = next(states), self._weights.batch(*inputs)
             if logs.any():
                 likelihoods[:, rows[0]] = logsumexp(logs.reshape(-1, particles), axis=1)
-                chosen = _resampled(logs.reshape(-1, particles), drawing.rng)
+                chosen = _resampled(logs.reshape(-1, particles), joint_draws.rng)
                 for source in sources:
                     source[state] = source[state][:, chosen]
-        drawing.known.update({node: it.swapaxes(0, 1).reshape(count, *node.shape) for node, it in values.items()})
+        joint_draws.known.update({node: it.swapaxes(0, 1).reshape(count, *node.shape) for node, it in values.items()})
         if self.log_likelihoods:
-            drawing.known[self.log_likelihoods] = np.repeat(likelihoods, particles, axis=0)
+            joint_draws.known[self.log_likelihoods] = np.repeat(likelihoods, particles, axis=0)
 
 
 def _resampled(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:

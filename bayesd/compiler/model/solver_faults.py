@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesd.compiler.graph.node import Node, rewrite, toposort
 from bayesd.compiler.graph.program import Program
-from bayesd.compiler.sequential.flow import FAILURE
+from bayesd.compiler.sequential.ode_system import FAILURE
 from bayesd.compiler.sequential.scan import Scan
 from bayesd.compiler.sequential.step import Rates
 from bayesd.core.errors import InputError, Place

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.model.given import given_values
@@ -46,39 +46,39 @@ def with_start(model: Model, points: np.ndarray, start: Mapping[str, Any], field
 
 
 def _not_sampled(model: Model) -> list[Parameter]:
-    sampled = {each.node for each in model.parameters}
-    return [each for each in model.unknowns if each.node not in sampled]
+    sampled = {parameter.node for parameter in model.parameters}
+    return [unknown for unknown in model.unknowns if unknown.node not in sampled]
 
 
 def _from_priors(model: Model, rng: np.random.Generator, fallback: np.ndarray) -> np.ndarray:
     """Draws from the priors; parameters with improper ones keep their values in `fallback`."""
-    drawing = Drawing(rng, len(fallback))
+    joint_draws = JointDraws(rng, len(fallback))
     improper = [parameter.node for parameter in model.parameters if not parameter.distribution.is_proper]
     if len(improper) < len(model.parameters):
-        drawing.known.update(zip(improper, model.evaluate(improper, fallback), strict=True))
+        joint_draws.known.update(zip(improper, model.evaluate(improper, fallback), strict=True))
         with suppress(ValueError):  # NumPy refuses an argument that another draw made invalid
-            model.draw_prior(drawing)
-            return model.to_unconstrained([drawing.known[parameter.node] for parameter in model.parameters])
+            model.draw_prior(joint_draws)
+            return model.to_unconstrained([joint_draws.known[parameter.node] for parameter in model.parameters])
     return fallback
 
 
-def draw_trial_values(parameters: Sequence[Parameter], drawing: Drawing) -> None:
+def draw_trial_values(parameters: Sequence[Parameter], joint_draws: JointDraws) -> None:
     """Draw those not known yet: from their priors, or where that fails from a box in unconstrained space."""
     for parameter in parameters:
-        if parameter.node not in drawing.known and parameter.distribution.is_proper:
+        if parameter.node not in joint_draws.known and parameter.distribution.is_proper:
             with suppress(ValueError):
-                drawing.known[parameter.node] = parameter.draw(drawing)
-        if parameter.node not in drawing.known:
-            unconstrained = drawing.rng.uniform(-2, 2, (drawing.count, parameter.free_size))
-            drawing.known[parameter.node] = drawing.transformed(
+                joint_draws.known[parameter.node] = parameter.draw(joint_draws)
+        if parameter.node not in joint_draws.known:
+            unconstrained = joint_draws.rng.uniform(-2, 2, (joint_draws.count, parameter.free_size))
+            joint_draws.known[parameter.node] = joint_draws.transformed(
                 lambda node, p=parameter: p.constrain(node)[0], unconstrained
             )
 
 
 def prior_points(model: Model, rng: np.random.Generator, count: int) -> np.ndarray:
     """Unconstrained draws from the priors, or where there are none to draw from, from a box."""
-    draw_trial_values(model.parameters, drawing := Drawing(rng, count))
-    return model.to_unconstrained([drawing.known[parameter.node] for parameter in model.parameters])
+    draw_trial_values(model.parameters, joint_draws := JointDraws(rng, count))
+    return model.to_unconstrained([joint_draws.known[parameter.node] for parameter in model.parameters])
 
 
 def _candidates(model: Model, rng: np.random.Generator, count: int) -> Iterator[np.ndarray]:

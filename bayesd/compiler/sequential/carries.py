@@ -29,36 +29,36 @@ class Carry:
 def solve_carries(carries: Sequence[Carry], place: Place) -> list[Node]:
     """The value of each placeholder."""
     rows = len(carries[0].above)
-    states = [[placeholder(()) for _ in range(each.node.size // rows)] for each in carries]
-    one_row = OneRow({each.node: concatenate(own) for each, own in zip(carries, states, strict=True)}, rows)
-    outputs = numbers_in([one_row.of(each.source) for each in carries])
-    above = np.array([each.above for each, own in zip(carries, states, strict=True) for _ in own])
-    starts = [shifted(broadcast_to(0, each.node.shape), each.above, each.first) for each in carries]
-    if is_affine_in([each.source for each in carries], [each.node for each in carries]):
+    states = [[placeholder(()) for _ in range(carry.node.size // rows)] for carry in carries]
+    one_row = OneRow({carry.node: concatenate(state) for carry, state in zip(carries, states, strict=True)}, rows)
+    outputs = numbers_in([one_row.of(carry.source) for carry in carries])
+    above = np.array([carry.above for carry, state in zip(carries, states, strict=True) for _ in state])
+    starts = [shifted(broadcast_to(0, carry.node.shape), carry.above, carry.first) for carry in carries]
+    if is_affine_in([carry.source for carry in carries], [carry.node for carry in carries]):
         solution = _linear(carries, starts, above)
     else:
-        numbers, (inputs, columns) = [state for own in states for state in own], one_row.inputs()
-        active = numbers + [own for own, column in zip(inputs, columns, strict=True) if not column.is_constant]
+        numbers, (inputs, columns) = [state for of_carry in states for state in of_carry], one_row.inputs()
+        active = numbers + [given for given, column in zip(inputs, columns, strict=True) if not column.is_constant]
         scan = Scan(RowStep(numbers, inputs, outputs, active, place), rows, above)
         solution = scan([column for start in starts for column in split_rows(start, rows)] + columns)
     values, done = [], 0
-    for each in carries:
-        source = gather(solution, done + np.arange(each.node.size).reshape(-1, rows).T)
-        values.append(shifted(reshape(source, each.node.shape), each.above, each.first))
-        done += each.node.size
+    for carry in carries:
+        source = gather(solution, done + np.arange(carry.node.size).reshape(-1, rows).T)
+        values.append(shifted(reshape(source, carry.node.shape), carry.above, carry.first))
+        done += carry.node.size
     return values
 
 
 def _linear(carries: Sequence[Carry], starts: list[Node], above: np.ndarray) -> Node:
     """Terms and slopes are computed for all rows at once, which leaves one multiplication a row to do in turn."""
     rows = above.shape[1]
-    sources = [column for each in carries for column in split_rows(each.source, rows)]
+    sources = [column for carry in carries for column in split_rows(carry.source, rows)]
     slopes: list[list[Node | None]] = [[] for _ in sources]
-    at_start = {each.node: start for each, start in zip(carries, starts, strict=True)}
-    for each in carries:
-        for unit in np.eye(each.node.size // rows):
-            tangent = broadcast_to(constant(unit), each.node.shape)
-            for own, source in zip(slopes, sources, strict=True):
-                (slope,) = rewrite([push_forward(source, tangent, each.node)], at_start)
-                own.append(None if slope.is_constant and not slope.value.any() else slope)
+    at_start = {carry.node: start for carry, start in zip(carries, starts, strict=True)}
+    for carry in carries:
+        for unit in np.eye(carry.node.size // rows):
+            tangent = broadcast_to(constant(unit), carry.node.shape)
+            for of_carry, source in zip(slopes, sources, strict=True):
+                (slope,) = rewrite([push_forward(source, tangent, carry.node)], at_start)
+                of_carry.append(None if slope.is_constant and not slope.value.any() else slope)
     return solve_recurrence(rewrite(sources, at_start), slopes, above)

@@ -23,7 +23,7 @@ def _plus(*matrices: Matrix) -> Matrix:
 
 
 def _times(left: Matrix, right: Matrix) -> Matrix:
-    return _plus(*({(i, k): a * b} for (i, j), a in left.items() for (own, k), b in right.items() if own == j))
+    return _plus(*({(i, k): a * b} for (i, j), a in left.items() for (middle, k), b in right.items() if middle == j))
 
 
 def _scaled(matrix: Matrix, factor: Node | float) -> Matrix:

@@ -78,7 +78,9 @@ class Scan(Operation):
     @cached_property
     def _active(self) -> list[int]:
         states, inputs = self.step.states, self.step.inputs
-        return [states.index(own) if own in states else self._count + inputs.index(own) for own in self.step.active]
+        return [
+            states.index(entry) if entry in states else self._count + inputs.index(entry) for entry in self.step.active
+        ]
 
     def _slopes(self, node: Node) -> list[list[Node]]:
         """The slopes of each row's outputs, for each active column."""
@@ -86,7 +88,7 @@ class Scan(Operation):
         columns = columns_of(node.args[0], self.rows)
         if self.above is not None:
             pairs = zip(columns_of(node, self.rows), self.above, columns, strict=False)
-            columns[:count] = [shifted(output, above) + own for output, above, own in pairs]
+            columns[:count] = [shifted(output, above) + entry for output, above, entry in pairs]
         columns[count:count] = map(constant, self.step.differentiated[1])
         slopes = columns_of(self._of_slopes(columns), self.rows)[-self._width * active :]
         return [slopes[at::active] for at in range(active)]
@@ -101,13 +103,13 @@ class Scan(Operation):
         slopes = self._slopes(node)
         adjoint = columns_of(self._carried(columns_of(cotangent, self.rows), slopes, is_transposed=True), self.rows)
         places = (Index(at * self.rows + np.arange(self.rows)) for at in self._active)
-        parts = (broadcast_to(dot(adjoint, own), (self.rows,)) for own in slopes)
+        parts = (broadcast_to(dot(adjoint, slope), (self.rows,)) for slope in slopes)
         return scatter([*zip(parts, places, strict=True)], node.args[0].shape)
 
     def push_forward(self, node: Node, tangents: Sequence[Node | None]) -> list[Node]:
         assert tangents[0]
         slopes, columns = self._slopes(node), columns_of(tangents[0], self.rows)
-        terms = [dot([columns[at] for at in self._active], own) for own in zip(*slopes, strict=True)]
+        terms = [dot([columns[at] for at in self._active], entry) for entry in zip(*slopes, strict=True)]
         return [self._carried(terms, slopes, is_transposed=False)]
 
     def group_slopes(self, node: Node) -> list[tuple[Node, np.ndarray]]:

@@ -38,11 +38,11 @@ def dot(left: Sequence[Operand], right: Sequence[Operand]) -> Node:
 
 
 def _compiled(arguments: Sequence[Node], result: Node, outputs: Sequence[Node]) -> CompiledFunction:
-    ends = np.cumsum([own.size for own in arguments])
+    ends = np.cumsum([argument.size for argument in arguments])
     x = placeholder((int(ends[-1]),))
     parts = {
-        own: gather(x, np.arange(end - own.size, end).reshape(own.shape))
-        for own, end in zip(arguments, ends, strict=True)
+        argument: gather(x, np.arange(end - argument.size, end).reshape(argument.shape))
+        for argument, end in zip(arguments, ends, strict=True)
     }
     result, written = rewrite([result, concatenate(outputs)], parts)
     return CompiledFunction(x, result, written, "native")
@@ -137,8 +137,8 @@ class Rates(RowStep):
         states: list[Node] = []
         rates, numbers = [], {}
         for state, rate in zip(self.states, self._shaped(self.outputs), strict=True):
-            own = [placeholder(()) for _ in range(state.size)] if state.shape else [state]
-            states, numbers[state] = states + own, concatenate(own) if state.shape else state
+            stages = [placeholder(()) for _ in range(state.size)] if state.shape else [state]
+            states, numbers[state] = states + stages, concatenate(stages) if state.shape else state
             rates += [on_rows([rate], np.array(at))[0] for at in range(state.size)] if state.shape else [rate]
         return states, rewrite(rates, numbers)
 
@@ -149,11 +149,11 @@ class Rates(RowStep):
         seeds = dict(zip(self.active, np.eye(count), strict=True))
         sensitivities = [placeholder((count,)) for _ in states]
         moving = {wrt: constant(seed) for wrt, seed in seeds.items()} | dict(zip(states, sensitivities, strict=True))
-        own = []
+        stages = []
         for rate in rates:
             used = [node for node in toposort([rate]) if node in moving]
-            own.append(dot([push_forward(rate, constant(1), wrt) for wrt in used], [moving[wrt] for wrt in used]))
+            stages.append(dot([push_forward(rate, constant(1), wrt) for wrt in used], [moving[wrt] for wrt in used]))
         added = len(states) + count * self.blocks + np.arange(count)[:, None, None]
         blocks = np.vstack([self.blocks, *added])
         starts = [start for state in states for start in seeds.get(state, np.zeros(count)).tolist()]
-        return replace(self, states=states + sensitivities, outputs=rates + own, blocks=blocks), starts
+        return replace(self, states=states + sensitivities, outputs=rates + stages, blocks=blocks), starts

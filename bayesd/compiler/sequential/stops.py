@@ -73,6 +73,8 @@ def time_to_next_stop(rates: Sequence[Node], time: Node, states: Sequence[Node])
         elif moving := [arg for arg in node.args if arg in of_time]:
             of_time.add(node)
             times += stops.of(node, moving)
-    ahead = (ew.where(own > 0, own, math.inf) for own in times)
-    nearest = [min_over(own, None) if own.size > 1 else broadcast_to(own, ()) for own in ahead]
+    ahead = (ew.where(time > 0, time, math.inf) for time in times)
+    nearest = [
+        min_over(candidates, None) if candidates.size > 1 else broadcast_to(candidates, ()) for candidates in ahead
+    ]
     return reduce(ew.minimum, nearest) if nearest else constant(0)

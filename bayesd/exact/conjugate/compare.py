@@ -51,7 +51,7 @@ class RevenueArms(ArmsRequest[RevenueData, RevenuePrior]):
 
 class _Arm(NamedTuple):
     posterior: Posterior
-    law: Tabulable
+    distribution: Tabulable
     adjusted: AdjustedMean | None = None  # if its error is correlated with the other arms'
 
 
@@ -87,15 +87,17 @@ def compare_normal(request: NormalArms) -> ArmsResult:
     def arm(name: str, _data: NormalArm, prior: MeanPrior | None) -> _Arm:
         prior_at = pointer_to("priors", name) if name in request.priors else "/prior"
         posterior, sample = normal_posterior(prior, samples.of(name), request.sigma, pointer_to("arms", name), prior_at)
-        law = posterior.location() if isinstance(posterior, NormalGamma) else ExactNormal(posterior.mu, posterior.sigma)
-        if not 1e-100 < law.sigma < 1e100 or abs(law.mu) > 1e100:
+        distribution = (
+            posterior.location() if isinstance(posterior, NormalGamma) else ExactNormal(posterior.mu, posterior.sigma)
+        )
+        if not 1e-100 < distribution.sigma < 1e100 or abs(distribution.mu) > 1e100:
             raise OverflowError
         if shared := samples.shared_error(name):
             assert isinstance(posterior, NormalGamma)  # a known sigma is refused with a covariate
             error, freedom = shared
             adjusted = AdjustedMean(posterior.location(), error * sample.n / posterior.weight, freedom)
             return _Arm(adjusted.widened(posterior), adjusted.marginal, adjusted)
-        return _Arm(posterior, law)
+        return _Arm(posterior, distribution)
 
     result = _compare(request, arm, lambda data: data.n or len(data.values or ()))
     result.warnings += samples.warnings
@@ -136,17 +138,22 @@ def _compare(
 def _fill_in(
     results: dict[str, ArmResult], request: ArmsRequest[Data, ArmPrior], arms: dict[str, _Arm]
 ) -> list[ResultWarning]:
-    laws = dict(zip(arms, _independent(list(arms.values())), strict=True))
+    distributions = dict(zip(arms, _independent(list(arms.values())), strict=True))
     side = -1.0 if request.lower_is_better else 1.0
-    means = [law for law in laws.values() if isinstance(law, ExactNormal | ExactStudentT)]
-    origin = min(means, key=lambda law: law.sigma).mu if means else 0.0
-    tables = {name: tabulate(law, origin) for name, law in laws.items()}
+    means = [
+        distribution for distribution in distributions.values() if isinstance(distribution, ExactNormal | ExactStudentT)
+    ]
+    origin = min(means, key=lambda distribution: distribution.sigma).mu if means else 0.0
+    tables = {name: tabulate(distribution, origin) for name, distribution in distributions.items()}
     chances, losses = rank(list(tables.values()), side)
-    total, has_loss = math.fsum(chances), all(math.isfinite(law.mean) for law in laws.values())
-    for name, chance, loss in zip(laws, chances, losses, strict=True):
+    total, has_loss = (
+        math.fsum(chances),
+        all(math.isfinite(distribution.mean) for distribution in distributions.values()),
+    )
+    for name, chance, loss in zip(distributions, chances, losses, strict=True):
         results[name].probability_best, results[name].expected_loss = chance / total, loss if has_loss else None
-    warnings = list(_inexact(laws, total))
-    if request.control is None or request.control not in laws:
+    warnings = list(_inexact(distributions, total))
+    if request.control is None or request.control not in distributions:
         return warnings
     control = arms[request.control]
     for name, arm in arms.items():
@@ -154,9 +161,11 @@ def _fill_in(
             continue
         result, compared, pair = results[name], _independent([arm, control]), [tables[name], tables[request.control]]
         if arm.adjusted and len(arms) > 2:
-            pair = [tabulate(law, origin) for law in compared]
+            pair = [tabulate(distribution, origin) for distribution in compared]
         difference, lift = Difference(compared[0], compared[1], pair[0], pair[1]), _lift(arm, control, pair)
-        result.probability_beats_control = result.probability_best if len(laws) == 2 else _beats(difference, pair, side)
+        result.probability_beats_control = (
+            result.probability_best if len(distributions) == 2 else _beats(difference, pair, side)
+        )
         result.difference = difference.summary(request.level)
         if request.rope:
             result.probability_in_rope = max(difference.cdf(request.rope[1]) - difference.cdf(request.rope[0]), 0)
@@ -165,18 +174,18 @@ def _fill_in(
             warnings += doubts
         else:
             result.lift = lift.summary(request.level)
-    return [*warnings, *_near_zero(request.control, control.law, request.level)]
+    return [*warnings, *_near_zero(request.control, control.distribution, request.level)]
 
 
 def _independent(arms: list[_Arm]) -> Sequence[Tabulable]:
     """Give distributions that can be taken as independent in the differences between these arms."""
     adjusted = [arm.adjusted for arm in arms if arm.adjusted]
-    return for_differences(adjusted) if adjusted else [arm.law for arm in arms]
+    return for_differences(adjusted) if adjusted else [arm.distribution for arm in arms]
 
 
 def _lift(arm: _Arm, control: _Arm, tables: list[Array]) -> Ratio:
     """Over a negative control it is 1 - arm / control, so that a smaller loss is a gain."""
-    numerator, denominator, offset = arm.law, control.law, -1.0
+    numerator, denominator, offset = arm.distribution, control.distribution, -1.0
     if not isinstance(numerator, ExactNormal | ExactStudentT):
         return Ratio(numerator, denominator, tables[0], tables[1], offset)
     if arm.adjusted and control.adjusted:
@@ -230,21 +239,24 @@ def _sample_ratio(allocation: dict[str, float], sizes: dict[str, float]) -> tupl
     return p_value, [ResultWarning(code=WarningCode.SAMPLE_RATIO, message=message)]
 
 
-def _is_extreme(law: Tabulable) -> bool:
-    if isinstance(law, ExactBeta):
-        return law.a < _MIN_SHAPE or law.b < 3 * _MIN_SHAPE  # numbers are much sparser near 1 than near 0
-    if isinstance(law, ExactGamma):
-        return law.shape < _MIN_SHAPE
-    if isinstance(law, Tabulated):
-        return law.lost > 1e-6
-    return isinstance(law, ExactStudentT) and law.nu != 1 and law.nu < 1.5
+def _is_extreme(distribution: Tabulable) -> bool:
+    if isinstance(distribution, ExactBeta):
+        return (
+            distribution.a < _MIN_SHAPE or distribution.b < 3 * _MIN_SHAPE
+        )  # numbers are much sparser near 1 than near 0
+    if isinstance(distribution, ExactGamma):
+        return distribution.shape < _MIN_SHAPE
+    if isinstance(distribution, Tabulated):
+        return distribution.lost > 1e-6
+    return isinstance(distribution, ExactStudentT) and distribution.nu != 1 and distribution.nu < 1.5
 
 
-def _inexact(laws: dict[str, Tabulable], total: float) -> Iterator[ResultWarning]:
-    extreme = [name for name, law in laws.items() if _is_extreme(law)]
+def _inexact(distributions: dict[str, Tabulable], total: float) -> Iterator[ResultWarning]:
+    extreme = [name for name, distribution in distributions.items() if _is_extreme(distribution)]
     if extreme or not abs(total - 1) < 1e-5:
         message = (
-            f"The posterior of {listed(extreme or list(laws))} spans too many orders of magnitude to integrate "
+            f"The posterior of {listed(extreme or list(distributions))} spans too many orders of magnitude to "
+            "integrate "
             "exactly, so differences, lifts and losses are rough. Give more data, or a firmer prior."
         )
         yield ResultWarning(code=WarningCode.INEXACT_INTEGRAL, message=message)

@@ -1,4 +1,4 @@
-"""The laws of the difference and the ratio of two independent posteriors. Moments are exact; the rest is quadrature."""
+"""The distributions of the difference and the ratio of two independent posteriors. Moments are exact; the rest is quadrature."""
 
 import math
 from functools import cached_property
@@ -44,7 +44,7 @@ class _Contrast(ClosedForm):
         if self.one_peak and self.is_smooth and 0.01 <= level <= 0.999:
             found = summary_by_series(*self._tables, self.ratio, level, special.ndtri((1 + level) / 2)).tolist()
             if math.isfinite(sum(found)):
-                median, mode, low, high, first, last = (own + self.offset for own in found)
+                median, mode, low, high, first, last = (item + self.offset for item in found)
                 if self.symmetric:
                     median, mode, first, last = self.centre, self.centre, low, high
                 moments = {"mean": finite(self.mean), "sd": finite(self.sd)}
@@ -132,15 +132,19 @@ class _Contrast(ClosedForm):
         return found
 
 
-def _is_smooth(law: Tabulable) -> bool:
+def _is_smooth(distribution: Tabulable) -> bool:
     """Whether the density falls to zero at each bound."""
-    return min(law.a, law.b) >= 2 if isinstance(law, ExactBeta) else not isinstance(law, ExactGamma) or law.shape >= 2
+    return (
+        min(distribution.a, distribution.b) >= 2
+        if isinstance(distribution, ExactBeta)
+        else not isinstance(distribution, ExactGamma) or distribution.shape >= 2
+    )
 
 
-def _spread(law: Tabulable, table: Array) -> float:
-    if isinstance(law, Tabulated):
-        return exp(law.centre) * law.width
-    return law.sd if isinstance(law, ExactBeta | ExactGamma) else float(table[WIDTH])
+def _spread(distribution: Tabulable, table: Array) -> float:
+    if isinstance(distribution, Tabulated):
+        return exp(distribution.centre) * distribution.width
+    return distribution.sd if isinstance(distribution, ExactBeta | ExactGamma) else float(table[WIDTH])
 
 
 class Difference(_Contrast):
@@ -211,14 +215,18 @@ class Ratio(_Contrast):
         return 1.0 if y.b + x.b <= 1 else None
 
 
-def _inverse_moments(law: Tabulable) -> tuple[float, float]:
+def _inverse_moments(distribution: Tabulable) -> tuple[float, float]:
     """The mean of 1 / x, and its sd over its mean. Neither exists where x has much density at zero."""
-    if isinstance(law, Tabulated):
-        mean, sd = law.moments_of_power(-1)
+    if isinstance(distribution, Tabulated):
+        mean, sd = distribution.moments_of_power(-1)
         return mean, sd / mean
-    if isinstance(law, ExactGamma) and law.shape > 1:
-        return law.rate / (law.shape - 1), 1 / math.sqrt(law.shape - 2) if law.shape > 2 else nan
-    if isinstance(law, ExactBeta) and law.a > 1:
-        total = law.a + law.b - 1
-        return total / (law.a - 1), math.sqrt(law.b / total / (law.a - 2)) if law.a > 2 else nan
+    if isinstance(distribution, ExactGamma) and distribution.shape > 1:
+        return distribution.rate / (distribution.shape - 1), 1 / math.sqrt(
+            distribution.shape - 2
+        ) if distribution.shape > 2 else nan
+    if isinstance(distribution, ExactBeta) and distribution.a > 1:
+        total = distribution.a + distribution.b - 1
+        return total / (distribution.a - 1), math.sqrt(
+            distribution.b / total / (distribution.a - 2)
+        ) if distribution.a > 2 else nan
     return nan, nan

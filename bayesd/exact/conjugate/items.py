@@ -111,7 +111,7 @@ def _ranked(
     scores = means if request.by == "mean" else highs if request.lower_is_better else lows
     order = np.argsort(scores if request.lower_is_better else -scores, kind="stable")
     columns = zip(
-        order.tolist(), *(own[order].tolist() for own in (means, np.sqrt(variances), lows, highs)), strict=True
+        order.tolist(), *(array[order].tolist() for array in (means, np.sqrt(variances), lows, highs)), strict=True
     )
     items: list[RankedItem] = [
         {"id": request.ids[at], "mean": mean, "sd": sd, "interval": (low, high), "rank": rank}
@@ -182,11 +182,11 @@ def rank_poisson(request: PoissonItems) -> ItemsResult:
 
 def _moderated_variances(freedom: Array, sd: Array) -> Array:
     """Shrink each variance towards the others, since a few values often happen to agree (Smyth 2004)."""
-    squares, own = freedom * np.nan_to_num(sd) ** 2, (freedom > 0) & (sd > 0)
-    if not own.any():
+    squares, array = freedom * np.nan_to_num(sd) ** 2, (freedom > 0) & (sd > 0)
+    if not array.any():
         raise InputError("No item has two values that differ, so their noise is unknown. Send more.", pointer="/sd")
-    half = freedom[own] / 2
-    logs = 2 * np.log(sd[own]) - special.digamma(half) + np.log(half)
+    half = freedom[array] / 2
+    logs = 2 * np.log(sd[array]) - special.digamma(half) + np.log(half)
     excess = logs.var() - special.polygamma(1, half).mean()
     weight = 2 * optimize.brentq(lambda x: special.polygamma(1, x) - excess, 1e-4, 1e7) if excess > 1e-6 else 1e6
     weight = min(weight, freedom.sum())

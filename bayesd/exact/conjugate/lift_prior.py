@@ -50,6 +50,6 @@ def shrunk_lift(name: str, lift: Ratio, prior: NormalPrior, level: float) -> tup
         np.clip(normal.mu + normal.sigma * np.sinh(np.linspace(-reach, reach, 301)), lift.bounds[0] + 1e-9, None)
     )
     fine = np.interp(np.arange(0, len(x) - 1, 0.05), np.arange(len(x)), x)
-    logs = PchipInterpolator(x, np.clip([lift.log_pdf(own) for own in x.tolist()], -700, 700))(fine)
+    logs = PchipInterpolator(x, np.clip([lift.log_pdf(point) for point in x.tolist()], -700, 700))(fine)
     logs -= ((fine - prior.mu) / prior.sigma) ** 2 / 2
     return _summary(fine, np.exp(np.maximum(logs - logs.max(), -200)), level), []

@@ -53,10 +53,13 @@ def _prior(request: MultivariateRequest, size: int) -> CovariancePrior:
     return prior
 
 
-def _log_normaliser(law: CovariancePrior) -> float:
-    size = len(law.scale)
-    mean_part = size * math.log(law.weight) if isinstance(law, NormalInverseWishart) else 0.0
-    return float(multigammaln(law.nu / 2, size) - (law.nu * np.linalg.slogdet(law.scale)[1] + mean_part) / 2)
+def _log_normaliser(distribution: CovariancePrior) -> float:
+    size = len(distribution.scale)
+    mean_part = size * math.log(distribution.weight) if isinstance(distribution, NormalInverseWishart) else 0.0
+    return float(
+        multigammaln(distribution.nu / 2, size)
+        - (distribution.nu * np.linalg.slogdet(distribution.scale)[1] + mean_part) / 2
+    )
 
 
 def _point(mean: Array | None, covariance: Array) -> dict[str, Real]:

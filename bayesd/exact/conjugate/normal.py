@@ -135,7 +135,7 @@ def update_normal(request: NormalRequest) -> NormalResult:
         peak = _point(posterior.mu, posterior.beta / power if power > 0 else 0)
     return NormalResult(
         posterior=posterior,
-        parameters={name: law.summary(request.level) for name, law in posterior.marginals().items()},
+        parameters={name: distribution.summary(request.level) for name, distribution in posterior.marginals().items()},
         predictive=predictive.summary(request.level),
         log_evidence=_log_evidence(request, posterior, sample),
         ml=ml,

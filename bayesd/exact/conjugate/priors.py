@@ -153,16 +153,16 @@ class _Covariance(Prior):
         return self.freedom > 0 and is_definite(np.array(self.scale))
 
     def marginals(self) -> dict[str, ClosedForm]:
-        laws: dict[str, ClosedForm] = {}
+        distributions: dict[str, ClosedForm] = {}
         for i, row in enumerate(self.scale):
             for j in range(len(row)):
                 if j < i:
-                    laws[f"cov[{i},{j}]"] = laws[f"cov[{j},{i}]"]
+                    distributions[f"cov[{i},{j}]"] = distributions[f"cov[{j},{i}]"]
                 else:
-                    laws[f"cov[{i},{j}]"] = (
+                    distributions[f"cov[{i},{j}]"] = (
                         self._covariance(i, j) if j > i else ExactInverseGamma(self.freedom / 2, row[i] / 2)
                     )
-        return laws
+        return distributions
 
     def _covariance(self, i: int, j: int) -> ClosedForm:
         """cov[i,j] is the slope of j on i, a Student-t, over 1 / cov[i,i], an independent gamma."""
@@ -247,7 +247,7 @@ class MultiNormalGamma(Prior):
         return min(self.alpha, self.beta) > 0 and not dependent_columns(self.root())
 
     def combinations(self, rows: Array, noise: float = 0.0) -> list[ExactStudentT]:
-        """The law of each row times the coefficients; with `noise` 1, of a new observation there."""
+        """The distribution of each row times the coefficients; with `noise` 1, of a new observation there."""
         spreads = noise + np.square(solve_triangular(self.root(), rows.T, trans="T")).sum(axis=0)
         centres = rows @ np.broadcast_to(self.mu, len(self.precision))
         return [
@@ -257,8 +257,10 @@ class MultiNormalGamma(Prior):
 
     def marginals(self) -> dict[str, ClosedForm]:
         coefficients = self.combinations(np.eye(len(self.precision)))
-        laws: dict[str, ClosedForm] = {f"beta[{i}]": law for i, law in enumerate(coefficients)}
-        return laws | {"sigma": Sigma(self.alpha, self.beta)}
+        distributions: dict[str, ClosedForm] = {
+            f"beta[{i}]": distribution for i, distribution in enumerate(coefficients)
+        }
+        return distributions | {"sigma": Sigma(self.alpha, self.beta)}
 
 
 def dependent_columns(root: Array) -> list[int]:

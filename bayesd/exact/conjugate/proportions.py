@@ -74,15 +74,15 @@ def _log_evidence(a: float, b: float, successes: int, failures: int, counted: bo
 def update_binomial(request: BinomialRequest) -> BinomialResult:
     prior, (successes, trials) = request.prior or UNIFORM, request.data.statistics()
     posterior = beta_posterior(prior, successes, trials)
-    law, counted = ExactBeta(posterior.a, posterior.b), request.data.values is None
+    distribution, counted = ExactBeta(posterior.a, posterior.b), request.data.values is None
     proper = min(prior.a, prior.b) > 0
     return BinomialResult(
         posterior=posterior,
-        parameters={"p": law.summary(request.level)},
-        predictive=next_trial(law, request.level),
+        parameters={"p": distribution.summary(request.level)},
+        predictive=next_trial(distribution, request.level),
         log_evidence=_log_evidence(prior.a, prior.b, successes, trials - successes, counted) if proper else None,
         ml={"p": successes / trials if trials else None},
-        map={"p": finite(law.mode)},
+        map={"p": finite(distribution.mode)},
     )
 
 
@@ -165,15 +165,15 @@ def update_multinomial(request: MultinomialRequest) -> MultinomialResult:
     alpha = {name: weight + count for (name, weight), count in zip(weights.items(), counts, strict=True)}
     if empty := [name for name, weight in alpha.items() if not weight]:
         raise improper(f"neither the prior nor the data hold anything in {listed(empty)}")
-    laws, named, total = dirichlet_marginals(alpha), isinstance(tally, dict), sum(counts)
-    predictive = [next_trial(law, request.level) for law in laws.values()]
+    distributions, named, total = dirichlet_marginals(alpha), isinstance(tally, dict), sum(counts)
+    predictive = [next_trial(distribution, request.level) for distribution in distributions.values()]
     excess = sum(weight - 1 for weight in alpha.values()) if min(alpha.values()) >= 1 else 0
     proper, counted = min(weights.values()) > 0, request.data.values is None
     return MultinomialResult(
         posterior=DirichletPrior(type="dirichlet", alpha=alpha if named else list(alpha.values())),
-        parameters=summaries(laws, request.level),
+        parameters=summaries(distributions, request.level),
         predictive=dict(zip(alpha, predictive, strict=True)) if named else predictive,
         log_evidence=_log_evidence_of_categories(list(weights.values()), counts, counted) if proper else None,
-        ml={name: count / total if total else None for name, count in zip(laws, counts, strict=True)},
-        map={name: (law.a - 1) / excess if excess else None for name, law in laws.items()},
+        ml={name: count / total if total else None for name, count in zip(distributions, counts, strict=True)},
+        map={name: (distribution.a - 1) / excess if excess else None for name, distribution in distributions.items()},
     )

@@ -79,27 +79,31 @@ def gamma_posterior(
     shape, rate = shape + events, rate + exposure
     if not min(shape, rate):
         raise improper(f"neither the prior nor the data hold any {'exposure or time' if shape else 'event'}", pointer)
-    law = ExactGamma(shape, rate)
-    if not 1e-200 < law.mean < 1e200:
+    distribution = ExactGamma(shape, rate)
+    if not 1e-200 < distribution.mean < 1e200:
         raise OverflowError
-    return GammaPrior(type="gamma", shape=shape, rate=rate), law
+    return GammaPrior(type="gamma", shape=shape, rate=rate), distribution
 
 
 def _result(request: PoissonRequest | ExponentialRequest, prior: RatePrior) -> RateResult:
     (shape, rate), (events, exposure) = _shape_and_rate(prior), request.data.statistics()
-    posterior, law = gamma_posterior(prior, events, exposure)
+    posterior, distribution = gamma_posterior(prior, events, exposure)
     is_count = isinstance(request, PoissonRequest)
     evidence = None
     if min(shape, rate) > 0:  # likelihood times prior over posterior, at the posterior mean
-        log_prior = ExactGamma(shape, rate).log_pdf(law.mean)
-        evidence = _log_likelihood(request.data, law.mean) + log_prior - law.log_pdf(law.mean)
+        log_prior = ExactGamma(shape, rate).log_pdf(distribution.mean)
+        evidence = (
+            _log_likelihood(request.data, distribution.mean) + log_prior - distribution.log_pdf(distribution.mean)
+        )
     return RateResult(
         posterior=posterior,
-        parameters={"rate": law.summary(request.level)},
-        predictive=next_count(law, request.level) if is_count else Lomax(law.shape, law.rate).summary(request.level),
+        parameters={"rate": distribution.summary(request.level)},
+        predictive=next_count(distribution, request.level)
+        if is_count
+        else Lomax(distribution.shape, distribution.rate).summary(request.level),
         log_evidence=evidence,
         ml={"rate": events / exposure if exposure else None},
-        map={"rate": law.mode},
+        map={"rate": distribution.mode},
     )
 
 

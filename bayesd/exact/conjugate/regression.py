@@ -108,7 +108,9 @@ def update_regression(request: RegressionRequest) -> RegressionResult:
     return RegressionResult(
         posterior=posterior,
         parameters=summaries(posterior.marginals(), request.level),
-        predictive=[law.summary(request.level) for law in posterior.combinations(new_rows, noise=1.0)],
+        predictive=[
+            distribution.summary(request.level) for distribution in posterior.combinations(new_rows, noise=1.0)
+        ],
         log_evidence=evidence,
         ml=_point(fitted, misfit / n if n > size else 0),
         map=_point(mu, posterior.beta / power if power > 0 else 0),

@@ -64,7 +64,7 @@ def _table(centre: float, width: float, density: Callable[[Array], Array], lost:
 
 
 def _inverse_amount(logs: NormalGamma, least_sd: float) -> Tabulated:
-    """Give the law of exp(-mu - sigma^2 / 2). Each density is an integral over u = log(sigma^2 / `variance`)."""
+    """Give the distribution of exp(-mu - sigma^2 / 2). Each density is an integral over u = log(sigma^2 / `variance`)."""
     alpha, weight, variance = logs.alpha, logs.weight, logs.beta / logs.alpha
     weight = min(weight, variance / least_sd**2)
 
@@ -95,7 +95,7 @@ def revenue_posterior(
 ) -> tuple[RevenuePosterior, Tabulated]:
     amounts = NormalData.model_construct(n=data.buyers, mean=data.mean_log, sd=data.sd_log or 0.0, values=None)
     if data.values is not None:
-        amounts = NormalData(values=[math.log(own) for own in data.values if own])
+        amounts = NormalData(values=[math.log(value) for value in data.values if value])
     if not prior.log_amount and (own := amounts.statistics()).n > 2 and not own.squares:
         raise Improper("Its buyers all spend the same. Compare the users' amounts with /v1/compare/normal.")
     logs, sample = normal_posterior(prior.log_amount, amounts, None)
@@ -121,5 +121,5 @@ def revenue_posterior(
         )
 
     width = math.hypot(divisor.width, min(share.sd / share.mean, 1.0))
-    law = _table(math.log(share.mean) - divisor.centre, width, density, divisor.lost)
-    return RevenuePosterior(conversion=conversion, log_amount=logs, per_user=law.summary(level)), law
+    distribution = _table(math.log(share.mean) - divisor.centre, width, density, divisor.lost)
+    return RevenuePosterior(conversion=conversion, log_amount=logs, per_user=distribution.summary(level)), distribution

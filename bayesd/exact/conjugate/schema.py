@@ -28,9 +28,9 @@ class Update(Result, Generic[Posterior, Predictive]):
     map: dict[str, Real] = Field(description="The joint maximum of the posterior, in the prior's coordinates.")
 
 
-def summaries(laws: Mapping[str, ClosedForm], level: float) -> dict[str, Summary]:
-    distinct = {law: law.summary(level) for law in set(laws.values())}
-    return {name: distinct[law] for name, law in laws.items()}
+def summaries(distributions: Mapping[str, ClosedForm], level: float) -> dict[str, Summary]:
+    distinct = {distribution: distribution.summary(level) for distribution in set(distributions.values())}
+    return {name: distinct[distribution] for name, distribution in distributions.items()}
 
 
 def check_one_form(data: Request, *statistics: str) -> None:

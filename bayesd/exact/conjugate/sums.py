@@ -109,15 +109,15 @@ class Samples:
             self.warnings.append(ResultWarning(code=WarningCode.TOO_LITTLE_DATA, message=message))
 
     def _has_covariate(self, arms: list[_Moments]) -> bool:
-        self._size, self._within = sum(own.n for own in arms), math.fsum(own.xx for own in arms)
+        self._size, self._within = sum(arm.n for arm in arms), math.fsum(arm.xx for arm in arms)
         self._freedom = max(self._size - len(arms), 1)
-        self._centre = math.fsum(own.n * own.x for own in arms) / (self._size or 1)
-        self._slope = math.fsum(own.xy for own in arms) / (self._within or 1)
-        self._noise = math.fsum(own.yy - self._slope * own.xy for own in arms) / max(self._size - len(arms) - 1, 1)
+        self._centre = math.fsum(arm.n * arm.x for arm in arms) / (self._size or 1)
+        self._slope = math.fsum(arm.xy for arm in arms) / (self._within or 1)
+        self._noise = math.fsum(arm.yy - self._slope * arm.xy for arm in arms) / max(self._size - len(arms) - 1, 1)
         return self._within > 0 and len(arms) > 1
 
     def _check_balance(self, arms: list[_Moments]) -> None:
-        between = math.fsum(own.n * (own.x - self._centre) ** 2 for own in arms)
+        between = math.fsum(arm.n * (arm.x - self._centre) ** 2 for arm in arms)
         freedom = len(arms) - 1.0, float(self._size - len(arms))
         p_value = special.fdtrc(*freedom, between / freedom[0] / (self._within / freedom[1]))
         if p_value < _IMBALANCE_P_VALUE:

@@ -1,6 +1,6 @@
 """A posterior as a table that compiled integrals can read quickly.
 
-Each law is moved to a line with no bounds (logit, log, or as it is), where its density is smooth. There it is
+Each distribution is moved to a line with no bounds (logit, log, or as it is), where its density is smooth. There it is
 tabulated evenly in s, with position = centre + width * sinh(s), so the table follows both the peak and the tails.
 """
 
@@ -17,7 +17,7 @@ from bayesd.execution.jit import compiled, inlined
 
 Array = NDArray[np.float64]
 
-# A table is flat: eight numbers that describe the law, then a row of four columns for each s.
+# A table is flat: eight numbers that describe the distribution, then a row of four columns for each s.
 FAMILY, A, B, CENTRE, WIDTH, LOW, HIGH, LOG_TOTAL = range(8)
 BELOW, ABOVE, DENSITY, SLOPE = range(4)
 BETA, GAMMA, TABULATED, STUDENT, NORMAL = 0.0, 1.0, 2.0, 3.0, 4.0  # the second and third are on a log scale
@@ -28,7 +28,7 @@ _FARTHEST = 40.0
 
 
 class Tabulated(ClosedForm):
-    """A positive law with no closed form. Its log has these densities at even steps of s, from `low`."""
+    """A positive distribution with no closed form. Its log has these densities at even steps of s, from `low`."""
 
     bounds = (0.0, math.inf)
 
@@ -60,7 +60,9 @@ class Tabulated(ClosedForm):
         values, weights = np.exp(power * (self._logs - self.centre)), STEP * self._rows[:, DENSITY]
         is_far = np.minimum(self._rows[:, BELOW], self._rows[:, ABOVE]) < 1e-9
         terms = weights * values, weights * (values - weights @ values) ** 2
-        mean, variance = (own.sum() if own[is_far].sum() < 1e-4 * own.sum() < math.inf else math.nan for own in terms)
+        mean, variance = (
+            term.sum() if term[is_far].sum() < 1e-4 * term.sum() < math.inf else math.nan for term in terms
+        )
         unit = math.exp(power * self.centre) if self.lost < 1e-9 else math.nan
         return float(unit * mean), unit * math.sqrt(variance)
 
@@ -79,17 +81,25 @@ class Tabulated(ClosedForm):
 Tabulable = ExactBeta | ExactGamma | ExactNormal | ExactStudentT | Tabulated
 
 
-def tabulate(law: Tabulable, origin: float = 0.0) -> Array:
+def tabulate(distribution: Tabulable, origin: float = 0.0) -> Array:
     """`origin` is taken from the mean of a normal or a Student-t, so that a mean near 1e9 costs no digits."""
-    if isinstance(law, Tabulated):
-        return law.table
-    if isinstance(law, ExactBeta):
-        return _fill(BETA, law.a, law.b, math.log(law.a / law.b), min(1.0, math.sqrt(1 / law.a + 1 / law.b)))
-    if isinstance(law, ExactGamma):
-        return _fill(GAMMA, law.shape, 0.0, math.log(law.mean), min(1.0, 1 / math.sqrt(law.shape)))
-    if isinstance(law, ExactStudentT):
-        return _fill(STUDENT, law.nu, 0.0, float(law.mu - origin), float(law.sigma))
-    return _fill(NORMAL, 0.0, 0.0, float(law.mu - origin), float(law.sigma))
+    if isinstance(distribution, Tabulated):
+        return distribution.table
+    if isinstance(distribution, ExactBeta):
+        return _fill(
+            BETA,
+            distribution.a,
+            distribution.b,
+            math.log(distribution.a / distribution.b),
+            min(1.0, math.sqrt(1 / distribution.a + 1 / distribution.b)),
+        )
+    if isinstance(distribution, ExactGamma):
+        return _fill(
+            GAMMA, distribution.shape, 0.0, math.log(distribution.mean), min(1.0, 1 / math.sqrt(distribution.shape))
+        )
+    if isinstance(distribution, ExactStudentT):
+        return _fill(STUDENT, distribution.nu, 0.0, float(distribution.mu - origin), float(distribution.sigma))
+    return _fill(NORMAL, 0.0, 0.0, float(distribution.mu - origin), float(distribution.sigma))
 
 
 @inlined

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesd.compiler.distributions import Distribution
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.distributions.categories import CountsOfTotal, Dirichlet
 from bayesd.compiler.distributions.multivariate import Elliptical, InvWishart, Lkj, MultiNormal, MultiStudentT, Wishart
 from bayesd.compiler.graph.node import constant, placeholder
@@ -29,11 +29,16 @@ def _moments_only(mean: float, sd: float) -> Summary:
 
 def _correlation(size: int, eta: float, level: float) -> Summary:
     """A symmetric beta variate, stretched over (-1, 1)."""
-    law = closed_forms.ExactBeta(eta + (size / 2 - 1), eta + (size / 2 - 1))
-    low, high = law.interval(level)
-    hdi: Any = [(2 * start - 1, 2 * stop - 1) for start, stop in law.hdi(level)]
+    distribution = closed_forms.ExactBeta(eta + (size / 2 - 1), eta + (size / 2 - 1))
+    low, high = distribution.interval(level)
+    hdi: Any = [(2 * start - 1, 2 * stop - 1) for start, stop in distribution.hdi(level)]
     return Summary(
-        mean=0, sd=2 * law.sd, median=0, mode=2 * law.mode - 1, interval=(2 * low - 1, 2 * high - 1), hdi=hdi
+        mean=0,
+        sd=2 * distribution.sd,
+        median=0,
+        mode=2 * distribution.mode - 1,
+        interval=(2 * low - 1, 2 * high - 1),
+        hdi=hdi,
     )
 
 
@@ -76,8 +81,8 @@ class OneArray(SeveralNumbers):
             }
         return {}
 
-    def _without_law(self, level: float) -> Iterator[Summary]:
-        """A summary for every element, of which those that have a law are not used."""
+    def _without_distribution(self, level: float) -> Iterator[Summary]:
+        """A summary for every element, of which those that have a distribution are not used."""
         distribution, arguments = self.distribution, [node.value for node in self.distribution.nodes]
         if isinstance(distribution, CountsOfTotal):
             trials = constant(1 if self._trials is None else self._trials)
@@ -100,8 +105,8 @@ class OneArray(SeveralNumbers):
             yield from map(_moments_only, means.flat, np.sqrt(variances).flat)
 
     def summary(self, level: float) -> dict[str, Summary]:
-        others = dict(zip(self.names, self._without_law(level), strict=False))
-        return others | {name: law.summary(level) for name, law in self.marginals.items()}
+        others = dict(zip(self.names, self._without_distribution(level), strict=False))
+        return others | {name: distribution.summary(level) for name, distribution in self.marginals.items()}
 
     def _point(self, point: Any, pointer: str) -> np.ndarray:
         if self._labels:
@@ -123,7 +128,7 @@ class OneArray(SeveralNumbers):
         distribution = self.distribution
         if self._trials is not None:
             distribution = distribution.observing(constant(np.array([self._trials])))
-        draws = distribution.draw(Drawing(rng, count), self.shape)
+        draws = distribution.draw(JointDraws(rng, count), self.shape)
         rows = (draws.astype(np.int64) if distribution.is_discrete else draws).tolist()
         return [dict(zip(self._labels, row, strict=True)) for row in rows] if self._labels else rows
 

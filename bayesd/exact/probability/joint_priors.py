@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.distributions.multivariate import InvWishart
 from bayesd.compiler.graph.node import Shape, constant
 from bayesd.core.errors import InputError, pointer_to
@@ -55,7 +55,7 @@ class MeansWithScale(SeveralNumbers):
     def _draws(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]: ...
 
     def summary(self, level: float) -> dict[str, Summary]:
-        return {name: law.summary(level) for name, law in self.marginals.items()}
+        return {name: distribution.summary(level) for name, distribution in self.marginals.items()}
 
     def draw(self, rng: np.random.Generator, count: int) -> list[Any]:
         means, scales = self._draws(rng, count)
@@ -140,7 +140,7 @@ class WithCovariance(MeansWithScale):
         return float(log_cov + block.log_height - (spread + len(kept) * LOG_TWO_PI) / 2)
 
     def _draws(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        covariances = self._cov.distribution.draw(Drawing(rng, count), self._scale.shape)
+        covariances = self._cov.distribution.draw(JointDraws(rng, count), self._scale.shape)
         # By the eigenvectors of the correlations: with few degrees of freedom a draw can be singular to rounding.
         sds = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
         values, vectors = np.linalg.eigh(np.nan_to_num(covariances / sds[:, None] / sds[:, :, None]))

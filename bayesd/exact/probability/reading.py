@@ -38,7 +38,7 @@ def _bound(spec: Any, pointer: str, parts: list[str], depth: int = 0) -> Distrib
             continue
         if name in family.arguments and family.arguments[name].domain is None:
             if isinstance(value, list):
-                positional += [part(each, f"{where}/{at}") for at, each in enumerate(value)]
+                positional += [part(item, f"{where}/{at}") for at, item in enumerate(value)]
             else:
                 named[name] = part(value, where)
             continue

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesd.compiler.distributions import Distribution
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.node import Shape
 from bayesd.core.draws import Axis, element_names
 from bayesd.core.errors import InputError, listed, pointer_to, suggestion
@@ -85,7 +85,7 @@ class OneNumber(RandomVariable):
     def draw(self, rng: np.random.Generator, count: int) -> list[Any]:
         if self.distribution.is_discrete:
             return self._scalar.quantiles(rng.uniform(math.ulp(0), 1, count)).astype(np.int64).tolist()
-        return self.distribution.draw(Drawing(rng, count), ()).tolist()
+        return self.distribution.draw(JointDraws(rng, count), ()).tolist()
 
     def summary(self, level: float) -> Summary:
         return self._scalar.summary(level)
@@ -111,14 +111,14 @@ class SeveralNumbers(RandomVariable):
     def number(self, quantity: str | None) -> Scalar:
         if quantity is None:
             example = next(iter(self.marginals), None)
-            mend = f'Name one, as in "quantity": "{example}".' if example else "Send the distribution of one of them."
-            raise InputError(f"This distribution describes several numbers. {mend}", pointer=self.pointer)
+            advice = f'Name one, as in "quantity": "{example}".' if example else "Send the distribution of one of them."
+            raise InputError(f"This distribution describes several numbers. {advice}", pointer=self.pointer)
         return self.marginal_of(quantity, "/quantity")
 
     def log_marginal(self, at: Mapping[str, float]) -> float:
-        laws = [self.marginal_of(name, pointer_to("at", name)) for name in at]
-        if len(laws) > 1:
+        distributions = [self.marginal_of(name, pointer_to("at", name)) for name in at]
+        if len(distributions) > 1:
             raise InputError(
                 f"There is no closed form for {listed(list(at))} together. Test one, or send the model.", pointer="/at"
             )
-        return laws[0].log_pdf(*at.values())
+        return distributions[0].log_pdf(*at.values())

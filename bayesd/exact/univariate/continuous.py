@@ -63,7 +63,7 @@ class Continuous(Scalar):
         log_tail, sign = partial(self._log_tail, from_above=from_above), -1 if from_above else 1
         wanted, found = np.log(tails), np.full(len(tails), np.nan)
         if self._in_scipy and len(tails):
-            with suppress(OverflowError), catch_warnings(action="ignore"):  # whatever it warns of is mended below
+            with suppress(OverflowError), catch_warnings(action="ignore"):  # whatever it warns of is corrected below
                 found = (self._in_scipy.isf if from_above else self._in_scipy.ppf)(tails)
         is_off = ~(np.abs(log_tail(found) - wanted) < 1e-9) & (tails > 0)
         # Next to a bound, or in a narrow distribution, no double may come closer.

@@ -274,7 +274,7 @@ class Expansion:
         if isinstance(node.op, Scan):
             given, rows = self.change(node.args[0]), np.arange(node.size)
             pairs = node.op.group_slopes(node)
-            return _summed(*(scaled(_moved(given, own, rows), self.at_reference(slopes)) for slopes, own in pairs))
+            return _summed(*(scaled(_moved(given, form, rows), self.at_reference(slopes)) for slopes, form in pairs))
         if node.op is product:
             return _summed(
                 *(

@@ -37,22 +37,22 @@ class Dependence:
 
     def __init__(self, model: Model) -> None:
         self.parameters = model.parameters
-        self._bit = {each: 1 << at for at, each in enumerate(model.parameters)}
-        parts_of = {each: placeholder((each.free_size,)) for each in model.parameters}
+        self._bit = {parameter: 1 << at for at, parameter in enumerate(model.parameters)}
+        parts_of = {parameter: placeholder((parameter.free_size,)) for parameter in model.parameters}
         values, _ = model.constrained(parts_of)
-        self._reach = {parts_of[each]: Reach(bit) for each, bit in self._bit.items()}
+        self._reach = {parts_of[parameter]: Reach(bit) for parameter, bit in self._bit.items()}
         self._scaled_by: dict[int, int] = defaultdict(int)  # by the bits of what is scaled
         self._sums: set[int] = set()  # parameters in which some node is linear at once
         for term in model.priors + model.likelihoods:
             self._follow(rewrite(term.distribution.nodes if term.distribution else [term.pointwise], values))
-        self.effects = [each for each in model.parameters if self._is_effect(each)]
+        self.effects = [parameter for parameter in model.parameters if self._is_effect(parameter)]
         self._in_prior: dict[Parameter, Reach] = {}
-        for each in model.parameters:
-            if (scores := each.standard_scores(parts_of[each])) is not None:
+        for parameter in model.parameters:
+            if (scores := parameter.standard_scores(parts_of[parameter])) is not None:
                 reach = self._follow(rewrite([scores], values))
-                if not reach.nonlinear & self._bit[each]:
-                    self._in_prior[each] = reach
-        self.effects = [each for each in self.effects if each in self._in_prior]
+                if not reach.nonlinear & self._bit[parameter]:
+                    self._in_prior[parameter] = reach
+        self.effects = [effect for effect in self.effects if effect in self._in_prior]
         self.is_shallow = max((reach.depth for reach in self._reach.values()), default=0) <= _MAX_DEPTH
 
     def _follow(self, outputs: list[Node]) -> Reach:
@@ -88,7 +88,7 @@ class Dependence:
         return bool((self._scales_of(other) | self._in_prior[other].nonlinear) & self._bit[parameter])
 
     def _fits(self, parameter: Parameter, block: Iterable[Parameter]) -> bool:
-        return not any(self._governs(parameter, each) or self._governs(each, parameter) for each in block)
+        return not any(self._governs(parameter, member) or self._governs(member, parameter) for member in block)
 
     def _is_loading(self, parameter: Parameter) -> bool:
         """Say whether it has a fixed prior and multiplies a larger set of effects, so that it only looks like one."""
@@ -106,24 +106,24 @@ class Dependence:
         waiting, blocks = sorted(effects, key=lambda effect: -effect.free_size), []
         while waiting:
             block: list[Parameter] = []
-            for each in waiting:
+            for parameter in waiting:
                 is_needed_first = any(
-                    self._governs(each, other) and not self._governs(other, each) for other in waiting
+                    self._governs(parameter, other) and not self._governs(other, parameter) for other in waiting
                 )
-                if not is_needed_first and self._fits(each, block):
-                    block.append(each)
+                if not is_needed_first and self._fits(parameter, block):
+                    block.append(parameter)
             if not block:
                 break
             blocks.append(block)
-            waiting = [each for each in waiting if each not in block]
+            waiting = [parameter for parameter in waiting if parameter not in block]
         return blocks[::-1]
 
     def with_coefficients(self, block: list[Parameter]) -> list[Parameter]:
         """The block and what is added to its members, such as their mean, an intercept or a slope."""
         block = list(block)
-        for each in reversed(self.parameters):
-            if each in self._in_prior and each not in self.effects and self._fits(each, block):
+        for parameter in reversed(self.parameters):
+            if parameter in self._in_prior and parameter not in self.effects and self._fits(parameter, block):
                 members = sum(self._bit[member] for member in block)
-                if any(bits & self._bit[each] and bits & members for bits in self._sums):
-                    block.append(each)
+                if any(bits & self._bit[parameter] and bits & members for bits in self._sums):
+                    block.append(parameter)
         return block

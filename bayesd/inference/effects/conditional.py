@@ -54,28 +54,30 @@ class Conditional:
         is_coupled: bool,
     ) -> None:
         self.block = block
-        ends = np.cumsum([each.free_size for each in block])
-        self._columns = {each: np.arange(end - each.free_size, end) for each, end in zip(block, ends, strict=True)}
+        ends = np.cumsum([parameter.free_size for parameter in block])
+        self._columns = {
+            parameter: np.arange(end - parameter.free_size, end) for parameter, end in zip(block, ends, strict=True)
+        }
         self.size = int(ends[-1])
-        self._reference = concatenate([references[each] for each in block])
+        self._reference = concatenate([references[parameter] for parameter in block])
         self._values, _ = model.constrained(parts_of)
         self._expansion = expansion = Expansion(
             {
-                unconstrained: references[each]
-                for each, unconstrained in parts_of.items()
-                if unconstrained is not references[each]
+                unconstrained: references[parameter]
+                for parameter, unconstrained in parts_of.items()
+                if unconstrained is not references[parameter]
             },
-            {parts_of[each]: self._columns[each] for each in block},
+            {parts_of[parameter]: self._columns[parameter] for parameter in block},
         )
         self.is_exact = self.is_coupled = is_coupled
         terms, priors = [], []
-        for each in block:
-            scores = each.standard_scores(parts_of[each])
+        for parameter in block:
+            scores = parameter.standard_scores(parts_of[parameter])
             assert scores
-            priors.append(self._prior_shape(each.effective_prior, scores, parts_of[each]))
-            terms.append(Expanded([self._weighted(each.effective_prior, self._placed(scores))]))
-        members = {each.node for each in block}
-        added_priors = [each.added_prior[1] for each in block if each.added_prior]
+            priors.append(self._prior_shape(parameter.effective_prior, scores, parts_of[parameter]))
+            terms.append(Expanded([self._weighted(parameter.effective_prior, self._placed(scores))]))
+        members = {parameter.node for parameter in block}
+        added_priors = [parameter.added_prior[1] for parameter in block if parameter.added_prior]
         for term in model.priors + model.likelihoods:
             if term.value in members or term in added_priors or not expansion.has_latents(self._placed(term.pointwise)):
                 continue
@@ -89,10 +91,10 @@ class Conditional:
         self._stretch: Node | None = None
         if any(not heaviness.is_constant or heaviness.value.any() for heaviness, _ in priors):
             heaviness, precision = (
-                gather(concatenate(each), np.argsort(self._quadratic.rank)) for each in zip(*priors, strict=True)
+                gather(concatenate(member), np.argsort(self._quadratic.rank)) for member in zip(*priors, strict=True)
             )
             share = ew.minimum(precision * ew.exp(2 * self.gaussian.log_volume), 1)
-            at_reference = {unconstrained: references[each] for each, unconstrained in parts_of.items()}
+            at_reference = {unconstrained: references[parameter] for parameter, unconstrained in parts_of.items()}
             self._stretch_at_reference = Program([], rewrite([heaviness * ew.square(share)], at_reference))
             self._stretch = mutable_input((self.size,))
 
@@ -159,10 +161,13 @@ class Conditional:
     def unconstrained_at(self, offsets: Node) -> dict[Parameter, Node]:
         """The block's unconstrained parameters, from their offsets in elimination order."""
         ranks = self._quadratic.rank
-        return {each: gather(self._reference, own) + gather(offsets, ranks[own]) for each, own in self._columns.items()}
+        return {
+            member: gather(self._reference, column) + gather(offsets, ranks[column])
+            for member, column in self._columns.items()
+        }
 
     def scores_of(self, parts_of: Mapping[Parameter, Node]) -> Node:
-        offsets = concatenate([parts_of[each] for each in self.block]) - self._reference
+        offsets = concatenate([parts_of[parameter] for parameter in self.block]) - self._reference
         scores = self.gaussian.scores_of(gather(offsets, np.argsort(self._quadratic.rank)))
         if not self._stretch:
             return scores

@@ -88,7 +88,7 @@ class Standardised(Parameterization):
     def __init__(self, model: Model, blocks: list[list[list[Parameter]]], *, may_integrate: bool) -> None:
         """Each block is a list of alternatives: the first that can be afforded is used."""
         super().__init__(model)
-        self._parts_of = {each: placeholder((each.free_size,)) for each in model.parameters}
+        self._parts_of = {parameter: placeholder((parameter.free_size,)) for parameter in model.parameters}
         self._conditionals: list[Conditional] = []
         for alternatives in reversed(blocks):
             if conditional := next(self._affordable(alternatives), None):
@@ -96,8 +96,8 @@ class Standardised(Parameterization):
                 self.standardised += conditional.block
         if not self._conditionals:
             raise NoAffineForm
-        self._hyper = [each for each in model.parameters if each not in self.standardised]
-        parts = [self.hyper_axes[model.slices[each]] for each in self._hyper]
+        self._hyper = [parameter for parameter in model.parameters if parameter not in self.standardised]
+        parts = [self.hyper_axes[model.slices[hyperparameter]] for hyperparameter in self._hyper]
         self.hyper_axes = np.concatenate([self.hyper_axes[:0], *parts])
         last = self._conditionals[-1]
         if may_integrate and last.is_exact:
@@ -110,7 +110,7 @@ class Standardised(Parameterization):
         parts_of, log_jacobian = self._forward(model.unconstrained)
         # The model's unconstrained point, as a graph of a `model.free` that holds these coordinates instead.
         self.model_point, log_jacobian = eliminate_common_subexpressions(
-            [concatenate([parts_of[each] for each in model.parameters]), log_jacobian]
+            [concatenate([parts_of[parameter] for parameter in model.parameters]), log_jacobian]
         )
         self._to_model = Program([model.unconstrained], [self.model_point, log_jacobian])
         self._from_model = Program([model.unconstrained], eliminate_common_subexpressions([self._inverse()]))
@@ -120,10 +120,14 @@ class Standardised(Parameterization):
     def _affordable(self, alternatives: list[list[Parameter]]) -> Iterator[Conditional]:
         """Failing all alternatives, the last is taken as if the data measured each of its effects alone."""
         references = self.model.split(self._reference)
-        parts_of = self._parts_of | {each: references[each] for each in self.standardised}
+        parts_of = self._parts_of | {parameter: references[parameter] for parameter in self.standardised}
         rows = sum(term.pointwise.size for term in self.model.likelihoods)
-        for block, is_coupled in [*((each, True) for each in alternatives), (alternatives[-1], False)]:
-            work = _FREE_UPDATES + _UPDATES_PER_LATENT * sum(each.free_size for each in block) + _UPDATES_PER_ROW * rows
+        for block, is_coupled in [*((alternative, True) for alternative in alternatives), (alternatives[-1], False)]:
+            work = (
+                _FREE_UPDATES
+                + _UPDATES_PER_LATENT * sum(parameter.free_size for parameter in block)
+                + _UPDATES_PER_ROW * rows
+            )
             with suppress(NoAffineForm):
                 yield Conditional(self.model, block, parts_of, references, work, is_coupled=is_coupled)
 
@@ -134,7 +138,12 @@ class Standardised(Parameterization):
 
     def ridges(self) -> np.ndarray | None:
         """Effects that were standardised one by one can still all rise together, against an intercept or others."""
-        apart = [each for own in self._conditionals if not own.is_coupled for each in own.block]
+        apart = [
+            parameter
+            for conditional in self._conditionals
+            if not conditional.is_coupled
+            for parameter in conditional.block
+        ]
         if not apart or len(apart) + self.hyper_size > _MAX_RIDGES:
             return None
         points = np.tile(self.reference, (len(apart) + 1, 1))
@@ -147,8 +156,11 @@ class Standardised(Parameterization):
     def _forward(self, point: Node) -> tuple[dict[Parameter, Node], Node]:
         """The free numbers and the log Jacobian. A block that lacks any of its scores is put at its mean."""
         parts_of, start, log_jacobian = {}, 0, constant(0)
-        for each in self._hyper:
-            parts_of[each], start = gather(point, start + np.arange(each.free_size)), start + each.free_size
+        for hyperparameter in self._hyper:
+            parts_of[hyperparameter], start = (
+                gather(point, start + np.arange(hyperparameter.free_size)),
+                start + hyperparameter.free_size,
+            )
         for conditional in self._conditionals:
             gaussian, size = conditional.gaussian, conditional.size
             if start + size <= point.size:
@@ -160,7 +172,7 @@ class Standardised(Parameterization):
                 if start < point.size:
                     log_jacobian -= total(ew.square(gather(point, np.arange(start, point.size)))) / 2
             own = conditional.unconstrained_at(offsets)
-            known = {self._parts_of[each]: node for each, node in parts_of.items()}
+            known = {self._parts_of[parameter]: node for parameter, node in parts_of.items()}
             log_volume, *nodes = rewrite([total(gaussian.log_volume), *own.values()], known)
             parts_of |= dict(zip(own, nodes, strict=True))
             start, log_jacobian = start + size, log_jacobian + log_volume
@@ -169,7 +181,7 @@ class Standardised(Parameterization):
     @cached_property
     def log_density(self) -> Node:
         parts_of, log_jacobian = self._forward(self.point)
-        replacements = {self._parts_of[each]: parts_of[each] for each in parts_of}
+        replacements = {self._parts_of[parameter]: parts_of[parameter] for parameter in parts_of}
         return rewrite([self._written_density], replacements)[0] + log_jacobian
 
     def written_log_density(self, points: np.ndarray) -> np.ndarray:
@@ -177,8 +189,8 @@ class Standardised(Parameterization):
         return self._written.batch(*(points[:, part] for part in self.model.slices.values()))[0]
 
     def _inverse(self) -> Node:
-        parts = [self._parts_of[each] for each in self._hyper]
-        parts += [each.scores_of(self._parts_of) for each in self._conditionals]
+        parts = [self._parts_of[hyperparameter] for hyperparameter in self._hyper]
+        parts += [conditional.scores_of(self._parts_of) for conditional in self._conditionals]
         given = {self._parts_of[each]: node for each, node in self.model.split(self.model.unconstrained).items()}
         return rewrite([concatenate(parts)], given)[0]
 

@@ -43,13 +43,13 @@ def _gram_entries(
     entries, row, at = np.empty(len(left)), np.zeros(len(starts)), 0
     while at < len(left):
         column = left[at]
-        for own in range(starts[column], starts[column + 1]):
-            for other in range(order[own], ends[own]):
-                row[np.uint64(columns[other])] += cells[order[own]] * cells[other]
+        for entry in range(starts[column], starts[column + 1]):
+            for other in range(order[entry], ends[entry]):
+                row[np.uint64(columns[other])] += cells[order[entry]] * cells[other]
         while at < len(left) and left[at] == column:
             entries[at], at = row[right[at]], at + 1
-        for own in range(starts[column], starts[column + 1]):
-            for other in range(order[own], ends[own]):
+        for entry in range(starts[column], starts[column + 1]):
+            for other in range(order[entry], ends[entry]):
                 row[np.uint64(columns[other])] = 0
     return entries
 
@@ -114,12 +114,14 @@ class Quadratic:
         pattern = squared.pattern()
         if np.square(np.diff(pattern.indptr), dtype=float).sum() > _MAX_GRAM_PRODUCTS:
             raise NoAffineForm
-        left, right = (each.astype(np.int64) for each in sparse.triu(pattern.T @ pattern, format="csr").tocoo().coords)
+        left, right = (
+            coord.astype(np.int64) for coord in sparse.triu(pattern.T @ pattern, format="csr").tocoo().coords
+        )
         rows, columns = squared.latent[left], squared.latent[right]
         is_side = np.maximum(rows, columns) == size
         is_coupled = np.array([term.is_coupled for term in terms for _ in term.residuals])[squared.form[left]]
         is_kept = (np.minimum(rows, columns) < size) & (is_coupled | is_side | (rows == columns))
-        left, right, rows, columns, is_side = (each[is_kept] for each in (left, right, rows, columns, is_side))
+        left, right, rows, columns, is_side = (entry[is_kept] for entry in (left, right, rows, columns, is_side))
         elimination = minimum_degree(size, rows[~is_side], columns[~is_side], max_work - len(rows), may_fill=True)
         if elimination is None:
             raise NoAffineForm

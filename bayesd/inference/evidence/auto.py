@@ -26,7 +26,7 @@ def auto(run: EvidenceRun) -> EvidenceEstimate:
             return _nested_and_bridged(run)
         except InputError:  # the prior cannot be drawn from, or all but misses the likelihood
             return run.from_nuts()
-    estimate = run.doubted_if_modes_are_missed(lambda: run.from_nuts(0.5))
+    estimate = run.checked_for_missed_modes(lambda: run.from_nuts(0.5))
     if not estimate.faults or not estimate.is_finished:
         return estimate
     if len(run.modes.important) > 1:
@@ -44,11 +44,11 @@ def _with_modes(run: EvidenceRun, first: EvidenceEstimate, modes: list[Mode]) ->
     planted = run.do(lambda: joined(first.population, *(run.around(mode, count)[0] for mode in modes)))
     estimate = run.bridge_from(planted.at(planted.log_likelihoods > -np.inf), mixing_moves=4)
     if not estimate.is_finished:
-        first.doubt("Time ran out before every mode was weighed. Raise `max_seconds`.", WarningCode.MULTIMODAL)
+        first.warn("Time ran out before every mode was weighed. Raise `max_seconds`.", WarningCode.MULTIMODAL)
         return first
     if not estimate.compare(first):
         message = (
-            f"The method `{first.method}` gave {first.log_evidence:.2f}, but it missed a mode that climbing found. "
+            f"The method `{first.method}` gave {first.log_evidence:.2f}, but it missed a mode that optimisation found. "
             "The result includes that mode. If there may be more like it, narrow the priors."
         )
         run.notes.append(ResultWarning(code=WarningCode.METHODS_DISAGREE, message=message))

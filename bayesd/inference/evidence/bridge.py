@@ -96,7 +96,7 @@ def bridged(
     if values.var(ddof=1) > 4.6 * variances.mean():  # as one run in a hundred would by chance
         estimate.error = values.std(ddof=1) / math.sqrt(_FOLDS)
     if not overlaps.min() > _MIN_OVERLAP:
-        estimate.doubt(
+        estimate.warn(
             "The posterior is too far from the density fitted to it for so few draws to bridge the two. Run longer "
             'chains, or use "method": "thermodynamic".'
         )

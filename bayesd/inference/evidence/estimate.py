@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -36,11 +37,11 @@ class EvidenceEstimate:
     cross_checks: list[CrossCheck] = field(default_factory=list)
     diagnostics: EvidenceDiagnostics = field(default_factory=EvidenceDiagnostics)
 
-    def doubt(self, message: str, code: WarningCode = WarningCode.UNRELIABLE_EVIDENCE) -> None:
+    def warn(self, message: str, code: WarningCode = WarningCode.UNRELIABLE_EVIDENCE) -> None:
         self.faults.append(ResultWarning(code=code, message=message))
 
-    def doubt_beside(self, other: EvidenceEstimate) -> None:
-        self.doubt(
+    def warn_of_disagreement(self, other: EvidenceEstimate) -> None:
+        self.warn(
             f"The method `{self.method}` gives {self.log_evidence:.2f} but `{other.method}` {other.log_evidence:.2f}, "
             'so one is biased or has missed part of the posterior. Raise `live_points`, or leave out "method".',
             WarningCode.METHODS_DISAGREE,
@@ -61,7 +62,7 @@ class EvidenceEstimate:
             self.error *= math.sqrt(misfit / (len(runs) - 1))
         if chance < 1e-5:
             self.runs_disagree = True
-            self.doubt(
+            self.warn(
                 "Independent runs differ by far more than their errors, so some have missed a mode or a narrow peak. "
                 "Raise `live_points`."
             )
@@ -104,7 +105,7 @@ _Run = TypeVar("_Run", bound=Run)
 
 
 def _replace_smallest(runs: list[_Run]) -> None:
-    """A small run can lose a narrow mode while few of its points lie there, and no number of further runs repairs that."""
+    """A small run can lose a narrow mode while few of its points lie there, and further runs cannot repair that."""
     first = runs[0]
     size = min(4 * first.size, _LARGEST_RUN)
     larger = [type(first)(first.tempered, size, rng) for rng in first.rng.spawn(_RUNS_AT_ONCE)]
@@ -127,7 +128,7 @@ def repeated(
         points = sum(run.size for run in runs)
         is_in_time = context.in_turns([run.advance for run in runs if not run.is_finished], 0.95)
         if not first.has_begun:
-            context.each([lambda: first.advance(np.ones(1, np.int64))], math.inf)
+            context.each([partial(first.advance, np.ones(1, np.int64))], math.inf)
         estimate = combine([run for run in runs if run.is_finished] or [first])
         estimate.diagnostics.likelihood_evaluations = sum(run.kernel.evaluations for run in runs)
         if estimate.runs_disagree and may_grow and is_in_time and first.size < _LARGEST_RUN:

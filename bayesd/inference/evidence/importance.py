@@ -63,7 +63,7 @@ def integrate(
     for count in [last // _ROUNDS] * _ROUNDS + [last]:
         shares = np.array([component.share for component in components])
         counts = np.ceil(count * shares / shares.sum()).astype(int)
-        points = np.vstack([component.draw(rng, own) for component, own in zip(components, counts, strict=True)])
+        points = np.vstack([component.draw(rng, count) for component, count in zip(components, counts, strict=True)])
         parts = [component.log_density(points) for component in components] + np.log(counts / counts.sum())[:, None]
         log_weights = log_density(points) - np.logaddexp.reduce(parts, axis=0)
         log_mean = float(np.logaddexp.reduce(log_weights) - math.log(len(points)))

@@ -1,7 +1,7 @@
 """A density that resembles a cloud of points, and that can be drawn from.
 
 Each piece of the cloud gets an ellipsoid. Its radius is partly a Gaussian's and partly log-logistic, fitted to the
-piece: that one law covers solid balls, thin shells and heavy tails.
+piece: that one distribution covers solid balls, thin shells and heavy tails.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ class EllipsoidMixture(NamedTuple):
     centres: np.ndarray
     factors: np.ndarray
     inverses: np.ndarray
-    laws: np.ndarray
+    radial: np.ndarray
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return _draw_rows(tuple(self), new_state(rng), count)
@@ -73,7 +73,7 @@ def _shrink_and_factorise(correlation: np.ndarray, count: int) -> float:
 @compiled
 def _ellipsoids(points: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     pieces, size = len(starts) - 1, points.shape[1]
-    centres, laws = np.empty((pieces, size)), np.empty((pieces, 4))
+    centres, radial = np.empty((pieces, size)), np.empty((pieces, 4))
     factors, inverses = np.zeros((pieces, size, size)), np.zeros((pieces, size, size))
     for piece in range(pieces):
         own = points[starts[piece] : starts[piece + 1]]
@@ -100,22 +100,22 @@ def _ellipsoids(points: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.
             squares += log_radius * log_radius / len(own)
         width = 0.6 * math.sqrt(max(squares - total * total, 0.0) + 1 / len(own))
         log_sphere = math.log(2) + size / 2 * math.log(math.pi) - math.lgamma(size / 2)
-        laws[piece, _LOG_HEIGHT] = log_height + math.log(_GAUSSIAN_SHARE) - size / 2 * math.log(2 * math.pi)
-        laws[piece, _MIDDLE], laws[piece, _WIDTH] = total + 2 / len(own), width
-        laws[piece, _LOG_SHELL] = log_height + math.log((1 - _GAUSSIAN_SHARE) / width) - log_sphere
-    return centres, factors, inverses, laws
+        radial[piece, _LOG_HEIGHT] = log_height + math.log(_GAUSSIAN_SHARE) - size / 2 * math.log(2 * math.pi)
+        radial[piece, _MIDDLE], radial[piece, _WIDTH] = total + 2 / len(own), width
+        radial[piece, _LOG_SHELL] = log_height + math.log((1 - _GAUSSIAN_SHARE) / width) - log_sphere
+    return centres, factors, inverses, radial
 
 
 @inlined
 def log_density_at(mixture: Any, point: np.ndarray) -> float:
-    _, _, centres, _, inverses, laws = mixture
+    _, _, centres, _, inverses, radial = mixture
     highest, total = -1e300, 0.0
     for piece in range(len(centres)):
         squares = _squared_radius(centres, inverses, piece, point)
         log_radius = 0.5 * math.log(squares)
-        distance = abs(log_radius - laws[piece, _MIDDLE]) / laws[piece, _WIDTH]
-        shell = laws[piece, _LOG_SHELL] - distance - centres.shape[1] * log_radius
-        gaussian = laws[piece, _LOG_HEIGHT] - 0.5 * squares
+        distance = abs(log_radius - radial[piece, _MIDDLE]) / radial[piece, _WIDTH]
+        shell = radial[piece, _LOG_SHELL] - distance - centres.shape[1] * log_radius
+        gaussian = radial[piece, _LOG_HEIGHT] - 0.5 * squares
         higher = max(shell, gaussian)
         if higher > highest:
             total *= math.exp(highest - higher) if total else 0.0
@@ -137,14 +137,14 @@ def random_piece(starts: np.ndarray, rng: np.ndarray) -> int:
 
 @inlined
 def draw_into(mixture: Any, rng: np.ndarray, normals: np.ndarray, point: np.ndarray) -> None:
-    _, starts, centres, factors, _, laws = mixture
+    _, starts, centres, factors, _, radial = mixture
     piece, size, scale = random_piece(starts, rng), centres.shape[1], 1.0
     fill_normal(rng, normals, size)
     if uniform(rng) > _GAUSSIAN_SHARE:
         squares, share = 0.0, uniform(rng)
         for at in range(size):
             squares += normals[at] * normals[at]
-        scale = math.exp(laws[piece, _MIDDLE] + laws[piece, _WIDTH] * math.log(share / (1 - share))) / math.sqrt(
+        scale = math.exp(radial[piece, _MIDDLE] + radial[piece, _WIDTH] * math.log(share / (1 - share))) / math.sqrt(
             squares
         )
     for row in range(size):

@@ -136,7 +136,7 @@ def merged(runs: Sequence[NestedRun]) -> EvidenceEstimate:
     if not runs[0].is_finished:
         estimate.is_finished = False
         estimate.error = math.nan
-        estimate.doubt("Nested sampling had not reached the posterior, so `log_evidence` is only a lower bound.")
+        estimate.warn("Nested sampling had not reached the posterior, so `log_evidence` is only a lower bound.")
     elif len(runs) > 1:
         estimate.widen_to_scatter([_integral([run]) for run in runs])
     batches = [
@@ -145,7 +145,7 @@ def merged(runs: Sequence[NestedRun]) -> EvidenceEstimate:
     if batches and not runs[0].kernel.is_brief:
         chance = estimate.diagnostics.insertion_p_value = insertion_p_value(batches)
         if chance < 1e-5:
-            estimate.doubt(
+            estimate.warn(
                 f"New live points do not rank uniformly among the old (p = {chance:.0e}), so the evidence may be "
                 'biased. Raise `live_points`, or use "method": "bridge".'
             )

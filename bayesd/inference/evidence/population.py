@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.layout import reshape
 from bayesd.compiler.graph.node import PADDING
 from bayesd.compiler.model.model import Model
@@ -75,17 +75,19 @@ class TemperedTarget:
         return Population(points, logs, np.arange(len(points)) % 2)
 
     def prior_points(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        drawing = Drawing(rng, count)
+        joint_draws = JointDraws(rng, count)
         with np.errstate(all="ignore"):
             try:
-                self.model.draw_prior(drawing)
+                self.model.draw_prior(joint_draws)
             except ValueError as error:
                 raise InputError(
                     "The prior cannot be drawn from: one parameter's draw is not a valid argument of another's prior. "
                     "Give scales a prior on positive numbers that is not extremely wide.",
                     pointer="/model",
                 ) from error
-            points = self.model.to_unconstrained([drawing.known[parameter.node] for parameter in self.model.parameters])
+            points = self.model.to_unconstrained(
+                [joint_draws.known[parameter.node] for parameter in self.model.parameters]
+            )
             self._redraw_rounded(points, rng)
         self.rounded_share = max(self.rounded_share, float(np.mean(~np.isfinite(points).all(axis=1))))
         return points
@@ -102,7 +104,7 @@ class TemperedTarget:
             rows = np.flatnonzero(is_rounded[:, axis])
             inner = points[rows]
             inner[:, axis] -= sides[rows, axis]
-            higher, lower = (self.function.at_rows(each, never)[1][:, 0] for each in (inner, points[rows]))
+            higher, lower = (self.function.at_rows(sample, never)[1][:, 0] for sample in (inner, points[rows]))
             points[rows, axis] += sides[rows, axis] * rng.exponential(size=len(rows)) / np.maximum(higher - lower, 0)
 
     def from_prior(self, rng: np.random.Generator, count: int, stop: np.ndarray) -> tuple[Population, int]:
@@ -129,7 +131,7 @@ class TemperedTarget:
 
 def _memory(before: Population, after: Population) -> tuple[float, float]:
     """The correlation of the likelihood with its old value, and the largest of any coordinate; less noise's share."""
-    old, new = (np.hstack([each.logs, each.points]) for each in (before, after))
+    old, new = (np.hstack([sample.logs, sample.points]) for sample in (before, after))
     low, middle, high = np.sort(new[:256], axis=0)[np.array([1, 3, 5]) * min(len(new), 256) // 6]
     with np.errstate(all="ignore"):
         old, new = (np.clip((values - middle) / (high - low), -1, 1) for values in (old, new))

@@ -22,12 +22,12 @@ _MIN_SUMMARISED = 100  # draws a chain, however late it is
 def result_of(run: EvidenceRun, estimate: EvidenceEstimate) -> tuple[EvidenceResult, Draws | None]:
     model, request, population = run.model, run.request, estimate.population
     if model.dimension and run.tempered.rounded_share > 0.01 and np.abs(population.points).max() > 30:
-        estimate.doubt(
+        estimate.warn(
             f"{run.tempered.rounded_share:.0%} of the prior lies too near a bound for floating point, and so "
             "does part of the posterior. Use a less extreme prior."
         )
     if "modes" in vars(run) and run.modes.unresolved_axes and run.modes.found:
-        estimate.doubt(
+        estimate.warn(
             "The posterior has too many narrow peaks to try them all, so the evidence may be too low. Narrow the "
             "priors or raise `max_seconds`.",
             WarningCode.MULTIMODAL,

@@ -110,7 +110,7 @@ class EvidenceRun:
         return self.with_equal_weights(estimate)
 
     def nested(self) -> EvidenceEstimate:
-        return self.doubted_if_modes_are_missed(
+        return self.checked_for_missed_modes(
             lambda: self.checked_by_bridge(self.with_equal_weights(self.nested_to(self.request.target_error)))
         )
 
@@ -126,35 +126,35 @@ class EvidenceRun:
                     may_grow=not self.request.live_points,
                 )
 
-        return self.doubted_if_modes_are_missed(lambda: self._checked_by_nested(self.checked_by_bridge(integrate())))
+        return self.checked_for_missed_modes(lambda: self._checked_by_nested(self.checked_by_bridge(integrate())))
 
     def checked_by_bridge(self, estimate: EvidenceEstimate) -> EvidenceEstimate:
         """A bridge from the final draws owes nothing to the passage from the prior, so it shows that passage's bias."""
         if not estimate.is_finished:
             return estimate
-        if any(not node.is_constant for each in self.effects for node in each.effective_prior.nodes):
+        if any(not node.is_constant for effect in self.effects for node in effect.effective_prior.nodes):
             return self._checked_by_nuts(estimate)
         bridge = self._bridge(estimate.population.points[None, :POSTERIOR_DRAWS])
         if not bridge.is_finished or bridge.faults:
             return estimate
         if not estimate.compare(bridge):
-            estimate.doubt_beside(bridge)
+            estimate.warn_of_disagreement(bridge)
         return estimate
 
     @cached_property
     def effects(self) -> list[Parameter]:
-        return [each for each in Dependence(self.model).effects if each.free_size > 2]
+        return [effect for effect in Dependence(self.model).effects if effect.free_size > 2]
 
     def _checked_by_nuts(self, estimate: EvidenceEstimate) -> EvidenceEstimate:
         """A population moves in the model's own coordinates, where it thins out in the funnel of centred effects."""
         bridge = self.from_nuts(0.95)
         if not bridge.is_finished or bridge.faults:
             message = "This method can miss the funnel of group effects, and NUTS could not check it in time."
-            estimate.doubt(f'{message} Use "method": "bridge", or raise `max_seconds`.')
+            estimate.warn(f'{message} Use "method": "bridge", or raise `max_seconds`.')
             return estimate
         estimate.population, estimate.chains = bridge.population, bridge.chains
         if not estimate.compare(bridge):
-            estimate.doubt_beside(bridge)
+            estimate.warn_of_disagreement(bridge)
         return estimate
 
     def _checked_by_nested(self, estimate: EvidenceEstimate) -> EvidenceEstimate:
@@ -163,7 +163,7 @@ class EvidenceRun:
             other = self.nested_to(math.inf)
             self.evaluations += other.diagnostics.likelihood_evaluations
             if other.is_finished and not other.faults and not estimate.compare(other):
-                estimate.doubt_beside(other)
+                estimate.warn_of_disagreement(other)
         return estimate
 
     def with_equal_weights(self, estimate: EvidenceEstimate) -> EvidenceEstimate:
@@ -206,12 +206,14 @@ class EvidenceRun:
                     missed.append(mode)
         return missed
 
-    def doubted_if_modes_are_missed(self, method: Callable[[], EvidenceEstimate]) -> EvidenceEstimate:
+    def checked_for_missed_modes(self, method: Callable[[], EvidenceEstimate]) -> EvidenceEstimate:
         found = self.modes
         estimate = method()
         if estimate.is_finished and found.found and self.do(lambda: self.missed_modes(estimate)):
-            message = 'Climbing found a mode that this method missed, so the evidence is too low. Use "method": "auto".'
-            estimate.doubt(message, WarningCode.MULTIMODAL)
+            message = (
+                'Optimisation found a mode that this method missed, so the evidence is too low. Use "method": "auto".'
+            )
+            estimate.warn(message, WarningCode.MULTIMODAL)
         return estimate
 
     def _bridge(self, chains: np.ndarray) -> EvidenceEstimate:
@@ -243,7 +245,7 @@ class EvidenceRun:
         return estimate
 
     def bridge(self) -> EvidenceEstimate:
-        return self.doubted_if_modes_are_missed(self.from_nuts)
+        return self.checked_for_missed_modes(self.from_nuts)
 
     def from_nuts(self, until: float = 0.8) -> EvidenceEstimate:
         problem = {name: getattr(self.request, name) for name in Problem.model_fields}
@@ -258,7 +260,7 @@ class EvidenceRun:
             estimate = self._bridge_in(run.target, verdict.sample.points, verdict.sample.model_points)
             if reason is not StopReason.CONVERGED:
                 worst = verdict.posterior.names[int(np.argmax(np.nan_to_num(verdict.posterior.mixing.r_hat)))]
-                estimate.doubt(
+                estimate.warn(
                     f"The chains of NUTS did not converge, least of all in `{worst}`. Give it a firmer prior, raise "
                     '`max_seconds`, or use "method": "nested", which copes with jumps and with several modes.',
                     WarningCode.NOT_CONVERGED,
@@ -279,13 +281,13 @@ class EvidenceRun:
                 f"Bridge sampling needs chains of at least {MIN_DRAWS} draws. Run the job with more `draws`."
             )
         points = self.model.points_of(draws)
-        estimate = self.doubted_if_modes_are_missed(lambda: self._bridge(points))
+        estimate = self.checked_for_missed_modes(lambda: self._bridge(points))
         r_hat = np.fmax.reduce(Posterior(self.model, points).mixing.r_hat)
         if not r_hat < 1.05:
             message = (
                 f"The job's chains have not converged (R-hat {r_hat:.2f}). Send the problem itself in place of `job`."
             )
-            estimate.doubt(message, WarningCode.HIGH_R_HAT)
+            estimate.warn(message, WarningCode.HIGH_R_HAT)
         return estimate
 
     def is_nested_cheap(self) -> bool:

@@ -39,7 +39,7 @@ class EvidenceDiagnostics(Result):
     """Each is null for a method that has no such thing."""
 
     likelihood_evaluations: int = 0
-    modes: int | None = Field(None, description="Separate maxima found by climbing from dispersed starts.")
+    modes: int | None = Field(None, description="Separate maxima found by optimisation from dispersed starts.")
     runs: int | None = None
     live_points: int | None = Field(None, description="Over all runs.")
     information: Real = Field(None, description="From prior to posterior, in nats.")

@@ -83,10 +83,14 @@ def prior_sensitivity(model: Model, points: np.ndarray) -> dict[str, PriorSensit
     if not model.dimension:
         return {}
     points = points.reshape(-1, model.dimension)
-    nodes = {each: [place] for each in model.parameters if (place := each.distribution.place_in_range(each.node))}
-    for each in model.parameters:
-        if each not in nodes and (wider := _log_ratio(each, 2)) and (narrower := _log_ratio(each, 0.5)):
-            nodes[each] = [wider, narrower]
+    nodes = {
+        parameter: [place]
+        for parameter in model.parameters
+        if (place := parameter.distribution.place_in_range(parameter.node))
+    }
+    for parameter in model.parameters:
+        if parameter not in nodes and (wider := _log_ratio(parameter, 2)) and (narrower := _log_ratio(parameter, 0.5)):
+            nodes[parameter] = [wider, narrower]
 
     changes: dict[Parameter, list[Change]] = {}
     if nodes and len(points) >= _MIN_DRAWS:
@@ -106,9 +110,9 @@ def prior_sensitivity(model: Model, points: np.ndarray) -> dict[str, PriorSensit
                 changes[each] = [_change(next(values), copies) for _ in own]
 
     found = {}
-    for each in model.parameters:
-        wide, narrow = changes.get(each, [_UNKNOWN, _UNKNOWN])
-        found[each.name] = PriorSensitivity(
+    for parameter in model.parameters:
+        wide, narrow = changes.get(parameter, [_UNKNOWN, _UNKNOWN])
+        found[parameter.name] = PriorSensitivity(
             widened=wide[0], widened_error=wide[1], narrowed=narrow[0], narrowed_error=narrow[1]
         )
     return found

@@ -86,7 +86,7 @@ def pooled(runs: Sequence[TemperedRun]) -> EvidenceEstimate:
     population, method = joined(*(run.population for run in runs)), EvidenceMethod.THERMODYNAMIC
     if not runs[0].is_finished:
         estimate = EvidenceEstimate(method, math.nan, math.nan, population, is_finished=False)
-        estimate.doubt(f"The ladder had only reached the power {runs[0].power:.2g}, so there is no evidence yet.")
+        estimate.warn(f"The ladder had only reached the power {runs[0].power:.2g}, so there is no evidence yet.")
         return estimate
     sizes = np.array([run.size for run in runs])
     shares = sizes / sizes.sum()
@@ -96,15 +96,15 @@ def pooled(runs: Sequence[TemperedRun]) -> EvidenceEstimate:
     estimate = EvidenceEstimate(method, shares @ values, error, population)
     estimate.widen_to_scatter(
         [
-            EvidenceEstimate(method, value, math.sqrt(own), population)
-            for value, own in zip(values, variances, strict=True)
+            EvidenceEstimate(method, value, math.sqrt(variance), population)
+            for value, variance in zip(values, variances, strict=True)
         ]
     )
     stone_error = math.sqrt(np.square(shares) @ stone_variances)
     if not estimate.compare(EvidenceEstimate(EvidenceMethod.STEPPING_STONE, shares @ stones, stone_error, population)):
-        estimate.doubt('The integral and the stepping stones disagree. Use "method": "nested".')
+        estimate.warn('The integral and the stepping stones disagree. Use "method": "nested".')
     if max(memory for run in runs for *_, memory in run.rungs) > 0.8:
-        estimate.doubt(
+        estimate.warn(
             'On some rungs the points could not be mixed, as happens with several modes. Use "method": "nested".'
         )
     diagnostics = estimate.diagnostics

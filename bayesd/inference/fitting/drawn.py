@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.model.model import added
 from bayesd.execution.deadline import estimated_seconds
@@ -22,7 +22,7 @@ def with_drawn(
     model, rng = space.model, np.random.default_rng(0)
     if not model.drawn_afterwards:
         return estimates
-    affordable = _SECONDS / estimated_seconds(0, sum(each.operations for each in model.drawn_afterwards))
+    affordable = _SECONDS / estimated_seconds(0, sum(unknown.operations for unknown in model.drawn_afterwards))
     points = np.tile(maximum.point, (int(np.clip(affordable, _MIN_DRAWS, _MAX_DRAWS)), 1))
     if maximum.is_valid:
         moved = points + rng.standard_normal(points.shape) @ maximum.basis.T
@@ -31,12 +31,15 @@ def with_drawn(
             [space.point], space.place([added(term.pointwise for term in model.likelihoods)])
         ).batch(moved)
         points = moved[is_usable] if (is_usable := is_inside & np.isfinite(log_density)).sum() > 1 else points
-    nodes, drawn = [each.node for each in model.parameters], [each for each in model.reported if model.is_drawn(each)]
-    drawing = Drawing(
+    nodes, drawn = (
+        [parameter.node for parameter in model.parameters],
+        [quantity for quantity in model.reported if model.is_drawn(quantity)],
+    )
+    joint_draws = JointDraws(
         rng, len(points), dict(zip(nodes, Program([space.point], space.place(nodes)).batch(points), strict=True))
     )
-    probabilities = probabilities_by_element(model, model.complete(drawing))
-    for quantity, draws in zip(drawn, drawing.evaluate([each.node for each in drawn]), strict=True):
+    probabilities = probabilities_by_element(model, model.complete(joint_draws))
+    for quantity, draws in zip(drawn, joint_draws.evaluate([unknown.node for unknown in drawn]), strict=True):
         for name, column in zip(quantity.element_names, draws.reshape(len(draws), -1).T, strict=True):
             low, high = np.quantile(column, [(1 - level) / 2, (1 + level) / 2], method="nearest")
             distinct, counts = (

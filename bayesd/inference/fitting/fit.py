@@ -35,7 +35,7 @@ class Fit:
         parameterization = self.parameterization = BoxParameterization(model)
         likelihoods = [term for term in model.likelihoods if not term.is_auxiliary]
         self.objective = self._posterior if request.method == "map" else Objective(parameterization, likelihoods)
-        self.quantities = [each for each in model.reported if not model.is_drawn(each)]
+        self.quantities = [quantity for quantity in model.reported if not model.is_drawn(quantity)]
         self.sigmas = float(-special.ndtri((1 - request.level) / 2))
         self.names = [name for quantity in self.quantities for name in quantity.element_names]
         self.is_parameter = np.concatenate([quantity.is_parameter for quantity in self.quantities])
@@ -145,7 +145,7 @@ class Fit:
             fits_well=self._fits_well,
             kept=self.deadline.kept,
         )
-        others = [each for each in found.found if best.is_valid and each is not found.at(best.point)]
+        others = [item for item in found.found if best.is_valid and item is not found.at(best.point)]
         others.sort(key=lambda each: -each.log_density)
         wanted = [best, *others][: request.modes or 1]
         needs_mass = best.is_valid and (request.modes or not model.improper_priors)
@@ -202,9 +202,10 @@ class Fit:
                 "is not known."
             )
             found.append((WarningCode.POOR_FIT, message))
-        if gapped := [each.name for each in self.model.parameters if each.is_gap]:
+        if imputed := [parameter.name for parameter in self.model.parameters if parameter.is_imputed]:
             message = (
-                f"The gaps of {listed(gapped)} are fitted as parameters, which makes noise look smaller and slopes "
+                f"The missing values of {listed(imputed)} are fitted as parameters, which makes noise look smaller "
+                "and slopes "
                 "steeper than they are. An `mcmc` job averages over them."
             )
             found.append((WarningCode.JOINT_MAXIMUM, message))

@@ -1,4 +1,4 @@
-"""Climbs from one start after another, until there is reason to trust the highest maximum."""
+"""Optimises from one start after another, until there is reason to trust the highest maximum."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -65,7 +65,7 @@ def _starts(objective: Objective, start: Mapping[str, Any]) -> Iterator[tuple[np
 
 
 class _Surface:
-    """A search goes on from `kept`: the ends of the climbs so far, and the point that the latest has reached."""
+    """A search goes on from `kept`: the ends of the optimisations so far, and the point that the latest has reached."""
 
     def __init__(self, objective: Objective, deadline: Deadline, kept: dict[str, Any]) -> None:
         self.objective, self.deadline, self.kept = objective, deadline, kept
@@ -73,11 +73,11 @@ class _Surface:
         self.values = objective.values
 
     def maximize(self, point: np.ndarray, scaling: Scaling = "history") -> Maximum | None:
-        climbed: list[Maximum] = self.kept.setdefault("maxima", [])
-        if len(self.ends) == len(climbed):
-            climbed.append(find_maximum(self.objective, self.kept.setdefault("point", point), self.deadline, scaling))
+        maxima: list[Maximum] = self.kept.setdefault("maxima", [])
+        if len(self.ends) == len(maxima):
+            maxima.append(find_maximum(self.objective, self.kept.setdefault("point", point), self.deadline, scaling))
             del self.kept["point"]
-        self.ends.append(climbed[len(self.ends)])
+        self.ends.append(maxima[len(self.ends)])
         return self.ends[-1] if self.ends[-1].is_valid else None
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -98,7 +98,9 @@ def _highest(ends: list[Maximum]) -> list[Maximum]:
     """Those that tie for the top, the valid ones first."""
     bounded = [maximum for maximum in ends if not maximum.is_unbounded]
     top = max((maximum.log_density for maximum in bounded), default=np.inf)
-    return sorted((each for each in bounded if each.log_density > top - 1e-3), key=lambda each: not each.is_valid)
+    return sorted(
+        (maximum for maximum in bounded if maximum.log_density > top - 1e-3), key=lambda each: not each.is_valid
+    )
 
 
 def search(

@@ -61,14 +61,14 @@ def product(request: schema.ProductRequest) -> schema.ProductResult:
     # Offsets are taken from each name's firmest mean, so that a large mean costs no digits.
     origin, firmest, is_loose = np.zeros(len(names)), np.full(len(names), -1.0), np.ones(len(names), bool)
     blocks = [np.zeros((len(factor.root), len(names))) for factor in factors]
-    for factor, own, block in zip(factors, columns, blocks, strict=True):
-        block[:, own] = factor.root
+    for factor, column, block in zip(factors, columns, blocks, strict=True):
+        block[:, column] = factor.root
         firmness = np.abs(factor.root).max(axis=0, initial=0)
-        origin[own] = np.where(firmness > firmest[own], factor.mean, origin[own])
-        firmest[own] = np.maximum(firmest[own], firmness)
-        is_loose[own] &= factor.is_singular
+        origin[column] = np.where(firmness > firmest[column], factor.mean, origin[column])
+        firmest[column] = np.maximum(firmest[column], firmness)
+        is_loose[column] &= factor.is_singular
     root = np.vstack(blocks)
-    offsets = np.concatenate([f.root @ (f.mean - origin[own]) for f, own in zip(factors, columns, strict=True)])
+    offsets = np.concatenate([f.root @ (f.mean - origin[column]) for f, column in zip(factors, columns, strict=True)])
     if not np.isfinite(offsets).all():
         raise InputError("The means are too many errors apart to combine. Check their units.", pointer="/gaussians")
     if loose := _unconstrained(root[:, is_loose], [names[at] for at in np.flatnonzero(is_loose)]):

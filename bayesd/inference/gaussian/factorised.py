@@ -65,13 +65,13 @@ class Factorised:
         # A zero on the diagonal has no scale by which its row could be called small.
         is_flat = kind == "precision" and values[0] > -WRITTEN_ROUNDING and not unit[unit.diagonal() == 0].any()
         if not (is_flat and may_be_singular):
-            mend = (
+            advice = (
                 "Combine it with a prior or another result by /v1/gaussian/product first."
                 if is_flat
                 else "Check for a variance of zero or less, and for correlations that reach 1 or contradict each other."
             )
             culprits = listed(moved_by(axes[:, ~is_firm], self.names))
-            raise InputError(f"The {kind} is not positive definite in {culprits}. {mend}", pointer=pointer)
+            raise InputError(f"The {kind} is not positive definite in {culprits}. {advice}", pointer=pointer)
         self.log_determinant = np.nan
         self.root = np.sqrt(values[is_firm])[:, None] * axes.T[is_firm] * np.sqrt(self._matrix.diagonal())
 

@@ -101,7 +101,7 @@ def _singular(names: list[str], flat: np.ndarray, scales: np.ndarray, *, is_nega
 
 
 def _errors(point: Fiducial, spread: np.ndarray | None, fisher: np.ndarray) -> dict[str, ForecastError]:
-    quantities = [each for each in point.model.reported if not point.model.is_drawn(each)]
+    quantities = [quantity for quantity in point.model.reported if not point.model.is_drawn(quantity)]
     names = [name for quantity in quantities for name in quantity.element_names]
     reported = concatenate([quantity.node for quantity in quantities])
     errors, conditional = [None] * len(names), {}

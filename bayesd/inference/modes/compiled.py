@@ -16,7 +16,7 @@ _NARROW, _WIDE = 0.01, 1.0
 _MAX_NEWTON_STEPS = 10
 _APART = 2.5  # errors
 _COLLAPSED = -6.0  # in the log of a scale
-_MAX_FAILURES = 4  # of climbs to end at a mode: in a funnel none does, and each try costs a Hessian
+_MAX_FAILURES = 4  # of optimisations to end at a mode: in a funnel none does, and each try costs a Hessian
 
 
 class CompiledSurface:
@@ -91,7 +91,7 @@ class CompiledSurface:
 
     @np.errstate(all="ignore")
     def _polished(self, point: np.ndarray, basis: np.ndarray, width: float) -> Mode | None:
-        """Newton steps finish a climb, on differences of the gradient over this many errors."""
+        """Newton steps finish an optimisation, on differences of the gradient over this many errors."""
         for _ in range(_MAX_NEWTON_STEPS):
             values, gradients = self._evaluate(point + width * np.vstack([basis.T, -basis.T, np.zeros(self.size)]))
             if not (np.isfinite(gradients).all() and np.isfinite(values).all()):

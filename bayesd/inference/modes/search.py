@@ -1,4 +1,4 @@
-"""Collects the modes that climbs end in, and looks harder wherever there is a sign of several."""
+"""Collects the modes that optimisations end in, and looks harder wherever there is a sign of several."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ _FIRST_GRID = 1024
 _MAX_GRID = 2**20
 _CLIMBS_A_ROUND = 8
 _QUIET_ROUNDS = 2
-# One more mode, as easy to reach as the n known ones, escapes 8 (n - 1) climbs one time in twenty-five or fewer.
+# One more mode, as easy to reach as the n known ones, escapes 8 (n - 1) optimisations one time in twenty-five or fewer.
 _CONFIRMATIONS_A_MODE = 8
 _MAX_ROUNDS = 40
 
@@ -32,7 +32,7 @@ _Found = TypeVar("_Found", bound=Mode, covariant=True)
 
 
 class Surface(Protocol[_Found]):
-    """A log density, in whichever coordinates its user climbs. Its effort is counted, not timed, so that it repeats."""
+    """A log density, in whichever coordinates its user optimises. Its effort is counted, not timed, so that it repeats."""
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """Minus infinity where the density is not finite."""
@@ -53,7 +53,7 @@ class Modes(Generic[_Mode]):
 
     found: list[_Mode] = field(default_factory=list)  # all, heaviest first
     unresolved_axes: list[int] = field(default_factory=list)  # along these, peaks were too many to try each
-    is_complete: bool = True  # whether further climbs had stopped finding modes that matter
+    is_complete: bool = True  # whether further optimisations had stopped finding modes that matter
 
     @property
     def important(self) -> list[_Mode]:
@@ -97,10 +97,14 @@ class Modes(Generic[_Mode]):
 
 
 def periodic_axes(model: Model) -> list[int]:
-    """The coordinates that a periodic function of the data takes. They have many modes, even if no climb shows it."""
+    """The coordinates that a periodic function of the data takes. They have many modes, even if no optimisation shows it."""
     terms = toposort(term.pointwise for term in model.priors + model.likelihoods)
     inputs = inputs_of(*(node for node in terms if node.op in (ew.sin, ew.cos, ew.tan) and node.size > 1))
-    parts = [part for each, part in model.slices.items() if each.node in inputs and each.free_size <= _MAX_PERIODS]
+    parts = [
+        part
+        for parameter, part in model.slices.items()
+        if parameter.node in inputs and parameter.free_size <= _MAX_PERIODS
+    ]
     return [axis for part in parts for axis in range(part.start, part.stop)]
 
 
@@ -117,7 +121,7 @@ class _Search(Generic[_Mode]):
         self.surface, self.modes, self.rng = surface, modes, np.random.default_rng(0)
         self.axes = periodic_axes or modes.separating_axes()[:_MAX_SCANNED_AXES].tolist()
         self.is_periodic = bool(periodic_axes)
-        self.from_prior = set(modes.found)  # those that a climb from a dispersed start has reached
+        self.from_prior = set(modes.found)  # those that an optimisation from a dispersed start has reached
         self.scans_through: Counter[_Mode] = Counter()
         self.quiet_rounds = self.confirmations = 0
 
@@ -133,7 +137,7 @@ class _Search(Generic[_Mode]):
             self.quiet_rounds *= is_known
 
     def _scan(self, through: np.ndarray, axis: int, draws: np.ndarray) -> bool:
-        """Climb from the highest peaks along one axis; gives whether the scan resolved them all."""
+        """Optimise from the highest peaks along one axis; gives whether the scan resolved them all."""
 
         def moved(coordinates: np.ndarray) -> np.ndarray:
             points = np.tile(through, (len(coordinates), 1))

@@ -157,7 +157,7 @@ class Adaptation:
         is_slow = verdict.r_hat > 1.1 and verdict.sample.points.shape[1] >= FIRST_DRAWS
         # A new warm-up that changes nothing must not make the run forget its rare visits to a difficult tail: it
         # would then end on whichever stretch of draws happened to have none.
-        needs_care = verdict.has_sharp_curves and self.sampler.needs_gradient
+        needs_care = verdict.has_high_curvature and self.sampler.needs_gradient
         if self.effort == _MAX_EFFORT or not (needs_care or is_slow):
             return False
         self.effort += 1

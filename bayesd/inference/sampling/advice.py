@@ -44,7 +44,7 @@ class _Advice:
         space = self.verdict.target.space
         hyper = space.hyper_axes[[axis for axis in axes if axis < space.hyper_size]]
         names = self.verdict.parameters_with(np.isin(np.arange(self.model.dimension), hyper))
-        return listed(names or [each.name for each in space.standardised])
+        return listed(names or [parameter.name for parameter in space.standardised])
 
     def latent_modes(self) -> _Faults:
         verdict, modes = self.verdict, self.verdict.target.latent_modes
@@ -87,24 +87,24 @@ class _Advice:
             return
         where = self._on_axes(Modes(important).separating_axes())
         is_mirrored = abs(important[0].log_mass - important[1].log_mass) < 0.01
-        mend = (
+        advice = (
             "They look like mirror images: rule all but one out with a bound or with `ordered`."
             if is_mirrored
             else "To keep one, narrow the prior to it."
         )
         if is_mirrored and self.model.has_components:
-            mend = _LABEL_SWITCHING
+            advice = _LABEL_SWITCHING
         if is_apart:
             yield (
                 WarningCode.MULTIMODAL,
                 f"The posterior has separate modes in {where}, and they could not all be sampled in proportion, so the "
-                f'summaries weigh them wrongly. {mend} A job of "kind": "evidence" may be able to weigh them.',
+                f'summaries weigh them wrongly. {advice} A job of "kind": "evidence" may be able to weigh them.',
             )
         else:
             yield (
                 WarningCode.MULTIMODAL,
                 f"The posterior has separate modes in {where}, which were sampled in proportion. A mean or a median "
-                f"may lie between them: read `hdi`. {mend}",
+                f"may lie between them: read `hdi`. {advice}",
             )
 
     def mixing(self) -> _Faults:
@@ -176,7 +176,7 @@ class _Advice:
         return listed(names) + (f" (whose prior depends on {listed(parents)})" if parents else "")
 
     @property
-    def _remedy_for_curves(self) -> str:
+    def _remedy_for_curvature(self) -> str:
         """Only what the sampler has not tried by itself, and only what the model does not do already."""
         request, standardised = self.request, self.verdict.target.space.standardised
         remedies = ["Give it a firmer prior, which for a scale means one that keeps away from zero."]
@@ -184,17 +184,18 @@ class _Advice:
             remedies.append("If the density is smooth, use the `method` `nuts`.")
         elif fixed := [name for name in ("warmup", "target_accept") if getattr(request, name) is not None]:
             remedies.insert(0, f"Leave out {listed(fixed)}, so that the sampler can take more care by itself.")
-        for each in self.model.parameters:
-            has_no_prior = not each.effective_prior.is_proper and any(
+        for parameter in self.model.parameters:
+            has_no_prior = not parameter.effective_prior.is_proper and any(
                 not t.distribution for t in self.model.priors + self.model.likelihoods
             )
             if (
-                each.node.size > 2
-                and each not in standardised
-                and (has_no_prior or inputs_of(*each.distribution.nodes))
+                parameter.node.size > 2
+                and parameter not in standardised
+                and (has_no_prior or inputs_of(*parameter.distribution.nodes))
             ):
                 remedies.append(
-                    f"Or build `{each.name}` from a standard normal `z`: as `mu + tau * z`, or for a random walk as "
+                    f"Or build `{parameter.name}` from a standard normal `z`: as `mu + tau * z`, or for a random "
+                    "walk as "
                     "`start + cumsum(tau * z)`."
                 )
                 break
@@ -207,14 +208,15 @@ class _Advice:
             yield (
                 WarningCode.DIVERGENCES,
                 f"{count} of {diverging.size} draws diverged, mostly at extreme values of "
-                f"{self._most_related(diverging)}, so {missed}. {self._remedy_for_curves} If the density has a wall, "
+                f"{self._most_related(diverging)}, so {missed}. {self._remedy_for_curvature} If the density has a "
+                "wall, "
                 "make it a bound of the prior.",
             )
         if verdict.unreached_tails:
             yield (
                 WarningCode.UNREACHED_TAIL,
                 f"The chains nearly stop at the most extreme draws of {listed(verdict.unreached_tails)}, so its "
-                f"interval is probably too short at that end. {self._remedy_for_curves}",
+                f"interval is probably too short at that end. {self._remedy_for_curvature}",
             )
         if (verdict.e_bfmi < _MIN_E_BFMI).any():
             yield (

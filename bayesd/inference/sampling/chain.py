@@ -183,7 +183,7 @@ class Chain(ABC):
 
 
 def is_drifting(log_densities: np.ndarray) -> bool:
-    """Whether a window climbed by more than its last part wanders."""
+    """Whether a window rose by more than its last part wanders."""
     third = max(len(log_densities) // 3, 1)
     early, late = log_densities[:third], log_densities[-third:]
     with np.errstate(all="ignore"):

@@ -126,7 +126,7 @@ class JumpingChain(Chain):
         if self.has_failed and not self.redraws:  # the curvature at a kink misleads, but the learnt metric does not
             size, whole = self.centres.shape[1], np.eye(self.density.dimension)
             self._shape_jumps(
-                [np.transpose(np.linalg.qr(each.metric.coloured(whole)[:, :size]).R) for each in self.within]
+                [np.transpose(np.linalg.qr(chain.metric.coloured(whole)[:, :size]).R) for chain in self.within]
             )
         self.warmup_steps = max(chain.warmup_steps for chain in self.within)
         self.move_to(self.within[0].position.copy())

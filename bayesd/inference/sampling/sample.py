@@ -32,10 +32,10 @@ class Sample:
         rows = min(chain.block.rows_done for chain in chains)
         if rows:
             points = np.empty((len(chains), rows, target.density.dimension))
-            for chain, own in zip(chains, points, strict=True):
-                own[:] = chain.block.draws[:rows]
+            for chain, point in zip(chains, points, strict=True):
+                point[:] = chain.block.draws[:rows]
                 if rows == len(chain.block.draws):
-                    chain.block.draws = own  # a full block is never written again, so one copy serves both
+                    chain.block.draws = point  # a full block is never written again, so one copy serves both
             records = np.stack([chain.block.statistics[:rows] for chain in chains])
         else:
             points = np.stack([chain.position[None] for chain in chains])
@@ -51,12 +51,14 @@ class Sample:
     def _draw_effects(self, target: Target, seed: int) -> None:
         space, (chains, rows, size) = target.space, self.points.shape
         self.model_points = np.empty((chains, rows, target.model.dimension))
-        for chain, (own, whole) in enumerate(zip(self.points, self.model_points, strict=True)):
+        for chain, (of_chain, whole) in enumerate(zip(self.points, self.model_points, strict=True)):
             scores = np.random.default_rng([seed, 0, chain]).standard_normal((rows, space.integrated_size))
-            whole[:, :size], whole[:, size:] = own, scores
+            whole[:, :size], whole[:, size:] = of_chain, scores
             if isinstance(space, Standardised) and space.integrated_size:
-                checked = np.r_[: rows : 1 + rows // _CHECKED_DRAWS, own.argmin(axis=0)[:8], own.argmax(axis=0)[:8]]
-                marginal = target.density.at_rows(own[checked], np.zeros(1, np.int64))[0]
+                checked = np.r_[
+                    : rows : 1 + rows // _CHECKED_DRAWS, of_chain.argmin(axis=0)[:8], of_chain.argmax(axis=0)[:8]
+                ]
+                marginal = target.density.at_rows(of_chain[checked], np.zeros(1, np.int64))[0]
                 expected = marginal - (0.5 * np.square(scores[checked]) + LOG_SQRT_2PI).sum(axis=1)
                 found = space.written_log_density(space.to_model(whole[checked])) + space.log_jacobian(whole[checked])
                 self.is_exact &= bool((np.abs(found - expected) < _MAX_LOG_ERROR).all())

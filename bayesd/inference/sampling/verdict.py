@@ -55,12 +55,12 @@ class Verdict:
         modes = target.modes
         is_explored = modes.is_complete or sample.redraws_kept > _MIN_REDRAWS_KEPT
         self.may_lack_modes = bool(modes.unresolved_axes or (sample.has_jumped and not is_explored))
-        self.has_sharp_curves = bool(self.diverging.sum() > self.tolerated_divergences or self.unreached_tails)
+        self.has_high_curvature = bool(self.diverging.sum() > self.tolerated_divergences or self.unreached_tails)
         is_unmixed = self.stuck or self.disagreeing or self.missed_modes
         lacks_draws = bool(self.has_too_few or is_unmixed or self.ess < self.least_ess)
         has_other_modes = self.may_lack_modes or self.missed_latent_modes or target.has_unchecked_factors
         is_beyond_help = bool(self.runaways or has_other_modes or self.coarse or not sample.is_exact)
-        self.converged = not (lacks_draws or is_beyond_help or self.has_sharp_curves)
+        self.converged = not (lacks_draws or is_beyond_help or self.has_high_curvature)
         self.needs_only_draws = lacks_draws and not is_beyond_help
 
     def worst(self, badness: np.ndarray, limit: float) -> list[str]:

@@ -23,9 +23,9 @@ def ask(job, data):
     return predict(job.fitted, PredictRequest(data=data, seed=2))
 
 
-def assert_follows(summary, law):
-    assert abs(summary.mean - law.mean()) < 4 * summary.mcse
-    assert summary.sd == pytest.approx(law.std(), rel=4.5 / np.sqrt(summary.ess_tail))
+def assert_follows(summary, distribution):
+    assert abs(summary.mean - distribution.mean()) < 4 * summary.mcse
+    assert summary.sd == pytest.approx(distribution.std(), rel=4.5 / np.sqrt(summary.ess_tail))
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from bayesd.analysis.observations import Observations
 from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.analysis.predictive_checks import predictive_checks
 from bayesd.analysis.query import QueryRequest, query
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.language.lowering import lower
 from bayesd.core.errors import InputError
@@ -105,12 +105,12 @@ def test_the_sum_and_the_draws_are_those_of_enumeration(seed):
 
     nodes, count = [each.node for each in model.parameters], 3000
     values = [np.repeat(own, count, axis=0) for own in model.evaluate(nodes, point[None])]
-    masses = model.complete(drawing := Drawing(rng, count, dict(zip(nodes, values, strict=True))))
+    masses = model.complete(joint_draws := JointDraws(rng, count, dict(zip(nodes, values, strict=True))))
     exact, is_state = np.exp(joint - logsumexp(joint)), True
     for name, own in zip("uv", zip(*states, strict=True), strict=False):
         (unknown,) = (each for each in model.unknowns if each.name == name)
         own = np.reshape(own, (len(states), -1))
-        is_state &= (drawing.known[unknown.node].reshape(count, 1, -1) == own).all(axis=2)
+        is_state &= (joint_draws.known[unknown.node].reshape(count, 1, -1) == own).all(axis=2)
         np.testing.assert_allclose(
             masses[unknown.node] / count, np.tensordot(exact, own[..., None] == unknown.values, 1), atol=1e-10
         )

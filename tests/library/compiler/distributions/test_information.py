@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from bayesd.compiler.distributions import FAMILIES
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.reductions import total
 from bayesd.core.errors import InputError
@@ -39,7 +39,7 @@ def assert_is_variance_of_score(request):
     point = Fiducial(request, model_to_forecast(request))
     (term,) = point.model.likelihoods
     known = {parameter.node: values[None] for parameter, values in point.values.items()}
-    draws = term.distribution.draw(Drawing(np.random.default_rng(3), 10_000, known), term.value.shape)
+    draws = term.distribution.draw(JointDraws(np.random.default_rng(3), 10_000, known), term.value.shape)
     x = term.value
     program = Program([point.offset, x], point.place([total(term.distribution.log_density(x))]))
     steps = 1e-5 * np.eye(len(point.names))

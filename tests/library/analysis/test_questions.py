@@ -46,9 +46,9 @@ def test_a_decision_on_draws_is_that_of_the_closed_form(arms):
     def ask(loss):
         return decide(DecideRequest(posterior={"job": "id", "quantity": "p[new]"}, loss=loss), lambda _: arms)
 
-    law, error = stats.beta(91, 11), arms.result["parameters"]["p[new]"]["mcse"]
-    assert ask("squared").estimate == pytest.approx(law.mean(), abs=4 * error)
-    assert ask({"under": 3, "over": 1}).estimate == pytest.approx(law.ppf(0.75), abs=4 * 1.5 * error)
+    distribution, error = stats.beta(91, 11), arms.result["parameters"]["p[new]"]["mcse"]
+    assert ask("squared").estimate == pytest.approx(distribution.mean(), abs=4 * error)
+    assert ask({"under": 3, "over": 1}).estimate == pytest.approx(distribution.ppf(0.75), abs=4 * 1.5 * error)
     assert ask({"actions": {"ship": "10 * (1 - theta)", "wait": "2"}}).action == "ship"
 
 

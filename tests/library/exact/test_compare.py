@@ -53,10 +53,10 @@ def test_normal_arms_near_a_billion():
         ),
     ],
 )
-def test_contrasts_match_draws(family, arms, prior, laws):
+def test_contrasts_match_draws(family, arms, prior, distributions):
     (_, arm), _ = run(family, *arms, prior=prior, control="0")
     size = 400_000
-    control, other = (law.rvs(size, random_state=seed) for seed, law in enumerate(laws))
+    control, other = (distribution.rvs(size, random_state=seed) for seed, distribution in enumerate(distributions))
     loss = np.maximum(control - other, 0)
     assert arm.expected_loss == pytest.approx(loss.mean(), abs=4 * loss.std() / np.sqrt(size))
     for summary, draws in ((arm.difference, other - control), (arm.lift, other / control - 1)):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from bayesd.analysis.predictive_checks import predictive_checks
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.formula.translation import translate
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
@@ -47,7 +47,7 @@ def test_nested_mixtures_do_not_double_the_work_at_each_level():
 
 def test_nested_truncations_do_not_multiply_their_rounds_of_rejection():
     models = (model_of(nested("truncated({}, lower=5 + {})", depth)) for depth in (2, 4))
-    shallow, deep = (calls(model.draw_prior, Drawing(np.random.default_rng(0), 10)) for model in models)
+    shallow, deep = (calls(model.draw_prior, JointDraws(np.random.default_rng(0), 10)) for model in models)
     assert deep < 25 * shallow
 
 

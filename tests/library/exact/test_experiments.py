@@ -36,12 +36,12 @@ def assert_covers(intervals, truths, level=0.95):
 @pytest.mark.parametrize("seed", range(24))
 def test_the_series_gives_the_summary_that_quadrature_does(seed):
     rng = np.random.default_rng(seed)
-    laws = [
+    distributions = [
         lambda: ExactBeta(*10 ** rng.uniform(0.7, 4, 2)),
         lambda: ExactGamma(10 ** rng.uniform(0.7, 4), rng.uniform(1, 50)),
         lambda: ExactStudentT(10 ** rng.uniform(1.3, 4), rng.uniform(30, 50), rng.uniform(0.1, 1)),
     ]
-    y, x = laws[seed % 3](), laws[seed % 3]()
+    y, x = distributions[seed % 3](), distributions[seed % 3]()
     for kind in (Difference, Ratio):
         quick, slow = (kind(y, x, tabulate(y), tabulate(x)) for _ in range(2))
         slow.is_smooth = False

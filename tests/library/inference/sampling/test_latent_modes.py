@@ -1,4 +1,4 @@
-"""LatentFactor and item-response models end in the mode that holds the mass, or in each mode by its share."""
+"""Factor and item-response models end in the mode that holds the mass, or in each mode by its share."""
 
 import numpy as np
 import pytest

@@ -73,15 +73,15 @@ def test_batches_equal_one_update(family, prior, known, value, source):
         (closed_forms.Lomax(3, 2), stats.lomax(3, scale=2)),
     ],
 )
-def test_summaries_match_scipy(law, reference):
-    summary = law.summary(0.9)
+def test_summaries_match_scipy(distribution, reference):
+    summary = distribution.summary(0.9)
     assert [summary.mean, summary.sd, summary.median] == pytest.approx(
         [reference.mean(), reference.std(), reference.median()]
     )
     assert summary.interval == pytest.approx(reference.interval(0.9))
     assert np.diff(reference.cdf(summary.hdi)).sum() == pytest.approx(0.9)
-    inner = [end for piece in summary.hdi for end in piece if end not in law.bounds]
-    assert reference.pdf(inner) == pytest.approx(np.exp(law.log_pdf(inner[0])), rel=1e-5)
+    inner = [end for piece in summary.hdi for end in piece if end not in distribution.bounds]
+    assert reference.pdf(inner) == pytest.approx(np.exp(distribution.log_pdf(inner[0])), rel=1e-5)
 
 
 @pytest.mark.parametrize(

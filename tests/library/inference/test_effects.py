@@ -21,7 +21,7 @@ from bayesd.inference.effects.parameterization import standardised
 from bayesd.inference.evidence.schema import EvidenceRequest
 from bayesd.inference.sampling.run import McmcRun
 from bayesd.inference.sampling.schema import McmcRequest
-from tests.library.test_evaluators import random_model
+from tests.library.compiler.graph.test_evaluators import random_model
 from tests.modelling import assert_mean, differences, model_of, sample
 
 TOP = "mu ~ normal(0, 5); tau ~ half_normal(2); "

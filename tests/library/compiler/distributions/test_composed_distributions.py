@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from tests.families import COMPOSED, IMPROPER, assert_follows, assert_normalised
 from tests.modelling import assert_evaluators_agree, log_likelihood_at, model_of, value_of
 
@@ -137,7 +137,7 @@ def test_both_tails_and_their_gradients(case):
 def test_draws_follow_the_distribution(case):
     text, values, _, cdf = case
     (term,) = model_of(f"y ~ {text}", {"y": values, "a": A}).likelihoods
-    draws = term.distribution.draw(Drawing(np.random.default_rng(0), 2000), (3,))
+    draws = term.distribution.draw(JointDraws(np.random.default_rng(0), 2000), (3,))
     assert_follows(draws.ravel(), cdf, np.array(values))
 
 
@@ -145,9 +145,9 @@ def test_draws_follow_the_distribution(case):
     ("text", "twin"), [("normal(1.3, 2)", NORMAL), ("gamma(2.5, 1.3)", GAMMA), ("beta(2, 3)", stats.beta(2, 3))]
 )
 def test_an_ordered_parameter_has_the_law_of_sorted_draws(text, twin):
-    model, drawing = model_of(f"x[3] ~ ordered({text})"), Drawing(np.random.default_rng(0), 5000)
-    model.draw_prior(drawing)
-    (draws,) = drawing.known.values()
+    model, joint_draws = model_of(f"x[3] ~ ordered({text})"), JointDraws(np.random.default_rng(0), 5000)
+    model.draw_prior(joint_draws)
+    (draws,) = joint_draws.known.values()
     for rank in range(3):
         assert_follows(twin.cdf(draws[:, rank]), stats.beta(rank + 1, 3 - rank).cdf, np.linspace(0.1, 0.9, 9))
     assert_evaluators_agree(model, model.to_unconstrained([draws])[0])

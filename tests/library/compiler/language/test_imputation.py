@@ -62,8 +62,10 @@ def test_gaps_and_evidence_are_those_of_the_joint_gaussian(text, data, loadings)
 
 def test_questions_use_the_imputed_values_and_leave_out_only_seen_ones():
     job = finished_job(f"m ~ normal(0, 1); {GAUSSIAN[0][0]}", GAUSSIAN[0][1], missing="impute")
-    gaps = sum(job.result["parameters"][name]["mean"] for name in ("y[2]", "y[4]"))
-    assert query(job, QueryRequest(quantities={"total": "sum(y)"})).quantities["total"].mean == pytest.approx(6 + gaps)
+    missing = sum(job.result["parameters"][name]["mean"] for name in ("y[2]", "y[4]"))
+    assert query(job, QueryRequest(quantities={"total": "sum(y)"})).quantities["total"].mean == pytest.approx(
+        6 + missing
+    )
     assert loo(job).rows == {"x": [0, 2, 3, 5], "y": [0, 1, 3, 5]}
     assert_mean(predict(job.fitted, PredictRequest(data={"x": [3]}, seed=1)).observations["y[0]"], 6)
 

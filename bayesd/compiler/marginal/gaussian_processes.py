@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.distributions.multivariate import MultiNormal
 from bayesd.compiler.distributions.real import Normal
 from bayesd.compiler.graph import elementwise as ew
@@ -35,41 +35,44 @@ _ROWS_AN_ELEMENT = 3
 _ROUNDING = 1e-12
 
 
-class Curves:
+class IntegratedProcesses:
     """`term` observes them, and `marginal` is its distribution without them."""
 
-    def __init__(self, curves: list[Parameter], term: Term) -> None:
+    def __init__(self, processes: list[Parameter], term: Term) -> None:
         noise, value = term.distribution, term.value
         assert isinstance(noise, Normal)
         assert value
-        self.parameters, size = curves, value.size
+        self.parameters, size = processes, value.size
         mu = broadcast_to(noise.mu, value.shape)
-        priors = [cast("MultiNormal", each.distribution) for each in curves]
-        means = {each.node: broadcast_to(prior.mu, each.node.shape) for each, prior in zip(curves, priors, strict=True)}
+        priors = [cast("MultiNormal", process.distribution) for process in processes]
+        means = {
+            process.node: broadcast_to(prior.mu, process.node.shape)
+            for process, prior in zip(processes, priors, strict=True)
+        }
         cov, crosses = identity(size) * ew.square(noise.sigma), []
-        for each, prior in zip(curves, priors, strict=True):
-            tangent = placeholder(each.node.shape)
-            (effect,) = rewrite([push_forward(mu, tangent, each.node)], means)
+        for process, prior in zip(processes, priors, strict=True):
+            tangent = placeholder(process.node.shape)
+            (effect,) = rewrite([push_forward(mu, tangent, process.node)], means)
             crosses.append(cross := vmap(effect, tangent, prior.cov))
             cov = cov + (cross if effect is tangent else vmap(effect, tangent, transpose(cross)))
         self.marginal = MultiNormal(rewrite([mu], means)[0], cov)
-        self._normals = [placeholder(shape) for shape in (*(each.node.shape for each in curves), value.shape)]
+        self._normals = [placeholder(shape) for shape in (*(process.node.shape for process in processes), value.shape)]
         drawn = {
-            each.node: means[each.node] + matmul(_root(prior.cov), normals)
-            for each, prior, normals in zip(curves, priors, self._normals, strict=False)
+            process.node: means[process.node] + matmul(_root(prior.cov), normals)
+            for process, prior, normals in zip(processes, priors, self._normals, strict=False)
         }
         misses = reshape(value - rewrite([mu], drawn)[0] - noise.sigma * self._normals[-1], (size, 1))
         pulls = reshape(solve_transposed(factor := cholesky(cov), solve_lower(factor, misses)), (size,))
-        self._draws = [own + matmul(cross, pulls) for own, cross in zip(drawn.values(), crosses, strict=True)]
+        self._draws = [unknown + matmul(cross, pulls) for unknown, cross in zip(drawn.values(), crosses, strict=True)]
 
     @property
     def operations(self) -> int:
         return work_of(self._draws)
 
-    def draw(self, drawing: Drawing) -> dict[Node, np.ndarray]:
-        normals = {node: drawing.rng.standard_normal((drawing.count, node.size)) for node in self._normals}
-        draws = replace(drawing, known=drawing.known | normals).evaluate(self._draws)
-        drawing.known.update(zip((each.node for each in self.parameters), draws, strict=True))
+    def draw(self, joint_draws: JointDraws) -> dict[Node, np.ndarray]:
+        normals = {node: joint_draws.rng.standard_normal((joint_draws.count, node.size)) for node in self._normals}
+        draws = replace(joint_draws, known=joint_draws.known | normals).evaluate(self._draws)
+        joint_draws.known.update(zip((parameter.node for parameter in self.parameters), draws, strict=True))
         return {}
 
 
@@ -77,15 +80,15 @@ def _root(cov: Node) -> Node:
     return cholesky(cov + diagonal_matrix(_ROUNDING * diagonal_of(cov)))
 
 
-def _is_seen_through_noise(curve: Parameter, term: Term, discrete: set[Node]) -> bool:
+def _is_seen_through_noise(process: Parameter, term: Term, discrete: set[Node]) -> bool:
     noise, value = term.distribution, term.value
     if not (isinstance(noise, Normal) and value and value.is_constant and len(value.shape) == 1):
         return False
-    if value.size > min(max(_MIN_ROWS, _ROWS_AN_ELEMENT * curve.node.size), LIMITS.max_gp_rows):
+    if value.size > min(max(_MIN_ROWS, _ROWS_AN_ELEMENT * process.node.size), LIMITS.max_gp_rows):
         return False
-    if curve.node in inputs_of(noise.sigma) or discrete & inputs_of(term.pointwise, *curve.distribution.nodes):
+    if process.node in inputs_of(noise.sigma) or discrete & inputs_of(term.pointwise, *process.distribution.nodes):
         return False
-    moved = {curve.node}
+    moved = {process.node}
     for node in toposort([noise.mu]):
         if not moved.isdisjoint(node.args):
             moved.add(node)
@@ -95,9 +98,11 @@ def _is_seen_through_noise(curve: Parameter, term: Term, discrete: set[Node]) ->
 
 
 def integrated(model: Model) -> Model:
-    discrete = {each.node for each in model.parameters if each.is_discrete}
+    discrete = {parameter.node for parameter in model.parameters if parameter.is_discrete}
     by_term: dict[Term, list[Parameter]] = {}
-    for each in (each for each in model.parameters if each.is_curve and each.fixed is None):
+    for each in (
+        parameter for parameter in model.parameters if parameter.is_gaussian_process and parameter.fixed is None
+    ):
         users = [
             term
             for term in model.priors + model.likelihoods
@@ -109,23 +114,23 @@ def integrated(model: Model) -> Model:
                 by_term[users[0]] = together
     for term, members in by_term.items():
         with located(term.place):
-            curves, nodes = Curves(members, term), {each.node for each in members}
+            processes, nodes = IntegratedProcesses(members, term), {parameter.node for parameter in members}
             assert term.distribution
             assert term.value
             (validity,) = rewrite(
                 [term.distribution.log_validity()], {node: broadcast_to(0, node.shape) for node in nodes}
             )
-            penalty = added([validity, *(each.distribution.log_validity() for each in members)])
+            penalty = added([validity, *(parameter.distribution.log_validity() for parameter in members)])
             marginal = replace(
-                term, pointwise=curves.marginal.log_density(term.value) + penalty, distribution=curves.marginal
+                term, pointwise=processes.marginal.log_density(term.value) + penalty, distribution=processes.marginal
             )
-        for quantity in (each for each in model.reported if each.node in nodes):
+        for quantity in (quantity for quantity in model.reported if quantity.node in nodes):
             quantity.is_parameter[:] = False
         model = replace(
             model,
-            parameters=[each for each in model.parameters if each not in members],
-            priors=[each for each in model.priors if each.value not in nodes],
+            parameters=[parameter for parameter in model.parameters if parameter not in members],
+            priors=[prior for prior in model.priors if prior.value not in nodes],
             likelihoods=[marginal if each is term else each for each in model.likelihoods],
-            conditionals=[curves, *model.conditionals],
+            conditionals=[processes, *model.conditionals],
         )
     return model

@@ -42,7 +42,7 @@ def _with_sign(sign: int, node: Node) -> Node:
 
 
 @dataclass
-class Flow:
+class OdeSystem:
     """The rates are graphs of the placeholders `time` and `states`. All have an element for each row."""
 
     time: Node
@@ -53,7 +53,7 @@ class Flow:
     @property
     def has_moving_switch(self) -> bool:
         used = [inputs_of(node) for node in toposort(self.rates) if node.op in _COMPARISONS]
-        return any(own - {self.time} and not own.isdisjoint([self.time, *self.states]) for own in used)
+        return any(entry - {self.time} and not entry.isdisjoint([self.time, *self.states]) for entry in used)
 
     def _breaks(self, intervals: Intervals) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield intervals and known times in them at which the rate switches, so that each side is solved apart."""
@@ -85,7 +85,7 @@ class Flow:
     def solve(self, intervals: Intervals, initials: Sequence[Node], jumps: Sequence[Node | None]) -> list[Node]:
         """Give each state in the order of the rows. A row that ends no interval gets any value."""
         count, breaks = len(intervals.row), list(self._breaks(intervals))
-        owners = np.concatenate([*(own for own, _ in breaks), np.arange(count)])
+        owners = np.concatenate([*(entry for entry, _ in breaks), np.arange(count)])
         ends = np.concatenate([*(times for _, times in breaks), intervals.end])
         order = np.lexsort([ends, owners])
         owners, ends = owners[order], ends[order]
@@ -94,11 +94,11 @@ class Flow:
         starts = np.where(opens, intervals.start[owners], np.roll(ends, 1))
 
         time, *states = numbers = [placeholder(()) for _ in range(1 + len(self.states))]
-        moving = {node: concatenate([own]) for node, own in zip([self.time, *self.states], numbers, strict=True)}
+        moving = {node: concatenate([number]) for node, number in zip([self.time, *self.states], numbers, strict=True)}
         one_row = OneRow(moving, self.time.size)
         rates = numbers_in([one_row.of(rate) for rate in self.rates])
         inputs, columns = one_row.inputs()
-        active = states + [own for own, column in zip(inputs, columns, strict=True) if not column.is_constant]
+        active = states + [given for given, column in zip(inputs, columns, strict=True) if not column.is_constant]
         inputs, blocks = [placeholder(()), placeholder(()), *inputs], np.arange(len(states))[None]
         system = Rates(states, inputs, rates, active, self.place, time, blocks)
         step = closed_form(system) or system

@@ -116,8 +116,13 @@ def test_a_nearly_gaussian_posterior_takes_one_step_a_draw_and_keeps_its_skew(mo
     text = "x[3] ~ gamma(150, 1); high = x[0] > 180; low = x[0] < 122; cubed = ((x[1] - 150) / 12)^3"
     result, draws = sample(text, draws=100_000)
     assert draws.statistics["n_steps"].mean() < 1.5
-    law = stats.gamma(150)
-    for name, truth in {"x[2]": 150, "high": law.sf(180), "low": law.cdf(122), "cubed": 300 / 12**3}.items():
+    distribution = stats.gamma(150)
+    for name, truth in {
+        "x[2]": 150,
+        "high": distribution.sf(180),
+        "low": distribution.cdf(122),
+        "cubed": 300 / 12**3,
+    }.items():
         assert_mean(result.parameters[name], truth)
 
 
@@ -126,8 +131,8 @@ def test_many_slightly_skewed_dimensions_take_two_steps_a_draw_so_that_squares_m
     result, draws = sample(text, draws=5000, keep=["high", "low", "squared"])
     assert draws.statistics["n_steps"].mean() < 2.7
     assert result.parameters["squared"].ess_bulk > 0.6 * 20_000
-    law = stats.gamma(300)
-    for name, truth in {"high": law.sf(340), "low": law.cdf(262), "squared": 300}.items():
+    distribution = stats.gamma(300)
+    for name, truth in {"high": distribution.sf(340), "low": distribution.cdf(262), "squared": 300}.items():
         assert_mean(result.parameters[name], truth)
 
 

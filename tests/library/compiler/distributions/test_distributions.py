@@ -9,7 +9,7 @@ from scipy.integrate import tanhsinh
 from scipy.special import expit, log_expit, logsumexp
 
 from bayesd.compiler.distributions import FAMILIES
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.distributions.supports import NON_NEGATIVE, POSITIVE, Counts
 from bayesd.compiler.graph.gradient import gradient
 from bayesd.compiler.graph.layout import gather
@@ -131,7 +131,7 @@ def test_outside_the_support_there_is_no_probability(name):
 
 @every_case
 def test_draws_follow_the_distribution(case):
-    draws = case.ours.draw(Drawing(np.random.default_rng(0), 10_000), (2,))
+    draws = case.ours.draw(JointDraws(np.random.default_rng(0), 10_000), (2,))
     assert draws.shape == (10_000, 2)
     assert_follows(draws.ravel(), case.twin.cdf, case.twin.ppf(np.linspace(0.02, 0.98, 25)))
     assert abs(stats.spearmanr(draws).statistic) < 0.045

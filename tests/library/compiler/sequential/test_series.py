@@ -11,7 +11,7 @@ from bayesd.analysis.loo import loo
 from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.analysis.predictive_checks import predictive_checks
 from bayesd.analysis.query import QueryRequest, query
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.gradient import gradient, push_forward
 from bayesd.compiler.graph.node import constant, toposort
 from bayesd.compiler.graph.program import Program
@@ -197,9 +197,9 @@ def test_a_walk_converges_whether_its_steps_are_small_or_large(walk, drift):
 
 def test_coupled_unknowns_are_drawn_from_their_prior_row_by_row():
     text = "m = 0.5 * prev(b); a[4] ~ normal(m, 1); b[4] ~ truncated(normal(a, 2), lower=-50)"
-    model, drawing = model_of(text), Drawing(np.random.default_rng(0), 20_000)
-    model.draw_prior(drawing)
-    (b,) = (drawing.known[each.node] for each in model.parameters if each.name == "b")
+    model, joint_draws = model_of(text), JointDraws(np.random.default_rng(0), 20_000)
+    model.draw_prior(joint_draws)
+    (b,) = (joint_draws.known[each.node] for each in model.parameters if each.name == "b")
     np.testing.assert_allclose(b.var(axis=0), 5 * np.cumsum(0.25 ** np.arange(4)), rtol=4.5 * np.sqrt(2 / 20_000))
 
 
@@ -314,7 +314,7 @@ def test_groups_without_a_shared_prior_have_no_typical_one():
 
 
 EXAMPLES = re.findall(
-    r"^\| [^|]+ \| `(.*prev.*)` \|$", (Path(__file__).parents[2] / "docs/time.md").read_text(), re.MULTILINE
+    r"^\| [^|]+ \| `(.*prev.*)` \|$", (Path(__file__).parents[4] / "docs/time.md").read_text(), re.MULTILINE
 )
 
 

@@ -18,6 +18,7 @@ from bayesd.core.problem import Problem
 from bayesd.datasets.rows import at_rows, layout_of, with_new_rows
 from bayesd.entry_points.cross_validation import CrossValidationRequest, folds_of, joined_folds, run_fold
 from bayesd.execution.runtime import Runtime
+from bayesd.fitted.fits import Fits
 from bayesd.fitted.storage import save
 from tests.modelling import assert_mean, codes, finished_job
 
@@ -347,5 +348,5 @@ def test_one_value_stands_for_every_row_also_of_an_outcome_that_shares_no_column
 @pytest.mark.parametrize("fields", [({"g": list("aba")}, {"x": [1, 2, 3]}), ({"x": [1, 2, 3]}, {"g": "b"})])
 def test_columns_that_are_set_go_to_the_parts_with_their_rows(fields):
     job, request = known("y ~ normal(c + x, 1)"), PredictRequest(data=fields[0], set=fields[1])
-    found = predict_by_part(request, "g", dict.fromkeys("ab", lambda: job), 1)
+    found = predict_by_part(Fits("g", dict.fromkeys("ab", job.fits.first)), request)
     assert means_of(found.expected) == pytest.approx([1, 2, 3])

@@ -7,7 +7,7 @@ from scipy import linalg, special, stats
 from bayesd.analysis.loo import loo
 from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.analysis.predictive_checks import predictive_checks
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.core.errors import InputError
 from bayesd.exact.probability.describe import DistributionRequest, describe
 from bayesd.plots.predictive import predictive
@@ -37,7 +37,7 @@ X = np.linspace(-1, 1, 80)
 )
 def test_a_family_is_fitted_predicted_checked_and_left_out(family):
     (unknown,) = model_of(f"y ~ {family}", {"x": X, "a": 0.8, "y": np.ones(80)}).likelihoods
-    (y,) = unknown.distribution.draw(Drawing(np.random.default_rng(0), 1), X.shape)
+    (y,) = unknown.distribution.draw(JointDraws(np.random.default_rng(0), 1), X.shape)
     job = finished_job(f"a ~ normal(0, 2); y ~ {family}", {"x": X, "y": y}, draws=500)
     assert job.result["converged"]
     assert abs(job.result["parameters"]["a"]["mean"] - 0.8) < 4 * job.result["parameters"]["a"]["sd"]
@@ -94,8 +94,8 @@ def test_effects_that_sum_to_zero_are_gaussian_on_their_plane(prior, precision):
     basis, y = linalg.null_space(np.ones((1, 5))), np.array([1.2, -0.3, 0.4, 2, -1.5])
     cov = 1.7**2 * np.linalg.pinv(precision, hermitian=True, rcond=1e-10)
     model = model_of(f"a[area] ~ {prior}", EDGES | {"s": 1.7})
-    model.draw_prior(drawing := Drawing(np.random.default_rng(0), 20_000))
-    (draws,) = drawing.known.values()
+    model.draw_prior(joint_draws := JointDraws(np.random.default_rng(0), 20_000))
+    (draws,) = joint_draws.known.values()
     assert np.abs(np.cov(draws.T) - cov).max() < 4.5 * cov.max() * np.sqrt(2 / 20_000)
     points = model.to_unconstrained([draws[:3]])
     expected = stats.multivariate_normal(cov=basis.T @ cov @ basis).logpdf(draws[:3] @ basis)

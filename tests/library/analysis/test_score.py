@@ -27,12 +27,12 @@ def scored(job, data, **options):
         ("beta_binomial(9, 2 + c, 3)", stats.betabinom(9, 2, 3), [1, 7]),
     ],
 )
-def test_a_score_is_the_log_density_and_its_cdf_splits_ties(written, law, values):
+def test_a_score_is_the_log_density_and_its_cdf_splits_ties(written, distribution, values):
     found = scored(finished_job(f"{NEARLY_ZERO}y ~ {written}", {"y": values}), {"y": values})
-    masses = law.pmf(values) if hasattr(law, "pmf") else None
-    assert found.pointwise == pytest.approx(law.logpdf(values) if masses is None else np.log(masses), abs=1e-6)
+    masses = distribution.pmf(values) if hasattr(distribution, "pmf") else None
+    assert found.pointwise == pytest.approx(distribution.logpdf(values) if masses is None else np.log(masses), abs=1e-6)
     assert found.cdf == pytest.approx(
-        law.cdf(values) - (0 if masses is None else masses / 2), abs=4.5 * 0.5 / 8000**0.5
+        distribution.cdf(values) - (0 if masses is None else masses / 2), abs=4.5 * 0.5 / 8000**0.5
     )
     assert found.elpd == pytest.approx(sum(found.pointwise))
 

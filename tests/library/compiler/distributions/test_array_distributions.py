@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from bayesd.compiler.distributions import FAMILIES
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.distributions.supports import Counts
 from bayesd.compiler.graph.node import constant
 from tests.families import ARRAY, assert_follows, assert_normalised, example_of
@@ -28,7 +28,7 @@ def to_scipy(distribution):
 
 
 def draws_of(distribution, count):
-    return distribution.draw(Drawing(np.random.default_rng(0), count), distribution.smallest_shape)
+    return distribution.draw(JointDraws(np.random.default_rng(0), count), distribution.smallest_shape)
 
 
 @pytest.mark.parametrize("name", WITH_TWIN)
@@ -71,9 +71,9 @@ def test_the_density_with_its_jacobian_adds_up_to_one(name, changes):
 @pytest.mark.parametrize(("size", "eta"), [(2, 1), (3, 0.6), (5, 2.5)])
 def test_each_lkj_correlation_has_its_beta_law(size, eta):
     draws = draws_of(distribution_of("lkj_corr", size=size, eta=eta), 10_000)
-    law = stats.beta(eta - 1 + size / 2, eta - 1 + size / 2, -1, 2)
+    distribution = stats.beta(eta - 1 + size / 2, eta - 1 + size / 2, -1, 2)
     for row, column in zip(*np.tril_indices(size, -1), strict=True):
-        assert_follows(draws[:, row, column], law.cdf, np.linspace(-0.8, 0.8, 9))
+        assert_follows(draws[:, row, column], distribution.cdf, np.linspace(-0.8, 0.8, 9))
 
 
 def test_the_lkj_density_is_a_power_of_the_determinant():
