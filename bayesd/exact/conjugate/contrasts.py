@@ -1,4 +1,4 @@
-"""The distributions of the difference and the ratio of two independent posteriors. Moments are exact; the rest is quadrature."""
+"""The difference and the ratio of two independent posteriors. Moments are exact; the rest is quadrature."""
 
 import math
 from functools import cached_property

@@ -1,7 +1,8 @@
 """The distribution function and the density of Y - X or Y / X at one point.
 
-Both are integrals along the curve on which the contrast has that value. The curve is cut at knots of both distributions, and
-each panel is integrated over whichever distribution changes faster there. So neither a narrow distribution nor a pole can be missed.
+Both are integrals along the curve on which the contrast has that value. The curve is cut at knots of both
+distributions, and each panel is integrated over the one that changes faster there. So neither a narrow distribution nor
+a pole can be missed.
 """
 
 from __future__ import annotations

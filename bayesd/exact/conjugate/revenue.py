@@ -64,7 +64,7 @@ def _table(centre: float, width: float, density: Callable[[Array], Array], lost:
 
 
 def _inverse_amount(logs: NormalGamma, least_sd: float) -> Tabulated:
-    """Give the distribution of exp(-mu - sigma^2 / 2). Each density is an integral over u = log(sigma^2 / `variance`)."""
+    """Tabulate exp(-mu - sigma^2 / 2). Each density is an integral over u = log(sigma^2 / `variance`)."""
     alpha, weight, variance = logs.alpha, logs.weight, logs.beta / logs.alpha
     weight = min(weight, variance / least_sd**2)
 

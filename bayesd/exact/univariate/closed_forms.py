@@ -1,4 +1,4 @@
-"""Continuous distributions of one number, in closed form. Scalar calls keep a whole Summary to some tens of microseconds."""
+"""Continuous univariate distributions in closed form. Scalar calls keep a Summary to some tens of microseconds."""
 
 import math
 from abc import abstractmethod

@@ -32,7 +32,7 @@ _Found = TypeVar("_Found", bound=Mode, covariant=True)
 
 
 class Surface(Protocol[_Found]):
-    """A log density, in whichever coordinates its user optimises. Its effort is counted, not timed, so that it repeats."""
+    """A log density, in the coordinates of the optimiser. Its effort is counted, not timed, so that it repeats."""
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """Minus infinity where the density is not finite."""
@@ -97,7 +97,7 @@ class Modes(Generic[_Mode]):
 
 
 def periodic_axes(model: Model) -> list[int]:
-    """The coordinates that a periodic function of the data takes. They have many modes, even if no optimisation shows it."""
+    """The coordinates that a periodic function of the data takes. They have many modes, even if none was found."""
     terms = toposort(term.pointwise for term in model.priors + model.likelihoods)
     inputs = inputs_of(*(node for node in terms if node.op in (ew.sin, ew.cos, ew.tan) and node.size > 1))
     parts = [
