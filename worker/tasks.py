@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 
 from bayesd.core.draws import Draws
 from bayesd.core.long_run import RunResult, StopReason
+from bayesd.entry_points.backtest import joined_origins, run_origin
 from bayesd.entry_points.comparison import Finding, joined
 from bayesd.entry_points.cross_validation import CrossValidationResult, joined_folds, run_fold
 from bayesd.entry_points.evidence import run_evidence
@@ -79,14 +80,15 @@ def _cross_validation(spec: CrossValidationSpec, runtime: Runtime, backend: Back
     record = _record(backend, job_id)
     problem = ProblemInputs.model_validate_json(backend.store.read_inputs(record.whole or job_id)).problem
     problem = migrated(problem, record.format)
+    run, join = (run_origin, joined_origins) if spec.horizon else (run_fold, joined_folds)
     if record.whole:
-        return run_fold(spec, problem, spec.metadata["fold"], runtime), None
+        return run(spec, problem, spec.metadata["fold"], runtime), None
     parts = [
         _record(backend, part).latest_attempt
         for _, part in sorted((record.parts or {}).items(), key=lambda pair: int(pair[0]))
     ]
-    return joined_folds(
-        spec, problem, [CrossValidationResult.model_validate_json(backend.store.read_result(each)) for each in parts]
+    return join(
+        spec, problem, [CrossValidationResult.model_validate_json(backend.store.read_result(part)) for part in parts]
     ), None
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesd.analysis.observations import Observations, log_predictive_densities, series_in
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.formula.lowering import LoweredProblem
 from bayesd.compiler.graph.budget import metered
 from bayesd.compiler.graph.layout import broadcast_to, reshape, select
@@ -16,7 +16,7 @@ from bayesd.compiler.graph.rows import on_rows
 from bayesd.compiler.language.data import is_null
 from bayesd.compiler.language.lowering import Lowering
 from bayesd.compiler.language.values import distinct
-from bayesd.compiler.model.model import Model, Term
+from bayesd.compiler.model.model import Model, Term, weighted
 from bayesd.core.errors import InputError, suggestion
 from bayesd.core.schema import WarningCode
 
@@ -46,8 +46,7 @@ def _check_whole_series(lowering: Lowering, by: str) -> None:
         if labels is None or (labels != labels[np.unique(codes, return_index=True)[1][codes]]).any():
             raise InputError(
                 f"A series runs through several labels of `{by}`, so its other rows would give away those that are "
-                "held "
-                "out. Give `by` a column that is the same throughout each series.",
+                "held out. Give `by` a column that is the same throughout each series.",
                 pointer="/by",
             )
 
@@ -82,7 +81,7 @@ class Folds:
         with metered():
             return observations.lowering.model_observing(kept)
 
-    def scores(self, fold: int, draws: Drawing) -> tuple[np.ndarray, np.ndarray]:
+    def scores(self, fold: int, draws: JointDraws) -> tuple[np.ndarray, np.ndarray]:
         """Give the log predictive densities as (name, observation), and their Monte Carlo errors, within this fold."""
         densities, errors = np.zeros((len(self.observations.by_name), len(self.units))), np.zeros(len(self.units))
         for part, logs in self.observations.log_likelihoods(draws, np.flatnonzero(self.of_observations == fold)):
@@ -98,5 +97,14 @@ def _at(term: Term, positions: np.ndarray) -> Term:
         return Term(term.name, term.place, broadcast_to(on_rows([term.pointwise], positions)[0], positions.shape))
     distribution = distribution.at(positions, shape)
     value = select(reshape(value, (math.prod(shape), *value.shape[len(shape) :])), positions)
-    logs = broadcast_to(distribution.log_density_anywhere(value), positions.shape)
-    return replace(term, pointwise=logs, distribution=distribution.observing(value), value=value, rows=None, gaps=None)
+    weights = None if term.weights is None else term.weights.ravel()[positions]
+    logs = weighted(broadcast_to(distribution.log_density_anywhere(value), positions.shape), weights)
+    return replace(
+        term,
+        pointwise=logs,
+        distribution=distribution.observing(value),
+        value=value,
+        rows=None,
+        is_missing=None,
+        weights=weights,
+    )

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 from scipy import optimize
 
+from bayesd.analysis.backtest import Backtest
 from bayesd.analysis.finished import FinishedJob, JobId, OpenJob
 from bayesd.analysis.folds import groups_by
 from bayesd.analysis.loo import loo
@@ -36,7 +37,7 @@ class RankedModel(Result):
     difference: Real = Field(description="How far `elpd_loo` is below the best: 0 or negative.")
     difference_se: Real
     weight: Real = Field(description="Its share in the mixture of the models that predicts best (stacking).")
-    method: Literal["psis", "k_fold"]
+    method: Literal["psis", "k_fold", "rolling_origin"]
 
 
 class LooComparisonResult(Result):
@@ -54,36 +55,27 @@ class _Scored(NamedTuple):
     values: np.ndarray  # NaN under a `target +=`
     codes: np.ndarray  # the values, but with categories by their position
     kinds: np.ndarray  # of its score: _DENSITY, _PROBABILITY or _CENSORED
+    weights: np.ndarray
     rows: np.ndarray
     p_loo: float | None
     warnings: list[ResultWarning]
 
 
 def _described(term: Term) -> np.ndarray:
-    """Give each observation's value, code and kind. A vector stands as one number that depends on all its elements."""
+    """Give each observation's value, code, kind and weight. A vector stands as one number made of its elements."""
     distribution, value, count = term.distribution, term.value, term.pointwise.size
     if not (distribution and value):
-        return np.full((3, count), np.nan)
+        return np.full((4, count), np.nan)
     elements = value.value.reshape(count, -1)
     values = codes = elements @ np.sqrt(1 + np.arange(elements.shape[1]))
     if distribution.labels and not distribution.event_rank:
-        values = np.array(
-            [zlib.crc32(label.encode()) if isinstance(label, str) else label for label in distribution.labels]
-        )[codes.astype(int)]
-    kinds = np.where(
-        distribution.is_discrete or (distribution.name == "hurdle" and codes == 0),
-        _PROBABILITY,
-        np.full(count, _DENSITY),
-    )
-    return np.array(
-        [
-            values,
-            codes,
-            np.where(distribution.is_limit(value).ravel(), _CENSORED, kinds)
-            if isinstance(distribution, Censored)
-            else kinds,
-        ]
-    )
+        numbers = [zlib.crc32(label.encode()) if isinstance(label, str) else label for label in distribution.labels]
+        values = np.array(numbers)[codes.astype(int)]
+    is_probability = distribution.is_discrete or (distribution.name == "hurdle" and codes == 0)
+    kinds = np.where(is_probability, _PROBABILITY, np.full(count, _DENSITY))
+    if isinstance(distribution, Censored):
+        kinds = np.where(distribution.is_limit(value).ravel(), _CENSORED, kinds)
+    return np.array([values, codes, kinds, np.ones(count) if term.weights is None else term.weights.ravel()])
 
 
 def _scored(job: FinishedJob, only: str | None) -> _Scored:
@@ -92,25 +84,40 @@ def _scored(job: FinishedJob, only: str | None) -> _Scored:
     if only is not None and only not in result["pointwise"]:
         raise InputError(f"It does not observe `{only[:100]}`.{suggestion(only, result['pointwise'])}")
     observations = Observations(job.lowered, allows_series=is_refitted)
+    terms = list(zip(observations.terms, observations.of_terms, strict=True))
+    if not is_refitted:
+        observations.sum_out_discrete_unknowns()  # which may join several names
     names, scores = [only] if only else list(result["pointwise"]), np.zeros(len(observations))
-    described = np.zeros((3, len(observations)))
+    is_scored = np.zeros(len(observations), bool)
+    described = np.zeros((4, len(observations)))
     for name in names:
         at, entries = observations.by_name[name], result["pointwise"][name]
         rows = result["rows"].get(name) if len(entries) != len(at) or is_refitted else None
-        np.add.at(
-            scores, at if rows is None else at[np.searchsorted(observations.rows[at], rows)], np.array(entries, float)
-        )
-    for term, numbers in zip(observations.terms, observations.of_terms, strict=True):
-        if term.name in names:
-            for total, values, join in zip(described, _described(term), (np.add, np.add, np.maximum), strict=True):
+        at = at if rows is None else at[np.searchsorted(observations.rows[at], rows)]
+        np.add.at(scores, at, np.array(entries, float))
+        is_scored[at] = True
+    for term, numbers in terms:
+        if only in (None, term.name):
+            for total, values, join in zip(
+                described, _described(term), (np.add, np.add, np.maximum, np.maximum), strict=True
+            ):
                 join.at(total, numbers, values)
-    at = np.unique(np.concatenate([observations.by_name[name] for name in names]))
-    pointwise, rows, (values, codes, kinds) = scores[at], observations.rows[at], described[:, at]
+    at = np.flatnonzero(is_scored)
+    pointwise, rows, (values, codes, kinds, weights) = scores[at], observations.rows[at], described[:, at]
     if not np.isfinite(pointwise).all():
         raise InputError("It gives a held-out row no probability at all, so it cannot be ranked. Widen its likelihood.")
     warnings = [ResultWarning.model_validate(warning) for warning in result["warnings"]]
     return _Scored(
-        job, names, pointwise, values, codes, kinds, rows, None if is_refitted or only else result["p_loo"], warnings
+        job,
+        names,
+        pointwise,
+        values,
+        codes,
+        kinds,
+        weights,
+        rows,
+        None if is_refitted or only else result["p_loo"],
+        warnings,
     )
 
 
@@ -126,7 +133,9 @@ def _how_they_differ(one: _Scored, other: _Scored) -> str | None:
     is_known = ~np.isnan(one.values + other.values)
     a, b = one.values[is_known], other.values[is_known]
     if one.job.model.dropped_rows and other.job.model.dropped_rows and not np.array_equal(one.rows, other.rows):
-        return "different rows, as each dropped its model. Remove the rows with missing values for both."
+        return "different rows, as each model dropped others. Remove the rows with missing values for both."
+    if not np.array_equal(one.weights[is_known], other.weights[is_known]):
+        return "rows with different weights. Give both the same."
     if np.allclose(a, b, 1e-12, 0) or np.array_equal(one.codes, other.codes):
         is_alike = np.array_equal(one.kinds[is_known] == _CENSORED, other.kinds[is_known] == _CENSORED)
         return None if is_alike else "some values as censored in one, and as exact in the other. Censor both alike."
@@ -172,6 +181,9 @@ def loo_comparison(request: LooComparisonRequest, open_job: OpenJob) -> LooCompa
             raise InputError(f"For `{name}`: {error.message}", pointer=pointer_to("jobs", name)) from None
     (first, one), *others = scored.items()
     for name, other in others:
+        if one.job.result.get("horizon") != other.job.result.get("horizon"):
+            message = f"`{first}` and `{name}` do not forecast equally far. Cross-validate both with one `horizon`."
+            raise InputError(message, pointer=pointer_to("jobs", name))
         if how := _how_they_differ(one, other):
             raise InputError(
                 f"`{first}` and `{name}` cannot be compared: they observe {how}", pointer=pointer_to("jobs", name)
@@ -181,6 +193,9 @@ def loo_comparison(request: LooComparisonRequest, open_job: OpenJob) -> LooCompa
             raise InputError(message, pointer=pointer_to("jobs", name))
     by = one.job.result.get("by")
     groups = groups_by(one.job.lowered.lowering, by, one.rows) if by else None
+    if (horizon := one.job.result.get("horizon") or 1) > 1:  # the errors of one forecast go together
+        backtest = Backtest(one.job.lowered, one.job.problem, one.job.result["folds"], horizon)
+        groups = backtest.fold_of_rows[np.searchsorted(backtest.rows, one.rows)]
     names = sorted(scored, key=lambda name: (-scored[name].pointwise.sum(), name))
     weights, models = stacking_weights(np.array([scored[name].pointwise for name in names])), {}
     for name, weight in zip(names, weights, strict=True):
@@ -192,7 +207,7 @@ def loo_comparison(request: LooComparisonRequest, open_job: OpenJob) -> LooCompa
             difference=differences.sum(),
             difference_se=_standard_error(differences, groups),
             weight=weight,
-            method="k_fold" if model.job.kind == "cross_validation" else "psis",
+            method=model.job.result["method"] if model.job.kind == "cross_validation" else "psis",
         )
     warnings = [
         ResultWarning(code=warning.code, message=f"For `{name}`: {warning.message}")

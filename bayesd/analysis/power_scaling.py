@@ -43,8 +43,8 @@ class SensitivityResult(Result):
 
 
 def _top_priors(model: Model) -> list[Term]:
-    governed = [each for each in model.parameters if inputs_of(*each.distribution.nodes)]
-    effects = {each.node for each in Dependence(model).effects + governed if each.node.size > 1}
+    governed = [parameter for parameter in model.parameters if inputs_of(*parameter.distribution.nodes)]
+    effects = {parameter.node for parameter in Dependence(model).effects + governed if parameter.node.size > 1}
     return [term for term in model.priors if term.value not in effects and not term.is_auxiliary]
 
 
@@ -61,8 +61,10 @@ def _distance(gaps: np.ndarray, weights: np.ndarray) -> float:
 
 @np.errstate(all="ignore")
 def sensitivity(job: FinishedJob) -> SensitivityResult:
-    model, drawing = job.model, job.drawing(_MAX_DRAWS)
-    if drawing.count < 100:
+    model, joint_draws = job.model, job.joint_draws(_MAX_DRAWS)
+    if model.is_prior_only:
+        raise InputError("With `prior_only` there is no likelihood to weigh the priors against. Remove it.")
+    if joint_draws.count < 100:
         raise InputError("Power-scaling needs at least 100 draws. Run the job with more `draws`.")
     priors = _top_priors(model)
     sums = [
@@ -70,17 +72,17 @@ def sensitivity(job: FinishedJob) -> SensitivityResult:
         model.optimized_sums[1] + added(term.pointwise for term in model.priors if term.is_auxiliary),
     ]
     weights = [
-        smoothed(np.outer([1 / _POWER - 1, _POWER - 1], np.broadcast_to(logs, drawing.count)))[0]
-        for logs in drawing.evaluate(sums)
+        smoothed(np.outer([1 / _POWER - 1, _POWER - 1], np.broadcast_to(logs, joint_draws.count)))[0]
+        for logs in joint_draws.evaluate(sums)
     ]
     found = {}
     for name, variable in job.draws.variables.items():
-        columns = variable.values[:, job.spaced(_MAX_DRAWS)].reshape(drawing.count, -1).T
+        columns = variable.values[:, job.spaced(_MAX_DRAWS)].reshape(joint_draws.count, -1).T
         for element, column in zip(element_names(name, variable.axes), columns, strict=True):
             order = np.argsort(column)
             gaps = np.diff(column[order])
             prior, likelihood = (
-                sum(_distance(gaps, own[order]) for own in pair) / (2 * math.log2(_POWER)) for pair in weights
+                sum(_distance(gaps, scaled[order]) for scaled in pair) / (2 * math.log2(_POWER)) for pair in weights
             )
             leaning = Diagnosis.CONFLICT if likelihood > _NOTABLE else Diagnosis.WEAK_LIKELIHOOD
             diagnosis = leaning if prior > _NOTABLE else Diagnosis.NONE
@@ -95,4 +97,4 @@ def sensitivity(job: FinishedJob) -> SensitivityResult:
         if (names := [name for name, leaning in found.items() if leaning.diagnosis is diagnosis])
     ]
     names = [term.name for term in priors]
-    return SensitivityResult(parameters=found, scaled_priors=names, warnings=job.doubts + warnings)
+    return SensitivityResult(parameters=found, scaled_priors=names, warnings=job.convergence_warnings + warnings)

@@ -11,16 +11,19 @@ from pydantic import Field
 
 from bayesd.analysis.check_curves import CheckCurve, CurveKind, calibration, rootogram, survival_curve
 from bayesd.analysis.finished import FinishedJob
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.analysis.r_squared import r_squared, row_weights
+from bayesd.compiler.distributions.base import Distribution, JointDraws
 from bayesd.compiler.distributions.categories import Choice
 from bayesd.compiler.distributions.composed import Censored, Truncated
 from bayesd.compiler.graph.layout import broadcast_to
+from bayesd.compiler.graph.node import Node
 from bayesd.compiler.graph.program import work_of
 from bayesd.compiler.model.model import Term
 from bayesd.core.errors import InputError, listed
-from bayesd.core.schema import Real, Result, ResultWarning, WarningCode
+from bayesd.core.schema import ChainSummary, Real, Result, ResultWarning, WarningCode
 from bayesd.fitted.predictor import Predictor, ignored_terms
 from bayesd.fitted.rows import PredictionRows, RowsRequest
+from bayesd.posterior.summary import summarise
 
 _MAX_DRAWS = 2000
 _MIN_DRAWS = 200
@@ -37,15 +40,6 @@ class Statistic(StrEnum):
     MIN = "min"
     MAX = "max"
     ZEROS = "share_of_zeros"
-
-
-_STATISTICS: dict[Statistic, Callable[..., np.ndarray]] = {
-    Statistic.MEAN: np.mean,
-    Statistic.SD: np.std,
-    Statistic.MIN: np.min,
-    Statistic.MAX: np.max,
-    Statistic.ZEROS: lambda values, axis: np.mean(values == 0, axis),
-}
 
 
 class Simulated(Result):
@@ -74,13 +68,21 @@ class CheckedCurve(Result):
 
 class ChecksResult(Result):
     checks: dict[str, dict[Statistic, Check]] = Field(description="By observed name.")
-    curves: dict[str, CheckedCurve] = Field(description="For censored times, counts, and yes or no.")
+    curves: dict[str, CheckedCurve] = Field(
+        description="For censored times, counts, and yes or no, if they have no weights."
+    )
+    r_squared: ChainSummary | None = Field(description="Bayesian R² of the last outcome, with group effects.")
+    r_squared_by_outcome: dict[str, ChainSummary] = Field(description="Censored outcomes and categories have none.")
     seed: int
     warnings: list[ResultWarning]
 
 
-def _statistics(values: np.ndarray) -> np.ndarray:
-    return np.array([statistic(values.reshape(len(values), -1), axis=1) for statistic in _STATISTICS.values()])
+def _statistics(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Give a row for each `Statistic`."""
+    values = values.reshape(len(values), -1)
+    mean, counted = np.average(values, 1, weights), values if weights is None else values[:, weights > 0]
+    sd = np.sqrt(np.average(np.square(values - mean[:, None]), 1, weights))
+    return np.array([mean, sd, counted.min(axis=1), counted.max(axis=1), np.average(values == 0, 1, weights)])
 
 
 def _whole_series(job: FinishedJob) -> Predictor | None:
@@ -89,19 +91,18 @@ def _whole_series(job: FinishedJob) -> Predictor | None:
     if fed_back and all(term.pointwise.size <= _MAX_SERIES_ROWS for term in job.model.observations):
         with suppress(InputError):
             series = Predictor(PredictionRows(job.fitted_with_rows, RowsRequest()), fed_back)
-            return (
-                series if len(series.observations) == sum(bool(term.value) for term in job.model.observations) else None
-            )
+            if len(series.observations) == sum(bool(term.value) for term in job.model.observations):
+                return series
     return None
 
 
-def _simulated(series: Predictor, terms: list[Term], whole: Drawing) -> np.ndarray:
+def _simulated(series: Predictor, terms: list[Term], whole: JointDraws) -> np.ndarray:
     series.simulation.draw(draws := replace(whole, known=dict(whole.known)))
-    parts = []
-    for term, observation in zip(terms, (it for it in series.observations if it.name == terms[0].name), strict=True):
+    parts, observations = [], (observation for observation in series.observations if observation.name == terms[0].name)
+    for term, observation in zip(terms, observations, strict=True):
         (values,), chosen = draws.evaluate([observation.simulated]), observation.selection.chosen
         values = (values if chosen is None else values[:, np.argsort(chosen)]).reshape(len(values), -1)
-        parts.append(values if term.gaps is None else values[:, ~term.gaps.ravel()])
+        parts.append(values if term.is_missing is None else values[:, ~term.is_missing.ravel()])
     return np.hstack(parts)
 
 
@@ -109,7 +110,7 @@ class _Observed:
     """The statements that observe one name."""
 
     def __init__(self, terms: list[Term]) -> None:
-        self.terms = terms
+        self.terms, self._weights = terms, row_weights(terms)
         self.parts = [(term, term.distribution, term.value) for term in terms if term.distribution and term.value]
         self.values = np.hstack([term.seen(value.value[None]) for term, _, value in self.parts])[0]
 
@@ -118,59 +119,46 @@ class _Observed:
         distribution = self.parts[0][1]
         return distribution.numbers[values.astype(int)] if isinstance(distribution, Choice) else values
 
-    def _in_batches(self, whole: Drawing, of: Callable[[Drawing], np.ndarray]) -> np.ndarray:
+    def _in_batches(self, whole: JointDraws, of: Callable[[JointDraws], np.ndarray]) -> np.ndarray:
         known = whole.needed_by([node for _, distribution, _ in self.parts for node in distribution.nodes])
-        step = max(_VALUES_AT_ONCE // len(self.values), 1)
-        batches = (
-            Drawing(
-                whole.rng,
-                min(step, whole.count - start),
-                {node: own[start : start + step] for node, own in known.items()},
-            )
-            for start in range(0, whole.count, step)
-        )
-        return np.hstack([of(drawing) for drawing in batches])
+        step, parts = max(_VALUES_AT_ONCE // len(self.values), 1), []
+        for start in range(0, whole.count, step):
+            batch = {node: draws[start : start + step] for node, draws in known.items()}
+            parts.append(of(JointDraws(whole.rng, min(step, whole.count - start), batch)))
+        return np.hstack(parts)
 
-    def replicated(self, whole: Drawing, series: Predictor | None, curve: CheckCurve | None = None) -> np.ndarray:
+    def replicated(self, whole: JointDraws, series: Predictor | None, curve: CheckCurve | None = None) -> np.ndarray:
         """Give the statistics and then the curve, with a column for each draw."""
 
-        def described(values: np.ndarray, drawing: Drawing) -> np.ndarray:
-            figures = _statistics(self._numbers(values))
-            return np.vstack([figures, curve.of(values, drawing).T]) if curve else figures
+        def described(values: np.ndarray, joint_draws: JointDraws) -> np.ndarray:
+            figures = _statistics(self._numbers(values), self._weights)
+            return np.vstack([figures, curve.of(values, joint_draws).T]) if curve else figures
 
-        def of(drawing: Drawing) -> np.ndarray:
-            return described(
-                np.hstack(
-                    [term.seen(distribution.draw(drawing, value.shape)) for term, distribution, value in self.parts]
-                ),
-                drawing,
-            )
+        def of(joint_draws: JointDraws) -> np.ndarray:
+            drawn = [term.seen(distribution.draw(joint_draws, value.shape)) for term, distribution, value in self.parts]
+            return described(np.hstack(drawn), joint_draws)
 
         return described(_simulated(series, self.terms, whole), whole) if series else self._in_batches(whole, of)
 
-    def statistics(self, posterior: Drawing) -> np.ndarray:
+    def statistics(self, posterior: JointDraws) -> np.ndarray:
         """Give those of the data, in which each draw puts a true value in the place of a censored one."""
 
-        def of(drawing: Drawing) -> np.ndarray:
-            return _statistics(
-                np.hstack(
-                    [
-                        distribution.completed(drawing, value)
-                        if isinstance(distribution, Censored)
-                        else np.tile(value.value.ravel(), (drawing.count, 1))
-                        for _, distribution, value in self.parts
-                    ]
-                )
-            )
+        def completed(joint_draws: JointDraws, distribution: Distribution, value: Node) -> np.ndarray:
+            if isinstance(distribution, Censored):
+                return distribution.completed(joint_draws, value)
+            return np.tile(value.value.ravel(), (joint_draws.count, 1))
 
-        return (
-            self._in_batches(posterior, of)
-            if any(distribution.is_censored for _, distribution, _ in self.parts)
-            else _statistics(self._numbers(self.values[None]))
-        )
+        def of(joint_draws: JointDraws) -> np.ndarray:
+            return _statistics(np.hstack([completed(joint_draws, *part[1:]) for part in self.parts]), self._weights)
 
-    def curve(self, posterior: Drawing) -> CheckCurve | None:
+        if any(distribution.is_censored for _, distribution, _ in self.parts):
+            return self._in_batches(posterior, of)
+        return _statistics(self._numbers(self.values[None]), self._weights)
+
+    def curve(self, posterior: JointDraws) -> CheckCurve | None:
         distributions = [distribution for _, distribution, _ in self.parts]
+        if self._weights is not None:
+            return None
         if any(distribution.is_censored for distribution in distributions):
             (_, distribution, value), *others = self.parts
             if others or not isinstance(distribution, Censored) or distribution.is_discrete:
@@ -179,30 +167,24 @@ class _Observed:
             entries = np.full(len(is_right), -np.inf)
             if isinstance(distribution.D, Truncated) and distribution.D.lower.is_constant:
                 entries = broadcast_to(distribution.D.lower, value.shape).value.ravel()
-            return (
-                survival_curve(self.values, is_right, entries, posterior.rng)
-                if np.array_equal(is_right, distribution.is_limit(value).ravel())
-                else None
-            )
+            is_only_right = np.array_equal(is_right, distribution.is_limit(value).ravel())
+            return survival_curve(self.values, is_right, entries, posterior.rng) if is_only_right else None
         if all(distribution.is_yes_or_no for distribution in distributions):
             return calibration(self.values, self._probabilities, partial(self._summed, posterior), posterior)
         if isinstance(distribution := distributions[0], Choice):
             return rootogram(self.values, distribution.numbers)
-        return (
-            rootogram(self.values)
-            if all(distribution.is_discrete and not distribution.event_rank for distribution in distributions)
-            else None
-        )
+        are_counts = all(distribution.is_discrete and not distribution.event_rank for distribution in distributions)
+        return rootogram(self.values) if are_counts else None
 
-    def _probabilities(self, drawing: Drawing) -> np.ndarray:
-        shares = drawing.evaluate(
+    def _probabilities(self, joint_draws: JointDraws) -> np.ndarray:
+        shares = joint_draws.evaluate(
             [broadcast_to(distribution.nodes[0], value.shape) for _, distribution, value in self.parts]
         )
-        rows = [term.seen(own) for (term, _, _), own in zip(self.parts, shares, strict=True)]
-        return np.hstack([np.broadcast_to(own, (drawing.count, own.shape[1])) for own in rows])
+        rows = [term.seen(values) for (term, _, _), values in zip(self.parts, shares, strict=True)]
+        return np.hstack([np.broadcast_to(values, (joint_draws.count, values.shape[1])) for values in rows])
 
-    def _summed(self, whole: Drawing, of: Callable[[Drawing], np.ndarray]) -> np.ndarray:
-        return np.asarray(self._in_batches(whole, lambda drawing: of(drawing).sum(axis=0)[:, None]).sum(axis=1))
+    def _summed(self, whole: JointDraws, of: Callable[[JointDraws], np.ndarray]) -> np.ndarray:
+        return np.asarray(self._in_batches(whole, lambda joint_draws: of(joint_draws).sum(axis=0)[:, None]).sum(axis=1))
 
 
 def _against(observed: np.ndarray, simulated: np.ndarray, level: float) -> Simulated:
@@ -236,21 +218,24 @@ def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult
         term.pointwise.size * (_CENSORING_COST if getattr(term.distribution, "is_censored", False) else 1)
         for term in model.observations
     )
-    gaussians = [node for each in model.unknowns if each.is_curve for node in each.distribution.nodes]
-    posterior = job.drawing(
+    gaussians = [
+        node for unknown in model.unknowns if unknown.is_gaussian_process for node in unknown.distribution.nodes
+    ]
+    posterior = job.joint_draws(
         int(np.clip(_VALUES_IN_ALL / (size + work_of(gaussians) / 10), _MIN_DRAWS, _MAX_DRAWS)), rng
     )
-    prior = Drawing(rng, posterior.count)
+    prior = JointDraws(rng, posterior.count)
     with suppress(ValueError):  # the prior allows arguments that a distribution does not
-        for each in model.unknowns if not model.improper_priors else ():
-            prior.known[each.node] = each.draw(prior)
+        for unknown in model.unknowns if not model.improper_priors else ():
+            prior.known[unknown.node] = unknown.draw(prior)
     checks, curves, surprises, series = {}, {}, [], _whole_series(job)
+    explained = {}
     for name in model.observed:
-        own = _Observed([term for term in model.observations if term.distribution and term.name == name])
-        curve, observed = None if series else own.curve(posterior), own.statistics(posterior)
-        before, after = None, own.replicated(posterior, series, curve)
+        outcome = _Observed([term for term in model.observations if term.distribution and term.name == name])
+        curve, observed = None if series else outcome.curve(posterior), outcome.statistics(posterior)
+        before, after = None, outcome.replicated(posterior, series, curve)
         with suppress(ValueError):
-            before = own.replicated(prior, series) if prior.known.keys() >= posterior.known.keys() else None
+            before = outcome.replicated(prior, series) if prior.known.keys() >= posterior.known.keys() else None
         checks[name] = {
             statistic: Check(
                 observed=np.median(observed[at]),
@@ -264,16 +249,21 @@ def predictive_checks(job: FinishedJob, level: float, seed: int) -> ChecksResult
             for statistic, check in checks[name].items()
             if check.posterior and abs((check.posterior.p_value or 0) - 0.5) > 0.5 - _SURPRISING
         ]
+        if name in job.lowered.outcomes and (shares := r_squared(outcome.terms, posterior)) is not None:
+            explained[name] = summarise(shares[None, None], level)[0]
         if curve:
             curves[name] = _checked_curve(curve, after[len(Statistic) :], level)
             surprises += [f"{curve.kind.value}({name})"] * (curves[name].p_value < _SURPRISING)
-    warnings = job.doubts + ignored_terms(
+    warnings = job.convergence_warnings + ignored_terms(
         term.place.line for term in model.observations if term.uses_data and not term.distribution
     )
-    if surprises:
+    if surprises and not model.is_prior_only:
         message = (
             f"The fitted model almost never gives a {listed(surprises)} like the observed one. Look for a missing "
             "predictor or a bend. For amounts or counts, try more spread, such as `student_t` or `negative_binomial`."
         )
         warnings.append(ResultWarning(code=WarningCode.POOR_FIT, message=message))
-    return ChecksResult(checks=checks, curves=curves, seed=seed, warnings=warnings)
+    last = explained.get(job.lowered.outcomes[-1])
+    return ChecksResult(
+        checks=checks, curves=curves, r_squared=last, r_squared_by_outcome=explained, seed=seed, warnings=warnings
+    )

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictBool, StrictInt, WithJsonSchema
 
-from bayesd.core.schema import Number, Request, Result
+from bayesd.core.schema import Flag, Number, Request, Result
 
 # Checked column by column, and only where the model names the column.
 Column = Annotated[
@@ -100,6 +100,7 @@ class Problem(ModelOrFormula):
     keep: Names = Field(default_factory=list, description="Derived arrays to report besides the default ones.")
     start: Values = Field(default_factory=dict, description="Starting values, by parameter or element name.")
     fixed: Values = Field(default_factory=dict, description="Parameters, or elements of them, to hold still.")
+    prior_only: Flag = Field(False, description="Leave the likelihood out, for prior predictive checks.")
     observed: Names | None = Field(None, description="The names that must turn out to be observed: a safety check.")
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from bayesd.analysis.finished import FinishedJob, JobId, OpenJob, no_jobs
+from bayesd.analysis.r_squared import row_weights
 from bayesd.compiler.model.model import Model
 from bayesd.core.errors import InputError, pointer_to, suggestion
 from bayesd.core.problem import Data, DatasetId, Missing, ModelOrFormula, Problem, Time, Values
@@ -18,7 +19,7 @@ from bayesd.core.schema import Flag, Number, Real, Request, Result, ResultWarnin
 from bayesd.entry_points.problem import default_priors, model_of, with_text
 from bayesd.entry_points.stored_evidence import bridged_at_once, check_source, stored_evidence
 from bayesd.execution.deadline import at_once_or_as_job
-from bayesd.inference.evidence.direct import Evidence, EvidenceMethod, integrated, refuse_improper
+from bayesd.inference.evidence.direct import Evidence, EvidenceMethod, check_has_evidence, integrated
 
 MAX_MODELS = 100
 
@@ -134,7 +135,10 @@ def digest_of_observations(model: Model) -> str | None:
     if any(term.value is None for term in model.observations):
         return None
     values = [term.seen(term.value.value[None])[0] for term in model.observations if term.value]
-    return hashlib.sha256((np.sort(np.concatenate([[], *values])) + 0.0).tobytes()).hexdigest()
+    joined, weights = np.concatenate([[], *values]) + 0.0, row_weights(model.observations)
+    if weights is not None and (weights != 1).any():
+        return hashlib.sha256(np.array([joined, weights])[:, np.lexsort([weights, joined])].tobytes()).hexdigest()
+    return hashlib.sha256(np.sort(joined).tobytes()).hexdigest()
 
 
 def opened_jobs(request: FactorRequest, open_job: OpenJob) -> dict[str, FinishedJob]:
@@ -157,28 +161,28 @@ def proper_models(request: FactorRequest, jobs: Mapping[str, FinishedJob]) -> di
         elif entry.has_model:
             with about_model(request, name):
                 models[name] = model_of(with_text(request.problem_of(name)))
-                refuse_improper(models[name].improper_priors)
+                check_has_evidence(models[name])
     by_digest = {digest: name for name, model in models.items() if (digest := digest_of_observations(model))}
     if len(by_digest) > 1 and not request.allow_different_data:
         first, second, *_ = by_digest.values()
         one, other = (", ".join(models[name].observed) or "nothing" for name in (first, second))
         which = f"other values or rows of {one}" if one == other else f"{one} against {other}"
         what = f"different data ({which})"
-        mend = "Let both observe the same values and rows, as with `lognormal` in place of a log"
+        advice = "Let both observe the same values and rows, as with `lognormal` in place of a log"
         if any(dropped := [models[name].dropped_rows for name in (first, second)]) and one == other:
-            mend = (
+            advice = (
                 f"Rows with missing values were dropped: {dropped[0]:,} from `{first}`, and {dropped[1]:,} from "
                 f"`{second}`, which uses other columns. Remove the incomplete rows from the data, for both"
             )
         raise InputError(
-            f"`{first}` and `{second}` observe {what}, so their evidences cannot be compared. {mend}; or set "
+            f"`{first}` and `{second}` observe {what}, so their evidences cannot be compared. {advice}; or set "
             "`allow_different_data`.",
             pointer=pointer_to("models", second),
         )
     return models
 
 
-def prior_doubts(
+def prior_warnings(
     request: FactorRequest, jobs: Mapping[str, FinishedJob], models: Mapping[str, Model]
 ) -> list[ResultWarning]:
     problems = {name: jobs[name].problem if name in jobs else request.problem_of(name) for name in models}
@@ -245,5 +249,5 @@ def bayes_factor(request: FactorRequest, open_job: OpenJob = no_jobs) -> FactorR
             else:
                 evidences[name] = integrated(model, request.problem_of(name), deadline)
     result = weigh(request, evidences, {name: model.observed for name, model in models.items()})
-    result.warnings += prior_doubts(request, jobs, models)
+    result.warnings += prior_warnings(request, jobs, models)
     return result

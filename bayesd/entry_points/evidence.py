@@ -10,7 +10,7 @@ from bayesd.execution.context import RunContext
 from bayesd.execution.runtime import Phase, Runtime
 from bayesd.fitted.building import FittedDraws
 from bayesd.inference.evidence.auto import auto
-from bayesd.inference.evidence.direct import refuse_improper
+from bayesd.inference.evidence.direct import check_has_evidence
 from bayesd.inference.evidence.result import result_of
 from bayesd.inference.evidence.run import EvidenceRun
 from bayesd.inference.evidence.schema import EvidenceRequest, EvidenceResult
@@ -24,7 +24,7 @@ _METHODS = {
 
 
 def _checked(request: EvidenceRequest, model: Model) -> Model:
-    refuse_improper(model.improper_priors)
+    check_has_evidence(model)
     if request.method in ("nested", "thermodynamic") and model.dimension > LIMITS.max_population_parameters:
         raise InputError(
             f"The model has {model.dimension:,} parameters, and `{request.method}` takes at most "

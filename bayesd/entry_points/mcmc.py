@@ -6,13 +6,15 @@ from bayesd.core.draws import Draws
 from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
 from bayesd.entry_points.problem import lowered_to_fit, model_of
+from bayesd.entry_points.ratios import ratio_summaries
 from bayesd.execution.context import RunContext
 from bayesd.execution.runtime import Phase, Runtime
 from bayesd.fitted.building import FittedDraws
 from bayesd.inference.sampling.independent import independent_draws
 from bayesd.inference.sampling.proposal import check_proposal
-from bayesd.inference.sampling.run import FIRST_DRAWS, McmcRun, most_draws
+from bayesd.inference.sampling.run import McmcRun
 from bayesd.inference.sampling.schema import McmcRequest, McmcResult
+from bayesd.inference.sampling.stopping import FIRST_DRAWS, most_draws
 
 
 def model_to_sample(request: McmcRequest) -> Model:
@@ -48,7 +50,8 @@ def run_mcmc(request: McmcRequest, runtime: Runtime, earlier: Draws | None = Non
             lowered = lowered_to_fit(request)
             model = _checked(request, lowered.lowering.model)
         result, draws = sample(request, context, model, earlier)
-    return result.model_copy(update=dict(model.coding)), FittedDraws.of(draws, lowered)
+    ratios = ratio_summaries(lowered.translation.ratios if lowered.translation else [], draws, request.level)
+    return result.model_copy(update=dict(model.coding) | ratios), FittedDraws.of(draws, lowered)
 
 
 def sample(

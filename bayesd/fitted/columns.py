@@ -32,7 +32,7 @@ def _values_described(lowering: Lowering, name: str, cells: np.ndarray) -> dict[
     }
 
 
-def column_spec(lowering: Lowering, name: str) -> ColumnSpec:
+def column_spec(lowering: Lowering, name: str, true_value: str | None) -> ColumnSpec:
     table, dimension = lowering.scope.table, lowering.dimensions.of_column(name)
     cells = table.with_nulls(name) if name in table.imputed else table.exact(name)
     found = _values_described(lowering, name, cells[~is_null(cells)] if name in table.imputed else cells)
@@ -43,5 +43,6 @@ def column_spec(lowering: Lowering, name: str) -> ColumnSpec:
         dimension=dimension.name if dimension else None,
         shape=cells.shape[bool(dimension) :],
         is_compared=name in lowering.scope.trace.compared,
+        true_value=true_value,
         **found,
     )

@@ -28,6 +28,7 @@ class ColumnSpec(_Spec):
     is_compared: bool = False  # with a label or a code
     new_label: Label | None = None  # for a column of groups: a label that no fitted row has
     is_constant_in_series: bool = False
+    true_value: str | None = None  # the quantity that it measures with error
 
     @cached_property
     def axis(self) -> Axis:

@@ -16,6 +16,7 @@ from bayesd.plots import CONTENT_POLICY
 from bayesd.plots.canvas import rendered
 from bayesd.plots.check import check, may_have_curve
 from bayesd.plots.corner import corner
+from bayesd.plots.forest import forest
 from bayesd.plots.predictive import predictive
 from bayesd.plots.trace import trace
 
@@ -48,6 +49,7 @@ def report(job: FinishedJob) -> str:
 <p class="note">{_prose(f"Observed: {observed}.{dropped}" + (f" Held fixed: {fixed}." if fixed else ""))}</p>
 <h2>Estimates</h2>
 {_estimates(job)}
+{_ratios(job)}
 {_picture("Data and predictions", lambda: predictive(job))}
 {_picture("Check of the model", lambda: check(job)) if may_have_curve(job) else ""}
 {_picture("Joint posterior", lambda: corner(job))}
@@ -71,7 +73,7 @@ def _verdict(result: dict[str, Any]) -> str:
     found = result["diagnostics"]
     if "log_evidence" in result:
         error = result["error"]
-        value, spread = (rounded(each, error and error / 3) for each in (result["log_evidence"], error))
+        value, spread = (rounded(number, error and error / 3) for number in (result["log_evidence"], error))
         detail = f"The log evidence is {value} ± {spread}. Between models of the same data, the higher is favoured."
     else:
         detail = (
@@ -104,6 +106,14 @@ def _row(name: str, summary: dict[str, Any]) -> str:
         r_hat,
     ]
     return f'<tr><th scope="row">{escape(name)}</th>{"".join(f"<td>{cell}</td>" for cell in cells)}</tr>'
+
+
+def _ratios(job: FinishedJob) -> str:
+    kinds = (job.result.get(kind) for kind in ("hazard_ratios", "odds_ratios", "time_ratios"))
+    if not (ratios := next(filter(None, kinds), None)):
+        return ""
+    items = "".join(f"<li>{escape(ratio['sentence'])}</li>" for ratio in list(ratios.values())[:OPEN_ROWS])
+    return f"{_picture('Ratios', lambda: forest(job))}<ul>{items}</ul>"
 
 
 def _estimates(job: FinishedJob) -> str:

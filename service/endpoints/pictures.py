@@ -45,6 +45,11 @@ class EffectOptions(PlotOptions):
     y: str | None = Field(None, description="The observed name. By default the first that depends on `column`.")
 
 
+class SurvivalOptions(PlotOptions):
+    column: str | None = Field(None, description="A column to set, with a curve for each value. By default, one curve.")
+    y: str | None = Field(None, description="The observed times. By default, the first that are censored.")
+
+
 class ReportOptions(Request):
     pass
 
@@ -69,6 +74,18 @@ _PLOTS: list[tuple[str, type[Request], str, str]] = [
         EffectOptions,
         "Effect of a column",
         "The mean expected outcome, with `column` set to each of its values.",
+    ),
+    (
+        "forest",
+        VariablesOptions,
+        "Forest plot",
+        "Medians and intervals: of a formula's hazard or odds ratios, or else its slopes; or of up to 80 `variables`.",
+    ),
+    (
+        "survival",
+        SurvivalOptions,
+        "Survival curves",
+        "The probability of no event up to each time, averaged over the fitted rows, as `effects` with `at_time` is.",
     ),
     (
         "check",

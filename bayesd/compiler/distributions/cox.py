@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.interpolate import BSpline
 
-from bayesd.compiler.distributions.base import Distribution, Drawing, argument, family
+from bayesd.compiler.distributions.base import Distribution, JointDraws, argument, family
 from bayesd.compiler.distributions.supports import NON_NEGATIVE, REAL, Interval
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.kernels import matmul
@@ -149,20 +149,20 @@ class Cox(Distribution):
         )
         return knots[0] + self.resolution / 2 + area + last / (rate * self._last_hazard)
 
-    def mean(self, drawing: Drawing, shape: Shape) -> np.ndarray:
-        return drawing.evaluate([broadcast_to(self.centre, shape)])[0]
+    def mean(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
+        return joint_draws.evaluate([broadcast_to(self.centre, shape)])[0]
 
-    def draw(self, drawing: Drawing, shape: Shape) -> np.ndarray:
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
         knots, resolution = self.knots.value, float(self.resolution.value)
         steps = np.arange((len(knots) - 1) * _POINTS_BETWEEN_KNOTS + 1) / _POINTS_BETWEEN_KNOTS
         grid = np.interp(steps, np.arange(len(knots)), knots)
         log_rates, tables, last_hazards = (
-            np.broadcast_to(values, (drawing.count, *values.shape[1:]))
-            for values in drawing.evaluate(
+            np.broadcast_to(values, (joint_draws.count, *values.shape[1:]))
+            for values in joint_draws.evaluate(
                 [broadcast_to(self.log_rate, shape), self._cumulative_baseline(constant(grid)), self._last_hazard]
             )
         )
-        times = drawing.rng.standard_exponential(log_rates.shape) * np.exp(-log_rates)
+        times = joint_draws.rng.standard_exponential(log_rates.shape) * np.exp(-log_rates)
         for at, (table, last_hazard) in enumerate(zip(tables, last_hazards, strict=True)):
             times[at] = np.interp(times[at], table, grid) + np.maximum(times[at] - table[-1], 0) / last_hazard
         return np.ceil(times / resolution) * resolution if resolution else times

@@ -8,7 +8,7 @@ from typing import ClassVar, cast
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import family
+from bayesd.compiler.distributions.base import JointDraws, family
 from bayesd.compiler.distributions.multivariate import MultiNormal
 from bayesd.compiler.distributions.structured import as_rows
 from bayesd.compiler.distributions.supports import POSITIVE, Support
@@ -24,9 +24,11 @@ from bayesd.compiler.graph.linear_algebra import (
     solve_lower,
 )
 from bayesd.compiler.graph.node import Node, Shape, constant
+from bayesd.compiler.graph.rows import on_rows
 from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
 
+_FEW_PLACES = 30
 _JITTER = 1e-8  # of the variance, without which rows at one place would make the covariance singular
 
 
@@ -104,10 +106,17 @@ class GaussianProcess(MultiNormal):
             distance = ew.sin(distance * (math.pi / own_period)) if period else distance
             squares = squares + ew.square(distance) * (1 / ew.square(own_length))
         process = cls(constant(0), ew.square(amplitude) * (CORRELATIONS[kernel](squares) + _JITTER * identity(size)))
-        process.scales = list(scales.values())
+        process.scales, process.places = list(scales.values()), x
         return process
 
-    scales = cast("list[Node]", [])
+    scales, places = cast("list[Node]", []), cast("Node", None)
+
+    def with_repeats_merged(self) -> GaussianProcess:
+        """As the prior of an unknown, it needs only one free number for each distinct place."""
+        if not self.places.is_constant:
+            return self
+        _, firsts, codes = np.unique(self.places.value, axis=0, return_index=True, return_inverse=True)
+        return self if len(firsts) == len(codes) else _AtRepeatedPlaces(self, firsts, codes.ravel())
 
     @property
     def support(self) -> Support:
@@ -121,6 +130,51 @@ class GaussianProcess(MultiNormal):
 
     def standard_scores(self, unconstrained: Node) -> Node | None:  # type: ignore[override]
         return None
+
+
+class _Repeated(_Whitened):
+    def __init__(self, factor: Node, firsts: np.ndarray, codes: np.ndarray) -> None:
+        super().__init__(factor)
+        self._firsts, self._codes = firsts, codes
+
+    def free_size(self, shape: Shape) -> int:
+        return len(self._firsts)
+
+    def constrain(self, unconstrained: Node, shape: Shape) -> tuple[Node, Node]:
+        values, log_jacobian = super().constrain(unconstrained, self._firsts.shape)
+        return gather(values, self._codes), log_jacobian
+
+    def unconstrain(self, x: Node) -> Node:
+        return super().unconstrain(gather(x, self._firsts))
+
+
+class _AtRepeatedPlaces(GaussianProcess):
+    """Its density is that of the first element at each place. `codes` gives each element's position among those."""
+
+    def __init__(self, process: GaussianProcess, firsts: np.ndarray, codes: np.ndarray) -> None:
+        super().__init__(process.mu, process.cov)
+        self.scales, self._firsts, self._codes = process.scales, firsts, codes
+        self._distinct = GaussianProcess(process.mu, _block(process.cov, firsts))
+
+    @property
+    def support(self) -> Support:
+        return _Repeated(self._distinct._factor(), self._firsts, self._codes)
+
+    def log_density(self, x: Node) -> Node:
+        return self._distinct.log_density(gather(x, self._firsts))
+
+    def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
+        return self._distinct.draw(joint_draws, self._firsts.shape)[:, self._codes]
+
+    def standard_scores(self, unconstrained: Node) -> Node | None:  # type: ignore[override]
+        """With few places and many rows at each, it is standardised as group effects are."""
+        return unconstrained if len(self._firsts) <= _FEW_PLACES else None
+
+
+def _block(cov: Node, rows: np.ndarray) -> Node:
+    """Take some rows and the same columns, computing only those."""
+    (block,) = on_rows([cov], positions_of(cov.shape)[np.ix_(rows, rows)].ravel())
+    return reshape(broadcast_to(block, (len(rows) ** 2,)), (len(rows), len(rows)))
 
 
 class Conditioned(MultiNormal):

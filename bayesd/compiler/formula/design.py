@@ -31,6 +31,7 @@ class StandIn(Protocol):
     label: str
     stand_in: Expression
     values: np.ndarray
+    change: str
 
 
 class Column(NamedTuple):
@@ -39,6 +40,7 @@ class Column(NamedTuple):
     values: np.ndarray
     term: Product
     has_indicator: bool = False
+    changes: tuple[str, ...] = ()  # for each part, in words, what raises it by 1
 
     @property
     def is_intercept(self) -> bool:
@@ -52,6 +54,12 @@ class Column(NamedTuple):
     def spread(self) -> float:
         """Give a typical change. An indicator changes by as much as a balanced one, however rare it is."""
         return 0.5 if np.isin(self.values, (0, 1)).all() else float(self.values.std() or abs(self.values[0]) or 1)
+
+
+class Coefficient(NamedTuple):
+    name: str
+    prefix: str  # that tells the linear predictors of a model apart
+    column: Column
 
 
 def checked_factor(frame: Frame, variable: Variable) -> Factor:
@@ -73,15 +81,16 @@ def checked_factor(frame: Frame, variable: Variable) -> Factor:
 
 def _indicator(factor: Factor, variable: Variable, at: int, *, is_contrast: bool) -> Column:
     name = factor.column_name(at, is_contrast=is_contrast)
-    return Column(
-        name, (factor.test_for(factor.labels[at]),), 1.0 * (factor.codes == at), (variable,), has_indicator=True
-    )
+    label, reference = (str(it).lower() if isinstance(it, bool) else it for it in (factor.labels[at], factor.labels[0]))
+    change = f"where {factor.name} is {label}" + (f" and not {reference}" if is_contrast else "")
+    return Column(name, (factor.test_for(factor.labels[at]),), 1.0 * (factor.codes == at), (variable,), True, (change,))
 
 
 def _numeric(frame: Frame, variable: Variable, latent: StandIn | None) -> Column:
     if latent:
-        return Column(latent.label, (latent.stand_in,), latent.values, (variable,))
-    return Column(variable.label, (unwrapped(variable).expression,), frame.numbers(variable), (variable,))
+        return Column(latent.label, (latent.stand_in,), latent.values, (variable,), changes=(latent.change,))
+    expression, change = unwrapped(variable).expression, f"for each rise of 1 in {unwrapped(variable).text}"
+    return Column(variable.label, (expression,), frame.numbers(variable), (variable,), changes=(change,))
 
 
 def _codings(factors: list[Variable], spanned: set[frozenset[Variable]]) -> list[dict[Variable, bool]]:
@@ -153,4 +162,5 @@ def _multiplied(columns: list[Column], term: Product, rows: int) -> Column:
         values = math.prod((column.values for column in columns[1:]), start=columns[0].values)
     check_magnitude(name, values, term[0].column)
     parts = tuple(part for column in columns for part in column.parts)
-    return Column(name, parts, values, term, any(column.has_indicator for column in columns))
+    changes = tuple(change for column in columns for change in column.changes)
+    return Column(name, parts, values, term, any(column.has_indicator for column in columns), changes)

@@ -81,11 +81,13 @@ class _Imputer:
             if not frame.uses(column.term, frame.incomplete) and _is_constant_within(codes, column.values)
         ]
         intercept, effects = Column(INTERCEPT, (), np.ones(len(firsts)), ()), list[IndependentEffects]()
-        for groups, own in self._groupings.items():
+        for groups, terms in self._groupings.items():
             outer = group_codes(frame, groups)
             if outer.max() < codes.max() and _is_constant_within(codes, outer):
                 effects.append(
-                    IndependentEffects(own.group, [call("per", group.expression, it) for it in own.index], [intercept])
+                    IndependentEffects(
+                        terms.group, [call("per", group.expression, it) for it in terms.index], [intercept]
+                    )
                 )
         return [intercept, *kept], effects
 
@@ -112,9 +114,9 @@ class _Imputer:
         else:
             # With one row a group, the groups' effects could not be told from the noise.
             repeated = [
-                own for it, own in self._groupings.items() if group_codes(frame, it).max() + 1 < len(frame.rows)
+                terms for it, terms in self._groupings.items() if group_codes(frame, it).max() + 1 < len(frame.rows)
             ]
-            effects = [IndependentEffects(own.group, own.index, [intercept]) for own in repeated]
+            effects = [IndependentEffects(repeat.group, repeat.index, [intercept]) for repeat in repeated]
         response = Response(
             frame, variable, {}, family, levels=frame.ordered[variable] if family == "ordinal" else None
         )

@@ -27,6 +27,7 @@ class Limits:
     truncated: dict[str, Expression] = field(default_factory=dict)
     is_lower_limit: np.ndarray | bool = False  # the rows whose true value may be larger than the one given
     status_levels: dict[str, list[Label]] = field(default_factory=dict)  # of `Surv`, the event last
+    status_name: str | None = None
     event: Label | None = None  # the status that marks one
 
     def __post_init__(self) -> None:
@@ -113,6 +114,7 @@ class Limits:
             is_censored,
             levels[1] if is_censored.all() else factor.labels[factor.position_of(levels[1])],
         )
+        self.status_name = status.text
         self.status_levels = {status.name: list(levels)} if status.name else {}
 
 

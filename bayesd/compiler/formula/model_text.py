@@ -25,6 +25,7 @@ class ModelText:
         self._known_keys: dict[str, None] = {}
         self._lines: list[str] = []
         self.written: dict[Hashable, Name] = {}  # what several terms may need, but must be written once
+        self.true_values: dict[str, str] = {}  # by each name that is measured with error
         self.defaults: list[str] = []  # the parameters that have a default prior
 
     def __str__(self) -> str:

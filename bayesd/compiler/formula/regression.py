@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from bayesd.compiler.formula.build import code
+from bayesd.compiler.formula.design import Coefficient
 from bayesd.compiler.formula.families import LINKS
 from bayesd.compiler.formula.frame import Frame, unwrapped
 from bayesd.compiler.formula.model_text import ModelText
@@ -21,7 +22,7 @@ class Regression:
     response: Response
     mean: LinearPredictor
     others: dict[str, LinearPredictor] = field(default_factory=dict)  # by the parameters of the family
-    coefficients: list[str] = field(default_factory=list)  # the names of the mean's slopes, once they are declared
+    coefficients: list[Coefficient] = field(default_factory=list)  # the mean's slopes, once they are declared
 
     @classmethod
     def of(cls, frame: Frame, formulas: OutcomeFormulas, response: Response) -> Regression:

@@ -35,6 +35,7 @@ class Translation:
     warnings: list[ResultWarning]
     factors: list[Factor]  # among the predictors
     ratios: list[Ratio]
+    true_values: dict[str, str]  # by each column that is measured with error, the quantity that it measures
 
     def is_written_as(self, text: str) -> bool:
         """Say whether the text has the same statements, whatever its comments."""
@@ -162,4 +163,5 @@ def translate(problem: Problem) -> Translation:
             warnings=warnings + [it for regression in regressions for it in _separation(regression)],
             factors=factors,
             ratios=[ratio for regression in regressions for ratio in ratios_of(regression)],
+            true_values=text.true_values,
         )

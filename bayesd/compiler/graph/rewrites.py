@@ -32,18 +32,17 @@ def _times_coefficients(matrix: np.ndarray, terms: Sequence[LinearTerm]) -> Node
     return _weighted(list(matrix.T), [single.coefficient for term in terms for single in term.one_by_one()])
 
 
-def sufficient_statistics(node: Node) -> Node | None:
-    """Reduce the sum of squares of a linear predictor by QR, which leaves one row for each column in each group."""
-    if node.op is not TOTAL or node.args[0].op is not ew.square or node.args[0].size < _MIN_ROWS:
-        return None
-    count, terms = node.args[0].size, linear_form(node.args[0].args[0])
+@np.errstate(all="ignore")
+def reduced_residuals(residuals: Node) -> list[Node] | None:
+    """Give shorter arrays with the same sum of squares. QR leaves one row for each column in each group."""
+    count, terms = residuals.size, linear_form(residuals)
     if terms is None or not all(np.isfinite(term.columns).all() for term in terms):
         return None
     grouped, shared = ([term for term in terms if term.is_grouped == kind] for kind in (True, False))
     blocks = [term.columns for term in shared]
     if sum(block.shape[1] for block in blocks) > min(count / 2, _MAX_COLUMNS):
         return None
-    result = constant(0)
+    parts = []
     if grouped:
         coefficients = [term.coefficient for term in grouped]
         keys = keys_of(coefficients)
@@ -63,11 +62,17 @@ def sufficient_statistics(node: Node) -> Node | None:
             remaining = len(grouped) - at
             row = _weighted(along[:remaining], coefficients[at:])
             row = row + _times_coefficients(np.array(along[remaining:]).T, shared) if shared else row
-            result = result + total(ew.square(row))
+            parts.append(row)
         blocks = [columns[len(grouped) :].T]
-    return (
-        result + total(ew.square(_times_coefficients(triangular_factor(blocks, count), shared))) if shared else result
-    )
+    return [*parts, _times_coefficients(triangular_factor(blocks, count), shared)] if shared else parts
+
+
+def sufficient_statistics(node: Node) -> Node | None:
+    """Reduce the sum of squares of a linear predictor."""
+    if node.op is not TOTAL or (squares := node.args[0]).size < _MIN_ROWS:
+        return None
+    parts = reduced_residuals(squares.args[0]) if squares.op is ew.square else None
+    return sum((total(ew.square(part)) for part in parts), constant(0)) if parts else None
 
 
 def merged_rows(node: Node) -> Node | None:

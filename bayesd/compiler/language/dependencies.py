@@ -9,6 +9,7 @@ from scipy.sparse import coo_array, csgraph
 
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.definitions import Definitions
+from bayesd.compiler.language.observation_forms import CORRELATED, plain_statements
 from bayesd.compiler.language.syntax import Statement
 from bayesd.core.errors import InputError, located
 
@@ -29,7 +30,9 @@ class DependencyGraph:
     def __init__(self, statements: list[Statement], data_names: Collection[str]) -> None:
         self.functions = Definitions(statements)
         written = (self.functions.expanded(statement) for statement in statements if statement.arguments is None)
-        self.statements = statements = [part for statement in written for part in _with_members(statement, data_names)]
+        known = {*data_names, *(statement.name for statement in statements if statement.operator == "=")}
+        plain = (part for statement in written for part in plain_statements(statement, known))
+        self.statements = statements = [part for statement in plain for part in _with_members(statement, data_names)]
         self.members = {name for statement in statements for name in statement.members}
         assigned = {statement.name for statement in statements if statement.operator == "="}
         self.definitions: dict[str, Statement] = {}
@@ -73,7 +76,7 @@ class DependencyGraph:
 
     def _names_used(self, statement: Statement, outside: Collection[str] = ()) -> dict[str, None]:
         """Leave out what stands in the first argument of the functions named by `outside`."""
-        parts = [statement.right]
+        parts = [part for part in (statement.right, statement.weights) if part]
         if statement.operator == "~":
             parts += statement.index if self.defines(statement) else [statement.left]
         skipped = {use for part in parts if outside for inner in part.first_arguments(outside) for use in inner.names()}
@@ -170,7 +173,7 @@ def _with_members(statement: Statement, data_names: Collection[str]) -> list[Sta
         if name in data_names:
             message = (
                 f"`{name}` is in the data, but a list on the left of `~` declares parameters. To observe columns "
-                "together, write `Y = transpose([a, b])` and then `Y ~ ...`."
+                f"together, write `{CORRELATED}`, or `Y = transpose([a, b])` and then `Y ~ ...`."
             )
             raise InputError(message, pointer="/model", place=place)
         element = syntax.Subscript(place, syntax.Name(place, statement.name), [syntax.Number(place, at)])

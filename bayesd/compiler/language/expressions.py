@@ -10,9 +10,10 @@ import numpy as np
 
 from bayesd.compiler.distributions import FAMILIES, Distribution
 from bayesd.compiler.distributions.categories import Categorical
+from bayesd.compiler.distributions.correlated import CorrelatedNormal
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.budget import charge
-from bayesd.compiler.graph.layout import concatenate, positions_of, reshape
+from bayesd.compiler.graph.layout import concatenate, positions_of, reshape, select
 from bayesd.compiler.graph.node import constant
 from bayesd.compiler.language import (  # noqa: F401 (they register functions)
     calculus,
@@ -26,6 +27,7 @@ from bayesd.compiler.language import (  # noqa: F401 (they register functions)
 from bayesd.compiler.language.data import LONG_INTEGER, with_integers
 from bayesd.compiler.language.functions import FUNCTIONS
 from bayesd.compiler.language.indexing import EmptySelection, Item, Mask, indexed, is_pair
+from bayesd.compiler.language.observation_forms import CORRELATED, WEIGHTED, CorrelatedMarginal
 from bayesd.compiler.language.operators import binary, unary
 from bayesd.compiler.language.scope import Scope
 from bayesd.compiler.language.structures import STRUCTURES
@@ -39,6 +41,8 @@ _WRITTEN_AS = {
     "dot": " Write `a @ b`.",
     "pow": " Write `a ^ b`.",
     "square": " Write `a ^ 2`.",
+    "weighted": f" It can only stand directly after the `~` of an observation: `y ~ {WEIGHTED}`.",
+    "correlated_normal": f" It can only observe columns: `{CORRELATED}`.",
     "bernoulli_logit": " Write bernoulli(logit=...).",
     "binomial_logit": " Write binomial(n, logit=...).",
     "poisson_log": " Write poisson(log_rate=...).",
@@ -175,6 +179,11 @@ class Evaluator(Scope):
                 )
             if not isinstance(expression, syntax.Call):
                 raise InputError(f"`{name}` needs its brackets. Write {FAMILIES[name].signature()}.")
+            if isinstance(expression, CorrelatedMarginal):
+                mu, sigma, factor = map(self.evaluate, expression.positional)
+                loadings = select(factor.node, np.s_[expression.position, :])
+                noise = self.shared_noise.setdefault(expression.members, {})
+                return CorrelatedNormal(mu.node, sigma.node, loadings, noise), [mu, sigma]
             if name in STRUCTURES:
                 return STRUCTURES[name](self, expression, axes)
             family, values = FAMILIES[name], list[Value]()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bayesd.compiler.distributions import FAMILIES
 from bayesd.compiler.language.expressions import FUNCTIONS
+from bayesd.compiler.language.observation_forms import CORRELATED, WEIGHTED
 
 
 def _table(heading: str, rows: list[tuple[str, str]]) -> str:
@@ -23,6 +24,10 @@ def _functions() -> str:
 
 def _distributions() -> str:
     rows = [(family.signature(), " ".join((family.__doc__ or "").split())) for family in FAMILIES.values()]
+    rows += [
+        (WEIGHTED, "For an observation: each row's log likelihood under `D` is multiplied by its weight."),
+        (CORRELATED, "Observes two or more normal columns, whose residuals have the correlation matrix `R`."),
+    ]
     return _table("distribution", rows)
 
 

@@ -15,7 +15,7 @@ from functools import cache
 import numpy as np
 from scipy.optimize import brentq
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.budget import charge
 from bayesd.compiler.graph.layout import reshape
@@ -62,8 +62,8 @@ class _Bandwidth:
     length: Node
     count: int
 
-    def warning(self, drawing: Drawing, where: str) -> ResultWarning | None:
-        length = float(np.median(drawing.evaluate([self.length])[0]))
+    def warning(self, joint_draws: JointDraws, where: str) -> ResultWarning | None:
+        length = float(np.median(joint_draws.evaluate([self.length])[0]))
         lost = math.erfc(length * highest_frequency(self.count) / math.sqrt(2))
         if not lost > _MAX_LOST_VARIANCE:
             return None

@@ -109,7 +109,7 @@ def _predictors(scope: Scope, written: syntax.Expression) -> np.ndarray:
         raise InputError("`x` of `g_prior` must be a matrix, or a list of columns as in `[dose, age]`.")
     shape = broadcast_shapes(*(value.shape for value in values))
     is_complete = complete_rows(scope, [written], shape[0], "`x` of `g_prior`")
-    columns = [own[0] for own in scope.trial_draws.evaluate([broadcast_to(value.node, shape) for value in values])]
+    columns = [array[0] for array in scope.trial_draws.evaluate([broadcast_to(value.node, shape) for value in values])]
     predictors = np.array(columns) if is_list else columns[0].T
     return predictors if is_complete.all() else predictors[:, is_complete]
 
@@ -142,7 +142,7 @@ def _icar(scope: Scope, _call: syntax.Call, axes: Axes | None, first: Value, sec
         labels = scope.labels_in(plain(np.append(first.labels("`from`"), second.labels("`to`"))), "`from`")[0]
         areas = Axis(len(labels), "area", labels)
     try:
-        pairs = np.unique(np.sort(np.column_stack([positions_in(areas, own) for own in (first, second)])), axis=0)
+        pairs = np.unique(np.sort(np.column_stack([positions_in(areas, array) for array in (first, second)])), axis=0)
     except InputError as error:
         error.message += " To keep areas that have no rows, declare it without an index: `a ~ icar(from, to, sigma)`."
         raise

@@ -162,11 +162,18 @@ class Statement:
     operator: str
     right: Expression
     arguments: tuple[str, ...] | None = None  # if it defines a function
+    weights: Expression | None = None  # that multiply the log likelihood of each row
+    marginal: Expression | None = None  # where `right` is conditional on the outcomes that it is correlated with
 
     @property
     def index(self) -> list[Expression]:
         """What stands in the brackets on the left."""
         return self.left.items if isinstance(self.left, Subscript) else []
+
+    @property
+    def sides(self) -> list[Expression]:
+        """All its expressions."""
+        return [part for part in (self.left, self.right, self.weights, self.marginal) if part]
 
     @property
     def members(self) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from bayesd.compiler.language.earlier_rows import groups_of
 from bayesd.compiler.language.printer import expression_text
 from bayesd.compiler.language.scope import Scope
 from bayesd.compiler.language.values import NotSent, Value, plain
-from bayesd.compiler.sequential.flow import Intervals
+from bayesd.compiler.sequential.ode_system import Intervals
 from bayesd.core.errors import InputError, located
 from bayesd.core.schema import WarningCode
 
@@ -94,9 +94,7 @@ class Timeline:
         np.minimum.at(since, self._codes[takes_over], self._times[takes_over])
         is_asked = np.isin(self._codes, self._codes[self._is_new])
         is_kept = self._is_new | (is_asked & (self._times < since[self._codes]))
-        if (has_jump & is_asked & ~is_kept).any() or (
-            has_jump & is_kept & ~self._is_new & (since[self._codes] < np.inf)
-        ).any():
+        if (has_jump & ~self._is_new & (since[self._codes] < np.inf)).any():
             message = (
                 "The fitted doses count until the first new row with a dose or a changed column, and from then on "
                 'only the new rows\' do. For a course that owes nothing to the fitted one, send "restart": true.'

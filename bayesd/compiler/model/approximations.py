@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import Drawing
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph.quadrature import Integral
 from bayesd.core.errors import Place
 from bayesd.core.schema import ResultWarning, WarningCode
@@ -19,7 +19,7 @@ _FAILURE = 1e-2
 class Approximation(Protocol):
     place: Place
 
-    def warning(self, drawing: Drawing, where: str) -> ResultWarning | None:
+    def warning(self, joint_draws: JointDraws, where: str) -> ResultWarning | None:
         """Say what is wrong at these draws. `where` is a phrase such as "on line 3"."""
 
 
@@ -29,8 +29,8 @@ class Quadrature:
     integral: Integral
     order: int
 
-    def warning(self, drawing: Drawing, where: str) -> ResultWarning | None:
-        (errors,) = drawing.evaluate([self.integral.relative_error(self.order)])
+    def warning(self, joint_draws: JointDraws, where: str) -> ResultWarning | None:
+        (errors,) = joint_draws.evaluate([self.integral.relative_error(self.order)])
         if not (error := np.fmax.reduce(errors, axis=None)) > _ACCURACY:
             return None
         has_failed = error > _FAILURE
@@ -44,11 +44,11 @@ class Quadrature:
 
 
 def approximation_warnings(
-    approximations: Iterable[Approximation], drawing: Drawing, within: str = ""
+    approximations: Iterable[Approximation], joint_draws: JointDraws, within: str = ""
 ) -> list[ResultWarning]:
     """`within` names the expression that holds them, if it is not the model's text."""
     found = (
-        approximation.warning(drawing, f"in `{within}`" if within else f"on line {approximation.place.line}")
+        approximation.warning(joint_draws, f"in `{within}`" if within else f"on line {approximation.place.line}")
         for approximation in approximations
     )
     return [warning for warning in found if warning]

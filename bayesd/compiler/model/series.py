@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import coo_array, csgraph
 from scipy.special import logsumexp, softmax
 
-from bayesd.compiler.distributions.base import Distribution, Drawing
+from bayesd.compiler.distributions.base import Distribution, JointDraws
 from bayesd.compiler.graph.layout import broadcast_to, reshape
 from bayesd.compiler.graph.node import Node, placeholder, rewrite
 from bayesd.compiler.graph.program import Program
@@ -29,9 +29,19 @@ class Member:
 
 
 class SeriesSampler:
-    """With `log_weights`, the log likelihood of each row's known values, it is a bootstrap particle filter."""
+    """With `log_weights`, the log likelihood of each row's known values, it is a bootstrap particle filter.
 
-    def __init__(self, members: Sequence[Member], carries: Sequence[Carry], log_weights: Node | None = None) -> None:
+    Rows that have the same code in any of `groups` are of one series, even if a lag passes over some of them.
+    """
+
+    def __init__(
+        self,
+        members: Sequence[Member],
+        carries: Sequence[Carry],
+        log_weights: Node | None = None,
+        groups: Sequence[np.ndarray] = (),
+    ) -> None:
+        self._groups = groups
         self._members, self._carries, self._rows = members, carries, len(carries[0].above)
         nodes = [carry.node for carry in carries] + [member.node for member in members]
         if any(node.shape[:1] != (self._rows,) for node in nodes):
@@ -55,9 +65,9 @@ class SeriesSampler:
 
     def _program(self, outputs: list[Node]) -> Program:
         numbers = {
-            number: reshape(own, ())
+            number: reshape(element, ())
             for key, whole in self._given.items()
-            for number, own in zip(self._one_row.given[key], numbers_in([whole]), strict=True)
+            for number, element in zip(self._one_row.given[key], numbers_in([whole]), strict=True)
         }
         return Program([*self._moving.values(), *self._given.values()], rewrite(outputs, numbers))
 
@@ -78,17 +88,20 @@ class SeriesSampler:
     @cached_property
     def _links(self) -> tuple[np.ndarray, np.ndarray]:
         """Each pair of a row and an earlier one that it reads."""
-        later, earlier = (
-            np.tile(np.arange(self._rows), len(self._carries)),
-            np.concatenate([carry.above for carry in self._carries]),
-        )
+        later = np.tile(np.arange(self._rows), len(self._carries))
+        earlier = np.concatenate([carry.above for carry in self._carries])
         return later[earlier >= 0], earlier[earlier >= 0]
 
     @cached_property
     def series_of_rows(self) -> np.ndarray:
-        if not len(self._links[0]):
+        if not (len(self._links[0]) or self._groups):
             return np.arange(self._rows)
-        links = coo_array((np.ones(len(self._links[0])), self._links), (self._rows, self._rows))
+        pairs = [self._links]
+        for codes in self._groups:
+            firsts, inverse = np.unique(codes, return_index=True, return_inverse=True)[1:]
+            pairs.append((np.arange(self._rows), firsts[inverse]))
+        later, earlier = np.hstack(pairs)
+        links = coo_array((np.ones(len(later)), (later, earlier)), (self._rows, self._rows))
         return np.asarray(csgraph.connected_components(links, directed=False)[1])
 
     def _states_after_each_row(self) -> Iterator[list[int]]:
@@ -107,24 +120,26 @@ class SeriesSampler:
         places[order] = np.arange(self._rows) - np.searchsorted(self.series_of_rows[order], self.series_of_rows[order])
         return np.split(np.argsort(places, kind="stable"), np.bincount(places).cumsum()[:-1])
 
-    def _reader(self, drawing: Drawing, node: Node, *, is_shared: bool = False) -> Callable[[np.ndarray], np.ndarray]:
+    def _reader(
+        self, joint_draws: JointDraws, node: Node, *, is_shared: bool = False
+    ) -> Callable[[np.ndarray], np.ndarray]:
         """Give a function from some rows to the node's values in them, which broadcast to (row, draw, element)."""
         if node.size == self._rows and not is_shared:
-            slices = RowSlices([node], drawing.evaluate)
+            slices = RowSlices([node], joint_draws.evaluate)
             return lambda rows: slices.at(rows)[0][..., None]
-        (draws,) = drawing.evaluate([node])
+        (draws,) = joint_draws.evaluate([node])
         by_row = draws.reshape(len(draws), 1 if is_shared else self._rows, -1).swapaxes(0, 1)
         return (lambda _rows: by_row) if is_shared else by_row.__getitem__
 
     @np.errstate(all="ignore")
-    def draw(self, drawing: Drawing, particles: int = 1) -> None:
-        """Add the members and the carries to what `drawing` knows. Each run of `particles` draws is one filter.
+    def draw(self, joint_draws: JointDraws, particles: int = 1) -> None:
+        """Add the members and the carries to what `joint_draws` knows. Each run of `particles` draws is one filter.
 
         A row's values are drawn before its weights apply, so they are those predicted from the rows before it.
         """
-        count, states = drawing.count, self._states_after_each_row()
-        given = [self._reader(drawing, node, is_shared=is_shared) for node, is_shared in self._given]
-        firsts = [self._reader(drawing, broadcast_to(carry.first, carry.node.shape)) for carry in self._carries]
+        count, states = joint_draws.count, self._states_after_each_row()
+        given = [self._reader(joint_draws, node, is_shared=is_shared) for node, is_shared in self._given]
+        firsts = [self._reader(joint_draws, broadcast_to(carry.first, carry.node.shape)) for carry in self._carries]
         values = {node: np.empty((self._rows, count, one_row.size)) for node, one_row in self._moving.items()}
         sources = [np.empty_like(values[carry.node]) for carry in self._carries]
         likelihoods = np.zeros((count // particles, self._rows if self.log_likelihoods else 0))
@@ -143,7 +158,7 @@ class SeriesSampler:
             inputs = [part.reshape(size, -1) for part in inputs]
             for member, distribution, program in zip(self._members, self._distributions, self._programs, strict=True):
                 known = dict(zip(self._arguments[member.node], program.batch(*inputs), strict=True))
-                drawn = distribution.draw(Drawing(drawing.rng, size, known), (1, *member.node.shape[1:]))
+                drawn = distribution.draw(JointDraws(joint_draws.rng, size, known), (1, *member.node.shape[1:]))
                 now[member.node][:] = drawn.reshape(len(rows), count, -1)  # in place, so that `inputs` see it
                 if member.fixed is not None:
                     fixed = member.fixed[rows].reshape(len(rows), 1, -1)
@@ -152,15 +167,17 @@ class SeriesSampler:
                 whole[rows] = now[node]
             for source, value in zip(sources, self._sources.batch(*inputs), strict=True):
                 source[rows] = value.reshape(len(rows), count, -1)
-            weights = self._weights
-            if weights is not None and (state := next(states)) and (logs := weights.batch(*inputs)[0]).any():
+            if self._weights is None:
+                continue
+            state, (logs,) = next(states), self._weights.batch(*inputs)
+            if logs.any():
                 likelihoods[:, rows[0]] = logsumexp(logs.reshape(-1, particles), axis=1)
-                chosen = _resampled(logs.reshape(-1, particles), drawing.rng)
+                chosen = _resampled(logs.reshape(-1, particles), joint_draws.rng)
                 for source in sources:
                     source[state] = source[state][:, chosen]
-        drawing.known.update({node: it.swapaxes(0, 1).reshape(count, *node.shape) for node, it in values.items()})
+        joint_draws.known.update({node: it.swapaxes(0, 1).reshape(count, *node.shape) for node, it in values.items()})
         if self.log_likelihoods:
-            drawing.known[self.log_likelihoods] = np.repeat(likelihoods, particles, axis=0)
+            joint_draws.known[self.log_likelihoods] = np.repeat(likelihoods, particles, axis=0)
 
 
 def _resampled(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -13,11 +13,13 @@ from bayesd.compiler.graph.layout import broadcast_to, concatenate, gather, resh
 from bayesd.compiler.graph.node import Node, constant, mutable_input, placeholder, rewrite, toposort
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.reductions import total
+from bayesd.compiler.graph.rewrites import reduced_residuals
 from bayesd.compiler.model.model import Model, Parameter, Term
 from bayesd.core.errors import InputError
 from bayesd.inference.effects.affine import Expansion, Form, NoAffineForm, scaled
 from bayesd.inference.effects.quadratic import Expanded, Quadratic
 
+_MANY_ROWS = 2000
 _TAIL_SCORE = 3.0
 _HEAVINESS_POWER = 5  # which leaves much for a Cauchy prior, a little for a Student-t, and next to none for a logistic
 
@@ -54,28 +56,30 @@ class Conditional:
         is_coupled: bool,
     ) -> None:
         self.block = block
-        ends = np.cumsum([each.free_size for each in block])
-        self._columns = {each: np.arange(end - each.free_size, end) for each, end in zip(block, ends, strict=True)}
+        ends = np.cumsum([parameter.free_size for parameter in block])
+        self._columns = {
+            parameter: np.arange(end - parameter.free_size, end) for parameter, end in zip(block, ends, strict=True)
+        }
         self.size = int(ends[-1])
-        self._reference = concatenate([references[each] for each in block])
+        self._reference = concatenate([references[parameter] for parameter in block])
         self._values, _ = model.constrained(parts_of)
         self._expansion = expansion = Expansion(
             {
-                unconstrained: references[each]
-                for each, unconstrained in parts_of.items()
-                if unconstrained is not references[each]
+                unconstrained: references[parameter]
+                for parameter, unconstrained in parts_of.items()
+                if unconstrained is not references[parameter]
             },
-            {parts_of[each]: self._columns[each] for each in block},
+            {parts_of[parameter]: self._columns[parameter] for parameter in block},
         )
         self.is_exact = self.is_coupled = is_coupled
         terms, priors = [], []
-        for each in block:
-            scores = each.standard_scores(parts_of[each])
+        for parameter in block:
+            scores = parameter.standard_scores(parts_of[parameter])
             assert scores
-            priors.append(self._prior_shape(each.effective_prior, scores, parts_of[each]))
-            terms.append(Expanded([self._weighted(each.effective_prior, self._placed(scores))]))
-        members = {each.node for each in block}
-        added_priors = [each.added_prior[1] for each in block if each.added_prior]
+            priors.append(self._prior_shape(parameter.effective_prior, scores, parts_of[parameter]))
+            terms.append(Expanded([self._weighted(parameter.effective_prior, self._placed(scores))]))
+        members = {parameter.node for parameter in block}
+        added_priors = [parameter.added_prior[1] for parameter in block if parameter.added_prior]
         for term in model.priors + model.likelihoods:
             if term.value in members or term in added_priors or not expansion.has_latents(self._placed(term.pointwise)):
                 continue
@@ -89,10 +93,10 @@ class Conditional:
         self._stretch: Node | None = None
         if any(not heaviness.is_constant or heaviness.value.any() for heaviness, _ in priors):
             heaviness, precision = (
-                gather(concatenate(each), np.argsort(self._quadratic.rank)) for each in zip(*priors, strict=True)
+                gather(concatenate(member), np.argsort(self._quadratic.rank)) for member in zip(*priors, strict=True)
             )
             share = ew.minimum(precision * ew.exp(2 * self.gaussian.log_volume), 1)
-            at_reference = {unconstrained: references[each] for each, unconstrained in parts_of.items()}
+            at_reference = {unconstrained: references[parameter] for parameter, unconstrained in parts_of.items()}
             self._stretch_at_reference = Program([], rewrite([heaviness * ew.square(share)], at_reference))
             self._stretch = mutable_input((self.size,))
 
@@ -139,19 +143,32 @@ class Conditional:
             scores = distribution.standard_scores(distribution.support.unconstrain(value))
             assert scores
             spread = [node for node in distribution.nodes if node is not getattr(distribution, "mu", None)]
-            if not any(self._expansion.has_latents(self._placed(node)) for node in spread):
-                return Expanded([self._weighted(distribution, self._placed(broadcast_to(scores, value.shape)))])
+            has_known_spread = not any(self._expansion.has_latents(self._placed(node)) for node in spread)
+            if has_known_spread and (forms := self._residuals(term, distribution, broadcast_to(scores, value.shape))):
+                return Expanded(forms)
         self.is_exact = False
         slopes = self._expansion.change(self._placed(term.pointwise))
         # Where the information has no closed form, the squares of the rows' slopes estimate it.
         return Expanded(self._information_roots(term) or [slopes], slopes)
+
+    def _residuals(self, term: Term, distribution: Distribution, scores: Node) -> list[Form] | None:
+        """Many rows of a normal linear model are first reduced to their sufficient statistics."""
+        if not distribution.is_gaussian:
+            factors = term.weighted_roots([broadcast_to(1, scores.shape)])
+            return [scaled(self._weighted(distribution, self._placed(scores)), factor) for factor in factors or ()]
+        if (residuals := term.weighted_roots([scores])) is None:
+            return None
+        if scores.size >= _MANY_ROWS:
+            residuals = reduced_residuals(residuals[0]) or residuals
+        return [self._weighted(distribution, self._placed(part)) for part in residuals]
 
     def _information_roots(self, term: Term) -> list[Form] | None:
         distribution, step = term.distribution, _SymbolicStep()
         while isinstance(distribution, Wrapping):
             distribution = distribution.D
         with suppress(NoAffineForm, InputError):
-            if distribution and term.value and (roots := distribution.information(step, term.value.shape)):
+            roots = distribution.information(step, term.value.shape) if distribution and term.value else None
+            if roots and (roots := term.weighted_roots(roots)):
                 changes = {self._placed(node): change for node, change in step.changes.items()}
                 return [self._expansion.linear_in_changes(self._placed(root), changes) for root in roots]
         return None
@@ -159,10 +176,13 @@ class Conditional:
     def unconstrained_at(self, offsets: Node) -> dict[Parameter, Node]:
         """The block's unconstrained parameters, from their offsets in elimination order."""
         ranks = self._quadratic.rank
-        return {each: gather(self._reference, own) + gather(offsets, ranks[own]) for each, own in self._columns.items()}
+        return {
+            member: gather(self._reference, column) + gather(offsets, ranks[column])
+            for member, column in self._columns.items()
+        }
 
     def scores_of(self, parts_of: Mapping[Parameter, Node]) -> Node:
-        offsets = concatenate([parts_of[each] for each in self.block]) - self._reference
+        offsets = concatenate([parts_of[parameter] for parameter in self.block]) - self._reference
         scores = self.gaussian.scores_of(gather(offsets, np.argsort(self._quadratic.rank)))
         if not self._stretch:
             return scores

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +18,7 @@ from bayesd.execution.jit import compiled
 from bayesd.inference.effects.affine import OFFSET, Form, NoAffineForm
 
 _MAX_GRAM_PRODUCTS = 3e8  # about a second, for each move of the reference
+_PRODUCTS_AT_ONCE = 4e6
 _DENSE_SHARE = 1 / 8  # of the entries: a vector pass over all is then quicker than picking those out
 _MIN_CROWD = 12  # of terms in one entry, from which a row of a matrix product sums them quicker
 
@@ -43,13 +45,13 @@ def _gram_entries(
     entries, row, at = np.empty(len(left)), np.zeros(len(starts)), 0
     while at < len(left):
         column = left[at]
-        for own in range(starts[column], starts[column + 1]):
-            for other in range(order[own], ends[own]):
-                row[np.uint64(columns[other])] += cells[order[own]] * cells[other]
+        for entry in range(starts[column], starts[column + 1]):
+            for other in range(order[entry], ends[entry]):
+                row[np.uint64(columns[other])] += cells[order[entry]] * cells[other]
         while at < len(left) and left[at] == column:
             entries[at], at = row[right[at]], at + 1
-        for own in range(starts[column], starts[column + 1]):
-            for other in range(order[own], ends[own]):
+        for entry in range(starts[column], starts[column + 1]):
+            for other in range(order[entry], ends[entry]):
                 row[np.uint64(columns[other])] = 0
     return entries
 
@@ -75,8 +77,28 @@ class _Design:
         values = [broadcast_to(part.scaled_values(scale), part.rows.shape) for _, part, scale in parts]
         self._values = Program([], eliminate_common_subexpressions(values))
 
-    def pattern(self) -> sparse.csr_array:
-        return sparse.csr_array((np.ones(len(self._pattern[0])), *self._pattern), self._shape)
+    def pairs(self, size: int, is_coupled: np.ndarray, most: float) -> tuple[np.ndarray, np.ndarray]:
+        """Give the columns of the entries of X'X that are needed, on or above its diagonal.
+
+        They are found some columns at a time, so that too many are noticed before they fill the memory.
+        """
+        pattern = sparse.csr_array((np.ones(len(self._pattern[0])), *self._pattern), self._shape)
+        transposed = pattern.T.tocsr()
+        products = np.cumsum(transposed @ np.diff(pattern.indptr))
+        if products[-1:].sum() > _MAX_GRAM_PRODUCTS:
+            raise NoAffineForm
+        starts = np.flatnonzero(np.diff(products // _PRODUCTS_AT_ONCE, prepend=-1))
+        found, count = [np.empty((2, 0), np.int64)], 0
+        for start, stop in pairwise([*starts, len(products)]):
+            left, right = (transposed[start:stop] @ pattern).tocoo().coords
+            left = left + start
+            rows, columns = self.latent[left], self.latent[right]
+            is_needed = is_coupled[left] | (np.maximum(rows, columns) == size) | (rows == columns)
+            found.append(np.array([left, right])[:, (left <= right) & (np.minimum(rows, columns) < size) & is_needed])
+            if (count := count + found[-1].shape[1]) > most:
+                raise NoAffineForm
+        left, right = np.hstack(found)
+        return left, right
 
     @cached_property
     def _cells_by_column(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -111,15 +133,10 @@ class Quadratic:
         squared = self._squared = _Design(residuals, size, first_of)
         summed = self._summed = _Design(linear, size, first_of)
 
-        pattern = squared.pattern()
-        if np.square(np.diff(pattern.indptr), dtype=float).sum() > _MAX_GRAM_PRODUCTS:
-            raise NoAffineForm
-        left, right = (each.astype(np.int64) for each in sparse.triu(pattern.T @ pattern, format="csr").tocoo().coords)
+        is_coupled = np.array([term.is_coupled for term in terms for _ in term.residuals])[squared.form]
+        left, right = squared.pairs(size, is_coupled, max_work)
         rows, columns = squared.latent[left], squared.latent[right]
         is_side = np.maximum(rows, columns) == size
-        is_coupled = np.array([term.is_coupled for term in terms for _ in term.residuals])[squared.form[left]]
-        is_kept = (np.minimum(rows, columns) < size) & (is_coupled | is_side | (rows == columns))
-        left, right, rows, columns, is_side = (each[is_kept] for each in (left, right, rows, columns, is_side))
         elimination = minimum_degree(size, rows[~is_side], columns[~is_side], max_work - len(rows), may_fill=True)
         if elimination is None:
             raise NoAffineForm

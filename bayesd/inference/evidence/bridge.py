@@ -30,7 +30,7 @@ class _Gaussian:
         return self.centre + self.metric.coloured(rng.standard_normal((count, len(self.centre))))
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        log_volume = np.log(self.metric.scale * math.sqrt(2 * math.pi)).sum() + np.log(self.metric.stretch).sum()
+        log_volume = self.metric.log_volume + len(self.centre) / 2 * math.log(2 * math.pi)
         return -0.5 * np.square(self.metric.whitened(points - self.centre)).sum(axis=1) - log_volume
 
 
@@ -96,7 +96,7 @@ def bridged(
     if values.var(ddof=1) > 4.6 * variances.mean():  # as one run in a hundred would by chance
         estimate.error = values.std(ddof=1) / math.sqrt(_FOLDS)
     if not overlaps.min() > _MIN_OVERLAP:
-        estimate.doubt(
+        estimate.warn(
             "The posterior is too far from the density fitted to it for so few draws to bridge the two. Run longer "
             'chains, or use "method": "thermodynamic".'
         )

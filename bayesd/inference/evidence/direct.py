@@ -43,8 +43,12 @@ class Evidence:
     warnings: list[ResultWarning] = field(default_factory=list)
 
 
-def refuse_improper(priors: list[Term]) -> None:
-    for term in priors:
+def check_has_evidence(model: Model, improper_priors: list[Term] | None = None) -> None:
+    """By default, every improper prior is refused."""
+    if model.is_prior_only:
+        message = "With `prior_only` the data are left out, so they have no evidence. Remove it."
+        raise InputError(message, pointer="/prior_only")
+    for term in model.improper_priors if improper_priors is None else improper_priors:
         subject = f"The prior of `{term.name}` is" if term.distribution else "`prior +=` counts as"
         raise InputError(
             f"{subject} improper, so the evidence has an arbitrary factor and any Bayes factor is meaningless. "

@@ -11,7 +11,7 @@ from bayesd.compiler.model.model import Model, Parameter
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Values
 from bayesd.core.schema import Real, Result, ResultWarning
-from bayesd.inference.evidence.direct import refuse_improper
+from bayesd.inference.evidence.direct import check_has_evidence
 
 
 class NestedMethod(StrEnum):
@@ -53,5 +53,7 @@ def tested_values(general: Model, at: Values) -> dict[Parameter, np.ndarray]:
     for name in names - {term.name for term in general.priors if term.value}:
         message = f"The prior of `{name}` holds discrete unknowns. Read their `probabilities`, or compare two models."
         raise InputError(message, pointer="/at")
-    refuse_improper([term for term in general.improper_priors if term.distribution is None or term.name in names])
+    check_has_evidence(
+        general, [term for term in general.improper_priors if term.distribution is None or term.name in names]
+    )
     return tested

@@ -35,6 +35,8 @@ class Linearisation:
 def gaussian_offsets(term: Term) -> tuple[Node, Node] | None:
     """For a Gaussian term, nodes whose ratio is its independent residuals."""
     distribution, value = term.distribution, term.value
+    if term.weights is not None:
+        return None
     if value and isinstance(distribution, Normal):
         return distribution.mu - value, distribution.sigma
     if value and isinstance(distribution, MultiNormal) and distribution.matrix.is_constant:

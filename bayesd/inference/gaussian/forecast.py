@@ -47,7 +47,7 @@ class _Information:
         distribution, value = term.distribution, term.value
         with located(term.place):
             roots = distribution.information(self._point, value.shape) if distribution and value else None
-            if roots is not None:
+            if roots is not None and (roots := term.weighted_roots(roots)) is not None:
                 return [root for root in roots if self._point.tangent in inputs_of(root)]
             if distribution and value and not value.is_constant:
                 raise InputError(
@@ -101,7 +101,7 @@ def _singular(names: list[str], flat: np.ndarray, scales: np.ndarray, *, is_nega
 
 
 def _errors(point: Fiducial, spread: np.ndarray | None, fisher: np.ndarray) -> dict[str, ForecastError]:
-    quantities = [each for each in point.model.reported if not point.model.is_drawn(each)]
+    quantities = [quantity for quantity in point.model.reported if not point.model.is_drawn(quantity)]
     names = [name for quantity in quantities for name in quantity.element_names]
     reported = concatenate([quantity.node for quantity in quantities])
     errors, conditional = [None] * len(names), {}

@@ -7,19 +7,29 @@ import numpy as np
 from bayesd.compiler.graph.node import inputs_of
 from bayesd.core.errors import listed
 from bayesd.core.schema import ResultWarning, WarningCode
+from bayesd.inference.effects.nonlinearity import factors
 from bayesd.inference.modes.search import Modes
 from bayesd.inference.sampling.nuts_loop import MAX_DEPTH
 from bayesd.inference.sampling.schema import McmcRequest
 from bayesd.inference.sampling.verdict import MAX_R_HAT, Verdict
 
 _MIN_E_BFMI = 0.3
+_LABEL_SWITCHING = (
+    "The labels of the components can switch, which leaves the fit as it is but makes each one's summary "
+    "meaningless. Put them in order, as in `mu[2] ~ ordered(normal(0, 10))`."
+)
 _Faults = Iterator[tuple[WarningCode, str]]
 
 
 @np.errstate(all="ignore")
 def warnings_of(verdict: Verdict, request: McmcRequest) -> list[ResultWarning]:
     advice = _Advice(verdict, request)
-    found = [*advice.modes(), *advice.mixing(), *advice.geometry(), *advice.summaries()]
+    found = [
+        *(list(advice.latent_modes()) or advice.modes()),
+        *advice.mixing(),
+        *advice.geometry(),
+        *advice.summaries(),
+    ]
     return [ResultWarning(code=code, message=message) for code, message in found]
 
 
@@ -34,7 +44,33 @@ class _Advice:
         space = self.verdict.target.space
         hyper = space.hyper_axes[[axis for axis in axes if axis < space.hyper_size]]
         names = self.verdict.parameters_with(np.isin(np.arange(self.model.dimension), hyper))
-        return listed(names or [each.name for each in space.standardised])
+        return listed(names or [parameter.name for parameter in space.standardised])
+
+    def latent_modes(self) -> _Faults:
+        verdict, modes = self.verdict, self.verdict.target.latent_modes
+        if verdict.missed_latent_modes:
+            missed = verdict.missed_latent_modes[0]
+            separations = missed.separations(next(mode for mode in modes if mode is not missed))
+            remedy = "To keep one, narrow the prior to it."
+            if self.model.has_components:
+                remedy = _LABEL_SWITCHING
+            elif factors(self.model):
+                remedy = (
+                    "The sign of a latent factor is not identified. Give a positive prior, such as `half_normal`, to "
+                    "the loading of an item that measures the factor well."
+                )
+            yield (
+                WarningCode.MULTIMODAL,
+                "The posterior has separate modes in "
+                f"{listed(verdict.parameters_with(separations > separations.max() / 2))}. The chains did not visit "
+                f"one that holds a fair share of the mass, so the summaries leave it out. {remedy}",
+            )
+        elif verdict.target.has_unchecked_factors:
+            yield (
+                WarningCode.MULTIMODAL,
+                "There was no time to compare the fit with the one in which a latent factor has the opposite sign, so "
+                "the loadings may have the wrong signs. Raise `max_seconds`.",
+            )
 
     def modes(self) -> _Faults:
         verdict, modes = self.verdict, self.verdict.target.modes
@@ -51,27 +87,24 @@ class _Advice:
             return
         where = self._on_axes(Modes(important).separating_axes())
         is_mirrored = abs(important[0].log_mass - important[1].log_mass) < 0.01
-        mend = (
+        advice = (
             "They look like mirror images: rule all but one out with a bound or with `ordered`."
             if is_mirrored
             else "To keep one, narrow the prior to it."
         )
         if is_mirrored and self.model.has_components:
-            mend = (
-                "The labels of the components can switch, which leaves the fit as it is but makes each one's summary "
-                "meaningless. Put them in order, as in `mu[2] ~ ordered(normal(0, 10))`."
-            )
+            advice = _LABEL_SWITCHING
         if is_apart:
             yield (
                 WarningCode.MULTIMODAL,
                 f"The posterior has separate modes in {where}, and they could not all be sampled in proportion, so the "
-                f'summaries weigh them wrongly. {mend} A job of "kind": "evidence" may be able to weigh them.',
+                f'summaries weigh them wrongly. {advice} A job of "kind": "evidence" may be able to weigh them.',
             )
         else:
             yield (
                 WarningCode.MULTIMODAL,
                 f"The posterior has separate modes in {where}, which were sampled in proportion. A mean or a median "
-                f"may lie between them: read `hdi`. {mend}",
+                f"may lie between them: read `hdi`. {advice}",
             )
 
     def mixing(self) -> _Faults:
@@ -108,10 +141,13 @@ class _Advice:
             )
         if verdict.ess < verdict.least_ess:
             slowest = verdict.worst(-verdict.each_ess, -verdict.least_ess) or self.posterior.names
+            reason = ""
+            if verdict.slowdown.factor > 1:
+                reason = f", which is needed because the chains move slowly in a tail of `{verdict.slowdown.parameter}`"
             yield (
                 WarningCode.LOW_ESS,
-                f"The effective sample size of {listed(slowest)} is {verdict.ess:.0f}, below {verdict.least_ess:.0f}. "
-                f"Allow more `draws` or `max_seconds`.{self._proposal_advice}",
+                f"The effective sample size of {listed(slowest)} is {verdict.ess:.0f}, below {verdict.least_ess:.0f}"
+                f"{reason}. Allow more `draws` or `max_seconds`.{self._proposal_advice}",
             )
 
     @property
@@ -140,7 +176,7 @@ class _Advice:
         return listed(names) + (f" (whose prior depends on {listed(parents)})" if parents else "")
 
     @property
-    def _remedy_for_curves(self) -> str:
+    def _remedy_for_curvature(self) -> str:
         """Only what the sampler has not tried by itself, and only what the model does not do already."""
         request, standardised = self.request, self.verdict.target.space.standardised
         remedies = ["Give it a firmer prior, which for a scale means one that keeps away from zero."]
@@ -148,17 +184,18 @@ class _Advice:
             remedies.append("If the density is smooth, use the `method` `nuts`.")
         elif fixed := [name for name in ("warmup", "target_accept") if getattr(request, name) is not None]:
             remedies.insert(0, f"Leave out {listed(fixed)}, so that the sampler can take more care by itself.")
-        for each in self.model.parameters:
-            has_no_prior = not each.effective_prior.is_proper and any(
+        for parameter in self.model.parameters:
+            has_no_prior = not parameter.effective_prior.is_proper and any(
                 not t.distribution for t in self.model.priors + self.model.likelihoods
             )
             if (
-                each.node.size > 2
-                and each not in standardised
-                and (has_no_prior or inputs_of(*each.distribution.nodes))
+                parameter.node.size > 2
+                and parameter not in standardised
+                and (has_no_prior or inputs_of(*parameter.distribution.nodes))
             ):
                 remedies.append(
-                    f"Or build `{each.name}` from a standard normal `z`: as `mu + tau * z`, or for a random walk as "
+                    f"Or build `{parameter.name}` from a standard normal `z`: as `mu + tau * z`, or for a random "
+                    "walk as "
                     "`start + cumsum(tau * z)`."
                 )
                 break
@@ -171,14 +208,15 @@ class _Advice:
             yield (
                 WarningCode.DIVERGENCES,
                 f"{count} of {diverging.size} draws diverged, mostly at extreme values of "
-                f"{self._most_related(diverging)}, so {missed}. {self._remedy_for_curves} If the density has a wall, "
+                f"{self._most_related(diverging)}, so {missed}. {self._remedy_for_curvature} If the density has a "
+                "wall, "
                 "make it a bound of the prior.",
             )
         if verdict.unreached_tails:
             yield (
                 WarningCode.UNREACHED_TAIL,
                 f"The chains nearly stop at the most extreme draws of {listed(verdict.unreached_tails)}, so its "
-                f"interval is probably too short at that end. {self._remedy_for_curves}",
+                f"interval is probably too short at that end. {self._remedy_for_curvature}",
             )
         if (verdict.e_bfmi < _MIN_E_BFMI).any():
             yield (

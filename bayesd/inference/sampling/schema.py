@@ -1,6 +1,6 @@
 """The request and the result of an MCMC run."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -71,9 +71,20 @@ class Diagnostics(Result):
     max_tree_depth_hits: int
 
 
+class RatioSummary(ChainSummary):
+    sentence: str = Field(description="What it compares, in words.")
+
+
+def _ratios(what: str) -> Any:
+    return Field(None, exclude_if=lambda ratios: ratios is None, description=f"By coefficient, for a formula {what}.")
+
+
 class McmcResult(LabelCoding, RunResult):
     method: Method
     parameters: dict[str, ChainSummary]
+    odds_ratios: dict[str, RatioSummary] | None = _ratios("with the logit link")
+    hazard_ratios: dict[str, RatioSummary] | None = _ratios("with proportional hazards")
+    time_ratios: dict[str, RatioSummary] | None = _ratios("for the log of a time to an event")
     names: list[str] | None = Field(description="The rows of `covariance`; null above 100 parameters.")
     covariance: list[list[Real]] | None
     diagnostics: Diagnostics

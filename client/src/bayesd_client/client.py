@@ -72,7 +72,7 @@ class Client:
         """A model's parameters, observations and warnings, without fitting."""
         return self.call("POST", "/v1/check", _request(_entry(model), data, options))
 
-    def regress(self, formula: str, data: Any, *, wait: bool = True, **options: Any) -> Regression:
+    def regress(self, formula: str | Sequence[str], data: Any, *, wait: bool = True, **options: Any) -> Regression:
         """Samples a formula's model. Unless `family` is given, it is chosen from the outcome's values."""
         job = self._submit("mcmc", {"formula": formula, "family": "auto"}, data, options)
         job = Regression(self._connection, job._state, self._progress)

@@ -10,7 +10,7 @@ from typing import Any
 _WORD = re.compile(r"""`([^`\n]+)`|"[^"\n]*"|'[^'\n]*'|#.*|([^\W\d][\w.]*)""")
 _DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ].*)?)?$")
 _CELLS_TO_JUDGE = 10_000
-_NOT_AN_EFFECT = re.compile(r"^[^~]*~|\|[^)]*|offset\(.*?\)")
+_NOT_AN_EFFECT = re.compile(r"^[^~]*~|\|[^)]*|\b(?:offset|ar)\(.*?\)|\bme\((?P<x>[^,]*),.*?\)")
 
 
 def names_in(text: str | Iterable[str] | None) -> list[str]:
@@ -49,8 +49,15 @@ def times_for(request: Mapping[str, Any], data: Any) -> set[str]:
     return {name for name, column in as_columns(data).items() if _may_be_time(column)}
 
 
-def predictors_in(formula: str, columns: Collection[str]) -> list[str]:
-    return [name for name in names_in(_NOT_AN_EFFECT.sub("", formula)) if name in columns]
+def formulas_in(fields: Mapping[str, Any]) -> list[str]:
+    formula = fields.get("formula")
+    return [formula] if isinstance(formula, str) else list(formula or ())
+
+
+def predictors_in(fields: Mapping[str, Any], columns: Collection[str]) -> list[str]:
+    return [
+        name for name in names_in(_NOT_AN_EFFECT.sub(r"\g<x>", it) for it in formulas_in(fields)) if name in columns
+    ]
 
 
 def as_columns(data: Any) -> dict[str, Any]:

@@ -155,7 +155,7 @@ class Job(Stored):
         return job._wait() if wait else job
 
     def cross_validate(self, *, wait: bool = True, **options: Any) -> "Job":
-        """A job that refits this one with each of `folds`, or each group of `by`, held out."""
+        """Refits this job with each of `folds` or each group of `by` held out, or backtests it by `horizon`."""
         body = encode({"kind": "cross_validation", "job": self, **options})
         job = Job(self._connection, self._connection.send("POST", "/v1/jobs", body).json(), self._show_progress)
         return job._wait() if wait else job
@@ -224,7 +224,10 @@ class Job(Stored):
         return self._save("/draws", path, format=format, **options)
 
     def plot(
-        self, kind: Literal["trace", "corner", "predictive", "effect", "check"], path: File, **options: Any
+        self,
+        kind: Literal["trace", "corner", "predictive", "effect", "forest", "survival", "check"],
+        path: File,
+        **options: Any,
     ) -> Path:
         """Writes a picture to a path that ends in .png or .svg."""
         suffix = Path(path).suffix.lower()

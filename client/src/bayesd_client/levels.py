@@ -5,7 +5,7 @@ For an uploaded table, the service applies the same rules itself, in `bayesd.dat
 
 from typing import Any, NamedTuple
 
-from bayesd_client.columns import as_columns, is_table, names_in, predictors_in
+from bayesd_client.columns import as_columns, formulas_in, is_table, names_in, predictors_in
 from bayesd_client.encoding import plain
 from bayesd_client.stored import Json
 
@@ -44,17 +44,17 @@ def categories_of(column: Any) -> Categories | None:
 
 
 def _outcome(fields: Json) -> str:
-    left = str(fields.get("formula") or "").partition("~")[0].strip()
+    left = "".join(formulas_in(fields)[:1]).partition("~")[0].strip()
     return (left[len("factor(") : -1] if left.startswith("factor(") else left).strip(" `")
 
 
 def _with_an_effect(fields: Json, columns: Json) -> dict[str, Categories]:
     """Sorted labels matter only in a formula's terms, and never for truth values, where "Yes" sorts before "no"."""
-    formula = fields.get("formula")
-    terms = {*names_in(formula.partition("~")[0]), *predictors_in(formula, columns)} if isinstance(formula, str) else ()
+    formulas = formulas_in(fields)
+    terms = {*names_in(formula.partition("~")[0] for formula in formulas), *predictors_in(fields, columns)}
     return {
         name: found
-        for name in names_in(formula or fields.get("model"))
+        for name in names_in(formulas or fields.get("model"))
         if (found := categories_of(columns.get(name)))
         and (not found.are_sorted or (name in terms and not found.are_truth_values))
     }

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from bayesd.compiler.formula.build import product_of
-from bayesd.compiler.formula.design import Column
+from bayesd.compiler.formula.design import Coefficient, Column
 from bayesd.compiler.formula.families import Scale
 from bayesd.compiler.formula.frame import Frame
 from bayesd.compiler.formula.model_text import ModelText
@@ -35,7 +35,7 @@ class PredictorContext:
     cutpoints: int = 0  # how many take the place of the intercept
     is_imputation: bool = False
     latent: Mapping[Variable, LatentPredictor] = field(default_factory=dict)
-    coefficients: list[str] = field(default_factory=list)  # the names of its slopes, as they are declared
+    coefficients: list[Coefficient] = field(default_factory=list)  # its slopes, as they are declared
     summands: list[Expression] = field(default_factory=list)  # of the terms that have been declared
     declared: dict[str, Expression] = field(default_factory=dict)  # parameters of the family that a term has declared
 
@@ -85,6 +85,7 @@ class LatentPredictor(ABC):
     label: str
     stand_in: Expression
     values: np.ndarray
+    change: str  # in words, what raises it by 1
     observes: Variable | None = None  # what its statements give a distribution, so that it needs no imputation model
 
     @abstractmethod

@@ -18,6 +18,7 @@ class MeasurementError(LatentPredictor):
         assert error
         self._written, self._error, self.observes = written, unwrapped(error).expression, x
         self.label, self.stand_in, self.values = f"me_{x.label}", unwrapped(x).expression, frame.numbers(x)
+        self.change = f"for each rise of 1 in the true {x.label}"
         errors = frame.numbers(error, may_be_scalar=True)
         frame.require(error, errors >= 0, "at least 0", "Give the standard deviation of the error.", errors)
         if not self.values.std():
@@ -42,5 +43,6 @@ class MeasurementError(LatentPredictor):
             holes["share"] = text.define(f"_reliability_{x.label}", code("sd^2 / (sd^2 + error^2)", **holes))
             holes["z"] = text.declare_array(f"zme_{x.label}", [call("len", measured)], code("normal(0, 1)"))
             true = code("mean + share * (x - mean) + sqrt(share) * error * z", **holes)
-            text.written[self._written] = text.define(f"true_{x.label}", true)
+            text.written[self._written] = defined = text.define(f"true_{x.label}", true)
+            text.true_values[measured.name] = defined.name
         return text.written[self._written]

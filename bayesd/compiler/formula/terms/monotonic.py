@@ -36,6 +36,7 @@ class Monotonic(LatentPredictor):
         x = written.only_argument()
         self._written, self._x = written, unwrapped(x).expression
         self.label, self._levels = f"mo_{x.label}", _levels(frame, x)
+        self.change = f"for each step of {x.label}, on average"
         if not 2 <= len(self._levels) <= _MAX_LEVELS or len(frame.factor(x).labels) < 2:
             message = f"`{written.label}` needs from 2 to {_MAX_LEVELS} ordered values."
             refuse(f"{message} For a number with many values, write `s({x.text})`.", written.column)

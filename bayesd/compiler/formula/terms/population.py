@@ -6,7 +6,7 @@ from textwrap import shorten
 
 from bayesd.compiler.distributions import FAMILIES
 from bayesd.compiler.formula.build import NOWHERE, call, code, literal, plus_multiples, rounded
-from bayesd.compiler.formula.design import INTERCEPT, Column
+from bayesd.compiler.formula.design import INTERCEPT, Coefficient, Column
 from bayesd.compiler.formula.identification import Geometry
 from bayesd.compiler.formula.model_text import ON_THE_WHOLE_LINE
 from bayesd.compiler.formula.notation import label_of
@@ -59,7 +59,7 @@ class PopulationEffects(Term):
         """Those with a prior of their own, and those that the data cannot determine, are left out of the g-prior."""
         text, columns, names = context.text, geometry.columns, dict[int, Name]()
         classes = [() if column.is_intercept else context.classes("b") for column in columns]
-        keys = [text.prior_key(start + column.name, *own) for column, own in zip(columns, classes, strict=True)]
+        keys = [text.prior_key(start + column.name, *kind) for column, kind in zip(columns, classes, strict=True)]
         joint = geometry.independent(at for at, key in enumerate(keys) if key is None)
         for key in dict.fromkeys(key for key in keys if key in context.classes("b") and key):
             if (prior := text.prior(key, may_be="horseshoe")) and prior.function == "horseshoe":
@@ -85,7 +85,11 @@ class PopulationEffects(Term):
             )
             text.state(syntax.Array(NOWHERE, [names[at] for at in joint]), "~", prior)
         if self.has_intercept:  # without one, a coefficient is a level and no contrast
-            context.coefficients += [names[at].name for at, column in enumerate(columns) if not column.is_intercept]
+            context.coefficients += [
+                Coefficient(names[at].name, context.prefix, column)
+                for at, column in enumerate(columns)
+                if not column.is_intercept
+            ]
         return [names[at] for at in range(len(columns))]
 
 

@@ -1,0 +1,138 @@
+"""Gaussian processes that are seen only through normal noise. They are integrated out, and drawn by Matheron's rule."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from bayesd.compiler.distributions.base import JointDraws
+from bayesd.compiler.distributions.multivariate import MultiNormal
+from bayesd.compiler.distributions.real import Normal
+from bayesd.compiler.graph import elementwise as ew
+from bayesd.compiler.graph.batching import vmap
+from bayesd.compiler.graph.gradient import push_forward
+from bayesd.compiler.graph.kernels import Kernel, matmul
+from bayesd.compiler.graph.layout import broadcast_to, reshape, transpose
+from bayesd.compiler.graph.linear_algebra import (
+    cholesky,
+    diagonal_matrix,
+    diagonal_of,
+    identity,
+    solve_lower,
+    solve_transposed,
+)
+from bayesd.compiler.graph.linearity import is_affine_in
+from bayesd.compiler.graph.node import Node, inputs_of, placeholder, rewrite, toposort
+from bayesd.compiler.graph.program import work_of
+from bayesd.compiler.model.model import Model, Parameter, Term, added
+from bayesd.core.errors import located
+from bayesd.core.limits import LIMITS
+
+_MIN_ROWS = (
+    200  # with many more rows than this, and than the process has elements, the integral costs more than it saves
+)
+_ROWS_AN_ELEMENT = 3
+_ROUNDING = 1e-12
+
+
+class IntegratedProcesses:
+    """`term` observes them, and `marginal` is its distribution without them."""
+
+    def __init__(self, processes: list[Parameter], term: Term) -> None:
+        noise, value = term.distribution, term.value
+        assert isinstance(noise, Normal)
+        assert value
+        self.parameters, size = processes, value.size
+        mu = broadcast_to(noise.mu, value.shape)
+        priors = [cast("MultiNormal", process.distribution) for process in processes]
+        means = {
+            process.node: broadcast_to(prior.mu, process.node.shape)
+            for process, prior in zip(processes, priors, strict=True)
+        }
+        cov, crosses = identity(size) * ew.square(noise.sigma), []
+        for process, prior in zip(processes, priors, strict=True):
+            tangent = placeholder(process.node.shape)
+            (effect,) = rewrite([push_forward(mu, tangent, process.node)], means)
+            crosses.append(cross := vmap(effect, tangent, prior.cov))
+            cov = cov + (cross if effect is tangent else vmap(effect, tangent, transpose(cross)))
+        self.marginal = MultiNormal(rewrite([mu], means)[0], cov)
+        self._normals = [placeholder(shape) for shape in (*(process.node.shape for process in processes), value.shape)]
+        drawn = {
+            process.node: means[process.node] + matmul(_root(prior.cov), normals)
+            for process, prior, normals in zip(processes, priors, self._normals, strict=False)
+        }
+        misses = reshape(value - rewrite([mu], drawn)[0] - noise.sigma * self._normals[-1], (size, 1))
+        pulls = reshape(solve_transposed(factor := cholesky(cov), solve_lower(factor, misses)), (size,))
+        self._draws = [unknown + matmul(cross, pulls) for unknown, cross in zip(drawn.values(), crosses, strict=True)]
+
+    @property
+    def operations(self) -> int:
+        return work_of(self._draws)
+
+    def draw(self, joint_draws: JointDraws) -> dict[Node, np.ndarray]:
+        normals = {node: joint_draws.rng.standard_normal((joint_draws.count, node.size)) for node in self._normals}
+        draws = replace(joint_draws, known=joint_draws.known | normals).evaluate(self._draws)
+        joint_draws.known.update(zip((parameter.node for parameter in self.parameters), draws, strict=True))
+        return {}
+
+
+def _root(cov: Node) -> Node:
+    return cholesky(cov + diagonal_matrix(_ROUNDING * diagonal_of(cov)))
+
+
+def _is_seen_through_noise(process: Parameter, term: Term, discrete: set[Node]) -> bool:
+    noise, value = term.distribution, term.value
+    if not (
+        isinstance(noise, Normal) and value and value.is_constant and len(value.shape) == 1 and term.weights is None
+    ):
+        return False
+    if value.size > min(max(_MIN_ROWS, _ROWS_AN_ELEMENT * process.free_size), LIMITS.max_gp_rows):
+        return False
+    if process.node in inputs_of(noise.sigma) or discrete & inputs_of(term.pointwise, *process.distribution.nodes):
+        return False
+    moved = {process.node}
+    for node in toposort([noise.mu]):
+        if not moved.isdisjoint(node.args):
+            moved.add(node)
+            if isinstance(node.op, Kernel):
+                return False
+    return True
+
+
+def integrated(model: Model) -> Model:
+    discrete = {parameter.node for parameter in model.parameters if parameter.is_discrete}
+    by_term: dict[Term, list[Parameter]] = {}
+    for process in (it for it in model.parameters if it.is_gaussian_process and it.fixed is None):
+        users = [
+            term
+            for term in model.priors + model.likelihoods
+            if term.value is not process.node and process.node in inputs_of(term.pointwise)
+        ]
+        if len(users) == 1 and _is_seen_through_noise(process, users[0], discrete):
+            together = [*by_term.get(users[0], []), process]
+            if is_affine_in([cast("Normal", users[0].distribution).mu], (member.node for member in together)):
+                by_term[users[0]] = together
+    for term, members in by_term.items():
+        with located(term.place):
+            processes, nodes = IntegratedProcesses(members, term), {parameter.node for parameter in members}
+            assert term.distribution
+            assert term.value
+            (validity,) = rewrite(
+                [term.distribution.log_validity()], {node: broadcast_to(0, node.shape) for node in nodes}
+            )
+            penalty = added([validity, *(parameter.distribution.log_validity() for parameter in members)])
+            marginal = replace(
+                term, pointwise=processes.marginal.log_density(term.value) + penalty, distribution=processes.marginal
+            )
+        for quantity in (quantity for quantity in model.reported if quantity.node in nodes):
+            quantity.is_parameter[:] = False
+        model = replace(
+            model,
+            parameters=[parameter for parameter in model.parameters if parameter not in members],
+            priors=[prior for prior in model.priors if prior.value not in nodes],
+            likelihoods=[marginal if other is term else other for other in model.likelihoods],
+            conditionals=[processes, *model.conditionals],
+        )
+    return model
