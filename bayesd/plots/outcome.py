@@ -51,7 +51,7 @@ class Outcome:
         if name is not None and name not in self.names:
             hint = suggestion(name, self.names) or f" It observes {listed(self.names)}."
             raise InputError(f"The model does not observe `{name[:100]}`.{hint}", pointer="/y")
-        self.job, self.name = job, name or self.names[0]
+        self.job, self.name = job, name or next((it for it in self.names if it in job.lowered.outcomes), self.names[0])
         term = next(term for term in terms if term.name == self.name)
         assert term.value and term.distribution
         self._shape, self.distribution = term.shape, term.distribution
@@ -65,7 +65,7 @@ class Outcome:
 
         lowering = job.lowered.lowering
         graph, table, alignment = lowering.graph, lowering.scope.table, lowering.scope.alignment
-        statement = next(statement for statement in graph.statements if statement.place == term.place)
+        statement = next(statement for statement in graph.observations if (statement.place, statement.name) == (term.place, term.name))
         self._place, self.statements = term.place, sum(other.name == self.name for other in graph.observations)
         is_by_row = len(self._shape) == 1 and isinstance(statement.left, syntax.Name)
         self.dimension = lowering.dimensions.of(Axis(self._shape[0], sources=term.columns)) if is_by_row else None
@@ -74,7 +74,7 @@ class Outcome:
             if self.dimension and (self.dimension.size,) == self._shape
             else {}
         )
-        reached = graph.reached_from(statement.right)
+        reached = graph.reached_from(statement.marginal or statement.right)
         self.predictors = [name for name in self.columns if name in reached and name != self.name]
         parts = expressions_of(graph)
         items = [item for part in parts if isinstance(part, syntax.Subscript) for item in part.items]
@@ -90,9 +90,8 @@ class Outcome:
         is_complete = ~is_missing.ravel()
         for column in table.imputed.intersection(self.columns):
             is_complete &= ~is_null(table.with_nulls(column)).reshape(len(is_complete), -1).any(axis=1)
-        self.complete = np.flatnonzero(
-            is_complete if is_complete.any() else ~is_missing.ravel()
-        )  # the rows that are drawn
+        # The rows that are drawn.
+        self.complete = np.flatnonzero(is_complete if is_complete.any() else ~is_missing.ravel())
         self.sample = np.sort(self._rng.choice(self.complete, min(len(self.complete), MAX_ROWS), replace=False))
         self.labels = {
             name
@@ -153,7 +152,7 @@ class Outcome:
             data=data, steps=steps or (len(columns[self.name]) if columns and not data else None)
         )
         predictor = Predictor(PredictionRows(model, request))
-        by_place = {observation.statement.place: observation for observation in predictor.observations}
+        by_place = {observation.statement.place: observation for observation in predictor.observations if observation.name == self.name}
         if not (observation := by_place.get(self._place)):
             raise InputError(" ".join(warning.message for warning in predictor.warnings))
         found = predicted(predictor, [observation], self._rng, most_draws=_DRAWS)

@@ -32,6 +32,9 @@ class Case:
         self.is_series = not self.is_formula and rng.random() < 0.5
         self.by = "g" if rng.random() < 0.5 else None
         self.family = _chosen(rng, [kind for kind in FAMILIES if kind.formula_family or not self.is_formula])(rng)
+        if self.is_formula and rng.random() < 0.2:
+            self.is_series, self.family = True, FAMILIES[0](rng)
+        self.has_weights = np.random.default_rng([seed, 3]).random() < 0.15
         self.missing = _chosen(rng, ["error", "error", "impute", "error" if self.is_series else "drop"])
         self.calendar = _chosen(rng, CALENDARS) if self.is_series and rng.random() < 0.75 else None
         kinds = self._kinds_of_terms(rng)
@@ -62,7 +65,10 @@ class Case:
         kinds = [terms.Intercept, *some(terms.CHOICES)]
         if self.is_formula:
             kinds = [kind for kind in kinds if kind.formula or issubclass(kind, terms.GroupIntercept)]
-        if self.is_series:
+            special = some(terms.FORMULA_CHOICES) + [terms.Autoregression] * self.is_series
+            has_smooth = any("x" in kind.columns for kind in special)
+            kinds = [kind for kind in kinds if not (has_smooth and "x" in kind.columns)] + special
+        elif self.is_series:
             if rng.random() < 0.25:  # a step can be absent only if no predictor varies within the series
                 kinds = [kind for kind in kinds if set(kind.columns) <= {"g", "size", "v"}]
             kinds += some(terms.SERIES_CHOICES) or [terms.Feedback]
@@ -71,7 +77,7 @@ class Case:
     def _columns(self):
         needed = [column for term in self.terms for column in term.columns]
         needed += ["g"] * bool(self.by and (self.is_series or "t" in needed)) + ["when"] * bool(self.calendar)
-        needed += ["seen"] * self.is_masked + ["people"] * self.has_share
+        needed += ["seen"] * self.is_masked + ["people"] * (self.has_share or self.has_weights)
         return list(dict.fromkeys([*needed, *self.family.cells(np.random.default_rng(0))]))
 
     def has(self, kind):
@@ -97,6 +103,8 @@ class Case:
             "people": int(rng.integers(1, 9)),
             "when": self.calendar and self.calendar[step],
             "step": step,
+            "rank": step % 3,
+            "reading": float(np.sin(7 * step + self._sizes[group]) * 2),
         }
 
     def _rows(self, rng):
@@ -153,7 +161,7 @@ class Case:
     def has_latent_series(self):
         """An unknown for each row is one too, if residuals carry it to later rows."""
         carries_effects = any(getattr(term, "takes_residuals", False) for term in self.terms) and self.has(
-            terms.RowEffect
+            (terms.RowEffect, terms.MeasuredWithError)
         )
         return carries_effects or self.has((terms.LatentSeries, terms.Markov))
 
@@ -180,13 +188,15 @@ class Case:
         if self.calendar and not isinstance(self.calendar[0], str):
             options["time"] = "when"
         if self.is_formula:
-            formula = f"y{self.family.addition} ~ {' + '.join(term.formula for term in self.terms)}"
+            weights = f" {'+' if self.family.addition else '|'} weights(people / 4)" * self.has_weights
+            formula = f"y{self.family.addition}{weights} ~ {' + '.join(term.formula for term in self.terms)}"
             return options | {"formula": formula, "family": self.family.formula_family}
         rows = "[seen == 1]" * self.is_masked
+        likelihood = f"weighted({self.family.text}, people{rows} / 4)" if self.has_weights else self.family.text
         lines = [
             *(part.priors for part in (*self.terms, self.family) if part.priors),
             "eta = " + " + ".join(term.text for term in self.terms),
-            f"{self.family.observed}{rows} ~ {self.family.text}",
+            f"{self.family.observed}{rows} ~ {likelihood}",
             *["share = sum(people * eta) / sum(people)"] * self.has_share,
         ]
         by = f", by={self.by}" if self.by and "g" in self.columns else ""
@@ -199,6 +209,7 @@ class Case:
             "panel": self.is_series and self.by,
             "time column": self.calendar,
             "absent step": self.absent_rows,
+            "weights": self.has_weights,
             "mask": self.is_masked,
             "post-stratification": self.has_share,
             f"missing: {self.missing}": self.missing != "error",

@@ -20,6 +20,7 @@ from bayesd.inference.sampling.schema import McmcRequest
 from bayesd.plots.canvas import rendered
 from bayesd.plots.effect import effect
 from bayesd.plots.report import report
+from bayesd.fitted.fits import Fits
 from benchmarks.invariance import terms
 from benchmarks.invariance.comparisons import (
     COPIES,
@@ -332,7 +333,7 @@ def shifted_and_rescaled_predictor(trial):
         return False
     if not case.is_formula:
         return trial.compare_submission(moved)
-    rows = [row | {"g": case.labels[0], "h": "north"} for row in trial.new_rows]
+    rows = [row | {"h": "north"} | ({} if case.is_series else {"g": case.labels[0]}) for row in trial.new_rows]
     answers = []
     for submission in (trial.submission, moved):
         job = submission.sampled(draws=500)[0]
@@ -363,7 +364,7 @@ def rows_dropped_by_hand(trial):
 @check()
 def formula_or_its_text(trial):
     """The text's statements that impute a predictor are outcomes like any other, so those are not compared."""
-    if not trial.case.is_formula:
+    if not trial.case.is_formula or trial.case.has(terms.MeasuredWithError):  # whose text also predicts its column
         return False
     text = trial.submission.but(
         changes={"model": with_text(trial.submission.request).model, "formula": None, "family": None}
@@ -393,7 +394,8 @@ def each_or_separate_jobs(trial):
         jobs[label] = lambda part=part: trial.job_of(part)
     rows = [row for row in trial.new_rows for _ in jobs]
     data = first.table(rows, [*trial.unsent, "alive"]) | {"store": list(jobs) * len(trial.new_rows)}
-    answer, (simulator, simulated) = predict_by_part(trial.request(data=data), "store", jobs, 1), trial.forecast
+    fits = Fits("store", {label: lambda job=job: job().fits.first() for label, job in jobs.items()})
+    answer, (simulator, simulated) = predict_by_part(fits, trial.request(data=data)), trial.forecast
     trial.compare(answer, simulator, [row for row in simulated for _ in jobs], has_quantities=False)
 
 
@@ -467,7 +469,7 @@ def effects_in_new_rows(trial):
 def leave_one_out_or_refitting(trial):
     """The row with the lowest Pareto k is left out and scored, where that leaves the model as it is."""
     case, whole = trial.case, trial.submission
-    if case.has_ordered_rows or any(term.learns_from_rows for term in case.terms):
+    if case.has_ordered_rows or case.has_weights or any(term.learns_from_rows for term in case.terms):
         return False
     if case.is_formula:  # whose default priors follow the rows
         if case.imputes_w:

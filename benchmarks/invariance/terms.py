@@ -1,5 +1,7 @@
 """The parts of a generated linear predictor: each as model text, perhaps as a formula's term, and in NumPy."""
 
+import math
+
 import numpy as np
 from scipy import special, stats
 from scipy.interpolate import BSpline
@@ -180,18 +182,92 @@ class CorrelatedSlopes(Term):
         return simulator.by_label("r_g", simulator.row["g"], draw_new) @ [1, simulator.row["q"]]
 
 
+def spline_basis(case, column, size):
+    """Give cubic B-splines that go on straight beyond the fitted range, and their values in the fitted rows."""
+    fitted = np.array([row[column] for row in case.fitted_rows])
+    basis = BSpline(fitted.min() + np.ptp(fitted) / (size - 3) * np.arange(-3, size + 1), np.eye(size), 3)
+
+    def extended(x):
+        inside = np.clip(x, fitted.min(), fitted.max())
+        return basis(inside) + (x - inside) * basis(inside, nu=1)
+
+    return extended, basis(fitted)
+
+
+def penalised_spline(simulator, name, columns, size):
+    """Its weights are sums of the penalty's eigenvectors, of which the first two are a constant and a line."""
+    differences = np.diff(np.eye(size), 2, axis=0)
+    penalties, modes = np.linalg.eigh(differences.T @ differences)
+    modes *= np.sign(modes[0])
+    penalties[:2], modes[:, 0], modes[:, 1] = 0, 1, (np.arange(size) - (size - 1) / 2) / (size - 3)
+    bases = [spline_basis(simulator.case, column, size) for column in columns]
+    linear, sds, scores = (simulator[f"{it}_{name}"].reshape(simulator.size, -1) for it in ("bs", "sds", "zs"))
+    linear, scores, total = iter(linear.T), iter(scores.T), 0
+    for chosen in list(np.ndindex(*[size] * len(columns)))[1:]:
+        here = math.prod(basis(simulator.row[x]) @ modes[:, at] for (basis, _), x, at in zip(bases, columns, chosen, strict=True))
+        mean = math.prod(fitted @ modes[:, at] for (_, fitted), at in zip(bases, chosen, strict=True)).mean()
+        precision = (penalties[list(chosen)] / sds**2).sum(axis=1) * math.prod(modes[:, at] @ modes[:, at] for at in chosen)
+        total += (here - mean) * (next(linear) if max(chosen) < 2 else next(scores) / np.sqrt(precision))
+    return total
+
+
 class Spline(Term):
     priors = "s_x[6] ~ normal(prev(s_x), 0.5); _basis = bspline(x, 6)"
     text, formula, columns, learns_from_rows = "(_basis - mean(_basis, axis=0)) @ s_x", "s(x, k = 6)", ("x",), True
 
     def value(self, simulator):
-        fitted = np.array([row["x"] for row in self.case.fitted_rows])
-        basis = simulator.once(
-            self, lambda: BSpline(fitted.min() + np.ptp(fitted) / 3 * np.arange(-3, 7), np.eye(6), 3)
+        if self.case.is_formula:
+            return penalised_spline(simulator, "x", ["x"], 6)
+        basis, fitted = spline_basis(self.case, "x", 6)
+        return simulator["s_x"] @ (basis(simulator.row["x"]) - fitted.mean(axis=0))
+
+
+class SplineByLabel(Term):
+    formula, columns, learns_from_rows = "s(x, by = arm, k = 5)", ("x", "arm"), True
+
+    def value(self, simulator):
+        return penalised_spline(simulator, f"x_arm_{simulator.row['arm']}", ["x"], 5)
+
+
+class Surface(Term):
+    formula, columns, learns_from_rows = "s(x, spend, k = 4)", ("x", "spend"), True
+
+    def value(self, simulator):
+        return penalised_spline(simulator, "x_spend", ["x", "spend"], 4)
+
+
+class SpectralProcess(Term):
+    formula, columns, learns_from_rows = "gp(x, k = 12)", ("x",), True
+
+    def value(self, simulator):
+        """The frequencies are those at which (f + 19.2 asinh(f / 1.6)) / 2 pi is a half, one and a half, and so on."""
+        grid, fitted = np.linspace(0, 40, 400_001), [row["x"] for row in self.case.fitted_rows]
+        frequencies = simulator.once(
+            self, lambda: np.interp(np.arange(6) + 0.5, (grid + 19.2 * np.arcsinh(grid / 1.6)) / (2 * np.pi), grid)
         )
-        x = simulator.row["x"]
-        inside = np.clip(x, fitted.min(), fitted.max())
-        return simulator["s_x"] @ (basis(inside) + (x - inside) * basis(inside, nu=1) - basis(fitted).mean(axis=0))
+        length = simulator["lscale_x"][:, None] / np.ptp(fitted)
+        shares = special.softmax(-((length * frequencies) ** 2) / 2 - np.log1p(19.2 / np.hypot(frequencies, 1.6)), 1)
+        place = (simulator.row["x"] - (min(fitted) + max(fitted)) / 2) / np.ptp(fitted)
+        angles = np.clip(place, -0.5 - 3 * length, 0.5 + 3 * length) * frequencies
+        waves = simulator["zgp_x"][:, ::2] * np.cos(angles) + simulator["zgp_x"][:, 1::2] * np.sin(angles)
+        return simulator["sdgp_x"] * (np.sqrt(shares) * waves).sum(axis=1)
+
+
+class Monotonic(Term):
+    formula, columns = "mo(rank)", ("rank",)
+
+    def value(self, simulator):
+        return simulator["b_mo_rank"] * 2 * simulator["simo_rank"][:, : simulator.row["rank"]].sum(axis=1)
+
+
+class MeasuredWithError(Term):
+    formula, columns, by_row = "me(reading, 0.5)", ("reading",), ("zme_reading",)
+
+    def value(self, simulator):
+        mean, variance = simulator["meanme_reading"], simulator["sdme_reading"] ** 2
+        precision = 1 / variance + 4
+        true = (mean / variance + 4 * simulator.row["reading"]) / precision
+        return simulator["b_me_reading"] * (true + simulator.by_row("zme_reading", simulator.normal) / precision**0.5)
 
 
 def conditioned_process(simulator, length, old_places, old_values, new_places):
@@ -334,6 +410,22 @@ class Feedback(Term):
         self.history(simulator).append(self.case.family.signal(row.values["y"]) - self.takes_residuals * row.eta)
 
 
+class Autoregression(Feedback):
+    def __init__(self, rng, case):
+        super().__init__(rng, case)
+        self.takes_residuals = True
+        arguments = ["when"] * bool(case.calendar) + ["gr = g"] * bool(case.by) + [f"p = {self._lag}"]
+        self.formula = f"ar({', '.join(arguments)})"
+
+    def value(self, simulator):
+        earlier = self.history(simulator)[::-1][: self._lag]
+        self._predicted = sum(simulator[f"ar_{lag}"] * residual for lag, residual in enumerate(earlier, 1))
+        return self._predicted
+
+    def after_outcome(self, simulator):
+        self.history(simulator).append(simulator.row.values["y"] - simulator.row.eta + self._predicted)
+
+
 class CarryOver(Term):
     priors = "decay ~ beta(6, 6); stock = spend + decay * prev(stock{by})"
     text, columns = "stock", ("spend",)
@@ -389,4 +481,6 @@ CHOICES = [
     (0.15, [Mediator]),
     (0.15, [SecondOutcome]),
 ]
+# Terms that only a formula has. The smooth ones take the place of any other term of their column.
+FORMULA_CHOICES = [(0.35, [SplineByLabel, Surface, SpectralProcess]), (0.3, [Monotonic]), (0.25, [MeasuredWithError])]
 SERIES_CHOICES = [(0.55, [Feedback]), (0.4, [LatentSeries, LatentSeries, Markov]), (0.35, [CarryOver, Trend])]

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.distributions.real import Normal
-from bayesd.compiler.graph.layout import broadcast_to
+from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to
 from bayesd.compiler.graph.node import Node, Shape, placeholder
 
 
@@ -22,6 +22,10 @@ class CorrelatedNormal(Normal):
     @property
     def nodes(self) -> list[Node]:
         return [self.mu, self.sigma, self._loadings]
+
+    @property
+    def smallest_shape(self) -> Shape:
+        return broadcast_shapes(self.mu.shape, self.sigma.shape)
 
     def draw(self, joint_draws: JointDraws, shape: Shape) -> np.ndarray:
         size = self._loadings.size

@@ -18,7 +18,7 @@ def scored(job, data, **options):
 
 
 @pytest.mark.parametrize(
-    ("written", "law", "values"),
+    ("written", "distribution", "values"),
     [
         ("normal(c + 1, 2)", stats.norm(1, 2), [0.5, 4]),
         ("poisson(3 + c)", stats.poisson(3), [0, 4]),

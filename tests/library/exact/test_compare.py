@@ -38,7 +38,7 @@ def test_normal_arms_near_a_billion():
 
 
 @pytest.mark.parametrize(
-    ("family", "arms", "prior", "laws"),
+    ("family", "arms", "prior", "distributions"),
     [
         ("binomial", [trials(2, 2), trials(90, 100)], None, [stats.beta(3, 1), stats.beta(91, 11)]),
         ("binomial", [trials(0, 9), trials(0, 50)], JEFFREYS, [stats.beta(0.5, 9.5), stats.beta(0.5, 50.5)]),

@@ -61,7 +61,7 @@ def test_batches_equal_one_update(family, prior, known, value, source):
 
 
 @pytest.mark.parametrize(
-    ("law", "reference"),
+    ("distribution", "reference"),
     [
         (closed_forms.ExactBeta(91, 11), stats.beta(91, 11)),
         (closed_forms.ExactBeta(0.5, 0.7), stats.beta(0.5, 0.7)),
