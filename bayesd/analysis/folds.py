@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,12 +10,10 @@ from bayesd.analysis.observations import Observations, log_predictive_densities,
 from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.formula.lowering import LoweredProblem
 from bayesd.compiler.graph.budget import metered
-from bayesd.compiler.graph.layout import broadcast_to, reshape, select
-from bayesd.compiler.graph.rows import on_rows
 from bayesd.compiler.language.data import is_null
 from bayesd.compiler.language.lowering import Lowering
 from bayesd.compiler.language.values import distinct
-from bayesd.compiler.model.model import Model, Term, weighted
+from bayesd.compiler.model.model import Model
 from bayesd.core.errors import InputError, suggestion
 from bayesd.core.schema import WarningCode
 
@@ -77,7 +74,7 @@ class Folds:
         kept = [term for term in observations.lowering.likelihoods if term not in observations.terms]
         for term, numbers in zip(observations.terms, observations.of_terms, strict=True):
             if len(at := np.flatnonzero(self.of_observations[numbers] != fold)):
-                kept.append(_at(term, at))
+                kept.append(term.at(at))
         with metered():
             return observations.lowering.model_observing(kept)
 
@@ -88,23 +85,3 @@ class Folds:
             densities[:, part] = log_predictive_densities(logs, 1 / draws.count)
             errors[part] = np.exp(logs.sum(axis=0) - densities[:, part].sum(axis=0)[:, None]).std(axis=1)
         return densities, errors / math.sqrt(draws.count)
-
-
-def _at(term: Term, positions: np.ndarray) -> Term:
-    """Keep the distribution if possible, since the sampler makes use of it."""
-    distribution, value, shape = term.distribution, term.value, term.pointwise.shape
-    if not (distribution and value and shape) or distribution.is_chain:
-        return Term(term.name, term.place, broadcast_to(on_rows([term.pointwise], positions)[0], positions.shape))
-    distribution = distribution.at(positions, shape)
-    value = select(reshape(value, (math.prod(shape), *value.shape[len(shape) :])), positions)
-    weights = None if term.weights is None else term.weights.ravel()[positions]
-    logs = weighted(broadcast_to(distribution.log_density_anywhere(value), positions.shape), weights)
-    return replace(
-        term,
-        pointwise=logs,
-        distribution=distribution.observing(value),
-        value=value,
-        rows=None,
-        is_missing=None,
-        weights=weights,
-    )

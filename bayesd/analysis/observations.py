@@ -44,7 +44,9 @@ def series_in(lowering: Lowering) -> list[str]:
 def _picked_rows(lowering: Lowering, term: Term, whole: Axis) -> np.ndarray:
     """Give the rows of a term over a part of them, from the conditions or slices in its statement."""
     graph, axes = lowering.graph, lowering.scope.trace.axes
-    statement = next(statement for statement in graph.statements if (statement.place, statement.name) == (term.place, term.name))
+    statement = next(
+        statement for statement in graph.statements if (statement.place, statement.name) == (term.place, term.name)
+    )
     names = graph.reached_from(statement.left, statement.right, through="=")
     written = [statement.right, *(graph.definitions[name].right for name in names if name in graph.definitions)]
     found = [

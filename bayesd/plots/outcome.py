@@ -65,7 +65,11 @@ class Outcome:
 
         lowering = job.lowered.lowering
         graph, table, alignment = lowering.graph, lowering.scope.table, lowering.scope.alignment
-        statement = next(statement for statement in graph.observations if (statement.place, statement.name) == (term.place, term.name))
+        statement = next(
+            statement
+            for statement in graph.observations
+            if (statement.place, statement.name) == (term.place, term.name)
+        )
         self._place, self.statements = term.place, sum(other.name == self.name for other in graph.observations)
         is_by_row = len(self._shape) == 1 and isinstance(statement.left, syntax.Name)
         self.dimension = lowering.dimensions.of(Axis(self._shape[0], sources=term.columns)) if is_by_row else None
@@ -152,7 +156,11 @@ class Outcome:
             data=data, steps=steps or (len(columns[self.name]) if columns and not data else None)
         )
         predictor = Predictor(PredictionRows(model, request))
-        by_place = {observation.statement.place: observation for observation in predictor.observations if observation.name == self.name}
+        by_place = {
+            observation.statement.place: observation
+            for observation in predictor.observations
+            if observation.name == self.name
+        }
         if not (observation := by_place.get(self._place)):
             raise InputError(" ".join(warning.message for warning in predictor.warnings))
         found = predicted(predictor, [observation], self._rng, most_draws=_DRAWS)

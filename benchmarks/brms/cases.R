@@ -2,6 +2,7 @@
 #
 # `case` takes our formula, and in `theirs` that of brms where it differs. `grid` has rows whose predictions are
 # compared, and `effect` a column with two values, for marginaleffects. `unlike` matches parameters that differ by design.
+# `init` narrows the range of Stan's starting values, where its chains would fail to start or stay stuck.
 # Where the two centre the predictors differently, the prior of the intercept is made too wide to matter.
 
 from <- function(package, name, file = name) { found <- new.env(); data(list = file, package = package, envir = found); as.data.frame(found[[name]]) }
@@ -42,7 +43,7 @@ case("lognormal", ozone, "Ozone ~ Temp + Wind", "lognormal", effect = list(Temp 
 case("gamma", ozone, "Ozone ~ Temp + Wind", "gamma", effect = list(Wind = c(5, 15)))
 case("beta", gasoline, "share ~ endpoint + vapor + ASTM", "beta")
 case("bernoulli", birthwt, "low ~ age + lwt + race + smoke", "bernoulli", effect = list(smoke = c(0, 1)))
-case("probit", MASS::Pima.tr, "type ~ glu + bmi + ped + age", "bernoulli", link = "probit", effect = list(bmi = c(25, 35)))
+case("probit", MASS::Pima.tr, "type ~ glu + bmi + ped + age", "bernoulli", link = "probit", init = 0.01, effect = list(bmi = c(25, 35)))
 case("cloglog", MASS::menarche, "Menarche | trials(Total) ~ Age", "binomial", link = "cloglog")
 case("binomial", transform(esoph, n = ncases + ncontrols), "ncases | trials(n) ~ agegp + alcgp", "binomial")
 case("poisson", MASS::Insurance, "Claims ~ District + Group + Age + offset(log(Holders))", "poisson", effect = list(District = c("1", "4")))
@@ -70,7 +71,7 @@ case("se", schools, "y | se(s) ~ 1 + (1 | school)")
 case("weights", transform(undotted(as.data.frame(state.x77)), w = Population / mean(Population)), "Murder | weights(w) ~ Illiteracy + Frost")
 case("weighted bernoulli", as.data.frame(Titanic), "Survived | weights(Freq) ~ Class + Sex + Age", "bernoulli")
 case("weighted ordinal", housing, "Sat | weights(Freq) ~ Infl + Type + Cont", "ordinal")
-case("truncated", quakes, "mag | trunc(lb = 3.95) ~ log(stations) + I(depth / 100)")
+case("truncated", quakes, "mag | trunc(lb = 3.95) ~ log(stations) + I(depth / 100)", init = 0.01)
 case("truncated counts", subset(quine, Days > 0), "Days | trunc(lb = 1) ~ Eth + Sex", "poisson")
 case("left-censored", transform(survival::tobin, code = -(durable == 0)), "durable | cens(code) ~ age")
 case("right-censored", kidney, "time | cens(censored) ~ age + sex + disease", "lognormal")
@@ -85,7 +86,7 @@ case("sigma", cars, c("dist ~ speed", "sigma ~ speed"))
 case("sigma by label", InsectSprays, c("count ~ spray", "sigma ~ spray"))
 case("sigma by group", sleepstudy, c("Reaction ~ Days + (1 | Subject)", "sigma ~ 1 + (1 | Subject)"))
 case("phi", quine, c("Days ~ Eth + Age", "phi ~ Eth"), "negative_binomial")
-case("beta phi", gasoline, c("share ~ endpoint + ASTM", "phi ~ endpoint"), "beta")
+case("beta phi", gasoline, c("share ~ endpoint + ASTM", "phi ~ endpoint"), "beta", init = 0.01)
 case("shape", ozone, c("Ozone ~ Temp + Wind", "shape ~ Temp"), "gamma")
 case("p_zero", nitrofen, c("brood2 ~ dose", "p_zero ~ dose"), "zero_inflated_poisson")
 case("hurdle p_zero", quine, c("Days ~ Eth + Sex", "p_zero ~ Eth"), "hurdle_lognormal")

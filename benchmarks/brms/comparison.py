@@ -36,7 +36,7 @@ class Comparison:
 
 
 def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name)
+    return re.sub(r"[\W_]", "", name.replace("+", "P"))
 
 
 def _our_spelling(name: str, family: str) -> str:
@@ -47,6 +47,7 @@ def _our_spelling(name: str, family: str) -> str:
     name = re.sub(r"^(sdgp|lscale)_gp", r"\1_", name)
     name = re.sub(r"(?<![a-z])(zi|hu)(?![a-z])", "p_zero", name).replace("b_mu", "b_")
     name = name.replace("shape", "phi") if "negative_binomial" in family else name
+    name = re.sub(r"(?<=\d)M(?=\d)", "", name)  # its spelling of a hyphen
     name = name.replace("speedE2", "speed2").replace("depthD100", "depth100")
     if not name.startswith("ar["):
         name = re.sub(r"\[(?:1,)?(\d+)\]", lambda found: str(int(found[1]) - 1), name)

@@ -43,6 +43,7 @@ their_formula <- function(formulas, family, link) {
 # One prior for each class of parameters, scaled to the outcome. Gives brms's priors and ours.
 priors_of <- function(formula, data, family, is_centred_alike, nonzero, has_grid) {
   wanted <- as.data.frame(default_prior(formula, data))
+  slopes <- wanted[wanted$class == "b" & wanted$coef != "", ]
   wanted <- unique(wanted[wanted$coef == "" | wanted$class %in% c("simo", "lscale"), ])
   wanted <- wanted[wanted$group == "" | wanted$class %in% c("meanme", "sdme"), ]
   stan <- standata(formula, data)
@@ -87,13 +88,14 @@ priors_of <- function(formula, data, family, is_centred_alike, nonzero, has_grid
     if (class == "b" && has_grid) own <- prior
     theirs <<- theirs + set_prior(prior, class, coef = coef, resp = resp, dpar = dpar)
     renamed <- function(it) switch(it, zi = , hu = "p_zero", shape = if (grepl("negative", name[[1]])) "phi" else it, sub("^mu", "", it))
+    if (class == "b" && all(grepl("^(s|t2)[A-Z_a-z]*_[0-9]+$", slopes[slopes$dpar == dpar, "coef"]))) return()
     ours[[paste(c(renamed(class), if (dpar != "") renamed(dpar), if (resp != "") resp), collapse = "_")]] <<- own
   })
   list(theirs = theirs, ours = ours)
 }
 
 case <- function(name, data, formula, family = "normal", link = NULL, theirs = formula, grid = NULL, effect = NULL,
-                 unlike = NULL, is_centred_alike = TRUE, nonzero = NULL, prior_only = FALSE) {
+                 unlike = NULL, is_centred_alike = TRUE, nonzero = NULL, prior_only = FALSE, init = 2) {
   if (length(arguments) > 1 && !name %in% arguments[-1]) return(invisible())
   words <- unlist(regmatches(c(formula, theirs), gregexpr("[[:alnum:]_]+", c(formula, theirs))))
   data <- droplevels(na.omit(data[names(data) %in% words]))
@@ -110,7 +112,7 @@ case <- function(name, data, formula, family = "normal", link = NULL, theirs = f
   )
   folder <- file.path(arguments[1], name)
   dir.create(folder, FALSE, TRUE)
-  written <- list(request = Filter(Negate(is.null), request), grid = grid, effect = effect, unlike = unlike)
+  written <- list(request = Filter(Negate(is.null), request), grid = grid, effect = effect, unlike = unlike, init = init)
   write_json(written, file.path(folder, "case.json"), auto_unbox = TRUE, digits = NA, null = "null", dataframe = "columns")
   stan <- lapply(unclass(standata(fit)), function(x) if (is.null(dim(x)) && length(x) == 1) unbox(x) else unclass(x))
   write_json(stan, file.path(folder, "data.json"), digits = NA, na = "string")

@@ -47,7 +47,10 @@ def run_program(folder: Path, seed: int) -> dict[str, Any]:
     started = time.perf_counter()
     model = stanli.Model(stan_file=folder / "model.stan", data=json.loads((folder / "data.json").read_text()))
     compiled = time.perf_counter()
-    fit = model.sample(chains=_CHAINS, seed=seed, warmup=_DRAWS, samples=_DRAWS, parallel_chains=1, refresh=0)
+    radius = json.loads((folder / "case.json").read_text())["init"]
+    fit = model.sample(
+        chains=_CHAINS, seed=seed, warmup=_DRAWS, samples=_DRAWS, parallel_chains=1, refresh=0, init_radius=radius
+    )
     finished = time.perf_counter()
     _write_draws(folder, list(fit.names), fit.draws())
     subprocess.run(["Rscript", _HERE / "summaries.R", folder], check=True)

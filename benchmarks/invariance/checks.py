@@ -16,11 +16,11 @@ from bayesd.analysis.predictive_checks import predictive_checks
 from bayesd.analysis.score import ScoreRequest, score
 from bayesd.datasets.rows import with_new_rows
 from bayesd.entry_points.problem import with_text
+from bayesd.fitted.fits import Fits
 from bayesd.inference.sampling.schema import McmcRequest
 from bayesd.plots.canvas import rendered
 from bayesd.plots.effect import effect
 from bayesd.plots.report import report
-from bayesd.fitted.fits import Fits
 from benchmarks.invariance import terms
 from benchmarks.invariance.comparisons import (
     COPIES,

@@ -204,9 +204,13 @@ def penalised_spline(simulator, name, columns, size):
     linear, sds, scores = (simulator[f"{it}_{name}"].reshape(simulator.size, -1) for it in ("bs", "sds", "zs"))
     linear, scores, total = iter(linear.T), iter(scores.T), 0
     for chosen in list(np.ndindex(*[size] * len(columns)))[1:]:
-        here = math.prod(basis(simulator.row[x]) @ modes[:, at] for (basis, _), x, at in zip(bases, columns, chosen, strict=True))
+        here = math.prod(
+            basis(simulator.row[x]) @ modes[:, at] for (basis, _), x, at in zip(bases, columns, chosen, strict=True)
+        )
         mean = math.prod(fitted @ modes[:, at] for (_, fitted), at in zip(bases, chosen, strict=True)).mean()
-        precision = (penalties[list(chosen)] / sds**2).sum(axis=1) * math.prod(modes[:, at] @ modes[:, at] for at in chosen)
+        precision = (penalties[list(chosen)] / sds**2).sum(axis=1) * math.prod(
+            modes[:, at] @ modes[:, at] for at in chosen
+        )
         total += (here - mean) * (next(linear) if max(chosen) < 2 else next(scores) / np.sqrt(precision))
     return total
 

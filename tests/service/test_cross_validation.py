@@ -44,3 +44,18 @@ def test_new_groups_are_not_compared_with_new_rows(service, client, jobs):
 @pytest.mark.parametrize(("plot", "words"), [("effect.svg?column=x&by=g", "the mean of y"), ("check.svg", "rows")])
 def test_the_plots_are_drawn(client, jobs, plot, words):
     assert words in client.get(f"{jobs['slope']['links']['self']}/plots/{plot}").raise_for_status().text.lower()
+
+
+def test_backtests_of_a_series_can_be_compared(client):
+    data = {"y": np.cumsum(np.random.default_rng(0).normal(size=30)).round(2).tolist(), "week": list(range(30))}
+    backtests = {}
+    for name, formula in {"ar": "y ~ ar(week)", "twice": "y ~ ar(week, p = 2)"}.items():
+        job = client.post("/v1/jobs?wait=120", json={"formula": formula, "data": data, "seed": 1}).json()
+        request = {"kind": "cross_validation", "job": job["id"], "horizon": 2, "folds": 2, "seed": 1}
+        backtests[name] = client.post("/v1/jobs?wait=120", json=request).json()
+        assert backtests[name]["result"]["rows"] == {"y": [26, 27, 28, 29]}
+    ranking = client.post(
+        "/v1/loo-comparison", json={"jobs": {name: it["id"] for name, it in backtests.items()}}
+    ).json()
+    assert ranking["models"]["ar"]["elpd_loo"] == pytest.approx(backtests["ar"]["result"]["elpd"])
+    assert ranking["models"]["ar"]["method"] == "rolling_origin"

@@ -75,6 +75,20 @@ def sufficient_statistics(node: Node) -> Node | None:
     return sum((total(ew.square(part)) for part in parts), constant(0)) if parts else None
 
 
+def split_by_condition(node: Node) -> Node | None:
+    """Where the data choose between two expressions, as censoring does, compute each only in its own rows."""
+    if node.op is not TOTAL or (chosen := node.args[0]).op is not ew.where or chosen.size < _MIN_ROWS:
+        return None
+    if not chosen.args[0].is_constant or chosen.args[0].size != chosen.size:
+        return None
+    holds, result = chosen.args[0].value.ravel() != 0, constant(0)
+    for branch, rows in zip(chosen.args[1:], map(np.flatnonzero, (holds, ~holds)), strict=True):
+        if len(rows):
+            part = total(broadcast_to(on_rows([branch], rows)[0], rows.shape))
+            result = result + optimize(part, [split_by_condition])
+    return result
+
+
 def merged_rows(node: Node) -> Node | None:
     """Compute identical rows once, and weight them by their count."""
     if node.op is not TOTAL or node.args[0].size < _MIN_ROWS:
@@ -113,7 +127,7 @@ def before_gather(node: Node) -> Node | None:
 
 
 Rule = Callable[[Node], Node | None]
-RULES: tuple[Rule, ...] = (sufficient_statistics, merged_rows, fused_columns, before_gather)
+RULES: tuple[Rule, ...] = (split_by_condition, sufficient_statistics, merged_rows, fused_columns, before_gather)
 
 
 def optimize(output: Node, rules: Sequence[Rule] = RULES) -> Node:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -13,7 +13,7 @@ import numpy as np
 from bayesd.compiler.distributions.base import Distribution, JointDraws
 from bayesd.compiler.distributions.composed import Mixture
 from bayesd.compiler.graph import elementwise as ew
-from bayesd.compiler.graph.layout import Index, gather, reshape, scatter
+from bayesd.compiler.graph.layout import Index, broadcast_to, gather, reshape, scatter, select
 from bayesd.compiler.graph.node import (
     Node,
     Shape,
@@ -26,6 +26,7 @@ from bayesd.compiler.graph.node import (
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.graph.rewrites import optimize
+from bayesd.compiler.graph.rows import on_rows
 from bayesd.compiler.model.approximations import DRAWS_TO_CHECK, Approximation, approximation_warnings
 from bayesd.compiler.model.series import SeriesSampler
 from bayesd.compiler.model.solver_faults import solver_warnings
@@ -166,6 +167,20 @@ class Term:
         """Flatten each of some arrays that are like `value`, and leave out the missing values."""
         rows = values.reshape(len(values), -1)
         return rows[:, ~self.is_missing.ravel()] if self.has_stand_ins and self.is_missing is not None else rows
+
+    def at(self, positions: np.ndarray) -> Term:
+        """Give the term of some elements. It keeps its distribution if it can, since the sampler makes use of that."""
+        distribution, value, shape = self.distribution, self.value, self.pointwise.shape
+        if not (distribution and value and shape) or distribution.is_chain:
+            return Term(self.name, self.place, broadcast_to(on_rows([self.pointwise], positions)[0], positions.shape))
+        distribution = distribution.at(positions, shape)
+        value = select(reshape(value, (math.prod(shape), *value.shape[len(shape) :])), positions)
+        weights = None if self.weights is None else self.weights.ravel()[positions]
+        logs = weighted(broadcast_to(distribution.log_density_anywhere(value), positions.shape), weights)
+        observing = distribution.observing(value)
+        return replace(
+            self, pointwise=logs, distribution=observing, value=value, rows=None, is_missing=None, weights=weights
+        )
 
     def unstructured(self) -> Term:
         return Term(self.name, self.place, self.pointwise)

@@ -11,12 +11,13 @@ import numpy as np
 
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.elimination import ranges
+from bayesd.compiler.graph.gradient import gradient
 from bayesd.compiler.graph.kernels import product, row_cumsum
 from bayesd.compiler.graph.layout import FILL, GATHER, RESHAPE, SCATTER, broadcast_to, gather, repeated_scalar, reshape
 from bayesd.compiler.graph.linear_algebra import identity, solve_lower
 from bayesd.compiler.graph.linearity import is_linear_in, is_product
-from bayesd.compiler.graph.node import Node, constant, rewrite, toposort
-from bayesd.compiler.graph.reductions import TOTAL
+from bayesd.compiler.graph.node import Node, constant, placeholder, rewrite, toposort
+from bayesd.compiler.graph.reductions import TOTAL, total
 from bayesd.compiler.graph.rows import cells_of, keys_of, on_rows
 from bayesd.compiler.graph.sparse import TableKernel
 from bayesd.compiler.sequential.scan import Scan
@@ -251,6 +252,24 @@ class Expansion:
         if node not in self._changes:
             self._changes[node] = self._change(node)
         return self._changes[node]
+
+    def change_of_total(self, node: Node, long: int) -> Form:
+        """Give rows with the same sum as those of `change`, without a row for each element of the node.
+
+        The derivative is taken in reverse mode, back to the first nodes that are shorter than `long`.
+        """
+        self._classify(node)
+        short = {part for part in toposort([node]) if part.size < long}
+        inputs = {
+            part: placeholder(part.shape) for part in toposort([node], short) if part in short and part in self._varying
+        }
+        (summed,) = rewrite([total(node)], inputs)
+        slopes = rewrite(
+            [gradient(summed, given) for given in inputs.values()], {new: old for old, new in inputs.items()}
+        )
+        return _summed(
+            *(scaled(self.change(part), self.at_reference(slope)) for part, slope in zip(inputs, slopes, strict=True))
+        )
 
     def linear_in_changes(self, node: Node, changes: Mapping[Node, Node]) -> Form:
         """Expand a node that is linear in placeholders, which stand for the changes of the keys of `changes`."""

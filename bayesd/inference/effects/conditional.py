@@ -14,12 +14,14 @@ from bayesd.compiler.graph.node import Node, constant, mutable_input, placeholde
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.graph.rewrites import reduced_residuals
+from bayesd.compiler.graph.rows import is_design_product
 from bayesd.compiler.model.model import Model, Parameter, Term
 from bayesd.core.errors import InputError
 from bayesd.inference.effects.affine import Expansion, Form, NoAffineForm, scaled
 from bayesd.inference.effects.quadratic import Expanded, Quadratic
 
 _MANY_ROWS = 2000
+_DENSE_PRODUCTS, _MIN_SUBSAMPLE, _ROWS_PER_LATENT = 1e7, 8000, 40
 _TAIL_SCORE = 3.0
 _HEAVINESS_POWER = 5  # which leaves much for a Cauchy prior, a little for a Student-t, and next to none for a logistic
 
@@ -139,7 +141,12 @@ class Conditional:
 
     def _likelihood(self, term: Term) -> Expanded:
         distribution, value = term.distribution, term.value
-        if distribution and value and distribution.is_location_family:
+        if (
+            distribution
+            and value
+            and distribution.is_location_family
+            and (distribution.is_gaussian or not self._is_dense(term))
+        ):
             scores = distribution.standard_scores(distribution.support.unconstrain(value))
             assert scores
             spread = [node for node in distribution.nodes if node is not getattr(distribution, "mu", None)]
@@ -147,9 +154,31 @@ class Conditional:
             if has_known_spread and (forms := self._residuals(term, distribution, broadcast_to(scores, value.shape))):
                 return Expanded(forms)
         self.is_exact = False
+        if (expanded := self._by_subsample(term)) is not None:
+            return expanded
         slopes = self._expansion.change(self._placed(term.pointwise))
         # Where the information has no closed form, the squares of the rows' slopes estimate it.
         return Expanded(self._information_roots(term) or [slopes], slopes)
+
+    def _is_dense(self, term: Term) -> bool:
+        """Say whether it has so many rows of a wide design matrix, as of a smooth term, that they cost too much."""
+        rows, order = term.pointwise.size, toposort([term.pointwise])
+        width = sum(node.args[0].shape[1] for node in order if is_design_product(node) and node.size == rows)
+        return rows > 2 * self._subsample_size and rows * width**2 > _DENSE_PRODUCTS
+
+    @property
+    def _subsample_size(self) -> int:
+        return max(_MIN_SUBSAMPLE, _ROWS_PER_LATENT * self.size)
+
+    def _by_subsample(self, term: Term) -> Expanded | None:
+        """Estimate the information from a sample of rows. The slopes set the mean, so they must come from all."""
+        if not self._is_dense(term):
+            return None
+        rows, logs = term.pointwise.size, self._placed(term.pointwise)
+        part = term.at(np.sort(np.random.default_rng(0).choice(rows, self._subsample_size, replace=False)))
+        roots = self._information_roots(part) or [self._expansion.change(self._placed(part.pointwise))]
+        factor = constant(np.sqrt(rows / self._subsample_size))
+        return Expanded([scaled(root, factor) for root in roots], self._expansion.change_of_total(logs, rows // 2))
 
     def _residuals(self, term: Term, distribution: Distribution, scores: Node) -> list[Form] | None:
         """Many rows of a normal linear model are first reduced to their sufficient statistics."""

@@ -21,7 +21,10 @@ def request_for(**options):
 
 @pytest.mark.parametrize("order", [np.arange(20), np.arange(20)[::-1]])
 def test_each_row_is_forecast_from_its_origin_without_the_outcomes_in_between(order):
-    problem, request = Problem(model=MODEL, data={"y": Y[order].tolist(), "day": DAYS[order].tolist()}), request_for(horizon=3, folds=2)
+    problem, request = (
+        Problem(model=MODEL, data={"y": Y[order].tolist(), "day": DAYS[order].tolist()}),
+        request_for(horizon=3, folds=2),
+    )
     result = joined_origins(request, problem, [run_origin(request, problem, fold, Runtime()) for fold in range(2)])
     steps = order[result.rows["y"]]
     leads = (steps - 14) % 3 + 1

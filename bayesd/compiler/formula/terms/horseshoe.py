@@ -37,15 +37,18 @@ def declare_horseshoe(
     nonzero, suffix = _expected_nonzero(prior, count, key), f"_{context.prefix}".rstrip("_")
     text.comment(f"A regularised horseshoe: about {nonzero:g} of the {count} coefficients are expected to matter")
     width = rounded(nonzero / (count - nonzero) / math.sqrt(len(columns[0].values)))
+    # The local scales have no mean to report, so they are declared by their angles.
+    note = "their tangents are the half-Cauchy local scales"
+    angles = text.declare(f"hs_angle{suffix}", code("uniform(0, pi / 2)"), size=count, note=note)
     holes = {
         "noise": (context.response and context.response.residual_scale(text)) or rounded(spread),
         "shared": text.declare(f"hs_global{suffix}", code("half_cauchy(width)", width=width)),
-        "local": text.declare(f"hs_local{suffix}", code("half_cauchy(1)"), size=count),
-        "slab": text.declare(f"hs_slab{suffix}", code("inv_gamma(2, 2)")),
+        "local": code("tan(angle)", angle=angles),
+        "slab": text.declare(f"hs_slab_precision{suffix}", code("gamma(2, 2)")),
     }
     scales = text.define(
         f"_hs_scale{suffix}",
-        code("1 / sqrt(1 / (noise * shared * local)^2 + 1 / (s^2 * slab))", s=rounded(_SLAB_WIDTH * spread), **holes),
+        code("1 / sqrt(1 / (noise * shared * local)^2 + slab / s^2)", s=rounded(_SLAB_WIDTH * spread), **holes),
     )
     sds = [rounded(column.spread) for column in columns]
     text.state(syntax.Array(NOWHERE, list(names)), "~", code("normal(0, scales / sds)", scales=scales, sds=sds))

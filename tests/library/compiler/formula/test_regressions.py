@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import integrate, optimize, special, stats
+from scipy import optimize, special, stats
 
 from bayesd.analysis.effects import EffectsRequest, effects
 from bayesd.analysis.folds import Folds

@@ -38,6 +38,8 @@ LIKELIHOODS = [
     "k ~ poisson(log_rate=({}) / 9)",
     "coin ~ bernoulli(logit={})",
     "k ~ student_t(4, {}, s)",
+    "y ~ censored(normal({}, s), right=coin, left=(k == 2) * (1 - coin))",
+    "k ~ zero_inflated(poisson(log_rate=({}) / 9), 0.3)",
     "target += -sum((y - ({}))^2)",
 ]
 
