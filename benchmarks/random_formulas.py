@@ -99,7 +99,7 @@ FAMILIES = {
     ),
     "hurdle_lognormal": (lambda r, e: r.lognormal(e, 0.5) * (r.random(len(e)) > 0.3), _hurdle, [0, 0]),
 }
-assert FAMILIES.keys() == OUTCOME_FAMILIES.keys()
+assert FAMILIES.keys() == OUTCOME_FAMILIES.keys() - {"cox"}  # whose baseline has no fixed form to maximise over
 
 
 def random_terms(rng):
@@ -179,7 +179,9 @@ def _sorted_parts(name):
 
 def design_differs(case, frame):
     products = read_formulas([f"y ~ {case.terms}"])[0].products
-    ours = design(Frame(frame.to_dict("list"), [it for term in products for it in term], "error", {}), products)
+    ours = design(
+        Frame(Table(frame.to_dict("list")), [it for term in products for it in term], "error", {}), products, {}
+    )
     theirs = patsy_matrix(case.terms, frame).rename(columns=_sorted_parts)
     is_alike = sorted(_sorted_parts(column.name) for column in ours) == sorted(theirs.columns)
     return not (is_alike and all(np.allclose(it.values, theirs[_sorted_parts(it.name)], 1e-12, 0) for it in ours))

@@ -9,7 +9,8 @@ from bayesd.compiler.graph.program import Program
 COMPOSED = [name for name, cls in FAMILIES.items() if any(a.domain is None for a in cls.arguments.values())]
 IMPROPER = [name for name, cls in FAMILIES.items() if name not in COMPOSED and not cls.is_proper]
 STRUCTURED = [name for name, cls in FAMILIES.items() if cls.needs_statement and name not in COMPOSED]
-_PLAIN = [name for name in FAMILIES if name not in COMPOSED + IMPROPER + STRUCTURED]
+# `cox` needs known knots and has no twin in SciPy, so it is tested with the regressions.
+_PLAIN = [name for name in FAMILIES if name not in [*COMPOSED, *IMPROPER, *STRUCTURED, "cox"]]
 ARRAY = [name for name in _PLAIN if FAMILIES[name].event_rank or any(a.rank for a in FAMILIES[name].arguments.values())]
 SCALAR = [name for name in _PLAIN if name not in ARRAY]
 

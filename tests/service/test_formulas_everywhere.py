@@ -48,7 +48,7 @@ def test_every_route_that_takes_a_model_or_a_job_answers(service, client, job):
         assert answer.status_code == 200, (path, answer.text)
     for name in (name for name, question in QUESTIONS.items() if question.example is None and "check." not in name):
         answer = client.get(f"/v1/jobs/{job['id']}/{name}", params={"column": "x"} if "effect" in name else {})
-        assert answer.status_code == 200, (name, answer.text)
+        assert answer.status_code == (422 if "survival" in name else 200), (name, answer.text)
     for query in ("format=getdist", "format=netcdf&log_likelihood=true"):
         assert client.get(f"{job['links']['draws']}?{query}").status_code == 200
     for request in (PROBLEM | {"method": "metropolis", "draws": 50}, {"kind": "evidence", "job": job["id"]}):

@@ -43,6 +43,10 @@ def test_every_example_works_and_the_answer_matches_its_schema(service, client, 
     finished = service.run(QUICK_JOB | {"draws": None, "chains": 4})["id"]
     for method, path, operation in operations(document):
         url = path.replace("{id}", new_id(service, path)) if "{id}" in path else path
+        if "/plots/survival" in path:
+            url = path.format(
+                id=service.run({"model": "r ~ gamma(2, 1); t ~ exponential(r)", "data": {"t": [1, 2]}})["id"]
+            )
         if "{name}" in path:
             client.put("/v1/models/example", json={"job": finished}).raise_for_status()
             url = path.format(name="example")

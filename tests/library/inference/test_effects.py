@@ -221,6 +221,7 @@ def test_every_family_can_describe_effects(name):
         "censored": "normal(0, h)",
         "hurdle": "normal(0, h)",
         "zero_inflated": "normal(0, h)",
+        "cox": "cox(log(h), [0.2, 0.3, 0.2, 0.3], [0, 2])",
         "gp": "gp([0, 1, 3], h, h)",
         "g_prior": "g_prior(eye(3), h, centred=0)",
         "icar": "icar([0, 1], [1, 2], h)",

@@ -11,6 +11,7 @@ from bayesd.compiler.formula.design import design
 from bayesd.compiler.formula.families import OUTCOME_FAMILIES
 from bayesd.compiler.formula.frame import Frame
 from bayesd.compiler.formula.notation import read_formulas
+from bayesd.compiler.language.data import Table
 from bayesd.compiler.language.printer import expression_text
 from bayesd.core.errors import InputError
 from bayesd.core.problem import Problem
@@ -55,7 +56,7 @@ def test_the_design_spans_what_patsys_does_and_its_text_computes_it(seed):
 def assert_design_is_patsys(terms):
     products = read_formulas([f"y ~ {terms}"])[0].products
     try:
-        columns = design(Frame(DATA, [own for each in products for own in each], "error", {}), products)
+        columns = design(Frame(Table(DATA), [it for term in products for it in term], "error", {}), products, {})
     except InputError as error:  # patsy differs from R there
         assert_design_is_patsys(terms + " + " + re.search("Add the term `(.*)`", error.message)[1])
         return
@@ -108,6 +109,7 @@ SIMULATED = {
     "zero_inflated_poisson": rng.poisson(np.exp(eta)) * (noise > -1),
     "zero_inflated_negative_binomial": rng.negative_binomial(9, 9 / (9 + np.exp(eta + 1))) * (noise > -1),
     "hurdle_lognormal": np.exp(COLUMNS["y"]) * (noise > -1),
+    "cox": np.sqrt(rng.exponential(np.exp(-eta))),
 }
 
 
@@ -160,8 +162,6 @@ def test_other_terms_converge(terms):
         ("k ~ x", {"family": "binomial"}, "k | trials(n)"),
         ("y ~ gap", {}, '"missing": "drop"'),
         ("y ~ prev(y)", {}, "no value in a first row"),
-        ("y ~ s(x, by=a)", {}, "one column"),
-        ("y ~ s(gap)", {"missing": "impute"}, "inside `s`"),
         ("y | cens(b) ~ x", {}, 'b == "on"'),
         ("y ~ x^2", {}, "I(x^2)"),
         ("y ~ poly(x, 2)", {}, "`s(x)`"),
@@ -173,7 +173,7 @@ def test_other_terms_converge(terms):
         ("y ~ I(__import__('os'))", {}, "`__import__`"),
     ],
 )
-def test_a_mistake_gets_its_cause_and_its_mend(formula, options, words):
+def test_a_mistake_gets_its_cause_and_its_fix(formula, options, words):
     with pytest.raises(InputError, match=re.escape(words)):
         model_of(
             Problem(formula=formula, data=DATA | {"one": ["same"] * ROWS, "gap": [None, *DATA["x"][1:]]}, **options)

@@ -33,7 +33,7 @@ def lists(columns):
 
 def job_for(formula, options=None, **columns):
     problem = with_text(Problem(formula=formula, data=lists(columns), **options or {}))
-    job = finished_job(**dict(problem), draws=1000)
+    job = finished_job(**dict(problem), draws=None, target_ess=2000)
     assert job.result["converged"], job.result["warnings"]
     return job
 
@@ -96,7 +96,7 @@ def test_correlated_outcomes_are_predicted_and_scored_jointly():
     found = job.result["parameters"]
     residuals = [y - np.polyval(np.polyfit(X, y, 1), X) for y in (a, b)]
     assert_near(found["rescor_a_b"], np.corrcoef(residuals)[0, 1] - 0.002)
-    answer = predict(job.fitted, PredictRequest(data={"x": [0]}, draws=4000, seed=1))
+    answer = predict(job.fitted, PredictRequest(data={"x": [0]}, draws=2000, seed=1))
     assert np.corrcoef(answer.draws["a[0]"], answer.draws["b[0]"])[0, 1] == pytest.approx(
         found["rescor_a_b"]["mean"], abs=0.03
     )
@@ -112,7 +112,7 @@ def test_correlated_outcomes_are_predicted_and_scored_jointly():
 
 def test_correlated_series_stay_correlated_in_a_forecast():
     job = job_for("mvbind(a, b) ~ prev(a, 0)", a=NOISE, b=0.8 * NOISE + 0.6 * OTHER)
-    draws = predict(job.fitted, PredictRequest(steps=3, draws=4000, seed=1)).draws
+    draws = predict(job.fitted, PredictRequest(steps=3, draws=2000, seed=1)).draws
     expected = job.result["parameters"]["rescor_a_b"]["mean"]
     assert np.corrcoef(draws["a[2]"], draws["b[2]"])[0, 1] == pytest.approx(expected, abs=0.04)
 

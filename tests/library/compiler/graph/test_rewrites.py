@@ -39,7 +39,7 @@ LIKELIHOODS = [
     "coin ~ bernoulli(logit={})",
     "k ~ student_t(4, {}, s)",
     "y ~ censored(normal({}, s), right=coin, left=(k == 2) * (1 - coin))",
-    "k ~ zero_inflated(poisson(log_rate=({}) / 9), 0.3)",
+    "k ~ zero_inflated(0.3, poisson(log_rate=({}) / 9))",
     "target += -sum((y - ({}))^2)",
 ]
 
