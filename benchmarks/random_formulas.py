@@ -17,6 +17,7 @@ from bayesd.compiler.formula.design import design
 from bayesd.compiler.formula.families import OUTCOME_FAMILIES
 from bayesd.compiler.formula.frame import Frame
 from bayesd.compiler.formula.notation import read_formulas
+from bayesd.compiler.language.data import Table
 from bayesd.entry_points.mcmc import run_mcmc
 from bayesd.execution.runtime import Runtime
 from bayesd.inference.sampling.schema import McmcRequest
