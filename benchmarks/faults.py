@@ -39,7 +39,7 @@ PARTED_JOB = KINDS["mcmc"].example | {
 }
 PUBLISHING_JOB = LONGER_JOB | {"publish": "nightly"}
 LONG_PREDICTION = {"kind": "prediction", "job": "JOB", "steps": 140_000, "quantities": {"total": "sum(y)"}, "seed": 1}
-EXAMPLES = [kind.example | {"seed": 1} for name, kind in KINDS.items() if name != "prediction"]
+EXAMPLES = [kind.example | {"seed": 1} for name, kind in KINDS.items() if kind.example and name != "prediction"]
 REQUESTS = [LONGER_JOB, PARTED_JOB, *EXAMPLES, PUBLISHING_JOB, LONG_PREDICTION]
 _Value = TypeVar("_Value")
 

@@ -11,7 +11,9 @@ import numpy as np
 from redis import ResponseError
 from redis.lock import Lock
 
-from bayesd.core.long_run import random_seed
+from bayesd.analysis.prior_from import with_carried_priors
+from bayesd.core.draws import Draws
+from bayesd.core.long_run import RunResult, random_seed
 from bayesd.core.problem import Problem
 from bayesd.datasets.attach import with_datasets
 from jobs.callbacks import allowed_url
@@ -23,6 +25,7 @@ from jobs.extension import Extension, plan_extension
 from jobs.finished import FinishedJobs, files_of
 from jobs.kinds import KINDS
 from jobs.migrations import migrated
+from jobs.netcdf import write_netcdf
 from jobs.packed import MIN_BYTES_TO_PACK, pack, unpack
 from jobs.published import PublishedModels
 from jobs.queue import Tickets
@@ -32,7 +35,7 @@ from jobs.requests import shared_tables
 from jobs.retention import Retention
 from jobs.settings import Settings
 from jobs.spec import JobSpec, Plan, Sources
-from jobs.store import Store
+from jobs.store import Attempt, Store
 
 # Added to the time limit for checking a job. By then the submitting process has certainly been stopped.
 _WRITING_SECONDS = 600
@@ -73,6 +76,7 @@ class Backend:
         seed = random_seed() if spec.seed is None else spec.seed
         kind, datasets, finished = KINDS[spec.kind], self.datasets(owner), self.finished_jobs(owner)
         spec = spec if kind.reads_dataset else with_datasets(spec, datasets.open)
+        spec = with_carried_priors(spec, finished.open)
         with ExitStack() as opened:
             sources = Sources(finished.open, finished.fits, datasets.open_arrow, self.published_models(owner), opened)
             plan = kind.plan(spec.model_copy(update={"kind": spec.kind, "seed": seed}), sources)
@@ -88,6 +92,18 @@ class Backend:
         with files_of(job_id, self.records):
             spec = self._spec_as_sent(job_id, self.finished_jobs(owner).record(job_id).kind)
         return self.submit(refitted(spec, refit, self.datasets(owner).open), owner, idempotency, job_id)
+
+    def add_finished(
+        self, spec: JobSpec, result: RunResult, draws: Draws, owner: str, idempotency: Idempotency | None
+    ) -> Record:
+        """Store a job that needs no worker."""
+
+        def write_outcome(job_id: str) -> None:
+            with self.store.writing_draws(attempt := Attempt(job_id, 1)) as file:
+                write_netcdf(draws, file)
+            self.store.write_result(attempt, result.model_dump_json().encode())
+
+        return self._queue(Plan(spec, outcome=(result.converged, write_outcome)), owner, idempotency)
 
     def _queue(self, plan: Plan, owner: str, idempotency: Idempotency | None) -> Record:
         self.retention.check(plan.spec.keep_seconds, "/keep_seconds")
@@ -134,6 +150,8 @@ class Backend:
         for name, write in plan.files.items():
             with self.store.writing_working_file(job_id, name) as file:
                 write(file)
+        if plan.outcome is not None:
+            plan.outcome[1](job_id)
         if plan.chains_of is not None:
             finished.copy_draws(plan.chains_of, to=job_id)
 
@@ -185,4 +203,5 @@ def _new_job(job_id: str, plan: Plan) -> NewJob:
         callback_url=spec.callback_url,
         parent=plan.parent,
         publish=getattr(spec, "publish", None),
+        converged=plan.outcome and int(plan.outcome[0]),
     )

@@ -4,6 +4,7 @@ import gc
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -31,6 +32,8 @@ def configure(**flags: Any) -> Settings:
     _check_store(settings.storage_location)
     settings.apply()
     start_logging(settings.log_format)
+    if settings.plugins:  # a package that is missing stops the start, and not a later request
+        import_module("bayesd.execution.plugins").operator_functions()
     return settings
 
 

@@ -28,6 +28,7 @@ def plan_cross_validation(spec: CrossValidationSpec, sources: Sources) -> Plan:
     """The parts read their whole's inputs, and find their fold in their metadata."""
     source = sources.open_job(spec.job)
     with about_job():
+        source.check_is_posterior_of_model()
         if not source.model.unknowns:
             raise InputError(
                 "The model has no unknowns, so refitting changes nothing. Its evidence is its score.", pointer="/job"

@@ -25,6 +25,10 @@ class Extension(JobOptions, Publishing):
 def plan_extension(extension: Extension, earlier: FinishedJob, spec: JobSpec) -> Plan:
     """Plan the new job from `spec`, which is the earlier job's request."""
     assert isinstance(spec, McmcSpec)
+    if "function_calls" in earlier.result["diagnostics"] and earlier.result["method"] == "metropolis":
+        raise InputError(
+            "This job's proposal was not kept, so its chains cannot go on. Submit it with a higher `target_ess`."
+        )
     rows, thin = (earlier.result["diagnostics"][name] for name in ("draws", "thin"))
     given = {name: value for name, value in extension if name in extension.model_fields_set and value is not None}
     until_converged = extension.draws is None and extension.target_ess is not None

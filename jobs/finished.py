@@ -24,7 +24,7 @@ from jobs.records import Record, Records, Status
 from jobs.requests import whole_request
 from jobs.store import Store
 
-_KINDS_WITH_DRAWS = ("mcmc", "evidence")
+_KINDS_WITH_DRAWS = ("mcmc", "evidence", "imported", "reweighted")
 
 
 class NoSuchJob(Exception):
@@ -64,14 +64,16 @@ class FinishedJobs:
             partial(self._draws, record, result),
             partial(self._fitted_model, record),
         )
-        return FinishedJob(job_id, record.kind, result, *readers)
+        return FinishedJob(job_id, record.kind, result, *readers, record.metadata, self.open)
 
-    def _request(self, record: Record) -> tuple[Problem, float]:
+    def _request(self, record: Record) -> tuple[Problem | None, float]:
         with files_of(record.id, self.records):
             request = from_json(whole_request(self.store, record))
             level = request.get("level", 0.95)
             if request.get("job") is not None:
                 request = from_json(self.store.read_inputs(record.id))["problem"]
+        if request is None or record.kind == "imported":
+            return None, level
         problem = Problem.model_validate({name: request[name] for name in Problem.model_fields if name in request})
         return migrated(problem, record.format), level
 

@@ -4,20 +4,24 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from bayesd.chains.imported import ImportedResult
 from bayesd.core.long_run import RunResult
 from bayesd.entry_points.comparison import ComparisonResult
 from bayesd.entry_points.cross_validation import CrossValidationResult
 from bayesd.entry_points.fit import check_fit
 from bayesd.entry_points.mcmc import check_mcmc
 from bayesd.entry_points.problem import with_text
+from bayesd.entry_points.reweight import ReweightResult
 from bayesd.inference.evidence.schema import EvidenceResult
 from bayesd.inference.fitting.schema import FitJobRequest, FitJobResult
 from bayesd.inference.sampling.schema import McmcRequest, McmcResult
 from jobs.cross_validation import CrossValidationSpec, plan_cross_validation
 from jobs.each import Each, plan_each
 from jobs.evidence import ComparisonSpec, EvidenceSpec, plan_comparison, plan_evidence
+from jobs.importing import ImportedSpec, plan_import
 from jobs.prediction_spec import PredictionResult, PredictionSpec
 from jobs.published import Publishing
+from jobs.reweighting import ReweightedSpec, plan_reweighting
 from jobs.spec import JobSpec, Plan, Sources
 
 DEFAULT_KIND = "mcmc"
@@ -41,7 +45,7 @@ class Kind:
     # Takes the spec, and raises InputError for every error that can be found before queueing.
     plan: Callable[[Any, Sources], Plan]
     result: type[RunResult]
-    example: dict[str, Any]
+    example: dict[str, Any] | None  # None for a kind that is not submitted as JSON
     reads_dataset: bool = False  # itself, a piece at a time. Otherwise its columns are put into `data`
 
 
@@ -116,6 +120,13 @@ KINDS: dict[str, Kind] = {
         result=CrossValidationResult,
         example={"kind": "cross_validation", "job": "JOB", "folds": 4, "seed": 1},
     ),
+    "reweighted": Kind(
+        spec=ReweightedSpec,
+        plan=plan_reweighting,
+        result=ReweightResult,
+        example={"kind": "reweighted", "job": "JOB", "add": "sigma ~ lognormal(0, 1)"},
+    ),
+    "imported": Kind(spec=ImportedSpec, plan=plan_import, result=ImportedResult, example=None),
     "prediction": Kind(
         spec=PredictionSpec,
         plan=_plan_prediction,

@@ -190,7 +190,7 @@ local function add(id, fields)
   redis.call('ZADD', index(id, 'queued'), get(id, 'sequence'), id)
   redis.call('SADD', 'bayesd:all:queued', id)
   redis.call('ZREM', LOOSE_FILES, id)
-  if not fields.parts then join_line(id) end
+  if not fields.parts and not fields.converged then join_line(id) end
 end
 
 local function idempotency(owner) return 'bayesd:idempotency:' .. owner end
@@ -209,6 +209,12 @@ function transitions.create(id, job_fields, children_fields, max_queued)
   if obstacle then return obstacle end
   for _, child in ipairs(cjson.decode(children_fields)) do add(child.id, child) end
   add(id, fields)
+  if fields.converged then -- its result is stored already
+    start(id)
+    set(id, 'attempt', 1)
+    progress(id, 'done', 1)
+    finish(id, 'succeeded')
+  end
   if fields.idempotency_key then redis.call('HSET', idempotency(fields.owner), fields.idempotency_key, id) end
   return record(id)
 end

@@ -85,6 +85,7 @@ class NewJob(NamedTuple):
     callback_url: str | None = None
     parent: str | None = None
     publish: str | None = None
+    converged: int | None = None  # 0 or 1, for a job that is created as finished
 
 
 class Idempotency(NamedTuple):
@@ -171,7 +172,7 @@ class Records:
             fields |= {"idempotency_key": idempotency.key, "fingerprint": idempotency.fingerprint}
         child_fields = [_fields(child, owner) | {"whole": job.id} for child in children.values()]
         with self._redis.pipeline() as transaction:
-            for _ in range(len(children) or 1):
+            for _ in range(len(children) or int(job.converged is None)):
                 self._tickets.issue(transaction)
             _change(transaction, "create", job.id, json.dumps(fields), json.dumps(child_fields), self._max_queued)
             return self._accepted(transaction.execute()[-1])

@@ -68,6 +68,7 @@ class Settings(BaseSettings, Limits):
     model_cache_mb: int = Field(256, ge=0, description="Megabytes of published models that a compute process holds")
     retention_seconds: float | None = Field(None, gt=0, description="Seconds for which jobs and datasets are kept")
     max_keep_seconds: float = Field(315_360_000, gt=0, description="The largest allowed `keep_seconds`")
+    plugins: str | None = Field(None, description="The packages whose functions models may call, with commas")
     callback_hosts: str | None = Field(None, description="The hosts that callbacks may go to, with commas")
     callback_secret: SecretStr | None = Field(None, exclude=True, description="One secret to sign all callbacks with")
     max_backlog_seconds: float = Field(300, gt=0, description="Seconds that a submission waits to be checked")

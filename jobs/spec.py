@@ -66,4 +66,6 @@ class Plan:
     extends: str | None = None  # the job whose chains it continues
     files: dict[str, Callable[[BinaryIO], None]] = field(default_factory=dict)  # writers of its working files
     parent: str | None = None  # the job that it refits
+    # For a job that is finished already: whether it has converged, and what stores its result under its id.
+    outcome: tuple[bool, Callable[[str], None]] | None = None
     parts: dict[str, Plan] = field(default_factory=dict)  # its child jobs, which run before it, by name

@@ -12,6 +12,7 @@ from bayesd.entry_points.cross_validation import CrossValidationResult, joined_f
 from bayesd.entry_points.evidence import run_evidence
 from bayesd.entry_points.fit import run_fit
 from bayesd.entry_points.mcmc import run_mcmc
+from bayesd.entry_points.reweight import run_reweighting
 from bayesd.execution.runtime import Runtime
 from jobs.backend import Backend
 from jobs.cross_validation import CrossValidationSpec, ProblemInputs
@@ -22,6 +23,7 @@ from jobs.kinds import McmcSpec
 from jobs.migrations import migrated
 from jobs.netcdf import StoredDraws
 from jobs.records import ErrorCode, JobError, Record, Status
+from jobs.reweighting import ReweightedInputs, ReweightedSpec
 from worker.prediction import run_prediction
 
 Outcome = tuple[RunResult, Draws | BinaryIO | None]  # with its draws, or a temporary file that holds its table
@@ -92,6 +94,11 @@ def _cross_validation(spec: CrossValidationSpec, runtime: Runtime, backend: Back
     ), None
 
 
+def _reweighted(spec: ReweightedSpec, runtime: Runtime, backend: Backend, job_id: str) -> Outcome:
+    inputs = ReweightedInputs.model_validate_json(backend.store.read_inputs(job_id))
+    return run_reweighting(inputs.source(spec, _own_chains(backend, job_id)), spec, runtime)
+
+
 def _outcome_of_part(backend: Backend, job_id: str) -> PartResult | JobError:
     record = backend.records.get(job_id)
     if record and record.status is Status.SUCCEEDED:
@@ -118,6 +125,7 @@ TASKS: dict[str, Task] = {
     "evidence": _evidence,
     "comparison": _comparison,
     "cross_validation": _cross_validation,
+    "reweighted": _reweighted,
     "prediction": lambda spec, runtime, backend, job_id: run_prediction(
         spec, runtime, backend, _record(backend, job_id)
     ),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Protocol
 
@@ -30,17 +30,32 @@ class FinishedJob:
     id: str
     kind: str
     result: dict[str, Any]  # as JSON, since an older version may have written it
-    read_request: Callable[[], tuple[Problem, float]]  # gives the problem, and the mass of the result's intervals
+    read_request: Callable[[], tuple[Problem | None, float]]  # gives the problem if it has one, and the `level`
     read_draws: Callable[[], Draws]
     read_fitted: Callable[[], FittedModel | None] = lambda: None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    open_other: "OpenJob | None" = None  # opens another job of its owner's
 
     @cached_property
-    def _request(self) -> tuple[Problem, float]:
+    def _request(self) -> tuple[Problem | None, float]:
         return self.read_request()
 
     @property
+    def has_model(self) -> bool:
+        return self._request[0] is not None
+
+    @property
     def problem(self) -> Problem:
-        return self._request[0]
+        if (problem := self._request[0]) is None:
+            message = "Imported chains have no model, which this needs. They answer `query`, `region` and `reweight`."
+            raise InputError(message)
+        return problem
+
+    def check_is_posterior_of_model(self) -> None:
+        """Refuse a question that takes the draws for the posterior of the model's own likelihood."""
+        if self.kind == "reweighted":
+            message = "This needs the whole likelihood, and a reweighted job's model lacks the added terms."
+            raise InputError(f"{message} Fit all the data in one model.", pointer="/job")
 
     @property
     def level(self) -> float:

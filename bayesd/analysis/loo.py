@@ -48,6 +48,7 @@ def _left_out(observations: Observations, draws: JointDraws, efficiency: float) 
 
 @np.errstate(all="ignore")
 def loo(job: FinishedJob) -> LooResult:
+    job.check_is_posterior_of_model()
     observations = Observations(job.lowered)
     count, warnings = len(observations), observations.warnings
     if count < 2:

@@ -61,6 +61,7 @@ def _distance(gaps: np.ndarray, weights: np.ndarray) -> float:
 
 @np.errstate(all="ignore")
 def sensitivity(job: FinishedJob) -> SensitivityResult:
+    job.check_is_posterior_of_model()
     model, joint_draws = job.model, job.joint_draws(_MAX_DRAWS)
     if model.is_prior_only:
         raise InputError("With `prior_only` there is no likelihood to weigh the priors against. Remove it.")

@@ -15,7 +15,7 @@ from pydantic import Field, field_validator
 
 from bayesd import __version__
 from bayesd.core.limits import LIMITS
-from bayesd.core.schema import Level, Number, Request, Result, ResultWarning, Seed, WarningCode
+from bayesd.core.schema import INVALIDATING, Level, Number, Request, Result, ResultWarning, Seed
 
 
 def random_seed() -> int:
@@ -67,7 +67,7 @@ class RunResult(Result):
     versions: dict[str, str] = Field(default_factory=versions)
 
     def model_post_init(self, _context: object) -> None:
-        if any(warning.code is WarningCode.FAILED_INTEGRAL for warning in self.warnings):
+        if any(warning.code in INVALIDATING for warning in self.warnings):
             self.converged = False
 
 

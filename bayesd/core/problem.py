@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictBool, StrictInt, WithJsonSchema
 
+from bayesd.core.carried_prior import PriorFrom
 from bayesd.core.schema import Flag, Number, Request, Result
 
 # Checked column by column, and only where the model names the column.
@@ -12,6 +13,9 @@ Column = Annotated[
 ]
 Data = dict[str, Column] | Annotated[list[dict[str, Column]], Field(fail_fast=True)]
 DatasetId = Annotated[str, Field(max_length=100, description="An uploaded table's `id`. Its columns join `data`.")]
+Datasets = Annotated[
+    dict[str, DatasetId], Field(max_length=50, description="Several tables by name. A column `z` of `sn` is `sn.z`.")
+]
 ModelText = str | Annotated[list[str], Field(fail_fast=True)]
 Missing = Literal["error", "drop", "impute"]
 Names = Annotated[list[str], Field(fail_fast=True)]
@@ -75,6 +79,8 @@ class ModelOrFormula(Request):
         default_factory=dict, max_length=1000, description='For a formula, by name or class: `{"b": "normal(0, 1)"}`.'
     )
 
+    prior_from: PriorFrom | None = Field(None, description="Take the priors of some unknowns from an earlier job.")
+
     @property
     def levels_by_column(self) -> dict[str, Levels]:
         return self.levels if isinstance(self.levels, dict) else {}
@@ -95,6 +101,7 @@ class ModelOrFormula(Request):
 class Problem(ModelOrFormula):
     data: Data = Field(default_factory=dict, description="Values by name, or a list of row objects.")
     dataset: DatasetId | None = None
+    datasets: Datasets = Field(default_factory=dict)
     missing: Missing = Field("error", description="What a `null` in a named column does.")
     time: Time = None
     keep: Names = Field(default_factory=list, description="Derived arrays to report besides the default ones.")

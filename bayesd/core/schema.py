@@ -30,6 +30,12 @@ Probabilities = Annotated[
 ]
 
 
+CallCount = Annotated[
+    int | None,
+    Field(exclude_if=lambda count: count is None, description="Only for a model with an operator's function."),
+]
+
+
 class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", protected_namespaces=())
 
@@ -49,6 +55,9 @@ class WarningCode(StrEnum):
     AMBIGUOUS_INDEX = "ambiguous_index"
     INEXACT_INTEGRAL = "inexact_integral"
     FAILED_INTEGRAL = "failed_integral"
+    FAILED_CALLS = "failed_calls"
+    AT_EDGE = "at_edge"
+    BEYOND_EARLIER_DRAWS = "beyond_earlier_draws"
     BASIS_TOO_SMALL = "basis_too_small"
     INEXACT_SOLUTION = "inexact_solution"
     FAILED_SOLUTION = "failed_solution"
@@ -105,6 +114,10 @@ class WarningCode(StrEnum):
     IGNORED_COLUMN = "ignored_column"
     MIXED_COLUMN = "mixed_column"
     SIMILAR_LABELS = "similar_labels"
+
+
+# With one of these, no run has converged and no fit is valid.
+INVALIDATING = (WarningCode.FAILED_INTEGRAL, WarningCode.BEYOND_EARLIER_DRAWS)
 
 
 class ResultWarning(Result):

@@ -1,7 +1,7 @@
 """Copies a stored table's columns into a request's `data`, so that later code need not know about datasets."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
 
@@ -24,16 +24,37 @@ def with_datasets(request: AnyRequest, open_dataset: OpenDataset) -> AnyRequest:
     return _attached(request, open_dataset, "", DatasetColumns({}))
 
 
+def _columns_of(request: BaseModel, open_dataset: OpenDataset, pointer: str) -> DatasetColumns | None:
+    dataset_id, named = getattr(request, "dataset", None), getattr(request, "datasets", {})
+    if not named:
+        return None if dataset_id is None else open_dataset(dataset_id)
+    joined = DatasetColumns({})
+    for prefix, table_id in [*([] if dataset_id is None else [(None, dataset_id)]), *named.items()]:
+        if prefix is not None and not prefix.isidentifier():
+            message = f"`{prefix[:100]}` cannot begin a name. Use letters, digits and `_`, with a letter first."
+            raise InputError(message, pointer=pointer + pointer_to("datasets", prefix))
+        table, start = open_dataset(table_id), "" if prefix is None else f"{prefix}."
+        for whole, part in (
+            (joined, table),
+            (joined.unreadable, table.unreadable),
+            (joined.categories, table.categories),
+        ):
+            cast("dict[str, Any]", whole).update({start + name: it for name, it in part.items()})
+    return joined
+
+
 def _attached(request: AnyRequest, open_dataset: OpenDataset, pointer: str, shared: DatasetColumns) -> AnyRequest:
     """`shared` is the dataset of the comparison that this request is an entry of."""
     changes: dict[str, Any] = {}
     columns, data = DatasetColumns({}), getattr(request, "data", None) or {}
-    if (dataset_id := getattr(request, "dataset", None)) is not None:
-        columns, data = open_dataset(dataset_id), by_column(data) if isinstance(data, list) else data
+    if (opened := _columns_of(request, open_dataset, pointer)) is not None:
+        columns, data = opened, by_column(data) if isinstance(data, list) else data
         for name in data.keys() & columns.keys():
             message = f"`{name}` is both in `data` and a column of the dataset. Rename or remove the one in `data`."
             raise InputError(message, pointer=pointer + pointer_to("data", name))
-        changes = {"data": columns | data, "dataset": None}
+        changes = {"data": columns | data, "dataset": None} | (
+            {"datasets": {}} if getattr(request, "datasets", None) else {}
+        )
     if entries := getattr(request, "models", None):
         changes["models"] = {
             name: _attached(entry, open_dataset, pointer_to("models", name), columns) for name, entry in entries.items()

@@ -13,7 +13,7 @@ from bayesd.compiler.language.functions import FUNCTIONS
 from bayesd.compiler.language.lowering import Lowering, lower_as_sent
 from bayesd.compiler.language.operators import INTEGER
 from bayesd.compiler.language.row_order import columns_of_length
-from bayesd.compiler.language.syntax import Call, Name
+from bayesd.compiler.language.syntax import Call, Expression, Name
 from bayesd.core.errors import InputError, listed, pointer_to, suggestion
 from bayesd.core.problem import Data, Problem
 
@@ -87,6 +87,11 @@ def at_rows(columns: dict[str, Any], rows: list[int], count: int, layout: Layout
     return found
 
 
+def _tables_of(call: Call) -> list[Expression]:
+    first = {"interp": 1, "interp2": 2}.get(call.function)
+    return FUNCTIONS[call.function].bind(call)[first:] if first else []
+
+
 def _layout(lowering: Lowering) -> Layout:
     graph, alignment, table = lowering.graph, lowering.scope.alignment, lowering.scope.table
     in_rows, dependent = alignment.in_rows, alignment.beside(alignment.dependent)
@@ -100,7 +105,7 @@ def _layout(lowering: Lowering) -> Layout:
     # A column that is only summarised, or used only in a derived quantity, belongs to the table of its length.
     sides = (side for statement in graph.statements if statement.operator != "=" for side in statement.sides)
     calls = (part for statement in graph.statements for part in statement.right.walk() if isinstance(part, Call))
-    interpolated = (part for call in calls if call.function == "interp" for part in FUNCTIONS["interp"].bind(call)[1:])
+    interpolated = (part for call in calls for part in _tables_of(call))
     needed_whole = {*graph.reached_from(*sides, *interpolated, outside=_SUMMARIES), *dependent}
     needed_whole |= {name for name in graph.columns if not alignment.beside([name]) <= set(graph.columns)}
     shapes = {name: table.with_nulls(name).shape for name in graph.columns}

@@ -6,6 +6,7 @@ from bayesd.compiler.model.starts import check_startable
 from bayesd.core.draws import Label
 from bayesd.core.problem import Family, LabelCoding, Problem
 from bayesd.core.schema import Result, ResultWarning
+from bayesd.entry_points.black_box import calls_in
 from bayesd.entry_points.problem import model_of, with_text
 
 
@@ -42,7 +43,8 @@ class CheckResult(LabelCoding):
 
 def check(problem: Problem) -> CheckResult:
     model = model_of(problem := with_text(problem))
-    check_startable(model, problem.start)
+    if not calls_in(model):
+        check_startable(model, problem.start)
     shaped = {
         quantity.name: Shaped(
             shape=list(quantity.node.shape),

@@ -5,6 +5,7 @@ from bayesd.compiler.model.starts import check_startable
 from bayesd.core.draws import Draws
 from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
+from bayesd.entry_points.black_box import black_box_evidence, calls_in, check_black_box
 from bayesd.entry_points.problem import lowered_to_fit, model_of
 from bayesd.execution.context import RunContext
 from bayesd.execution.runtime import Phase, Runtime
@@ -38,7 +39,10 @@ def _checked(request: EvidenceRequest, model: Model) -> Model:
 
 
 def check_evidence(request: EvidenceRequest) -> None:
-    check_startable(_checked(request, model_of(request)), request.start)
+    if calls_in(model := _checked(request, model_of(request))):
+        check_black_box(model, request)
+    else:
+        check_startable(model, request.start)
 
 
 def run_evidence(
@@ -48,10 +52,13 @@ def run_evidence(
     with RunContext(runtime, request.max_seconds) as context:
         with context.phase(Phase.COMPILE):
             lowered = lowered_to_fit(request)
-            run = EvidenceRun(request, context, _checked(request, lowered.lowering.model))
-        if not run.model.dimension:
-            estimate = run.exact()
+            model = _checked(request, lowered.lowering.model)
+            run = None if calls_in(model) else EvidenceRun(request, context, model)
+        draws: Draws | None
+        if run is None:
+            result, draws = black_box_evidence(request, context, model)
+        elif not model.dimension:
+            result, draws = result_of(run, run.exact())
         else:
-            estimate = _METHODS[request.method](run) if chains is None else run.from_stored(chains)
-        result, draws = result_of(run, estimate)
-    return result.model_copy(update=dict(run.model.coding)), draws and FittedDraws.of(draws, lowered)
+            result, draws = result_of(run, _METHODS[request.method](run) if chains is None else run.from_stored(chains))
+    return result.model_copy(update=dict(model.coding)), draws and FittedDraws.of(draws, lowered)

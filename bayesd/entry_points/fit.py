@@ -5,6 +5,7 @@ from bayesd.compiler.model.starts import check_startable
 from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
 from bayesd.core.long_run import StopReason, random_seed
+from bayesd.entry_points.black_box import calls_in, check_black_box, fit_black_box
 from bayesd.entry_points.problem import model_of, with_text
 from bayesd.execution.context import RunContext
 from bayesd.execution.deadline import at_once_or_as_job
@@ -19,7 +20,10 @@ def fit(request: FitRequest) -> FitResult:
 
 
 def check_fit(request: FitRequest) -> None:
-    check_startable(_model_to_fit(request), request.start)
+    if calls_in(model := _model_to_fit(request)):
+        check_black_box(model, request)
+    else:
+        check_startable(model, request.start)
 
 
 def run_fit(request: FitJobRequest, runtime: Runtime) -> tuple[FitJobResult, None]:
@@ -27,7 +31,11 @@ def run_fit(request: FitJobRequest, runtime: Runtime) -> tuple[FitJobResult, Non
         context.kept = context.journal.recall("fit") or {}
         context.journal.keep("fit", lambda: context.kept)
         with context.phase(Phase.COMPILE):
-            fitting = Fit(request, _model_to_fit(request), context)
+            model = _model_to_fit(request)
+        if calls_in(model):
+            return fit_black_box(request, context, model).model_copy(update=dict(model.coding)), None
+        with context.phase(Phase.COMPILE):
+            fitting = Fit(request, model, context)
         with context.phase(Phase.SAMPLING):
             result = fitting.result()
     reason = StopReason.CONVERGED if result.valid else StopReason.NO_PROGRESS

@@ -1,13 +1,24 @@
 """An `mcmc` job: its check before it is queued, and its run."""
 
+from dataclasses import replace
+
 from bayesd.compiler.model.model import Model
 from bayesd.compiler.model.starts import check_startable
 from bayesd.core.draws import Draws
 from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
+from bayesd.entry_points.black_box import (
+    call_counts,
+    calls_in,
+    check_black_box,
+    failed_calls,
+    sample_black_box,
+    suits_nuts,
+)
 from bayesd.entry_points.problem import lowered_to_fit, model_of
 from bayesd.entry_points.ratios import ratio_summaries
 from bayesd.execution.context import RunContext
+from bayesd.execution.plugins import calling
 from bayesd.execution.runtime import Phase, Runtime
 from bayesd.fitted.building import FittedDraws
 from bayesd.inference.sampling.independent import independent_draws
@@ -40,7 +51,10 @@ def _checked(request: McmcRequest, model: Model) -> Model:
 
 
 def check_mcmc(request: McmcRequest) -> None:
-    check_startable(model_to_sample(request), request.start)
+    if calls_in(model := model_to_sample(request)):
+        check_black_box(model, request)
+    else:
+        check_startable(model, request.start)
 
 
 def run_mcmc(request: McmcRequest, runtime: Runtime, earlier: Draws | None = None) -> tuple[McmcResult, Draws]:
@@ -59,5 +73,15 @@ def sample(
 ) -> tuple[McmcResult, Draws]:
     if not model.dimension:
         return independent_draws(request, context, model, earlier)
-    run = McmcRun(request, context, model, earlier)
-    return run.result(*run.sample())
+    if not calls_in(model):
+        run = McmcRun(request, context, model, earlier)
+        return run.result(*run.sample())
+    if not suits_nuts(model):
+        return sample_black_box(request, context, model)
+    context.runtime = replace(context.runtime, engine="numpy")
+    with calling(0) as caller:
+        run = McmcRun(request, context, model, earlier)
+        result, draws = run.result(*run.sample())
+    result.diagnostics = result.diagnostics.model_copy(update=call_counts(caller))
+    result.warnings += failed_calls(caller)
+    return result, draws

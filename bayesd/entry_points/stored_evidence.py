@@ -42,6 +42,7 @@ def about_job() -> Iterator[None]:
 
 def check_source(job: FinishedJob) -> None:
     with about_job():
+        job.check_is_posterior_of_model()
         check_has_evidence(job.model)
     if job.kind == "mcmc" and job.result["diagnostics"]["draws"] < MIN_DRAWS:
         message = f"Bridge sampling needs chains of at least {MIN_DRAWS} draws. Run the job with more `draws`."
@@ -84,7 +85,7 @@ def _keep(deadline: Deadline) -> None:
 def savage_dickey_of_any(request: SavageDickeyRequest, open_job: OpenJob) -> SavageDickeyResult:
     if request.job is None:
         return savage_dickey(request)
-    job = open_job(request.job)
+    (job := open_job(request.job)).check_is_posterior_of_model()
     if not job.model.dimension:
         raise InputError("The job's model has no parameter to test. Give the general model's job.", pointer="/job")
     with about_job():

@@ -19,7 +19,7 @@ def _lines(job: FinishedJob, variables: str | None) -> tuple[dict[str, dict], st
     slopes = [name for name in result["parameters"] if name.startswith("b_") and not name.endswith("Intercept")]
     if kind:
         summaries = result[kind]
-    elif job.problem.formula and slopes and not variables:
+    elif job.has_model and job.problem.formula and slopes and not variables:
         summaries = {name: result["parameters"][name] for name in slopes}
     else:
         draws, notes = select(job, variables, _USUAL_LINES, _MAX_LINES)

@@ -10,7 +10,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from bayesd.analysis.finished import FinishedJob
-from bayesd.core.errors import InputError
+from bayesd.core.errors import InputError, listed
 from bayesd.core.rounding import rounded
 from bayesd.plots import CONTENT_POLICY
 from bayesd.plots.canvas import rendered
@@ -23,14 +23,25 @@ from bayesd.plots.trace import trace
 OPEN_ROWS, MAX_ROWS = 25, 2000
 
 
+def _model(job: FinishedJob) -> str:
+    if not job.has_model:
+        return ""
+    note = "These draws were reweighted by further terms, which the job's request has."
+    if job.kind != "reweighted":
+        observed = ", ".join(f"`{name}`" for name in job.result["observed"]) or "nothing"
+        dropped = job.result["dropped_rows"]
+        note = f"Observed: {observed}." + (f" Rows left out for missing values: {dropped:,}." if dropped else "")
+    if fixed := ", ".join(f"`{name}` = {value}" for name, value in job.problem.fixed.items()):
+        note += f" Held fixed: {fixed}."
+    if carried := job.problem.prior_from:
+        note += f" The priors of {listed(carried.names)} are replaced by their posterior in the job {carried.job}."
+    note += " The data were left out, so this is the prior." * job.problem.prior_only
+    return f'<h2>Model</h2>\n<pre>{escape(job.problem.text.strip())}</pre>\n<p class="note">{_prose(note)}</p>'
+
+
 def report(job: FinishedJob) -> str:
-    result, model = job.result, job.problem.model or ""
-    chains, draws = job.draws.shape
+    result, (chains, draws) = job.result, job.draws.shape
     facts = f"Job {job.id} · {result['method']} · {chains * draws:,} draws · seed {result['seed']}"
-    dropped = f" Rows left out for missing values: {result['dropped_rows']:,}." if result["dropped_rows"] else ""
-    fixed = ", ".join(f"`{name}` = {value}" for name, value in job.problem.fixed.items())
-    observed = ", ".join(f"`{name}`" for name in result["observed"]) or "nothing"
-    text = model if isinstance(model, str) else "\n".join(model)
     return f"""<!doctype html>
 <html lang="en">
 <head>
@@ -44,14 +55,12 @@ def report(job: FinishedJob) -> str:
 <h1>Posterior report</h1>
 <p class="note">{escape(facts)} · bayesd {escape(result["versions"]["bayesd"])}</p>
 {_verdict(result)}
-<h2>Model</h2>
-<pre>{escape(text.strip())}</pre>
-<p class="note">{_prose(f"Observed: {observed}.{dropped}" + (f" Held fixed: {fixed}." if fixed else ""))}</p>
+{_model(job)}
 <h2>Estimates</h2>
 {_estimates(job)}
 {_ratios(job)}
-{_picture("Data and predictions", lambda: predictive(job))}
-{_picture("Check of the model", lambda: check(job)) if may_have_curve(job) else ""}
+{_picture("Data and predictions", lambda: predictive(job)) if job.has_model else ""}
+{_picture("Check of the model", lambda: check(job)) if job.has_model and may_have_curve(job) else ""}
 {_picture("Joint posterior", lambda: corner(job))}
 {_picture("Chains" if job.kind == "mcmc" else "Draws", lambda: trace(job))}
 </body>
@@ -70,8 +79,10 @@ def _verdict(result: dict[str, Any]) -> str:
         look, headline = "caution", "The run converged, but read its warnings."
     else:
         look, headline = "good", "The run converged, with no warnings."
-    found = result["diagnostics"]
-    if "log_evidence" in result:
+    found = result.get("diagnostics", {})
+    if "pareto_k" in result:
+        detail = f"Pareto k of the weights is {rounded(result['pareto_k'], 0.01)}; it should be at most 0.7."
+    elif "log_evidence" in result:
         error = result["error"]
         value, spread = (rounded(number, error and error / 3) for number in (result["log_evidence"], error))
         detail = f"The log evidence is {value} ± {spread}. Between models of the same data, the higher is favoured."

@@ -22,7 +22,7 @@ def trace(job: FinishedJob, variables: str | None = None, width: int | None = No
     step = math.ceil(chains * count / _POINTS_A_ROW)
     limits = {name: bulk(values) for name, values in chosen.items()}
     divergent = np.flatnonzero(job.draws.statistics.get("diverging", np.zeros((1, count))).any(axis=0))
-    if job.kind == "mcmc":
+    if job.kind != "evidence":
         notes.append("Each colour is a chain; they should overlap, without drift.")
     else:
         notes.append("These are the equal-weight draws of an evidence run, so their order says little about mixing.")

@@ -19,6 +19,7 @@ from service.endpoints.question import MODEL_QUESTION_PATH, QUESTION_PATH
 from service.export.request import EXPORT_PATH, ExportTask
 from service.export.with_model import write_export
 from service.http.errors import Answer, answer_to
+from service.jobs.chain_import import IMPORT_PATH, import_chains
 from service.jobs.publishing import PUBLISH_PATH, Publication, publish
 from service.jobs.submission import SUBMISSION_PATH, Submission, submit
 from service.jobs.upload import UPLOAD_PATH, upload, warm_up_uploads
@@ -45,6 +46,8 @@ def _answer(path: str, body: bytes, owner: str, backend: Backend, cache: ModelCa
             return Answer(200, publish(Publication(*path.split(" ")[1:]), body, owner, backend))
         if path == EXPORT_PATH:
             return Answer(200, write_export(ExportTask.model_validate_json(body), finished))
+        if path == IMPORT_PATH:
+            return Answer(200, import_chains(body, owner, backend))
         if path == UPLOAD_PATH:
             return Answer(200, upload(body, datasets))
         if path == BATCH_PATH:

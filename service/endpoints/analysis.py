@@ -6,6 +6,7 @@ from bayesd.analysis.by_part import PartedPrediction, predict_by_part, score_by_
 from bayesd.analysis.effects import EffectsRequest, EffectsResult, effects
 from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.loo import LooResult, loo
+from bayesd.analysis.optimize import OptimizeRequest, OptimizeResult, optimize
 from bayesd.analysis.power_scaling import SensitivityResult, sensitivity
 from bayesd.analysis.prediction import PredictRequest
 from bayesd.analysis.predictive_checks import ChecksResult, predictive_checks
@@ -74,6 +75,16 @@ QUESTIONS = [
         summary="Measure a column's effect",
         description="Sets a column to each value in all fitted rows, and compares the means of the expected outcome.",
         example={"column": "arm"},
+    ),
+    Question(
+        name="optimize",
+        function=optimize,
+        takes_fits=True,
+        request=OptimizeRequest,
+        result=OptimizeResult,
+        summary="Choose the best action",
+        description="Chooses the values of some columns in new rows, to optimise an expression's posterior mean.",
+        example={"data": {"arm": ["treated"]}, "choose": {"guess": [0, 10]}, "minimize": "sum((y - guess)^2)"},
     ),
     Question(
         name="checks",

@@ -7,6 +7,7 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel
 
 from bayesd.analysis.finished import OpenJob, no_jobs
+from bayesd.analysis.prior_from import with_carried_priors
 from bayesd.datasets.attach import OpenDataset, no_datasets, with_datasets
 from service.http.bodies import parse, serialise
 
@@ -40,7 +41,7 @@ class Endpoint:
         return self.answer_parsed(parse(self.request, body), open_job, open_dataset)
 
     def answer_parsed(self, request: Any, open_job: OpenJob, open_dataset: OpenDataset) -> bytes:
-        request = with_datasets(request, open_dataset)
+        request = with_carried_priors(with_datasets(request, open_dataset), open_job)
         return serialise(self.function(request, open_job) if self.opens_jobs else self.function(request))
 
     def answer_if_quick(self, body: bytes) -> bytes | None:

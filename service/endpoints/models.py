@@ -33,7 +33,7 @@ ENDPOINTS = [
         tag="models",
         summary="Fit a model",
         description="The maximum of the posterior or of the likelihood, with errors from the curvature there.",
-        example={name: value for name, value in KINDS["fit"].example.items() if name != "kind"},
+        example={name: value for name, value in (KINDS["fit"].example or {}).items() if name != "kind"},
     ),
     Endpoint(
         path="/v1/bayes-factor",

@@ -27,6 +27,15 @@ class VariablesOptions(PlotOptions):
     )
 
 
+class CornerOptions(VariablesOptions):
+    others: str | None = Field(
+        None,
+        alias="with",
+        pattern=r"^[^,]{1,100}(,[^,]{1,100}){0,5}$",
+        description="The ids of up to six jobs whose contours to overlay, with commas between.",
+    )
+
+
 class PredictiveOptions(PlotOptions):
     x: str | None = Field(
         None, description="The column to plot against. By default, the numeric one with the largest effect."
@@ -59,7 +68,7 @@ _PLOTS: list[tuple[str, type[Request], str, str]] = [
     ("trace", VariablesOptions, "Trace plot", "Each chain's path and density: 6 quantities, or up to 20 by name."),
     (
         "corner",
-        VariablesOptions,
+        CornerOptions,
         "Corner plot",
         "The 68% and 95% regions of every pair, and each density: 5 quantities, or up to 10 by name.",
     ),
@@ -100,7 +109,10 @@ def _plot(name: str, file_format: str, job: FinishedJob, options: Request) -> by
     from bayesd.plots.canvas import rendered
 
     draw = getattr(import_module(f"bayesd.plots.{name}"), name)
-    return rendered(lambda: draw(job, **options.model_dump()), file_format)
+    arguments = options.model_dump()
+    if (ids := arguments.pop("others", None)) and job.open_other:
+        arguments["others"] = {job_id: job.open_other(job_id.strip()) for job_id in ids.split(",")}
+    return rendered(lambda: draw(job, **arguments), file_format)
 
 
 def _report(job: FinishedJob, _options: ReportOptions) -> bytes:

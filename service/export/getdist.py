@@ -38,7 +38,7 @@ class _Column(NamedTuple):
 
 
 def as_getdist(draws: Mapping[str, Series], selection: Selection, model: Model) -> Iterator[bytes]:
-    """`draws` holds the model's parameters as well as the selection."""
+    """`draws` holds the model's parameters as well as the selection. Under an empty model, the density is left as 0."""
     # A single non-finite number would spoil all of GetDist's statistics.
     finite = {name: _finite(draws[name], elements) for name, elements in selection.items()}
     omitted = [
@@ -78,7 +78,8 @@ def as_getdist(draws: Mapping[str, Series], selection: Selection, model: Model) 
             values = [
                 part.reshape(-1, *parameter.node.shape) for part, parameter in zip(flat, model.parameters, strict=True)
             ]
-            numbers = np.column_stack([np.ones(len(table)), -log_posterior.batch(*values)[0], chosen[:, order]])
+            logs = log_posterior.batch(*values)[0] if values else np.zeros(len(table))
+            numbers = np.column_stack([np.ones(len(table)), -logs, chosen[:, order]])
             yield to_json(numbers.tolist())[2:-2].replace(b"],[", b"\n").replace(b",", b" ") + b"\n"
 
     members: list[Member] = [("draws.paramnames", paramnames), ("draws.ranges", ranges)]
@@ -99,7 +100,8 @@ def _columns(selection: Selection, model: Model) -> Iterator[_Column]:
     is_parameter = {quantity.name: quantity.is_parameter for quantity in model.reported}
     parameters = {name: parameter for parameter in model.parameters for name in parameter.reported_names}
     for name, elements in selection.items():
-        bounds = np.full((2, len(is_parameter[name])), np.nan)
+        is_free = is_parameter.get(name, np.ones(max(elements) + 1, bool))  # without a model, none is known as derived
+        bounds = np.full((2, len(is_free)), np.nan)
         if (parameter := parameters.get(name)) and isinstance(support := parameter.distribution.support, Interval):
             for row, bound in zip(bounds, (support.lower, support.upper), strict=True):
                 if bound is not None and bound.is_constant:
@@ -108,7 +110,7 @@ def _columns(selection: Selection, model: Model) -> Iterator[_Column]:
                     )
                     row[:] = by_name[parameter.reported_names.index(name)]
         for place, element in elements.items():
-            yield _Column(name, element, not is_parameter[name][place], *bounds[:, place].tolist())
+            yield _Column(name, element, not is_free[place], *bounds[:, place].tolist())
 
 
 def _limit(bound: float) -> str:

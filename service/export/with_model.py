@@ -3,8 +3,9 @@
 import shutil
 from contextlib import closing
 
+from bayesd.compiler.model.model import Model
 from jobs.finished import FinishedJobs
-from jobs.netcdf import StoredDraws
+from jobs.netcdf import Group, StoredDraws
 from service.export.formats import select
 from service.export.getdist import as_getdist
 from service.export.log_likelihood import log_likelihoods
@@ -21,11 +22,15 @@ def write_export(task: ExportTask, finished: FinishedJobs) -> bytes:
         with open_draws(record, finished) as file, closing(StoredDraws(file)) as stored:
             selection, job = select(stored.axes, query.variables), finished.open(record.id)
             if query.format is DrawsFormat.GETDIST:
-                parameters = [name for parameter in job.model.parameters for name in parameter.reported_names]
+                model = job.model if job.has_model and job.kind != "reweighted" else Model([], [], [], [])
+                parameters = [name for parameter in model.parameters for name in parameter.reported_names]
                 draws = stored.series([*selection, *parameters], query.thin)
-                target.writelines(as_getdist(draws, selection, job.model))
+                target.writelines(as_getdist(draws, selection, model))
             else:
-                groups = {"log_likelihood": log_likelihoods(job, stored, query.thin)} if query.log_likelihood else {}
-                with stored.extract(selection, query.thin, observed_data=observed_data(job), **groups) as netcdf:
+                groups: dict[str, Group] = (
+                    {"log_likelihood": log_likelihoods(job, stored, query.thin)} if query.log_likelihood else {}
+                )
+                groups |= {"observed_data": observed_data(job)} if job.has_model else {}
+                with stored.extract(selection, query.thin, **groups) as netcdf:
                     shutil.copyfileobj(netcdf, target)
     return b""

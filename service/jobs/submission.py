@@ -18,6 +18,7 @@ from jobs.extension import Extension
 from jobs.kinds import DEFAULT_KIND, KINDS
 from jobs.records import Idempotency, QueueFull, Record
 from jobs.refit import Refit
+from jobs.reweighting import ReweightedSpec, Reweighting
 from service.http.bodies import parse
 from service.jobs.view import KindName
 
@@ -27,7 +28,7 @@ SUBMISSION_PATH = "/v1/jobs"
 class Submission(NamedTuple):
     """What a compute process needs besides the body. It is encoded in the task's path."""
 
-    earlier: str = ""  # the id of the job to extend, or the id of the job to refit followed by "/refit"
+    earlier: str = ""  # the id of the job to extend, or of a job followed by "/refit" or "/reweight"
     key: str = ""  # the digest of the Idempotency-Key
 
     @classmethod
@@ -49,30 +50,38 @@ class _KindOnly(BaseModel):
 
 def submit(submission: Submission, body: bytes, owner: str, backend: Backend) -> bytes:
     """Return the job's Record as JSON."""
-    try:
-        return _record_for(submission, body, owner, backend).model_dump_json(round_trip=True).encode()
-    except QueueFull as error:
-        raise HTTPException(429, str(error)) from None
-
-
-def _record_for(submission: Submission, body: bytes, owner: str, backend: Backend) -> Record:
     job_id, _, action = submission.earlier.partition("/")
     queue: Callable[[str, Idempotency | None], Record]
-    if action:
+    if action == "reweight":
+        added = parse(Reweighting, body)
+        given = {name: getattr(added, name) for name in added.model_fields_set}
+        queue = partial(backend.submit, ReweightedSpec.model_construct(kind="reweighted", job=job_id, **given))
+    elif action:
         queue = partial(backend.refit, job_id, parse(Refit, body))
     elif job_id:
         queue = partial(backend.extend, job_id, parse(Extension, body))
     else:  # The kind is read first, so that errors mention only that kind's fields.
         queue = partial(backend.submit, parse(KINDS[parse(_KindOnly, body).kind].spec, body))
-    idempotency = Idempotency(submission.key, _fingerprint(submission, body)) if submission.key else None
-    record = backend.records.admit(owner, idempotency) or queue(owner, idempotency)
+    return accepted(
+        queue, owner, Idempotency(submission.key, _fingerprint(submission, body)) if submission.key else None, backend
+    )
+
+
+def accepted(
+    create: Callable[[str, Idempotency | None], Record], owner: str, idempotency: Idempotency | None, backend: Backend
+) -> bytes:
+    """Create a job, unless one has this key already, and return its Record as JSON."""
+    try:
+        record = backend.records.admit(owner, idempotency) or create(owner, idempotency)
+    except QueueFull as error:
+        raise HTTPException(429, str(error)) from None
     if idempotency and record.fingerprint != idempotency.fingerprint:
         raise InputError(
             f"This Idempotency-Key was used with another request, for the job `{record.id}`. "
             "Send that request again, or give a new key.",
             pointer="/header/Idempotency-Key",
         )
-    return record
+    return record.model_dump_json(round_trip=True).encode()
 
 
 def _fingerprint(submission: Submission, body: bytes) -> str:

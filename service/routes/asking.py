@@ -27,7 +27,7 @@ def _add_route(question: Question) -> None:
         return await ask(request, record.id, await read_body(request))
 
     async def get(request: Request, record: OwnedJob, query: Annotated[question.request, Query()]) -> Response:  # type: ignore[name-defined]
-        return await ask(request, record.id, query.model_dump_json(exclude_unset=True).encode())
+        return await ask(request, record.id, query.model_dump_json(exclude_unset=True, by_alias=True).encode())
 
     documented: dict[str, Any] = {"response_model": question.result}
     if isinstance(question.result, str):

@@ -15,6 +15,7 @@ from jobs.kinds import KINDS
 from jobs.records import Record, Status
 from jobs.refit import Refit
 from jobs.requests import whole_request
+from jobs.reweighting import Reweighting
 from service.compute import deadlines
 from service.http.bodies import json_response, read_body, serialise
 from service.http.errors import problem_responses, response_from
@@ -22,6 +23,7 @@ from service.http.idempotency import IdempotencyKey
 from service.http.openapi import request_body, schema_of_kinds
 from service.http.query_parameters import QueryParameters
 from service.jobs import events
+from service.jobs.chain_import import IMPORT_PATH, ImportOptions, import_task
 from service.jobs.listing import METADATA_PREFIX, Listing, page_of_jobs
 from service.jobs.submission import Submission
 from service.jobs.view import Job, JobPage, job_json, job_path
@@ -35,9 +37,16 @@ _SUBMITTED: dict[str, Any] = {
 }
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=problem_responses(422, 503))
 _SPECS = {name: kind.spec for name, kind in KINDS.items()}
-_REQUEST = schema_of_kinds("JobRequest", _SPECS, has_nulls=False)
+_REQUEST = schema_of_kinds(
+    "JobRequest", {name: kind.spec for name, kind in KINDS.items() if kind.example}, has_nulls=False
+)
 _ACCEPTED = schema_of_kinds("AcceptedJobRequest", _SPECS, has_nulls=True)
 _EXTENSION_BODY = request_body([Extension], {"more": {"draws": 500}, "until": {"target_ess": 2000}})["requestBody"]
+
+_CHAINS = {
+    "text/csv": {"schema": {"type": "string"}, "examples": {"example": {"value": "a\n3\n1\n4\n1\n5\n9\n2\n6\n"}}},
+    "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+}
 
 
 class Waiting(QueryParameters):
@@ -47,7 +56,7 @@ class Waiting(QueryParameters):
 @router.post(
     "",
     summary="Submit a job",
-    openapi_extra=request_body(_REQUEST, {name: kind.example for name, kind in KINDS.items()}),
+    openapi_extra=request_body(_REQUEST, {name: kind.example for name, kind in KINDS.items() if kind.example}),
     **_SUBMITTED,
 )
 async def submit_job(
@@ -91,6 +100,47 @@ async def refit_job(
 ) -> Response:
     """A new job with this one's model and options, on new rows or on the old and the new. This job stays as it is."""
     return await _submit(request, Submission.of(key, f"{record.id}/refit"), await read_body(request), query, backend)
+
+
+@router.post(
+    "/{id}/reweight",
+    summary="Reweight a job's draws",
+    openapi_extra=request_body([Reweighting], {"prior": {"add": "sigma ~ lognormal(0, 1)"}}),
+    **_SUBMITTED,
+)
+async def reweight_job(
+    request: Request,
+    record: OwnedJob,
+    query: Annotated[Waiting, Query()],
+    backend: SharedBackend,
+    key: IdempotencyKey = None,
+) -> Response:
+    """A new job whose draws are this one's, weighted by further observations or terms. This job stays as it is."""
+    return await _submit(request, Submission.of(key, f"{record.id}/reweight"), await read_body(request), query, backend)
+
+
+@router.post(
+    "/import",
+    summary="Import another sampler's chains",
+    status_code=201,
+    response_model=Job,
+    response_description="The chains are stored as a job that has succeeded. `Location` is its address.",
+    responses=problem_responses(413),
+    openapi_extra={"requestBody": {"required": True, "content": _CHAINS}},
+)
+async def import_job(
+    request: Request, options: Annotated[ImportOptions, Query()], backend: SharedBackend, key: IdempotencyKey = None
+) -> Response:
+    """The body is one file or a zip of them, under any content type."""
+    backend.retention.check(options.keep_seconds, "/query/keep_seconds")
+    task = import_task(options, key, await read_body(request))
+    answer = await compute(request, IMPORT_PATH, task, deadlines.for_upload(backend.settings))
+    if answer.status != 200:
+        return response_from(answer)
+    record = Record.model_validate_json(answer.body)
+    return json_response(
+        await run_in_threadpool(job_json, record, backend), 201, {"Location": job_path(record, backend)}
+    )
 
 
 async def _submit(request: Request, submission: Submission, body: bytes, query: Waiting, backend: Backend) -> Response:

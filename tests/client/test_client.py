@@ -262,3 +262,25 @@ def test_a_categorical_is_a_factor_in_the_order_of_its_categories(bayesd):
     assert job.refit(more, append=True).result["reference"] == {"dose": 10}
     assert bayesd.check({"formula": "ill ~ y", "family": "auto"}, frame)["event"] == "Yes"
     assert bayesd.regress("dose ~ 1", frame).request["family"] == "categorical"
+
+
+def test_two_experiments_in_turn_agree_with_their_joint_fit(service, monkeypatch, tmp_path):
+    monkeypatch.setenv("BAYESD_URL", service.url)
+    monkeypatch.chdir(tmp_path)
+    found = runpy.run_path(str(ROOT / "examples/two_experiments.py"))
+    for name, truth in {"matter": 0.3, "w": -1}.items():
+        in_turn, joint = (found[job].result["parameters"][name] for job in ("in_turn", "joint"))
+        assert abs(in_turn["mean"] - joint["mean"]) < 0.15 * joint["sd"] > abs(joint["mean"] - truth) / 25
+        assert in_turn["sd"] == pytest.approx(joint["sd"], rel=0.1)
+    assert (tmp_path / "experiments.png").read_bytes().startswith(b"\x89PNG")
+    found["first"].delete()
+    assert found["in_turn"].extend(draws=100).converged
+
+
+def test_chains_are_imported_and_reweighted_and_a_price_is_chosen(bayesd):
+    chains = bayesd.import_chains(ROOT / "tests/fixtures/chains/emcee.zip", "netcdf", names=["a", "b"])
+    assert chains.reweight("y ~ normal(a, 1)", {"y": [0]}).result["parameters"]["a"]["sd"] < 0.8
+    job = bayesd.regress("sold ~ price", {"price": [1, 2, 3, 4] * 3, "sold": [5.1, 3.9, 3.1, 1.9] * 3}, seed=1)
+    for model in (job, bayesd.publish("sales", job)):
+        best = model.optimize({"price": [1, 4]}, maximize="sum(price * sold)")
+        assert best["choice"]["price"] == pytest.approx([2.93], abs=0.02)

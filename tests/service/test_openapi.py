@@ -53,7 +53,7 @@ def test_every_example_works_and_the_answer_matches_its_schema(service, client, 
         parameters = operation.get("parameters", [])
         query = {one["name"]: one["schema"]["examples"][0] for one in parameters if "examples" in one["schema"]}
         bodies = [None]
-        if path.endswith("/import"):
+        if path.endswith("{name}/import"):
             bodies = [client.get("/v1/models/example/export").content]
         elif "requestBody" in operation:
             content = next(iter(operation["requestBody"]["content"].values()))

@@ -24,7 +24,7 @@ def records(backend):
 
 
 def test_every_kind_has_a_task():
-    assert set(KINDS) == set(TASKS)
+    assert set(KINDS) - {"imported"} == set(TASKS)
 
 
 def test_a_job_is_claimed_once(records):

@@ -148,7 +148,9 @@ def translate(problem: Problem) -> Translation:
         factors = list({id(found): found for it in predictors if (found := frame.factors.get(it))}.values())
         warnings = [it for regression in regressions for part in regression.predictors for it in part.warnings]
         warnings += _similar_labels(frame)
-        text = ModelText(problem.priors, problem.fixed, frame.table.names)
+        # An unknown needs a statement of its own for `prior_from` to replace.
+        carried = dict.fromkeys(problem.prior_from.names if problem.prior_from else (), "normal(0, 1)")
+        text = ModelText(carried | problem.priors, problem.fixed, frame.table.names)
         for formula in problem.formulas:
             text.comment(formula)
         _write_likelihoods(text, outcomes, regressions)

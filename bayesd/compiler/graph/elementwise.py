@@ -262,7 +262,9 @@ maximum = Elementwise(
     public=True,
     masks=True,
 )
-floor = Elementwise("floor", np.floor, lambda x: x.intrinsic("floor"), (None,))
+floor = Elementwise("floor", np.floor, lambda x: x.intrinsic("floor"), (None,), public=True)
+ceil = Elementwise("ceil", np.ceil, lambda x: x.intrinsic("ceil"), (None,), public=True)
+rounded = Elementwise("round", np.rint, lambda x: x.intrinsic("rint"), (None,), public=True)  # halves go to even
 stop_gradient = Elementwise("stop_gradient", np.positive, lambda x: x, (None,))
 absolute = _function("abs", np.abs, lambda y, x: (x > 0) - (x < 0), abs)
 

@@ -31,12 +31,24 @@ def _segment_loop(out: Any, a: Any, b: Any, m: int, k: int, n: int) -> None:
 _segment = Kernel("segment", lambda x, knots: x, _numpy_segment, _segment_loop, (None, None))
 
 
+def _located(x: Node, knots: Node) -> tuple[Node, Node]:
+    """Give each point's segment, and how far along that it lies, from 0 to 1."""
+    segment = reshape(_segment(reshape(x, (1, x.size)), reshape(knots, (1, knots.size))), x.shape)
+    start, end = take(knots, segment), take(knots, segment + 1)
+    return segment, ew.minimum(ew.maximum((x - start) / (end - start), 0), 1)
+
+
+def _between(values: Node, position: Node, fraction: Node) -> Node:
+    return take(values, position) * (1 - fraction) + take(values, position + 1) * fraction
+
+
 def interpolate(x: Node, knots: Node, values: Node) -> Node:
     """Interpolate as `numpy.interp` does: the result is constant beyond the ends."""
-    segment = _segment(reshape(x, (1, x.size)), reshape(knots, (1, knots.size)))
+    return _between(values, *_located(x, knots))
 
-    def at(table: Node, offset: int) -> Node:
-        return reshape(take(table, segment + offset), x.shape)
 
-    fraction = ew.minimum(ew.maximum((x - at(knots, 0)) / (at(knots, 1) - at(knots, 0)), 0), 1)
-    return at(values, 0) * (1 - fraction) + at(values, 1) * fraction
+def interpolate_table(x: Node, y: Node, row_knots: Node, column_knots: Node, table: Node) -> Node:
+    """Bilinear interpolation, at points `x` and `y` of one shape."""
+    (row, down), (column, across) = _located(x, row_knots), _located(y, column_knots)
+    corner = row * column_knots.size + column
+    return _between(table, corner, across) * (1 - down) + _between(table, corner + column_knots.size, across) * down

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from bayesd.compiler.graph.interpolation import interpolate
-from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to
-from bayesd.compiler.graph.node import placeholder
+from bayesd.compiler.graph.interpolation import interpolate, interpolate_table
+from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to, gather
+from bayesd.compiler.graph.node import Node, placeholder
 from bayesd.compiler.graph.quadrature import Integral
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.functions import function
 from bayesd.compiler.language.rows import RowRule
 from bayesd.compiler.language.scope import Scope, variate
 from bayesd.compiler.language.values import Value, merged_axes, plain
-from bayesd.compiler.model.approximations import Quadrature
+from bayesd.compiler.model.approximations import Leak, Quadrature
 from bayesd.core.errors import InputError, located
 
 _AIM = 1e-10  # with room to spare, since the posterior may be harder than the trial values
@@ -48,15 +48,47 @@ _add_of_distribution("log_sf", "log_sf", "log P(X > x), accurate far into the ta
 def _interp(scope: Scope, x: Value, xs: Value, ys: Value) -> Value:
     if len(xs.shape) != 1 or xs.shape != ys.shape or xs.shape[0] < 2:
         raise InputError(f"`interp` needs `xs` and `ys` of one length, two or more, not {xs.shape} and {ys.shape}.")
-    if xs.node.is_constant:
-        is_wrong = ~(np.isfinite(xs.node.value) & np.append(True, xs.node.value[1:] > xs.node.value[:-1]))
-        if is_wrong.any():
-            raise InputError(
-                f"`xs` of `interp` must be finite and increase, but row {np.argmax(is_wrong)} (counting from 0) does "
-                "not. Sort the table, and merge repeated values."
-            )
+    _check_knots(scope, "xs", "interp", x, xs)
     scope.combine([xs.axes[0], ys.axes[0]], RowRule.MIXES, "interp")
     return Value(interpolate(x.node, xs.node, ys.node), x.axes)
+
+
+@function(
+    "interp2(x, y, xs, ys, table)",
+    "The same in two dimensions. `table` has a row for each of `xs`, and a column for each of `ys`.",
+    RowRule.EACH,
+)
+def _interp2(scope: Scope, x: Value, y: Value, xs: Value, ys: Value, table: Value) -> Value:
+    if len(xs.shape) != 1 or len(ys.shape) != 1 or table.shape != xs.shape + ys.shape or min(table.shape) < 2:
+        raise InputError(
+            "`table` of `interp2` needs a row for each of `xs` and a column for each of `ys`, two or more of each. "
+            f"Its shape is {table.shape}, and theirs are {xs.shape} and {ys.shape}."
+        )
+    _check_knots(scope, "xs", "interp2", x, xs)
+    _check_knots(scope, "ys", "interp2", y, ys)
+    scope.combine([xs.axes[0], ys.axes[0], *table.axes], RowRule.MIXES, "interp2")
+
+    def interpolated(*places: Node) -> Node:
+        first, second = (broadcast_to(it, broadcast_shapes(x.shape, y.shape)) for it in places)
+        return interpolate_table(first, second, xs.node, ys.node, table.node)
+
+    return scope.elementwise(interpolated, x, y)
+
+
+def _check_knots(scope: Scope, name: str, function_name: str, x: Value, knots: Value) -> None:
+    if knots.node.is_constant:
+        is_wrong = ~(np.isfinite(knots.node.value) & np.append(True, knots.node.value[1:] > knots.node.value[:-1]))
+        if is_wrong.any():
+            raise InputError(
+                f"`{name}` of `{function_name}` must be finite and increase, but row {np.argmax(is_wrong)} (counting "
+                "from 0) does not. Sort the table, and merge repeated values."
+            )
+    if x.is_unknown:
+        is_beyond = (x.node < gather(knots.node, 0)) | (x.node > gather(knots.node, knots.node.size - 1))
+        fault = f"look beyond `{name}` of the `{function_name}` {{where}}, which holds its end value there"
+        scope.trace.approximations.append(
+            Leak(scope.place, is_beyond, f"{fault}. Extend the table, or narrow the priors.")
+        )
 
 
 @function(

@@ -28,6 +28,7 @@ from bayesd.compiler.language.data import LONG_INTEGER, with_integers
 from bayesd.compiler.language.functions import FUNCTIONS
 from bayesd.compiler.language.indexing import EmptySelection, Item, Mask, indexed, is_pair
 from bayesd.compiler.language.observation_forms import CORRELATED, WEIGHTED, CorrelatedMarginal
+from bayesd.compiler.language.operator_functions import call_operator_function
 from bayesd.compiler.language.operators import binary, unary
 from bayesd.compiler.language.scope import Scope
 from bayesd.compiler.language.structures import STRUCTURES
@@ -35,6 +36,7 @@ from bayesd.compiler.language.values import Axes, Value, column_value, merged_ax
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, located, suggestion
 from bayesd.core.schema import WarningCode
+from bayesd.execution.plugins import operator_functions
 
 CONSTANTS = {"pi": math.pi, "inf": math.inf}
 _WRITTEN_AS = {
@@ -81,9 +83,12 @@ class Evaluator(Scope):
         name = expression.function
         if name in FUNCTIONS:
             return FUNCTIONS[name].call(self, expression)
+        if name in operator_functions():
+            return call_operator_function(self, expression)
         if name in FAMILIES:
             raise InputError(f"`{name}` is a distribution, not a value. Put it after `~`, or inside `log_density`.")
-        raise InputError(f"There is no function `{name}`.{_WRITTEN_AS.get(name) or suggestion(name, FUNCTIONS)}")
+        hint = _WRITTEN_AS.get(name) or suggestion(name, [*FUNCTIONS, *operator_functions()])
+        raise InputError(f"There is no function `{name}`.{hint}")
 
     def look_up(self, name: str) -> Value:
         if name in self.values:

@@ -14,6 +14,7 @@ from typing import cast
 import numpy as np
 
 from bayesd.compiler.distributions import Distribution
+from bayesd.compiler.distributions.composed import Truncated
 from bayesd.compiler.distributions.gaussian_process import GaussianProcess
 from bayesd.compiler.distributions.multivariate import MultiNormal
 from bayesd.compiler.distributions.supports import Interval, violation
@@ -22,6 +23,7 @@ from bayesd.compiler.graph.budget import charge, metered
 from bayesd.compiler.graph.layout import Index, broadcast_to, gather, scatter
 from bayesd.compiler.graph.node import Node, Shape, constant, discrete_placeholder, inputs_of, placeholder
 from bayesd.compiler.language import syntax
+from bayesd.compiler.language.carried_priors import CarriedPriors
 from bayesd.compiler.language.cycles import define_all, row_by_row
 from bayesd.compiler.language.data import Table
 from bayesd.compiler.language.dependencies import DependencyGraph, Unit
@@ -44,6 +46,7 @@ from bayesd.compiler.language.syntax import Statement
 from bayesd.compiler.language.values import Axes, Value, plain, unknown_value
 from bayesd.compiler.marginal.discrete import summed
 from bayesd.compiler.marginal.gaussian_processes import integrated
+from bayesd.compiler.model.approximations import Leak
 from bayesd.compiler.model.given import refuse_unknown, values_for
 from bayesd.compiler.model.model import Model, Parameter, Quantity, Term, weighted
 from bayesd.compiler.model.series import Member, SeriesSampler
@@ -126,12 +129,15 @@ class Lowering:
         self.observed: dict[str, np.ndarray] = {}  # which elements
         self.sizes: Counter[str] = Counter()  # by their limits
         self.latent_series: list[str] = []
+        density = problem.prior_from and problem.prior_from.density
+        self._carried = CarriedPriors(density) if density else None
         self.imputed = self._imputed_columns() if problem.missing == "impute" else {}
         for unit in graph.units():
             if unit.is_cycle:
                 self._lower_cycle(unit)
             else:
                 self._lower(unit.statements[0])
+        self.scope.trace.approximations += [self._carried.reach()] if self._carried else []
         self.likelihoods.sort(key=lambda term: term.place)
         for parameter in self.parameters:
             parameter.axes = self.numbered(parameter.axes)
@@ -254,6 +260,10 @@ class Lowering:
     def _lower_cycle(self, unit: Unit) -> None:
         for statement in unit.by("~"):
             with located(statement.place):
+                if self._carried and statement.name in self._carried.unknowns:
+                    raise InputError(
+                        f"`{statement.name}` is a series, which `prior_from` cannot carry over. Name its parameters."
+                    )
                 self._announce(statement)
         define_all(self.scope, self.graph, unit.by("="))
         known = len(self.parameters)
@@ -369,6 +379,10 @@ class Lowering:
         if distribution.event_rank == len(axes):  # it may have its size from a matrix over rows
             self.scope.alignment.align([*axes, *(axis for value in arguments for axis in value.axes)])
         parameter = Parameter(name, statement.place, axes, node, distribution, self._fixed(name, axes, distribution))
+        if self._carried and name in self._carried.unknowns:
+            parameter.distribution = distribution = self._carried.prior_of(parameter)
+        if isinstance(distribution, Truncated) and distribution.is_discrete and not distribution.upper.equals(math.inf):
+            self._note_last_value(name, node, distribution)
         if isinstance(distribution, GaussianProcess) and parameter.fixed is None and len(shape) == 1:
             parameter.distribution = distribution = distribution.with_repeats_merged()
         self._check_can_be_unknown(parameter)
@@ -398,6 +412,15 @@ class Lowering:
         if parameter.fixed is not None:
             log_prior = ew.where(parameter.is_free, log_prior, 0)
         self.priors.append(Term(name, statement.place, log_prior, distribution, node))
+
+    def _note_last_value(self, name: str, node: Node, distribution: Truncated) -> None:
+        """An upper limit is often there only to make a sum finite, and must then be out of reach."""
+        if isinstance(support := distribution.D.support, Interval) and not support.upper:
+            fault = (
+                f"have `{name}` at the last value that `truncated` allows {{where}}. Raise `upper`, unless it is a "
+                "real limit."
+            )
+            self.scope.trace.approximations.append(Leak(self.scope.place, node > distribution.upper - 1, fault))
 
     def _declare_together(self, statement: Statement) -> None:
         """Where some of the names are fixed, the others have their distribution given those."""

@@ -28,6 +28,7 @@ _BINARY: dict[str, Callable[[Node, Node], Node]] = {
     "-": ew.subtract,
     "*": ew.multiply,
     "/": ew.divide,
+    "%": lambda a, b: a - b * ew.floor(a / b),
     "^": ew.power,
     "**": ew.power,
     "<": ew.less,

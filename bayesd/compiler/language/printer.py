@@ -17,7 +17,7 @@ _Pieces = Iterator[str | None]
 
 def quoted(name: str) -> str:
     """Write a name, in backticks if it needs them."""
-    is_plain = re.fullmatch(r"[^\W\d]\w*", name) and name not in ("and", "or", "not", "None")
+    is_plain = re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)*", name) and name not in ("and", "or", "not", "None")
     return name if is_plain else f"`{name}`"
 
 

@@ -78,8 +78,8 @@ class _Bandwidth:
 @function(
     "spectral_gp(x, amplitude, length, scores)",
     "A Gaussian process of one column with the squared exponential kernel, for any number of rows. It is a sum of "
-    "sines "
-    "and cosines, one for each of an even number of standard normal `scores`. A warning says if they are too few.",
+    "sines and cosines, one for each of an even number of standard normal `scores`. A warning says if they are too "
+    "few.",
     RowRule.EACH,
     takes_syntax=True,
 )

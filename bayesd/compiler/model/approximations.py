@@ -7,11 +7,14 @@ from typing import Protocol
 import numpy as np
 
 from bayesd.compiler.distributions.base import JointDraws
+from bayesd.compiler.graph.node import Node, inputs_of
 from bayesd.compiler.graph.quadrature import Integral
 from bayesd.core.errors import Place
 from bayesd.core.schema import ResultWarning, WarningCode
 
 DRAWS_TO_CHECK = 32
+DRAWS_FOR_LEAKS = 500
+_MATERIAL_SHARE = 0.01
 _ACCURACY = 1e-8
 _FAILURE = 1e-2
 
@@ -41,6 +44,24 @@ class Quadrature:
         )
         code = WarningCode.FAILED_INTEGRAL if has_failed else WarningCode.INEXACT_INTEGRAL
         return ResultWarning(code=code, message=message)
+
+
+@dataclass(eq=False)
+class Leak:
+    """Draws that reach the edge of what the model can describe, such as the end of a table."""
+
+    place: Place
+    has_leaked: Node
+    message: str  # what those draws do, with `{where}` in it
+
+    def warning(self, joint_draws: JointDraws, where: str) -> ResultWarning | None:
+        if not inputs_of(self.has_leaked) <= joint_draws.known.keys():  # as within an integral or a recurrence
+            return None
+        (leaks,) = joint_draws.evaluate([self.has_leaked])
+        if not (share := np.mean(leaks.reshape(len(leaks), -1).any(axis=1))) > _MATERIAL_SHARE:
+            return None
+        message = f"About {share:.0%} of the draws {self.message.replace('{where}', where)}"
+        return ResultWarning(code=WarningCode.AT_EDGE, message=message)
 
 
 def approximation_warnings(

@@ -27,7 +27,13 @@ from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.graph.rewrites import optimize
 from bayesd.compiler.graph.rows import on_rows
-from bayesd.compiler.model.approximations import DRAWS_TO_CHECK, Approximation, approximation_warnings
+from bayesd.compiler.model.approximations import (
+    DRAWS_FOR_LEAKS,
+    DRAWS_TO_CHECK,
+    Approximation,
+    Leak,
+    approximation_warnings,
+)
 from bayesd.compiler.model.series import SeriesSampler
 from bayesd.compiler.model.solver_faults import solver_warnings
 from bayesd.core.draws import Axis, Draws, element_names
@@ -387,9 +393,11 @@ class Model:
         """All that there is to say of the model, for a result at these unconstrained points."""
         points = points.reshape(-1, self.dimension) if self.dimension else np.empty((DRAWS_TO_CHECK, 0))
         spaced, found = points[:: max(1, len(points) // DRAWS_TO_CHECK)], list(self.warnings)
-        if self.approximations:
-            nodes = [parameter.node for parameter in self.parameters]
-            known = dict(zip(nodes, self.evaluate(nodes, spaced), strict=True)) if nodes else {}
-            self.complete(joint_draws := JointDraws(np.random.default_rng(0), len(spaced), known))
-            found += approximation_warnings(self.approximations, joint_draws)
+        for is_leak, count in ((False, DRAWS_TO_CHECK), (True, DRAWS_FOR_LEAKS)):
+            if checked := [it for it in self.approximations if isinstance(it, Leak) == is_leak]:
+                some = points[:: max(1, len(points) // count)] if self.dimension else np.empty((count, 0))
+                nodes = [parameter.node for parameter in self.parameters]
+                known = dict(zip(nodes, self.evaluate(nodes, some), strict=True)) if nodes else {}
+                self.complete(joint_draws := JointDraws(np.random.default_rng(0), len(some), known))
+                found += approximation_warnings(checked, joint_draws)
         return found + (solver_warnings(self.log_density, self.unconstrained, spaced) if self.dimension else [])

@@ -256,8 +256,7 @@ def _inexact(distributions: dict[str, Tabulable], total: float) -> Iterator[Resu
     if extreme or not abs(total - 1) < 1e-5:
         message = (
             f"The posterior of {listed(extreme or list(distributions))} spans too many orders of magnitude to "
-            "integrate "
-            "exactly, so differences, lifts and losses are rough. Give more data, or a firmer prior."
+            "integrate exactly, so differences, lifts and losses are rough. Give more data, or a firmer prior."
         )
         yield ResultWarning(code=WarningCode.INEXACT_INTEGRAL, message=message)
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from bayesd.core.long_run import RunOptions, RunResult
 from bayesd.core.problem import LabelCoding, Problem
-from bayesd.core.schema import ChainSummary, Integer, Number, Real, Result
+from bayesd.core.schema import CallCount, ChainSummary, Integer, Number, Real, Result
 from bayesd.inference.evidence.direct import EvidenceMethod
 from bayesd.inference.evidence.sensitivity import PriorSensitivity
 
@@ -47,6 +47,8 @@ class EvidenceDiagnostics(Result):
     temperatures: int | None = None
     discretisation_error: Real = Field(None, description="The part of `error` that is due to the ladder.")
     overlap: Real = Field(None, description="Of the two densities that are bridged, from 0 to 1.")
+    function_calls: CallCount = None
+    failed_calls: CallCount = None
 
 
 class EvidenceResult(LabelCoding, RunResult):

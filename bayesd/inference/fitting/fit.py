@@ -12,7 +12,7 @@ from bayesd.compiler.graph.node import placeholder
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.model.model import Model, added
 from bayesd.core.errors import listed
-from bayesd.core.schema import ResultWarning, WarningCode
+from bayesd.core.schema import INVALIDATING, ResultWarning, WarningCode
 from bayesd.execution.deadline import Deadline
 from bayesd.inference.fitting.drawn import with_drawn
 from bayesd.inference.fitting.maximum import Maximum, find_maximum
@@ -111,6 +111,11 @@ class Fit:
             conditional[self.is_parameter] = self._conditional_errors(spread[self.is_parameter])
         edges = [] if maximum.is_valid else self.parameterization.names_of(on_edge(self.parameterization, maximum))
         owners = [quantity.name for quantity in self.quantities for _ in range(quantity.node.size)]
+
+        def is_profiled(is_on_bound: bool) -> bool:
+            has_peak = maximum.is_converged and not (maximum.is_unbounded or maximum.is_undetermined.any())
+            return has_peak and (self.request.profile or is_on_bound)
+
         return {
             name: Estimate(
                 estimate=value,
@@ -118,7 +123,9 @@ class Fit:
                 conditional_error=conditional[at],
                 interval=(value - self.sigmas * error, value + self.sigmas * error) if maximum.is_valid else None,
                 at_bound=name in edges or owners[at] in edges,
-                profile_interval=self._profile(maximum, at) if self.request.profile and maximum.is_valid else None,
+                profile_interval=self._profile(maximum, at)
+                if is_profiled(name in edges or owners[at] in edges)
+                else None,
             )
             for at, (name, value, error) in enumerate(zip(self.names, values.tolist(), errors.tolist(), strict=True))
         }
@@ -175,7 +182,7 @@ class Fit:
             warnings.append(ResultWarning(code=WarningCode.MULTIMODAL, message=message))
         return FitResult(
             method=request.method,
-            valid=best.is_valid and all(warning.code is not WarningCode.FAILED_INTEGRAL for warning in warnings),
+            valid=best.is_valid and all(warning.code not in INVALIDATING for warning in warnings),
             warnings=warnings,
             parameters=with_drawn(self._estimates(best, values, spread), self.parameterization, best, request.level),
             names=self.parameter_names,

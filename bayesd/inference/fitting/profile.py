@@ -38,12 +38,28 @@ class _Pulled:
         )
 
 
+def _reach_from_bound(objective: Objective, maximum: Maximum, at: int) -> float:
+    """Give a step into the range over which the objective falls by about a half. It stands in for an error."""
+    low, high, step = objective.lower[at], objective.upper[at], np.eye(len(maximum.point))[at]
+    step *= 1 if maximum.point[at] - low < high - maximum.point[at] else -1
+    length = 1e-12 * max(abs(maximum.point[at]), 1e-20)
+    while 4 * length < min(high - low, 1e100):
+        if not maximum.log_density - objective.trial(maximum.point + 4 * length * step)[0] < 0.5:
+            break
+        length *= 4
+    return float(length)
+
+
 def profile_end(
     objective: Objective, maximum: Maximum, quantity: Quantity, sigmas: float, deadline: Deadline
 ) -> float | None:
     """Where the objective has fallen by sigmas^2 / 2, on the side of their sign; or the quantity's bound, if nearer."""
     centre, slope = quantity(maximum.point)
     error, side, wanted = float(np.linalg.norm(slope @ maximum.basis)), math.copysign(1, sigmas), abs(sigmas)
+    error = math.hypot(
+        error,
+        *(slope[at] * _reach_from_bound(objective, maximum, at) for at in np.flatnonzero(maximum.on_bound).tolist()),
+    )
     if not error > 0:
         return centre if error == 0 else None
     # Distances from the centre, with the signed roots of twice the fall there.

@@ -25,7 +25,9 @@ class Estimate(Result):
     conditional_error: Real = Field(description="With the other parameters held at their estimates.")
     interval: tuple[Real, Real] | None = Field(description="Of the Gaussian approximation.")
     at_bound: bool
-    profile_interval: tuple[Real, Real] | None = Field(description="An end that does not exist is null.")
+    profile_interval: tuple[Real, Real] | None = Field(
+        description="With `profile`, or where the estimate lies on a bound. An end that does not exist is null."
+    )
     probabilities: Probabilities = None
 
 

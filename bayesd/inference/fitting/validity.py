@@ -35,7 +35,8 @@ def faults(parameterization: BoxParameterization, maximum: Maximum, sigmas: floa
         yield (
             WarningCode.AT_BOUND,
             f"{how} a bound of {listed(parameterization.names_of(edge))}, where a Gaussian does not describe it. "
-            "Hold it still with `fixed`, or sample the posterior with an `mcmc` job.",
+            f"{'Hold it still with `fixed`' if maximum.is_unbounded else 'Read its `profile_interval`'}, or sample the "
+            "posterior with an `mcmc` job.",
         )
     elif maximum.is_undetermined.any():
         names = parameterization.names_of(maximum.is_undetermined)

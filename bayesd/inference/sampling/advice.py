@@ -209,8 +209,7 @@ class _Advice:
                 WarningCode.DIVERGENCES,
                 f"{count} of {diverging.size} draws diverged, mostly at extreme values of "
                 f"{self._most_related(diverging)}, so {missed}. {self._remedy_for_curvature} If the density has a "
-                "wall, "
-                "make it a bound of the prior.",
+                "wall, make it a bound of the prior.",
             )
         if verdict.unreached_tails:
             yield (

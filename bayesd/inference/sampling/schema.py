@@ -6,7 +6,7 @@ from pydantic import Field
 
 from bayesd.core.long_run import RunOptions, RunResult
 from bayesd.core.problem import LabelCoding, Problem, Vector
-from bayesd.core.schema import ChainSummary, Integer, Number, Real, Request, Result
+from bayesd.core.schema import CallCount, ChainSummary, Integer, Number, Real, Request, Result
 
 Method = Literal["nuts", "metropolis"]
 
@@ -69,6 +69,8 @@ class Diagnostics(Result):
     e_bfmi: list[Real] = Field(description="For each chain of NUTS.")
     step_size: list[Real] = Field(description="For each chain.")
     max_tree_depth_hits: int
+    function_calls: CallCount = None
+    failed_calls: CallCount = None
 
 
 class RatioSummary(ChainSummary):

@@ -1,7 +1,9 @@
 """The client's entry point."""
 
+import io
 import json
 import os
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -134,6 +136,20 @@ class Client:
     def job(self, id: str) -> Job:
         """A job that was submitted earlier."""
         return job_of(self._connection, self.call("GET", f"/v1/jobs/{quote(id, safe='')}"), self._progress)
+
+    def import_chains(self, paths: File | Sequence[File], format: str, **options: Any) -> Job:
+        """Stores another sampler's chains as a finished job: one file, a zip, or a list of files that go together."""
+        content = io.BytesIO(Path(paths).read_bytes() if isinstance(paths, str | os.PathLike) else b"")
+        if not isinstance(paths, str | os.PathLike):
+            with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+                for path in paths:
+                    archive.write(path, Path(path).name)
+        names = options.get("names")
+        query = options | {"format": format} | ({"names": ",".join(names)} if isinstance(names, list | tuple) else {})
+        answer = self._connection.send(
+            "POST", "/v1/jobs/import", content.getvalue(), query, content_type="application/octet-stream"
+        )
+        return Job(self._connection, answer.json(), self._progress)._wait()
 
     def dataset(self, id: str) -> Dataset:
         """A table that was uploaded earlier."""

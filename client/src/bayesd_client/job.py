@@ -154,6 +154,27 @@ class Job(Stored):
         )
         return job._wait() if wait else job
 
+    def reweight(self, add: str | Sequence[str], data: Any = None, *, wait: bool = True, **options: Any) -> "Job":
+        """A new job with these draws, weighted by the added observations or terms."""
+        rows = (
+            {}
+            if data is None
+            else {"dataset": data}
+            if isinstance(data, Dataset)
+            else {"data": only(names_in(add), data)}
+        )
+        job = Job(self._connection, self._post("/reweight", {"add": add, **rows, **options}), self._show_progress)
+        return job._wait() if wait else job
+
+    def as_prior(self, *names: str) -> Json:
+        """The value of `prior_from` that gives these unknowns their posterior in this job as their prior."""
+        return {"job": self.id, "names": list(names)}
+
+    def optimize(self, choose: Mapping[str, Any], data: Any = None, **options: Any) -> Answer:
+        """Chooses columns within their bounds, to `maximize` or `minimize` an expression's posterior mean."""
+        texts = [options.get("maximize") or options.get("minimize") or "", *options.get("subject_to", ())]
+        return self._post("/optimize", {"choose": choose, **self._new_rows(data, names_in(texts)), **options})
+
     def cross_validate(self, *, wait: bool = True, **options: Any) -> "Job":
         """Refits this job with each of `folds` or each group of `by` held out, or backtests it by `horizon`."""
         body = encode({"kind": "cross_validation", "job": self, **options})
@@ -229,7 +250,9 @@ class Job(Stored):
         path: File,
         **options: Any,
     ) -> Path:
-        """Writes a picture to a path that ends in .png or .svg."""
+        """Writes a picture to a path that ends in .png or .svg. A corner plot can `overlay` a list of other jobs."""
+        if others := options.pop("overlay", None):
+            options["with"] = ",".join(getattr(other, "id", other) for other in others)
         suffix = Path(path).suffix.lower()
         if suffix not in (".png", ".svg"):
             raise ValueError(f"A plot's file must end in .png or .svg, and {path} does not.")

@@ -1,6 +1,6 @@
 """A fit under a stable name."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -66,6 +66,10 @@ class PublishedModel:
     def score(self, data: Any, **options: Any) -> Answer:
         """The log predictive density of each new row's outcome, their sum `elpd`, and each outcome's `cdf`."""
         return self._ask("/score", data, options)
+
+    def optimize(self, choose: Mapping[str, Any], data: Any = None, **options: Any) -> Answer:
+        """Chooses columns within their bounds, to `maximize` or `minimize` an expression's posterior mean."""
+        return self._ask("/optimize", data, {"choose": choose, **options})
 
     def predict_table(self, data: Any = None, *, wait: bool = True, **options: Any) -> Prediction:
         """A job that predicts each row of a table of any size."""

@@ -1,0 +1,1 @@
+"""Reads the chains that other samplers have written."""
