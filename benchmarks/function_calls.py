@@ -86,7 +86,7 @@ def compare(client, name: str, size: int, seed: int) -> None:
     nested, log_evidence, error = with_dynesty(log_likelihood, size, seed)
     counts = sampled["diagnostics"]["function_calls"], *peers, evidence["diagnostics"]["function_calls"], nested
     bend = f" + mixing[:, {size - 1}] * theta[0]^2" * (name == "curved")
-    written_out = ours(f"tanh(mixing @ theta{bend})", kind="evidence", target_error=0.02)
+    written_out = ours(f"tanh(mixing @ theta{bend})", kind="evidence", target_error=0.1)
     estimates = [*((it["log_evidence"], it["error"]) for it in (evidence, written_out)), (log_evidence, error)]
     print_row(name, size, *(f"{count:,.0f}" for count in counts), *("{:.2f} ± {:.2f}".format(*it) for it in estimates))
 

@@ -352,6 +352,11 @@ function transitions.cancel(id, is_deleted)
   return record(id)
 end
 
+function transitions.set_metadata(id, metadata)
+  if get(id, 'status') then set(id, 'metadata', metadata) end
+  return record(id)
+end
+
 function transitions.delete(id, grace_seconds)
   local deleted = {}
   if not get(id, 'status') then return deleted end

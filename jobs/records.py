@@ -267,6 +267,10 @@ class Records:
         pairs = self._end("cancel", job_id)
         return _from_pairs(pairs) if pairs else None
 
+    def set_metadata(self, job_id: str, metadata: dict[str, Any]) -> Record | None:
+        pairs = _change(self._redis, "set_metadata", job_id, json.dumps(metadata))
+        return self._accepted(pairs) if pairs else None
+
     def delete(self, job_id: str) -> list[str]:
         """Delete a job and its child jobs, and return the children's ids."""
         return [child_id.decode() for child_id in self._end("delete", job_id, DELETION_GRACE_SECONDS)]

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Annotated, Any, BinaryIO
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import AfterValidator, BaseModel, Field
 
 from bayesd.analysis.finished import OpenJob
 from bayesd.core.long_run import RunOptions
@@ -22,21 +22,23 @@ MAX_METADATA_BYTES = 4096
 KeepSeconds = Annotated[Number, Field(gt=0, description="How long to keep it, in place of the retention period.")]
 
 
+def _small_and_finite(metadata: dict[str, Any]) -> dict[str, Any]:
+    try:
+        size = len(json.dumps(metadata, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode())
+    except ValueError:
+        raise ValueError("must hold only finite numbers: write null for NaN or Infinity") from None
+    if size > MAX_METADATA_BYTES:
+        raise ValueError(f"must be at most {MAX_METADATA_BYTES} bytes as JSON, not {size}")
+    return metadata
+
+
+Metadata = Annotated[dict[str, Any], AfterValidator(_small_and_finite)]
+
+
 class JobOptions(RunOptions):
-    metadata: dict[str, Any] = Field(default_factory=dict, description="Your own small object, returned with the job.")
+    metadata: Metadata = Field(default_factory=dict, description="Your own small object, returned with the job.")
     callback_url: str | None = Field(None, max_length=2000, description="A URL that gets a POST when the job ends.")
     keep_seconds: KeepSeconds | None = None
-
-    @field_validator("metadata")
-    @classmethod
-    def _small_and_finite(cls, metadata: dict[str, Any]) -> dict[str, Any]:
-        try:
-            size = len(json.dumps(metadata, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode())
-        except ValueError:
-            raise ValueError("must hold only finite numbers: write null for NaN or Infinity") from None
-        if size > MAX_METADATA_BYTES:
-            raise ValueError(f"must be at most {MAX_METADATA_BYTES} bytes as JSON, not {size}")
-        return metadata
 
 
 class JobSpec(JobOptions):

@@ -45,7 +45,7 @@ class Population:
     weights: str | None = None
 
 
-def _moved_by(model: FittedModel, column: str, held: Collection[str] = ()) -> list[str]:
+def moved_by(model: FittedModel, column: str, held: Collection[str] = ()) -> list[str]:
     """List the outcomes that the column moves, directly or through other outcomes that are not held."""
     inputs: dict[str, set[str]] = {name: set() for name in model.outcomes if name != column}
     for statement in (statement for statement in model.graph.observations if statement.name in inputs):
@@ -58,7 +58,7 @@ def _moved_by(model: FittedModel, column: str, held: Collection[str] = ()) -> li
 
 def _outcome_of(model: FittedModel, column: str, asked: str | None) -> str:
     """By default it is the first that the column moves, and that moves no other."""
-    moved = _moved_by(model, column)
+    moved = moved_by(model, column)
     if asked is not None and asked not in model.outcomes:
         raise InputError(
             f"The model does not observe `{asked[:100]}`.{suggestion(asked, model.outcomes)}", pointer="/y"
@@ -71,7 +71,7 @@ def _outcome_of(model: FittedModel, column: str, asked: str | None) -> str:
             f"Add it to the model, or choose from {listed(others) or 'other columns'}."
         )
         raise InputError(message, pointer="/column")
-    return asked or next((name for name in moved if not _moved_by(model, name)), moved[0])
+    return asked or next((name for name in moved if not moved_by(model, name)), moved[0])
 
 
 def _check_can_be_set(model: FittedModel, column: str) -> None:
@@ -125,7 +125,8 @@ class Averages:
         self.model, self.column, self.population = model, column or "", population
         self._seed, self._times = seed, times
         self.outcome, self.warnings = outcome or model.outcomes[0], dict[str, ResultWarning]()
-        self._simulated = [name for name in _moved_by(model, self.column, hold) if name not in hold]
+        self._simulated = [name for name in moved_by(model, self.column, hold) if name not in hold]
+        self.mediators = [name for name in self._simulated if self.outcome in moved_by(model, name)]
         self.groups_with_rows: set[int] = set()  # in others, the outcome is not observed or the weights are zero
         self._dimension, self._most = model.whole_dimension_of(self.outcome), 0
         if times and self.outcome not in model.spec.columns:
@@ -133,6 +134,10 @@ class Averages:
                 f"`{self.outcome}` is computed from a column, so it is no time. Observe the times themselves.",
                 pointer="/at_time",
             )
+        if times and isinstance(longest := (model.spec.columns[self.outcome].range or ("",))[-1], int | float):
+            message = f"No fitted row was followed beyond {longest:g}, so later survival rests on the model's form."
+            if max(times) > longest:
+                self.warnings[message] = ResultWarning(code=WarningCode.EXTRAPOLATED, message=message)
 
     @cached_property
     def _rows(self) -> PredictionRows:
@@ -312,6 +317,5 @@ class Averages:
             is_text = distribution.labels and isinstance(distribution.labels[0], str)
             return f"the mean {'position, from 0, of' if is_text else 'of'} {name}"
         if isinstance(distribution, Choice) or distribution.is_yes_or_no:
-            labels = distribution.labels or self.model.spec.variables[name].levels
-            return f"the probability that {name} is {labels[-1] if labels else distribution.count - 1}"
+            return f"the probability that {name} is {self.model.event_of(name, distribution)}"
         return f"the mean of {name}"

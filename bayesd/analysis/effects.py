@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 from pydantic import Field, StrictBool, StrictInt
 
 from bayesd.analysis.averages import Averages, Population
+from bayesd.analysis.effect_sentences import in_words
 from bayesd.analysis.finished import FinishedJob
 from bayesd.compiler.distributions.categories import Choice
 from bayesd.compiler.language.data import is_null
 from bayesd.compiler.language.values import distinct, places_of
 from bayesd.core.draws import Axis
 from bayesd.core.problem import Data, DatasetId, Names
-from bayesd.core.rounding import rounded
 from bayesd.core.schema import ChainSummary, Level, Number, Request, Result, ResultWarning, Seed, WarningCode
 from bayesd.posterior.summary import summarise
 
@@ -62,7 +61,7 @@ class EffectsResult(Result):
     measure: str = Field(description="What `expected` is, in words.")
     values: list[Effect]
     slope: ChainSummary | None = Field(description="For a numeric column: the mean derivative at the rows as they are.")
-    sentence: str = Field(description="The difference of the last value, or of each label, in words.")
+    sentence: str = Field(description="In words: each label's difference, or each rise and fall of a curve.")
     seed: int
     warnings: list[ResultWarning]
 
@@ -96,36 +95,6 @@ def usual_values(job: FinishedJob, name: str, shares: np.ndarray) -> list[Any]:
         by_place = dict(zip(places_of(labels, Axis(len(order), labels=order)), labels, strict=True))
         labels = tuple(by_place[place] for place in sorted(by_place))
     return list(map(bool, labels)) if spec.columns[name].kind == "boolean" else list(labels[:MAX_VALUES])
-
-
-def _shown(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1e4 else str(value)
-
-
-def _sentence(averages: Averages, first: Any, effect: Effect, level: float) -> str:
-    measure, difference = averages.measure, effect.difference
-    if effect.categories and not averages.has_one_measure:
-        label, part = max(
-            effect.categories.items(), key=lambda pair: abs((pair[1].difference and pair[1].difference.mean) or 0)
-        )
-        measure = (
-            f"the probability that {averages.outcome} is {label}"
-            if isinstance(averages.distribution, Choice)
-            else f"the mean of column {label} of {averages.outcome}"
-        )
-        measure, difference = f"{measure}, which changes most,", part.difference
-    assert difference
-    (low, high), middle = difference.interval, difference.median
-    if low is None or high is None or middle is None or not math.isfinite(low + middle + high):
-        return ""
-    rows, sign = "" if effect.by is None else f" in the rows of {effect.by}", -1 if middle < 0 else 1
-    size, *ends = (rounded(number, (high - low) / 20) for number in (abs(middle), *sorted([sign * low, sign * high])))
-    change = f"{'higher' if sign > 0 else 'lower'} by {size}" if high > low or middle else "the same"
-    unclear = " The data do not show its direction." if low < 0 < high else ""
-    return (
-        f"Where {averages.column} is {_shown(effect.value)} and not {_shown(first)}, with all else as it is, "
-        f"{measure}{rows} is {change} ({100 * level:g}% interval: {' to '.join(ends)}).{unclear}"
-    )
 
 
 def _contrast(means: np.ndarray, first: np.ndarray, level: float, *, is_probability: bool) -> Contrast:
@@ -166,16 +135,25 @@ def effects(job: FinishedJob, request: EffectsRequest) -> EffectsResult:
     if not np.isfinite(means[:, groups, not has_overall :]).all():
         message = f"`{averages.outcome}` has no finite mean in some draws at these values. Stay nearer to the data."
         warnings.append(ResultWarning(code=WarningCode.UNDEFINED_QUANTITY, message=message))
-    in_words = range(1, len(values))[:_FEW_VALUES] if isinstance(values[0], str) else range(1, len(values))[-1:]
-    described = (effect for at, effect in enumerate(entries) if at % len(values) in in_words)
+    is_date = averages.model.spec.columns[request.column].kind == "date"
+    are_labels = is_factor(job, request.column) or (isinstance(values[0], str) and not is_date)
+    sentences = (
+        in_words(
+            averages,
+            values,
+            means[:, group].reshape(len(values), means.shape[2], -1),
+            averages.groups[0][group],
+            request.level,
+            are_labels,
+        )
+        for group in groups
+    )
     return EffectsResult(
         outcome=averages.outcome,
         measure=averages.measure,
         values=entries,
         slope=_slope(job, request, averages, len(values) + 2),
-        sentence=" ".join(
-            filter(None, (_sentence(averages, values[0], effect, request.level) for effect in described))
-        ),
+        sentence=" ".join(filter(None, sentences)),
         seed=seed,
         warnings=warnings,
     )

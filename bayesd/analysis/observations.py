@@ -126,8 +126,13 @@ class Observations:
             is_whole = shape[0] == dimension.size
             rows = dimension.numbers[rows if is_whole else _picked_rows(self.lowering, term, Axis(dimension.size))]
         is_in_table = shape or term.rows is not None
-        table = self._tables.setdefault(dimension.sent_size if dimension and is_in_table else term, len(self._tables))
+        key = (dimension.sent_size, self._dataset_of(dimension.name)) if dimension and is_in_table else term
+        table = self._tables.setdefault(key, len(self._tables))
         return np.repeat(rows, term.pointwise.size // len(rows)) + (table << 32)
+
+    def _dataset_of(self, column: str) -> str:
+        """The columns of a problem's `datasets` are named as `sn.z` is."""
+        return prefix if (prefix := column.partition(".")[0]) in self.lowering.problem.datasets else ""
 
     def _name_of(self, term: Term, numbers: np.ndarray) -> str:
         """A `target +=` counts under the name of a `~` statement that describes all its rows."""

@@ -113,6 +113,24 @@ class _Choices:
         return dict(zip(self.names, values.reshape(-1, self.rows).tolist(), strict=True))
 
 
+def _has_jumps(model: FittedModel, texts: list[str], chosen: list[str]) -> bool:
+    """Say whether a comparison or a rounding takes in a chosen column, so that slopes do not show the way."""
+    sides = [statement.right for statement in model.graph.statements]
+    for at, text in enumerate(texts):
+        with one_expression(text, "/subject_to" if at else "/maximize") as written:
+            written = model.written.functions.expand(written)
+            sides += written.children() if at else [written]  # a constraint is itself a comparison
+    jumping = (
+        part
+        for side in sides
+        for part in side.walk()
+        if isinstance(part, syntax.Comparison)
+        or getattr(part, "function", "") in ("floor", "ceil", "round", "sign")
+        or any(operator == "%" for operator, _ in getattr(part, "operators", ()))
+    )
+    return not set(chosen).isdisjoint(model.graph.reached_from(*jumping))
+
+
 class _Means:
     """The posterior means of the loss, and then of each constraint's slack, as functions of the shares."""
 
@@ -137,6 +155,8 @@ class _Means:
             raise InputError(f"Nothing here depends on {listed(choices.names)}. Check the names.", pointer="/choose")
         steps = [step for step in simulation.steps if step.node in needed]
         moves_draws = any(step.series or self._shares in inputs_of(*step.distribution.nodes) for step in steps)
+        texts = [request.maximize or request.minimize or "", *request.subject_to]
+        self.has_jumps = _has_jumps(model, texts, choices.names)
         self.has_gradient = not (moves_draws or scope.averages or simulation.filters)
         self._most = int(np.clip(_WORK_A_STEP / work_of([self._node]), _MIN_DRAWS, _MAX_DRAWS))
         if self.has_gradient:
@@ -233,8 +253,21 @@ def _best_shares(means: _Means, size: int, seed: int) -> tuple[np.ndarray, bool]
 
     order = np.argsort([values[0] + 3 * violation(values) for values in (found - origin) / scales])
     starts = trials[order[: 2 if not means.has_gradient else 8 if size <= 20 else 3]]
-    ends = [_from_start(means, scaled, scales, start) for start in starts]
     allowed = _TOLERANCE * (1 if means.has_gradient else 1000)
+    ends = [_from_start(means, scaled, scales, start) for start in starts]
+    if means.has_jumps:
+        end = solvers.differential_evolution(
+            lambda it: scaled(it.clip(0, 1))[0] + 100 * violation(scaled(it.clip(0, 1))),
+            [(-0.05, 1.05)] * size,  # so that a bound itself is tried
+            popsize=max(40 // size, 10),
+            maxiter=300 if means.has_gradient else 40,
+            tol=0,
+            atol=allowed,
+            rng=seed,
+            polish=False,
+        )
+        end.x = end.x.clip(0, 1)
+        ends += [end, _from_start(means, scaled, scales, end.x)]
     if not (feasible := [end for end in ends if violation(scaled(end.x)) < allowed]):
         raise InputError("No choice within the bounds was found that meets the constraints.", pointer="/subject_to")
     best = min(feasible, key=lambda end: end.fun)
@@ -248,6 +281,9 @@ def optimize(fits: Fits, request: OptimizeRequest) -> OptimizeResult:
     fit, seed = fits.first(), random_seed() if request.seed is None else request.seed
     choices = _Choices(fit.model, request)
     means = _Means(fit.model, request, choices, seed)
+    if means.has_jumps and choices.shares.size > _MAX_SIMULATED_CHOICES:
+        message = f"The expressions have jumps, so at most {_MAX_SIMULATED_CHOICES} numbers can be chosen together."
+        raise InputError(f"{message} Send fewer rows.", pointer="/choose")
     if not means.has_gradient and choices.shares.size > _MAX_SIMULATED_CHOICES:
         raise InputError(
             f"The expressions must be simulated anew for each choice, so at most {_MAX_SIMULATED_CHOICES} numbers can "
@@ -269,9 +305,7 @@ def optimize(fits: Fits, request: OptimizeRequest) -> OptimizeResult:
         message = f"The best {listed(at_bound)} lies on a bound, so a wider range might do better."
         warnings.append(ResultWarning(code=WarningCode.AT_BOUND, message=message))
     if not has_converged:
-        message = (
-            "The optimiser stopped early, so this is only the best choice found. Look for a jump in the expressions."
-        )
+        message = "The optimiser stopped early, so this is only the best choice found. Narrow the bounds."
         warnings.append(ResultWarning(code=WarningCode.NOT_CONVERGED, message=message))
     return OptimizeResult(
         choice=choice, objective=answer.quantities[name], at_bound=at_bound, seed=seed, warnings=warnings

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic import BaseModel
 
+from bayesd.analysis.carried_meaning import check_meanings, meanings_of
 from bayesd.analysis.finished import FinishedJob, OpenJob
 from bayesd.compiler.distributions.supports import Interval, Support
 from bayesd.compiler.graph.node import inputs_of, placeholder
@@ -13,6 +14,7 @@ from bayesd.compiler.graph.program import Program
 from bayesd.core.carried_prior import MAX_CARRIED, CarriedDensity, CarriedUnknown
 from bayesd.core.draws import element_names
 from bayesd.core.errors import InputError, listed, pointer_to, suggestion
+from bayesd.core.problem import LabelCoding, Problem
 from bayesd.posterior.fitted_density import distinguishability, fit_density
 
 AnyRequest = TypeVar("AnyRequest", bound=BaseModel)
@@ -99,7 +101,15 @@ def carried_density(job: FinishedJob, names: list[str]) -> CarriedDensity:
         )
     margins, mixture = fit_density(points, rng)
     arrays = {name: array.tolist() for name, array in (margins._asdict() | mixture._asdict()).items()}
-    return CarriedDensity(unknowns={name: unknown for name, (unknown, _) in found.items()}, **arrays)
+    coding = LabelCoding(event=job.result.get("event"), reference=job.result.get("reference"))
+    meanings = meanings_of(job.problem, job.fitted, coding, names) if job.has_model else {}
+    return CarriedDensity(unknowns={name: it for name, (it, _) in found.items()}, meanings=meanings, **arrays)
+
+
+def _uncentred(job: FinishedJob, names: list[str]) -> list[str]:
+    """A formula's `Intercept` is at the mean of its own rows, so `b_Intercept` is carried over in its place."""
+    known = job.draws.variables if job.has_model and job.problem.formula else {}
+    return list(dict.fromkeys(f"b_{it}" if it.endswith("Intercept") and f"b_{it}" in known else it for it in names))
 
 
 def with_carried_priors(request: AnyRequest, open_job: OpenJob, pointer: str = "") -> AnyRequest:
@@ -107,14 +117,24 @@ def with_carried_priors(request: AnyRequest, open_job: OpenJob, pointer: str = "
     changes: dict[str, Any] = {}
     if (given := getattr(request, "prior_from", None)) and given.density is None:
         try:
-            density = carried_density(open_job(given.job), list(dict.fromkeys(given.names)))
+            density = carried_density(job := open_job(given.job), _uncentred(job, given.names))
         except InputError as error:
             raise InputError(error.message, pointer=f"{pointer}/prior_from") from None
-        changes["prior_from"] = given.model_copy(update={"density": density})
+        changes["prior_from"] = given.model_copy(update={"density": density, "names": list(density.unknowns)})
     elif given and given.density.unknowns.keys() != set(given.names):
         raise InputError("`density` is for other `names`. Leave it out.", pointer=f"{pointer}/prior_from/density")
     if entries := getattr(request, "models", None):
         changes["models"] = {
             name: with_carried_priors(it, open_job, pointer_to("models", name)) for name, it in entries.items()
         }
-    return request.model_copy(update=changes) if changes else request
+    request = request.model_copy(update=changes) if changes else request
+    return request if pointer else _checked(request)
+
+
+def _checked(request: AnyRequest) -> AnyRequest:
+    shared = {name: it for name, it in request if name in Problem.model_fields}
+    for entry in (getattr(request, "models", None) or {"": request}).values():
+        if (carried := getattr(entry, "prior_from", None)) and entry.has_model:
+            own = {name: it for name, it in entry if name in Problem.model_fields.keys() & entry.model_fields_set}
+            check_meanings(Problem.model_construct(**shared | own), carried.density)
+    return request

@@ -72,9 +72,21 @@ def _getdist_files(files: Files, root: str | None) -> tuple[str, list[str]]:
     return next(iter(by_root.items()))
 
 
+def _temperature(names: list[str], table: np.ndarray) -> float:
+    """Cobaya may sample a power of the posterior. Its columns for the prior and the likelihood are not tempered."""
+    if not {"minuslogprior", "chi2"} <= set(names) or not table[:, 1].std() > 0:
+        return 1
+    prior, chi_squared = (table[:, 2 + names.index(name)] for name in ("minuslogprior", "chi2"))
+    slope, fit = (
+        np.polyfit(table[:, 1], prior + chi_squared / 2, 1)[0],
+        np.corrcoef(table[:, 1], prior + chi_squared / 2),
+    )
+    return float(slope) if abs(slope - 1) > 1e-2 and fit[0, 1] > 0.9999 else 1
+
+
 def read_getdist(files: Files, root: str | None, given_names: list[str]) -> list[Chain]:
     """Each row has a weight, minus the log posterior density, and then the parameters."""
-    (root, chosen), chains = _getdist_files(files, root), []
+    (root, chosen), chains, heat = _getdist_files(files, root), [], []
     listed_names = [line.split()[0].rstrip("*") for line in _data_lines(_text(files.get(f"{root}.paramnames", b"")))]
     for name in chosen:
         table = _numbers(name, _data_lines(text := _text(files[name])), None)
@@ -89,7 +101,11 @@ def read_getdist(files: Files, root: str | None, given_names: list[str]) -> list
                 f"`{name}` has {max(table.shape[1] - 2, 0)} columns after the weight and the density, but "
                 f"{len(names)} names."
             )
-        chains.append(Chain(variables_of(names, table[:, 2:]), table[:, 0], {"lp": -table[:, 1]}))
+        lp = -table[:, 1] * _temperature(names, table)
+        chains.append(Chain(variables_of(names, table[:, 2:]), table[:, 0], {"lp": lp}))
+        heat.append(lp + table[:, 1])
+    for chain, logs in zip(chains, heat, strict=True):
+        chain.weights = chain.weights * np.exp(logs - max(map(np.max, heat))) if logs.any() else chain.weights
     return chains
 
 

@@ -24,6 +24,9 @@ class CarriedDensity(Request):
     """A Gaussian mixture of the unknowns' free numbers, each after a sinh-arcsinh transform."""
 
     unknowns: dict[str, CarriedUnknown] = Field(min_length=1, max_length=MAX_CARRIED)
+    meanings: dict[str, str] = Field(
+        default_factory=dict, max_length=1000, description="What the unknowns' meanings rest on, such as a reference."
+    )
     centres: _Numbers
     scales: _Positives
     skews: _Numbers

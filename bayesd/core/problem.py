@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StrictBool, StrictInt, WithJsonSchema
 
 from bayesd.core.carried_prior import PriorFrom
-from bayesd.core.schema import Flag, Number, Request, Result
+from bayesd.core.schema import Flag, Number, Request, Result, ResultWarning, WarningCode
 
 # Checked column by column, and only where the model names the column.
 Column = Annotated[
@@ -14,7 +14,8 @@ Column = Annotated[
 Data = dict[str, Column] | Annotated[list[dict[str, Column]], Field(fail_fast=True)]
 DatasetId = Annotated[str, Field(max_length=100, description="An uploaded table's `id`. Its columns join `data`.")]
 Datasets = Annotated[
-    dict[str, DatasetId], Field(max_length=50, description="Several tables by name. A column `z` of `sn` is `sn.z`.")
+    dict[str, DatasetId | None],
+    Field(max_length=50, description="Several tables by name. A column `z` of `sn` is `sn.z`."),
 ]
 ModelText = str | Annotated[list[str], Field(fail_fast=True)]
 Missing = Literal["error", "drop", "impute"]
@@ -96,6 +97,11 @@ class ModelOrFormula(Request):
     @property
     def has_model(self) -> bool:
         return self.model is not None or self.formula is not None
+
+
+PRIOR_ONLY = ResultWarning(
+    code=WarningCode.NO_LIKELIHOOD, message="The data were left out of the fit, so this shows the prior alone."
+)
 
 
 class Problem(ModelOrFormula):

@@ -25,7 +25,8 @@ def with_datasets(request: AnyRequest, open_dataset: OpenDataset) -> AnyRequest:
 
 
 def _columns_of(request: BaseModel, open_dataset: OpenDataset, pointer: str) -> DatasetColumns | None:
-    dataset_id, named = getattr(request, "dataset", None), getattr(request, "datasets", {})
+    dataset_id = getattr(request, "dataset", None)
+    named = {prefix: it for prefix, it in getattr(request, "datasets", {}).items() if it is not None}
     if not named:
         return None if dataset_id is None else open_dataset(dataset_id)
     joined = DatasetColumns({})
@@ -52,9 +53,9 @@ def _attached(request: AnyRequest, open_dataset: OpenDataset, pointer: str, shar
         for name in data.keys() & columns.keys():
             message = f"`{name}` is both in `data` and a column of the dataset. Rename or remove the one in `data`."
             raise InputError(message, pointer=pointer + pointer_to("data", name))
-        changes = {"data": columns | data, "dataset": None} | (
-            {"datasets": {}} if getattr(request, "datasets", None) else {}
-        )
+        changes = {"data": columns | data, "dataset": None}
+        if named := getattr(request, "datasets", None):
+            changes["datasets"] = dict.fromkeys(named)
     if entries := getattr(request, "models", None):
         changes["models"] = {
             name: _attached(entry, open_dataset, pointer_to("models", name), columns) for name, entry in entries.items()

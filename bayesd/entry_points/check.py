@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from bayesd.compiler.formula.lowering import translation_of
 from bayesd.compiler.model.starts import check_startable
 from bayesd.core.draws import Label
 from bayesd.core.problem import Family, LabelCoding, Problem
@@ -38,6 +39,7 @@ class CheckResult(LabelCoding):
     dropped_rows: int
     model: str | None = Field(description="For a formula: the text that it stands for.")
     family: Family | dict[str, Family] | None = Field(description="For a formula: that of its outcome, or by outcome.")
+    levels: dict[str, list[bool | Label]] = Field(description="For a formula: by column, its labels in their order.")
     warnings: list[ResultWarning]
 
 
@@ -80,5 +82,6 @@ def check(problem: Problem) -> CheckResult:
         dropped_rows=model.dropped_rows,
         model=str(problem.model) if problem.formula else None,
         family=(problem.family or "normal") if problem.formula else None,
+        levels=found.labels if (found := translation_of(problem)) else {},
         warnings=model.warnings,
     )

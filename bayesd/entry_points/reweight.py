@@ -2,7 +2,8 @@
 
 import math
 from copy import copy
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -20,12 +21,13 @@ from bayesd.compiler.language.parser import parse
 from bayesd.compiler.language.scope import Scope, variate
 from bayesd.compiler.language.syntax import Statement
 from bayesd.compiler.language.values import Value, column_value
+from bayesd.compiler.model.approximations import DRAWS_FOR_LEAKS, Approximation, approximation_warnings
 from bayesd.compiler.model.model import added
 from bayesd.core.draws import Draws, Variable
 from bayesd.core.errors import InputError, located, pointer_to, suggestion
 from bayesd.core.long_run import RunOptions, RunResult, StopReason, random_seed
 from bayesd.core.problem import Data, DatasetId, ModelText
-from bayesd.core.schema import ChainSummary, Real, ResultWarning, WarningCode
+from bayesd.core.schema import INVALIDATING, ChainSummary, Real, ResultWarning, WarningCode
 from bayesd.execution.context import RunContext
 from bayesd.execution.plugins import calling
 from bayesd.execution.runtime import Phase, Runtime
@@ -60,9 +62,16 @@ def _log_likelihood(scope: Scope, statement: Statement) -> Node:
     return logs * scope.evaluate(statement.weights).node if statement.weights else logs
 
 
-def added_terms(job: FinishedJob, request: ReweightRequest) -> tuple[Node, dict[str, Value], dict[Node, np.ndarray]]:
-    """Give the log of the weight, the numbers that the statements define, and the draws that both are graphs of."""
+class AddedTerms(NamedTuple):
+    log_weight: Node
+    defined: dict[str, Value]  # the numbers that the statements define
+    known: dict[Node, np.ndarray]  # the draws that those are graphs of
+    approximations: list[Approximation]
+
+
+def added_terms(job: FinishedJob, request: ReweightRequest) -> AddedTerms:
     table, (scope, known) = Table(request.data), scope_of(job)
+    scope.trace = replace(scope.trace, approximations=[])
     taken = {
         *job.draws.variables,
         *(job.lowered.lowering.graph.definitions if job.has_model else ()),
@@ -92,10 +101,11 @@ def added_terms(job: FinishedJob, request: ReweightRequest) -> tuple[Node, dict[
     except InputError as error:
         error.pointer = "/add" if error.pointer in (None, "", "/model") else error.pointer
         raise
-    return (
+    return AddedTerms(
         log_weight,
         {name: it for name, it in defined.items() if it.is_unknown and not (it.shape or name.startswith("_"))},
         known,
+        scope.trace.approximations,
     )
 
 
@@ -113,7 +123,7 @@ def _warnings(shape: float, count: int, ess: float) -> list[ResultWarning]:
 @np.errstate(all="ignore")
 def run_reweighting(job: FinishedJob, request: ReweightRequest, runtime: Runtime) -> tuple[ReweightResult, Draws]:
     with RunContext(runtime, request.max_seconds) as context, context.phase(Phase.SAMPLING), calling(runtime.threads):
-        log_weight, defined, known = added_terms(job, request)
+        log_weight, defined, known, approximations = added_terms(job, request)
         nodes, (chains, length) = [log_weight, *(value.node for value in defined.values())], job.draws.shape
         count, step = chains * length, max(int(_WORK_AT_ONCE / work_of(nodes)), 1)
         parts: list[Any] = []
@@ -132,14 +142,17 @@ def run_reweighting(job: FinishedJob, request: ReweightRequest, runtime: Runtime
         }
         pooled = Draws(job.draws.variables | more)
         resampled = at_positions(pooled, evenly_resampled(weights, count).reshape(chains, length))
+        some = evenly_resampled(weights, DRAWS_FOR_LEAKS)
+        checked = JointDraws(np.random.default_rng(0), len(some), {node: it[some] for node, it in known.items()})
+        inexact = approximation_warnings(approximations, checked)
         summaries = weighted_summaries(pooled, weights, resampled, request.level)
     ess = min(
         [1 / np.square(weights).sum(), *(it.ess_bulk for it in summaries.values() if it.ess_bulk and it.ess_bulk > 0)]
     )
     warnings = job.convergence_warnings + _warnings(shape, count, ess)
     return ReweightResult(
-        converged=not warnings,
-        warnings=warnings,
+        converged=not warnings and not any(warning.code in INVALIDATING for warning in inexact),
+        warnings=warnings + inexact,
         stop_reason=StopReason.DRAWS,
         seed=random_seed() if request.seed is None else request.seed,
         timings=context.timings,

@@ -155,8 +155,8 @@ _caller: Caller | None = None
 def current_caller(name: str) -> Caller:
     if _caller is None:
         raise InputError(
-            f"`{name}` is an operator's function, which runs only in workers. Send this as a job. Afterwards, its "
-            "values can be asked for only under a name that the job reported."
+            f"`{name}` is an operator's function, which runs only in workers, while a job fits the model. Name its "
+            "values in that model with `=`, and read them from the job's result or with `query`."
         )
     return _caller
 

@@ -24,6 +24,7 @@ from bayesd.compiler.language.trace import Series, Trace
 from bayesd.compiler.language.values import Value, column_value, plain
 from bayesd.core.draws import Axis, Draws
 from bayesd.core.errors import InputError
+from bayesd.core.problem import PRIOR_ONLY
 from bayesd.core.schema import ResultWarning, WarningCode
 from bayesd.fitted.columns import column_spec
 from bayesd.fitted.model import MAX_DRAWS, FittedModel, expressions_of
@@ -239,7 +240,7 @@ class _Builder:
                 "row_terms": {self._numbers[statement.right] for statement in self._row_terms},
                 "other_terms": [place.line for place in added if place not in row_lines],
                 "dropped_rows": lowering.dropped_rows,
-                "warnings": self._warnings(),
+                "warnings": self._warnings() + [PRIOR_ONLY] * lowering.problem.prior_only,
             }
         )
 

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from bayesd.compiler.distributions.base import JointDraws
+from bayesd.compiler.distributions.base import Distribution, JointDraws
 from bayesd.compiler.graph.node import Node
 from bayesd.compiler.language.cycles import define_all, uncensored
 from bayesd.compiler.language.data import Table
@@ -20,7 +20,7 @@ from bayesd.compiler.language.functions import FUNCTIONS
 from bayesd.compiler.language.observation_forms import CorrelatedMarginal
 from bayesd.compiler.language.syntax import Call, Expression, Name, Statement
 from bayesd.compiler.language.values import Value
-from bayesd.core.draws import Axis
+from bayesd.core.draws import Axis, Label
 from bayesd.core.errors import InputError, Place
 from bayesd.core.schema import ChainSummary
 from bayesd.fitted.spec import ModelSpec, VariableSpec
@@ -131,6 +131,10 @@ class FittedModel:
     @property
     def outcomes(self) -> list[str]:
         return [name for name in self.observed if not self.spec.variables[name].is_imputation]
+
+    def event_of(self, name: str, distribution: Distribution) -> Label:
+        """Give the last label of an outcome: for one that is yes or no, that whose probability is modelled."""
+        return (distribution.labels or self.spec.variables[name].levels or [distribution.count - 1])[-1]
 
     def dimension_of(self, axis: Axis) -> str | None:
         return next((source for source in axis.sources if source in self.spec.dimensions), None)

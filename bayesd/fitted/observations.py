@@ -43,7 +43,7 @@ def known_values(scope: PredictionScope, name: str) -> Known | None:
             return None
         inner.values[column], known = rows.partly_known(column)
         is_known &= True if known is None else known
-    if not is_known.any():
+    if not (is_known.any() or (model.spec.variables[name].is_imputation and name in rows.sent)):
         return None
     derived = [model.graph.definitions[name] for name in names if name in model.graph.definitions]
     if not is_known.all() and any(x for statement in derived for x in statement.right.first_arguments(["prev"])):

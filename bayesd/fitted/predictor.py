@@ -298,6 +298,13 @@ class Predictor:
         """Refuse to ignore a sent column that measures a new row's unknown, on which another outcome depends."""
         if self._is_scoring or self.rows.are_fitted or len(self.observations) < 2:
             return
+        for members in {getattr(statement.marginal, "members", ()) for statement in self.model.written.observations}:
+            if (sent := list(filter(self.plan.is_sent, members))) and len(sent) < len(members):
+                raise InputError(
+                    f"{listed(members)} are predicted together, so {listed(sent)} would be ignored. Leave it out. To "
+                    "predict one from another, fit it as that one's predictor.",
+                    pointer="/data",
+                )
         inputs = [
             (observation.name, self.plan.graph.reached_from(observation.statement.right, through="="))
             for observation in self.observations

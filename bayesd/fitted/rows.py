@@ -17,7 +17,7 @@ from bayesd.compiler.language.missing import renumbering
 from bayesd.compiler.language.values import NotSent, Value, column_value, plain
 from bayesd.core.draws import Axis, Label
 from bayesd.core.errors import InputError, listed, nearest, pointer_to, suggestion
-from bayesd.core.problem import Column, Data, DatasetId
+from bayesd.core.problem import PRIOR_ONLY, Column, Data, DatasetId
 from bayesd.core.schema import Request, WarningCode
 from bayesd.datasets.rows import by_column
 from bayesd.fitted.forecast import Forecast
@@ -202,6 +202,8 @@ class PredictionRows:
                 found |= self.sent.warnings(name)
         if not self.are_fitted:
             return found | {warning.message: warning.code for warning in model.spec.warnings}
+        if PRIOR_ONLY in model.spec.warnings:
+            found[PRIOR_ONLY.message] = PRIOR_ONLY.code
         if model.spec.dropped_rows:
             found[renumbering(model.spec.dropped_rows)] = WarningCode.DROPPED_ROWS
         return found

@@ -37,7 +37,9 @@ class SentColumns:
         self.table.levels = model.spec.levels
         used = [name for name in columns if name in model.spec.columns]
         # A sheet of new rows often has the outcome's column too, left empty.
-        self.nulls = {name: nulls for name in used if not (nulls := is_null(self.table.with_nulls(name))).all()}
+        imputed = {name for name, variable in model.spec.variables.items() if variable.is_imputation}
+        nulls = {name: is_null(self.table.with_nulls(name)) for name in used}
+        self.nulls = {name: it for name, it in nulls.items() if not it.all() or (name in imputed and it.size)}
         self.unused = [name for name in columns if name not in model.spec.columns]
         self.table.imputed = {name for name, nulls in self.nulls.items() if nulls.any()}
         self._values: dict[str, Value] = {}
@@ -56,7 +58,10 @@ class SentColumns:
     def value(self, name: str) -> Value:
         """Give the column with another of its values in the place of each null."""
         if name not in self._values:
-            column, value = self._model.spec.columns[name], column_value(self.table, name)
+            column, table = self._model.spec.columns[name], self.table
+            if self.nulls[name].all():
+                table = Table({name: np.full(self.nulls[name].shape, column.example, object).tolist()})
+            value = column_value(table, name)
             shape = value.shape if self.is_single(name) else value.shape[1:]
             if column.dimension and shape != column.shape and not self._pairs_rows(name, value):
                 message = (

@@ -25,7 +25,7 @@ def _lines(job: FinishedJob, variables: str | None) -> tuple[dict[str, dict], st
         draws, notes = select(job, variables, _USUAL_LINES, _MAX_LINES)
         summaries = {name: result["parameters"][name] for name in draws}
     if len(summaries) > _MAX_LINES:
-        notes.append(f"Showing the first {_MAX_LINES} of {len(summaries)}. Choose others with variables=.")
+        notes.append(f"Showing the first {_MAX_LINES} of {len(summaries)}.")
     return dict(list(summaries.items())[:_MAX_LINES]), kind and _RATIOS[kind], notes
 
 

@@ -82,7 +82,8 @@ class Outcome:
         self.predictors = [name for name in self.columns if name in reached and name != self.name]
         parts = expressions_of(graph)
         items = [item for part in parts if isinstance(part, syntax.Subscript) for item in part.items]
-        indices = {use.name for item in items if not syntax.is_condition(item) for use in item.names()}
+        picking = (item for item in items if not syntax.is_condition(item) and getattr(item, "function", "") != "len")
+        indices = {use.name for item in picking for use in item.names()}
         self._has_dependent_rows = not term.columns.isdisjoint(alignment.dependent | alignment.ordered)
         definitions = (graph.definitions[name].right for name in reached if name in graph.definitions)
         keys = (
@@ -97,11 +98,16 @@ class Outcome:
         # The rows that are drawn.
         self.complete = np.flatnonzero(is_complete if is_complete.any() else ~is_missing.ravel())
         self.sample = np.sort(self._rng.choice(self.complete, min(len(self.complete), MAX_ROWS), replace=False))
+        factors = {factor.name for factor in job.lowered.factors}
         self.labels = {
             name
             for name, column in self.columns.items()
-            if column.ndim == 1 and (is_text(column) or name in indices or np.isin(column, (0, 1)).all())
+            if column.ndim == 1 and (is_text(column) or name in indices | factors or np.isin(column, (0, 1)).all())
         }
+
+    @property
+    def event(self) -> Any:
+        return self.job.fitted_with_rows.event_of(self.name, self.distribution)
 
     def band(self, draws: np.ndarray) -> np.ndarray:
         """The lower end, the median and the upper end for each row, at the job's level."""

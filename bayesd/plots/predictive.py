@@ -15,6 +15,7 @@ from bayesd.compiler.language.values import distinct
 from bayesd.core.errors import InputError, listed, suggestion
 from bayesd.plots.canvas import (
     BLUE,
+    CHAIN_COLOURS,
     INK,
     MIDDLE_BLUE,
     PALE_BLUE,
@@ -30,7 +31,7 @@ from bayesd.plots.outcome import MAX_ROWS, Outcome
 from bayesd.plots.series import series_panel
 
 _GRID = 100
-_MAX_GROUPS = 30
+_MAX_GROUPS, _MAX_CURVES = 30, 6
 _NEW, _CURVE = "of new observations", "for the mean"
 _SIDE_BY_SIDE_INCHES = 7.5
 
@@ -81,7 +82,7 @@ def predictive(
     if outcome.statements > 1:
         notes.append(f"{outcome.statements} statements observe {short(outcome.name)}; these are the rows of the first.")
     if len(outcome.names) > 1:
-        notes.append(f"The model observes {len(outcome.names)} quantities; choose another with y=.")
+        notes.append(f"This is one of the {len(outcome.names)} quantities that the model observes.")
     inches = width / PIXELS_AN_INCH if width else 8 if len(panels) == 1 else 10
     is_narrow = inches < _SIDE_BY_SIDE_INCHES
     figure = sheet(job, inches, 3.4 * len(panels) + 0.4 if is_narrow else 4.6, notes)
@@ -92,7 +93,7 @@ def predictive(
         handles, labels = axes.get_legend_handles_labels()
         legend |= dict(zip(labels, handles, strict=True))
     # The key belongs to the first axes, so that the layout makes room for it, but may run over the second.
-    columns = max(int(inches / 1.7), 1) if is_narrow else 6
+    columns = max(int(inches / 2.1), 1) if is_narrow else 4
     figure.axes[0].set_title(" ", pad=14 * math.ceil(len(legend) / columns))
     key = figure.axes[0].legend(
         legend.values(), legend, loc=(0, 1.02), ncols=columns, borderpad=0, columnspacing=1, handlelength=1.2
@@ -124,7 +125,7 @@ def _shares(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
     parts = [codes == code for code in np.unique(codes)]
     places, shares = [x[part].mean() for part in parts], [y[part].mean() for part in parts]
     axes.plot(x, y, "|", color=INK, ms=7, alpha=0.35, label="data")
-    axes.plot(places, shares, "o", color="#d55e00", ms=5, label="share of ones in nearby rows")
+    axes.plot(places, shares, "o", color="#d55e00", ms=5, label="share in nearby rows")
 
 
 def _vertical(axes: Axes, outcome: Outcome, *shown: np.ndarray) -> None:
@@ -133,13 +134,17 @@ def _vertical(axes: Axes, outcome: Outcome, *shown: np.ndarray) -> None:
     axes.set_ylim(padded((0, 1) if is_share else (min(ends), max(ends))))
     name = short(outcome.name, 40)
     low, high = axes.get_ylim()
-    for dots in [line for line in axes.lines if line.get_label() == "data"]:
+    for dots in [line for line in axes.lines if "data" in (line.get_label(), line.get_gid())]:
         x, y = np.transpose(dots.get_xydata())
         for beyond, edge, marker in ((y < low, low, "v"), (y > high, high, "^")):
             if beyond.any():
                 axes.plot(x[beyond], np.full(beyond.sum(), edge), marker, color=RED, clip_on=False, label="off scale")
     axes.set_ylabel(
-        f"probability that {name} is 1" if is_share else f"{name} / trials" if outcome.is_of_trials else name
+        f"probability that {name} is {short(outcome.event, 20)}"
+        if is_share
+        else f"{name} / trials"
+        if outcome.is_of_trials
+        else name
     )
 
 
@@ -154,25 +159,26 @@ def _curve(outcome: Outcome, x: str, notes: list[str]) -> Panel:
         grid = np.linspace(column.min(), column.max(), _GRID)
     if (column == column.round()).all() and len(np.unique(seen)) > 12:  # the model may need whole numbers
         grid = np.unique(grid.round())
-    rows = outcome.held(sample, len(grid)) | {x: grid}
-    found = outcome.simulate(rows)
-    if others := [name for name in outcome.predictors if name != x]:
-        values = [f"{short(name, 20)} = {_text(rows[name][0])}" for name in others[:4]]
+    by, members = _rows_by_label(outcome, notes)
+    held = [outcome.held(rows, len(grid)) | {x: grid} for rows in members.values()]
+    found = outcome.simulate({name: np.concatenate([rows[name] for rows in held]) for name in held[0]})
+    if (others := [name for name in outcome.predictors if name not in (x, by)]) and by:
+        names = ", ".join(short(name, 20) for name in others[:4]) + ", …" * (len(others) > 4)
+        notes.append(f"The bands hold other columns at values typical of each group: {names}.")
+    elif others:
+        values = [f"{short(name, 20)} = {_text(held[0][name][0])}" for name in others[:4]]
         notes.append(f"The bands hold other columns at typical values: {', '.join(values)}{', …' * (len(others) > 4)}.")
 
     def draw(axes: Axes) -> None:
-        new = outcome.band(found.new)
-        if len(grid) > _GRID // 3:
-            # Each place has random numbers of its own, which fray the edges. Only the width is smoothed, not the curve.
-            centre = new[1] if found.expected is None else np.median(found.expected, axis=0)
-            new = (centre + ndimage.gaussian_filter1d(new - centre, 2.5, mode="nearest")).clip(new.min(), new.max())
-        if not outcome.is_yes_or_no:
-            axes.fill_between(grid, new[0], new[2], color=PALE_BLUE, lw=0, label=outcome.share(_NEW))
-        if found.expected is not None:
-            low, middle, high = outcome.band(found.expected)
-            axes.fill_between(grid, low, high, color=MIDDLE_BLUE, lw=0, label=outcome.share(_CURVE))
-            axes.plot(grid, middle, color=BLUE, lw=1.4)
-        (_shares if outcome.is_yes_or_no else _dots)(axes, seen, outcome.values[sample])
+        new, expected = outcome.band(found.new), None if found.expected is None else outcome.band(found.expected)
+        for at, (label, rows) in enumerate(members.items()):
+            part, colour = np.s_[:, at * len(grid) : (at + 1) * len(grid)], CHAIN_COLOURS[at] if by else None
+            _bands(axes, outcome, grid, new[part], None if expected is None else expected[part], colour)
+            if by:
+                mark, size = ("|", 7) if outcome.is_yes_or_no else ("o", 3)
+                axes.plot(column[rows], outcome.values[rows], mark, ms=size, color=colour, label=label, gid="data")
+            else:
+                (_shares if outcome.is_yes_or_no else _dots)(axes, seen, outcome.values[sample])
         if is_logarithmic:
             axes.set_xscale("symlog", linthresh=10 ** math.floor(math.log10(positive.min())), linscale=0.4)
             axes.xaxis.set_major_formatter("{x:g}")
@@ -180,6 +186,36 @@ def _curve(outcome: Outcome, x: str, notes: list[str]) -> Panel:
         _vertical(axes, outcome, outcome.values[sample], new[0], new[2])
 
     return draw
+
+
+def _rows_by_label(outcome: Outcome, notes: list[str]) -> tuple[str | None, dict[str, np.ndarray]]:
+    """Split the drawn rows by the column of labels that moves the curve most, since no one band suits them all."""
+    by = max(outcome.labels.intersection(outcome.influence), key=lambda it: (outcome.influence[it], it), default=None)
+    if by is None:
+        return None, {"": outcome.sample}
+    labels, codes = distinct(outcome.columns[by][outcome.sample])
+    shown = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:_MAX_CURVES])
+    notes.append(f"Colours are labels of {short(by, 30)}.")
+    if len(shown) < len(labels):
+        notes.append(f"Bands are drawn for the {len(shown)} commonest of {len(labels):,}, each with its own rows.")
+    # The leading space keeps a label that starts with an underscore in the key.
+    names = (f" {name}" for name in told_apart([labels[code] for code in shown], 20))
+    return by, {name: outcome.sample[codes == code] for name, code in zip(names, shown, strict=True)}
+
+
+def _bands(
+    axes: Axes, outcome: Outcome, grid: np.ndarray, new: np.ndarray, expected: np.ndarray | None, colour: str | None
+) -> None:
+    if len(grid) > _GRID // 3:
+        # Each place has random numbers of its own, which fray the edges. Only the width is smoothed, not the curve.
+        centre = (new if expected is None else expected)[1]
+        new = (centre + ndimage.gaussian_filter1d(new - centre, 2.5, mode="nearest")).clip(new.min(), new.max())
+    pale, middle = ((colour, 0.12), (colour, 0.3)) if colour else (PALE_BLUE, MIDDLE_BLUE)
+    if not outcome.is_yes_or_no:
+        axes.fill_between(grid, new[0], new[2], color=pale, lw=0, label=outcome.share(_NEW))
+    if expected is not None:
+        axes.fill_between(grid, expected[0], expected[2], color=middle, lw=0, label=outcome.share(_CURVE))
+        axes.plot(grid, expected[1], color=colour or BLUE, lw=1.4)
 
 
 def _text(value: object) -> str:
@@ -217,7 +253,9 @@ def _groups(outcome: Outcome, x: str, notes: list[str]) -> Panel:
             axes.hlines(middle, places - width / 2, places + width / 2, color=BLUE, lw=1.4)
         values = outcome.values[np.concatenate(members)]
         if outcome.is_yes_or_no:
-            axes.plot(places, [outcome.values[rows].mean() for rows in whole], "o", color=INK, label="share of ones")
+            axes.plot(
+                places, [outcome.values[rows].mean() for rows in whole], "o", color=INK, label="share in the data"
+            )
         else:
             spread = [np.linspace(-0.4, 0.4, len(rows) + 2)[1:-1] * width + at for at, rows in enumerate(members)]
             _dots(axes, np.concatenate(spread), values)

@@ -3,13 +3,16 @@
 import base64
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from html import escape
 from importlib.resources import files
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from bayesd.analysis.effects import EffectsRequest, effects
 from bayesd.analysis.finished import FinishedJob
+from bayesd.analysis.outline import effects_to_report
 from bayesd.core.errors import InputError, listed
 from bayesd.core.rounding import rounded
 from bayesd.plots import CONTENT_POLICY
@@ -20,7 +23,7 @@ from bayesd.plots.forest import forest
 from bayesd.plots.predictive import predictive
 from bayesd.plots.trace import trace
 
-OPEN_ROWS, MAX_ROWS = 25, 2000
+OPEN_ROWS, MAX_ROWS, _MAX_EFFECTS = 25, 2000, 6
 
 
 def _model(job: FinishedJob) -> str:
@@ -56,6 +59,7 @@ def report(job: FinishedJob) -> str:
 <p class="note">{escape(facts)} · bayesd {escape(result["versions"]["bayesd"])}</p>
 {_verdict(result)}
 {_model(job)}
+{_effects(job) if job.has_model else ""}
 <h2>Estimates</h2>
 {_estimates(job)}
 {_ratios(job)}
@@ -117,6 +121,16 @@ def _row(name: str, summary: dict[str, Any]) -> str:
         r_hat,
     ]
     return f'<tr><th scope="row">{escape(name)}</th>{"".join(f"<td>{cell}</td>" for cell in cells)}</tr>'
+
+
+def _effects(job: FinishedJob) -> str:
+    items = []
+    for it in [it for it in effects_to_report(job) if it.is_main][:_MAX_EFFECTS]:
+        with suppress(InputError):
+            found = effects(job, EffectsRequest(column=it.column, y=it.y, level=job.level))
+            cautions = (warning.message for warning in found.warnings)
+            items.append(f"<li>{escape(found.sentence)} {_prose(' '.join(cautions))}</li>")
+    return f"<h2>Effects</h2><ul>{''.join(items)}</ul>" if items else ""
 
 
 def _ratios(job: FinishedJob) -> str:

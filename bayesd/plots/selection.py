@@ -40,10 +40,7 @@ def select(job: FinishedJob, variables: str | None, usual: int, most: int) -> Se
 
         chosen = set(sorted(places, key=urgency)[:usual])
         names = [element for element in places if element in chosen]
-        notes.append(
-            f"Showing {usual} of {len(places):,} quantities: scalars first, then those that mixed worst. "
-            "Choose others with variables=."
-        )
+        notes.append(f"Showing {usual} of {len(places):,} quantities: scalars first, then those that mixed worst.")
     else:
         names = list(places)
 

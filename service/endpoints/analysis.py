@@ -7,6 +7,7 @@ from bayesd.analysis.effects import EffectsRequest, EffectsResult, effects
 from bayesd.analysis.finished import FinishedJob
 from bayesd.analysis.loo import LooResult, loo
 from bayesd.analysis.optimize import OptimizeRequest, OptimizeResult, optimize
+from bayesd.analysis.outline import Outline, outline
 from bayesd.analysis.power_scaling import SensitivityResult, sensitivity
 from bayesd.analysis.prediction import PredictRequest
 from bayesd.analysis.predictive_checks import ChecksResult, predictive_checks
@@ -27,6 +28,14 @@ def _checks(job: FinishedJob, asked: ChecksQuery) -> ChecksResult:
 
 
 QUESTIONS = [
+    Question(
+        name="outline",
+        function=lambda job, _: outline(job),
+        request=QueryParameters,
+        result=Outline,
+        summary="Outline what a job can be asked",
+        description="Its model and outcomes, the columns that new rows need, and the effects that it has.",
+    ),
     Question(
         name="query",
         function=query,

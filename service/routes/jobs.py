@@ -8,6 +8,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from bayesd.core.errors import InputError
+from bayesd.core.schema import Request as RequestBody
 from jobs.backend import Backend
 from jobs.extension import Extension
 from jobs.finished import files_of
@@ -16,8 +17,9 @@ from jobs.records import Record, Status
 from jobs.refit import Refit
 from jobs.requests import whole_request
 from jobs.reweighting import Reweighting
+from jobs.spec import Metadata
 from service.compute import deadlines
-from service.http.bodies import json_response, read_body, serialise
+from service.http.bodies import json_response, parse, read_body, serialise
 from service.http.errors import problem_responses, response_from
 from service.http.idempotency import IdempotencyKey
 from service.http.openapi import request_body, schema_of_kinds
@@ -47,6 +49,10 @@ _CHAINS = {
     "text/csv": {"schema": {"type": "string"}, "examples": {"example": {"value": "a\n3\n1\n4\n1\n5\n9\n2\n6\n"}}},
     "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
 }
+
+
+class JobChange(RequestBody):
+    metadata: Metadata
 
 
 class Waiting(QueryParameters):
@@ -202,6 +208,20 @@ async def follow_job(request: Request, record: OwnedJob, backend: SharedBackend)
 def cancel_job(record: OwnedJob, backend: SharedBackend) -> Response:
     """Stops a queued or running job. One that has already ended stays as it is."""
     return json_response(job_json(existing(backend.records.cancel(record.id)), backend))
+
+
+@router.patch(
+    "/{id}",
+    summary="Replace a job's metadata",
+    response_model=Job,
+    responses=problem_responses(404, 413),
+    openapi_extra=request_body([JobChange], {"name": {"metadata": {"name": "Spring trial"}}}),
+)
+async def change_job(request: Request, record: OwnedJob, backend: SharedBackend) -> Response:
+    """The job's request stays as it was accepted."""
+    change = await run_in_threadpool(parse, JobChange, await read_body(request))
+    changed = existing(await run_in_threadpool(backend.records.set_metadata, record.id, change.metadata))
+    return json_response(await run_in_threadpool(job_json, changed, backend))
 
 
 @router.delete("/{id}", summary="Delete a job", status_code=204, responses=problem_responses(404))

@@ -91,6 +91,15 @@ def test_weights_count_in_questions_priors_and_reweighting(service, client):
     assert not far["converged"] and far["pareto_k"] > 0.7
 
 
+def test_a_tempered_chain_is_cooled(client):
+    x = np.random.default_rng(1).normal(0, 2, 8000)
+    rows = "\n".join(f"1 {(3 + it**2 / 2) / 4} {it} 3 {it**2}" for it in x)
+    job = sent(client, f"# weight minuslogpost x minuslogprior chi2\n{rows}", format="getdist").json()
+    assert job["result"]["parameters"]["x"]["sd"] == pytest.approx(1, abs=0.03)
+    table = {"add": "target += interp(x, [-1, 0, 1], [-1, 0, -1])"}
+    assert "at_edge" in client.post(f"/v1/jobs/{job['id']}/reweight?wait=60", json=table).text
+
+
 def test_chains_that_disagree_have_not_converged(client):
     chain = np.repeat([1, 2], [900, 500])
     job = sent(client, csv_of(chain=chain, x=chain + np.random.default_rng(1).normal(size=1400)), format="csv").json()

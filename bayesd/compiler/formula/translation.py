@@ -34,6 +34,7 @@ class Translation:
     defaults: list[str]  # the parameters that have a default prior
     warnings: list[ResultWarning]
     factors: list[Factor]  # among the predictors
+    labels: dict[str, list[Any]]  # by each column that is a factor, an outcome of labels or a status, in their order
     ratios: list[Ratio]
     true_values: dict[str, str]  # by each column that is measured with error, the quantity that it measures
 
@@ -114,15 +115,20 @@ def _families(responses: list[Response]) -> Any:
     return _one_or_by_outcome({response.name: response.family_name for response in responses})
 
 
+def _labels_of_outcomes(outcomes: list[OutcomeFormulas], responses: list[Response]) -> dict[str, list[Any]]:
+    labels: dict[str, list[Any]] = {}
+    for outcome, response in zip(outcomes, responses, strict=True):
+        labels |= response.limits.status_levels
+        if response.factor and outcome.variable.name:
+            labels[outcome.variable.name] = list(response.factor.labels)
+    return labels
+
+
 def outcome_coding(problem: Problem) -> dict[str, Any]:
     """Give the `family` and `levels` under which any of these rows, fitted alone, would have the same outcomes."""
     with _in_formulas(problem):
         outcomes, _, responses = _read(problem)
-    levels: Any = problem.levels_by_column
-    for outcome, response in zip(outcomes, responses, strict=True):
-        levels = levels | response.limits.status_levels
-        if response.factor and outcome.variable.name:
-            levels[outcome.variable.name] = list(response.factor.labels)
+    levels: Any = problem.levels_by_column | _labels_of_outcomes(outcomes, responses)
     if not levels and len(responses) == 1 and responses[0].factor:
         levels = list(responses[0].factor.labels)
     return {"family": _families(responses), "levels": levels or None}
@@ -164,6 +170,8 @@ def translate(problem: Problem) -> Translation:
             defaults=text.defaults,
             warnings=warnings + [it for regression in regressions for it in _separation(regression)],
             factors=factors,
+            labels={it.name: list(it.labels) for it in factors if it.name in frame.table.names}
+            | _labels_of_outcomes(outcomes, responses),
             ratios=[ratio for regression in regressions for ratio in ratios_of(regression)],
             true_values=text.true_values,
         )

@@ -93,8 +93,7 @@ class CarriedPriors:
         if missing := [name for name in self.unknowns if name not in self.declared]:
             raise InputError(
                 f"`prior_from` names {listed(missing)}, which the model does not declare by a `~` statement of its "
-                "own. "
-                f"Add one, as in `{missing[0]} ~ flat()`.",
+                f"own. Add one, as in `{missing[0]} ~ flat()`.",
                 pointer="/prior_from/names",
             )
         means, rng = self._means[:, self._used], np.random.default_rng(0)

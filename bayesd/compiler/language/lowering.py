@@ -53,7 +53,7 @@ from bayesd.compiler.model.series import Member, SeriesSampler
 from bayesd.core.draws import Axis
 from bayesd.core.errors import InputError, located, nearest, pointer_to, suggestion
 from bayesd.core.limits import LIMITS
-from bayesd.core.problem import Problem
+from bayesd.core.problem import PRIOR_ONLY, Problem
 from bayesd.core.schema import ResultWarning, WarningCode
 
 
@@ -684,5 +684,7 @@ class Lowering:
         if not self.likelihoods:
             message = "Nothing is observed, so the result is the prior. To observe a name, send it in the data."
             warnings.append(ResultWarning(code=WarningCode.NO_LIKELIHOOD, message=message))
+        elif self.problem.prior_only:
+            warnings.append(PRIOR_ONLY)
         noticed = [ResultWarning(code=code, message=message) for message, code in self.scope.warnings.items()]
         return warnings + noticed[:20]

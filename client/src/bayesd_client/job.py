@@ -217,6 +217,10 @@ class Job(Stored):
             data = only(names.union(also, self.request.get("data") or ()), data) or data
         return {} if data is None else {"data": data}
 
+    def outline(self) -> Json:
+        """Its outcomes, the columns that new rows need, and the effects that its model has."""
+        return self._get("/outline")
+
     def loo(self) -> Json:
         """Leave-one-out cross-validation, with Pareto k."""
         return self._get("/loo")

@@ -2,10 +2,7 @@
 
 from functools import cached_property
 
-from bayesd_client.columns import formulas_in, predictors_in
 from bayesd_client.job import Job
-
-_OTHER_PARAMETERS = ("sigma", "phi", "shape", "nu")  # which leave the mean as it is
 
 
 class Regression(Job):
@@ -14,9 +11,10 @@ class Regression(Job):
     @cached_property
     def sentences(self) -> dict[str, str]:
         """For each predictor, its effect in words."""
-        means = [it for it in formulas_in(self.request) if it.partition("~")[0].strip() not in _OTHER_PARAMETERS]
-        names = predictors_in({"formula": means}, self.request["data"])
-        return {name: self.effects(name, level=self.request.get("level", 0.95))["sentence"] for name in names}
+        outline = self.outline()
+        pairs = [(it["column"], it["y"]) for it in outline["effects"] if it["is_main"]]
+        said = [(column, self.effects(column, y=y, level=outline["level"])["sentence"]) for column, y in pairs]
+        return {name: " ".join(text for column, text in said if column == name) for name, _ in pairs}
 
     def _remarks(self) -> list[str]:
         remarks = [f"family: {self.request['family']}"]

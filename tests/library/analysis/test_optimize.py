@@ -42,6 +42,14 @@ def test_a_stock_is_the_quantile_of_demand(demand):
     assert found.choice["stock"] == pytest.approx([best], abs=0.3)
 
 
+@pytest.mark.parametrize(
+    ("objective", "best"), [("price - where(price > 3, 20, 0)", 3), ("floor(price) - 0.5 * price", 9), ("price % 5", 5)]
+)
+def test_the_best_choice_may_lie_at_a_jump(demand, objective, best):
+    found = chosen(demand, choose={"price": [2, 9]}, maximize=f"sum({objective})")
+    assert found.choice["price"] == pytest.approx([best], abs=1e-3) and "not_converged" not in codes(found)
+
+
 def test_a_budget_is_split_by_the_squares_of_the_returns():
     rng, channel = np.random.default_rng(1), ["tv", "web", "post"] * 30
     spend = rng.uniform(1, 90, 90)

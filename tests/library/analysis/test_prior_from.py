@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayesd.analysis.prior_from import carried_density
+from bayesd.analysis.prior_from import carried_density, with_carried_priors
 from bayesd.core.errors import InputError
 from bayesd.entry_points.evidence import run_evidence
+from bayesd.entry_points.mcmc import run_mcmc
 from bayesd.execution.runtime import Runtime
 from bayesd.inference.evidence.schema import EvidenceRequest
+from bayesd.inference.sampling.schema import McmcRequest
 from tests.modelling import codes, finished_job, sample
 
 LINE = "a ~ normal(0, 5); b ~ normal(0, 5); sigma ~ half_normal(2); y ~ normal(a + b * x, sigma)"
@@ -24,6 +26,34 @@ def rows(count, seed):
 
 def joined(*parts):
     return {name: [value for part in parts for value in part[name]] for name in parts[0]}
+
+
+def second_fit(names, first, second, **problem):
+    earlier = finished_job(None if "formula" in problem else problem["model"], first, formula=problem.get("formula"))
+    request = McmcRequest(**problem, data=second, prior_from={"job": "earlier", "names": names}, seed=1)
+    return run_mcmc(with_carried_priors(request, lambda _: earlier), Runtime())[0]
+
+
+def test_a_formulas_intercept_is_carried_over_uncentred():
+    first, second = rows(30, 1), rows(30, 2)
+    second = {"x": [x + 1 for x in second["x"]], "y": [y + 0.5 for y in second["y"]]}
+    found = second_fit(["Intercept", "b_x", "sigma"], first, second, formula="y ~ x").parameters
+    for name, joint in sample(None, joined(first, second), formula="y ~ x")[0].parameters.items():
+        assert name == "Intercept" or abs(found[name].mean - joint.mean) < 0.2 * joint.sd
+
+
+@pytest.mark.parametrize(
+    ("names", "problem", "cause"),
+    [
+        (["a", "b"], {"model": LINE.replace("* x", "* (x - mean(x))")}, "mean.x.` is not as it was"),
+        (["b_g_c"], {"formula": "y ~ g"}, "reference label of `g`"),
+        (["Intercept"], {"formula": "y ~ s(x, k = 5)"}, "pspline"),
+        (["a"], {"model": "m ~ normal(0, 9); a[g] ~ normal(m, 1); y ~ normal(a[g], 1)"}, "link it to `m`"),
+    ],
+)
+def test_an_unknown_whose_meaning_changes_is_refused(names, problem, cause):
+    with pytest.raises(InputError, match=cause):
+        second_fit(names, rows(30, 1) | {"g": list("abc") * 10}, rows(30, 2) | {"g": list("bc") * 15}, **problem)
 
 
 def test_the_second_evidence_is_the_conditional_one():
