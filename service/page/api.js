@@ -1,5 +1,5 @@
 // Requests to the service. One that is refused for want of a key waits until a key is given.
-import { byId } from "./dom.js";
+import { byId, element } from "./dom.js";
 
 const KEY = "bayesd.1.key";
 let awaitedKey = null;
@@ -28,12 +28,12 @@ function askForKey() {
   return awaitedKey;
 }
 
-/** A refusal is thrown, with the service's `status` and `errors`. */
+/** A refusal is thrown, with the service's `status` and `errors`. An outage may pass by itself. */
 export async function send(path, options = {}) {
   const key = sessionStorage.getItem(KEY);
   const headers = key === null ? {} : { Authorization: `Bearer ${key}` };
   const response = await fetch(`v1/${path}`, { ...options, headers }).catch(() => {
-    throw new Error("The service does not answer. Check that it is running.");
+    throw Object.assign(new Error("The service does not answer. Check that it is running."), { isOutage: true });
   });
   if (response.ok) return response;
   if (response.status === 401) {
@@ -41,7 +41,8 @@ export async function send(path, options = {}) {
     return send(path, options);
   }
   const problem = await response.json().catch(() => ({ detail: `The server answered ${response.status}.` }));
-  throw Object.assign(new Error(problem.detail), { status: response.status, errors: problem.errors });
+  const { status } = response;
+  throw Object.assign(new Error(problem.detail), { status, errors: problem.errors, isOutage: status > 500 || status === 429 });
 }
 
 export const get = async (path) => (await send(path)).json();
@@ -49,3 +50,9 @@ export const post = async (path, body) => (await send(path, { method: "POST", bo
 
 /** An `img` or a link cannot send the key, so files come through here. */
 export const blobAddress = async (path) => URL.createObjectURL(await (await send(path)).blob());
+
+export async function save(path, download) {
+  const href = await blobAddress(path);
+  element("a", { href, download }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

@@ -1,4 +1,5 @@
 // Everything shown is built here. A string always becomes a text node, never markup.
+import { withControls } from "./messages.js";
 
 export const byId = (id) => document.getElementById(id);
 
@@ -22,8 +23,8 @@ export function prose(message) {
 
 export const note = (tone, ...children) => element("div", { className: `note ${tone}` }, ...children);
 export const hint = (...children) => element("p", { className: "hint" }, ...children);
-export const failure = (error) => note("bad", prose(error.message));
-export const warnings = (list) => list.map(({ message }) => note("warn", prose(message)));
+export const failure = (error) => note("bad", prose(withControls(error.message)));
+export const warnings = (list) => list.map(({ message }) => note("warn", prose(withControls(message))));
 
 export const verdict = (tone, headline, explanation) =>
   note(`verdict ${tone}`, element("strong", {}, headline), " ", explanation);
@@ -73,10 +74,19 @@ export function whileBusy(button, status, work) {
   };
 }
 
-export function afterPause(action, milliseconds) {
-  let timer;
-  return () => {
-    clearTimeout(timer);
-    timer = setTimeout(action, milliseconds);
+/** The arrow keys change a closed menu at each step. That counts as a choice only on Enter, or on leaving the menu. */
+export function onChoice(menu, chosen) {
+  let [isStepping, isPending] = [false, false];
+  const settle = () => {
+    const hasChanged = isPending;
+    isStepping = isPending = false;
+    if (hasChanged) chosen(menu.value);
+  };
+  menu.onkeydown = ({ key }) => (key === "Enter" ? settle() : (isStepping = true));
+  menu.onpointerdown = () => (isStepping = false);
+  menu.onblur = settle;
+  menu.onchange = () => {
+    isPending = true;
+    if (!isStepping) settle();
   };
 }

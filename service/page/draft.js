@@ -1,75 +1,113 @@
-// All that the user has entered. It is saved at each change, and put aside before anything replaces it.
-import { byId } from "./dom.js";
-import { fingerprint, forgetOldTables, keepLarge, newKey, recall, recallLarge, remember } from "./memory.js";
+// All that the user has entered. Each change is saved, and no tab writes over what another has typed.
+import { fingerprint, forgetOldTables, keepLarge, newKey, recallLarge, shared, thisTab } from "./memory.js";
+import { state, update } from "./store.js";
 
-export const TEXTS = ["data", "model-a", "model-b", "options", "formula", "family", "levels", "roles", "written"];
-export const CHOICES = ["compare", "drop", "impute"];
-const LONG_TEXT = 20_000;
-const [text, readingForm, level, undo] = ["data", "reading", "level", "undo"].map(byId);
+const TEXTS = ["data", "model-a", "model-b", "options", "formula", "family", "levels", "seconds", "draws"];
+const EMPTY = {
+  ...Object.fromEntries(TEXTS.map((name) => [name, ""])),
+  file: null, // stands in place of `data`
+  fileKey: null,
+  reading: {}, // the options for this table alone
+  roles: [], // pairs of a column and its role
+  firstLabels: {}, // by column, the reference, or the label that is not the event
+  isEdited: false, // Model A is the user's own text, and not that of the formula
+  compare: false,
+  missing: "",
+  level: "0.95",
+};
+const [LONG_TEXT, MOST_DRAFTS, SLOT] = [20_000, 100, "drafts."];
 
-/** The `file`, if any, stands in place of the text. `reading` has the options for this table alone. */
-export const source = { file: null, fileKey: null, reading: {} };
+export const examples = await (await fetch("page/examples.json")).json();
 
-let longText = { key: newKey(), value: null };
-let examples = [];
+// Where the draft on show is saved: {key, isOwn, version}.
+let slot = thisTab.get("slot");
+let longText = { key: null, value: null };
 
-export function showReading(values) {
-  for (const field of readingForm.elements) field.value = values[field.name] ?? "";
+/** Reads a draft as this or an earlier release saved it, or an example. */
+function complete({ written = "", drop, impute, title, ...saved }) {
+  const draft = { ...EMPTY, missing: drop ? "drop" : impute ? "impute" : "", ...saved };
+  for (const name of TEXTS) draft[name] = [draft[name]].flat().join("\n");
+  if (typeof draft.roles === "string") draft.roles = JSON.parse(draft.roles || "[]");
+  return { ...draft, isEdited: saved.isEdited ?? draft["model-a"] !== written };
 }
 
-function current() {
-  const draft = { level: level.value, reading: source.reading, fileKey: source.fileKey };
-  for (const id of TEXTS) draft[id] = byId(id).value;
-  for (const id of CHOICES) draft[id] = byId(id).checked;
+const contentOf = (draft) => JSON.stringify([TEXTS.map((name) => draft[name]), draft.fileKey, draft.textKey]);
+const NOT_OWN_WORK = new Set([{}, ...examples].map((each) => contentOf(complete(each))));
+
+/** Newest first, each with its `key`. */
+const savedDrafts = () =>
+  shared.names(SLOT).map((key) => ({ key, ...shared.get(key) })).sort((one, other) => other.time - one.time);
+
+/** The drafts other than that on show, starting with the next older one, so that presses go round them all. */
+function otherDrafts() {
+  const all = savedDrafts();
+  const at = all.findIndex(({ key }) => key === slot?.key);
+  const seen = new Set([contentOf(toSave(state.draft))]);
+  const isNew = (content) => !seen.has(content) && seen.add(content);
+  return [...all.slice(at + 1), ...all.slice(0, at + 1)].filter(({ draft }) => isNew(contentOf(complete(draft))));
+}
+
+function toSave({ file, textKey, ...draft }) {
   if (draft.data.length <= LONG_TEXT) return draft;
-  if (longText.value !== draft.data) keepLarge(longText.key, (longText.value = draft.data));
+  if (longText.value !== draft.data) {
+    longText = { key: (slot?.isOwn && longText.key) || newKey(), value: draft.data };
+    keepLarge(longText.key, draft.data);
+  }
   return { ...draft, data: "", textKey: longText.key };
 }
 
-export const save = () => remember("draft", current());
+function remember() {
+  thisTab.set("draft", toSave(state.draft));
+  thisTab.set("slot", slot);
+  update({ hasOtherDrafts: otherDrafts().length > 0 });
+}
 
-export async function fill(draft) {
+export function edit(changes) {
+  update({ draft: { ...state.draft, ...changes }, example: "" });
+  if (slot?.isOwn && shared.get(slot.key)?.version !== slot.version) putAside(); // a copy of this tab has written there
+  const draft = toSave(state.draft);
+  if (!NOT_OWN_WORK.has(contentOf(draft))) {
+    slot = { key: slot?.isOwn ? slot.key : SLOT + newKey(), isOwn: true, version: newKey() };
+    shared.set(slot.key, { draft, time: Date.now(), version: slot.version });
+  }
+  remember();
+}
+
+/** Leaves the draft as it is saved. The next change starts a new one. */
+export function putAside() {
+  slot &&= { ...slot, isOwn: false };
+}
+
+async function show(saved, example = "") {
+  const draft = complete(saved);
   const [file, long] = await Promise.all([draft.fileKey, draft.textKey].map(recallLarge));
-  for (const id of TEXTS) byId(id).value = [draft[id] ?? ""].flat().join("\n");
-  for (const id of CHOICES) byId(id).checked = Boolean(draft[id]);
-  if (long) text.value = long;
-  level.value = draft.level ?? "0.95";
-  Object.assign(source, { file: file ?? null, fileKey: file ? draft.fileKey : null, reading: draft.reading ?? {} });
-  showReading(source.reading);
+  longText = { key: draft.textKey, value: long };
+  update({ example, draft: { ...draft, data: long ?? draft.data, file: file ?? null, fileKey: file ? draft.fileKey : null } });
+  remember();
 }
 
-export const tableSignature = () => JSON.stringify([source.fileKey ?? fingerprint(text.value), source.reading]);
-
-const earlier = () => [recall("own") ?? []].flat();
-
-function keepEarlier(drafts) {
-  remember("own", drafts);
-  undo.hidden = !drafts.length;
+export function showExample(at) {
+  slot = null;
+  return show(examples[at], at);
 }
 
-/** The earlier drafts with the present one, unless it is empty, an example, or among them. */
-function withPresent(place) {
-  const draft = current();
-  const is = (other) => TEXTS.every((id) => draft[id] === [other[id] ?? ""].flat().join("\n"));
-  const isKnown = (other) => is(other) && !draft.textKey && draft.fileKey === (other.fileKey ?? null);
-  longText = { key: newKey(), value: null };
-  return [{}, ...examples, ...earlier()].some(isKnown) ? earlier() : earlier().toSpliced(place, 0, draft);
+export function bringBack() {
+  const [{ key, draft }] = otherDrafts();
+  slot = { key, isOwn: false };
+  return show(draft);
 }
 
-export const putAside = () => keepEarlier(withPresent(0));
+export const tableSignature = ({ fileKey, data, reading }) => JSON.stringify([fileKey ?? fingerprint(data), reading]);
 
-/** What it replaces goes to the back, so that further presses go round all the drafts. */
-export async function bringBack() {
-  const [latest, ...others] = withPresent(Infinity);
-  await fill(latest);
-  keepEarlier(others);
+// An earlier release kept one draft, and a list of those that were put aside.
+for (const [at, draft] of [shared.get("draft") ?? [], shared.get("own") ?? []].flat().entries()) {
+  shared.set(SLOT + newKey(), { draft, time: Date.now() - at });
 }
+for (const name of ["draft", "own", ...savedDrafts().slice(MOST_DRAFTS).map(({ key }) => key)]) shared.remove(name);
 
-export async function restore(knownExamples) {
-  examples = knownExamples;
-  const draft = recall("draft");
-  await fill(draft ?? examples[0]);
-  keepEarlier(earlier());
-  forgetOldTables([draft ?? {}, ...earlier()].flatMap((each) => [each.fileKey, each.textKey])).catch(console.warn);
-  return Boolean(draft);
-}
+const [latest] = savedDrafts();
+const opening = thisTab.get("draft") ?? latest?.draft;
+if (!thisTab.get("draft") && latest) slot = { key: latest.key, isOwn: false };
+await (opening ? show(opening) : showExample("0"));
+forgetOldTables(savedDrafts().flatMap(({ draft }) => [draft.fileKey, draft.textKey])).catch(console.warn);
+addEventListener("storage", () => update({ hasOtherDrafts: otherDrafts().length > 0 }));

@@ -1,6 +1,7 @@
 // A job's plot, as SVG, whose text the browser draws with its own fonts.
 import { blobAddress } from "./api.js";
 import { element, hint, prose, scrollable } from "./dom.js";
+import { withControls } from "./messages.js";
 
 /** It is drawn at the width of its place, so that text keeps its size. An optional one goes if the job has none. */
 export function figure(job, name, { title, reading, query = {}, isOptional = false }) {
@@ -16,7 +17,7 @@ export function figure(job, name, { title, reading, query = {}, isOptional = fal
       whole.hidden = false;
     } catch (error) {
       const retry = error.status !== 422 && element("button", { onclick: draw }, "Draw it again");
-      place.replaceChildren(element("div", {}, hint(prose(error.message)), retry));
+      place.replaceChildren(element("div", {}, hint(prose(withControls(error.message))), retry));
     }
   };
   setTimeout(draw); // once it has a width

@@ -4,21 +4,22 @@ const KEPT_MILLISECONDS = 30 * 24 * 3600 * 1000;
 
 export const randomNumber = () => crypto.getRandomValues(new Uint32Array(1))[0];
 
-/** Each tab has its own values. A new one starts from the latest of any. */
-export const recall = (name) => JSON.parse(sessionStorage.getItem(PREFIX + name) ?? localStorage.getItem(PREFIX + name));
-
-export function remember(name, value) {
-  for (const storage of [sessionStorage, localStorage]) {
+const inStorage = (storage) => ({
+  get: (name) => JSON.parse(storage.getItem(PREFIX + name)),
+  remove: (name) => storage.removeItem(PREFIX + name),
+  names: (start) => Object.keys(storage).filter((key) => key.startsWith(PREFIX + start)).map((key) => key.slice(PREFIX.length)),
+  set(name, value) {
     try {
-      storage.setItem(PREFIX + name, JSON.stringify(value));
+      storage.setItem(PREFIX + name, JSON.stringify(value ?? null));
     } catch (error) {
       console.warn(error);
     }
-  }
-}
+  },
+});
+export const [thisTab, shared] = [sessionStorage, localStorage].map(inStorage);
 
-export const tab = sessionStorage.getItem(`${PREFIX}tab`) ?? String(randomNumber());
-sessionStorage.setItem(`${PREFIX}tab`, tab);
+export const tab = String(thisTab.get("tab") ?? randomNumber());
+thisTab.set("tab", tab);
 
 /** Stands for a text that is too long to keep a second time. */
 export function fingerprint(text) {

@@ -2,6 +2,38 @@
 
 const ROWS = /\b(rows?) (\d+)(?: and (\d+))?(?:(, column \d+)? \(counting from 0\)|(?= of `[^`]*`\)))/gi;
 
+const READING = {
+  separator: "Separator",
+  decimal: "Decimal mark",
+  date_order: "Date order",
+  header_row: "Header row",
+  sheet: "Sheet",
+  encoding: "Encoding",
+  skip_rows: "Skip rows",
+  keep_rows: "Keep rows",
+  text: "Keep as text",
+  missing: "Missing marks",
+};
+const CONTROLS = { max_seconds: "Time limit", draws: "Draws for each chain", family: "Kind of outcome" };
+const READING_OPTION = new RegExp(`\`(${Object.keys(READING).join("|")})=([^\`]*)\``, "g");
+// A column may have such a name too, so it counts as an option only after a word of advice.
+const ADVISED = /(\b(?:give|raise|set|choose|check|with|more|fewer|another|a higher|the right) (?:the |its )?)`(\w+)`/gi;
+const NO_CONTROL = /"\w+": |`(target_accept|target_ess|target_error|warmup)`|\b(in|as|with|a|send|set|give) `(levels|priors|start|fixed|keep|set|method|thin|chains|groups|restart|refit|query|score)`/i;
+
+/** Names the page's controls in place of a request's fields. Advice that the page has no control for is left out. */
+export function withControls(message) {
+  const [first, ...others] = message
+    .replace(/send "missing": "drop".*/i, "tick “Leave out rows with missing values”, or “Or keep them”.")
+    .replace(/send "missing": "impute"/gi, "tick “Or keep them”")
+    .replace(/in `levels`, lowest first/, "under “Ratings, lowest first”")
+    .replace(READING_OPTION, (_, name, value) => `“${READING[name]}” the value \`${name === "date_order" ? value.replace("_", " ") : value}\``)
+    .replace(/`(max_seconds|header_row|skip_rows|keep_rows|date_order)`/g, (_, name) => `“${READING[name] ?? CONTROLS[name]}”`)
+    .replace(ADVISED, (all, advice, name) => (Object.hasOwn({ ...READING, ...CONTROLS }, name) ? `${advice}“${READING[name] ?? CONTROLS[name]}”` : all))
+    .replace(/ in `data`/g, " in the table")
+    .split(/(?<=\.) (?=[A-Z`“])/);
+  return [first, ...others.filter((sentence) => !NO_CONTROL.test(sentence))].join(" ");
+}
+
 function rowInFile(position, ranges) {
   for (const [first, last] of ranges) {
     if (position <= last - first) return first + position;
@@ -14,8 +46,6 @@ export function inPageWords(message, table) {
   const ranges = message.includes("left after dropping") ? null : table?.row_ranges;
   const shown = (position) => (ranges && rowInFile(Number(position), ranges)) ?? Number(position) + 1;
   return message
-    .replace(/send "missing": "drop".*/, 'tick "Leave out rows with missing values".')
-    .replace(/in `levels`, lowest first/, 'under "Ratings, lowest first"')
     .replace(ROWS, (_, word, first, second, column = "") => {
       const rows = [first, second].filter(Boolean).map(shown).join(" and ");
       const basis = ranges ? "" : " (counting the values from 1)";

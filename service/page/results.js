@@ -1,9 +1,14 @@
 // A finished job: its verdict, table, plots and files.
-import { blobAddress, get } from "./api.js";
-import { card, element, hint, note, table, verdict, warnings, whileBusy } from "./dom.js";
-import { effectsSection } from "./effects.js";
+import { get, save } from "./api.js";
+import { byId, card, element, hint, note, table, verdict, warnings, whileBusy } from "./dom.js";
+import { effectsSection, ratiosSection } from "./effects.js";
 import { figure } from "./figure.js";
+import { withOutline } from "./fit.js";
 import { predictionForm } from "./prediction.js";
+import { remedies } from "./remedies.js";
+import { signature } from "./run.js";
+import { publishingSection, scoringSection } from "./serving.js";
+import { state, update, watch } from "./store.js";
 import { comparisonVerdict, estimate, fitVerdict, levelText, percent, range, rounded } from "./words.js";
 
 const MOST_ROWS = 1000;
@@ -19,7 +24,7 @@ const FILES = [
   ["Draws (NetCDF)", "draws?format=netcdf", "draws.nc"],
 ];
 
-export function clearResults(root) {
+function clearResults(root) {
   for (const image of root.querySelectorAll("img")) URL.revokeObjectURL(image.src);
   root.replaceChildren();
 }
@@ -29,11 +34,7 @@ function downloads(job, name) {
   const status = element("div", { role: "status" });
   const buttons = FILES.map(([label, path, download]) => {
     const button = element("button", {}, label);
-    button.onclick = whileBusy(button, status, async () => {
-      const href = await blobAddress(`jobs/${job.id}/${path}`);
-      element("a", { href, download: prefix + download }).click();
-      setTimeout(() => URL.revokeObjectURL(href), 60_000);
-    });
+    button.onclick = whileBusy(button, status, () => save(`jobs/${job.id}/${path}`, prefix + download));
     return button;
   });
   return [
@@ -66,34 +67,43 @@ function estimates({ parameters, warnings }, fromChains, level) {
   ];
 }
 
-/** A formula names the same columns as its model does. */
-export const textOf = ({ model, formula }) => ({ model: model ?? [formula], formula });
+/** Says which model this is, since the draft may be another by now. */
+function source({ job, outline: { formula, family, model } }) {
+  const facts = [job.metadata.name, formula.join("; "), family, job.metadata.table].filter((each) => each && typeof each === "string");
+  return [hint(facts.join(" · ")), element("details", {}, element("summary", {}, "The model that was fitted"), element("pre", { className: "code", tabIndex: 0 }, model))];
+}
 
-/** `shown` has the `model`, the `columns`, the `level`, and perhaps `remedies` and the model's `name`. */
-export function fitCard(job, shown) {
-  const title = shown.name ? `Fit of ${shown.name}` : "Result";
+/** `name` is that of a model in a comparison. */
+function fitCard(fit, name) {
+  const [{ job, outline }, title] = [fit, name ? `Fit of ${name}` : "Result"];
+  if (!job.result.parameters) return card(title, note("", "The page cannot show a job of this kind."));
   if (!Object.keys(job.result.parameters).length) {
     return card(title, note("", "This model has no unknowns, so there is nothing to estimate. Its evidence is exact."));
   }
+  const head = [verdict(...fitVerdict(job.result)), ...warnings(job.result.warnings), remedies(job)];
+  if (!outline) return card(title, head);
   const fromChains = job.kind === "mcmc";
   const plots = Object.entries(PLOTS)
-    .filter(([name]) => fromChains || name !== "trace")
-    .map(([name, [title, reading]]) => figure(job, name, { title, reading, isOptional: name === "check" }));
+    .filter(([plot]) => fromChains || plot !== "trace")
+    .map(([plot, [title, reading]]) => figure(job, plot, { title, reading, isOptional: plot === "check" }));
   return card(
     title,
-    verdict(...fitVerdict(job.result)),
-    warnings(job.result.warnings),
-    shown.remedies,
-    effectsSection(job, shown),
-    estimates(job.result, fromChains, shown.level),
+    source(fit),
+    head,
+    effectsSection(fit),
+    ratiosSection(fit),
+    estimates(job.result, fromChains, outline.level),
     element("h3", {}, "Plots"),
     element("div", { className: "plots" }, plots),
-    predictionForm(job, shown),
-    downloads(job, shown.name),
+    predictionForm(fit),
+    scoringSection(fit),
+    publishingSection(fit),
+    downloads(job, name),
   );
 }
 
-export function comparisonCards({ result }, entries, { remedies, ...shown }) {
+function comparisonCards(whole) {
+  const { result } = whole;
   const models = Object.entries(result.models);
   const rows = models.map(([name, { probability, log_evidence, error }]) => [
     name,
@@ -107,10 +117,10 @@ export function comparisonCards({ result }, entries, { remedies, ...shown }) {
     .map(([name, { job }]) => {
       const button = element("button", { ariaPressed: "false" }, `Show the fit of ${name}`);
       button.onclick = whileBusy(button, status, async () => {
-        const part = await get(`jobs/${job}`);
+        const part = await withOutline(await get(`jobs/${job}`));
         for (const each of buttons) each.ariaPressed = String(each === button);
         clearResults(detail);
-        detail.append(fitCard(part, { ...shown, name, ...textOf(entries[name]) }));
+        detail.append(fitCard(part, name));
         detail.querySelector("h2").focus();
       });
       return button;
@@ -119,7 +129,7 @@ export function comparisonCards({ result }, entries, { remedies, ...shown }) {
     "Comparison",
     verdict(...comparisonVerdict(result)),
     warnings(result.warnings),
-    remedies,
+    remedies(whole),
     table("Models", ["Model", "Probability", "Log evidence"], rows),
     hint(
       "The probabilities take the two models as equally likely at the start. A wider prior counts against its model, ",
@@ -130,3 +140,23 @@ export function comparisonCards({ result }, entries, { remedies, ...shown }) {
   );
   return [comparison, detail];
 }
+
+const results = byId("result");
+watch(
+  ({ fit }) => [fit.value],
+  (fit) => {
+    clearResults(results);
+    if (!fit?.job.result) return;
+    results.append(...(fit.job.kind === "comparison" ? comparisonCards(fit.job) : [fitCard(fit)]));
+    // Someone who has moved on to another field is left there.
+    if (state.focusFrom && [state.focusFrom, document.body].includes(document.activeElement)) {
+      results.querySelector("h2").focus();
+      results.scrollIntoView();
+    }
+    update({ focusFrom: null });
+  },
+);
+watch(
+  ({ fit, draft }) => [fit.value, draft],
+  (fit, draft) => (byId("stale").hidden = !fit?.job.result || fit.job.metadata.signature === signature(draft)),
+);

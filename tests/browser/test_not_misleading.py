@@ -54,7 +54,7 @@ def test_an_error_names_the_row_of_the_table_is_scrolled_to_and_goes_when_mended
     press(page, "Line 41")
     assert model.evaluate("field => field.scrollHeight - field.scrollTop - field.clientHeight") < 30
     model.fill("m ~ flat(); `yield (kg)` ~ normal(m, 1)")
-    expect(page.locator("#run-status")).to_be_empty()
+    expect(page.locator("#run-status .bad")).to_have_count(0)
     expect(page.locator("#check-a .good")).to_contain_text("fitted to yield_kg")
 
 
@@ -103,7 +103,7 @@ def test_a_cancel_outlasts_an_outage_and_a_warm_up_claims_no_progress(page, serv
     opened(page, service)
     page.evaluate(OUTAGE)
     page.get_by_text("More options").click()
-    page.get_by_label("More options").fill('{"warmup": 10000000, "chains": 64}')
+    page.get_by_label("Further options").fill('{"warmup": 10000000, "chains": 64}')
     write(page, CELLS, SLOPE)
     press(page, "Fit the model")
     expect(page.locator("#run-status")).to_contain_text("Finding where")

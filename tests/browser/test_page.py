@@ -131,7 +131,7 @@ def test_a_run_shows_progress_and_can_be_cancelled(page, service):
 def test_a_run_that_did_not_converge_is_not_to_be_relied_on_and_its_remedy_is_a_button(page, service):
     opened(page, service)
     page.get_by_text("More options").click()
-    page.get_by_label("More options").fill('{"draws": 20}')
+    page.get_by_label("Draws for each chain").fill("20")
     fitted(page)
     expect(page.locator(".verdict.bad")).to_contain_text("Do not rely on these numbers.")
     expect(page.locator("#result .warn").first).to_be_visible()
@@ -139,6 +139,11 @@ def test_a_run_that_did_not_converge_is_not_to_be_relied_on_and_its_remedy_is_a_
         press(page, "Draw four times as many")
     job = service.client.get(submitted.value.headers["location"]).json()
     assert service.finish(job)["result"]["diagnostics"]["draws"] == 80
+    expect(page.locator("#run-status")).to_have_text("Finished.")
+    assert "`" not in (said := page.locator("#result").inner_text()) and "max_seconds" not in said
+    with page.expect_request("**/v1/jobs") as next_run:
+        press(page, "Fit the model")
+    assert next_run.value.post_data_json["draws"] == 20 and "max_seconds" not in next_run.value.post_data_json
 
 
 def test_a_key_is_asked_for_and_odd_labels_stay_text_in_the_page_and_the_shell(page, tmp_path):
@@ -196,7 +201,7 @@ def test_from_roles_to_a_sentence_and_a_ranking(page, service):
     expect(page.locator(".effect")).to_contain_text("Where arm is old and not new")
     size = float(re.search(r"higher by ([\d.]+)", page.locator(".effect").inner_text())[1])
     assert size == pytest.approx(table.groupby("arm").visits.mean().diff().iloc[1], abs=0.2)
-    expect_plots(page, 5)
+    expect_plots(page, 6)
 
     page.get_by_label("Formula").fill("visits ~ `age (y)`")
     expect(page.locator("#formula-status")).to_contain_text("missing values")
@@ -204,7 +209,8 @@ def test_from_roles_to_a_sentence_and_a_ranking(page, service):
     expect(page.locator("#check-a")).to_contain_text("Ready")
     page.get_by_label("Formula").fill("visits ~ 1")
     press(page, "Fit the model")
-    press(page, "Rank these fits")
+    expect(page.locator("#result")).to_contain_text("visits ~ 1")
+    press(page, "Rank the ticked fits")
     assert cells(page, "Ranking")[0] == "1. visits ~ arm + (1 | clinic)"
 
     page.get_by_label("Model A", exact=True).fill("r ~ gamma(1, 1); visits ~ poisson(r)")
