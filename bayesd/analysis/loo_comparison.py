@@ -121,11 +121,15 @@ def _scored(job: FinishedJob, only: str | None) -> _Scored:
     )
 
 
+def _has_labels(*scored: _Scored) -> bool:
+    return any(not np.array_equal(it.values, it.codes, equal_nan=True) for it in scored)
+
+
 def _how_they_differ(one: _Scored, other: _Scored) -> str | None:
     if len(one.values) != len(other.values):
         dropped = one.job.model.dropped_rows or other.job.model.dropped_rows
         fix = (
-            "Rows with missing values were dropped: remove them for both."
+            "Rows with missing values were dropped: remove them from the table, and fit both again."
             if dropped
             else "Fit both to the same rows, or name one outcome as `y`."
         )
@@ -136,7 +140,12 @@ def _how_they_differ(one: _Scored, other: _Scored) -> str | None:
         return "different rows, as each model dropped others. Remove the rows with missing values for both."
     if not np.array_equal(one.weights[is_known], other.weights[is_known]):
         return "rows with different weights. Give both the same."
-    if np.allclose(a, b, 1e-12, 0) or np.array_equal(one.codes, other.codes):
+    is_recoded = one.names == other.names and np.isin(one.codes, (0, 1)).all() and (one.codes + other.codes == 1).all()
+    if (
+        np.allclose(a, b, 1e-12, 0)
+        or np.array_equal(one.codes, other.codes)
+        or (is_recoded and _has_labels(one, other))
+    ):
         is_alike = np.array_equal(one.kinds[is_known] == _CENSORED, other.kinds[is_known] == _CENSORED)
         return None if is_alike else "some values as censored in one, and as exact in the other. Censor both alike."
     if np.allclose(np.sort(a), np.sort(b), 1e-12, 0):
@@ -147,6 +156,8 @@ def _how_they_differ(one: _Scored, other: _Scored) -> str | None:
     steps = np.diff(b[np.argsort(a)])
     if (steps >= 0).all() or (steps <= 0).all():
         return f"outcomes that differ by a transform, {names}. Observe the same values in the same units in both."
+    if _has_labels(one, other):
+        return f"different outcomes, {names}. Compare fits of one outcome in the same rows."
     at = int(np.argmax(~np.isclose(a, b, 1e-12, 0)))
     return f"different values: in row {one.rows[is_known][at]:.0f}, {a[at]:g} and {b[at]:g}. Fit both to the same data."
 

@@ -127,6 +127,8 @@ def with_row_number(error: InputError, attempt: Callable[[int], object], numbers
             sound = middle
         except InputError as other:
             sound, refused = (sound, middle) if other.message == error.message else (middle, refused)
+    if named := re.match(r"Row (\d+) \(counting from 0\)", error.message):  # a column of one null reads as absent
+        refused = min(int(named[1]) + 1, refused)
     number = numbers[refused - 1]
     message = re.sub(rf"\b([Rr]ow|element) {refused - 1}\b", rf"\1 {number}", error.message)
     has_number = message.startswith(f"Row {number} ")

@@ -21,16 +21,16 @@ addEventListener("focus", fits.reload); // another tab may have changed them
 const titleOf = ({ id, metadata: { name, model } }) => String(name || model || `Job ${id.slice(0, 8)}`);
 const isRankable = ({ kind, status }) => status === "succeeded" && kind !== "comparison";
 
-/** Unless the user has said otherwise, those of the same table as the fit on show are ticked. */
+/** Unless the user has said otherwise, those of the same table and outcome as the fit on show are ticked. */
 function isTicked(job) {
-  const { rows } = state.fit.value?.job.metadata ?? {};
-  return isRankable(job) && (state.ticks[job.id] ?? (Boolean(rows) && job.metadata.rows === rows));
+  const { rows, outcome } = state.fit.value?.job.metadata ?? {};
+  return isRankable(job) && (state.ticks[job.id] ?? (Boolean(rows) && job.metadata.rows === rows && job.metadata.outcome === outcome));
 }
 
-function facts({ metadata: { name, model, family, table }, status, converged, created_at: time }) {
+function facts({ metadata: { name, model, family, event, table }, status, converged, created_at: time }) {
   const verdict = status !== "succeeded" ? status : converged ? "converged" : "did not converge";
   const when = new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
-  return [name && model, family, table, verdict, when].filter((each) => each && typeof each === "string").join(" · ");
+  return [name && model, family, event, table, verdict, when].filter((each) => each && typeof each === "string").join(" · ");
 }
 
 function action(label, job, work) {

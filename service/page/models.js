@@ -9,7 +9,7 @@ export const rowsOf = ({ fields }, { missing }) => ({ ...fields, ...(missing && 
 
 /** Ratings come in the order that was typed. Other labels are known only from a first check. */
 async function asFormula(check, formula, { family, levels, firstLabels }) {
-  const ratings = levels.split(";").map((each) => each.trim()).filter(Boolean);
+  const ratings = levels.split(levels.includes(";") ? ";" : ",").map((each) => each.trim()).filter(Boolean);
   const problem = { formula, family: family || "auto", ...(ratings.length > 0 && { levels: ratings }) };
   const status = formula.match(/^\s*Surv\(.*,\s*([\p{L}\p{N}_]+|`[^`]+`)\s*\)[^~]*~/u)?.[1];
   const plain = await check(problem).catch(async (error) => {

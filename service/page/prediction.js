@@ -44,7 +44,7 @@ function answer({ quantities, expected, observations, categories, warnings: doub
   const hasEvent = (name) => Object.hasOwn(events, parts(name)[0]) && expected[name];
   const probabilities = Object.keys(observations).filter(hasEvent).map((name) => {
     const [outcome] = parts(name);
-    return [labelled(name, `${outcome} is ${events[outcome]}`), percent(expected[name].mean), expected[name].interval.map(percent).join(" to ")];
+    return [labelled(name, `${outcome} is ${events[outcome]}`), percent(expected[name].mean), [...new Set(expected[name].interval.map(percent))].join(" to ")];
   });
   const amounts = Object.entries(observations)
     .filter(([name]) => !hasEvent(name) && !categories[name])
@@ -76,7 +76,7 @@ function form({ job, outline }, title, labels, asked) {
   const onsubmit = whileBusy(button, output, async () => {
     const [request, given] = asked();
     const found = await post(`jobs/${job.id}/predict`, { ...request, level: outline.level }).catch((error) => {
-      throw new Error(inPageWords(error.message));
+      throw new Error(inPageWords(error.errors?.[0]?.message ?? error.message));
     });
     output.replaceChildren(answer(found, given, outline));
   });

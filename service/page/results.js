@@ -9,7 +9,7 @@ import { remedies } from "./remedies.js";
 import { signature } from "./run.js";
 import { publishingSection, scoringSection } from "./serving.js";
 import { state, update, watch } from "./store.js";
-import { comparisonVerdict, estimate, fitVerdict, levelText, percent, range, rounded } from "./words.js";
+import { comparisonVerdict, counted, estimate, fitVerdict, levelText, percent, range, rounded } from "./words.js";
 
 const MOST_ROWS = 1000;
 const PLOTS = {
@@ -69,7 +69,8 @@ function estimates({ parameters, warnings }, fromChains, level) {
 
 /** Says which model this is, since the draft may be another by now. */
 function source({ job, outline: { formula, family, model } }) {
-  const facts = [job.metadata.name, formula.join("; "), family, job.metadata.table].filter((each) => each && typeof each === "string");
+  const dropped = job.result.dropped_rows > 0 && `${counted(job.result.dropped_rows, "row")} with missing values left out`;
+  const facts = [job.metadata.name, formula.join("; "), family, job.metadata.event, job.metadata.table, dropped].filter((each) => each && typeof each === "string");
   return [hint(facts.join(" · ")), element("details", {}, element("summary", {}, "The model that was fitted"), element("pre", { className: "code", tabIndex: 0 }, model))];
 }
 

@@ -49,7 +49,10 @@ function assign(columns, name, role) {
   if (!formula && isTyped) return edit({ roles });
   const replacesOwnText = formula && (isTyped || (draft.isEdited && draft["model-a"].trim()));
   if (replacesOwnText) putAside();
-  edit({ roles, formula, ...(formula && { isEdited: false, "model-a": "" }) });
+  const outcomeIn = (pairs) => pairs.find(([, own]) => own === "outcome")?.[0];
+  const ofOldOutcome = outcomeIn(draft.roles) && outcomeIn(roles) !== outcomeIn(draft.roles) && { family: "", levels: "" };
+  if (ofOldOutcome && draft.levels) putAside();
+  edit({ roles, formula, ...ofOldOutcome, ...(formula && { isEdited: false, "model-a": "" }) });
   update({ hasReplacedFormula: Boolean(isTyped) });
 }
 

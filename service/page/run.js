@@ -55,8 +55,9 @@ async function requestOf(draft) {
     ...(draft.draws && !b && { draws: Number(draft.draws) }),
     ...moreOptions(draft),
   };
+  const { family, observed, event } = models[0].found;
   const model = models.map(({ problem }) => nameOf(problem).slice(0, 300)).join(" against ");
-  return [request, { model, family: models[0].found.family }];
+  return [request, { model, family, outcome: observed[0]?.slice(0, 200), event: event === undefined ? null : `the event is ${event}`.slice(0, 200) }];
 }
 
 /** `work` may give the words to show when it is done. */

@@ -29,8 +29,10 @@ async function scored({ job, outline }, file, say) {
 }
 
 function meaning({ outcomes: [name], events }) {
-  const centre = Object.hasOwn(events, name) ? `the probability that ${name} is ${events[name]}` : `the expected ${name}`;
-  return prose(`\`${name}_expected\` is ${centre}, and \`${name}_lower\` to \`${name}_upper\` is the range of one new value.`);
+  const hasEvent = Object.hasOwn(events, name);
+  const centre = hasEvent ? `the probability that ${name} is ${events[name]}` : `the expected ${name}`;
+  const range = hasEvent ? "" : ` \`${name}_lower\` to \`${name}_upper\` is the range of one new value.`;
+  return prose(`\`${name}_expected\` is ${centre}, and the two columns after it are its interval.${range}`);
 }
 
 export function scoringSection(fit) {
@@ -59,7 +61,7 @@ export function publishingSection({ job }) {
     const name = field.value;
     const path = `models/${encodeURIComponent(name)}`;
     const earlier = await get(path).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
-    if (earlier && confirmed !== name) {
+    if (earlier && earlier.job !== job.id && confirmed !== name) {
       confirmed = name;
       return status.append(note("warn", prose(`\`${name}\` is in use. Press “Publish” again, and its callers get this fit in its place.`)));
     }
@@ -69,7 +71,7 @@ export function publishingSection({ job }) {
   });
   return [
     element("h3", {}, "Publish"),
-    hint("Under a name, other programs can ask this fit for predictions, even after it is deleted here."),
+    hint("Under a name, other programs can ask this fit for predictions, even after it is deleted here. A name has letters, digits, -, _ and ., but no space."),
     element("form", { className: "fields", ariaLabel: "Publishing", onsubmit }, element("label", {}, "Name to publish under", field), button),
     status,
   ];

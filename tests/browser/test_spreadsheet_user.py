@@ -7,7 +7,18 @@ import pandas
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.steps import CELLS, SLOPE, cells, copied_command, download, fitted, opened, press, run_in_shell, write
+from tests.browser.steps import (
+    CELLS,
+    SLOPE,
+    cells,
+    copied_command,
+    download,
+    fitted,
+    opened,
+    press,
+    run_in_shell,
+    write,
+)
 from tests.running_service import Service
 
 LONG = "the_treatment_that_the_patient_was_given_at_the_first_visit_to_the_clinic"
@@ -45,9 +56,13 @@ def test_a_sentence_a_comparison_and_a_scored_table_by_keyboard_on_a_phone(page,
     by_keyboard(page.get_by_label("The event in outcome"), "ArrowUp", "Tab")
     by_keyboard(page.get_by_label(f"Compare {LONG} with"), "ArrowDown", "Tab", "Control+Enter")
     sentence = page.locator(".effect")
-    expect(sentence).to_contain_text("is drug and not placebo, with all else as it is, the probability that outcome is cured")
+    expect(sentence).to_contain_text(
+        "is drug and not placebo, with all else as it is, the probability that outcome is cured"
+    )
     cured = (trial().outcome == "cured").groupby(trial()[LONG]).mean()
-    assert float(re.search(r"higher by ([\d.]+)", sentence.inner_text())[1]) == pytest.approx(-cured.diff().iloc[1], abs=0.03)
+    assert float(re.search(r"higher by ([\d.]+)", sentence.inner_text())[1]) == pytest.approx(
+        -cured.diff().iloc[1], abs=0.03
+    )
     expect(page.locator(".ratio")).to_contain_text("The odds that outcome is cured")
     expect(page.get_by_role("img", name="Forest plot")).to_be_visible()
     assert sentence.inner_text() in download(page, "Report", tmp_path).read_text()
@@ -67,7 +82,9 @@ def test_a_sentence_a_comparison_and_a_scored_table_by_keyboard_on_a_phone(page,
     by_keyboard(page.get_by_role("button", name="Rank the ticked fits"), "Enter")
     assert cells(page, "Ranking")[:2] == [f"1. outcome ~ {LONG}", "bernoulli"]
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert all(menu.bounding_box()["x"] + menu.bounding_box()["width"] <= 360 for menu in page.locator(".picker select").all())
+    assert all(
+        menu.bounding_box()["x"] + menu.bounding_box()["width"] <= 360 for menu in page.locator(".picker select").all()
+    )
 
 
 def test_survival_with_a_named_event_and_a_trend_over_dates(page, service):
@@ -79,7 +96,9 @@ def test_survival_with_a_named_event_and_a_trend_over_dates(page, service):
 
     with_roles(page, service, outcome="", cost="outcome", day="predictor", **{LONG: ""})
     press(page, "Fit the model")
-    expect(page.locator(".effect")).to_contain_text(re.compile(r"Where day is 2024-06-28 and not 2024-01-21.*higher by 1[56]\."))
+    expect(page.locator(".effect")).to_contain_text(
+        re.compile(r"Where day is 2024-06-28 and not 2024-01-21.*higher by 1[56]\.")
+    )
     for name, role in {"day": "time", "age": "weights"}.items():
         page.get_by_label(f"Role of {name}").select_option(role)
     expect(page.get_by_label("Formula")).to_have_value("cost | weights(age) ~ ar(day)")
@@ -110,7 +129,10 @@ def test_a_fit_is_renamed_opened_by_its_address_refitted_published_and_deleted(n
     entry.get_by_role("button", name="Delete").click()
     press(page, "Delete it for good")
     expect(page.locator("#result")).to_be_empty()
-    assert [service.client.get(f"/v1/{path}").status_code for path in (f"jobs/{refitted}", f"models/{name}")] == [404, 200]
+    assert [service.client.get(f"/v1/{path}").status_code for path in (f"jobs/{refitted}", f"models/{name}")] == [
+        404,
+        200,
+    ]
     page.get_by_role("link", name="<b>First</b>", exact=True).first.click()
     expect(page.locator("#result")).to_contain_text("6 rows")
 
@@ -126,6 +148,15 @@ def test_a_typed_formula_outlives_a_role_and_model_b_takes_one(page, service):
     page.get_by_label("Model B", exact=True).fill("cost ~ days(day)")
     press(page, "Compare the models")
     expect(page.locator(".verdict")).to_contain_text("strong evidence for Model B")
+
+
+def test_ratings_end_with_their_outcome(page, service):
+    with_roles(page, service, outcome="outcome")
+    page.get_by_label("Kind of outcome").select_option("ordinal")
+    page.get_by_label("Ratings, lowest first").fill("ill, cured")
+    expect(page.locator("#check-a .good")).to_contain_text("fitted to outcome")
+    page.get_by_label("Role of cost").select_option("outcome")
+    expect(page.locator("#formula-status")).to_contain_text("A measurement")
 
 
 def test_what_a_closed_tab_typed_can_be_brought_back(new_tab, service):

@@ -310,6 +310,9 @@ class Response:
         pattern = self.family.by_link.get(self.link, self.family.distribution)
         distribution = code(pattern, mean=code(LINKS[self.link].inverse, eta=holes["eta"]), **holes)
         assert isinstance(distribution, syntax.Call)
-        if self.factor and not self.factor.is_coded_as_it_stands:
+        keeps_words = self.factor and self.factor.is_truth_value and self.family_name != "bernoulli"
+        if self.factor and (
+            not self.factor.is_coded_as_it_stands or (keeps_words and isinstance(self.factor.labels[0], str))
+        ):
             distribution.named["levels"] = literal(self.factor.labels)
         text.state(self.observed(text), "~", self.weighted(self.limits.around(distribution)))

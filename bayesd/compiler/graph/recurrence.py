@@ -29,6 +29,11 @@ def shifted(x: Node, above: np.ndarray, first: Operand = 0) -> Node:
     return scatter(parts, x.shape)
 
 
+def picked(x: Node, positions: np.ndarray, otherwise: Node) -> Node:
+    """Give the elements of `x` at these positions, and those of `otherwise` where a position is negative."""
+    return ew.where(positions >= 0, gather(x, positions.clip(0)), otherwise)
+
+
 def _recurrence_loop(out: Any, a: Any, b: Any, m: int, k: int, n: int) -> None:
     """The table has the size, the count of links, and then each link's target, source and slope, in their order."""
     table = carray(b, n).view(np.uint32)

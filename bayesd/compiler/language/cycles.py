@@ -35,13 +35,13 @@ class OpenCycle:
             if all(use.name in scope.values for use in call.x.names() if use.name in self.names):
                 x = call.with_rows(scope, scope.evaluate(call.x))
                 axes = x.axes
-                if all(value.is_text or is_discrete(value.node) for value in (x, call.first)):
+                if not call.is_window and all(value.is_text or is_discrete(value.node) for value in (x, call.first)):
                     self.discrete.add(call.x)
             else:  # a guess, which evaluating the cycle corrects
                 axes = (
                     call.first.axes if len(call.first.shape) == 2 else scope.evaluate(call.by).axes if call.by else ()
                 )
-            self.expect(call.x, axes)
+            self.expect(call.x, call.axes_for(axes))
         return self.stand_ins[call.x]
 
     def expect(self, x: syntax.Expression, axes: Axes) -> None:
@@ -75,16 +75,20 @@ def _carries(scope: Scope, cycle: OpenCycle) -> list[Carry] | None:
     sources: dict[object, Value] = {}
     while waiting := [call for key, call in cycle.calls.items() if key not in sources]:  # `x` may hold more calls
         sources |= {call.x: scope.evaluate(call.x) for call in waiting}
-    wrong = [key for key in cycle.calls if sources[key].shape and sources[key].axes != cycle.stand_ins[key].axes]
+    found = {key: call.axes_for(sources[key].axes) for key, call in cycle.calls.items() if sources[key].shape}
+    wrong = [key for key, axes in found.items() if axes != cycle.stand_ins[key].axes]
     for key in wrong:
-        cycle.expect(key, sources[key].axes)
+        cycle.expect(key, found[key])
     carries = []
     for key, call in () if wrong else cycle.calls.items():
         with located(key.place):
             x = call.with_rows(scope, sources[key])
-            above, first = call.links(scope, x)
-            cycle.stand_ins[key] = replace(cycle.stand_ins[key], axes=x.axes)
-            carries.append(Carry(cycle.stand_ins[key].node, x.node, above, first.node))
+            cycle.stand_ins[key] = stand_in = replace(cycle.stand_ins[key], axes=call.axes_for(x.axes))
+            if call.is_window:
+                carries.append(Carry.of_window(stand_in.node, x.node, *call.window(scope, x)[:2]))
+            else:
+                above, first = call.links(scope, x)
+                carries.append(Carry(stand_in.node, x.node, above, first.node))
     return None if wrong else carries
 
 

@@ -1,6 +1,8 @@
 """Distributions whose arguments are not all numbers, or that need the rows or labels of what they describe."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import reduce
 from typing import cast
 
 import numpy as np
@@ -9,10 +11,10 @@ from scipy.sparse import coo_array, csgraph
 from bayesd.compiler.distributions import Distribution
 from bayesd.compiler.distributions.g_prior import GPrior
 from bayesd.compiler.distributions.gaussian_process import CORRELATIONS, GaussianProcess
-from bayesd.compiler.distributions.markov import Markov
+from bayesd.compiler.distributions.markov import Markov, VaryingMarkov
 from bayesd.compiler.distributions.zero_sum import Icar
-from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to
-from bayesd.compiler.graph.node import constant
+from bayesd.compiler.graph.layout import broadcast_shapes, broadcast_to, concatenate, reshape, transpose
+from bayesd.compiler.graph.node import Node, constant
 from bayesd.compiler.language import syntax
 from bayesd.compiler.language.earlier_rows import Prev
 from bayesd.compiler.language.functions import bind_arguments
@@ -53,28 +55,43 @@ def _along(axis: Axis) -> list[Value]:
     return [Value(broadcast_to(0, (axis.size,)), (axis,))]
 
 
-@_structure(Markov, takes_syntax=("by?",))
-def _markov(
-    scope: Scope,
-    call: syntax.Call,
-    axes: Axes | None,
-    transition: Value,
-    initial: Value | None,
-    by: syntax.Expression | None,
-) -> Built:
+def _by_state_of_origin(scope: Scope, tables: list[Value], rows: Axis) -> Node:
+    """Stack a (row, state) matrix for each state. As `[1 - p, p]` gives it, one may be the other way round."""
+    shape, nodes = (rows.size, len(tables)), []
+    for table in tables:
+        is_turned = table.shape == shape[::-1] and (table.shape != shape or not table.axes[0].sources)
+        if not (is_turned or table.shape in (shape, shape[1:])):
+            raise InputError(
+                f"With {shape[1]} states, each matrix of `markov` needs the shape {shape}, and one has {table.shape}."
+            )
+        scope.alignment.align([rows, *table.axes[is_turned:][: len(table.shape) - 1]])
+        nodes.append(broadcast_to(transpose(table.node) if is_turned else table.node, shape))
+    return reshape(concatenate(nodes), (rows.size * shape[1], shape[1]))
+
+
+def _markov(scope: Scope, call: syntax.Call, axes: Axes | None) -> Built:
+    written = replace(call, positional=call.positional[:1])
+    first, given, by = bind_arguments(written, ["transition", "initial=", "by="])
+    tables, initial = [scope.evaluate(it) for it in (first, *call.positional[1:])], given and scope.evaluate(given)
     group_axes = scope.evaluate(by).axes if by else ()
     axes = axes or group_axes
     if len(axes) != 1:
         raise InputError("A `markov` chain runs over rows. Give it their number, as in `s[len(y)] ~ markov(P)`.")
-    count = transition.shape[-1] if transition.shape else 1
+    count = len(tables) if tables[1:] else (*[1], *tables[0].shape)[-1]
+    transition = _by_state_of_origin(scope, tables, axes[0]) if tables[1:] else tables[0].node
+    family = VaryingMarkov if tables[1:] else Markov
     chain = cast(
-        "Markov", Markov.bind([transition.node, initial.node if initial else constant(np.full(count, 1 / count))], {})
+        "Markov", family.bind([transition, initial.node if initial else constant(np.full(count, 1 / count))], {})
     )
-    chain.labels = transition.axes[-1].labels
+    chain.labels = None if tables[1:] else tables[0].axes[-1].labels
     blank = Value(broadcast_to(0, (axes[0].size,)), axes)
     above, before = Prev(call, Value(constant(count), ()), 1, by).links(scope, blank)
     chain.link(above, before.node)
-    return chain, _along(axes[0].beside(group_axes[0]) if by else axes[0])
+    rows = [axis for table in tables for axis in table.axes if tables[1:] and axis.size == axes[0].size]
+    return chain, _along(reduce(Axis.beside, [*group_axes, *rows], axes[0]))
+
+
+STRUCTURES[Markov.name] = _markov
 
 
 @_structure(GaussianProcess)

@@ -22,8 +22,16 @@ from bayesd.inference.effects.quadratic import Expanded, Quadratic
 
 _MANY_ROWS = 2000
 _DENSE_PRODUCTS, _MIN_SUBSAMPLE, _ROWS_PER_LATENT = 1e7, 8000, 40
+# Chains crawl over the strongly correlated states of a process, so integrating those out is worth a dear gradient.
+_UPDATES_PER_STATE, _MIN_PROCESS_LENGTH = 3000, 6
 _TAIL_SCORE = 3.0
 _HEAVINESS_POWER = 5  # which leaves much for a Cauchy prior, a little for a Student-t, and next to none for a logistic
+
+
+def _is_process(parameter: Parameter) -> bool:
+    """Say whether its prior ties many elements together, as that of a series or of a Gaussian process does."""
+    is_joint = parameter.effective_prior.event_rank and parameter.node.shape[-1] >= _MIN_PROCESS_LENGTH
+    return bool(parameter.series or is_joint)
 
 
 class _SymbolicStep:
@@ -90,6 +98,8 @@ class Conditional:
             else:
                 terms.append(self._likelihood(term))
                 terms[-1].is_coupled = is_coupled
+        if self.is_exact and any(map(_is_process, block)):
+            max_work += _UPDATES_PER_STATE * self.size
         self._quadratic = Quadratic(terms, self.size, max_work)
         self.gaussian = self._quadratic.gaussian
         self._stretch: Node | None = None

@@ -122,7 +122,11 @@ class Standardised(Parameterization):
         references = self.model.split(self._reference)
         parts_of = self._parts_of | {parameter: references[parameter] for parameter in self.standardised}
         rows = sum(term.pointwise.size for term in self.model.likelihoods)
-        for block, is_coupled in [*((alternative, True) for alternative in alternatives), (alternatives[-1], False)]:
+        can_measure_each = sum(parameter.free_size for parameter in alternatives[-1]) <= rows
+        for block, is_coupled in [
+            *((it, True) for it in alternatives),
+            *[(alternatives[-1], False)] * can_measure_each,
+        ]:
             work = (
                 _FREE_UPDATES
                 + _UPDATES_PER_LATENT * sum(parameter.free_size for parameter in block)

@@ -20,6 +20,7 @@ from bayesd.inference.sampling.schema import McmcRequest, Method
 from bayesd.inference.sampling.stopping import FIRST_DRAWS
 from bayesd.inference.sampling.tails import NO_SLOWDOWN
 from bayesd.inference.sampling.target import Target
+from bayesd.inference.sampling.unordered import Unordered
 from bayesd.inference.sampling.verdict import Verdict
 
 SAMPLERS: dict[Method, type[NutsChain | MetropolisChain]] = {"nuts": NutsChain, "metropolis": MetropolisChain}
@@ -36,6 +37,8 @@ _SEARCH_UNTIL = 0.25
 _READAPT_UNTIL = 0.3
 _MAX_EFFORT = 2
 _SAMPLED_BROAD_MODES = 3
+_UNORDERED = -2  # in place of an index of _PARAMETERIZATIONS
+_R_HAT_OF_SEPARATE_CHAINS, _UNORDERED_ACCEPT = 1.2, 0.99
 _SAVED = ("rng", "effort", "slowdown", "chains", "discarded_evaluations")
 
 
@@ -75,18 +78,38 @@ class Adaptation:
 
     def compile(self) -> None:
         with self.context.phase(Phase.COMPILE):
-            space = _PARAMETERIZATIONS[self.parameterization](self.model)
+            build = Unordered.of if self.parameterization == _UNORDERED else _PARAMETERIZATIONS[self.parameterization]
+            space = build(self.model)
+            assert space
             self.target = Target(space, self.context.runtime.engine, needs_gradient=self.sampler.needs_gradient)
         self.context.assist = self.target.density.assist
 
-    def start(self) -> None:
+    def start(self, *, may_unorder: bool = True) -> None:
         """Start the chains, in the first parameterization that works."""
         self.compile()
         with self.context.phase(Phase.WARMUP):
             has_started = self.context.each([self._start_chains], _SEARCH_UNTIL)[0]
         if not has_started:
             self.parameterization += 1
-            self.start()
+            self.start(may_unorder=may_unorder)
+        elif may_unorder and self._may_unorder and Unordered.of(self.model):
+            self._start_unordered()
+
+    @property
+    def _may_unorder(self) -> bool:
+        is_plain = self.sampler.needs_gradient and not self.target.space.standardised
+        return self._may_readapt and is_plain and len(self.target.modes.important) > 1
+
+    def _start_unordered(self) -> None:
+        """The modes stay known, so that the verdict can tell whether the chains visit them all."""
+        ordered, self.parameterization = self.target, _UNORDERED
+        points = np.array([start.position for start in ordered.starts(self.request.chains, self.rng)])
+        self.compile()
+        self.target.modes, self.target.evaluations = ordered.modes, ordered.evaluations
+        chains = [self._new_chain(Start(point)) for point in self.target.from_model(points)]
+        for chain in chains:  # a component with few rows can narrow into a funnel
+            chain.target_accept = self.request.target_accept or _UNORDERED_ACCEPT
+        self._replace_chains(chains)
 
     def _start_chains(self) -> bool:
         request, target = self.request, self.target
@@ -151,7 +174,12 @@ class Adaptation:
             return True
         if not self._may_readapt:
             return False
-        if self._may_jump and (verdict.missed_modes or verdict.r_hat > 1.05):
+        are_apart = verdict.missed_modes or verdict.r_hat > _R_HAT_OF_SEPARATE_CHAINS
+        if are_apart and self.parameterization == _UNORDERED:
+            self.parameterization = -1
+            self.start(may_unorder=False)
+            return True
+        if self._may_jump and self.parameterization != _UNORDERED and (verdict.missed_modes or verdict.r_hat > 1.05):
             self._replace_chains(self._jumping_chains())
             return True
         is_slow = verdict.r_hat > 1.1 and verdict.sample.points.shape[1] >= FIRST_DRAWS

@@ -127,11 +127,11 @@ class _Advice:
         if verdict.disagreeing:
             yield (
                 WarningCode.HIGH_R_HAT,
-                f"The chains disagree or drift in {listed(verdict.disagreeing)}: R-hat is {verdict.r_hat:.3f}, and "
+                f"The chains disagree or drift in {listed(verdict.disagreeing)}: R-hat is {verdict.r_hat:.4g}, and "
                 f"should be at most {MAX_R_HAT}. Run longer; if it stays high, give firmer priors, or remove a "
                 "parameter that the data cannot tell from another.",
             )
-        improper = {term.name for term in self.model.improper_priors}
+        improper = {it.name for it in self.model.parameters if not it.effective_prior.is_proper}
         adrift = [name for name in verdict.worst(self.posterior.mixing.r_hat, 1.1) if name.split("[")[0] in improper]
         if verdict.runaways or (adrift and len(verdict.target.modes.important) < 2):
             yield (

@@ -11,6 +11,7 @@ from bayesd.inference.effects.parameterization import Standardised
 from bayesd.inference.sampling.chain import Chain
 from bayesd.inference.sampling.jumps import JumpingChain
 from bayesd.inference.sampling.target import Target
+from bayesd.inference.sampling.unordered import Unordered
 
 _CHECKED_DRAWS = 16  # of each chain
 _MAX_LOG_ERROR = 0.01
@@ -46,6 +47,8 @@ class Sample:
         sample = Sample(points, points, statistics, bool(jumping), kept)
         if target.space.standardised:
             sample._draw_effects(target, seed)
+        elif isinstance(target.space, Unordered):
+            sample.model_points = np.array([target.space.to_model(chain) for chain in points])
         return sample
 
     def _draw_effects(self, target: Target, seed: int) -> None:

@@ -107,7 +107,8 @@ class Verdict:
 
     def _missed_modes(self) -> list[Mode]:
         """Those with a fair share of the mass that no draw lies nearest to."""
-        modes, points = self.target.modes.important, self.sample.points
+        modes = self.target.modes.important
+        points = self.sample.points if self.target.space.standardised else self.sample.model_points
         if len(modes) < 2:
             return []
         spaced = points[:, :: max(1, points.shape[1] // 2000)].reshape(-1, points.shape[2])

@@ -5,6 +5,7 @@ import pytest
 
 from bayesd.analysis.effects import EffectsRequest, effects
 from bayesd.analysis.loo import loo
+from bayesd.analysis.loo_comparison import LooComparisonRequest, loo_comparison
 from bayesd.analysis.outline import outline
 from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.core.errors import InputError
@@ -54,6 +55,15 @@ def test_an_outline_names_the_event_the_columns_and_each_effect():
     assert found.events == {"well": "ok"} and set(found.columns) == {"x", "g"} and found.columns["g"].is_group
     assert [(it.column, it.y) for it in found.effects if it.is_main] == [("x", "m"), ("x", "well"), ("m", "well")]
     assert "with m following it" in said(job, "x", y="well")
+
+
+def test_fits_that_differ_in_their_event_are_ranked():
+    jobs = {
+        name: fit("well ~ x", family="bernoulli", levels=order)
+        for name, order in {"a": None, "b": ["ok", "dead"]}.items()
+    }
+    found = loo_comparison(LooComparisonRequest(jobs={"a": "a", "b": "b"}), lambda name, **_: jobs[name])
+    assert all(abs(model.difference) < 0.5 for model in found.models.values())
 
 
 def test_a_measured_predictor_is_plotted_as_a_number():

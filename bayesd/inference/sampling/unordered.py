@@ -1,0 +1,70 @@
+"""Coordinates in which a mixture's components may pass each other. The draws are sorted afterwards.
+
+An order makes a wall wherever two components overlap. If the posterior does not change when the components swap places,
+then sorted draws of the model without the order are draws of the model with it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesd.compiler.distributions.composed import Ordered
+from bayesd.compiler.graph.node import Node
+from bayesd.compiler.graph.program import Program
+from bayesd.compiler.model.model import Model, Parameter, added
+from bayesd.inference.effects.parameterization import Parameterization
+
+
+class Unordered(Parameterization):
+    """Every axis of a parameter that has an element for each component follows the order of `key`."""
+
+    def __init__(self, model: Model, key: Parameter) -> None:
+        super().__init__(model)
+        assert isinstance(key.distribution, Ordered)
+        self._key, self._count = model.parameters.index(key), key.node.size
+        parameters = [replace(key, distribution=key.distribution.D) if it is key else it for it in model.parameters]
+        self._relaxed, self._nodes = replace(model, parameters=parameters), [it.node for it in parameters]
+        self.point = self._relaxed.unconstrained
+
+    @staticmethod
+    def of(model: Model) -> Unordered | None:
+        """Give None unless the model is a mixture that one vector orders, and is otherwise symmetric."""
+        keys = [it for it in model.parameters if isinstance(it.distribution, Ordered)]
+        is_free = all(it.fixed is None for it in model.parameters)
+        if not (model.has_components and is_free and len(keys) == len(keys[0].node.shape if keys else "") == 1):
+            return None
+        space = Unordered(model, keys[0])
+        return space if space._is_symmetric() else None
+
+    @property
+    def log_density(self) -> Node:
+        return self._relaxed.log_density_of(self._relaxed.split(self.point))
+
+    def _permuted(self, values: list[np.ndarray], orders: np.ndarray) -> list[np.ndarray]:
+        def along_components(array: np.ndarray) -> np.ndarray:
+            for axis in (axis for axis in range(1, array.ndim) if array.shape[axis] == self._count):
+                others = [other for other in range(1, array.ndim) if other != axis]
+                array = np.take_along_axis(array, np.expand_dims(orders, others), axis)
+            return array
+
+        return list(map(along_components, values))
+
+    @np.errstate(all="ignore")
+    def _is_symmetric(self) -> bool:
+        """A swap and a rotation generate all permutations. Each is tried at a few random points."""
+        points, places = np.random.default_rng(0).normal(0, 0.5, (4, self.model.dimension)), np.arange(self._count)
+        orders = np.array([np.roll(places, 1), np.r_[places[1::-1], places[2:]]] * 2)
+        values = self._relaxed.evaluate(self._nodes, points)
+        density = Program(self._nodes, [added(it.pointwise for it in self.model.priors + self.model.likelihoods)])
+        before, after = (density.batch(*it)[0] for it in (values, self._permuted(values, orders)))
+        return bool(np.isfinite(before).all() and np.allclose(before, after, rtol=1e-12, atol=1e-9))
+
+    @np.errstate(all="ignore")
+    def to_model(self, points: np.ndarray) -> np.ndarray:
+        values = self._relaxed.evaluate(self._nodes, points)
+        return self.model.to_unconstrained(self._permuted(values, np.argsort(values[self._key], axis=1)))
+
+    def from_model(self, points: np.ndarray) -> np.ndarray:
+        return self._relaxed.to_unconstrained(self.model.evaluate(self._nodes, points))

@@ -1,0 +1,157 @@
+"""Distributed lags, seasonal states, varying transitions, overlapping components and more columns than rows."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy import linalg, special, stats
+
+from bayesd.analysis.prediction import PredictRequest, predict
+from bayesd.compiler.graph.node import toposort
+from bayesd.core.errors import InputError
+from bayesd.inference.effects.parameterization import standardised
+from bayesd.inference.sampling.unordered import Unordered
+from tests.modelling import (
+    assert_evaluators_agree,
+    assert_mean,
+    finished_job,
+    log_likelihood_at,
+    model_of,
+    sample,
+    value_of,
+)
+
+RNG = np.random.default_rng(1)
+RENEWAL = (
+    "R ~ lognormal(0, 0.5); i = where(row(y, by=g) == 0, 20, {growth} * (prev(i, {first}, lags={lags}, by=g) @ w)); "
+    "y ~ poisson(i + 1)"
+)
+
+
+def renewed(rate, groups, w, first, limit=np.inf):
+    history, values = {}, []
+    for group in groups:
+        past = history.setdefault(group, [])
+        lagged = np.array([*past[::-1], *[first] * len(w)][: len(w)])
+        past.append(rate * np.exp(-past[-1] / limit) * lagged @ w if past else 20)
+        values.append(past[-1])
+    return np.array(values)
+
+
+def test_lags_are_a_column_for_each_earlier_row():
+    found = value_of("prev(x, -1, lags=2, by=g)", x=[1, 2, 3, 4, 5], g=list("abaab"))
+    np.testing.assert_array_equal(found, [[-1, -1], [-1, -1], [1, -1], [3, 1], [2, -1]])
+
+
+@pytest.mark.parametrize(("growth", "limit"), [("R", np.inf), ("R * exp(-prev(i, by=g) / 50)", 50)])
+@pytest.mark.parametrize("first", [0, 2])
+def test_a_renewal_equation_is_fitted_and_continued(growth, limit, first):
+    groups, w = list("ab") * 12, np.array([0.4, 0.3, 0.2, 0.1])
+    data = {"g": groups, "w": w.tolist(), "y": RNG.poisson(renewed(1.3, groups, w, first, limit) + 1).tolist()}
+    model = model_of(text := RENEWAL.format(growth=growth, first=first, lags=4), data)
+    expected = stats.poisson(renewed(1.2, groups, w, first, limit) + 1).logpmf(data["y"]).sum()
+    assert log_likelihood_at(model, 1.2) == pytest.approx(expected)
+    assert_evaluators_agree(model, np.array([0.1]))
+    job = finished_job(text, data, draws=50)
+    found = predict(job.fitted, PredictRequest(data={"g": list("bab")})).expected
+    paths = [renewed(rate, [*groups, *"bab"], w, first, limit)[-3:] for rate in job.draws.variables["R"].values.flat]
+    assert [it.mean for it in found.values()] == pytest.approx(np.mean(paths, axis=0) + 1, rel=1e-3)
+
+
+def test_a_linear_graph_does_not_grow_with_the_lags():
+    def size(lags):
+        data = {"g": ["a"] * 90, "w": [1 / lags] * lags, "y": [3] * 90}
+        return len(toposort([model_of(RENEWAL.format(growth="R", first=0, lags=lags), data).log_density]))
+
+    assert size(65) == size(5)
+
+
+def test_lags_need_rows_and_one_column():
+    for text in (
+        "a ~ normal(0, 1); i = a + prev(i, lags=2) @ [1, 1]; y ~ normal(i, 1)",
+        "y ~ normal(prev(y, lag=1, lags=2), 1)",
+    ):
+        with pytest.raises(InputError, match=r"rows|not both"):
+            model_of(text, {"y": [1, 2, 3]})
+
+
+def test_a_level_and_a_season_are_integrated_out():
+    rows, period = 48, 12
+    y = np.cumsum(RNG.normal(0, 0.1, rows)) + np.sin(np.arange(rows) * np.pi / 6) + RNG.normal(0, 0.2, rows)
+    text = [
+        "s ~ uniform(0.05, 1); level[len(y)] ~ normal(prev(level), where(row(y) == 0, 2, 0.1))",
+        "season[len(y)] ~ normal(where(row(y) < 11, 0, -sum(prev(season, lags=11), axis=1)), where(row(y) < 11, 1, "
+        "0.02))",
+        "y ~ normal(level + season, s)",
+    ]
+    assert standardised(model_of(text, {"y": y.tolist()})).integrated_size > rows
+    walk = np.tri(rows) * np.r_[2, [0.1] * (rows - 1)]
+    sums = np.tri(rows) - np.tri(rows, k=-period)
+    sums[: period - 1] = np.eye(period - 1, rows)
+    season = linalg.inv(sums) * np.r_[[1] * (period - 1), [0.02] * (rows - period + 1)]
+    grid = np.linspace(0.05, 1, 96)
+    logs = [
+        stats.multivariate_normal(cov=walk @ walk.T + season @ season.T + s**2 * np.eye(rows)).logpdf(y) for s in grid
+    ]
+    result, _ = sample(text, {"y": y.tolist()})
+    assert result.converged
+    assert_mean(result.parameters["s"], special.softmax(logs) @ grid)
+
+
+@pytest.mark.parametrize(
+    "tables", ["transpose([1 - p, p]), transpose([p / 2, 1 - p / 2])", "[1 - p, p], [p / 2, 1 - p / 2]"]
+)
+def test_transitions_may_depend_on_a_column(tables):
+    x, y = RNG.normal(size=7), RNG.normal(size=7)
+    text = (
+        f"b ~ normal(0, 1); p = inv_logit(b * x); s[len(y)] ~ markov({tables}, initial=[0.3, 0.7]); y ~ normal(2 * "
+        "s, 1)"
+    )
+    model, p = model_of(text, data := {"x": x.tolist(), "y": y.tolist()}), special.expit(0.8 * x)
+    into_one = np.array([p, 1 - p / 2])
+    total = sum(
+        (0.3, 0.7)[path[0]]
+        * stats.bernoulli(into_one[path[:-1], np.arange(1, 7)]).pmf(path[1:]).prod()
+        * stats.norm(2 * path).pdf(y).prod()
+        for path in map(np.array, itertools.product((0, 1), repeat=7))
+    )
+    assert log_likelihood_at(model, 0.8) == pytest.approx(np.log(total))
+    assert_evaluators_agree(model, np.array([0.8]))
+    job = finished_job(text, data, draws=1000)
+    b, last = job.draws.variables["b"].values, job.draws.variables["s"].values[..., -1]
+    chance = np.where(last == 0, special.expit(2 * b), 1 - special.expit(2 * b) / 2)
+    found = predict(job.fitted, PredictRequest(data={"x": [2, 0, 1]}, seed=1)).observations["y[0]"]
+    assert abs(found.mean - 2 * chance.mean()) < 4 * found.sd / np.sqrt(4000)
+
+
+MIXTURE = "w[3] ~ dirichlet({}); mu[3] ~ ordered(normal(0, 5)); z[len(y)] ~ categorical(w); y ~ normal(mu[z], 1)"
+
+
+def gibbs_means(y, chains):
+    """The last state of so many chains for MIXTURE without its order."""
+    rng = np.random.default_rng(1)
+    mu, weights = rng.normal(0, 2, (chains, 3)), np.ones((chains, 3))
+    for _ in range(150):
+        odds = (weights[:, None] * np.exp(-np.square(y[:, None] - mu[:, None]) / 2)).cumsum(axis=2)
+        members = np.eye(3)[(rng.random((chains, len(y), 1)) * odds[..., -1:] > odds).sum(axis=2)]
+        counts, precision = members.sum(axis=1), members.sum(axis=1) + 1 / 25
+        mu, weights = rng.normal(y @ members / precision, precision**-0.5), rng.gamma(2 + counts)
+    return mu
+
+
+def test_sorted_draws_without_the_order_are_draws_with_it():
+    data = {"y": (y := np.random.default_rng(1).normal([-1.5, 1.5] * 10)).tolist()}
+    assert Unordered.of(model_of(MIXTURE.format("[1, 2, 3]"), data)) is None
+    space = Unordered.of(model := model_of(MIXTURE.format(2), data))
+    points = RNG.normal(size=(5, model.dimension))
+    np.testing.assert_allclose(space.to_model(space.from_model(points)), points, atol=1e-9)
+    found, means = sample(MIXTURE.format(2), data)[0], np.sort(gibbs_means(y, 4000), axis=1)
+    assert found.converged
+    for at, column in enumerate(means.T):
+        summary = found.parameters[f"mu[{at}]"]
+        assert abs(summary.mean - column.mean()) < 4.5 * np.hypot(summary.mcse, stats.sem(column))
+
+
+def test_coefficients_that_outnumber_the_rows_are_not_standardised_one_by_one():
+    text = "z[100] ~ normal(0, 1); scale[100] ~ half_cauchy(1); y ~ bernoulli(logit=x @ (z * scale))"
+    assert not standardised(model_of(text, {"x": RNG.normal(size=(54, 100)).tolist(), "y": [0, 1] * 27})).standardised
