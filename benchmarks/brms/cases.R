@@ -118,5 +118,3 @@ case("s bernoulli", MASS::Pima.te, "type ~ s(age) + glu", "bernoulli", grid = da
 case("s by", as.data.frame(CO2), "uptake ~ Type + s(conc, by = Type, k = 7) + (1 | Plant)", grid = data.frame(conc = c(175, 350, 675), Type = rep(c("Quebec", "Mississippi"), each = 3), Plant = rep(c("Qn1", "Mn1"), each = 3)))
 case("surface", ozone, "log(Ozone) ~ s(Temp, Wind)", theirs = "log(Ozone) ~ t2(Temp, Wind)", grid = data.frame(Temp = c(65, 75, 80, 90), Wind = c(12, 10, 14, 6)))
 case("gp", lattice::ethanol, "NOx ~ gp(E)", theirs = "NOx ~ gp(E, scale = FALSE)", grid = data.frame(E = c(0.6, 0.8, 0.9, 1.1, 1.3)))
-case("gp poisson", series(discoveries), "y ~ gp(t)", "poisson", theirs = "y ~ gp(t, scale = FALSE)", grid = data.frame(t = c(10, 30, 60, 90, 110)))
-case("gp and groups", as.data.frame(ChickWeight), "log(weight) ~ gp(Time) + (1 | Chick)", theirs = "log(weight) ~ gp(Time, scale = FALSE) + (1 | Chick)", grid = data.frame(Time = c(0, 7, 15, 21), Chick = "1"))

@@ -1,4 +1,4 @@
-"""Compare bayesd with nutpie, NumPyro and CmdStan: one core, the same data, 4 chains of 1,000 kept draws."""
+"""Compare bayesd with nutpie, NumPyro, CmdStan and stanli: one core, the same data, 4 chains of 1,000 kept draws."""
 
 import argparse
 import json
@@ -30,7 +30,11 @@ def parse_options() -> argparse.Namespace:
         help="run the models that have no sufficient statistics",
     )
     parser.add_argument(
-        "--peers", nargs="*", choices=(*PEERS, "cmdstan"), default=PEERS, help="give none to run bayesd alone"
+        "--peers",
+        nargs="*",
+        choices=(*PEERS, "cmdstan", "stanli", "stanli-dense"),
+        default=PEERS,
+        help="give none to run bayesd alone",
     )
     parser.add_argument("--seeds", type=int, default=3, help="how many seeds to take the median of (default: 3)")
     parser.add_argument(

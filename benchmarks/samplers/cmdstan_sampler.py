@@ -9,10 +9,10 @@ from time import perf_counter
 
 import cmdstanpy
 
-from benchmarks.samplers.data import prepared
+from benchmarks.samplers.data import for_stan, stan_program
 from benchmarks.samplers.generators import Data
 from benchmarks.samplers.models import MODELS
-from benchmarks.samplers.run import DRAWS, NoProgram, Run
+from benchmarks.samplers.run import DRAWS, Run
 
 
 def _seconds_in(file: str) -> float:
@@ -22,15 +22,11 @@ def _seconds_in(file: str) -> float:
 
 
 def prepare(model: str, data: Data) -> Callable[[int], Run]:
-    source, folder = Path(__file__).parent / "stan" / f"{model}.stan", tempfile.TemporaryDirectory()
-    if not source.exists():
-        raise NoProgram
+    source, folder = stan_program(model), tempfile.TemporaryDirectory()
     start = perf_counter()
     program = cmdstanpy.CmdStanModel(stan_file=shutil.copy(source, folder.name), stanc_options={"O1": True})
     compile_seconds = perf_counter() - start
-    own, chains = prepared(model, data), MODELS[model].peer_chains
-    given = own | {name: own[name] + 1 for name in own if f"n_{name}" in own}  # Stan counts groups from 1
-    given["n"] = max(len(column) for column in own.values() if hasattr(column, "__len__"))
+    given, chains = for_stan(model, data), MODELS[model].peer_chains
 
     def sample(seed: int) -> Run:
         start = perf_counter()

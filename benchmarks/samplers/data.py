@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.samplers import generators
 from benchmarks.samplers.generators import POVERTY_LEVELS, Data
 from benchmarks.samplers.models import DYNAMIC, WITHOUT_SHORTCUT
+from benchmarks.samplers.run import NoProgram
 
 DATA_SEED = 0
 ELECTION_GROUPS = {"a": "age", "b": "edu", "c": "age_edu", "d": "state", "e": "region_full"}
@@ -52,3 +53,15 @@ def prepared(model: str, data: Data) -> Data:
     if model == "zero_inflated":
         own["X"] = np.column_stack([np.ones(len(data["art"])), data["ment"] / 10, data["kids"]])
     return own
+
+
+def stan_program(model: str) -> Path:
+    if not (path := Path(__file__).parent / "stan" / f"{model}.stan").exists():
+        raise NoProgram
+    return path
+
+
+def for_stan(model: str, data: Data) -> Data:
+    own = prepared(model, data)
+    given = own | {name: own[name] + 1 for name in own if f"n_{name}" in own}  # Stan counts groups from 1
+    return given | {"n": max(len(column) for column in own.values() if hasattr(column, "__len__"))}

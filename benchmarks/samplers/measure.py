@@ -22,6 +22,10 @@ def sampler_named(name: str, client: httpx.Client) -> Sampler:
         from benchmarks.samplers import numpyro_sampler
 
         return numpyro_sampler.prepare
+    if name.startswith("stanli"):
+        from benchmarks.samplers import stanli_sampler
+
+        return partial(stanli_sampler.prepare, metric="dense_e" if name == "stanli-dense" else "diag_e")
     if name == "cmdstan":
         from benchmarks.samplers import cmdstan_sampler
 

@@ -70,9 +70,12 @@ def _by_state_of_origin(scope: Scope, tables: list[Value], rows: Axis) -> Node:
 
 
 def _markov(scope: Scope, call: syntax.Call, axes: Axes | None) -> Built:
-    written = replace(call, positional=call.positional[:1])
-    first, given, by = bind_arguments(written, ["transition", "initial=", "by="])
-    tables, initial = [scope.evaluate(it) for it in (first, *call.positional[1:])], given and scope.evaluate(given)
+    shape = scope.evaluate(call.positional[0]).shape if call.positional[1:] else ()
+    is_one_matrix = len(shape) == 2 and shape[0] == shape[1] and not (axes and axes[0].size == shape[0])
+    others = [] if is_one_matrix else call.positional[1:]
+    written = replace(call, positional=call.positional[:1]) if others else call
+    first, given, by = bind_arguments(written, ["transition", "initial?", "by?"])
+    tables, initial = [scope.evaluate(it) for it in (first, *others)], given and scope.evaluate(given)
     group_axes = scope.evaluate(by).axes if by else ()
     axes = axes or group_axes
     if len(axes) != 1:
