@@ -78,14 +78,16 @@ def columns_of(joined: Node, rows: int) -> list[Node]:
     return [gather(joined, np.arange(start, start + rows)) for start in range(0, joined.size, rows)]
 
 
-def solve_recurrence(terms: Sequence[Node], slopes: Slopes, above: np.ndarray, *, is_transposed: bool = False) -> Node:
-    """Solve `x[j][i] = terms[j][i] + sum(slopes[j][k][i] * x[k][above[k, i]])`, giving the columns end to end."""
+def solve_recurrence(
+    terms: Sequence[Node], slopes: Slopes, above: np.ndarray, origins: np.ndarray, *, is_transposed: bool = False
+) -> Node:
+    """Solve `x[j][i] = terms[j][i] + sum(slopes[j][k][i] * x[origins[k]][above[k, i]])`, giving columns end to end."""
     count, rows = above.shape
     known, entries, pairs = as_row(*(broadcast_to(term, (rows,)) for term in terms)), [], []
-    for j, k in np.ndindex(count, count):
+    for j, k in np.ndindex(len(terms), count):
         if (slope := slopes[j][k]) and len(lagged := np.flatnonzero(above[k] >= 0)):
             entries.append(gather(broadcast_to(slope, (rows,)), lagged))
-            pairs.append(np.column_stack([j * rows + lagged, k * rows + above[k, lagged]]))
+            pairs.append(np.column_stack([j * rows + lagged, origins[k] * rows + above[k, lagged]]))
     if not entries:
         return reshape(known, (known.size,))
     is_running_sum = count == 1 and entries[0].is_constant and (entries[0].value == 1).all()

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
 from bayesd.compiler.distributions.base import JointDraws
+from bayesd.compiler.graph.node import toposort
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.model.given import given_values
 from bayesd.compiler.model.model import Model, Parameter
 from bayesd.compiler.model.solver_faults import refuse_unsolved, solutions_in
+from bayesd.compiler.sequential.scan import Scan
 from bayesd.core.errors import InputError, pointer_to
 
 # Half-widths of the boxes that are tried in turn, in unconstrained space.
@@ -169,6 +171,8 @@ def check_startable(model: Model, start: Mapping[str, Any]) -> None:
         if not np.isfinite(density(np.empty(0))[0]):
             _blame(model, np.empty((1, 0)))
         return
+    for node in (node for node in toposort([model.log_density]) if isinstance(node.op, Scan)):
+        cast("Scan", node.op).step.differentiated  # noqa: B018 (refuses now what would be too large in the job)
     # A refusal must be quick, so a costly density gets fewer tries.
     most = 8 if solutions_in([model.log_density]) else 64  # a solver spends its whole budget before it fails
     count = int(np.clip(2e7 / (density.operations + 2000 * len(density) + 1), 4, most))

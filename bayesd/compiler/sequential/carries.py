@@ -42,59 +42,57 @@ def solve_carries(carries: Sequence[Carry], place: Place) -> list[Node]:
     rows = len(carries[0].above)
     states = [[placeholder(()) for _ in range(carry.node.size // rows)] for carry in carries]
     one_row = OneRow({carry.node: concatenate(state) for carry, state in zip(carries, states, strict=True)}, rows)
-    is_linear = is_affine_in([carry.source for carry in carries], [carry.node for carry in carries])
-    if is_linear and any(carry.window for carry in carries):
-        for carry in carries:
-            one_row.of(carry.window[0] if carry.window else carry.source)  # which refuses one that mixes rows
-        return _with_windows(carries, rows)
-    outputs = numbers_in([one_row.of(carry.source) for carry in carries])
-    above = np.array([carry.above for carry, state in zip(carries, states, strict=True) for _ in state])
-    starts = [shifted(broadcast_to(0, carry.node.shape), carry.above, carry.first) for carry in carries]
-    if is_linear:
-        solution = _linear(carries, starts, above)
-    else:
+    sources = [carry.window[0] if carry.window else carry.source for carry in carries]
+    outputs = numbers_in(list(map(one_row.of, sources)))
+    starts = [it.first if it.window else shifted(broadcast_to(0, it.node.shape), it.above, it.first) for it in carries]
+    # For each element of each placeholder, its place among the columns of all the sources, or -1.
+    positions, done = [], 0
+    for carry, source in zip(carries, sources, strict=True):
+        earlier = carry.window[1] if carry.window else carry.above[:, None]
+        positions.append(np.where(earlier >= 0, done + earlier + np.arange(0, source.size, rows), -1))
+        done += source.size
+    firsts = np.cumsum([0, *(source.size // rows for source in sources)])
+    origins = np.concatenate(
+        [first + np.arange(len(its)) * (not it.window) for first, its, it in zip(firsts, states, carries, strict=False)]
+    )
+    above = np.where((joined := np.hstack(positions).T) >= 0, joined % rows, -1)
+    if not is_affine_in(sources, [carry.node for carry in carries]):
         numbers, (inputs, columns) = [state for of_carry in states for state in of_carry], one_row.inputs()
         active = numbers + [given for given, column in zip(inputs, columns, strict=True) if not column.is_constant]
-        scan = Scan(RowStep(numbers, inputs, outputs, active, place), rows, above)
+        scan = Scan(RowStep(numbers, inputs, outputs, active, place), rows, above, origins)
         solution = scan([column for start in starts for column in split_rows(start, rows)] + columns)
-    values, done = [], 0
-    for carry in carries:
-        source = gather(solution, done + np.arange(carry.node.size).reshape(-1, rows).T)
-        values.append(shifted(reshape(source, carry.node.shape), carry.above, carry.first))
-        done += carry.node.size
+    elif any(carry.window for carry in carries):
+        solution = _linear_with_windows(carries, sources, starts, positions)
+    else:
+        solution = _linear(carries, starts, above)
+    values = []
+    for carry, first, places, start in zip(carries, firsts, positions, starts, strict=False):
+        if carry.window:
+            values.append(picked(solution, places, start))
+        else:
+            source = gather(solution, first * rows + np.arange(carry.node.size).reshape(-1, rows).T)
+            values.append(shifted(reshape(source, carry.node.shape), carry.above, carry.first))
     return values
 
 
-def _with_windows(carries: Sequence[Carry], rows: int) -> list[Node]:
-    """Solve a linear recurrence by a graph whose size does not depend on the number of lags.
-
-    Rows do not mix, so one gradient holds each row's slopes in all its lags.
-    """
-    sources, positions, starts, count = list[Node](), [], [], 0
-    for carry in carries:
-        if carry.window:
-            (source, above), start = carry.window, carry.first
-        else:
-            source, start = carry.source, shifted(broadcast_to(0, carry.node.shape), carry.above, carry.first)
-            above = carry.above.reshape(rows, 1)
-        columns = split_rows(source, rows)
-        places = np.where(above >= 0, count + above + rows * np.arange(len(columns)), -1)
-        sources, count = sources + columns, count + source.size
-        positions.append(places.reshape(carry.node.shape))
-        starts.append(start)
+def _linear_with_windows(
+    carries: Sequence[Carry], sources: list[Node], starts: list[Node], positions: list[np.ndarray]
+) -> Node:
+    """Rows do not mix, so one gradient holds each row's slopes in all its lags, however many those are."""
+    rows = len(positions[0])
+    columns = [column for source in sources for column in split_rows(source, rows)]
     at_start, slopes, links = {carry.node: start for carry, start in zip(carries, starts, strict=True)}, [], []
-    for at, source in enumerate(sources):
+    for at, column in enumerate(columns):
         for carry, places in zip(carries, positions, strict=True):
-            if carry.node in inputs_of(source) and len(linked := np.flatnonzero(places >= 0)):
-                slopes.append(gather(broadcast_to(gradient(total(source), carry.node), carry.node.shape), linked))
-                links.append(np.column_stack([at * rows + linked // (places.size // rows), places.flat[linked]]))
-    solution = concatenate(rewrite(sources, at_start))
-    if links:
-        targets, origins = np.vstack(links).T
-        order = np.argsort(targets % rows, kind="stable")
-        in_order = gather(concatenate(rewrite(slopes, at_start)), order)
-        solution = solve_links(solution, in_order, targets[order], origins[order])
-    return [picked(solution, places, start) for places, start in zip(positions, starts, strict=True)]
+            if carry.node in inputs_of(column) and len(linked := np.flatnonzero(places >= 0)):
+                slopes.append(gather(broadcast_to(gradient(total(column), carry.node), carry.node.shape), linked))
+                links.append(np.column_stack([at * rows + linked // places.shape[1], places.flat[linked]]))
+    terms = concatenate(rewrite(columns, at_start))
+    if not links:
+        return terms
+    targets, origins = np.vstack(links).T
+    order = np.argsort(targets % rows, kind="stable")
+    return solve_links(terms, gather(concatenate(rewrite(slopes, at_start)), order), targets[order], origins[order])
 
 
 def _linear(carries: Sequence[Carry], starts: list[Node], above: np.ndarray) -> Node:
@@ -109,4 +107,4 @@ def _linear(carries: Sequence[Carry], starts: list[Node], above: np.ndarray) -> 
             for of_carry, source in zip(slopes, sources, strict=True):
                 (slope,) = rewrite([push_forward(source, tangent, carry.node)], at_start)
                 of_carry.append(None if slope.is_constant and not slope.value.any() else slope)
-    return solve_recurrence(rewrite(sources, at_start), slopes, above)
+    return solve_recurrence(rewrite(sources, at_start), slopes, above, np.arange(len(above)))

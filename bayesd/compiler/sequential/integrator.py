@@ -182,7 +182,7 @@ def _scan_rows(
         for at in range(len(above)):
             earlier = int(above[at, row])
             if earlier >= 0:
-                x[at] += out[at, earlier]
+                x[at] += out[earlier // rows, earlier % rows]
         if not len(blocks):
             call(code[0], x.ctypes.data, work[_STATE].ctypes.data, code[2])
         elif not _integrate(code, x, work, matrices, blocks, control):

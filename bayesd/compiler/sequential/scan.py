@@ -23,12 +23,13 @@ from bayesd.execution.symbols import loop_address
 class Scan(Operation):
     """Takes a column for each state and input of the step, end to end, and gives one for each output likewise.
 
-    State k enters row i as its own column plus output k of row `above[k, i]`, if that is not negative.
+    State k enters row i as its own column plus an output of row `above[k, i]`, if that is not negative.
     """
 
     step: RowStep
     rows: int
     above: np.ndarray | None = None  # without it, the rows are independent
+    origins: np.ndarray | None = None  # the output that each state takes. By default, that with its own number
     name = "scan"
 
     def __call__(self, columns: Sequence[Node]) -> Node:
@@ -45,11 +46,17 @@ class Scan(Operation):
     def _count(self) -> int:
         return sum(state.size for state in self.step.states)
 
+    @property
+    def _origins(self) -> np.ndarray:
+        return np.arange(len(() if self.above is None else self.above)) if self.origins is None else self.origins
+
     @cached_property
     def _table(self) -> Node:
         step, function = self.step, self.step.function
         sizes = self._count, len(step.inputs), self._width, *step.settings
-        links = () if self.above is None else self.above.ravel()
+        links: Any = ()
+        if self.above is not None:
+            links = np.where(self.above >= 0, self.above + self.rows * self._origins[:, None], -1).ravel()
         return constant(np.concatenate([[function.address, len(function.new_scratch()), *sizes], links]))
 
     def tightened(self, factor: float) -> Scan:
@@ -87,8 +94,8 @@ class Scan(Operation):
         count, active = self._count, len(self._active)
         columns = columns_of(node.args[0], self.rows)
         if self.above is not None:
-            pairs = zip(columns_of(node, self.rows), self.above, columns, strict=False)
-            columns[:count] = [shifted(output, above) + entry for output, above, entry in pairs]
+            outputs, links = columns_of(node, self.rows), zip(self._origins, self.above, columns, strict=False)
+            columns[:count] = [shifted(outputs[origin], above) + entry for origin, above, entry in links]
         columns[count:count] = map(constant, self.step.differentiated[1])
         slopes = columns_of(self._of_slopes(columns), self.rows)[-self._width * active :]
         return [slopes[at::active] for at in range(active)]
@@ -97,7 +104,7 @@ class Scan(Operation):
         if self.above is None:
             return concatenate([broadcast_to(term, (self.rows,)) for term in terms])
         in_states = [*zip(*slopes[: len(self.above)], strict=True)]
-        return solve_recurrence(terms, in_states, self.above, is_transposed=is_transposed)
+        return solve_recurrence(terms, in_states, self.above, self._origins, is_transposed=is_transposed)
 
     def pull_back(self, node: Node, cotangent: Node, position: int) -> Node:
         slopes = self._slopes(node)
@@ -121,6 +128,6 @@ class Scan(Operation):
         for at in self._active:
             is_state, tangent = at < len(self.above), np.zeros((node.args[0].size // self.rows, self.rows))
             tangent[at] = self.above[at] < 0 if is_state else 1
-            sources = np.tile(at * self.rows + (firsts if is_state else np.arange(self.rows)), len(self.above))
+            sources = np.tile(at * self.rows + (firsts if is_state else np.arange(self.rows)), self._width)
             found.append((self.push_forward(node, [constant(tangent.ravel())])[0], sources))
         return found

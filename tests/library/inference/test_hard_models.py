@@ -9,6 +9,9 @@ from scipy import linalg, special, stats
 from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.compiler.graph.node import toposort
 from bayesd.core.errors import InputError
+from bayesd.core.limits import LIMITS
+from bayesd.core.problem import Problem
+from bayesd.entry_points.check import check
 from bayesd.inference.effects.parameterization import standardised
 from bayesd.inference.sampling.unordered import Unordered
 from tests.modelling import (
@@ -64,6 +67,15 @@ def test_a_linear_graph_does_not_grow_with_the_lags():
         return len(toposort([model_of(RENEWAL.format(growth="R", first=0, lags=lags), data).log_density]))
 
     assert size(65) == size(5)
+
+
+def test_a_check_refuses_what_its_job_could_not_differentiate(monkeypatch):
+    text = RENEWAL.format(growth="R * exp(-prev(i, by=g) / 50)", first=0, lags=65)
+    problem = Problem(model=text, data={"g": ["a"] * 90, "w": [0.01] * 65, "y": [3] * 90})
+    assert check(problem).dimension == 1
+    monkeypatch.setattr(LIMITS, "max_graph_nodes", 700)
+    with pytest.raises(InputError, match="max_graph_nodes"):
+        check(problem)
 
 
 def test_lags_need_rows_and_one_column():
