@@ -19,20 +19,22 @@ class ImportOptions(QueryParameters, ChainOptions):
     keep_seconds: float | None = Field(None, gt=0, allow_inf_nan=False, description="In place of the retention period.")
 
 
-class _Head(BaseModel):
+class _ImportHead(BaseModel):
     options: ImportOptions
     idempotency_key: str | None
 
 
 def import_task(options: ImportOptions, idempotency_key: str | None, content: bytes) -> bytes:
     """The task for a compute process: one line of JSON, and then the file."""
-    return b"\n".join((_Head(options=options, idempotency_key=idempotency_key).model_dump_json().encode(), content))
+    return b"\n".join(
+        (_ImportHead(options=options, idempotency_key=idempotency_key).model_dump_json().encode(), content)
+    )
 
 
 def import_chains(task: bytes, owner: str, backend: Backend) -> bytes:
     """Return the job's Record as JSON."""
     line, _, content = task.partition(b"\n")
-    head = _Head.model_validate_json(line)
+    head = _ImportHead.model_validate_json(line)
     options, key = head.options, head.idempotency_key
 
     def store(owner: str, idempotency: Idempotency | None) -> Record:

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from jobs.settings import Settings
+from service.endpoints.catalogue import ENDPOINTS
 from tests.running_service import QUICK_JOB, Command, Service
 
 KEYS = {"ann": "the-first-long-secret", "ben": "the-second:long-secret"}
@@ -52,7 +53,11 @@ def takes_a_job(document, node, seen):
 
 
 def bodies_naming(job):
+    carried = {"prior_from": {"job": job, "names": ["sigma"]}}
     return [
+        *((path, ENDPOINTS[path].example | carried) for path in ("/v1/check", "/v1/fit", "/v1/fisher")),
+        ("/v1/jobs", QUICK_JOB | carried),
+        ("/v1/jobs", {"kind": "reweighted", "job": job, "add": "sigma ~ lognormal(0, 1)"}),
         ("/v1/jobs", {"kind": "evidence", "job": job}),
         ("/v1/jobs", {"kind": "prediction", "job": job, "steps": 1}),
         ("/v1/jobs", {"kind": "comparison", "models": {"a": {"job": job}, "b": {"log_evidence": 0}}}),

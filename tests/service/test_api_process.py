@@ -62,7 +62,7 @@ def test_no_route_builds_or_evaluates_a_graph_in_the_api_process(send, monkeypat
         for method, path, query, body in example_requests(send("get", "/openapi.json").json())
     }
     unanswered = {request: status for request, status in statuses.items() if status not in (200, DELEGATED)}
-    absent = {(f"/v1/models/absent{route}",): 404 for route in ("", "/export", "/predict", "/score")}
+    absent = {(f"/v1/models/absent{route}",): 404 for route in ("", "/export", "/predict", "/score", "/optimize")}
     assert unanswered == absent | {
         ("/readyz",): 503,
         (f"/v1/datasets/{JOB_ID}",): 404,

@@ -38,7 +38,8 @@ def test_head_does_not_follow_a_stream(service, client):
 
 
 @pytest.mark.parametrize(
-    ("path", "allowed"), [("/v1/jobs", "GET, HEAD, POST"), ("/v1/jobs/any", "DELETE, GET, HEAD"), ("/v1/fit", "POST")]
+    ("path", "allowed"),
+    [("/v1/jobs", "GET, HEAD, POST"), ("/v1/jobs/any", "DELETE, GET, HEAD, PATCH"), ("/v1/fit", "POST")],
 )
 def test_allow_lists_every_method(client, path, allowed):
     response = client.put(path)
