@@ -41,8 +41,9 @@ def about(job_id, example):
 
 
 def has_ended(process):
+    """Its files stay open until its last thread has gone, which may be after the first shows as a zombie."""
     try:
-        return process.status() == psutil.STATUS_ZOMBIE
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
     except psutil.NoSuchProcess:
         return True
 

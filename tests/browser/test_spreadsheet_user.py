@@ -182,7 +182,7 @@ def test_a_corrected_workbook_keeps_its_sheet_and_missing_marks(page, service, t
     upload_workbook("trial.xlsx", [2])
     page.locator("#reading").evaluate("form => form.closest('details').open = true")
     for label, value in {"Sheet": "rows", "Missing marks": "-1"}.items():
-        page.get_by_label(label).fill(value)
+        page.get_by_label(label).press_sequentially(value)
         page.keyboard.press("Tab")
         expect(page.locator("#data-status")).to_contain_text("trial.xlsx: 2 rows")
     upload_workbook("trial (2).xlsx", [2, 3])
