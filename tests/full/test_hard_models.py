@@ -166,4 +166,7 @@ def test_sorted_draws_without_the_order_are_draws_with_it():
 
 def test_coefficients_that_outnumber_the_rows_are_not_standardised_one_by_one():
     text = "z[100] ~ normal(0, 1); scale[100] ~ half_cauchy(1); y ~ bernoulli(logit=x @ (z * scale))"
-    assert not standardised(model_of(text, {"x": RNG.normal(size=(54, 100)).tolist(), "y": [0, 1] * 27})).standardised
+    data = {"x": RNG.normal(size=(54, 100)).tolist(), "y": [0, 1] * 27}
+    assert not standardised(model_of(text, data)).standardised
+    centred = "scale[100] ~ half_cauchy(1); b[100] ~ normal(0, scale); y ~ bernoulli(logit=x @ b)"
+    assert standardised(model_of(centred, data)).standardised

@@ -122,10 +122,12 @@ class Standardised(Parameterization):
         references = self.model.split(self._reference)
         parts_of = self._parts_of | {parameter: references[parameter] for parameter in self.standardised}
         rows = sum(term.pointwise.size for term in self.model.likelihoods)
-        can_measure_each = sum(parameter.free_size for parameter in alternatives[-1]) <= rows
+        # Data cannot measure more effects than they have rows. Such effects are best left non-centred, if they are.
+        is_centred = not all(node.is_constant for it in alternatives[-1] for node in it.effective_prior.nodes)
+        helps_alone = is_centred or sum(parameter.free_size for parameter in alternatives[-1]) <= rows
         for block, is_coupled in [
             *((it, True) for it in alternatives),
-            *[(alternatives[-1], False)] * can_measure_each,
+            *[(alternatives[-1], False)] * helps_alone,
         ]:
             work = (
                 _FREE_UPDATES
