@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesd.compiler.distributions.composed import Ordered
 from bayesd.compiler.model.model import Model
 from bayesd.core.draws import Draws
 from bayesd.execution.context import RunContext
@@ -18,7 +19,7 @@ from bayesd.inference.sampling.pilot import refer_to_mean
 from bayesd.inference.sampling.sample import Sample
 from bayesd.inference.sampling.schema import McmcRequest, Method
 from bayesd.inference.sampling.stopping import FIRST_DRAWS
-from bayesd.inference.sampling.tails import NO_SLOWDOWN
+from bayesd.inference.sampling.tails import NO_SLOWDOWN, Slowdown
 from bayesd.inference.sampling.target import Target
 from bayesd.inference.sampling.unordered import Unordered
 from bayesd.inference.sampling.verdict import Verdict
@@ -38,7 +39,7 @@ _READAPT_UNTIL = 0.3
 _MAX_EFFORT = 2
 _SAMPLED_BROAD_MODES = 3
 _UNORDERED = -2  # in place of an index of _PARAMETERIZATIONS
-_R_HAT_OF_SEPARATE_CHAINS, _UNORDERED_ACCEPT = 1.2, 0.99
+_R_HAT_OF_SEPARATE_CHAINS, _UNORDERED_ACCEPT, _UNORDERED_SLOWDOWN = 1.2, 0.99, 5.0
 _SAVED = ("rng", "effort", "slowdown", "chains", "discarded_evaluations")
 
 
@@ -110,6 +111,9 @@ class Adaptation:
         for chain in chains:  # a component with few rows can narrow into a funnel
             chain.target_accept = self.request.target_accept or _UNORDERED_ACCEPT
         self._replace_chains(chains)
+        # A nearly empty component strays far, and so seldom that a short run shows no sign of that tail.
+        key = next(it for it in self.model.parameters if isinstance(it.distribution, Ordered))
+        self.slowdown = Slowdown(_UNORDERED_SLOWDOWN, key.name)
 
     def _start_chains(self) -> bool:
         request, target = self.request, self.target
