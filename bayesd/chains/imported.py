@@ -12,10 +12,11 @@ from bayesd.core.draws import Draws, Variable, element_names
 from bayesd.core.errors import InputError
 from bayesd.core.long_run import RunResult, StopReason, Timings
 from bayesd.core.schema import ChainSummary, Real, Result, ResultWarning, WarningCode
+from bayesd.inference.sampling.verdict import MAX_R_HAT
 from bayesd.posterior.summary import Measures
 from bayesd.posterior.weighted import at_positions, evenly_resampled, weighted_summaries
 
-_MAX_R_HAT, _MIN_ESS, _MIN_DRAWS, _DIVERGENT_SHARE = 1.01, 400, 8, 0.002
+_MIN_ESS, _MIN_DRAWS, _DIVERGENT_SHARE = 400, 8, 0.002
 
 
 class ImportedDiagnostics(Result):
@@ -105,9 +106,9 @@ def imported_result(chains: list[Chain], options: ChainOptions) -> tuple[Importe
         _worst(summaries, "ess_tail", -1),
     )
     divergences, (ess, scarce), faults = int(pooled.statistics.get("diverging", np.zeros(1)).sum()), min(bulk, tail), {}
-    if r_hat > _MAX_R_HAT:
+    if r_hat > MAX_R_HAT:
         faults[WarningCode.HIGH_R_HAT] = (
-            f"R-hat of `{unmixed}` is {r_hat:.4g}, above {_MAX_R_HAT}: the chains disagree or drift. Drop their start "
+            f"R-hat of `{unmixed}` is {r_hat:.4g}, above {MAX_R_HAT}: the chains disagree or drift. Drop their start "
             "with `burn_in`, or run them for longer."
         )
     if not ess >= _MIN_ESS:

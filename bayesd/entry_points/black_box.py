@@ -28,11 +28,12 @@ from bayesd.inference.fitting.schema import Estimate, FitJobRequest, FitJobResul
 from bayesd.inference.gaussian.schema import GaussianResult
 from bayesd.inference.sampling.schema import Diagnostics, McmcRequest, McmcResult
 from bayesd.inference.sampling.stopping import most_draws
+from bayesd.inference.sampling.verdict import MAX_R_HAT
 from bayesd.posterior.pareto import MAX_RELIABLE_K
 from bayesd.posterior.posterior import Posterior
 
 MAX_PARAMETERS = 60
-_MAX_R_HAT, _MIN_ESS, _MAX_BATCH, _MAX_POINTS = 1.01, 400, 2000, 500_000
+_MIN_ESS, _MAX_BATCH, _MAX_POINTS = 400, 2000, 500_000
 _CALLS_UNTIL = 0.95  # of `max_seconds`
 
 
@@ -171,12 +172,12 @@ def sample_black_box(request: McmcRequest, context: RunContext, model: Model) ->
             if request.draws or len(sampler.sample.points) < 20 * request.chains:
                 return (request.draws or 20) * request.chains / len(sampler.sample.points)
             r_hat, *sizes = _mixing_of(_posterior(model, sampler, request.chains, None, run, request.level)[0])
-            return max(request.target_ess / np.nan_to_num(min(sizes), nan=1), 1.2 * (not r_hat <= _MAX_R_HAT))
+            return max(request.target_ess / np.nan_to_num(min(sizes), nan=1), 1.2 * (not r_hat <= MAX_R_HAT))
 
         sampler, modes, faults = _sampled(run, context, model, request.start, lacking)
         posterior, positions = _posterior(model, sampler, request.chains, request.draws, run, request.level)
         r_hat, bulk, tail = _mixing_of(posterior)
-        if not (r_hat <= _MAX_R_HAT and min(bulk, tail) >= min(request.target_ess, _MIN_ESS)):
+        if not (r_hat <= MAX_R_HAT and min(bulk, tail) >= min(request.target_ess, _MIN_ESS)):
             message = f"R-hat is {r_hat:.4g} and the ESS is {min(bulk, tail):.0f}. Allow more `draws` or `max_seconds`."
             faults.append(ResultWarning(code=WarningCode.LOW_ESS, message=message))
         fields, (names, covariance) = run.fields(context, model, faults, posterior.points), posterior.covariance()

@@ -2,13 +2,12 @@
 
 from pydantic import Field
 
-from bayesd.compiler.formula.lowering import translation_of
 from bayesd.compiler.model.starts import check_startable
 from bayesd.core.draws import Label
 from bayesd.core.problem import Family, LabelCoding, Problem
 from bayesd.core.schema import Result, ResultWarning
 from bayesd.entry_points.black_box import calls_in
-from bayesd.entry_points.problem import model_of, with_text
+from bayesd.entry_points.problem import lowered_to_fit, with_text
 
 
 class Shaped(Result):
@@ -44,7 +43,8 @@ class CheckResult(LabelCoding):
 
 
 def check(problem: Problem) -> CheckResult:
-    model = model_of(problem := with_text(problem))
+    lowered = lowered_to_fit(problem := with_text(problem))
+    model = lowered.lowering.model
     if not calls_in(model):
         check_startable(model, problem.start)
     shaped = {
@@ -82,6 +82,6 @@ def check(problem: Problem) -> CheckResult:
         dropped_rows=model.dropped_rows,
         model=str(problem.model) if problem.formula else None,
         family=(problem.family or "normal") if problem.formula else None,
-        levels=found.labels if (found := translation_of(problem)) else {},
+        levels=lowered.translation.labels if lowered.translation else {},
         warnings=model.warnings,
     )
