@@ -24,7 +24,11 @@ def browser(request, tmp_path_factory):
             yield playwright.chromium.launch(executable_path=program)
         else:
             folder = tmp_path_factory.mktemp("downloads")  # where `steps.download` looks
-            yield playwright.firefox.launch(executable_path=program, channel="moz-firefox", downloads_path=folder)
+            # The panel of downloads would take the keyboard's focus from the page, and a test cannot close it.
+            no_panel = {"browser.download.alwaysOpenPanel": False, "browser.download.panel.shown": True}
+            yield playwright.firefox.launch(
+                executable_path=program, channel="moz-firefox", downloads_path=folder, firefox_user_prefs=no_panel
+            )
 
 
 @pytest.fixture

@@ -141,9 +141,10 @@ def test_a_run_that_did_not_converge_is_not_to_be_relied_on_and_its_remedy_is_a_
     assert service.finish(job)["result"]["diagnostics"]["draws"] == 80
     expect(page.locator("#run-status")).to_have_text("Finished.")
     assert "`" not in (said := page.locator("#result").inner_text()) and "max_seconds" not in said
-    with page.expect_request("**/v1/jobs") as next_run:
+    with page.expect_response("**/v1/jobs") as next_run:
         press(page, "Fit the model")
-    assert next_run.value.post_data_json["draws"] == 20 and "max_seconds" not in next_run.value.post_data_json
+    job = service.finish(service.client.get(next_run.value.headers["location"]).json())
+    assert job["result"]["diagnostics"]["draws"] == 20 and job["metadata"]["remedy"] == {}
 
 
 def test_a_key_is_asked_for_and_odd_labels_stay_text_in_the_page_and_the_shell(page, tmp_path):
