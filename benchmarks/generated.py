@@ -24,6 +24,7 @@ from bayesd.entry_points.mcmc import run_mcmc
 from bayesd.execution.runtime import Runtime
 from bayesd.inference.sampling.schema import McmcRequest
 from benchmarks.calibration import uniformity
+from benchmarks.hard_models import hard_model
 from benchmarks.ordinary_models import Case, ordinary_model
 from benchmarks.series_models import HORIZON, series_model
 
@@ -99,7 +100,7 @@ def report(runs: list[Run]) -> bool:
     median, slow = np.quantile([run["seconds"] for run in runs], [0.5, 0.95])
     print(f"{share:.1%} of {len(runs)} runs converged. Seconds: median {median:.2f}, 95th percentile {slow:.1f}.")
     failed = [run for run in runs if not run["converged"]]
-    for trait in ("likelihood", "effects", "peaks"):
+    for trait in (trait for trait in ("kind", "likelihood", "effects", "peaks") if trait in runs[0]):
         print(f"Not converged, by {trait}: {dict(Counter(run[trait] for run in failed).most_common())}")
     for name in [name for name in runs[0]["ranks"] if name.startswith("forecast")]:
         ranks = np.array([run["ranks"][name] for run in runs if run["converged"]])
@@ -115,7 +116,13 @@ def report(runs: list[Run]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description="Simulation-based calibration on generated models.")
     parser.add_argument("--runs", type=int, default=2280)
-    parser.add_argument("--series", action="store_true", help="generate series, and rank their forecasts too")
+    for name, generate, text in (
+        ("--series", series_model, "generate series, and rank their forecasts too"),
+        ("--hard", hard_model, "generate the six kinds of benchmarks/hard_models.py"),
+    ):
+        parser.add_argument(
+            name, action="store_const", dest="generate", const=generate, default=ordinary_model, help=text
+        )
     parser.add_argument("--step", type=int, default=1, help="fit only every so many of them")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--processes", type=int, default=2)
@@ -130,9 +137,8 @@ def main() -> int:
         n for n in np.random.default_rng(0).permutation(range(0, options.runs, options.step)).tolist() if n not in done
     ]
     with Pool(options.processes) as pool, options.output.open("a") as file:
-        generate = series_model if options.series else ordinary_model
         for run in pool.imap_unordered(
-            partial(fitted, seed=options.seed, patience=options.patience, generate=generate), left
+            partial(fitted, seed=options.seed, patience=options.patience, generate=options.generate), left
         ):
             runs[run["number"]] = run
             print(json.dumps(run), file=file, flush=True)

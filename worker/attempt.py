@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 import os
 import shutil
 import signal
@@ -30,6 +31,7 @@ from jobs.netcdf import write_netcdf
 from jobs.records import Attempt, ErrorCode, Idempotency, JobError
 from jobs.requests import shared_tables
 from jobs.settings import Settings
+from worker import compile_limit
 from worker.memory import memory_error
 from worker.tasks import TASKS, Outcome
 
@@ -62,6 +64,7 @@ class _Run:
         self._kind = kind
         self._checkpoints = StoredCheckpoints(backend.store, attempt, backend.settings.checkpoint_seconds)
         self._next_report_at = time.monotonic() + _REPORT_SECONDS
+        self._out_of_time_at = math.inf
         self._log = logging.LoggerAdapter(log, {"job_id": attempt.job_id})
 
     def to_its_end(self) -> None:
@@ -105,7 +108,12 @@ class _Run:
     def _compute(self) -> Outcome:
         backend, job_id = self._backend, self._attempt.job_id
         runtime = Runtime(backend.settings.engine, backend.settings.threads, self._report, self._checkpoints)
-        return TASKS[self._kind](backend.read_spec(job_id, self._kind), runtime, backend, job_id)
+        spec = backend.read_spec(job_id, self._kind)
+        self._out_of_time_at = time.monotonic() + spec.max_seconds
+        try:
+            return TASKS[self._kind](spec, runtime, backend, job_id)
+        finally:
+            compile_limit.lift()
 
     def _store(self, outcome: Outcome) -> None:
         result, draws = outcome
@@ -161,6 +169,10 @@ class _Run:
             return None
 
     def _report(self, phase: Phase, fraction: float) -> None:
+        if phase is Phase.COMPILE:
+            compile_limit.impose(self._out_of_time_at - time.monotonic())
+        else:
+            compile_limit.lift()
         # Redis may be stopping too, and waiting for it would use up the time for the last checkpoint.
         if time.monotonic() < self._next_report_at or self._checkpoints.is_stopping:
             return

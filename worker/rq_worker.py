@@ -18,7 +18,7 @@ from rq.serializers import JSONSerializer
 
 from jobs.backend import Backend
 from jobs.records import Attempt, Record, Status
-from worker import memory
+from worker import compile_limit, memory
 from worker.attempt import run_attempt
 from worker.cleanup import expect_leftovers, tidy
 from worker.parent_death import end_with_parent
@@ -121,6 +121,9 @@ class JobWorker(ReusingWorker):
         elif code == memory.EXIT_STATUS:
             log.warning("The job exceeded the memory limit", extra=about)
             records.fail(attempt, memory.memory_error(self._backend.settings.max_worker_memory_mb))
+        elif code == -compile_limit.SIGNAL:
+            log.warning("The job ran out of time while compiling", extra=about)
+            records.fail(attempt, compile_limit.error(record.max_seconds))
         elif self._stop_requested or code == 0:
             log.info("The job is handed back to the queue", extra=about)
             records.hand_back(attempt)

@@ -153,8 +153,8 @@ def gibbs_means(y, chains):
 
 def test_sorted_draws_without_the_order_are_draws_with_it():
     data = {"y": (y := np.random.default_rng(1).normal([-1.5, 1.5] * 10)).tolist()}
-    assert Unordered.of(model_of(MIXTURE.format("[1, 2, 3]"), data)) is None
-    space = Unordered.of(model := model_of(MIXTURE.format(2), data))
+    assert not Unordered.suits(model_of(MIXTURE.format("[1, 2, 3]"), data))
+    space = Unordered(model := model_of(MIXTURE.format(2), data))
     points = RNG.normal(size=(5, model.dimension))
     np.testing.assert_allclose(space.to_model(space.from_model(points)), points, atol=1e-9)
     found, means = sample(MIXTURE.format(2), data)[0], np.sort(gibbs_means(y, 4000), axis=1)

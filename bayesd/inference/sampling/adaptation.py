@@ -1,10 +1,10 @@
 """The adaptation policy: the parameterization, where chains start, and what to change when their draws are poor."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from bayesd.compiler.distributions.composed import Ordered
 from bayesd.compiler.model.model import Model
 from bayesd.core.draws import Draws
 from bayesd.execution.context import RunContext
@@ -14,32 +14,34 @@ from bayesd.inference.sampling.chain import Chain, Start, stranded
 from bayesd.inference.sampling.jumps import JumpingChain
 from bayesd.inference.sampling.latent_modes import find_latent_modes
 from bayesd.inference.sampling.metropolis import MetropolisChain
+from bayesd.inference.sampling.mixture_chain import MixtureChain
 from bayesd.inference.sampling.nuts import NutsChain
 from bayesd.inference.sampling.pilot import refer_to_mean
 from bayesd.inference.sampling.sample import Sample
 from bayesd.inference.sampling.schema import McmcRequest, Method
 from bayesd.inference.sampling.stopping import FIRST_DRAWS
-from bayesd.inference.sampling.tails import NO_SLOWDOWN, Slowdown
+from bayesd.inference.sampling.tails import NO_SLOWDOWN
 from bayesd.inference.sampling.target import Target
 from bayesd.inference.sampling.unordered import Unordered
 from bayesd.inference.sampling.verdict import Verdict
 
 SAMPLERS: dict[Method, type[NutsChain | MetropolisChain]] = {"nuts": NutsChain, "metropolis": MetropolisChain}
 # Each is tried if the one before has no usable point, loses too many digits, or is too simple for the posterior.
-_PARAMETERIZATIONS = (
+_PARAMETERIZATIONS: tuple[Callable[[Model], Parameterization], ...] = (
     lambda model: standardised(model, with_lone_mean=False),
     standardised,
     lambda model: standardised(model, may_integrate=False),
     lambda model: standardised(model, may_integrate=False, with_coefficients=False),
     Parameterization,
+    Unordered,  # only where it is chosen
 )
+_AS_WRITTEN, _UNORDERED = map(_PARAMETERIZATIONS.index, (Parameterization, Unordered))
 # Shares of `max_seconds` after which a stage must make do with what it has.
 _SEARCH_UNTIL = 0.25
 _READAPT_UNTIL = 0.3
 _MAX_EFFORT = 2
 _SAMPLED_BROAD_MODES = 3
-_UNORDERED = -2  # in place of an index of _PARAMETERIZATIONS
-_R_HAT_OF_SEPARATE_CHAINS, _UNORDERED_ACCEPT, _UNORDERED_SLOWDOWN = 1.2, 0.99, 5.0
+_R_HAT_OF_SEPARATE_CHAINS = 1.2
 _SAVED = ("rng", "effort", "slowdown", "chains", "discarded_evaluations")
 
 
@@ -58,7 +60,8 @@ class Adaptation:
         self.slowdown = NO_SLOWDOWN  # the worst that Metropolis chains have shown, also in discarded draws
         self.discarded_evaluations = 0  # by chains that have been replaced
         # An index of _PARAMETERIZATIONS. A covariance that the request proposes is meant for the model as written.
-        self.parameterization = -1 if request.proposal and request.proposal.covariance else int(not self._may_readapt)
+        has_covariance = request.proposal and request.proposal.covariance
+        self.parameterization = _AS_WRITTEN if has_covariance else int(not self._may_readapt)
 
     @property
     def _may_readapt(self) -> bool:
@@ -79,9 +82,7 @@ class Adaptation:
 
     def compile(self) -> None:
         with self.context.phase(Phase.COMPILE):
-            build = Unordered.of if self.parameterization == _UNORDERED else _PARAMETERIZATIONS[self.parameterization]
-            space = build(self.model)
-            assert space
+            space = _PARAMETERIZATIONS[self.parameterization](self.model)
             self.target = Target(space, self.context.runtime.engine, needs_gradient=self.sampler.needs_gradient)
         self.context.assist = self.target.density.assist
 
@@ -93,7 +94,7 @@ class Adaptation:
         if not has_started:
             self.parameterization += 1
             self.start(may_unorder=may_unorder)
-        elif may_unorder and self._may_unorder and Unordered.of(self.model):
+        elif may_unorder and self._may_unorder and Unordered.suits(self.model):
             self._start_unordered()
 
     @property
@@ -107,13 +108,7 @@ class Adaptation:
         points = np.array([start.position for start in ordered.starts(self.request.chains, self.rng)])
         self.compile()
         self.target.modes, self.target.evaluations = ordered.modes, ordered.evaluations
-        chains = [self._new_chain(Start(point)) for point in self.target.from_model(points)]
-        for chain in chains:  # a component with few rows can narrow into a funnel
-            chain.target_accept = self.request.target_accept or _UNORDERED_ACCEPT
-        self._replace_chains(chains)
-        # A nearly empty component strays far, and so seldom that a short run shows no sign of that tail.
-        key = next(it for it in self.model.parameters if isinstance(it.distribution, Ordered))
-        self.slowdown = Slowdown(_UNORDERED_SLOWDOWN, key.name)
+        self._replace_chains([self._new_chain(Start(point)) for point in self.target.from_model(points)])
 
     def _start_chains(self) -> bool:
         request, target = self.request, self.target
@@ -136,6 +131,8 @@ class Adaptation:
         return True
 
     def _new_chain(self, start: Start) -> Chain:
+        if isinstance(space := self.target.space, Unordered):
+            return MixtureChain(space, self.target.density, start, self.rng, self.request)
         return self.sampler(self.model, self.target.density, start, self.rng, self.request)
 
     @property
@@ -180,7 +177,7 @@ class Adaptation:
             return False
         are_apart = verdict.missed_modes or verdict.r_hat > _R_HAT_OF_SEPARATE_CHAINS
         if are_apart and self.parameterization == _UNORDERED:
-            self.parameterization = -1
+            self.parameterization = _AS_WRITTEN
             self.start(may_unorder=False)
             return True
         if self._may_jump and self.parameterization != _UNORDERED and (verdict.missed_modes or verdict.r_hat > 1.05):

@@ -91,12 +91,8 @@ class JumpingChain(Chain):
             self.record["lp"] = value
         self._jump()
         if self.redraws:
-            before, redraw = self._position, self.redraws[self.generator.integers(len(self.redraws))]
-            self._position, self.record["lp"], spent = redraw.step(
-                self.density, before, self.record["lp"], self.generator
-            )
-            self.evaluations += spent
-            self.redraws_kept += self._position[redraw.axis] != before[redraw.axis]
+            redraw, self._position = self.redraws[self.generator.integers(len(self.redraws))], self._position.copy()
+            self.redraws_kept += redraw.move(self, self._position)
 
     def _run(self, budget: int, stop: np.ndarray) -> tuple[int, int]:
         def spent() -> int:

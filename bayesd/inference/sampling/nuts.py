@@ -19,6 +19,7 @@ _LONGEST_WINDOW = 320
 _MAX_WINDOWS = 40
 _MAX_VALUES_IN_WINDOW = 4_000_000
 _MAX_HALVINGS = 8
+_JITTER = 16.0
 _CAUTIOUS_ACCEPT = 0.98
 _MAX_ROTATION = 1.15  # three such steps just pass a half turn, where a tree ends
 # Steps, and the acceptance asked of them. A long rotation is well accepted in the bulk even where a funnel diverges.
@@ -80,6 +81,11 @@ class NutsChain(Chain):
             self.target_accept = _CAUTIOUS_ACCEPT
         self.max_halvings = _MAX_HALVINGS
 
+    @property
+    def jitter(self) -> float:
+        """The ratio of the longest step to the shortest, where steps may be split."""
+        return _JITTER
+
     def _run(self, budget: int, stop: np.ndarray) -> tuple[int, int]:
         done, spent = nuts_loop.run(
             self.density.address,
@@ -90,6 +96,7 @@ class NutsChain(Chain):
             self.tuner,
             (self.depth_limit if self.is_warm else min(self.max_depth, self.depth_limit), self.max_halvings),
             self.stepping,
+            self.jitter,
             stop,
             self.record,
             self.block.compiled,
@@ -147,7 +154,7 @@ class NutsChain(Chain):
     def _choose_stepping(self, draws: np.ndarray, gradients: np.ndarray, misfit: float) -> None:
         self.stepping = LEAPFROG
         is_worth_single_steps = misfit < _NEARLY_GAUSSIAN and self.density.operations > _CHEAP_GRADIENT
-        if self.effort or not (is_worth_single_steps or self.density.dimension > _FEW_DIMENSIONS):
+        if self.effort or self.max_halvings or not (is_worth_single_steps or self.density.dimension > _FEW_DIMENSIONS):
             return
         # The leapfrog's step makes up for a metric of the wrong size, but a rotation's cannot.
         if 1 / _MAX_RESIZING < (frequency := self.metric.frequency(draws, gradients)) < _MAX_RESIZING:

@@ -46,7 +46,6 @@ _SINGLE_STEP = 1.9  # a little over a quarter turn, so that one step forgets bot
 _TREE_PERIOD = 8  # one draw in this many still grows a tree, which reaches where a single step is refused
 _DIVERGENT_ERROR = 1000.0
 _MAX_STEP_ERROR = 1.5  # in energy, before a step is split
-_JITTER = 16.0  # the ratio of the longest step to the shortest, where steps may be split
 
 # Rows of the workspace. Each end of the trajectory has a position, a momentum and a whitened gradient after one
 # another; each subtree its first momentum, its last and their sum.
@@ -276,6 +275,7 @@ def run(
     tuner: np.ndarray,
     limits: tuple[int, int],
     stepping: int,
+    jitter: float,
     stop: np.ndarray,
     record: np.void,
     block: Any,
@@ -283,7 +283,8 @@ def run(
 ) -> tuple[int, int]:
     """Go on filling a `Block` until about `budget` gradients are spent; gives its steps done, and the gradients.
 
-    `limits` are the depth of a tree, and how often a step may be halved.
+    `limits` are the depth of a tree, and how often a step may be halved. Where it may, the longest step is `jitter`
+    times the shortest.
     """
     draws, statistics, gradients, thin, done = block
     spent = 0
@@ -292,7 +293,7 @@ def run(
         is_single = stepping >= SINGLE_ROTATION and done % _TREE_PERIOD > 0
         step, own_limits = (_SINGLE_STEP, (1, 0)) if is_single else (tuner[STEP], limits)
         if own_limits[1]:
-            step /= _JITTER ** uniform(rng)
+            step /= jitter ** uniform(rng)
         rotations = 2 if is_single and stepping == DOUBLE_ROTATION else int(stepping != LEAPFROG)
         acceptance = _transition(density, scratch, work, metric, rng, step, own_limits, rotations, stop, record)
         record["step_size"] = tuner[STEP]

@@ -1,20 +1,24 @@
-"""Redraws one coordinate from among many candidates out of its prior, which crosses any number of broad peaks.
+"""Redraws some coordinates from their prior, by Metropolis-Hastings steps.
 
-The current point is one of the candidates, and each is chosen in proportion to its importance weight. That leaves the
-posterior unchanged (Andrieu, Doucet and Holenstein 2010).
+That crosses any number of broad peaks, and moves a mixture's nearly empty component anywhere at once.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayesd.compiler.native.function import CompiledFunction
+from bayesd.compiler.graph.node import PADDING
+from bayesd.compiler.native.function import call
+from bayesd.compiler.native.random import uniform
 from bayesd.execution.checkpoint import savable
+from bayesd.execution.jit import compiled
 from bayesd.inference.modes.mode import Mode
+from bayesd.inference.sampling.chain import Chain
 
-_CANDIDATES = 16
+PRIOR_DRAWS = 2000
 _BINS = 64
 _MIN_CHANCE = 0.1  # that a candidate falls on a peak, for redraws alone to serve it
 
@@ -22,32 +26,67 @@ _MIN_CHANCE = 0.1  # that a candidate falls on a peak, for redraws alone to serv
 @savable
 @dataclass
 class Redraw:
-    """Candidates come from a histogram of the prior, whose bins between `edges` hold equal shares."""
+    """Each row of `axes` is redrawn together. Candidates come from histograms of the prior, one for each axis.
 
-    axis: int
+    Their bins, between the `edges`, hold equal shares.
+    """
+
+    axes: np.ndarray
     edges: np.ndarray
+    candidates: int
 
     @staticmethod
-    def of(axis: int, prior_draws: np.ndarray) -> Redraw | None:
-        finite = prior_draws[np.isfinite(prior_draws)]
-        edges = np.unique(np.quantile(finite, np.linspace(0, 1, _BINS + 1))) if len(finite) else finite
-        return Redraw(axis, edges) if len(edges) > 1 else None
-
-    def _widths_at(self, values: np.ndarray) -> np.ndarray:
-        """The width is infinite beyond the histogram, from where no redraw leads back."""
-        return np.pad(np.diff(self.edges), 1, constant_values=np.inf)[np.searchsorted(self.edges, values, "right")]
+    def of(axes: np.ndarray, prior_draws: np.ndarray, candidates: int = 16) -> Redraw | None:
+        if not len(finite := prior_draws[np.isfinite(prior_draws[:, axes.ravel()]).all(axis=1)]):
+            return None
+        edges = np.moveaxis(np.quantile(finite[:, axes], np.linspace(0, 1, _BINS + 1), axis=0), 0, -1)
+        return Redraw(axes, np.ascontiguousarray(edges), candidates) if np.diff(edges).all() else None
 
     def reaches(self, mode: Mode) -> bool:
-        share = 2 * mode.errors[self.axis] / (self._widths_at(mode.point[self.axis]) * (len(self.edges) - 1))
-        return bool(_CANDIDATES * share > _MIN_CHANCE)
+        """Say it of the first axis."""
+        axis = self.axes[0, 0]
+        share = 2 * mode.errors[axis] / (_width_at(self.edges[0, 0], mode.point[axis]) * _BINS)
+        return bool(self.candidates * share > _MIN_CHANCE)
 
-    def step(
-        self, density: CompiledFunction, position: np.ndarray, value: float, rng: np.random.Generator
-    ) -> tuple[np.ndarray, float, int]:
-        """The new position, its log density and the evaluations spent. `value` is the log density at the old one."""
-        points = np.tile(position, (_CANDIDATES + 1, 1))
-        points[1:, self.axis] = np.interp(rng.random(_CANDIDATES), np.linspace(0, 1, len(self.edges)), self.edges)
-        values, slopes = density.at_rows(points[1:], np.zeros(1, np.int64))
-        values = np.append(value, np.where(np.isfinite(values + slopes.sum(axis=1)), values, -np.inf))
-        chosen = np.argmax(values + np.log(self._widths_at(points[:, self.axis])) + rng.gumbel(size=len(points)))
-        return points[chosen], float(values[chosen]), _CANDIDATES
+    def move(self, chain: Chain, position: np.ndarray, gradient: np.ndarray | None = None) -> bool:
+        """Update these arrays and the chain's log density; gives whether they changed."""
+        before, density = chain.record["lp"], (chain.density.address, chain.scratch.ctypes.data)
+        gradient = np.empty(len(position)) if gradient is None else gradient
+        after = _redraw(density, position, gradient, before, self.axes, self.edges, self.candidates, chain.rng)
+        chain.record["lp"] = after
+        chain.evaluations += len(self.axes) * self.candidates
+        return bool(after != before)
+
+
+@compiled
+def _width_at(edges: np.ndarray, value: float) -> float:
+    """The width is infinite beyond the histogram, from where no redraw leads back."""
+    above = np.searchsorted(edges, value, "right")
+    return edges[above] - edges[above - 1] if 0 < above < len(edges) else math.inf
+
+
+@compiled
+def _redraw(
+    density: tuple[int, int],
+    position: np.ndarray,
+    gradient: np.ndarray,
+    value: float,
+    axes: np.ndarray,
+    edges: np.ndarray,
+    candidates: int,
+    rng: np.ndarray,
+) -> float:
+    size = len(position)
+    proposed, slope = np.zeros(size + PADDING), np.empty(size)
+    for trial in range(len(axes) * candidates):
+        row, log_odds = trial // candidates, -value
+        proposed[:size] = position
+        for column, axis in enumerate(axes[row]):
+            own, place = edges[row, column], _BINS * uniform(rng)
+            width = own[int(place) + 1] - own[int(place)]
+            proposed[axis] = own[int(place)] + place % 1 * width
+            log_odds += math.log(width / _width_at(own, position[axis]))
+        found = call(density[0], proposed.ctypes.data, slope.ctypes.data, density[1])
+        if math.isfinite(found + slope.sum()) and math.log(uniform(rng)) < found + log_odds:
+            position[:], gradient[:], value = proposed[:size], slope, found
+    return value

@@ -18,12 +18,11 @@ from bayesd.inference.modes.mode import Mode, SampledMode
 from bayesd.inference.modes.search import Modes, periodic_axes
 from bayesd.inference.sampling.chain import Start
 from bayesd.inference.sampling.metric import Metric
-from bayesd.inference.sampling.redraw import Redraw
+from bayesd.inference.sampling.redraw import PRIOR_DRAWS, Redraw
 from bayesd.inference.sampling.reference import fit_reference
 
 _SEARCH_SHARE = 0.05  # of `max_seconds`
 _VALUES_WORTH_COMPILING = 25_000
-_PRIOR_DRAWS = 2000
 _REFIT_GAIN = 3.0  # a mode this much higher than the reference is a better place for it
 _SAVED = ("modes", "latent_modes", "has_unchecked_factors", "evaluations")
 
@@ -178,8 +177,8 @@ class Target:
         """Of the periodic coordinates, whose peaks may be too many for each to have a sampler."""
         if not self.periodic_axes:
             return []
-        draws = prior_points(self.model, rng, _PRIOR_DRAWS)[:, self.space.hyper_axes]
-        return [redraw for axis in self.periodic_axes if (redraw := Redraw.of(axis, draws[:, axis]))]
+        draws = prior_points(self.model, rng, PRIOR_DRAWS)[:, self.space.hyper_axes]
+        return [redraw for axis in self.periodic_axes if (redraw := Redraw.of(np.array([[axis]]), draws))]
 
     def _least_remote(self, starts: np.ndarray) -> np.ndarray:
         """Without those from which a chain would never come down."""

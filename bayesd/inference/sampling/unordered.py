@@ -14,14 +14,23 @@ from bayesd.compiler.distributions.composed import Ordered
 from bayesd.compiler.graph.node import Node
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.model.model import Model, Parameter, added
+from bayesd.compiler.model.starts import prior_points
 from bayesd.inference.effects.parameterization import Parameterization
+from bayesd.inference.sampling.redraw import PRIOR_DRAWS, Redraw
+
+_CANDIDATES = 2
+
+
+def _ordered_in(model: Model) -> list[Parameter]:
+    return [it for it in model.parameters if isinstance(it.distribution, Ordered)]
 
 
 class Unordered(Parameterization):
-    """Every axis of a parameter that has an element for each component follows the order of `key`."""
+    """Every axis of a parameter that has an element for each component follows the order of the ordered one."""
 
-    def __init__(self, model: Model, key: Parameter) -> None:
+    def __init__(self, model: Model) -> None:
         super().__init__(model)
+        (key,) = _ordered_in(model)
         assert isinstance(key.distribution, Ordered)
         self._key, self._count = model.parameters.index(key), key.node.size
         parameters = [replace(key, distribution=key.distribution.D) if it is key else it for it in model.parameters]
@@ -29,14 +38,20 @@ class Unordered(Parameterization):
         self.point = self._relaxed.unconstrained
 
     @staticmethod
-    def of(model: Model) -> Unordered | None:
-        """Give None unless the model is a mixture that one vector orders, and is otherwise symmetric."""
-        keys = [it for it in model.parameters if isinstance(it.distribution, Ordered)]
+    def suits(model: Model) -> bool:
+        """Whether the model is a mixture that one vector orders, and is otherwise symmetric."""
         is_free = all(it.fixed is None for it in model.parameters)
-        if not (model.has_components and is_free and len(keys) == len(keys[0].node.shape if keys else "") == 1):
-            return None
-        space = Unordered(model, keys[0])
-        return space if space._is_symmetric() else None
+        has_one_vector = [len(it.node.shape) for it in _ordered_in(model)] == [1]
+        return model.has_components and is_free and has_one_vector and Unordered(model)._is_symmetric()
+
+    def component_redraw(self, rng: np.random.Generator) -> Redraw | None:
+        """Redraws each component in turn. The weights, which are tied to each other, stay as they are."""
+        axes = [
+            np.arange(part.start, part.stop).reshape(self._count, -1)
+            for parameter, part in self._relaxed.slices.items()
+            if parameter.node.shape[:1] == (self._count,) and parameter.free_size == parameter.node.size
+        ]
+        return Redraw.of(np.hstack(axes), prior_points(self._relaxed, rng, PRIOR_DRAWS), _CANDIDATES)
 
     @property
     def log_density(self) -> Node:
