@@ -48,7 +48,7 @@ def fitted(
             raise TimeoutError
 
     try:
-        request = McmcRequest(model=case.lines, data=case.data, seed=number)
+        request = McmcRequest(model=case.lines, data=case.data, seed=number, **case.options)
         result, draws = run_mcmc(request, Runtime(report=watch))
     except TimeoutError:
         return run | {"warnings": [INTERRUPTED], "seconds": patience}

@@ -10,7 +10,42 @@ from scipy.special import expit, softmax
 from benchmarks.ordinary_models import Case
 
 # The text, the data, and the true values of some unknowns. Names differ between the kinds, so each is ranked apart.
-Simulated = tuple[list[str], dict[str, Any], dict[str, float]]
+Simulated = tuple[tuple[str, ...], dict[str, Any], dict[str, float]]
+SPARSE_LOGISTIC = (
+    "intercept ~ normal(0, 1); z[D] ~ normal(0, 1); local[D] ~ half_cauchy(1)",
+    "tau ~ half_cauchy(0.02); slab ~ inv_gamma(2, 8)",
+    "_b = z * tau * local * sqrt(slab / (slab + (tau * local)^2))",
+    "y ~ bernoulli(logit=intercept + X @ _b)",
+)
+MANY_COMPONENTS = (
+    "weight[K] ~ dirichlet(2); mu[K] ~ ordered(normal(0, 5)); sigma[K] ~ lognormal(0, 0.5)",
+    "member[len(y)] ~ categorical(weight)",
+    "y ~ normal(mu[member], sigma[member])",
+)
+RENEWAL = (
+    "R ~ lognormal(0.5, 0.2); cut ~ normal(0.7, 0.3); first[region] ~ lognormal(3, 0.5)",
+    "_i = where(row(y, by=region) == 0, first[region], R * exp(-cut * shut) * (prev(_i, lags=L, by=region) @ w))",
+    "y ~ poisson(_i + 1)",
+)
+SEASONAL = (
+    "drift ~ half_normal(0.2); change ~ half_normal(0.1); noise ~ half_normal(0.5)",
+    "level[len(y)] ~ normal(prev(level), where(row(y) == 0, 5, drift))",
+    "season[len(y)] ~ normal(where(row(y) < L, 0, -sum(prev(season, lags=L), axis=1)), where(row(y) < L, 1, change))",
+    "y ~ normal(level + season, noise)",
+)
+SUMMED_KERNELS = (
+    "size[3] ~ half_normal([1, 0.5, 0.5]); length[2] ~ lognormal(log([8, 2]), 0.2); scatter ~ lognormal(-1, 0.3)",
+    "kernel(a, l) = a^2 * exp(-0.5 * ((t[:, None] - t) / l)^2)",
+    "shared[T] ~ multi_normal(0, kernel(size[0], length[0]) + 1e-6 * eye(T))",
+    "own[G, T] ~ multi_normal(0, kernel(size[1], length[0]) + kernel(size[2], length[1]) + 1e-6 * eye(T))",
+    "y ~ normal(shared[time] + own[group, time], scatter)",
+)
+VARYING_TRANSITIONS = (
+    "leave[2] ~ normal(-1.5, 0.7); slope[2] ~ normal(0, 1); emitted[2] ~ ordered(normal(0, 3))",
+    "_p = inv_logit(leave[0] + slope[0] * x); _q = inv_logit(leave[1] + slope[1] * x)",
+    "state[len(y)] ~ markov([1 - _p, _p], [_q, 1 - _q], initial=[0.5, 0.5])",
+    "y ~ normal(emitted[state], 1)",
+)
 
 
 def sparse_logistic(rng: Generator, rows: int, columns: int) -> Simulated:
@@ -18,26 +53,15 @@ def sparse_logistic(rng: Generator, rows: int, columns: int) -> Simulated:
     slab, intercept = 8 / rng.gamma(2), rng.normal(0, 1)
     b = rng.normal(size=columns) * tau * local * np.sqrt(slab / (slab + (tau * local) ** 2))
     x = rng.normal(size=(rows, columns))
-    lines = [
-        "intercept ~ normal(0, 1); z[D] ~ normal(0, 1); local[D] ~ half_cauchy(1)",
-        "tau ~ half_cauchy(0.02); slab ~ inv_gamma(2, 8)",
-        "b = z * tau * local * sqrt(slab / (slab + (tau * local)^2))",
-        "y ~ bernoulli(logit=intercept + X @ b)",
-    ]
     data = {"D": columns, "X": x, "y": rng.binomial(1, expit(intercept + x @ b))}
-    return lines, data, {"intercept": intercept, "tau": tau, "b[0]": b[0]}
+    return SPARSE_LOGISTIC, data, {"intercept": intercept, "tau": tau, "local[0]": local[0]}
 
 
 def many_components(rng: Generator, rows: int, count: int) -> Simulated:
     weights, sigma = rng.dirichlet(np.full(count, 2)), rng.lognormal(0, 0.5, count)
     mu, member = np.sort(rng.normal(0, 5, count)), rng.choice(count, rows, p=weights)
-    lines = [
-        "weight[K] ~ dirichlet(2); mu[K] ~ ordered(normal(0, 5)); sigma[K] ~ lognormal(0, 0.5)",
-        "member[len(y)] ~ categorical(weight)",
-        "y ~ normal(mu[member], sigma[member])",
-    ]
     truths = {"mu[0]": mu[0], "mu[2]": mu[2], "weight[1]": weights[1], "sigma[0]": sigma[0]}
-    return lines, {"K": count, "y": rng.normal(mu[member], sigma[member])}, truths
+    return MANY_COMPONENTS, {"K": count, "y": rng.normal(mu[member], sigma[member])}, truths
 
 
 def renewal(rng: Generator, days: int, regions: int, lags: int) -> Simulated:
@@ -48,14 +72,9 @@ def renewal(rng: Generator, days: int, regions: int, lags: int) -> Simulated:
     infected[:, lags] = first
     for day in range(1, days):
         infected[:, lags + day] = growth * np.exp(-cut * shut[:, day]) * (infected[:, day : lags + day] @ w[::-1])
-    lines = [
-        "R ~ lognormal(0.5, 0.2); cut ~ normal(0.7, 0.3); first[region] ~ lognormal(3, 0.5)",
-        "_i = where(row(y, by=region) == 0, first[region], R * exp(-cut * shut) * (prev(_i, lags=L, by=region) @ w))",
-        "y ~ poisson(_i + 1)",
-    ]
     columns = {"region": np.repeat(np.arange(regions), days), "shut": shut.ravel().astype(int)}
     data = {"L": lags, "w": w, **columns, "y": rng.poisson(infected[:, lags:].ravel() + 1)}
-    return lines, data, {"R": growth, "cut": cut, "first[0]": first[0]}
+    return RENEWAL, data, {"R": growth, "cut": cut, "first[0]": first[0]}
 
 
 def seasonal(rng: Generator, rows: int, period: int, gaps: float) -> Simulated:
@@ -63,16 +82,9 @@ def seasonal(rng: Generator, rows: int, period: int, gaps: float) -> Simulated:
     level, season = np.cumsum(rng.normal(0, [5] + [drift] * (rows - 1))), list(rng.normal(size=period - 1))
     while len(season) < rows:
         season.append(rng.normal(-sum(season[1 - period :]), change))
-    lines = [
-        "drift ~ half_normal(0.2); change ~ half_normal(0.1); noise ~ half_normal(0.5)",
-        "level[len(y)] ~ normal(prev(level), where(row(y) == 0, 5, drift))",
-        "season[len(y)] ~ normal(where(row(y) < L, 0, -sum(prev(season, lags=L), axis=1)), where(row(y) < L, 1, "
-        "change))",
-        "y ~ normal(level + season, noise)",
-    ]
     y = np.where(rng.random(rows) < gaps, None, rng.normal(level + season, noise))
     truths = {"drift": drift, "change": change, "noise": noise, "level[9]": level[9], "season[9]": season[9]}
-    return lines, {"L": period - 1, "y": y}, truths
+    return SEASONAL, {"L": period - 1, "y": y}, truths
 
 
 def summed_kernels(rng: Generator, times: int, groups: int) -> Simulated:
@@ -82,16 +94,9 @@ def summed_kernels(rng: Generator, times: int, groups: int) -> Simulated:
     jitter, zeros = 1e-6 * np.eye(times), np.zeros(times)
     shared = rng.multivariate_normal(zeros, size[0] ** 2 * long + jitter)
     own = rng.multivariate_normal(zeros, size[1] ** 2 * long + size[2] ** 2 * short + jitter, groups)
-    lines = [
-        "size[3] ~ half_normal([1, 0.5, 0.5]); length[2] ~ lognormal(log([8, 2]), 0.2); scatter ~ lognormal(-1, 0.3)",
-        "kernel(a, l) = a^2 * exp(-0.5 * ((t[:, None] - t) / l)^2)",
-        "shared[T] ~ multi_normal(0, kernel(size[0], length[0]) + 1e-6 * eye(T))",
-        "own[G, T] ~ multi_normal(0, kernel(size[1], length[0]) + kernel(size[2], length[1]) + 1e-6 * eye(T))",
-        "y ~ normal(shared[time] + own[group, time], scatter)",
-    ]
     columns = {"time": np.tile(t, groups), "group": np.repeat(np.arange(groups), times)}
     data = {"T": times, "G": groups, "t": t, **columns, "y": rng.normal(shared + own, scatter).ravel()}
-    return lines, data, {"size[2]": size[2], "length[0]": length[0], "scatter": scatter, "own[0,1]": own[0, 1]}
+    return SUMMED_KERNELS, data, {"size[2]": size[2], "length[0]": length[0], "scatter": scatter, "own[0,1]": own[0, 1]}
 
 
 def varying_transitions(rng: Generator, rows: int) -> Simulated:
@@ -99,14 +104,8 @@ def varying_transitions(rng: Generator, rows: int) -> Simulated:
     x, states = rng.normal(size=rows), [rng.integers(2)]
     for value in x[1:]:
         states.append(states[-1] ^ (rng.random() < expit(leave[states[-1]] + slope[states[-1]] * value)))
-    lines = [
-        "leave[2] ~ normal(-1.5, 0.7); slope[2] ~ normal(0, 1); mean[2] ~ ordered(normal(0, 3))",
-        "_p = inv_logit(leave[0] + slope[0] * x); _q = inv_logit(leave[1] + slope[1] * x)",
-        "state[len(y)] ~ markov([1 - _p, _p], [_q, 1 - _q], initial=[0.5, 0.5])",
-        "y ~ normal(mean[state], 1)",
-    ]
-    truths = {"leave[0]": leave[0], "slope[1]": slope[1], "mean[1]": mean[1]}
-    return lines, {"x": x, "y": rng.normal(mean[states])}, truths
+    truths = {"leave[0]": leave[0], "slope[1]": slope[1], "emitted[1]": mean[1]}
+    return VARYING_TRANSITIONS, {"x": x, "y": rng.normal(mean[states])}, truths
 
 
 # Each with the sizes that it is given.
@@ -125,4 +124,5 @@ def hard_model(number: int, seed: int = 0) -> Case:
     sizes = [choices[rng.integers(len(choices))] for choices in KINDS[kind]]
     lines, data, truths = kind(rng, *sizes)
     lists = {name: np.asarray(values).tolist() for name, values in data.items()}
-    return Case({"kind": kind.__name__, "sizes": sizes}, lines, lists, truths)
+    options = {"missing": "impute"} if None in lists["y"] else {}
+    return Case({"kind": kind.__name__, "sizes": sizes}, list(lines), lists, truths, options=options)

@@ -136,6 +136,7 @@ class Case:
     data: dict[str, Any] = field(default_factory=dict)
     truths: dict[str, float] = field(default_factory=dict)
     scales: dict[str, float] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)  # of the request
     new_rows: dict[str, Any] = field(default_factory=dict)  # the columns that a forecast needs
     future: dict[str, float] = field(default_factory=dict)  # what it should foresee
 

@@ -11,7 +11,7 @@ import httpx
 
 from benchmarks.samplers import machine, table
 from benchmarks.samplers.comparison import Record
-from benchmarks.samplers.models import DYNAMIC, MEASURED, MODELS, PRIMER, WITHOUT_SHORTCUT
+from benchmarks.samplers.models import DYNAMIC, HARD, MEASURED, MODELS, PRIMER, WITHOUT_SHORTCUT
 from benchmarks.server import add_server_options, running_server
 
 PEERS = ("nutpie", "nutpie-low-rank", "numpyro")
@@ -22,6 +22,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--cases", type=Path, help="a folder with cases/posteriordb.json and data/ (default: generate)")
     parser.add_argument("--models", nargs="+", choices=[name for name in MODELS if name != PRIMER], default=MEASURED)
     parser.add_argument("--dynamic", action="store_const", dest="models", const=DYNAMIC, help="run the series and ODEs")
+    parser.add_argument("--hard", action="store_const", dest="models", const=HARD, help="run the six hard kinds")
     parser.add_argument(
         "--without-shortcut",
         action="store_const",

@@ -50,6 +50,8 @@ def prepared(model: str, data: Data) -> Data:
     if model == "ordinal":
         own = {"X": np.column_stack([(data["age"] - 45) / 10, data["gender"] == "male"])}
         own["y"] = np.array([POVERTY_LEVELS.index(level) for level in data["poverty"]])
+    if model == "sparse_logistic":
+        own["N"] = len(data["y"])
     if model == "zero_inflated":
         own["X"] = np.column_stack([np.ones(len(data["art"])), data["ment"] / 10, data["kids"]])
     return own

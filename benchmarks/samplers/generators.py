@@ -6,6 +6,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy import integrate, signal
 
+from benchmarks import hard_models
+
 Data = dict[str, Any]
 POVERTY_LEVELS = ("Too Little", "About Right", "Too Much")
 
@@ -196,3 +198,31 @@ def crossed(rng: Generator) -> Data:
     service = rng.integers(0, 2, rows)
     mean = 3.2 - 0.07 * service + rng.normal(0, 0.33, 3000)[student] + rng.normal(0, 0.52, 1100)[lecturer]
     return {"student": student, "lecturer": lecturer, "service": service, "y": rng.normal(mean, 1.18)}
+
+
+def sparse_logistic(rng: Generator) -> Data:
+    return hard_models.sparse_logistic(rng, 54, 100)[1]
+
+
+def many_components(rng: Generator) -> Data:
+    return hard_models.many_components(rng, 341, 5)[1]
+
+
+def renewal(rng: Generator) -> Data:
+    return hard_models.renewal(rng, 60, 4, 21)[1]
+
+
+def seasonal(rng: Generator) -> Data:
+    data = hard_models.seasonal(rng, 192, 12, 0)[1]
+    return data | {"y": data["y"].astype(float)}
+
+
+def summed_kernels(rng: Generator) -> Data:
+    return hard_models.summed_kernels(rng, 11, 16)[1]
+
+
+summed_kernels_balanced = summed_kernels
+
+
+def varying_transitions(rng: Generator) -> Data:
+    return hard_models.varying_transitions(rng, 400)[1]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from benchmarks import hard_models
 from benchmarks.samplers.run import CHAINS
 
 
@@ -301,6 +302,13 @@ MODELS = {
         ),
         peer_chains=1,
     ),
+    "sparse_logistic": Model(("intercept", "tau", "slab", "local", "z"), hard_models.SPARSE_LOGISTIC),
+    "many_components": Model(("weight", "mu", "sigma"), hard_models.MANY_COMPONENTS),
+    "renewal": Model(("R", "cut", "first"), hard_models.RENEWAL),
+    "seasonal": Model(("drift", "change", "noise"), hard_models.SEASONAL, peer_chains=1),
+    "summed_kernels": Model(("size", "length", "scatter"), hard_models.SUMMED_KERNELS),
+    "summed_kernels_balanced": Model(("size", "length", "scatter"), hard_models.SUMMED_KERNELS),
+    "varying_transitions": Model(("leave", "slope", "emitted"), hard_models.VARYING_TRANSITIONS),
     PRIMER: Model(
         ("a", "b", "tau", "sigma"),
         (
@@ -319,7 +327,8 @@ WITHOUT_SHORTCUT = (
     *("election", "item_response", "loss_curves", "theophylline", "horseshoe", "ordinal", "zero_inflated"),
     *("probit", "beta_regression", "wide_logistic", "measurement_error", "crossed"),
 )
-MEASURED = tuple(name for name in MODELS if name not in (PRIMER, *DYNAMIC, *DISCRETE, *WITHOUT_SHORTCUT))
+HARD = (*(kind.__name__ for kind in hard_models.KINDS), "summed_kernels_balanced")
+MEASURED = tuple(name for name in MODELS if name not in (PRIMER, *DYNAMIC, *DISCRETE, *HARD, *WITHOUT_SHORTCUT))
 # With hundreds of parameters, nutpie's low-rank metric takes minutes where its diagonal one takes seconds.
 TOO_WIDE_FOR_LOW_RANK = ("item_response", "horseshoe", "measurement_error", "crossed")
 # The geometric means of the speed targets are over these.

@@ -1,6 +1,7 @@
 """Distributed lags, seasonal states, varying transitions, overlapping components and more columns than rows."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,11 +13,19 @@ from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
 from bayesd.core.problem import Problem
 from bayesd.entry_points.check import check
+from bayesd.execution.context import RunContext
+from bayesd.execution.runtime import Runtime
+from bayesd.inference.effects.nonlinearity import factors
 from bayesd.inference.effects.parameterization import standardised
+from bayesd.inference.sampling.adaptation import Adaptation
+from bayesd.inference.sampling.jumps import JumpingChain
+from bayesd.inference.sampling.schema import McmcRequest
 from bayesd.inference.sampling.unordered import Unordered
+from benchmarks.hard_models import hard_model
 from tests.modelling import (
     assert_evaluators_agree,
     assert_mean,
+    codes,
     finished_job,
     log_likelihood_at,
     model_of,
@@ -170,3 +179,96 @@ def test_coefficients_that_outnumber_the_rows_are_not_standardised_one_by_one():
     assert not standardised(model_of(text, data)).standardised
     centred = "scale[100] ~ half_cauchy(1); b[100] ~ normal(0, scale); y ~ bernoulli(logit=x @ b)"
     assert standardised(model_of(centred, data)).standardised
+
+
+def test_a_nearly_empty_component_ranges_over_its_prior():
+    """Given the others, its mean has the prior's long tail, so the exact posterior is a sum over a grid."""
+    y = np.random.default_rng(2).normal(0, 1, 60)
+    text = "w[2] ~ dirichlet(1); mu[2] ~ ordered(normal(0, 100)); y ~ mixture(w, normal(mu[0], 1), normal(mu[1], 1))"
+    means = np.sinh(steps := np.linspace(-7, 7, 281))
+    log_priors, densities = stats.norm(0, 100).logpdf(means) + np.log(np.cosh(steps)), stats.norm(means[:, None]).pdf(y)
+    shares = special.expit(np.linspace(-12, 12, 97))
+    with np.errstate(divide="ignore"):
+        logs = [np.log(w * densities[:, None] + (1 - w) * densities).sum(axis=2) + np.log(w - w * w) for w in shares]
+    masses = special.softmax(special.logsumexp(logs, axis=0) + log_priors[:, None] + log_priors)
+    result, _ = sample(text, {"y": y.tolist()})
+    assert result.converged
+    assert_mean(result.parameters["mu[1]"], (masses * np.maximum.outer(means, means)).sum())
+
+
+def test_effects_beside_a_gaussian_process_are_integrated_out_with_it():
+    x, g, t, y = RNG.uniform(0, 5, 18), np.arange(18) % 3, np.arange(18) // 9, RNG.normal(size=18)
+    text = [
+        "s ~ uniform(0.1, 2); f[len(x)] ~ gp(x, 1, 2); u[g] ~ normal(0.3, s)",
+        "v[3, 2] ~ multi_normal([0, 1], s^2 * [[1, 0.6], [0.6, 2]]); y ~ normal(f + u[g] + x * v[g, t], 0.5)",
+    ]
+    data = {"x": x.tolist(), "g": g.tolist(), "t": t.tolist(), "y": y.tolist()}
+    assert model_of(text, data).dimension == 1
+    design = np.hstack([np.eye(3)[g], x[:, None] * np.eye(6)[2 * g + t]])
+    centre, shape = np.r_[[0.3] * 3, [0, 1] * 3], linalg.block_diag(np.eye(3), *[[[1, 0.6], [0.6, 2]]] * 3)
+    rest, grid = np.exp(-np.square(x[:, None] - x) / 8) + 0.25 * np.eye(18), np.linspace(0.1, 2, 200)
+    covariances = [rest + s**2 * design @ shape @ design.T for s in grid]
+    weights = special.softmax([stats.multivariate_normal(design @ centre, it).logpdf(y) for it in covariances])
+    pulls = [
+        s**2 * shape @ design.T @ linalg.solve(it, y - design @ centre) for s, it in zip(grid, covariances, strict=True)
+    ]
+    found = sample(text, data)[0].parameters
+    assert_mean(found["s"], weights @ grid)
+    for name, at in {"u[1]": 1, "v[0,1]": 4, "v[2,0]": 7}.items():
+        assert_mean(found[name], centre[at] + (weights @ pulls)[at])
+
+
+def test_many_rows_of_a_short_process_and_effects_are_left_to_the_sparse_factorisation():
+    case = hard_model(4)
+    assert standardised(model_of(case.lines, case.data)).integrated_size > 80
+
+
+def adaptation_of(text, data, context):
+    request = McmcRequest(model=text, data=data)
+    adaptation = Adaptation(request, context, model_of(text, data), np.random.default_rng(1), None)
+    adaptation.start()
+    return adaptation
+
+
+def poor_verdict(ess, r_hat, *, has_jumped=False):
+    sample = SimpleNamespace(is_exact=True, has_jumped=has_jumped, points=np.empty((4, 100, 1)))
+    faults = dict.fromkeys(("runaways", "unreached_tails", "missed_modes", "has_high_curvature", "converged"), False)
+    return SimpleNamespace(ess=ess, r_hat=r_hat, sample=sample, diverging=np.zeros((4, 500), bool), **faults)
+
+
+def test_a_horseshoe_that_mixes_poorly_returns_to_its_written_form():
+    case = hard_model(6)
+    with RunContext(Runtime(), 600) as context:
+        adaptation = adaptation_of(case.lines, case.data, context)
+        assert adaptation.target.space.standardised
+        assert not factors(adaptation.model)
+        assert not adaptation.readapt(poor_verdict(600, 1.01))
+        assert adaptation.readapt(poor_verdict(150, 1.01))
+        assert not adaptation.target.space.standardised
+
+
+def test_jumps_that_mix_worse_than_plain_chains_are_given_up_for_good():
+    with RunContext(Runtime(), 600) as context:
+        adaptation = adaptation_of("a ~ mixture([0.5, 0.5], normal(-2, 1), normal(2, 1))", {}, context)
+        steps = [(poor_verdict(60, 1.06), True), (poor_verdict(90, 1.06, has_jumped=True), True)]
+        steps += [(poor_verdict(30, 1.06, has_jumped=True), False), (poor_verdict(60, 1.06), False)]
+        for verdict, jumps in steps:
+            adaptation.readapt(verdict)
+            assert isinstance(adaptation.chains[0], JumpingChain) == jumps
+
+
+def test_a_prior_that_is_added_is_proper_and_a_huge_r_hat_is_short():
+    text = "a ~ flat(); b ~ flat(); prior += log_density(cauchy(0, 1), a); prior += log_density(cauchy(0, 1), b)"
+    result, _ = sample(f"{text}; y ~ normal(sin(50 * a) * b^3, 1e-6)", {"y": [1]}, draws=20, warmup=0)
+    assert "improper_posterior" not in codes(result)
+    (message,) = (warning.message for warning in result.warnings if warning.code == "high_r_hat")
+    assert len(message.split("R-hat is ")[1].split(",")[0]) < 10
+
+
+def test_compiling_ends_at_the_time_limit(service):
+    lags = " + ".join(f"w[{lag}] * sqrt(prev(i, 1, {lag + 1}))" for lag in range(65))
+    model = f"R ~ lognormal(0, 0.5); i = where(row(y) == 0, 20, R * ({lags})); y ~ poisson(i + 1)"
+    request = {"kind": "mcmc", "model": model, "data": {"w": [0.01] * 65, "y": [3] * 90}, "max_seconds": 0.5}
+    job = service.finish(service.submit(request))
+    assert job["error"]["code"] == "timed_out"
+    assert "still being compiled" in job["error"]["message"]

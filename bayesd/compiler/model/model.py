@@ -76,6 +76,11 @@ class Parameter:
         return self.added_prior[0] if self.added_prior else self.distribution
 
     @property
+    def is_centred(self) -> bool:
+        """Whether its prior depends on other parameters."""
+        return not all(node.is_constant for node in self.effective_prior.nodes)
+
+    @property
     def element_names(self) -> list[str]:
         return list(self.members) or element_names(self.name, self.axes)
 

@@ -78,9 +78,9 @@ class Dependence:
         return scales
 
     def _is_effect(self, parameter: Parameter) -> bool:
-        prior = parameter.effective_prior
-        if not all(node.is_constant for node in prior.nodes):
+        if parameter.is_centred:
             return True
+        prior = parameter.effective_prior
         return parameter.node.size >= _MIN_NON_CENTRED and _is_standard(prior) and bool(self._scales_of(parameter))
 
     def _governs(self, parameter: Parameter, other: Parameter) -> bool:
@@ -92,8 +92,7 @@ class Dependence:
 
     def _is_loading(self, parameter: Parameter) -> bool:
         """Say whether it has a fixed prior and multiplies a larger set of effects, so that it only looks like one."""
-        has_fixed_prior = all(node.is_constant for node in parameter.effective_prior.nodes)
-        return has_fixed_prior and any(
+        return not parameter.is_centred and any(
             scores.free_size > parameter.free_size
             and self._governs(parameter, scores)
             and self._governs(scores, parameter)

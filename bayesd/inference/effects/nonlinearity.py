@@ -51,7 +51,7 @@ def factors(model: Model) -> list[LatentFactor]:
     depends_on = {parameter.node: frozenset([parameter]) for parameter in model.parameters}
     # By set of scores: the unknowns that multiply it, each with a bound on how many of its elements do.
     multipliers: dict[frozenset[Parameter], Counter[Parameter]] = defaultdict(Counter)
-    product_sizes: Counter[frozenset[Parameter]] = Counter()
+    products: dict[frozenset[Parameter], set[Node]] = defaultdict(set)
     for node in toposort(_arguments(model.priors + model.likelihoods)):
         if not node.args:
             continue
@@ -63,12 +63,12 @@ def factors(model: Model) -> list[LatentFactor]:
             scores = frozenset(p for p in sides[at] if not p.is_transformed and p.free_size >= _MIN_SCORES)
             if scores:
                 multipliers[scores].update(dict.fromkeys(sides[1 - at] - scores, node.args[1 - at].size))
-                product_sizes[scores] += node.size
+                products[scores] = products[scores] - {node.args[at]} | {node}  # a run of products counts once
     found = []
     for scores, sizes in multipliers.items():
         ordered = sorted((p for p in model.parameters if p in scores), key=lambda parameter: -parameter.free_size)
         is_signed = any(not loading.is_transformed for loading in sizes)
-        if is_signed or _has_positive_loadings(ordered[0], sizes, product_sizes[scores]):
+        if is_signed or _has_positive_loadings(ordered[0], sizes, sum(it.size for it in products[scores])):
             found.append(LatentFactor(ordered, set(sizes)))
     return found
 

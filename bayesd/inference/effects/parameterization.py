@@ -123,7 +123,7 @@ class Standardised(Parameterization):
         parts_of = self._parts_of | {parameter: references[parameter] for parameter in self.standardised}
         rows = sum(term.pointwise.size for term in self.model.likelihoods)
         # Data cannot measure more effects than they have rows. Such effects are best left non-centred, if they are.
-        is_centred = not all(node.is_constant for it in alternatives[-1] for node in it.effective_prior.nodes)
+        is_centred = any(parameter.is_centred for parameter in alternatives[-1])
         helps_alone = is_centred or sum(parameter.free_size for parameter in alternatives[-1]) <= rows
         for block, is_coupled in [
             *((it, True) for it in alternatives),

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesd.compiler.graph.program import work_of
 from bayesd.compiler.model.model import Model
 from bayesd.core.draws import Draws
 from bayesd.execution.context import RunContext
@@ -40,9 +41,11 @@ _AS_WRITTEN, _UNORDERED = map(_PARAMETERIZATIONS.index, (Parameterization, Unord
 _SEARCH_UNTIL = 0.25
 _READAPT_UNTIL = 0.3
 _MAX_EFFORT = 2
+_POOR_ESS_PER_DRAW = 0.1
+_COSTLY_STANDARDISING = 5  # times the work of the density as it is written
 _SAMPLED_BROAD_MODES = 3
 _R_HAT_OF_SEPARATE_CHAINS = 1.2
-_SAVED = ("rng", "effort", "slowdown", "chains", "discarded_evaluations")
+_SAVED = ("rng", "effort", "slowdown", "chains", "discarded_evaluations", "ess_per_draw_without_jumps")
 
 
 class Adaptation:
@@ -58,6 +61,7 @@ class Adaptation:
         self.chains: list[Chain] = []
         self.effort = 0  # how often these chains have been re-adapted
         self.slowdown = NO_SLOWDOWN  # the worst that Metropolis chains have shown, also in discarded draws
+        self.ess_per_draw_without_jumps = 0.0  # once jumps have replaced chains that visited every mode
         self.discarded_evaluations = 0  # by chains that have been replaced
         # An index of _PARAMETERIZATIONS. A covariance that the request proposes is meant for the model as written.
         has_covariance = request.proposal and request.proposal.covariance
@@ -89,8 +93,10 @@ class Adaptation:
     def start(self, *, may_unorder: bool = True) -> None:
         """Start the chains, in the first parameterization that works."""
         self.compile()
+        self.ess_per_draw_without_jumps = 0.0
+        until = _SEARCH_UNTIL + self.context.time_used * bool(self.chains)  # a new start gets its own share
         with self.context.phase(Phase.WARMUP):
-            has_started = self.context.each([self._start_chains], _SEARCH_UNTIL)[0]
+            has_started = self.context.each([self._start_chains], until)[0]
         if not has_started:
             self.parameterization += 1
             self.start(may_unorder=may_unorder)
@@ -168,19 +174,34 @@ class Adaptation:
             self.slowdown = verdict.slowdown
         if self.context.time_used > _READAPT_UNTIL or verdict.runaways:
             return False
-        is_rough = verdict.diverging.any() or verdict.unreached_tails or verdict.ess < verdict.diverging.size / 10
+        is_rough = (
+            verdict.diverging.any()
+            or verdict.unreached_tails
+            or verdict.ess < _POOR_ESS_PER_DRAW * verdict.diverging.size
+        )
         if not verdict.sample.is_exact or (self.target.space.omits_mean and is_rough):
             self.parameterization += 1
             self.start()
             return True
         if not self._may_readapt:
             return False
+        ess_per_draw = verdict.ess / verdict.diverging.size
+        if (ess_per_draw < _POOR_ESS_PER_DRAW or verdict.has_high_curvature) and self._is_cheaper_as_written:
+            self.parameterization = _AS_WRITTEN
+            self.start()
+            return True
+        if verdict.sample.has_jumped and ess_per_draw < self.ess_per_draw_without_jumps and not verdict.converged:
+            # The modes were shallow, and a single sampler moves among them more freely.
+            self._replace_chains([self._new_chain(it) for it in self.target.starts(self.request.chains, self.rng)])
+            return True
         are_apart = verdict.missed_modes or verdict.r_hat > _R_HAT_OF_SEPARATE_CHAINS
         if are_apart and self.parameterization == _UNORDERED:
             self.parameterization = _AS_WRITTEN
             self.start(may_unorder=False)
             return True
-        if self._may_jump and self.parameterization != _UNORDERED and (verdict.missed_modes or verdict.r_hat > 1.05):
+        may_jump = self._may_jump and self.parameterization != _UNORDERED and not self.ess_per_draw_without_jumps
+        if may_jump and (verdict.missed_modes or verdict.r_hat > 1.05):
+            self.ess_per_draw_without_jumps = 0.0 if verdict.missed_modes else ess_per_draw
             self._replace_chains(self._jumping_chains())
             return True
         is_slow = verdict.r_hat > 1.1 and verdict.sample.points.shape[1] >= FIRST_DRAWS
@@ -196,6 +217,16 @@ class Adaptation:
                 chain.take_more_care()
             chain.begin_warmup(self.effort)
         return True
+
+    @property
+    def _is_cheaper_as_written(self) -> bool:
+        """Effects that are non-centred already need not be standardised, which may take most of a gradient."""
+        space = self.target.space
+        if not space.standardised or space.integrated_size or any(it.is_centred for it in space.standardised):
+            return False
+        return work_of([space.log_density]) > _COSTLY_STANDARDISING * work_of(
+            [Parameterization(self.model).log_density]
+        )
 
     def _restart_stranded(self, sample: Sample) -> None:
         """Move each chain that is stuck in a mode of negligible mass to a draw of the best chain."""

@@ -2,6 +2,8 @@
 
 import math
 import time
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -63,15 +65,17 @@ class McmcRun:
             with context.phase(Phase.SAMPLING):
                 self._make_room()
                 is_complete = context.in_turns([chain.advance for chain in self.chains])
-            with context.phase(Phase.SUMMARY):
-                verdict = context.each([self._judge], math.inf)[0]
+            # The first judgement is in full, to learn how much time the last will need.
+            verdict = self._judged(self._quick_to_judge if is_complete and self.stopping.history else self.model)
+            if verdict.converged:
+                verdict = self._in_full(verdict)
             if not is_complete:
                 return verdict, StopReason.MAX_SECONDS
             if self.adaptation.readapt(verdict):
                 self._begin_counting()
                 context.start_again()
             elif reason := self.stopping.stop_or_extend(verdict, context):
-                return verdict, reason
+                return self._in_full(verdict), reason
             del verdict  # it holds copies of the draws
 
     def _begin_counting(self) -> None:
@@ -117,20 +121,37 @@ class McmcRun:
     def _seconds_to_finish(self) -> float:
         return self.seconds_per_draw * sum(chain.block.rows_done for chain in self.chains if chain.is_warm)
 
-    def _judge(self) -> Verdict:
+    @cached_property
+    def _quick_to_judge(self) -> Model:
+        """Leave out the unknowns that are drawn afterwards, which is slow, until the sampled ones have converged."""
+        model = self.model
+        reported = [quantity for quantity in model.reported if not model.is_drawn(quantity)]
+        if self.request.draws or self.earlier or not (model.drawn_afterwards and reported):
+            return model
+        return replace(model, reported=reported, summation=None, conditionals=[])
+
+    def _in_full(self, verdict: Verdict) -> Verdict:
+        return verdict if verdict.posterior.model is self.model else self._judged(self.model)
+
+    def _judged(self, model: Model) -> Verdict:
+        with self.context.phase(Phase.SUMMARY):
+            return self.context.each([partial(self._judge, model)], math.inf)[0]
+
+    def _judge(self, model: Model) -> Verdict:
         request, started = self.request, time.perf_counter()
         sample = Sample.of(self.chains, self.target, self.seed)
         if self.earlier and sample.points.shape[1] >= self.earlier_rows:
             sample.model_points[:, : self.earlier_rows] = self.model.points_of(self.earlier)
         threads = self.context.runtime.threads
-        posterior = Posterior(self.model, sample.model_points, request.level, threads, self.seed, self.earlier)
+        posterior = Posterior(model, sample.model_points, request.level, threads, self.seed, self.earlier)
         least_ess = min(request.target_ess, _MIN_ESS_OF_FIXED_DRAWS) if request.draws else request.target_ess
         margin = 1 if request.draws else self.adaptation.sampler.slowdown_margin
         slowdown = max(tail_slowdown(posterior, margin), self.adaptation.slowdown)
         verdict = Verdict(posterior, sample, self.target, least_ess, slowdown)
-        # Judging is about half of the work that is left once the chains have stopped.
-        measured = 2 * (time.perf_counter() - started) / sample.statistics["lp"].size
-        self.seconds_per_draw = min(measured, 4 * self.seconds_per_draw)
+        if model is self.model:
+            # Judging is about half of the work that is left once the chains have stopped.
+            measured = 2 * (time.perf_counter() - started) / sample.statistics["lp"].size
+            self.seconds_per_draw = min(measured, 4 * self.seconds_per_draw)
         return verdict
 
     def result(self, verdict: Verdict, reason: StopReason) -> tuple[McmcResult, Draws]:
