@@ -18,7 +18,6 @@ from bayesd.core.problem import Problem
 from bayesd.datasets.attach import with_datasets
 from jobs.callbacks import allowed_url
 from jobs.connection import connect
-from jobs.damage import Damaged, decoding
 from jobs.datasets import Datasets
 from jobs.durability import AppendOnlyLog
 from jobs.extension import Extension, plan_extension
@@ -26,12 +25,12 @@ from jobs.finished import FinishedJobs, files_of
 from jobs.kinds import KINDS
 from jobs.migrations import migrated
 from jobs.netcdf import write_netcdf
-from jobs.packed import MIN_BYTES_TO_PACK, pack, unpack
+from jobs.packed import MIN_BYTES_TO_PACK, pack
 from jobs.published import PublishedModels
 from jobs.queue import Tickets
 from jobs.records import Idempotency, NewJob, QueueFull, Record, Records
 from jobs.refit import Refit, refitted
-from jobs.requests import shared_tables
+from jobs.requests import packed_fields, shared_tables
 from jobs.retention import Retention
 from jobs.settings import Settings
 from jobs.spec import JobSpec, Plan, Sources
@@ -161,10 +160,9 @@ class Backend:
         return migrated(spec, record.format) if record else spec
 
     def _spec_as_sent(self, job_id: str, kind: str) -> JobSpec:
-        try:
-            with self.store.open_packed_request(job_id) as file, decoding("request"):
-                spec = KINDS[kind].spec.model_validate(unpack(file))
-        except (FileNotFoundError, Damaged):  # only large requests have a packed copy
+        if fields := packed_fields(self.store, job_id):
+            spec = KINDS[kind].spec.model_validate(fields)
+        else:
             spec = KINDS[kind].spec.model_validate_json(self.store.read_request(job_id))
         if (record := self.records.get(job_id)) and (tables := shared_tables(self.store, record)):
             return spec.model_copy(update={"data": vars(spec)["data"] | tables})

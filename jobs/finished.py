@@ -21,7 +21,7 @@ from jobs.damage import Damaged, decoding
 from jobs.migrations import migrated
 from jobs.netcdf import StoredDraws
 from jobs.records import Record, Records, Status
-from jobs.requests import whole_request
+from jobs.requests import request_fields
 from jobs.store import Store
 
 _KINDS_WITH_DRAWS = ("mcmc", "evidence", "imported", "reweighted")
@@ -68,7 +68,7 @@ class FinishedJobs:
 
     def _request(self, record: Record) -> tuple[Problem | None, float]:
         with files_of(record.id, self.records):
-            request = from_json(whole_request(self.store, record))
+            request = request_fields(self.store, record)
             level = request.get("level", 0.95)
             if request.get("job") is not None:
                 request = from_json(self.store.read_inputs(record.id))["problem"]

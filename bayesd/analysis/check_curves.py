@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesd.compiler.distributions.base import JointDraws
+from bayesd.posterior.ranking import ranked
 
 _TIMES = 60
 _MAX_COUNTS = 40
@@ -86,7 +87,7 @@ def calibration(
     shuffled = posterior.rng.permutation(len(outcomes))  # so that ties do not follow the order of the rows
 
     def shares(probabilities: np.ndarray, *columns: np.ndarray) -> np.ndarray:
-        order = shuffled[np.argsort(probabilities[:, shuffled], axis=1)]
+        order = shuffled[ranked(probabilities[:, shuffled])[1]]
         ordered = (np.take_along_axis(column, order, axis=1) for column in columns)
         return np.hstack([np.add.reduceat(column, np.cumsum(sizes) - sizes, axis=1) / sizes for column in ordered])
 

@@ -28,7 +28,7 @@ from bayesd.posterior.summary import summarise
 _MAX_DRAWS = 2000
 _MIN_DRAWS = 200
 _VALUES_IN_ALL = 40_000_000
-_VALUES_AT_ONCE = 1 << 21
+_VALUES_AT_ONCE = 1 << 18
 _SURPRISING = 0.005
 _MAX_SERIES_ROWS = 5000
 _CENSORING_COST = 100  # of drawing a true value beyond its limit

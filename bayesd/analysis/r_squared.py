@@ -6,7 +6,7 @@ from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.distributions.categories import Choice
 from bayesd.compiler.model.model import Term
 
-_VALUES_AT_ONCE = 1 << 21
+_VALUES_AT_ONCE = 1 << 18
 
 
 def row_weights(terms: list[Term]) -> np.ndarray | None:

@@ -21,6 +21,7 @@ from bayesd.execution.context import RunContext
 from bayesd.execution.plugins import calling
 from bayesd.execution.runtime import Phase, Runtime
 from bayesd.fitted.building import FittedDraws
+from bayesd.inference.effects.baseline_hazard import with_straight_hazards
 from bayesd.inference.sampling.independent import independent_draws
 from bayesd.inference.sampling.proposal import check_proposal
 from bayesd.inference.sampling.run import McmcRun
@@ -74,7 +75,8 @@ def sample(
     if not model.dimension:
         return independent_draws(request, context, model, earlier)
     if not calls_in(model):
-        run = McmcRun(request, context, model, earlier)
+        # A proposal's covariance is meant for the model as written.
+        run = McmcRun(request, context, model if request.proposal else with_straight_hazards(model), earlier)
         return run.result(*run.sample())
     if not suits_nuts(model):
         return sample_black_box(request, context, model)

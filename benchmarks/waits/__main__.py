@@ -35,7 +35,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.waits", description=__doc__)
     parser.add_argument("--rows", type=int, nargs="*", default=[300, 10_000, 100_000])
     parser.add_argument("--only", default="", help="a regular expression for the names")
-    parser.add_argument("--large", action="store_true", help="also run the four large jobs")
+    parser.add_argument("--large", action="store_true", help="also run the large jobs")
     parser.add_argument("--no-peers", action="store_true")
     add_server_options(parser)
     options = parser.parse_args()

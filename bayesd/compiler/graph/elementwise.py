@@ -172,6 +172,11 @@ def _native_softplus(x: Any) -> Any:
     return (x < 0).select(0, x) + (-abs(x)).exp().log1p()
 
 
+def _numpy_softplus(x: np.ndarray) -> np.ndarray:
+    """NumPy has vector code for these functions, but not for `logaddexp`."""
+    return np.asarray(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
+
+
 def _numpy_inv_logit(x: np.ndarray) -> np.ndarray:
     """NumPy's `exp` uses vector instructions, and SciPy's `expit` does not."""
     if x.size < 1000:
@@ -289,7 +294,7 @@ logit = _function(
     simplify=lambda x: x.args[0] if x.op is inv_logit else None,
 )
 inv_logit: Elementwise = _function("inv_logit", _numpy_inv_logit, lambda y, x: y * inv_logit(-x), _native_inv_logit)
-softplus = _function("softplus", lambda x: np.logaddexp(0, x), lambda y, x: inv_logit(x), _native_softplus)
+softplus = _function("softplus", _numpy_softplus, lambda y, x: inv_logit(x), _native_softplus)
 logaddexp = Elementwise(
     "logaddexp",
     np.logaddexp,

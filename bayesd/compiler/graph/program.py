@@ -10,7 +10,7 @@ from bayesd.compiler.graph.elementwise import Elementwise
 from bayesd.compiler.graph.layout import RESHAPE
 from bayesd.compiler.graph.node import Node, inputs_of, toposort
 
-_ELEMENTS_AT_ONCE = 1 << 19
+_ELEMENTS_AT_ONCE = 1 << 16  # few enough to stay in the processor's cache
 
 
 class Program:

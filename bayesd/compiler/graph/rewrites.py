@@ -9,12 +9,13 @@ from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.kernels import matmul
 from bayesd.compiler.graph.layout import GATHER, broadcast_to, concatenate, gather, gather_by, reshape
 from bayesd.compiler.graph.linear_form import LinearTerm, linear_form
-from bayesd.compiler.graph.node import Node, constant, rewrite
+from bayesd.compiler.graph.node import Node, constant, rewrite, toposort
 from bayesd.compiler.graph.reductions import TOTAL, total
-from bayesd.compiler.graph.rows import cells_of, is_design_product, keys_of, on_rows
+from bayesd.compiler.graph.rows import SOURCES, cells_of, is_design_product, keys_of, on_rows
 from bayesd.core.matrices import triangular_factor
 
 _MIN_ROWS = 32
+_MIN_ROWS_TO_SORT, _ROWS_A_GROUP = 5000, 20
 _MAX_COLUMNS = 2000
 _MAX_FUSED_COLUMNS = 8
 
@@ -99,6 +100,26 @@ def merged_rows(node: Node) -> Node | None:
     return total(broadcast_to(on_rows(node.args, cells.firsts)[0], cells.firsts.shape) * np.bincount(cells.of_row))
 
 
+def sorted_by_group(output: Node) -> Node:
+    """Put the rows of each group together, so that the gradient adds them up in registers.
+
+    All totals over the same groups are sorted at once, since they may share their work.
+    """
+    together: dict[object, tuple[np.ndarray, list[Node]]] = {}
+    for node in toposort([output]):
+        if node.op is TOTAL and node.args[0].size >= _MIN_ROWS_TO_SORT and keys_of(node.args):
+            gathers = (it for it in toposort(node.args, SOURCES) if it.op is GATHER)
+            picks = [it for it in gathers if _ROWS_A_GROUP < _ROWS_A_GROUP * it.args[0].size < it.size]
+            if picks and all((np.diff(pick.detail.positions) < 0).any() for pick in picks):
+                index = min(picks, key=lambda pick: pick.args[0].size).detail
+                together.setdefault(index.key, (index.positions, []))[1].append(node)
+    replaced: dict[Node, Node] = {}
+    for groups, totals in together.values():
+        rows = on_rows([node.args[0] for node in totals], np.argsort(groups, kind="stable"))
+        replaced.update(zip(totals, map(total, rows), strict=True))
+    return rewrite([output], replaced)[0]
+
+
 def fused_columns(node: Node) -> Node | None:
     """Fuse a narrow matrix-vector product into the loop that uses it, which saves two separate passes."""
     if not is_design_product(node) or node.args[1].size > _MAX_FUSED_COLUMNS:
@@ -127,11 +148,18 @@ def before_gather(node: Node) -> Node | None:
 
 
 Rule = Callable[[Node], Node | None]
-RULES: tuple[Rule, ...] = (split_by_condition, sufficient_statistics, merged_rows, fused_columns, before_gather)
+RULES: tuple[Rule, ...] = (
+    split_by_condition,
+    sufficient_statistics,
+    merged_rows,
+    sorted_by_group,
+    fused_columns,
+    before_gather,
+)
 
 
 def optimize(output: Node, rules: Sequence[Rule] = RULES) -> Node:
     with np.errstate(all="ignore"):
         for rule in rules:
             (output,) = rewrite([output], {}, lambda node, rule=rule: rule(node) or node)  # type: ignore[misc]
-    return output
+    return sorted_by_group(output) if rules is RULES else output

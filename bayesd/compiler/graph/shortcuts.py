@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.layout import broadcast_to
+from bayesd.compiler.graph.low_rank import in_subspace, whitened_residuals
 from bayesd.compiler.graph.node import Node, constant, rewrite, toposort
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.graph.rewrites import optimize
@@ -28,15 +29,20 @@ def shortcut(quick: QuickForm) -> Callable[..., Node]:
 
 def with_shortcuts(output: Node) -> tuple[Node, Node] | None:
     """The output with its fast paths, and the number of elements for which they fail. None if it has no fast path."""
-    if not any(node.op in _QUICK_FORMS and node.size >= _MIN_SIZE for node in toposort([output])):
+    order = toposort([output])
+    if not any((node.op in _QUICK_FORMS and node.size >= _MIN_SIZE) or whitened_residuals(node) for node in order):
         return None
     failures: dict[Node, Node] = {}
 
     def taken(node: Node) -> Node:
-        if node.op not in _QUICK_FORMS:
+        if node.op in _QUICK_FORMS:
+            value, fails = _QUICK_FORMS[node.op](*node.args[1:])
+        elif (white := whitened_residuals(node)) and (found := in_subspace(white)):
+            value, fails = found
+        else:
             return node
-        value, fails = _QUICK_FORMS[node.op](*node.args[1:])
         failures[fails] = total(fails)
         return broadcast_to(value, node.shape)
 
-    return optimize(rewrite([output], {}, taken)[0]), sum(failures.values(), constant(0))
+    (quick,) = rewrite([output], {}, taken)
+    return (optimize(quick), sum(failures.values(), constant(0))) if failures else None

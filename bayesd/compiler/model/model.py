@@ -56,6 +56,7 @@ class Parameter:
     is_gaussian_process: bool = False  # it is a Gaussian vector over rows, whose covariance a kernel gives
     is_imputed: bool = False  # it holds the missing values of a column
     members: tuple[str, ...] = ()  # the names of its elements, if they were declared together as `[a, b] ~ ...`
+    offset: Node | None = None  # of a real scalar from its free number, as a graph of earlier parameters
 
     @property
     def is_discrete(self) -> bool:
@@ -99,18 +100,18 @@ class Parameter:
 
     @property
     def is_transformed(self) -> bool:
-        return self.distribution.support.unconstrain(self.node) is not self.node
+        return bool(self.offset) or self.distribution.support.unconstrain(self.node) is not self.node
 
     def constrain(self, unconstrained: Node) -> tuple[Node, Node]:
         support, shape = self.distribution.support, self.node.shape
         if self.fixed is None:
-            return support.constrain(unconstrained, shape)
+            return support.constrain(unconstrained + self.offset if self.offset else unconstrained, shape)
         placed = scatter([(unconstrained, Index(np.flatnonzero(self.is_free)))], shape)
         value, log_jacobian = support.constrain(placed, shape)
         return ew.where(self.is_free, value, np.nan_to_num(self.fixed)), ew.where(self.is_free, log_jacobian, 0)
 
     def unconstrain(self) -> Node:
-        unconstrained = self.distribution.support.unconstrain(self.node)
+        unconstrained = self.distribution.support.unconstrain(self.node - self.offset if self.offset else self.node)
         return unconstrained if self.fixed is None else gather(unconstrained, np.flatnonzero(self.is_free))
 
     def standard_scores(self, unconstrained: Node) -> Node | None:
@@ -118,6 +119,8 @@ class Parameter:
         shape, prior = self.node.shape, self.effective_prior
         if prior.event_rank == 2:
             return None
+        if self.offset:
+            unconstrained = unconstrained + self.offset
         if self.fixed is None:  # a simplex has one free number fewer than shares
             last = (unconstrained.size // math.prod(shape[:-1]),) if shape else ()
             return prior.standard_scores(reshape(unconstrained, shape[:-1] + last))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import threading
 from collections.abc import Callable
 from functools import cache, partial
@@ -23,6 +24,8 @@ from bayesd.compiler.native.memory import aligned_zeros
 from bayesd.execution.jit import compiled
 from bayesd.execution.runtime import Engine
 
+# Optimising doubles LLVM's time. For each line of code, that takes as long as it saves on so many operations.
+_OPERATIONS_A_LINE = 500_000
 _Signature = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
 
@@ -33,6 +36,8 @@ class CompiledFunction:
     A `fallback` is a scalar condition, and a factory for the function that native code calls where it is not zero.
     """
 
+    address: int
+
     def __init__(
         self,
         x: Node,
@@ -41,40 +46,57 @@ class CompiledFunction:
         engine: Engine,
         width: int | None = None,
         fallback: tuple[Node, Callable[[], CompiledFunction]] | None = None,
+        expected_calls: float = math.inf,
     ) -> None:
         result, written, *unless = eliminate_common_subexpressions([result, written, *(fallback or ())[:1]])
         self.assist: Callable[[np.ndarray], None] | None = None  # helps with long loops, until `flag[0]` is set
         self.dimension = x.size
         self.out_size = written.size
         self.operations = sum(node.op.cost(node.args, node.shape) for node in toposort([result, written]) if node.args)
-        self._scratch_size = 0
+        self._scratch_size, self._unoptimised = 0, ""
         if engine == "native":
             callback = fallback and _callback(_on_first_use(fallback[1]), x.size, written.size)
             emitter = Emitter(x, result, written, width or _host()[2], callback and (unless[0], _address(callback)))
             self._scratch_size = emitter.scratch_size
-            module = llvm.parse_assembly(emitter.ir)
-            machine = llvm.Target.from_default_triple().create_target_machine(*_host()[:2], opt=1, jit=True)
-            jit = llvm.create_mcjit_compiler(module, machine)
-            jit.finalize_object()
-            self.address: int = jit.get_function_address("f")
-            self._keep_alive: Any = (jit, emitter.arrays, callback)
-            if emitter.mailboxes is not None:
+            self._keep_alive: list[Any] = [emitter.arrays, callback]
+            is_shared = emitter.mailboxes is not None
+            jit = self._load(emitter.ir, is_optimised=is_shared or self._repays_optimising(emitter.ir, expected_calls))
+            if is_shared:
                 self.assist = partial(_assist, jit, emitter.arrays)
         else:
-            self._keep_alive = _callback(Program([x], [result, written]), x.size, written.size)
-            self.address = _address(self._keep_alive)
+            self._keep_alive = [_callback(Program([x], [result, written]), x.size, written.size)]
+            self.address = _address(self._keep_alive[0])
+
+    def _repays_optimising(self, code: str, calls: float) -> bool:
+        return calls * (self.operations + 1) > _OPERATIONS_A_LINE * code.count("\n")
+
+    def _load(self, code: str, *, is_optimised: bool) -> Any:
+        machine = llvm.Target.from_default_triple().create_target_machine(*_host()[:2], opt=is_optimised, jit=True)
+        jit = llvm.create_mcjit_compiler(llvm.parse_assembly(code), machine)
+        jit.finalize_object()
+        self.address = jit.get_function_address("f")
+        self._keep_alive.append(jit)
+        self._unoptimised = "" if is_optimised else code
+        return jit
+
+    def expect_calls(self, calls: float) -> None:
+        """Compile again, with optimisation, if so many calls repay that. The address and the rounding then change."""
+        if self._unoptimised and self._repays_optimising(self._unoptimised, calls):
+            self._load(self._unoptimised, is_optimised=True)
 
     @staticmethod
-    def with_gradient(x: Node, density: Node, engine: Engine) -> CompiledFunction:
+    def with_gradient(x: Node, density: Node, engine: Engine, expected_calls: float = math.inf) -> CompiledFunction:
         """Compile a log density and its gradient, using its fast paths wherever they hold."""
 
-        def general() -> CompiledFunction:
-            return CompiledFunction(x, density, gradient(density, x), engine)
+        def general(calls: float = math.inf) -> CompiledFunction:
+            return CompiledFunction(x, density, gradient(density, x), engine, expected_calls=calls)
 
         if engine != "native" or not (taken := with_shortcuts(density)):
-            return general()
+            return general(expected_calls)
         quick, failures = taken
-        return CompiledFunction(x, quick, gradient(quick, x), engine, fallback=(failures, general))
+        return CompiledFunction(
+            x, quick, gradient(quick, x), engine, fallback=(failures, general), expected_calls=expected_calls
+        )
 
     def new_scratch(self) -> np.ndarray:
         return aligned_zeros(self._scratch_size)

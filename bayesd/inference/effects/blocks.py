@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from bayesd.compiler.distributions.base import Distribution
+from bayesd.compiler.distributions.bounded import Uniform
 from bayesd.compiler.graph.layout import repeated_scalar
 from bayesd.compiler.graph.linearity import is_linear_in, is_product
 from bayesd.compiler.graph.node import Node, as_node, placeholder, rewrite, toposort
@@ -52,7 +53,9 @@ class Dependence:
                 reach = self._follow(rewrite([scores], values))
                 if not reach.nonlinear & self._bit[parameter]:
                     self._in_prior[parameter] = reach
-        self.effects = [effect for effect in self.effects if effect in self._in_prior]
+        self.effects = [
+            effect for effect in self.effects if effect in self._in_prior and not self._is_only_bounded(effect)
+        ]
         self.is_shallow = max((reach.depth for reach in self._reach.values()), default=0) <= _MAX_DEPTH
 
     def _follow(self, outputs: list[Node]) -> Reach:
@@ -82,6 +85,10 @@ class Dependence:
             return True
         prior = parameter.effective_prior
         return parameter.node.size >= _MIN_NON_CENTRED and _is_standard(prior) and bool(self._scales_of(parameter))
+
+    def _is_only_bounded(self, parameter: Parameter) -> bool:
+        """Say whether other parameters set nothing but its range, which its transform has taken care of."""
+        return parameter.is_centred and parameter.free_size == 1 and isinstance(parameter.effective_prior, Uniform)
 
     def _governs(self, parameter: Parameter, other: Parameter) -> bool:
         """Whether the first must be known before the other is linear in the model and in its own prior."""

@@ -20,6 +20,7 @@ from bayesd.inference.effects.affine import OFFSET, Form, NoAffineForm
 _MAX_GRAM_PRODUCTS = 3e8  # about a second, for each move of the reference
 _PRODUCTS_AT_ONCE = 4e6
 _DENSE_SHARE = 1 / 8  # of the entries: a vector pass over all is then quicker than picking those out
+_MAX_DENSE_PAIRS = 32  # each has code of its own
 _MIN_CROWD = 12  # of terms in one entry, from which a row of a matrix product sums them quicker
 
 
@@ -114,7 +115,9 @@ class _Design:
         return _gram_entries(cells, self._pattern[0], *self._cells_by_column, left, right)
 
     def values(self) -> np.ndarray:
-        return np.nan_to_num(np.concatenate([[], *self._values()]), posinf=0, neginf=0)
+        values = np.concatenate([[], *self._values()])
+        values[~np.isfinite(values)] = 0
+        return values
 
 
 class Quadratic:
@@ -168,7 +171,7 @@ class Quadratic:
             self._weights.append((weights.detail.reshape(-1), terms, places))
             return weights
 
-        is_dense = uses > _DENSE_SHARE * count
+        is_dense = (uses > _DENSE_SHARE * count) & (np.argsort(np.argsort(-uses, kind="stable")) < _MAX_DENSE_PAIRS)
         for pair in np.flatnonzero(is_dense):
             terms = np.flatnonzero(pair_of == pair)
             entries = entries + weights_of(terms, positions[terms], (count,)) * gather(products, int(pair))

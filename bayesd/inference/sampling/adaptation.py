@@ -41,6 +41,7 @@ _AS_WRITTEN, _UNORDERED = map(_PARAMETERIZATIONS.index, (Parameterization, Unord
 _SEARCH_UNTIL = 0.25
 _READAPT_UNTIL = 0.3
 _MAX_EFFORT = 2
+_GRADIENTS_A_DRAW = 6  # in an easy posterior
 _POOR_ESS_PER_DRAW = 0.1
 _COSTLY_STANDARDISING = 5  # times the work of the density as it is written
 _SAMPLED_BROAD_MODES = 3
@@ -87,7 +88,9 @@ class Adaptation:
     def compile(self) -> None:
         with self.context.phase(Phase.COMPILE):
             space = _PARAMETERIZATIONS[self.parameterization](self.model)
-            self.target = Target(space, self.context.runtime.engine, needs_gradient=self.sampler.needs_gradient)
+            request, engine = self.request, self.context.runtime.engine
+            gradients = _GRADIENTS_A_DRAW * request.chains * (request.draws or request.target_ess) * (request.thin or 1)
+            self.target = Target(space, engine, int(gradients), needs_gradient=self.sampler.needs_gradient)
         self.context.assist = self.target.density.assist
 
     def start(self, *, may_unorder: bool = True) -> None:

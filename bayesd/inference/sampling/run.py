@@ -76,6 +76,7 @@ class McmcRun:
                 context.start_again()
             elif reason := self.stopping.stop_or_extend(verdict, context):
                 return self._in_full(verdict), reason
+            self.target.expect_gradients(2 * self.evaluations)
             del verdict  # it holds copies of the draws
 
     def _begin_counting(self) -> None:

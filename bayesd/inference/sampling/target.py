@@ -1,5 +1,6 @@
 """What chains sample: a model in chosen coordinates, compiled, with its modes and the places to start from."""
 
+import sys
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -24,17 +25,27 @@ from bayesd.inference.sampling.reference import fit_reference
 _SEARCH_SHARE = 0.05  # of `max_seconds`
 _VALUES_WORTH_COMPILING = 25_000
 _REFIT_GAIN = 3.0  # a mode this much higher than the reference is a better place for it
-_SAVED = ("modes", "latent_modes", "has_unchecked_factors", "evaluations")
+_SAVED = ("modes", "latent_modes", "has_unchecked_factors", "evaluations", "expected_gradients")
 
 
 class Target:
     """`modes` may cover only the leading coordinates, if the others are standard scores."""
 
-    def __init__(self, space: Parameterization, engine: Engine, *, needs_gradient: bool = True) -> None:
+    def __init__(
+        self,
+        space: Parameterization,
+        engine: Engine,
+        expected_gradients: int = sys.maxsize,
+        *,
+        needs_gradient: bool = True,
+    ) -> None:
+        self.expected_gradients = expected_gradients
         self.space, self.model = space, space.model
         self.engine = engine
         point, log_density = space.point, space.log_density
-        self.density = self.with_gradient = CompiledFunction.with_gradient(point, log_density, engine)
+        self.density = self.with_gradient = CompiledFunction.with_gradient(
+            point, log_density, engine, expected_gradients
+        )
         if not needs_gradient:
             self.density = CompiledFunction(point, log_density, constant(np.zeros(1)), engine)
         self.modes: Modes[Mode] = Modes()
@@ -50,6 +61,11 @@ class Target:
     def restore(self, state: dict[str, Any]) -> None:
         self.space.refer_to(state.pop("reference"))
         vars(self).update(state)
+        self.expect_gradients(0)
+
+    def expect_gradients(self, count: int) -> None:
+        self.expected_gradients = max(self.expected_gradients, count)
+        self.with_gradient.expect_calls(self.expected_gradients)
 
     def search_budget(self, max_seconds: float) -> float:
         """Give the evaluations that a search may spend. They are not timed, so that a seed always gives one result."""
