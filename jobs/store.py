@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from jobs import FORMAT_VERSION
 from jobs.checksums import adding_checksum, unwrap_json, verified, wrap_json
@@ -16,6 +16,7 @@ from jobs.records import Attempt
 if TYPE_CHECKING:
     from jobs.bucket import Bucket
 
+_MOST_BYTES_IN_MEMORY = 2**21
 _TOP_FOLDERS = ("jobs", "datasets", "models")
 
 
@@ -60,8 +61,9 @@ class Store:
 
     @contextmanager
     def writing_draws(self, attempt: Attempt) -> Iterator[BinaryIO]:
-        """Build the file in TMPDIR, because HDF5 makes many small writes and does not recover from a failed one."""
-        with tempfile.TemporaryFile() as file:
+        """Build the file apart, because HDF5 makes many small writes and does not recover from a failed one."""
+        with tempfile.SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY) as spooled:
+            file = cast(BinaryIO, spooled)
             with adding_checksum(file) as content:
                 yield content
             self._files.save(f"{_attempt_folder(attempt)}/draws.nc", file)

@@ -15,7 +15,7 @@ from bayesd.inference.fitting.schema import FitJobRequest, FitJobResult, FitRequ
 
 
 def fit(request: FitRequest) -> FitResult:
-    model = _model_to_fit(request := with_text(request))
+    model = _model_to_fit(request if request.model is None else with_text(request))
     return Fit(request, model, at_once_or_as_job("fit")).result().model_copy(update=dict(model.coding))
 
 

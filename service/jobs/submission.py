@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from functools import partial
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastapi import HTTPException
 from pydantic import BaseModel
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from bayesd.core.errors import InputError
 from jobs.backend import Backend
@@ -85,4 +84,12 @@ def accepted(
 
 
 def _fingerprint(submission: Submission, body: bytes) -> str:
-    return sha256(json.dumps([submission.earlier, from_json(body)], sort_keys=True).encode()).hexdigest()
+    return sha256(to_json([submission.earlier, _in_order(from_json(body))])).hexdigest()
+
+
+def _in_order(value: Any) -> Any:
+    """Sort the keys of objects. `json.dumps` could, but takes ten times as long over a column of numbers."""
+    if isinstance(value, dict):
+        return {key: _in_order(value[key]) for key in sorted(value)}
+    is_nested = isinstance(value, list) and not {dict, list}.isdisjoint(map(type, value))
+    return list(map(_in_order, value)) if is_nested else value

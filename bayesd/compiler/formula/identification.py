@@ -89,10 +89,11 @@ def separating(columns: list[Column], has_yes: np.ndarray, has_no: np.ndarray) -
         matrix[:, 1:] -= matrix[:, 1:].mean(axis=0)
         matrix[:, 1:] *= np.ptp(matrix[:, 1:], axis=0) > 0
     matrix /= np.maximum(np.abs(matrix).max(axis=0), 1e-300)
-    signed = np.unique(np.vstack([matrix[has_yes], -matrix[has_no]]), axis=0)
-    for rows in (signed[:: -(-len(signed) // _ROWS_TRIED_FIRST)], signed):
+    signed = np.vstack([matrix[has_yes], -matrix[has_no]])
+    for step in (-(-len(signed) // _ROWS_TRIED_FIRST), 1):
+        rows = np.unique(signed[::step], axis=0)
         best = linprog(-rows.sum(axis=0), A_ub=-rows, b_ub=np.zeros(len(rows)), bounds=(-1, 1))
-        is_decisive = len(rows) == len(signed) or np.linalg.matrix_rank(rows) == rows.shape[1]
+        is_decisive = step == 1 or np.linalg.matrix_rank(rows) == rows.shape[1]
         if not best.success or (-best.fun < 1e-6 and is_decisive):
             return []
     weighted = zip(columns, best.x, strict=True)

@@ -148,14 +148,7 @@ def before_gather(node: Node) -> Node | None:
 
 
 Rule = Callable[[Node], Node | None]
-RULES: tuple[Rule, ...] = (
-    split_by_condition,
-    sufficient_statistics,
-    merged_rows,
-    sorted_by_group,
-    fused_columns,
-    before_gather,
-)
+RULES: tuple[Rule, ...] = (split_by_condition, sufficient_statistics, merged_rows, fused_columns, before_gather)
 
 
 def optimize(output: Node, rules: Sequence[Rule] = RULES) -> Node:

@@ -38,6 +38,7 @@ _Result = TypeVar("_Result")
 _Run = TypeVar("_Run", bound=Run)
 POSTERIOR_DRAWS = 3000
 GOOD_OVERLAP = 0.6
+_GRADIENTS_OF_SEARCH = 25_000  # for modes, and of a bridge
 _SHARE_FOR_PILOT = 0.1  # of `max_seconds`
 # Nested sampling leaves the ends of a curved ridge too thin, and each move reaches only a little beyond the last.
 _MOVES_ALONG_CURVES = 12
@@ -55,7 +56,7 @@ class EvidenceRun:
         if model.dimension:
             self.tempered = TemperedTarget(model, context.runtime.engine)
             context.assist = self.tempered.function.assist
-            self.target = Target(Parameterization(model), context.runtime.engine)
+            self.target = Target(Parameterization(model), context.runtime.engine, _GRADIENTS_OF_SEARCH)
 
     @property
     def size(self) -> int:
