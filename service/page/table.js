@@ -49,7 +49,7 @@ export const discard = (id) => send(`datasets/${id}`, { method: "DELETE" }).catc
 /** Each pause in typing stores a dataset. This tab removes the one that it made before. */
 export function adopt(id, draft) {
   const earlier = thisTab.get("dataset");
-  if (earlier?.tab === tab && !earlier.kept && earlier.id !== id) discard(earlier.id);
+  if (earlier?.tab === tab && earlier.id !== id) discard(earlier.id);
   thisTab.set("dataset", id && { id, tab, signature: tableSignature(draft) });
 }
 

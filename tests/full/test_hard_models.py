@@ -9,12 +9,16 @@ from scipy import linalg, special, stats
 
 from bayesd.analysis.prediction import PredictRequest, predict
 from bayesd.compiler.graph.node import toposort
+from bayesd.compiler.graph.program import Program
 from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
 from bayesd.core.problem import Problem
 from bayesd.entry_points.check import check
+from bayesd.entry_points.mcmc import run_mcmc
+from bayesd.entry_points.problem import model_of as model_of_request
 from bayesd.execution.context import RunContext
 from bayesd.execution.runtime import Runtime
+from bayesd.inference.effects.baseline_hazard import with_straight_hazards
 from bayesd.inference.effects.nonlinearity import factors
 from bayesd.inference.effects.parameterization import standardised
 from bayesd.inference.sampling.adaptation import Adaptation
@@ -221,6 +225,30 @@ def test_effects_beside_a_gaussian_process_are_integrated_out_with_it():
 def test_many_rows_of_a_short_process_and_effects_are_left_to_the_sparse_factorisation():
     case = hard_model(4)
     assert standardised(model_of(case.lines, case.data)).integrated_size > 80
+
+
+def test_the_weights_of_two_smooth_terms_are_integrated_out():
+    x, arm = RNG.uniform(0, 10, 120), RNG.random(120) < 0.5
+    data = {"x": x.tolist(), "arm": arm.tolist(), "y": RNG.normal(np.where(arm, np.sin(x), x / 10), 0.3).tolist()}
+    model = model_of_request(Problem(formula="y ~ arm + gp(x, by = arm, k = 48)", data=data))
+    assert standardised(model).integrated_size > 90
+
+
+def test_a_cox_model_of_many_rows_needs_few_gradients():
+    x = (rng := np.random.default_rng(1)).normal(size=5000)
+    data = {"x": x.tolist(), "time": rng.exponential(np.exp(rng.normal(-x / 2))).tolist(), "dead": [1, 1, 0, 1] * 1250}
+    request = McmcRequest(formula="Surv(time, dead) ~ x", family="cox", data=data, seed=1)
+    model = model_of_request(request)
+    straight, points = with_straight_hazards(model), rng.normal(size=(3, model.dimension))
+    moved = straight.to_unconstrained(model.evaluate([it.node for it in straight.parameters], points))
+    assert not np.allclose(np.sort(moved), np.sort(points))
+    (before,), (after,) = (
+        Program([it.unconstrained], [it.log_density]).batch(at) for it, at in ((model, points), (straight, moved))
+    )
+    np.testing.assert_allclose(after, before)
+    result = run_mcmc(request, Runtime())[0]
+    assert result.converged
+    assert result.diagnostics.gradient_evaluations < 100_000
 
 
 def adaptation_of(text, data, context):

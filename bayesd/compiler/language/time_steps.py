@@ -55,8 +55,8 @@ class TimeStep:
         if self.unit == "weekday":
             moved = np.busday_offset(days, counts, "forward")
         else:
-            months = days.astype("datetime64[M]")
-            ends = (months + counts + 1).astype("datetime64[D]") - DAY
+            months, counts = days.astype("datetime64[M]"), counts * np.timedelta64(1, "M")
+            ends = (months + counts + np.timedelta64(1, "M")).astype("datetime64[D]") - DAY
             into_month = np.maximum(days - months, _is_month_end(days) * (self.day - 1) * DAY)
             moved = ends if self.unit == "month_end" else np.minimum(months + counts + into_month, ends)
         return np.asarray(origins + (moved - days) / DAY * _MICROSECONDS_A_DAY)

@@ -24,8 +24,8 @@ from bayesd.compiler.native.memory import aligned_zeros
 from bayesd.execution.jit import compiled
 from bayesd.execution.runtime import Engine
 
-# Optimising doubles LLVM's time. For each line of code, that takes as long as it saves on so many operations.
-_OPERATIONS_A_LINE = 500_000
+# Optimising doubles LLVM's time. That is done if each line of code will run at least so many operations.
+_OPERATIONS_A_LINE = 150_000
 _Signature = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
 

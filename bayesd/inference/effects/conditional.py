@@ -24,6 +24,8 @@ _MANY_ROWS = 2000
 _DENSE_PRODUCTS, _MIN_SUBSAMPLE, _ROWS_PER_LATENT = 1e7, 8000, 40
 # Chains crawl over the strongly correlated states of a process, so integrating those out is worth a dear gradient.
 _UPDATES_PER_STATE, _MIN_PROCESS_LENGTH = 3000, 6
+# So is integrating out the weights of a few smooth terms, which leaves a handful of scales.
+_MAX_BASIS, _FEW_HYPERPARAMETERS = 200, 20
 _TAIL_SCORE = 3.0
 _HEAVINESS_POWER = 5  # which leaves much for a Cauchy prior, a little for a Student-t, and next to none for a logistic
 
@@ -98,7 +100,8 @@ class Conditional:
             else:
                 terms.append(self._likelihood(term))
                 terms[-1].is_coupled = is_coupled
-        if self.is_exact and any(map(_is_process, block)):
+        leaves_few = self.size <= _MAX_BASIS and model.dimension - self.size <= _FEW_HYPERPARAMETERS
+        if self.is_exact and (leaves_few or any(map(_is_process, block))):
             max_work += _UPDATES_PER_STATE * self.size
         self._quadratic = Quadratic(terms, self.size, max_work)
         self.gaussian = self._quadratic.gaussian
