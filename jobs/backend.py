@@ -145,7 +145,7 @@ class Backend:
             with self.store.writing_packed_request(job_id) as file:
                 pack(plan.spec, file)
         if plan.inputs is not None:
-            self.store.write_inputs(job_id, plan.inputs.model_dump_json().encode())
+            self.store.write_inputs(job_id, plan.inputs.model_dump_json(fallback=np.ndarray.tolist).encode())
         for name, write in plan.files.items():
             with self.store.writing_working_file(job_id, name) as file:
                 write(file)

@@ -117,7 +117,7 @@ class WarningCode(StrEnum):
 
 
 # With one of these, no run has converged and no fit is valid.
-INVALIDATING = (WarningCode.FAILED_INTEGRAL, WarningCode.BEYOND_EARLIER_DRAWS)
+INVALIDATING = (WarningCode.FAILED_INTEGRAL, WarningCode.BEYOND_EARLIER_DRAWS, WarningCode.JOINT_MAXIMUM)
 
 
 class ResultWarning(Result):

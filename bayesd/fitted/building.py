@@ -150,7 +150,10 @@ class _Builder:
 
     @cached_property
     def _group_effects(self) -> set[str]:
-        return {effect.name for effect in Dependence(self._lowering.model).effects}
+        model = self._lowering.model
+        integrated = [it for it in model.unknowns if it not in model.parameters and not it.is_discrete]
+        effects = Dependence(model).effects + [it for it in integrated if it.is_centred and not it.is_gaussian_process]
+        return {effect.name for effect in effects}
 
     def _variable(self, statement: Statement) -> VariableSpec:
         lowering, name, value = self._lowering, statement.name, self._scope.values[statement.name]

@@ -14,6 +14,7 @@ from bayesd.core.errors import InputError
 from bayesd.core.limits import LIMITS
 from bayesd.core.problem import Problem
 from bayesd.entry_points.check import check
+from bayesd.entry_points.fit import fit
 from bayesd.entry_points.mcmc import run_mcmc
 from bayesd.entry_points.problem import model_of as model_of_request
 from bayesd.execution.context import RunContext
@@ -21,6 +22,7 @@ from bayesd.execution.runtime import Runtime
 from bayesd.inference.effects.baseline_hazard import with_straight_hazards
 from bayesd.inference.effects.nonlinearity import factors
 from bayesd.inference.effects.parameterization import standardised
+from bayesd.inference.fitting.schema import FitRequest
 from bayesd.inference.sampling.adaptation import Adaptation
 from bayesd.inference.sampling.jumps import JumpingChain
 from bayesd.inference.sampling.schema import McmcRequest
@@ -220,6 +222,29 @@ def test_effects_beside_a_gaussian_process_are_integrated_out_with_it():
     assert_mean(found["s"], weights @ grid)
     for name, at in {"u[1]": 1, "v[0,1]": 4, "v[2,0]": 7}.items():
         assert_mean(found[name], centre[at] + (weights @ pulls)[at])
+
+
+def test_groups_beside_a_gaussian_process_can_be_averaged_over():
+    text = "tau ~ half_normal(2); u[g] ~ normal(0, tau); f[len(x)] ~ gp(x, 1, 1.5); y ~ normal(f + u[g], 0.3)"
+    job = finished_job(text, {"x": [1, 2, 3, 4, 5, 6], "g": list("abcabc"), "y": [1, 0, 2, 1, 1, 3]}, draws=500)
+    (found,) = predict(job.fitted, PredictRequest(data={"x": [3]}, groups="typical")).expected.values()
+    assert found.mean == pytest.approx(job.draws.element("f[2]").mean(), abs=0.01)
+
+
+def test_a_formula_with_hundreds_of_terms_is_standardised():
+    columns = {f"x{at}": RNG.normal(size=40).tolist() for at in range(290)}
+    formula, data = f"y ~ {' + '.join(columns)}", columns | {"y": RNG.normal(size=40).tolist()}
+    assert standardised(
+        model_of_request(Problem(formula=formula, data=data, priors={"b": "horseshoe(nonzero = 3)"}))
+    ).standardised
+
+
+def test_a_maximum_over_standard_scores_and_their_scale_is_not_valid():
+    result = fit(
+        FitRequest(model="tau ~ half_normal(5); z[4] ~ normal(0, 1); y ~ normal(tau * z, 1)", data={"y": [3, -2, 4, 1]})
+    )
+    assert not result.valid
+    assert "joint_maximum" in codes(result)
 
 
 def test_many_rows_of_a_short_process_and_effects_are_left_to_the_sparse_factorisation():

@@ -191,3 +191,11 @@ def test_faults_point_into_the_model(client, sampled):
         assert "different data" in fault(client.post(path, json=body))["message"]
     both = {"kind": "evidence", "job": sampled, "data": {"y": Y}}
     assert "`data` beside `job`" in fault(client.post("/v1/jobs", json=both))["message"]
+
+
+def test_jobs_build_on_one_whose_request_is_stored_as_arrays(service):
+    y = np.random.default_rng(1).normal(size=60_000).tolist()
+    job = service.run({"model": "m ~ normal(0, 1); y ~ normal(m, 1)", "data": {"y": [*y, None]}, "missing": "drop"})
+    found = service.run({"kind": "evidence", "job": job["id"], "seed": 1})["result"]
+    exact = stats.norm.logpdf(y).sum() + (sum(y) ** 2 / (len(y) + 1) - np.log(len(y) + 1)) / 2
+    assert abs(found["log_evidence"] - exact) < 5 * found["error"]

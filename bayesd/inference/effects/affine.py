@@ -3,7 +3,7 @@
 What is affine is kept exact. What is not is expanded to first order around a reference point.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,6 +25,7 @@ from bayesd.compiler.sequential.scan import Scan
 OFFSET = -1  # the column of terms that hold no latent
 _ONE = constant(1)
 _MAX_NONZEROS = 20_000_000
+SUMS = (ew.add, ew.subtract)
 NOT_MONOTONE = (ew.square, ew.absolute, ew.sin, ew.cos)
 
 
@@ -101,6 +102,17 @@ def _spread(form: Form, arg: Node, node: Node) -> Form:
     return form if arg.size == node.size else _moved(form, np.zeros(node.size, np.int64), np.arange(node.size))
 
 
+def _partial_sums(node: Node, known: Container[Node], is_split: Callable[[Node], bool]) -> list[Node]:
+    """List the nodes of `a + b + c + ...` that are not known yet, shortest first, so that none needs deep recursion."""
+    chain = []
+    while node not in known:
+        chain.append(node)
+        if node.op not in SUMS or not is_split(node):
+            break
+        node = node.args[0]
+    return chain[::-1]
+
+
 class Expansion:
     """`references` has a known node for every unknown, and `columns` the column of each element of the latents."""
 
@@ -146,8 +158,10 @@ class Expansion:
 
     def form(self, node: Node) -> Form:
         """The node's value: exact where it is affine, and otherwise to first order."""
-        if node not in self._forms:
-            self._forms[node] = self._form(node) if self.is_affine(node) else self._expanded(node)
+        if node not in self._forms and not self.is_affine(node):
+            self._forms[node] = self._expanded(node)
+        for part in _partial_sums(node, self._forms, lambda it: it in self._varying):
+            self._forms[part] = self._form(part)
         return self._forms[node]
 
     def _expanded(self, node: Node) -> Form:
@@ -249,8 +263,9 @@ class Expansion:
 
     def change(self, node: Node) -> Form:
         """The node's value less that at the reference, to first order in whatever is not affine in latents."""
-        if node not in self._changes:
-            self._changes[node] = self._change(node)
+        self._classify(node)
+        for part in _partial_sums(node, self._changes, self._is_changed_by_parts):
+            self._changes[part] = self._change(part)
         return self._changes[node]
 
     def change_of_total(self, node: Node, long: int) -> Form:
@@ -279,12 +294,15 @@ class Expansion:
             kind.update(changes.values())
         return self.change(self.at_reference(node))
 
+    def _is_changed_by_parts(self, node: Node) -> bool:
+        is_expandable = isinstance(node.op, ew.Elementwise) or node.op in (RESHAPE, FILL, GATHER, SCATTER)
+        is_exact = node in self._latent or node in self._turning or not is_expandable
+        return node in self._nonlinear or (node in self._varying and not is_exact)
+
     def _change(self, node: Node) -> Form:
-        self._classify(node)
         if node not in self._varying or node.op is ew.stop_gradient:
             return {}
-        is_expandable = isinstance(node.op, ew.Elementwise) or node.op in (RESHAPE, FILL, GATHER, SCATTER)
-        if node not in self._nonlinear and (node in self._latent or node in self._turning or not is_expandable):
+        if not self._is_changed_by_parts(node):
             return _summed(self.form(node), _offsets(-self.at_reference(node)))
         if isinstance(
             node.op, TableKernel

@@ -10,9 +10,11 @@ from bayesd.compiler.graph.layout import repeated_scalar
 from bayesd.compiler.graph.linearity import is_linear_in, is_product
 from bayesd.compiler.graph.node import Node, as_node, placeholder, rewrite, toposort
 from bayesd.compiler.model.model import Model, Parameter
+from bayesd.inference.effects.affine import SUMS
 
 _MIN_NON_CENTRED = 3  # a shorter array of standard scores is more likely a few coefficients
 _MAX_DEPTH = 150  # expansion is recursive
+_ROWS_OF_A_LEVEL = 100_000  # but not along a sum, whose terms then count only for their memory
 
 
 class Reach(NamedTuple):
@@ -20,7 +22,7 @@ class Reach(NamedTuple):
 
     every: int = 0
     nonlinear: int = 0
-    depth: int = 0
+    depth: float = 0
 
     @property
     def linear(self) -> int:
@@ -70,7 +72,9 @@ class Dependence:
                 if is_product(node) and is_linear_in(node, at) and args[1 - at].every:
                     self._scaled_by[arg.linear] |= args[1 - at].every
                     nonlinear |= arg.every & args[1 - at].every
-            self._reach[node] = Reach(every, nonlinear, 1 + max((arg.depth for arg in args), default=0))
+            steps = [min(node.size / _ROWS_OF_A_LEVEL, 1) if node.op in SUMS else 1, *[1] * len(args)]
+            depth = max((arg.depth + step for arg, step in zip(args, steps, strict=False)), default=1)
+            self._reach[node] = Reach(every, nonlinear, depth)
             self._sums.add(every & ~nonlinear)
         return self._reach[outputs[0]] if outputs else Reach()
 
@@ -85,6 +89,11 @@ class Dependence:
             return True
         prior = parameter.effective_prior
         return parameter.node.size >= _MIN_NON_CENTRED and _is_standard(prior) and bool(self._scales_of(parameter))
+
+    @property
+    def non_centred(self) -> list[Parameter]:
+        """The standard scores that an unknown scale multiplies."""
+        return [effect for effect in self.effects if not effect.is_centred]
 
     def _is_only_bounded(self, parameter: Parameter) -> bool:
         """Say whether other parameters set nothing but its range, which its transform has taken care of."""

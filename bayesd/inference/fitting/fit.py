@@ -14,6 +14,7 @@ from bayesd.compiler.model.model import Model, added
 from bayesd.core.errors import listed
 from bayesd.core.schema import INVALIDATING, ResultWarning, WarningCode
 from bayesd.execution.deadline import Deadline
+from bayesd.inference.effects.blocks import Dependence
 from bayesd.inference.fitting.drawn import with_drawn
 from bayesd.inference.fitting.maximum import Maximum, find_maximum
 from bayesd.inference.fitting.objective import Objective, gaussian_offsets
@@ -212,8 +213,13 @@ class Fit:
         if imputed := [parameter.name for parameter in self.model.parameters if parameter.is_imputed]:
             message = (
                 f"The missing values of {listed(imputed)} are fitted as parameters, which makes noise look smaller "
-                "and slopes "
-                "steeper than they are. An `mcmc` job averages over them."
+                "and slopes steeper than they are. An `mcmc` job averages over them."
+            )
+            found.append((WarningCode.JOINT_MAXIMUM, message))
+        if scores := [parameter.name for parameter in Dependence(self.model).non_centred]:
+            message = (
+                f"The standard scores {listed(scores)} are maximised together with their scale, which puts that scale "
+                "and the evidence far from the posterior's. An `mcmc` job averages over them."
             )
             found.append((WarningCode.JOINT_MAXIMUM, message))
         noticed = [ResultWarning(code=code, message=message) for code, message in found]
