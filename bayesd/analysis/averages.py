@@ -209,7 +209,8 @@ class Averages:
                 means = distribution.draw(draws, shape) if found is None else found
             # No one number sums up an outcome of several columns.
             means = np.insert(means, 0, np.nan, axis=-1) if len(shape) == 2 else means[..., None]
-        return np.asarray(means.reshape(len(means), shape[0] if shape else 1, -1, means.shape[-1]).mean(axis=2))
+        by_row = means.reshape(len(means), shape[0] if shape else 1, -1, means.shape[-1])
+        return np.asarray(by_row[:, :, 0] if by_row.shape[2] == 1 else by_row.mean(axis=2))
 
     def _predictor_at(self, value: Any) -> Predictor:
         """A list has a value for each row."""

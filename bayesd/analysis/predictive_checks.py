@@ -1,6 +1,6 @@
 """Whether data simulated from the prior, and from the posterior, look like the data that were observed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
@@ -119,13 +119,15 @@ class _Observed:
         distribution = self.parts[0][1]
         return distribution.numbers[values.astype(int)] if isinstance(distribution, Choice) else values
 
-    def _in_batches(self, whole: JointDraws, of: Callable[[JointDraws], np.ndarray]) -> np.ndarray:
+    def _batches(self, whole: JointDraws) -> Iterator[JointDraws]:
         known = whole.needed_by([node for _, distribution, _ in self.parts for node in distribution.nodes])
-        step, parts = max(_VALUES_AT_ONCE // len(self.values), 1), []
+        step = max(_VALUES_AT_ONCE // len(self.values), 1)
         for start in range(0, whole.count, step):
             batch = {node: draws[start : start + step] for node, draws in known.items()}
-            parts.append(of(JointDraws(whole.rng, min(step, whole.count - start), batch)))
-        return np.hstack(parts)
+            yield JointDraws(whole.rng, min(step, whole.count - start), batch)
+
+    def _in_batches(self, whole: JointDraws, of: Callable[[JointDraws], np.ndarray]) -> np.ndarray:
+        return np.hstack(list(map(of, self._batches(whole))))
 
     def replicated(self, whole: JointDraws, series: Predictor | None, curve: CheckCurve | None = None) -> np.ndarray:
         """Give the statistics and then the curve, with a column for each draw."""
@@ -184,7 +186,7 @@ class _Observed:
         return np.hstack([np.broadcast_to(values, (joint_draws.count, values.shape[1])) for values in rows])
 
     def _summed(self, whole: JointDraws, of: Callable[[JointDraws], np.ndarray]) -> np.ndarray:
-        return np.asarray(self._in_batches(whole, lambda joint_draws: of(joint_draws).sum(axis=0)[:, None]).sum(axis=1))
+        return np.asarray(sum(of(batch).sum(axis=0) for batch in self._batches(whole)))
 
 
 def _against(observed: np.ndarray, simulated: np.ndarray, level: float) -> Simulated:

@@ -8,11 +8,13 @@ import stanli
 
 from benchmarks.samplers.data import for_stan, stan_program
 from benchmarks.samplers.generators import Data
-from benchmarks.samplers.models import MODELS
-from benchmarks.samplers.run import DRAWS, Run
+from benchmarks.samplers.models import MODELS, TOO_WIDE_FOR_DENSE
+from benchmarks.samplers.run import DRAWS, NoProgram, Run
 
 
 def prepare(model: str, data: Data, *, metric: str) -> Callable[[int], Run]:
+    if metric == "dense_e" and model in TOO_WIDE_FOR_DENSE:
+        raise NoProgram
     source, given = (
         stan_program(model).read_text(),
         {k: np.asarray(it).tolist() for k, it in for_stan(model, data).items()},
