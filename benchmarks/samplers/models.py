@@ -330,7 +330,7 @@ WITHOUT_SHORTCUT = (
 HARD = (*(kind.__name__ for kind in hard_models.KINDS), "summed_kernels_balanced")
 MEASURED = tuple(name for name in MODELS if name not in (PRIMER, *DYNAMIC, *DISCRETE, *HARD, *WITHOUT_SHORTCUT))
 # With hundreds of parameters, a peer's low-rank or dense metric takes minutes where its diagonal one takes seconds.
-TOO_WIDE_FOR_LOW_RANK = ("item_response", "horseshoe", "measurement_error", "crossed")
-TOO_WIDE_FOR_DENSE = (*TOO_WIDE_FOR_LOW_RANK, "nile", "stochastic_volatility", "sparse_logistic", "summed_kernels")
+TOO_WIDE_FOR_LOW_RANK = ("item_response", "horseshoe", "measurement_error", "crossed", "stochastic_volatility")
+TOO_WIDE_FOR_DENSE = (*TOO_WIDE_FOR_LOW_RANK, "nile", "sparse_logistic", "summed_kernels")
 # The geometric means of the speed targets are over these.
 MAIN_SEVEN = ("eight_schools", "kidiq", "sblrc", "arK", "wells", "radon", "diamonds")

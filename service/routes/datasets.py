@@ -15,7 +15,8 @@ from service.http.bodies import json_response, read_body, serialise
 from service.http.errors import problem_responses, response_from
 from service.http.idempotency import IdempotencyKey
 from service.http.query_parameters import QueryParameters
-from service.jobs.upload import UPLOAD_PATH, UploadOptions, upload_task
+from service.jobs.file_task import file_task
+from service.jobs.upload import UPLOAD_PATH, UploadOptions
 from service.routes.dependencies import Owner, SharedBackend, compute
 
 router = APIRouter(prefix=UPLOAD_PATH, tags=["datasets"], responses=problem_responses(422, 503))
@@ -55,7 +56,7 @@ async def upload_dataset(
     The query options override what is assumed.
     """
     backend.retention.check(options.keep_seconds, "/query/keep_seconds")
-    task = upload_task(options, key, await read_body(request))
+    task = file_task(options, key, await read_body(request))
     answer = await compute(request, UPLOAD_PATH, task, deadlines.for_upload(backend.settings))
     if answer.status != 200:
         return response_from(answer)

@@ -25,7 +25,8 @@ from service.http.idempotency import IdempotencyKey
 from service.http.openapi import request_body, schema_of_kinds
 from service.http.query_parameters import QueryParameters
 from service.jobs import events
-from service.jobs.chain_import import IMPORT_PATH, ImportOptions, import_task
+from service.jobs.chain_import import IMPORT_PATH, ImportOptions
+from service.jobs.file_task import file_task
 from service.jobs.listing import METADATA_PREFIX, Listing, page_of_jobs
 from service.jobs.submission import Submission
 from service.jobs.view import Job, JobPage, job_json, job_path
@@ -139,7 +140,7 @@ async def import_job(
 ) -> Response:
     """The body is one file or a zip of them, under any content type."""
     backend.retention.check(options.keep_seconds, "/query/keep_seconds")
-    task = import_task(options, key, await read_body(request))
+    task = file_task(options, key, await read_body(request))
     answer = await compute(request, IMPORT_PATH, task, deadlines.for_upload(backend.settings))
     if answer.status != 200:
         return response_from(answer)

@@ -42,9 +42,11 @@ def _recurrence_loop(out: Any, a: Any, b: Any, m: int, k: int, n: int) -> None:
         out[at] = a[at]
     for link in range(table[1]):
         target, source = table[2 + 3 * link], table[3 + 3 * link]
-        earlier = value if source == latest else out[source]  # a register is quicker than the memory just written
         slope = a[size + table[4 + 3 * link]]
-        value = out[target] + (0.0 if slope == 0 else slope * earlier)
+        if source == latest and slope != 0:  # the usual link then waits only for one multiply-add, in a register
+            value = out[target] + slope * value
+        else:
+            value = out[target] + (0.0 if slope == 0 else slope * out[source])
         out[target], latest = value, target
 
 
