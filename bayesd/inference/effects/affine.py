@@ -225,9 +225,10 @@ class Expansion:
         (count, width), inner = node.shape, node.args[0].shape[1]
         if count * inner * width > _MAX_NONZEROS:
             raise NoAffineForm
-        if node.op is solve_lower:
-            other = solve_lower(other, identity(count))
-        row, middle, column = np.indices((count, inner, width)).reshape(3, -1)
+        indices = np.indices((count, inner, width)).reshape(3, -1)
+        if node.op is solve_lower:  # the inverse is lower triangular too
+            other, indices = solve_lower(other, identity(count)), indices[:, indices[1] <= indices[0]]
+        row, middle, column = indices
         places, steps = (row * inner + middle, middle * width + column), np.arange(len(row))
         terms = self._times(_moved(form, places[position], steps), gather(other, places[1 - position]))
         return _moved(terms, steps, row * width + column)
