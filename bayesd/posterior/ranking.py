@@ -13,7 +13,7 @@ def ranked(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     Sorting plain integers is quick, so each value's place rides in its lowest bits. That can misorder values which
     differ only in those bits; such a row is sorted again.
     """
-    rows = np.ascontiguousarray(rows, dtype=float)
+    rows = np.require(rows, float, ["C", "W"])
     mask = (1 << rows.shape[1].bit_length()) - 1
     orders, ordered = _keys(rows.view(np.int64), mask), np.empty_like(rows)
     orders.sort(axis=1)

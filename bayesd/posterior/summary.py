@@ -29,7 +29,8 @@ class Measures:
 
         def measure(start: int) -> None:
             part = slice(start, start + step)
-            rows = np.ascontiguousarray(values[part], dtype=float).reshape(-1, chains * draws)
+            # Numba would compile its loops again for an array that is read-only.
+            rows = np.require(values[part], float, ["C", "W"]).reshape(-1, chains * draws)
             ordered, orders = ranked(rows)
             measure_mixing(rows, ordered, orders, scores, chains, mixing[part])
             _describe(ordered, float(level), mixing[part], self._table[part], self._regions[part], self._pieces[part])
