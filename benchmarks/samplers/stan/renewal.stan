@@ -1,3 +1,4 @@
+// Each day takes one dot product over a slice of the days before it.
 data {
   int n, L;
   vector[L] w;

@@ -1,3 +1,4 @@
+// Non-centred, with the GLM function.
 data {
   int N, D;
   matrix[N, D] X;

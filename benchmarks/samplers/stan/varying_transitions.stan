@@ -1,3 +1,4 @@
+// The forward algorithm, in scalars and without logs.
 data {
   int n;
   vector[n] x, y;
