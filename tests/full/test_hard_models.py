@@ -245,6 +245,9 @@ def test_a_maximum_over_standard_scores_and_their_scale_is_not_valid():
     )
     assert not result.valid
     assert "joint_maximum" in codes(result)
+    t, text = np.arange(30) / 10, "b[g] ~ normal(0, 9); k ~ normal(0, 1); y ~ normal(b[g] * exp(-k * t), 0.1)"
+    data = {"t": t.tolist(), "g": list("abc") * 10, "y": ([1, 2, 3] * 10 * np.exp(-t)).tolist()}
+    assert fit(FitRequest(model=text, data=data)).valid
 
 
 def test_many_rows_of_a_short_process_and_effects_are_left_to_the_sparse_factorisation():

@@ -45,6 +45,7 @@ class Dependence:
         values, _ = model.constrained(parts_of)
         self._reach = {parts_of[parameter]: Reach(bit) for parameter, bit in self._bit.items()}
         self._scaled_by: dict[int, int] = defaultdict(int)  # by the bits of what is scaled
+        self._scaled_sizes: set[tuple[int, int]] = set()  # those bits, and the size that is scaled; 1 under a scalar
         self._sums: set[int] = set()  # parameters in which some node is linear at once
         for term in model.priors + model.likelihoods:
             self._follow(rewrite(term.distribution.nodes if term.distribution else [term.pointwise], values))
@@ -71,6 +72,7 @@ class Dependence:
                 nonlinear |= arg.nonlinear if is_linear_in(node, at) else arg.every
                 if is_product(node) and is_linear_in(node, at) and args[1 - at].every:
                     self._scaled_by[arg.linear] |= args[1 - at].every
+                    self._scaled_sizes.add((arg.linear, node.args[at].size if node.args[1 - at].size > 1 else 1))
                     nonlinear |= arg.every & args[1 - at].every
             steps = [min(node.size / _ROWS_OF_A_LEVEL, 1) if node.op in SUMS else 1, *[1] * len(args)]
             depth = max((arg.depth + step for arg, step in zip(args, steps, strict=False)), default=1)
@@ -92,8 +94,13 @@ class Dependence:
 
     @property
     def non_centred(self) -> list[Parameter]:
-        """The standard scores that an unknown scale multiplies."""
-        return [effect for effect in self.effects if not effect.is_centred]
+        """The standard scores that have an unknown scale. A curve that multiplies them row by row is none."""
+        return [
+            effect
+            for effect in self.effects
+            if not effect.is_centred
+            and any(bits & self._bit[effect] and size <= effect.node.size for bits, size in self._scaled_sizes)
+        ]
 
     def _is_only_bounded(self, parameter: Parameter) -> bool:
         """Say whether other parameters set nothing but its range, which its transform has taken care of."""

@@ -69,6 +69,10 @@ def short_slices(monkeypatch):
         {"draws": 3000, "thin": 3, "warmup": 2000},
         {"method": "metropolis", "draws": 3000, "thin": 20},
         {
+            "model": "w[3] ~ dirichlet(1); a[3] ~ ordered(normal(0, 9)); z[6] ~ categorical(w); y ~ normal(a[z], 0.3)",
+            "draws": 300,
+        },
+        {
             "model": "f ~ uniform(0, 4); a ~ normal(0, 2); y ~ normal(a * sin(f * [1, 2, 3, 5, 8, 13]), 1)",
             "warmup": 40,
             "draws": 200,
