@@ -43,6 +43,10 @@ CASES = {
     "cubic": _ridge("x^3 / 3", "uniform(-60, 60)", 0.15, 0),
     "banana": _ridge("x^2", "uniform(-10, 50)", 0.5, 1),
     "unbounded_cubic": _ridge("x^3 / 3", "normal(0, 10000)", 0.5, 0),
+    # No polynomial follows these three to their ends.
+    "exponential": _ridge("exp(x)", "normal(0, 10000)", 0.1, math.exp(0.5)),
+    "wave": _ridge("sin(1.5 * x)", "uniform(-3, 3)", 0.05, 0),
+    "arch": _ridge("sqrt(1 + x^2)", "normal(0, 10000)", 0.03, 1.35453),
     "funnel": Case("v ~ normal(0, 1.5); x[2] ~ flat(); target += -0.5 * x^2 * exp(-v) - v / 2", {"v": 0}),
     "lognormal": Case("s ~ lognormal(0, 1.2)", {"s": math.exp(0.72)}),
     "inverse_gamma": Case("s ~ inv_gamma(3, 2)", {"s": 1}),

@@ -18,7 +18,7 @@ SUPERNOVAE = [
 ]
 
 
-def supernovae(fourth: str, client: Client, rows: int = 1600) -> Callable[[], object]:
+def supernovae(fourth: str, client: Client, rows: int = 1600, offset: str = "") -> Callable[[], object]:
     rng = np.random.default_rng(0)
     z = rng.lognormal(-1.6, 1, rows).clip(0.01, 2.3)
     distances = np.array([integrate.quad(lambda t: (0.3 * (1 + t) ** 3 + 0.7) ** -0.5, 0, end)[0] for end in z])
@@ -26,7 +26,7 @@ def supernovae(fourth: str, client: Client, rows: int = 1600) -> Callable[[], ob
     covariance = systematics @ systematics.T + np.diag(rng.uniform(0.1, 0.2, rows) ** 2)
     m = rng.multivariate_normal(5 * np.log10((1 + z) * distances) + 24, covariance, method="cholesky")
     data = {"z": z, "m": m, "C": covariance, "is_massive": rng.integers(0, 2, rows)}
-    return partial(client.sample, [fourth, *SUPERNOVAE], data, seed=1)
+    return partial(client.sample, [line.replace("+ M", f"+ M{offset}") for line in (fourth, *SUPERNOVAE)], data, seed=1)
 
 
 def regression(family: str, rows: int, client: Client) -> Callable[[], object]:
@@ -46,6 +46,9 @@ def crossed(client: Client) -> Callable[[], object]:
 LARGE_JOBS = {
     "1,600 supernovae under a dense covariance, with a host step": partial(supernovae, "step ~ normal(0, 1); wa = 0"),
     "the same supernovae, with a changing w": partial(supernovae, "wa ~ normal(0, 1); step = 0"),
+    "the same supernovae, with a free H0 that only the prior tells from M": partial(
+        supernovae, "H0 ~ uniform(50, 100); wa = 0; step = 0", offset=" - 5 * log10(H0 / 70)"
+    ),
     "negative binomial with 200 groups, 300,000 rows": partial(regression, "negative_binomial", 300_000),
     "normal with 200 groups, 2,000,000 rows": partial(regression, "normal", 2_000_000),
     "4,100 crossed effects, 73,000 rows": crossed,

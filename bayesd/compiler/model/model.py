@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesd.compiler.distributions.base import Distribution, JointDraws
 from bayesd.compiler.distributions.composed import Mixture
+from bayesd.compiler.distributions.supports import Interval
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.layout import Index, broadcast_to, gather, reshape, scatter, select
 from bayesd.compiler.graph.node import (
@@ -365,6 +366,15 @@ class Model:
         points = self.to_unconstrained([known[parameter.node] for parameter in self.parameters])
         # A draw may have been rounded onto its bound.
         return np.nan_to_num(points, posinf=36, neginf=-700).reshape(draws.shape[0], -1, self.dimension)
+
+    @cached_property
+    def is_between_bounds(self) -> np.ndarray:
+        """Say for each unconstrained coordinate whether it is a logit."""
+        flags = np.zeros(self.dimension, bool)
+        for parameter, part in self.slices.items():
+            support = parameter.distribution.support
+            flags[part] = isinstance(support, Interval) and bool(support.lower and support.upper)
+        return flags
 
     @property
     def has_components(self) -> bool:

@@ -12,7 +12,7 @@ from scipy import optimize, special
 
 from bayesd.inference.black_box.density import BatchDensity
 from bayesd.inference.black_box.peaks import Peak
-from bayesd.inference.black_box.shears import Proposal, fit_proposal
+from bayesd.inference.black_box.proposal import Proposal, fit_proposal
 from bayesd.posterior.fitted_density import FittedDensity, Margins, Mixture
 from bayesd.posterior.pareto import smoothed
 
@@ -110,7 +110,9 @@ class ImportanceSampler:
         weights = special.softmax(power * logs) * _MAX_FITTED
         is_fitted = self._rng.random(len(kept)) < weights
         weights = weights[is_fitted].clip(1)
-        self._proposals.append(_defensive(fit_proposal(points[kept[is_fitted]], self._rng, weights / weights.sum())))
+        is_bounded = self._density.model.is_between_bounds
+        proposal = fit_proposal(points[kept[is_fitted]], self._rng, weights / weights.sum(), is_bounded)
+        self._proposals.append(_defensive(proposal))
         self._batches.append([])
 
     def adapt(self) -> None:

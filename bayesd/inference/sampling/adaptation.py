@@ -11,9 +11,11 @@ from bayesd.core.draws import Draws
 from bayesd.execution.context import RunContext
 from bayesd.execution.runtime import Phase
 from bayesd.inference.effects.parameterization import Parameterization, standardised
+from bayesd.inference.effects.shears import Shear
 from bayesd.inference.sampling.chain import Chain, Start, stranded
 from bayesd.inference.sampling.jumps import JumpingChain
 from bayesd.inference.sampling.latent_modes import find_latent_modes
+from bayesd.inference.sampling.metric import Metric
 from bayesd.inference.sampling.metropolis import MetropolisChain
 from bayesd.inference.sampling.mixture_chain import MixtureChain
 from bayesd.inference.sampling.nuts import NutsChain
@@ -21,6 +23,7 @@ from bayesd.inference.sampling.pilot import refer_to_mean
 from bayesd.inference.sampling.sample import Sample
 from bayesd.inference.sampling.schema import McmcRequest, Method
 from bayesd.inference.sampling.stopping import FIRST_DRAWS
+from bayesd.inference.sampling.straightened import Straightened, shears_of
 from bayesd.inference.sampling.tails import NO_SLOWDOWN
 from bayesd.inference.sampling.target import Target
 from bayesd.inference.sampling.unordered import Unordered
@@ -46,7 +49,16 @@ _POOR_ESS_PER_DRAW = 0.1
 _COSTLY_STANDARDISING = 5  # times the work of the density as it is written
 _SAMPLED_BROAD_MODES = 3
 _R_HAT_OF_SEPARATE_CHAINS = 1.2
-_SAVED = ("rng", "effort", "slowdown", "chains", "discarded_evaluations", "ess_per_draw_without_jumps")
+_MAX_STRAIGHTENINGS = 2  # the second sees more of the ridge
+_SAVED = (
+    "rng",
+    "straightenings_left",
+    "effort",
+    "slowdown",
+    "chains",
+    "discarded_evaluations",
+    "ess_per_draw_without_jumps",
+)
 
 
 class Adaptation:
@@ -67,6 +79,8 @@ class Adaptation:
         # An index of _PARAMETERIZATIONS. A covariance that the request proposes is meant for the model as written.
         has_covariance = request.proposal and request.proposal.covariance
         self.parameterization = _AS_WRITTEN if has_covariance else int(not self._may_readapt)
+        self.shears: list[Shear] = []  # if there are any, they take the place of the parameterization
+        self.straightenings_left = _MAX_STRAIGHTENINGS if self.sampler.needs_gradient else 0
 
     @property
     def _may_readapt(self) -> bool:
@@ -87,7 +101,10 @@ class Adaptation:
 
     def compile(self) -> None:
         with self.context.phase(Phase.COMPILE):
-            space = _PARAMETERIZATIONS[self.parameterization](self.model)
+            model = self.model
+            space = (
+                Straightened(model, self.shears) if self.shears else _PARAMETERIZATIONS[self.parameterization](model)
+            )
             request, engine = self.request, self.context.runtime.engine
             gradients = _GRADIENTS_A_DRAW * request.chains * (request.draws or request.target_ess) * (request.thin or 1)
             self.target = Target(space, engine, int(gradients), needs_gradient=self.sampler.needs_gradient)
@@ -112,12 +129,32 @@ class Adaptation:
         return self._may_readapt and is_plain and len(self.target.modes.important) > 1
 
     def _start_unordered(self) -> None:
-        """The modes stay known, so that the verdict can tell whether the chains visit them all."""
-        ordered, self.parameterization = self.target, _UNORDERED
-        points = np.array([start.position for start in ordered.starts(self.request.chains, self.rng)])
-        self.compile()
-        self.target.modes, self.target.evaluations = ordered.modes, ordered.evaluations
+        self.parameterization = _UNORDERED
+        points = np.array([start.position for start in self.target.starts(self.request.chains, self.rng)])
+        self._recompile()
         self._replace_chains([self._new_chain(Start(point)) for point in self.target.from_model(points)])
+
+    def _recompile(self) -> None:
+        """The modes stay known, so that the verdict can tell whether the chains visit them all."""
+        before = self.target
+        self.compile()
+        self.target.modes, self.target.evaluations = before.modes, before.evaluations
+
+    def _shears_for(self, sample: Sample) -> list[Shear]:
+        target = self.target
+        is_plain = not (target.space.standardised or target.latent_modes or self.parameterization == _UNORDERED)
+        if not (self.straightenings_left and is_plain) or len(target.modes.important) > 1:
+            return []
+        with self.context.phase(Phase.WARMUP):
+            return shears_of(target, sample.model_points)
+
+    def _go_on_with(self, shears: list[Shear], sample: Sample) -> None:
+        """Each chain goes on from its last draw, in the new coordinates."""
+        self.shears, self.straightenings_left = shears, self.straightenings_left - 1 if shears else 0
+        self._recompile()
+        points = np.array([self.target.from_model(chain) for chain in sample.model_points])
+        metric = Metric.diagonal(np.concatenate(points).std(axis=0))
+        self._replace_chains([self._new_chain(Start(chain[-1], metric)) for chain in points])
 
     def _start_chains(self) -> bool:
         request, target = self.request, self.target
@@ -189,7 +226,8 @@ class Adaptation:
         if not self._may_readapt:
             return False
         ess_per_draw = verdict.ess / verdict.diverging.size
-        if (ess_per_draw < _POOR_ESS_PER_DRAW or verdict.has_high_curvature) and self._is_cheaper_as_written:
+        is_poor = ess_per_draw < _POOR_ESS_PER_DRAW or verdict.has_high_curvature
+        if is_poor and self._is_cheaper_as_written:
             self.parameterization = _AS_WRITTEN
             self.start()
             return True
@@ -206,6 +244,10 @@ class Adaptation:
         if may_jump and (verdict.missed_modes or verdict.r_hat > 1.05):
             self.ess_per_draw_without_jumps = 0.0 if verdict.missed_modes else ess_per_draw
             self._replace_chains(self._jumping_chains())
+            return True
+        shears = self._shears_for(verdict.sample) if is_poor and not verdict.converged else []
+        if shears or (self.shears and verdict.has_high_curvature):  # those that leave divergences are given up
+            self._go_on_with(shears, verdict.sample)
             return True
         is_slow = verdict.r_hat > 1.1 and verdict.sample.points.shape[1] >= FIRST_DRAWS
         # A new warm-up that changes nothing must not make the run forget its rare visits to a difficult tail: it

@@ -90,14 +90,14 @@ class McmcRun:
 
     def _include_in_checkpoints(self) -> None:
         journal, adaptation = self.context.journal, self.adaptation
-        journal.keep(f"parameterization {self.seed}", lambda: adaptation.parameterization)
+        journal.keep(f"parameterization {self.seed}", lambda: (adaptation.parameterization, adaptation.shears))
         journal.keep(f"chains {self.seed}", lambda: (adaptation.state(), self.stopping), self._shared)
 
     def _resume(self) -> bool:
         journal, adaptation = self.context.journal, self.adaptation
         if (parameterization := journal.recall(f"parameterization {self.seed}")) is None:
             return False
-        adaptation.parameterization = parameterization
+        adaptation.parameterization, adaptation.shears = parameterization
         adaptation.compile()
         state, self.stopping = journal.recall(f"chains {self.seed}", self._shared)
         adaptation.restore(state)

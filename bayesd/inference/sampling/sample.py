@@ -10,6 +10,7 @@ from bayesd.compiler.graph.elementwise import LOG_SQRT_2PI
 from bayesd.inference.effects.parameterization import Standardised
 from bayesd.inference.sampling.chain import Chain
 from bayesd.inference.sampling.jumps import JumpingChain
+from bayesd.inference.sampling.straightened import Straightened
 from bayesd.inference.sampling.target import Target
 from bayesd.inference.sampling.unordered import Unordered
 
@@ -47,7 +48,7 @@ class Sample:
         sample = Sample(points, points, statistics, bool(jumping), kept)
         if target.space.standardised:
             sample._draw_effects(target, seed)
-        elif isinstance(target.space, Unordered):
+        elif isinstance(target.space, Unordered | Straightened):
             sample.model_points = np.array([target.space.to_model(chain) for chain in points])
         return sample
 

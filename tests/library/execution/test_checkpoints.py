@@ -87,6 +87,23 @@ def test_chains_resume_to_the_same_draws(options, every):
     assert resumed.diagnostics == whole.diagnostics
 
 
+def test_chains_resume_in_straightened_coordinates():
+    ridge = "x ~ normal(0, 1); y ~ uniform(-5, 45); target += log_density(normal(x^2, 0.1), y)"
+    request = McmcRequest(model=ridge, draws=2000, seed=1)
+    _, expected = run_mcmc(request, Runtime())
+
+    class CuttingLate(Cutting):
+        def save(self, write):
+            write(file := io.BytesIO())
+            if b"Shear" in file.getvalue():
+                super().save(write)
+
+    resumed, found = (cutting := CuttingLate(1)).finish(run_mcmc, request)
+    assert cutting.cuts >= 1
+    assert resumed.converged
+    np.testing.assert_array_equal(found.variables["x"].values, expected.variables["x"].values)
+
+
 @pytest.mark.parametrize("method", ["auto", "nested", "thermodynamic", "bridge"])
 def test_evidence_resumes_to_the_same_figure(method):
     request, cutting = EvidenceRequest.model_validate(GROUPS | {"method": method, "target_error": 0.05}), Cutting(2)

@@ -122,8 +122,9 @@ def test_a_smaller_target_is_reached_and_the_draws_are_the_posteriors(method):
     assert stats.kstest(spaced, stats.beta(36, 19).cdf).pvalue > 1e-3
 
 
-def test_the_draws_reach_the_ends_of_a_curved_ridge():
+def test_the_draws_reach_the_ends_of_a_curved_ridge(monkeypatch):
     """Here x is a standard normal."""
+    monkeypatch.setattr("bayesd.inference.sampling.adaptation._MAX_STRAIGHTENINGS", 0)
     ridge = "x ~ normal(0, 1); y ~ uniform(-60, 60); target += log_density(normal(x^3 / 3, 0.15), y); square = x^2"
     squares = [run({"model": ridge}, seed=seed)[0].parameters["square"] for seed in range(8)]
     assert abs(np.mean([(each.mean - 1) / each.mcse for each in squares])) < 4 / math.sqrt(8)

@@ -56,8 +56,9 @@ def test_split_steps_follow_a_funnel_into_its_neck():
     assert_mean(result.parameters["neck"], 0.05)
 
 
-def test_chains_pass_freely_into_the_steep_ends_of_a_curved_ridge():
+def test_chains_pass_freely_into_the_steep_ends_of_a_curved_ridge(monkeypatch):
     """Here x is a standard normal. With one step size, its ESS is about 700."""
+    monkeypatch.setattr("bayesd.inference.sampling.adaptation._MAX_STRAIGHTENINGS", 0)
     ridge = "x ~ normal(0, 1); y ~ uniform(-5, 45); target += log_density(normal(x^2, 0.1), y)"
     result, draws = sample(ridge + "; at_end = abs(x) > 2.576", draws=20_000)
     assert result.parameters["x"].ess_bulk > 2000
