@@ -4,7 +4,30 @@ import math
 
 import numpy as np
 
+from bayesd.execution.jit import compiled
+
 MAX_RELIABLE_K = 0.7
+_FACTORS_AT_ONCE = 8
+
+
+@compiled
+def _sums_of_logs(rates: np.ndarray, excesses: np.ndarray) -> np.ndarray:
+    """Sum `log1p(-rate * excess)` over each row's sorted excesses, for each of its rates.
+
+    Several factors share one logarithm, unless their product could overflow or round to 1.
+    """
+    sums, length = np.zeros(rates.shape), excesses.shape[1]
+    for row, point in np.ndindex(rates.shape):
+        rate, own = rates[row, point], excesses[row]
+        shared = length - length % _FACTORS_AT_ONCE if 1e-3 < abs(rate * own[-1]) < 1e30 else 0
+        for start in range(0, shared, _FACTORS_AT_ONCE):
+            product = 1.0
+            for at in range(_FACTORS_AT_ONCE):
+                product *= 1 - rate * own[start + at]
+            sums[row, point] += np.log(product)
+        for at in range(shared, length):
+            sums[row, point] += np.log1p(-rate * own[at])
+    return sums
 
 
 def _generalised_pareto(excesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -16,11 +39,11 @@ def _generalised_pareto(excesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     points = 30 + math.isqrt(excesses.shape[1])
     quartiles = np.take_along_axis(excesses, (counts / 4 + 0.5).astype(int) - 1 - counts, axis=1)
     rates = 1 / excesses[:, -1:] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartiles)
-    shapes = np.column_stack([np.log1p(-rate[:, None] * excesses).sum(axis=1) for rate in rates.T]) / counts
+    shapes = _sums_of_logs(rates, excesses) / counts
     fits = counts * (np.log(-rates / shapes) - shapes - 1)
     weights = np.exp(fits - fits.max(axis=1, keepdims=True))
     rate = (weights * rates).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
-    shape = np.log1p(-rate * excesses).sum(axis=1, keepdims=True) / counts
+    shape = _sums_of_logs(rate, excesses) / counts
     return (counts * shape + 5) / (counts + 10), -shape / rate
 
 
