@@ -1,6 +1,6 @@
 """A quadratic log density of the latents, from sparse affine forms, as the entries of a sparse system."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -57,26 +57,48 @@ def _gram_entries(
     return entries
 
 
+def _numbered(parts: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Give the distinct keys, and the position of each among them, in less memory than `np.unique` takes."""
+    keys = np.concatenate([np.empty(0, int), *parts])
+    ordered = np.sort(keys)
+    ordered = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
+    return ordered, np.searchsorted(ordered, keys)
+
+
 class _Design:
     """Forms as the rows of one matrix, with a column for each latent under each coefficient in each form."""
 
     def __init__(self, forms: Sequence[Form], size: int, first_of: dict[Node, int]) -> None:
         parts = [(number, part, scale) for number, form in enumerate(forms) for part, scale in form.items()]
-        heights = np.cumsum([0, *(max((part.rows.max() + 1 for part in form), default=0) for form in forms)])
-        self.rows = np.concatenate([np.empty(0, int), *(heights[number] + part.rows for number, part, _ in parts)])
         shape = (len(forms) or 1, sum(node.size for node in first_of) or 1, size + 1)
-        keys = [
+        keys = (
             np.ravel_multi_index((number, first_of[part.coefficient] + part.at, part.columns % (size + 1)), shape)
             for number, part, _ in parts
-        ]
-        distinct, self.columns = np.unique(np.concatenate([np.empty(0, int), *keys]), return_inverse=True)
+        )
+        distinct, self.columns = _numbered(keys)
         self.form, self.coefficient, self.latent = np.unravel_index(distinct, shape)
-        self._shape = (heights[-1], len(distinct))
-        cells, self._cell_of = np.unique(self.rows * len(distinct) + self.columns, return_inverse=True)
-        rows, columns = np.divmod(cells, max(len(distinct), 1))
-        self._pattern = columns, np.searchsorted(rows, np.arange(heights[-1] + 1))
         values = [broadcast_to(part.scaled_values(scale), part.rows.shape) for _, part, scale in parts]
         self._values = Program([], eliminate_common_subexpressions(values))
+
+    def values(self) -> np.ndarray:
+        values = np.concatenate([[], *self._values()])
+        values[~np.isfinite(values)] = 0
+        return values
+
+
+class _SquaredDesign(_Design):
+    """A design whose X'X is wanted. Only that needs its sparsity pattern, which takes much memory."""
+
+    def __init__(self, forms: Sequence[Form], size: int, first_of: dict[Node, int]) -> None:
+        super().__init__(forms, size, first_of)
+        heights = np.cumsum([0, *(max((part.rows.max() + 1 for part in form), default=0) for form in forms)])
+        self._shape = height, width = heights[-1], len(self.latent)
+        parts = [(heights[number], part.rows) for number, form in enumerate(forms) for part in form]
+        columns = np.split(self.columns, np.cumsum([len(rows) for _, rows in parts], dtype=int))
+        cells, self._cell_of = _numbered(
+            (first + rows) * width + own for (first, rows), own in zip(parts, columns, strict=False)
+        )
+        self._pattern = cells % max(width, 1), np.searchsorted(cells, np.arange(height + 1) * width)
 
     def pairs(self, size: int, is_coupled: np.ndarray, most: float) -> tuple[np.ndarray, np.ndarray]:
         """Give the columns of the entries of X'X that are needed, on or above its diagonal.
@@ -114,11 +136,6 @@ class _Design:
         cells = np.bincount(self._cell_of, self.values()).astype(float, copy=False)
         return _gram_entries(cells, self._pattern[0], *self._cells_by_column, left, right)
 
-    def values(self) -> np.ndarray:
-        values = np.concatenate([[], *self._values()])
-        values[~np.isfinite(values)] = 0
-        return values
-
 
 class Quadratic:
     """`gaussian` is the density of the latents less their reference. Call `refresh` when the reference has moved.
@@ -133,7 +150,7 @@ class Quadratic:
             dict.fromkeys([constant(1), *(part.coefficient for form in residuals + linear for part in form)])
         )
         first_of = dict(zip(coefficients, np.cumsum([0, *(node.size for node in coefficients)]).tolist(), strict=False))
-        squared = self._squared = _Design(residuals, size, first_of)
+        squared = self._squared = _SquaredDesign(residuals, size, first_of)
         summed = self._summed = _Design(linear, size, first_of)
 
         is_coupled = np.array([term.is_coupled for term in terms for _ in term.residuals])[squared.form]
