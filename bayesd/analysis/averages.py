@@ -97,6 +97,14 @@ def _has_late_entry(distribution: Distribution) -> TypeGuard[Truncated]:
     return isinstance(distribution, Truncated) and distribution.upper.equals(np.inf) and bool(distribution.lower.shape)
 
 
+def _sums_by_group(weights: csr_array, measures: np.ndarray) -> np.ndarray:
+    """Turn (draw, row, measure) into (draw, group, measure). Transposing many rows would take longer than adding."""
+    draws, rows, count = measures.shape
+    if rows > draws:
+        return np.array([weights @ one for one in measures])
+    return np.asarray(weights @ measures.transpose(1, 0, 2).reshape(rows, -1)).reshape(-1, draws, count).swapaxes(0, 1)
+
+
 class Averages:
     """An average is (group, measure, chain, draw). The first measure is the outcome's; any others are `categories`."""
 
@@ -250,12 +258,9 @@ class Averages:
         self.groups_with_rows.update(np.flatnonzero(totals).tolist())
 
         def averaged(draws: JointDraws) -> list[np.ndarray]:
-            measures = (self._measures(observation, draws).transpose(1, 0, 2) for observation in observations)
-            sums = sum(
-                (matrix @ by_row.reshape(len(by_row), -1)).reshape(-1, *by_row.shape[1:])
-                for matrix, by_row in zip(weights, measures, strict=True)
-            )
-            return [by_draw(np.transpose(sums / totals[:, None, None], (1, 0, 2)), draws, repeats).mean(axis=1)]
+            measures = (self._measures(observation, draws) for observation in observations)
+            sums = sum(map(_sums_by_group, weights, measures))
+            return [by_draw(sums / totals[:, None], draws, repeats).mean(axis=1)]
 
         (means,) = simulation.repeated(posterior, repeats, averaged, size * max(len(self._times), 1), with_final=False)
         return means.transpose(1, 2, 0).reshape(*means.shape[1:], predictor.model.shape[0], -1)

@@ -81,7 +81,7 @@ def is_factor(job: FinishedJob, name: str) -> bool:
 
 
 def is_labels(job: FinishedJob, name: str) -> bool:
-    return is_factor(job, name) or len(distinct(_fitted_cells(job, name))[0]) <= _FEW_VALUES
+    return is_factor(job, name) or len(np.unique(_fitted_cells(job, name))) <= _FEW_VALUES
 
 
 def usual_values(job: FinishedJob, name: str, shares: np.ndarray) -> list[Any]:

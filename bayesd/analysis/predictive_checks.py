@@ -121,10 +121,7 @@ class _Observed:
 
     def _batches(self, whole: JointDraws) -> Iterator[JointDraws]:
         known = whole.needed_by([node for _, distribution, _ in self.parts for node in distribution.nodes])
-        step = max(_VALUES_AT_ONCE // len(self.values), 1)
-        for start in range(0, whole.count, step):
-            batch = {node: draws[start : start + step] for node, draws in known.items()}
-            yield JointDraws(whole.rng, min(step, whole.count - start), batch)
+        return replace(whole, known=known).batches(max(_VALUES_AT_ONCE // len(self.values), 1))
 
     def _in_batches(self, whole: JointDraws, of: Callable[[JointDraws], np.ndarray]) -> np.ndarray:
         return np.hstack(list(map(of, self._batches(whole))))

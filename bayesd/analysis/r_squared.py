@@ -46,9 +46,7 @@ def r_squared(terms: list[Term], posterior: JointDraws) -> np.ndarray | None:
     def variance(rows: np.ndarray) -> np.ndarray:
         return np.asarray(np.average(np.square(rows - np.average(rows, 1, weights, keepdims=True)), 1, weights))
 
-    for start in range(0, posterior.count, step):
-        known = {node: draws[start : start + step] for node, draws in posterior.known.items()}
-        draws = JointDraws(posterior.rng, min(step, posterior.count - start), known)
+    for draws in posterior.batches(step):
         if len(found := [means for term in terms if (means := _means(term, draws)) is not None]) < len(terms):
             return None
         explained = variance(means := np.hstack(found))

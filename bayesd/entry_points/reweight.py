@@ -127,11 +127,9 @@ def run_reweighting(job: FinishedJob, request: ReweightRequest, runtime: Runtime
         nodes, (chains, length) = [log_weight, *(value.node for value in defined.values())], job.draws.shape
         count, step = chains * length, max(int(_WORK_AT_ONCE / work_of(nodes)), 1)
         parts: list[Any] = []
-        for start in range(0, count, step):
+        for draws in JointDraws(np.random.default_rng(0), count, known).batches(step):
             if context.is_over():
                 raise InputError(context.out_of_time.message, pointer="/max_seconds")
-            batch = {node: values[start : start + step] for node, values in known.items()}
-            draws = JointDraws(np.random.default_rng(0), min(step, count - start), batch)
             parts.append([np.broadcast_to(values, draws.count) for values in draws.evaluate(nodes)])
         logs, *columns = np.hstack(parts)
         if not np.isfinite((logs := np.where(np.isnan(logs), -np.inf, logs)).max()):

@@ -169,16 +169,15 @@ class Simulation:
         size += sum(step.node.size for step in self.steps)
         size += sum(node.size for node in posterior.known) if repeats > 1 else 0
         step, parts = max(_VALUES_AT_ONCE // (size * repeats), 1), []
-        for start in range(0, posterior.count, step):
-            known = {node: it if len(it) == 1 else it[start : start + step] for node, it in posterior.known.items()}
-            count, rng = min(step, posterior.count - start) * repeats, posterior.rng
+        for batch in posterior.batches(step):
             if repeats > 1:
-                known = {
-                    node: np.broadcast_to(it, (count // repeats, *it.shape[1:])).repeat(repeats, 0)
-                    for node, it in known.items()
+                batch.known = {
+                    node: np.broadcast_to(it, (batch.count, *it.shape[1:])).repeat(repeats, 0)
+                    for node, it in batch.known.items()
                 }
-                rng = cast("np.random.Generator", Stratified(rng, count, repeats))
-            self.draw(batch := JointDraws(rng, count, known), repeats=repeats, **options)
+                batch.count *= repeats
+                batch.rng = cast("np.random.Generator", Stratified(batch.rng, batch.count, repeats))
+            self.draw(batch, repeats=repeats, **options)
             parts.append(outputs(batch))
         return [np.concatenate(pieces) if pieces[1:] else pieces[0] for pieces in zip(*parts, strict=True)]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from itertools import islice
@@ -21,6 +21,7 @@ from bayesd.compiler.graph.node import Node, Operand, Shape, constant, placehold
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.reductions import sum_over, total
 from bayesd.compiler.graph.rows import on_rows, rows_of
+from bayesd.compiler.native.evaluator import Evaluator
 from bayesd.core.draws import Label
 from bayesd.core.errors import InputError, suggestion
 
@@ -74,6 +75,13 @@ class JointDraws:
     rng: np.random.Generator
     count: int
     known: dict[Node, np.ndarray] = field(default_factory=dict)
+    evaluator: Evaluator = field(default_factory=Evaluator)
+
+    def batches(self, size: int) -> Iterator[JointDraws]:
+        """Yield `size` draws at a time."""
+        for start in range(0, self.count, size):
+            known = {node: it if len(it) == 1 else it[start : start + size] for node, it in self.known.items()}
+            yield replace(self, count=min(size, self.count - start), known=known)
 
     def evaluate(self, nodes: Sequence[Node]) -> list[np.ndarray]:
         """With a leading axis of `count` or of 1. The arrays may be views, and must not be written to."""
@@ -82,8 +90,7 @@ class JointDraws:
         sources = [node.args[0] if node.op is FILL and node not in self.known else node for node in nodes]
         found = {node: np.asarray(self.known[node], float) for node in sources if node in self.known}
         if computed := [node for node in dict.fromkeys(sources) if node not in found]:
-            known = self.needed_by(computed)
-            found.update(zip(computed, Program(list(known), computed).batch(*known.values()), strict=True))
+            found.update(zip(computed, self.evaluator(self.needed_by(computed), computed), strict=True))
         count = max(map(len, found.values()))
         return [
             np.broadcast_to(found[source].reshape(-1, *(source.shape or [1] * len(node.shape))), (count, *node.shape))

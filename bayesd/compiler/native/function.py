@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -16,7 +16,8 @@ from numba import types
 from numba.extending import intrinsic
 
 from bayesd.compiler.graph.gradient import gradient
-from bayesd.compiler.graph.node import PADDING, Node, eliminate_common_subexpressions, toposort
+from bayesd.compiler.graph.layout import concatenate, gather
+from bayesd.compiler.graph.node import PADDING, Node, eliminate_common_subexpressions, placeholder, rewrite, toposort
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.graph.shortcuts import with_shortcuts
 from bayesd.compiler.native.emit import Emitter
@@ -85,6 +86,18 @@ class CompiledFunction:
             self._load(self._unoptimised, is_optimised=True)
 
     @staticmethod
+    def of_arguments(arguments: Sequence[Node], result: Node, outputs: Sequence[Node]) -> CompiledFunction:
+        """Compile natively. `x` holds the arguments, and `out` the outputs, one after another."""
+        ends = np.cumsum([argument.size for argument in arguments])
+        x = placeholder((int(ends[-1]),))
+        parts = {
+            argument: gather(x, np.arange(end - argument.size, end).reshape(argument.shape))
+            for argument, end in zip(arguments, ends, strict=True)
+        }
+        result, written = rewrite([result, concatenate(outputs)], parts)
+        return CompiledFunction(x, result, written, "native")
+
+    @staticmethod
     def with_gradient(x: Node, density: Node, engine: Engine, expected_calls: float = math.inf) -> CompiledFunction:
         """Compile a log density and its gradient, using its fast paths wherever they hold."""
 
@@ -110,7 +123,7 @@ class CompiledFunction:
 
         Short rows are padded with zeros. Rows that remain once `stop` is set give NaN.
         """
-        out, scratch = np.full((len(points), self.out_size), np.nan), self.new_scratch()
+        out, scratch = np.empty((len(points), self.out_size)), self.new_scratch()
         padded = np.zeros(self.dimension + PADDING)
         return _evaluate_rows(self.address, scratch.ctypes.data, np.ascontiguousarray(points), padded, out, stop), out
 
@@ -179,6 +192,7 @@ def _evaluate_rows(
     results = np.full(len(points), np.nan)
     for row in range(len(points)):
         if stop[0]:
+            out[row:] = np.nan
             break
         for at in range(points.shape[1]):
             padded[at] = points[row, at]

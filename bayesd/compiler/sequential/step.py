@@ -11,7 +11,7 @@ import numpy as np
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.budget import metered
 from bayesd.compiler.graph.gradient import push_forward
-from bayesd.compiler.graph.layout import broadcast_to, concatenate, gather
+from bayesd.compiler.graph.layout import broadcast_to, concatenate
 from bayesd.compiler.graph.node import Node, Operand, constant, placeholder, rewrite, toposort
 from bayesd.compiler.graph.reductions import total
 from bayesd.compiler.graph.rows import on_rows
@@ -37,17 +37,6 @@ def dot(left: Sequence[Operand], right: Sequence[Operand]) -> Node:
     return reduce(ew.add, map(ew.multiply_no_nan, left, right), constant(0))
 
 
-def _compiled(arguments: Sequence[Node], result: Node, outputs: Sequence[Node]) -> CompiledFunction:
-    ends = np.cumsum([argument.size for argument in arguments])
-    x = placeholder((int(ends[-1]),))
-    parts = {
-        argument: gather(x, np.arange(end - argument.size, end).reshape(argument.shape))
-        for argument, end in zip(arguments, ends, strict=True)
-    }
-    result, written = rewrite([result, concatenate(outputs)], parts)
-    return CompiledFunction(x, result, written, "native")
-
-
 @dataclass(eq=False)
 class RowStep:
     """The outputs are graphs of the states and the inputs, which are scalar placeholders."""
@@ -60,7 +49,7 @@ class RowStep:
 
     @cached_property
     def function(self) -> CompiledFunction:
-        return _compiled([*self.states, *self.inputs], constant(0), self.outputs)
+        return CompiledFunction.of_arguments([*self.states, *self.inputs], constant(0), self.outputs)
 
     @property
     def settings(self) -> Sequence[float]:
@@ -94,7 +83,7 @@ class Rates(RowStep):
     def function(self) -> CompiledFunction:
         """It writes the rates, and returns the time until the solver must next stop."""
         stop = time_to_next_stop(self.outputs[: self.blocks.shape[1]], self.time, self.states)
-        return _compiled([*self.states, *self.inputs, self.time], stop, self._shaped(self.outputs))
+        return CompiledFunction.of_arguments([*self.states, *self.inputs, self.time], stop, self._shaped(self.outputs))
 
     def _shaped(self, nodes: Sequence[Node]) -> list[Node]:
         return [broadcast_to(node, state.shape) for node, state in zip(nodes, self.states, strict=True)]
@@ -122,7 +111,9 @@ class Rates(RowStep):
             )
 
         stiffness = h * distance(rates[6], rates[5]) / distance(stages[6], stages[5])
-        return _compiled([*self.states, *self.inputs, self.time, h, earliest, latest], stiffness, stages[6] + stages[7])
+        return CompiledFunction.of_arguments(
+            [*self.states, *self.inputs, self.time, h, earliest, latest], stiffness, stages[6] + stages[7]
+        )
 
     @property
     def settings(self) -> Sequence[float]:

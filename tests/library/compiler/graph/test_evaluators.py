@@ -6,9 +6,13 @@ import numpy as np
 import pytest
 from scipy import special
 
+from bayesd.compiler.distributions.base import JointDraws
 from bayesd.compiler.graph import elementwise as ew
 from bayesd.compiler.graph.batching import vmap
+from bayesd.compiler.graph.budget import metered
 from bayesd.compiler.graph.gradient import gradient, push_forward
+from bayesd.compiler.graph.kernels import matmul
+from bayesd.compiler.graph.layout import gather
 from bayesd.compiler.graph.node import ELEMENTWISE, Operation, constant, make, placeholder
 from bayesd.compiler.graph.program import Program
 from bayesd.compiler.native.emit import Emitter
@@ -92,6 +96,36 @@ def test_batches_and_second_derivatives_of_random_models(seed):
     np.testing.assert_allclose(
         hessian.batch(points[0], np.eye(model.dimension))[0], expected, atol=1e-6 * (1 + abs(expected).max())
     )
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    made, compile_ = [], CompiledFunction.of_arguments
+    monkeypatch.setattr(CompiledFunction, "of_arguments", lambda *given: made.append(given) or compile_(*given))
+    return made
+
+
+@pytest.mark.parametrize(("rows", "size", "expected"), [(100_000, 100, 1), (100_000, 7, 1), (100, 7, 0)])
+def test_a_costly_graph_is_compiled_once_for_all_batches_of_draws(compilations, rows, size, expected):
+    rng, slope, effects, shift = np.random.default_rng(0), placeholder(()), placeholder((2, 3)), placeholder(())
+    x, groups = rng.normal(size=rows), rng.integers(6, size=rows)
+    known = {slope: rng.normal(size=100), effects: rng.normal(size=(100, 2, 3)), shift: np.array([0.5])}
+    outputs = [ew.inv_logit(slope * x + gather(effects, groups) + shift), ew.log(effects)]
+    with metered() as spent:
+        found = [batch.evaluate(outputs) for batch in JointDraws(rng, 100, known).batches(size)]
+    shares, logs = map(np.concatenate, zip(*found, strict=True))
+    predictor = np.outer(known[slope], x) + known[effects].reshape(100, 6)[:, groups] + 0.5
+    np.testing.assert_allclose(shares, special.expit(predictor), rtol=1e-12)
+    np.testing.assert_array_equal(np.isnan(logs), known[effects] < 0)
+    assert (len(compilations), spent.nodes) == (expected, 0)
+
+
+def test_matrix_arithmetic_at_many_draws_is_left_to_numpy(compilations):
+    rng, slopes = np.random.default_rng(0), placeholder((300,))
+    design, draws = rng.normal(size=(1000, 300)), rng.normal(size=(200, 300))
+    (found,) = JointDraws(rng, 200, {slopes: draws}).evaluate([ew.tanh(matmul(constant(design), slopes))])
+    np.testing.assert_allclose(found, np.tanh(draws @ design.T), atol=1e-12)
+    assert not compilations
 
 
 def test_the_gradient_check_catches_a_wrong_derivative(monkeypatch):
