@@ -25,8 +25,8 @@ def ratio_summaries(ratios: list[Ratio], draws: Draws, level: float) -> dict[str
         if (values := ratio_draws(ratio, draws)) is None:
             continue
         (summary,), sentence = summarise(values[None], level), ""
-        if None not in (numbers := (summary.median, *summary.interval)):
-            middle, low, high = np.array(numbers, float)
+        if np.isfinite(numbers := np.array((summary.median, *summary.interval), float)).all():
+            middle, low, high = numbers
             digit = min(high - low, middle) / 20
             middle, low, high = (rounded(number, min(digit, number / 20)) for number in (middle, low, high))
             sentence = (
