@@ -197,9 +197,12 @@ def test_a_nearly_empty_component_ranges_over_its_prior():
     with np.errstate(divide="ignore"):
         logs = [np.log(w * densities[:, None] + (1 - w) * densities).sum(axis=2) + np.log(w - w * w) for w in shares]
     masses = special.softmax(special.logsumexp(logs, axis=0) + log_priors[:, None] + log_priors)
-    result, _ = sample(text, {"y": y.tolist()})
-    assert result.converged
-    assert_mean(result.parameters["mu[1]"], (masses * np.maximum.outer(means, means)).sum())
+    for seed in range(4):
+        result, _ = sample(text, {"y": y.tolist()}, seed=seed)
+        assert result.converged
+        assert_mean(result.parameters["mu[1]"], (masses * np.maximum.outer(means, means)).sum())
+        # A metric that suits only one order of the components needs thousands.
+        assert result.diagnostics.gradient_evaluations < 1000 * result.diagnostics.chains * result.diagnostics.draws
 
 
 def test_effects_beside_a_gaussian_process_are_integrated_out_with_it():

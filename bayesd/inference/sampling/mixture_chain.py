@@ -4,12 +4,14 @@ A component may narrow onto a few rows, which only split steps can follow. Or it
 its whole prior, which steps that suit the others would take very long to cross: redraws from the prior do it at once.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesd.compiler.native.function import CompiledFunction
 from bayesd.execution.checkpoint import savable
 from bayesd.inference.sampling import nuts_loop
-from bayesd.inference.sampling.chain import Start
+from bayesd.inference.sampling.chain import Block, Start
 from bayesd.inference.sampling.nuts import NutsChain
 from bayesd.inference.sampling.schema import McmcRequest
 from bayesd.inference.sampling.unordered import Unordered
@@ -29,6 +31,18 @@ class MixtureChain(NutsChain):
     @property
     def jitter(self) -> float:
         return 1.0 if self.block.steps_done % _JITTER_PERIOD else super().jitter
+
+    def _learn_from(self, finished: Block, *, hurry: bool) -> int:
+        """The components share their scales.
+
+        Otherwise, once a narrow one has swapped places with a nearly empty one, every step is split hundreds of times.
+        """
+        following = super()._learn_from(finished, hurry=hurry)
+        if self.redraw:
+            scale, axes = self.metric.scale.copy(), self.redraw.axes
+            scale[axes] = np.exp(np.log(scale[axes]).mean(axis=0))
+            self.metric = replace(self.metric, scale=scale)
+        return following
 
     def _run(self, budget: int, stop: np.ndarray) -> tuple[int, int]:
         block, spent = self.block, 0
