@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
+from bayesd.compiler.language.data import Table
 from jobs.damage import Damaged, decoding
 from jobs.packed import unpack
 from jobs.records import Record
@@ -34,6 +35,13 @@ def request_fields(store: Store, record: Record) -> dict[str, Any]:
     """Numeric columns may be arrays."""
     fields: dict[str, Any] = packed_fields(store, record.id) or from_json(store.read_request(record.id))
     return fields | {"data": fields["data"] | tables} if (tables := shared_tables(store, record)) else fields
+
+
+def request_without_rows(store: Store, record: Record) -> bytes:
+    fields = request_fields(store, record)
+    return to_json(
+        fields | {"data": {name: [] for name in Table(data).names}} if (data := fields.get("data")) else fields
+    )
 
 
 def whole_request(store: Store, record: Record) -> bytes:

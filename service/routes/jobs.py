@@ -15,7 +15,7 @@ from jobs.finished import files_of
 from jobs.kinds import KINDS
 from jobs.records import Record, Status
 from jobs.refit import Refit
-from jobs.requests import whole_request
+from jobs.requests import request_without_rows, whole_request
 from jobs.reweighting import Reweighting
 from jobs.spec import Metadata
 from service.compute import deadlines
@@ -184,10 +184,14 @@ async def read_job(
     response_class=Response,
     responses={200: {"content": {"application/json": {"schema": _ACCEPTED}}}, **problem_responses(404)},
 )
-def read_request(record: OwnedJob, backend: SharedBackend) -> Response:
+def read_request(
+    record: OwnedJob,
+    backend: SharedBackend,
+    rows: Annotated[bool, Query(description="If false, `data` has its names, each with an empty list.")] = True,
+) -> Response:
     """The request as it was accepted, with `kind` and `seed` filled in. Submitting it again repeats the job."""
     with files_of(record.id, backend.records):
-        return json_response(whole_request(backend.store, record))
+        return json_response((whole_request if rows else request_without_rows)(backend.store, record))
 
 
 @router.get(

@@ -123,6 +123,16 @@ def test_a_job_keeps_its_own_copy(service, client, dataset, request_):
     assert client.get(job["links"]["self"] + "/request").json()["data"] == DATA
 
 
+@pytest.mark.parametrize("count", [10, 60_000], ids=["small", "packed"])
+@pytest.mark.parametrize("is_by_row", [False, True])
+def test_a_request_can_be_read_without_its_rows(service, client, count, is_by_row):
+    x, y = np.random.default_rng(0).normal(size=(2, count)).tolist()
+    data = [{"x": one, "y": other} for one, other in zip(x, y, strict=True)] if is_by_row else {"x": x, "y": y}
+    job = service.submit({"kind": "fit", "formula": "y ~ x", "data": data})
+    whole, brief = (client.get(job["links"]["self"] + "/request" + query).json() for query in ("", "?rows=false"))
+    assert brief == whole | {"data": {"x": [], "y": []}}
+
+
 def test_a_job_answers_after_its_dataset_is_deleted(service, client, dataset):
     job = service.run({"model": MODEL, "dataset": dataset, "seed": 1})
     client.delete(f"/v1/datasets/{dataset}").raise_for_status()

@@ -58,6 +58,16 @@ class Job(Stored):
         """The request as it was accepted. For a formula, `model` is the text that it stands for."""
         return self._get("/request")
 
+    @cached_property
+    def _request_without_rows(self) -> Json:
+        return self._get("/request", rows="false")
+
+    @property
+    def _names(self) -> set[str]:
+        """The columns that new rows may need. It is empty for a bridge from another job, which has no model."""
+        request = self._request_without_rows
+        return named_by(request) and named_by(request).union(request.get("data") or ())
+
     @property
     def metadata(self) -> Json:
         return self._state["metadata"]
@@ -146,9 +156,8 @@ class Job(Stored):
 
     def refit(self, data: Any, *, append: bool = False, wait: bool = True, **options: Any) -> Self:
         """A new job with this one's model and options, on new rows, or with `append` on the old and the new."""
-        names = named_by(self.request) | set(self.request.get("data") or ())
-        rows: Json = {"dataset": data} if isinstance(data, Dataset) else {"data": only(names, data)}
-        options |= levels_of_refit(self.request, options.get("levels"), data, append=append)
+        rows: Json = {"dataset": data} if isinstance(data, Dataset) else {"data": only(self._names, data)}
+        options |= levels_of_refit(self._request_without_rows, options.get("levels"), data, append=append)
         job = type(self)(
             self._connection, self._post("/refit", {**rows, "append": append, **options}), self._show_progress
         )
@@ -206,15 +215,14 @@ class Job(Stored):
 
     def predict_table(self, data: Any = None, *, wait: bool = True, **options: Any) -> "Prediction":
         """A job that predicts each row of a table of any size."""
-        names = named_by(self.request) and named_by(self.request).union(self.request.get("data") or ())
-        job = Prediction._submit(self._connection, {"job": self}, data, names, options, self._show_progress)
+        job = Prediction._submit(self._connection, {"job": self}, data, self._names, options, self._show_progress)
         return job._wait() if wait else job
 
     def _new_rows(self, data: Any, also: Iterable[str] = ()) -> Json:
         if isinstance(data, Dataset):
             return {"dataset": data}
-        if is_frame(data) and (names := named_by(self.request)):  # a bridge from another job has no model of its own
-            data = only(names.union(also, self.request.get("data") or ()), data) or data
+        if is_frame(data) and self._names:
+            data = only(self._names.union(also), data) or data
         return {} if data is None else {"data": data}
 
     def outline(self) -> Json:

@@ -17,7 +17,7 @@ class Regression(Job):
         return {name: " ".join(text for column, text in said if column == name) for name, _ in pairs}
 
     def _remarks(self) -> list[str]:
-        remarks = [f"family: {self.request['family']}"]
+        remarks = [f"family: {self._request_without_rows['family']}"]
         if not self.converged or "parts" in self.result:
             return remarks
         ratios = self.result.get("hazard_ratios") or self.result.get("odds_ratios") or {}
