@@ -17,6 +17,7 @@ from bayesd.inference.sampling.schema import McmcRequest
 from bayesd.inference.sampling.unordered import Unordered
 
 _JITTER_PERIOD = 4  # short steps cost much, and the redraws reach most places that need them
+_MAX_SCALE_RATIO = 2  # of one component's to the geometric mean of all
 
 
 @savable
@@ -33,14 +34,15 @@ class MixtureChain(NutsChain):
         return 1.0 if self.block.steps_done % _JITTER_PERIOD else super().jitter
 
     def _learn_from(self, finished: Block, *, hurry: bool) -> int:
-        """The components share their scales.
+        """The components' scales are kept close to each other.
 
         Otherwise, once a narrow one has swapped places with a nearly empty one, every step is split hundreds of times.
         """
         following = super()._learn_from(finished, hurry=hurry)
         if self.redraw:
             scale, axes = self.metric.scale.copy(), self.redraw.axes
-            scale[axes] = np.exp(np.log(scale[axes]).mean(axis=0))
+            shared = np.exp(np.log(scale[axes]).mean(axis=0))
+            scale[axes] = np.clip(scale[axes], shared / _MAX_SCALE_RATIO, shared * _MAX_SCALE_RATIO)
             self.metric = replace(self.metric, scale=scale)
         return following
 
