@@ -26,6 +26,7 @@ from worker.rq_worker import GRACE_SECONDS, JobWorker
 
 _ROUND_SECONDS = 1.0
 _STORE_CHECK_SECONDS = 5.0
+_API_START_SECONDS = 10.0  # an API that starts together with the workers may mark a new store after they first look
 _STOP_SECONDS = GRACE_SECONDS + 3
 # No lease can be renewed during a Redis outage, so live workers get this long afterwards to renew theirs.
 _RENEWAL_SECONDS = 3.0
@@ -62,6 +63,7 @@ class _StoreCheck:
     def __init__(self, backend: Backend) -> None:
         self._store = backend.store
         self._good_until, self._fault = 0.0, ""
+        self._quiet_until = time.monotonic() + _API_START_SECONDS
 
     def is_usable(self) -> bool:
         if time.monotonic() < self._good_until:
@@ -72,9 +74,9 @@ class _StoreCheck:
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):  # jobs wait for space, which the sweep may free
                 return True
-            if str(error) != self._fault:
+            if str(error) != self._fault and time.monotonic() >= self._quiet_until:
                 log.warning("No job is taken, as the store cannot be used: %s", error)
-            self._fault = str(error)
+                self._fault = str(error)
             return False
         self._good_until, self._fault = time.monotonic() + _STORE_CHECK_SECONDS, ""
         return True
