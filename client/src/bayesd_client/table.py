@@ -1,12 +1,14 @@
 """A result as a table, in text or for a notebook."""
 
 import math
+from collections import Counter
 from html import escape
 from typing import Any
 
 from bayesd_client.stored import Json
 
 _SHOWN_ROWS = 60
+_SHORT_ARRAY = 10
 
 
 def _rows(result: Json) -> list[list[str]]:
@@ -71,7 +73,9 @@ def _parameters(parameters: dict[str, Json]) -> list[list[str]]:
     forms = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
     shown = [name for name in forms if any(summary.get(name) is not None for summary in parameters.values())]
     rows = [["parameter", centre, spread, "lower", "upper", *shown]]
-    for name, summary in parameters.items():
+    sizes = Counter(name.partition("[")[0] for name in parameters)
+    # Long arrays come last, so that group effects do not bury the scales that follow them in the model.
+    for name, summary in sorted(parameters.items(), key=lambda item: sizes[item[0].partition("[")[0]] > _SHORT_ARRAY):
         numbers = [summary[centre], summary[spread], *(summary["interval"] or (None, None))]
         diagnostics = [_number(summary.get(column), forms[column]) for column in shown]
         rows.append([name, *(_to_precision(number, summary[spread]) for number in numbers), *diagnostics])
